@@ -1,0 +1,62 @@
+# `make` builds build/xdplimit and installs nothing. Targets for developers are in mk files beside
+# what they build: tests/tests.mk, tools/bench/bench.mk and so on.
+
+VERSION := 0.1.0
+BUILD   ?= build
+
+CLANG      ?= clang
+BPFTOOL    ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+
+LIBRARIES := libbpf libxdp jansson
+WARNINGS  := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
+SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+             -isystem $(BUILD)/generated $(WARNINGS) $(CPPFLAGS)
+USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring
+BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map=$(CURDIR)=. \
+             -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
+
+USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c))
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)
+SKELETON     := $(BUILD)/generated/limiter.skel.h
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/xdplimit
+
+$(BUILD)/xdplimit: $(USER_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/sanitized/xdplimit: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/plain/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# The linker drops DWARF and keeps BTF.
+$(SKELETON): $(BUILD)/bpf/limiter.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(@D)/limiter.o $<
+	$(BPFTOOL) gen skeleton $(@D)/limiter.o name limiter_bpf > $@
+
+$(BUILD)/plain/user/kernel/object.o $(BUILD)/sanitized/user/kernel/object.o: $(SKELETON)
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard tests/*.mk tests/*/*.mk tools/*.mk tools/*/*.mk packaging/*.mk)
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

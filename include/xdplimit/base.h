@@ -1,0 +1,90 @@
+/* The vocabulary that the kernel side and the user side share. Enum values are stored: append only. */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define XL_INLINE static inline __attribute__((always_inline, unused))
+
+#define XL_MAX_RULES 64
+#define XL_NAME_SIZE 32
+
+/* Time is in milliseconds. The longest period fits 32 bits, which the algorithms rely on. */
+#define XL_MIN_PERIOD_MS 100ULL
+#define XL_MAX_PERIOD_MS (31ULL * 24 * 3600 * 1000)
+#define XL_FOREVER       (~0ULL)
+
+/* The largest N and burst: a terabit a second for 31 days fits. */
+#define XL_MAX_AMOUNT 1000000000000000000ULL
+
+enum xl_family {
+    XL_IPV4,
+    XL_IPV6,
+    XL_FAMILIES,
+};
+
+enum xl_unit {
+    XL_PACKETS,
+    XL_BYTES,
+    XL_CONNECTIONS,
+};
+
+enum xl_algorithm {
+    XL_SLIDING,
+    XL_FIXED,
+    XL_ANCHORED,
+    XL_BUCKET,
+};
+
+enum xl_action {
+    XL_DROP,
+    XL_REJECT,
+    XL_OBSERVE,
+};
+
+enum xl_guard {
+    XL_GUARD_CONTROL,
+    XL_GUARD_FRAGMENTS,
+    XL_GUARD_NEWCOMERS,
+    XL_GUARDS,
+};
+
+/* In host byte order and left-aligned: an IPv4 address is the top 32 bits of `high`. */
+struct xl_address {
+    __u64 high;
+    __u64 low;
+};
+
+XL_INLINE __u64 xl_min(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+XL_INLINE __u64 xl_max(__u64 a, __u64 b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, or 0. */
+XL_INLINE __u64 xl_excess(__u64 a, __u64 b)
+{
+    return a > b ? a - b : 0;
+}
+
+XL_INLINE struct xl_address xl_netmask(__u32 length)
+{
+    return (struct xl_address){
+        .high = length >= 64 ? ~0ULL : ~(~0ULL >> length),
+        .low = length >= 128 ? ~0ULL : (length <= 64 ? 0 : ~(~0ULL >> (length - 64))),
+    };
+}
+
+XL_INLINE struct xl_address xl_masked(struct xl_address address, struct xl_address mask)
+{
+    return (struct xl_address){address.high & mask.high, address.low & mask.low};
+}
+
+XL_INLINE bool xl_address_below(struct xl_address a, struct xl_address b)
+{
+    return a.high < b.high || (a.high == b.high && a.low < b.low);
+}

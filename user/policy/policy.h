@@ -1,0 +1,118 @@
+/* A policy as the operator wrote it. Nothing under policy/ needs privilege or knows BPF. */
+#pragma once
+
+#include <net/if.h>
+
+#include "policy/address.h"
+
+enum {
+    POLICY_MAX_TIERS = 64,
+    POLICY_MAX_INTERFACES = 256,
+    POLICY_MAX_ENTRIES = 2000000,
+    PROTOCOL_COUNT = 256,
+};
+
+struct rate {
+    uint64_t amount;
+    uint64_t period_ms;
+};
+
+struct port_range {
+    uint16_t first;
+    uint16_t last;
+};
+
+/* With no ranges, any packet. Otherwise only TCP and UDP, or the rule's own protocols. */
+struct port_match {
+    struct port_range *ranges;
+    size_t count;
+    bool negated;
+};
+
+/* With no ranges and no tiers, any address. Otherwise their union, or all but that. */
+struct source_match {
+    struct ranges ranges;
+    char (*tiers)[XL_NAME_SIZE];
+    size_t tier_count;
+    bool negated;
+};
+
+struct rule {
+    char name[XL_NAME_SIZE];
+    struct rate rate;
+    enum xl_unit unit;
+    enum xl_algorithm algorithm;
+    uint64_t burst; /* of a bucket; the rate's amount unless given */
+
+    /* Resolved: all true for "all IP"; TCP for connections; TCP and UDP for bare ports. */
+    bool protocols[PROTOCOL_COUNT];
+    struct port_match port;
+    struct port_match source_port;
+    struct source_match from;
+    struct ranges to;
+    char interface[IF_NAMESIZE]; /* "" for any */
+    bool otherwise;
+    bool replies;
+
+    bool per_total;
+    uint8_t key_length[XL_FAMILIES]; /* {32, 64} per source, {0, 0} per total */
+
+    enum xl_action action;
+    uint64_t ban_ms; /* 0 for no ban, or XL_FOREVER */
+    uint32_t ban_after;
+    bool ban_all;
+};
+
+enum list_kind {
+    LIST_ALLOW,
+    LIST_DENY,
+    LIST_TIER,
+};
+
+/* The typed entries of one list, or those that one file gave it. Sorted, and never empty. */
+struct list {
+    enum list_kind kind;
+    char tier[XL_NAME_SIZE];
+    char *path; /* absolute; NULL for typed entries */
+    struct ranges entries;
+};
+
+struct guard {
+    bool enabled;
+    struct rate rate;
+};
+
+enum attach_mode {
+    MODE_AUTO,
+    MODE_NATIVE,
+    MODE_GENERIC,
+    MODE_TC,
+};
+
+struct interface {
+    char name[IF_NAMESIZE];
+    enum attach_mode mode;
+};
+
+struct policy {
+    struct rule rules[XL_MAX_RULES]; /* in the order written */
+    size_t rule_count;
+    struct list *lists;
+    size_t list_count;
+    struct guard guards[XL_GUARDS];
+    struct interface interfaces[POLICY_MAX_INTERFACES];
+    size_t interface_count;
+    bool observe; /* the statement `observe`: nothing at all is dropped */
+};
+
+/* Empty, with the default guards. */
+struct policy *policy_new(void);
+
+/* For CLEANUP. Takes a pointer to NULL too. */
+void policy_free(struct policy **policy);
+
+const struct rule *policy_rule(const struct policy *policy, const char *name);
+
+const char *guard_name(enum xl_guard guard);
+const char *attach_mode_name(enum attach_mode mode);
+enum result attach_mode_parse(const char *text, enum attach_mode *mode);

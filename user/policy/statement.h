@@ -1,0 +1,30 @@
+/* The one grammar of the command line and of policy files. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* An address that a deny or a ban must not cut off by accident. */
+struct lifeline {
+    struct prefix address;
+    char role[64]; /* "this host's address on eth0" */
+};
+
+struct statement_context {
+    const struct lifeline *lifelines;
+    size_t lifeline_count;
+    bool force; /* lets a typed deny cover a lifeline */
+};
+
+/* The first lifeline in `range`, or NULL. */
+const struct lifeline *lifeline_within(const struct statement_context *context, struct range range);
+
+/*
+ * Applies a typed statement: words[0] is limit, allow, deny, tier or guard. A deny that covers a
+ * lifeline is refused unless forced; in a list file such an entry is skipped with a warning.
+ * After an error, the policy is only fit to be freed.
+ */
+enum result statement_apply(struct policy *policy, const struct statement_context *context,
+                            size_t count, char *const words[]);
+
+/* Takes one back: words[0] is limit, allow, deny or tier. What is not there is no error. */
+enum result statement_remove(struct policy *policy, size_t count, char *const words[]);

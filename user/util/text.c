@@ -1,0 +1,32 @@
+#include "util/text.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unictype.h>
+#include <unistr.h>
+
+void text_copy(char *to, size_t size, const char *from)
+{
+    snprintf(to, size, "%s", from);
+}
+
+void text_copy_printable(char *to, size_t size, const char *from)
+{
+    size_t used = 0;
+
+    while (*from) {
+        ucs4_t character = 0;
+        const int decoded = u8_strmbtouc(&character, (const uint8_t *)from);
+        const bool printable =
+            decoded > 0 && uc_is_print(character) && !uc_is_property_bidi_control(character);
+        const size_t length = printable ? (size_t)decoded : 1;
+
+        if (used + length >= size)
+            break;
+        memcpy(to + used, printable ? from : "?", length);
+        used += length;
+        from += length;
+    }
+    to[used] = '\0';
+}
