@@ -63,3 +63,15 @@ void ranges_sort(struct ranges *ranges);
 bool ranges_equal(const struct ranges *a, const struct ranges *b);
 bool ranges_overlap(const struct ranges *ranges, struct range range);
 void ranges_free(struct ranges *ranges);
+
+/* Where `range` stands in sorted `ranges`, or NULL. */
+struct range *ranges_find(const struct ranges *ranges, struct range range);
+
+/* The order of ranges_sort(), with the sign of strcmp(). */
+int range_compare(const struct range *a, const struct range *b);
+
+/* The inverse of prefix_from_bytes(). An IPv4 address is the first four bytes. */
+void address_to_bytes(struct xl_address address, uint8_t bytes[16]);
+
+/* Whether `text` was meant as an address, a prefix or a range, be it valid or not. */
+bool resembles_address(const char *text);

@@ -1,8 +1,30 @@
 /* Policy files. */
 #pragma once
 
+#include <stdio.h>
+
 #include "policy/statement.h"
 
-/* Reads a file and the lists it names into a new policy. Errors start with "FILE:LINE: ". */
+/*
+ * Reads a file and the lists it names into a new policy. Errors start with "FILE:LINE: ". A deny
+ * that covers a lifeline is skipped with a warning, unless forced.
+ */
 enum result policy_read(const char *path, const struct statement_context *context,
                         struct policy **policy);
+
+/* Gives the sorted entries of the list file at an absolute path. Zeroed, it reads that file. */
+struct list_loader {
+    enum result (*load)(void *state, const char *path, struct ranges *entries);
+    void *state;
+};
+
+struct policy_source {
+    FILE *in;
+    const char *name;
+    const char *directory; /* of relative paths; NULL for the working directory */
+    struct list_loader loader;
+};
+
+/* policy_read() for text that is not in a file. Both set `policy` to NULL on failure. */
+enum result policy_read_stream(struct policy_source source, const struct statement_context *context,
+                               struct policy **policy);

@@ -9,6 +9,8 @@ enum {
     POLICY_MAX_TIERS = 64,
     POLICY_MAX_INTERFACES = 256,
     POLICY_MAX_ENTRIES = 2000000,
+    POLICY_MAX_LISTS = 1024,
+    RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     PROTOCOL_COUNT = 256,
 };
 
@@ -97,7 +99,7 @@ struct interface {
 struct policy {
     struct rule rules[XL_MAX_RULES]; /* in the order written */
     size_t rule_count;
-    struct list *lists;
+    struct list *lists; /* by kind, tier and path, typed entries first */
     size_t list_count;
     struct guard guards[XL_GUARDS];
     struct interface interfaces[POLICY_MAX_INTERFACES];
@@ -116,3 +118,12 @@ const struct rule *policy_rule(const struct policy *policy, const char *name);
 const char *guard_name(enum xl_guard guard);
 const char *attach_mode_name(enum attach_mode mode);
 enum result attach_mode_parse(const char *text, enum attach_mode *mode);
+
+extern const struct guard default_guards[XL_GUARDS];
+enum result guard_name_parse(const char *text, enum xl_guard *guard);
+
+void rule_free(struct rule *rule);
+
+/* These copy `text` if it is a valid name. `what` is "rule" or "tier". */
+enum result name_parse(const char *text, const char *what, char name[XL_NAME_SIZE]);
+enum result interface_name_parse(const char *text, char name[IF_NAMESIZE]);

@@ -15,3 +15,16 @@ void policy_print(const struct policy *policy, FILE *out);
  * Leaves out interfaces. Returns whether the two differ; `out` may be NULL.
  */
 bool policy_print_difference(const struct policy *before, const struct policy *after, FILE *out);
+
+/* policy_print() without the interfaces. */
+void policy_print_statements(const struct policy *policy, FILE *out);
+
+/* These print whole lines, each after `margin`. A list's entries are printed only if typed. */
+void rule_print(const struct rule *rule, const char *margin, FILE *out);
+void list_print(const struct list *list, const char *margin, FILE *out);
+void guard_print(enum xl_guard which, struct guard guard, const char *margin, FILE *out);
+
+bool guard_equal(struct guard a, struct guard b);
+
+/* open_memstream() that, like allocate(), ends the program when memory runs out. */
+FILE *memory_stream(char **text, size_t *size);

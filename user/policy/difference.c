@@ -1,0 +1,115 @@
+/* What changes from one policy to another. */
+#include <string.h>
+
+#include "policy/lists.h"
+#include "policy/print.h"
+#include "util/memory.h"
+
+/* The entries of `list` that `other`, which may be NULL, lacks. */
+static struct ranges entries_only_in(const struct list *list, const struct list *other)
+{
+    const struct ranges theirs = other ? other->entries : (struct ranges){0};
+    struct ranges only = {0};
+    size_t at = 0;
+
+    for (size_t i = 0; i < list->entries.count; i++) {
+        const struct range *entry = &list->entries.items[i];
+
+        while (at < theirs.count && range_compare(&theirs.items[at], entry) < 0)
+            at++;
+        if (at == theirs.count || range_compare(&theirs.items[at], entry) != 0)
+            APPEND(only.items, only.count, *entry);
+    }
+    return only;
+}
+
+static void print_lists_only_in(const struct policy *policy, const struct policy *other,
+                                const char *margin, FILE *out)
+{
+    for (size_t i = 0; i < policy->list_count; i++) {
+        struct list list = policy->lists[i];
+        const struct list *counterpart = lists_find(other, list_key_of(&list));
+
+        if (!counterpart) {
+            list_print(&list, margin, out);
+        } else if (!list.path) {
+            list.entries = entries_only_in(&list, counterpart);
+            list_print(&list, margin, out);
+            ranges_free(&list.entries);
+        }
+    }
+}
+
+static void print_changed_files(const struct policy *before, const struct policy *after, FILE *out)
+{
+    for (size_t i = 0; i < after->list_count; i++) {
+        const struct list *list = &after->lists[i];
+        const struct list *old = lists_find(before, list_key_of(list));
+
+        if (!list->path || !old || ranges_equal(&old->entries, &list->entries))
+            continue;
+
+        CLEANUP(ranges_free) struct ranges added = entries_only_in(list, old);
+        fprintf(out, "~ %s%s%s file %s: %zu added, %zu removed\n", list_kind_name(list->kind),
+                *list->tier ? " " : "", list->tier, list->path, added.count,
+                old->entries.count + added.count - list->entries.count);
+    }
+}
+
+static bool same_words(const struct rule *a, const struct rule *b)
+{
+    AUTO_FREE char *a_words = rule_words(a);
+    AUTO_FREE char *b_words = rule_words(b);
+
+    return strcmp(a_words, b_words) == 0;
+}
+
+static void print_rules(const struct policy *before, const struct policy *after, FILE *out)
+{
+    const struct rule *previous = before->rules;
+    bool reordered = false;
+
+    for (size_t i = 0; i < before->rule_count; i++)
+        if (!policy_rule(after, before->rules[i].name))
+            rule_print(&before->rules[i], "- ", out);
+    for (size_t i = 0; i < after->rule_count; i++) {
+        const struct rule *rule = &after->rules[i];
+        const struct rule *old = policy_rule(before, rule->name);
+
+        if (old) {
+            reordered |= old < previous;
+            previous = old;
+            if (same_words(old, rule))
+                continue;
+            rule_print(old, "- ", out);
+        }
+        rule_print(rule, "+ ", out);
+    }
+    if (reordered)
+        fputs("~ the rules are in another order\n", out);
+}
+
+bool policy_print_difference(const struct policy *before, const struct policy *after, FILE *out)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    FILE *lines = memory_stream(&text, &size);
+
+    if (before->observe != after->observe)
+        fputs(after->observe ? "+ observe\n" : "- observe\n", lines);
+    print_lists_only_in(before, after, "- ", lines);
+    print_lists_only_in(after, before, "+ ", lines);
+    print_changed_files(before, after, lines);
+    print_rules(before, after, lines);
+    for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++) {
+        if (!guard_equal(before->guards[guard], after->guards[guard])) {
+            guard_print(guard, before->guards[guard], "- ", lines);
+            guard_print(guard, after->guards[guard], "+ ", lines);
+        }
+    }
+    fclose(lines);
+
+    if (out)
+        fputs(text, out);
+    return size > 0;
+}

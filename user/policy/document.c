@@ -1,0 +1,179 @@
+/*
+ * Version 1, which every later release must open. Numbers are 32 bits, big-endian.
+ *
+ *   "XDPLIMIT", the version, the size of the statements, the statements as text
+ *   then, for each `file` statement in order:
+ *     the number of IPv4 entries, and of IPv6 entries
+ *     each entry's first and last address in network order, sorted: 8 or 32 bytes an entry
+ *
+ * Guards at their defaults are left out, so they follow the release that opens the document.
+ */
+#include "policy/document.h"
+
+#include <endian.h>
+#include <string.h>
+
+#include "policy/file.h"
+#include "policy/print.h"
+#include "util/memory.h"
+
+#define MAGIC "XDPLIMIT"
+
+enum {
+    MAGIC_SIZE = sizeof(MAGIC) - 1,
+    FORMAT_VERSION = 1,
+};
+
+static void put_number(size_t number, FILE *out)
+{
+    const uint32_t stored = htobe32(number);
+
+    fwrite(&stored, sizeof(stored), 1, out);
+}
+
+static void put_entries(const struct ranges *entries, FILE *out)
+{
+    size_t ipv4 = 0;
+
+    while (ipv4 < entries->count && entries->items[ipv4].family == XL_IPV4)
+        ipv4++;
+    put_number(ipv4, out);
+    put_number(entries->count - ipv4, out);
+    for (size_t i = 0; i < entries->count; i++) {
+        const size_t width = family_bits(entries->items[i].family) / 8;
+        uint8_t bytes[32];
+
+        address_to_bytes(entries->items[i].first, bytes);
+        address_to_bytes(entries->items[i].last, bytes + width);
+        fwrite(bytes, width, 2, out);
+    }
+}
+
+struct document document_from_policy(const struct policy *policy)
+{
+    AUTO_FREE char *text = NULL;
+    size_t text_size = 0;
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &text_size);
+
+    policy_print_statements(policy, out);
+    fclose(out);
+
+    out = memory_stream(&bytes, &size);
+    fputs(MAGIC, out);
+    put_number(FORMAT_VERSION, out);
+    put_number(text_size, out);
+    fputs(text, out);
+    for (size_t i = 0; i < policy->list_count; i++)
+        if (policy->lists[i].path)
+            put_entries(&policy->lists[i].entries, out);
+    fclose(out);
+    return (struct document){bytes, size};
+}
+
+/* Moves `rest` past `size` bytes. */
+static enum result take(struct document *rest, size_t size, uint8_t **bytes)
+{
+    if (size > rest->size)
+        return FAIL("it is cut short");
+    *bytes = rest->bytes;
+    *rest = (struct document){*bytes + size, rest->size - size};
+    return RESULT_OK;
+}
+
+static enum result take_number(struct document *rest, uint32_t *number)
+{
+    uint8_t *bytes = NULL;
+
+    TRY(take(rest, sizeof(*number), &bytes));
+    memcpy(number, bytes, sizeof(*number));
+    *number = be32toh(*number);
+    return RESULT_OK;
+}
+
+static enum result take_entry(struct document *rest, enum xl_family family, struct ranges *entries)
+{
+    const size_t width = family_bits(family) / 8;
+    uint8_t *bytes = NULL;
+
+    TRY(take(rest, 2 * width, &bytes));
+
+    const struct range range = {
+        .first = prefix_from_bytes(family, bytes).address,
+        .last = prefix_range(prefix_from_bytes(family, bytes + width)).last,
+        .family = family,
+    };
+    if (xl_address_below(range.last, range.first) ||
+        (entries->count && range_compare(&entries->items[entries->count - 1], &range) >= 0))
+        return FAIL("a list is out of order");
+    APPEND(entries->items, entries->count, range);
+    return RESULT_OK;
+}
+
+static enum result take_entries(void *rest, const char *path, struct ranges *entries)
+{
+    uint32_t counts[XL_FAMILIES];
+
+    TRY(take_number(rest, &counts[XL_IPV4]));
+    TRY(take_number(rest, &counts[XL_IPV6]));
+
+    const uint64_t total = (uint64_t)counts[XL_IPV4] + counts[XL_IPV6];
+    if (!total || total > POLICY_MAX_ENTRIES)
+        return FAIL("the list %s has an impossible size", path);
+    for (uint64_t i = 0; i < total; i++)
+        TRY(take_entry(rest, i < counts[XL_IPV4] ? XL_IPV4 : XL_IPV6, entries));
+    return RESULT_OK;
+}
+
+static enum result take_version(struct document *rest, uint32_t *version)
+{
+    uint8_t *magic = NULL;
+
+    TRY(take(rest, MAGIC_SIZE, &magic));
+    TRY(take_number(rest, version));
+    if (memcmp(magic, MAGIC, MAGIC_SIZE) != 0 || !*version)
+        return FAIL("it does not start as a policy does");
+    return RESULT_OK;
+}
+
+static enum result take_policy(struct document *rest, struct policy **policy)
+{
+    uint8_t *text = NULL;
+    uint32_t size = 0;
+
+    TRY(take_number(rest, &size));
+    TRY(take(rest, size, &text));
+
+    AUTO_FCLOSE FILE *in = fmemopen(text, size, "r");
+    const struct policy_source source = {in, "statements", "/", {take_entries, rest}};
+    if (!in)
+        return FAIL("%m");
+    TRY(policy_read_stream(source, &(struct statement_context){0}, policy));
+    if (rest->size || (*policy)->interface_count)
+        return FAIL("it holds more than a policy");
+    return RESULT_OK;
+}
+
+enum result document_to_policy(struct document document, struct policy **policy)
+{
+    uint32_t version = 0;
+    const enum result header = take_version(&document, &version);
+
+    *policy = NULL;
+    if (header == RESULT_OK && version > FORMAT_VERSION)
+        return FAIL("the stored policy has format %u, and this xdplimit reads up to %d; use a "
+                    "newer xdplimit, or start afresh with 'xdplimit unload'",
+                    version, FORMAT_VERSION);
+    if (header == RESULT_OK && take_policy(&document, policy) == RESULT_OK)
+        return RESULT_OK;
+    policy_free(policy);
+    return FAIL("the stored policy is damaged (%s); run 'xdplimit unload', then apply it again",
+                error_message());
+}
+
+void document_free(struct document *document)
+{
+    free(document->bytes);
+    *document = (struct document){0};
+}

@@ -1,0 +1,35 @@
+/* What statements share, whether they are typed, in a file or in a document. */
+#pragma once
+
+#include "policy/file.h"
+#include "policy/line_reader.h"
+#include "policy/lists.h"
+#include "policy/words.h"
+
+struct edit {
+    struct policy *policy;
+    const struct statement_context *context;
+    const struct line_reader *file; /* NULL for a typed statement */
+    const char *directory;          /* of relative paths; NULL for the working directory */
+    struct list_loader loader;
+    size_t rule_lines[XL_MAX_RULES];
+    size_t skipped; /* deny entries left out for covering a lifeline */
+};
+
+/* Applies one statement. Lists are left unsorted until edit_finish(), so that many cost one sort.
+ */
+enum result edit_apply(struct edit *edit, struct words *words);
+
+/* The part of edit_apply() that follows the word allow, deny or tier. */
+enum result edit_list(struct edit *edit, enum list_kind kind, struct words *words);
+
+/* Settles the lists, and checks what only the whole policy can show. */
+enum result edit_finish(struct edit *edit);
+
+enum result entry_count_check(const struct policy *policy);
+
+/* The first tier that `rule` names and the policy lacks, or NULL. */
+const char *missing_tier(const struct policy *policy, const struct rule *rule);
+
+/* Cuts a command's arguments into words. One may hold several, unless it is a path. */
+enum result words_from_arguments(struct words *words, size_t count, char *const arguments[]);

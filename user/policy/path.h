@@ -1,0 +1,10 @@
+/* The one spelling by which a list file is known. */
+#pragma once
+
+#include "util/error.h"
+
+/*
+ * Makes `path` absolute, from `directory` or, if that is NULL, the working directory. It need not
+ * exist. Links stay, so that a list keeps its identity when a link moves to a newer download.
+ */
+enum result path_absolute(const char *directory, const char *path, char **absolute);

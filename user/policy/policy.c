@@ -1,0 +1,127 @@
+#include "policy/policy.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "policy/keyword.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+static const char *const guard_names[XL_GUARDS] = {
+    [XL_GUARD_CONTROL] = "control",
+    [XL_GUARD_FRAGMENTS] = "fragments",
+    [XL_GUARD_NEWCOMERS] = "newcomers",
+};
+
+const struct guard default_guards[XL_GUARDS] = {
+    [XL_GUARD_CONTROL] = {true, {1000, 1000}},
+    [XL_GUARD_FRAGMENTS] = {true, {10000, 1000}},
+    [XL_GUARD_NEWCOMERS] = {true, {10000, 1000}},
+};
+
+static const char *const mode_names[] = {
+    [MODE_AUTO] = "auto",
+    [MODE_NATIVE] = "native",
+    [MODE_GENERIC] = "generic",
+    [MODE_TC] = "tc",
+};
+
+struct policy *policy_new(void)
+{
+    struct policy *policy = allocate(1, sizeof(*policy));
+
+    memcpy(policy->guards, default_guards, sizeof(policy->guards));
+    return policy;
+}
+
+void rule_free(struct rule *rule)
+{
+    free(rule->port.ranges);
+    free(rule->source_port.ranges);
+    free(rule->from.tiers);
+    ranges_free(&rule->from.ranges);
+    ranges_free(&rule->to);
+    *rule = (struct rule){0};
+}
+
+void policy_free(struct policy **policy)
+{
+    if (!*policy)
+        return;
+    for (size_t i = 0; i < (*policy)->rule_count; i++)
+        rule_free(&(*policy)->rules[i]);
+    for (size_t i = 0; i < (*policy)->list_count; i++) {
+        free((*policy)->lists[i].path);
+        ranges_free(&(*policy)->lists[i].entries);
+    }
+    free((*policy)->lists);
+    free(*policy);
+    *policy = NULL;
+}
+
+const struct rule *policy_rule(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->rule_count; i++)
+        if (strcmp(policy->rules[i].name, name) == 0)
+            return &policy->rules[i];
+    return NULL;
+}
+
+const char *guard_name(enum xl_guard guard)
+{
+    return guard_names[guard];
+}
+
+enum result guard_name_parse(const char *text, enum xl_guard *guard)
+{
+    size_t index = 0;
+
+    TRY(keyword_choose(text, "guard", guard_names, ARRAY_SIZE(guard_names), &index));
+    *guard = (enum xl_guard)index;
+    return RESULT_OK;
+}
+
+const char *attach_mode_name(enum attach_mode mode)
+{
+    return mode_names[mode];
+}
+
+enum result attach_mode_parse(const char *text, enum attach_mode *mode)
+{
+    size_t index = 0;
+
+    TRY(keyword_choose(text, "mode", mode_names, ARRAY_SIZE(mode_names), &index));
+    *mode = (enum attach_mode)index;
+    return RESULT_OK;
+}
+
+static bool is_alphanumeric(char character)
+{
+    return isascii(character) && isalnum(character);
+}
+
+enum result name_parse(const char *text, const char *what, char name[XL_NAME_SIZE])
+{
+    bool valid = is_alphanumeric(*text) && strlen(text) < XL_NAME_SIZE;
+
+    for (const char *at = text; valid && *at; at++)
+        valid = is_alphanumeric(*at) || strchr("-_.", *at);
+    if (!valid)
+        return BAD_INPUT("'%.60s' cannot name a %s; the name comes first, starts with a letter "
+                         "or digit, and has up to %d of those, '-', '_' and '.'",
+                         text, what, XL_NAME_SIZE - 1);
+    text_copy(name, XL_NAME_SIZE, text);
+    return RESULT_OK;
+}
+
+enum result interface_name_parse(const char *text, char name[IF_NAMESIZE])
+{
+    bool valid = *text && strlen(text) < IF_NAMESIZE && strcmp(text, ",") != 0;
+
+    for (const char *at = text; valid && *at; at++)
+        valid = !iscntrl((unsigned char)*at) && !strchr(" /:", *at);
+    if (!valid)
+        return BAD_INPUT("'%.60s' cannot name an interface; list them with 'ip link'", text);
+    text_copy(name, IF_NAMESIZE, text);
+    return RESULT_OK;
+}

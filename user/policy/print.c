@@ -1,0 +1,225 @@
+#include "policy/print.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "policy/lists.h"
+#include "policy/match.h"
+#include "policy/quantity.h"
+#include "policy/rule.h"
+#include "util/memory.h"
+
+enum {
+    LINE_WIDTH = 100
+};
+
+FILE *memory_stream(char **text, size_t *size)
+{
+    FILE *out = open_memstream(text, size);
+
+    if (!out) {
+        fputs("xdplimit: out of memory\n", stderr);
+        exit(RESULT_FAILED);
+    }
+    return out;
+}
+
+/* What goes before the next item of a list: `*lead` the first time, then a comma. */
+static const char *next_lead(const char **lead)
+{
+    const char *now = *lead;
+
+    *lead = ",";
+    return now;
+}
+
+static void print_protocols(const bool protocols[PROTOCOL_COUNT], FILE *out)
+{
+    const bool icmp = protocols[IPPROTO_ICMP] && protocols[IPPROTO_ICMPV6];
+    const size_t named = protocols[IPPROTO_TCP] + protocols[IPPROTO_UDP] + 2 * icmp;
+    const size_t count = protocols_count(protocols);
+    const char *lead = count == named ? " " : " proto ";
+
+    if (count == PROTOCOL_COUNT)
+        return;
+    if (protocols[IPPROTO_TCP])
+        fprintf(out, "%stcp", next_lead(&lead));
+    if (protocols[IPPROTO_UDP])
+        fprintf(out, "%sudp", next_lead(&lead));
+    if (icmp)
+        fprintf(out, "%sicmp", next_lead(&lead));
+    for (unsigned number = 0; number < PROTOCOL_COUNT; number++) {
+        const bool has_name = number == IPPROTO_TCP || number == IPPROTO_UDP ||
+                              (icmp && (number == IPPROTO_ICMP || number == IPPROTO_ICMPV6));
+
+        if (protocols[number] && !has_name)
+            fprintf(out, "%s%u", next_lead(&lead), number);
+    }
+}
+
+static void print_ports(const char *lead, const struct port_match *match, FILE *out)
+{
+    if (match->negated)
+        fputs(" not", out);
+    for (size_t i = 0; i < match->count; i++) {
+        fprintf(out, "%s%u", next_lead(&lead), match->ranges[i].first);
+        if (match->ranges[i].last != match->ranges[i].first)
+            fprintf(out, "-%u", match->ranges[i].last);
+    }
+}
+
+static void print_ranges(const char **lead, const struct ranges *ranges, FILE *out)
+{
+    char text[RANGE_TEXT_SIZE];
+
+    for (size_t i = 0; i < ranges->count; i++)
+        fprintf(out, "%s%s", next_lead(lead), range_format(ranges->items[i], text));
+}
+
+static void print_match(const struct rule *rule, FILE *out)
+{
+    const char *from = rule->from.negated ? " not from " : " from ";
+    const char *to = " to ";
+
+    print_protocols(rule->protocols, out);
+    print_ports(" port ", &rule->port, out);
+    print_ports(" sport ", &rule->source_port, out);
+    print_ranges(&from, &rule->from.ranges, out);
+    for (size_t i = 0; i < rule->from.tier_count; i++)
+        fprintf(out, "%s@%s", next_lead(&from), rule->from.tiers[i]);
+    print_ranges(&to, &rule->to, out);
+    if (*rule->interface) {
+        fputs(" on ", out);
+        word_print(rule->interface, out);
+    }
+    if (rule->otherwise)
+        fputs(" otherwise", out);
+    if (rule->replies)
+        fputs(" replies", out);
+}
+
+static void print_counting(const struct rule *rule, FILE *out)
+{
+    static const char *const algorithms[] = {
+        [XL_SLIDING] = "sliding",
+        [XL_FIXED] = "fixed",
+        [XL_ANCHORED] = "anchored",
+        [XL_BUCKET] = "bucket",
+    };
+    const bool has_burst = rule->algorithm == XL_BUCKET && rule->burst != rule->rate.amount;
+    char text[QUANTITY_TEXT_SIZE];
+
+    if (rule->per_total)
+        fputs(" per total", out);
+    else if (rule->key_length[XL_IPV4] != SOURCE_LENGTH_IPV4 ||
+             rule->key_length[XL_IPV6] != SOURCE_LENGTH_IPV6)
+        fprintf(out, " per /%u,/%u", rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]);
+    if (has_burst || rule->algorithm != default_algorithm(rule->unit))
+        fprintf(out, " %s", algorithms[rule->algorithm]);
+    if (has_burst)
+        fprintf(out, " burst %s", amount_format(rule->burst, rule->unit, text));
+}
+
+static void print_action(const struct rule *rule, FILE *out)
+{
+    char text[QUANTITY_TEXT_SIZE];
+
+    if (rule->action != XL_DROP)
+        fputs(rule->action == XL_REJECT ? " reject" : " observe", out);
+    if (!rule->ban_ms)
+        return;
+    fprintf(out, " ban %s%s", duration_format(rule->ban_ms, text), rule->ban_all ? " all" : "");
+    if (rule->ban_after > 1)
+        fprintf(out, " after %u", rule->ban_after);
+}
+
+char *rule_words(const struct rule *rule)
+{
+    char rate[QUANTITY_TEXT_SIZE];
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    fputs(rate_format(rule->rate, rule->unit, rate), out);
+    if (rule->unit == XL_CONNECTIONS)
+        fputs(" connections", out);
+    print_match(rule, out);
+    print_counting(rule, out);
+    print_action(rule, out);
+    fclose(out);
+    return text;
+}
+
+void rule_print(const struct rule *rule, const char *margin, FILE *out)
+{
+    AUTO_FREE char *words = rule_words(rule);
+
+    fprintf(out, "%slimit %s %s\n", margin, rule->name, words);
+}
+
+void list_print(const struct list *list, const char *margin, FILE *out)
+{
+    AUTO_FREE char *head = format_text("%s%s%s%s", margin, list_kind_name(list->kind),
+                                       *list->tier ? " " : "", list->tier);
+    size_t width = 0;
+
+    if (list->path) {
+        fprintf(out, "%s file ", head);
+        word_print(list->path, out);
+        fputc('\n', out);
+        return;
+    }
+    for (size_t i = 0; i < list->entries.count; i++) {
+        char entry[RANGE_TEXT_SIZE];
+        const size_t length = 1 + strlen(range_format(list->entries.items[i], entry));
+
+        if (!width || width + length > LINE_WIDTH) {
+            fprintf(out, "%s%s", width ? "\n" : "", head);
+            width = strlen(head);
+        }
+        fprintf(out, " %s", entry);
+        width += length;
+    }
+    if (width)
+        fputc('\n', out);
+}
+
+bool guard_equal(struct guard a, struct guard b)
+{
+    if (!a.enabled || !b.enabled)
+        return a.enabled == b.enabled;
+    return a.rate.amount == b.rate.amount && a.rate.period_ms == b.rate.period_ms;
+}
+
+void guard_print(enum xl_guard which, struct guard guard, const char *margin, FILE *out)
+{
+    char rate[QUANTITY_TEXT_SIZE];
+
+    fprintf(out, "%sguard %s %s\n", margin, guard_name(which),
+            guard.enabled ? rate_format(guard.rate, XL_PACKETS, rate) : "off");
+}
+
+void policy_print_statements(const struct policy *policy, FILE *out)
+{
+    if (policy->observe)
+        fputs("observe\n", out);
+    for (size_t i = 0; i < policy->list_count; i++)
+        list_print(&policy->lists[i], "", out);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        rule_print(&policy->rules[i], "", out);
+    for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)
+        if (!guard_equal(policy->guards[guard], default_guards[guard]))
+            guard_print(guard, policy->guards[guard], "", out);
+}
+
+void policy_print(const struct policy *policy, FILE *out)
+{
+    for (size_t i = 0; i < policy->interface_count; i++) {
+        fputs("interface ", out);
+        word_print(policy->interfaces[i].name, out);
+        if (policy->interfaces[i].mode != MODE_AUTO)
+            fprintf(out, " %s", attach_mode_name(policy->interfaces[i].mode));
+        fputc('\n', out);
+    }
+    policy_print_statements(policy, out);
+}

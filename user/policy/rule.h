@@ -1,0 +1,51 @@
+/* The words of `limit`, read in two steps: what each says, then what they mean together. */
+#pragma once
+
+#include "policy/policy.h"
+#include "policy/words.h"
+
+enum {
+    SOURCE_LENGTH_IPV4 = 32,
+    SOURCE_LENGTH_IPV6 = 64,
+};
+
+/* A rule says each of these at most once. */
+enum rule_part {
+    PART_RATE,
+    PART_UNIT,
+    PART_PROTOCOL,
+    PART_PORT,
+    PART_SOURCE_PORT,
+    PART_FROM,
+    PART_TO,
+    PART_INTERFACE,
+    PART_OTHERWISE,
+    PART_KEY,
+    PART_ALGORITHM,
+    PART_BURST,
+    PART_ACTION,
+    PART_BAN,
+    PART_BAN_ALL,
+    PART_BAN_AFTER,
+    PART_REPLIES,
+    RULE_PARTS,
+};
+
+enum {
+    PHRASE_SIZE = 64
+};
+
+struct rule_draft {
+    struct rule rule;
+    enum xl_unit rate_unit;
+    enum xl_unit burst_unit;
+    char said[RULE_PARTS][PHRASE_SIZE]; /* as written, for messages; "" if left out */
+};
+
+/* Reads "NAME RATE WORD...". The caller frees the rule, which only success sets. */
+enum result rule_parse(struct words *words, struct rule *rule);
+
+/* Fills in the defaults, and refuses words that cannot go together. */
+enum result rule_resolve(struct rule_draft *draft);
+
+enum xl_algorithm default_algorithm(enum xl_unit unit);

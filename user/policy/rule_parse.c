@@ -1,0 +1,311 @@
+#include "policy/rule.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "policy/keyword.h"
+#include "policy/match.h"
+#include "policy/quantity.h"
+#include "util/memory.h"
+
+struct rule_word {
+    const char *keyword;
+    enum rule_part part;
+    /* Reads what follows the keyword. NULL where saying the word is all there is to it. */
+    enum result (*parse)(struct rule_draft *draft, struct words *words,
+                         const struct rule_word *word);
+    union {
+        enum xl_unit unit;
+        enum xl_algorithm algorithm;
+        enum xl_action action;
+    };
+};
+
+#define WORD_PARSER(name)                                                                          \
+    static enum result name(struct rule_draft *draft, __attribute__((unused)) struct words *words, \
+                            __attribute__((unused)) const struct rule_word *word)
+
+WORD_PARSER(parse_rate)
+{
+    const char *text = words->items[words->next - 1];
+
+    if (!strchr(text, '/') && keyword_is(words_peek(words), ","))
+        return BAD_INPUT("a comma follows '%.60s'; write a rate without one, like 1500/s or 1.5k/s",
+                         text);
+    return rate_parse(text, &draft->rule.rate, &draft->rate_unit);
+}
+
+WORD_PARSER(parse_unit)
+{
+    draft->rule.unit = word->unit;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_algorithm)
+{
+    draft->rule.algorithm = word->algorithm;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_action)
+{
+    draft->rule.action = word->action;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_proto)
+{
+    return protocols_parse(words, draft->rule.protocols);
+}
+
+/* The keyword is itself the first of the list. */
+WORD_PARSER(parse_protocol_name)
+{
+    words->next--;
+    return protocols_parse(words, draft->rule.protocols);
+}
+
+WORD_PARSER(parse_port)
+{
+    return ports_parse(words, &draft->rule.port);
+}
+
+WORD_PARSER(parse_source_port)
+{
+    return ports_parse(words, &draft->rule.source_port);
+}
+
+WORD_PARSER(parse_from)
+{
+    return sources_parse(words, &draft->rule.from);
+}
+
+WORD_PARSER(parse_to)
+{
+    return destinations_parse(words, &draft->rule.to);
+}
+
+WORD_PARSER(parse_interface)
+{
+    const char *name = NULL;
+
+    TRY(words_need(words, "an interface, like eth0", &name));
+    if (keyword_is(words_peek(words), ","))
+        return BAD_INPUT(
+            "'on' takes one interface; write a rule for each, or leave it out for all");
+    return interface_name_parse(name, draft->rule.interface);
+}
+
+static enum result key_length_take(struct words *words, enum xl_family family, uint8_t *length)
+{
+    const char *text = NULL;
+    uint32_t value = 0;
+
+    TRY(words_need(words, "source, total, or prefix lengths like /24,/48", &text));
+    if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
+        return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
+                         "/128 for IPv6, like 'per /24,/48', or 'per total'",
+                         text);
+    *length = value;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_key)
+{
+    static const char *const keys[] = {"source", "total", "/24,/48"};
+    struct rule *rule = &draft->rule;
+    const char *next = words_peek(words);
+    uint8_t length = 0;
+    size_t index = 0;
+
+    if (next && isalpha((unsigned char)*next)) {
+        TRY(keyword_choose(words_take(words), "key", keys, ARRAY_SIZE(keys), &index));
+        rule->per_total = keyword_is(next, "total");
+        return RESULT_OK;
+    }
+    if (words->next + 1 < words->count && keyword_is(words->items[words->next + 1], ",")) {
+        TRY(key_length_take(words, XL_IPV4, &rule->key_length[XL_IPV4]));
+        words_take(words);
+        return key_length_take(words, XL_IPV6, &rule->key_length[XL_IPV6]);
+    }
+    /* A length alone is for IPv4, unless only IPv6 has it. */
+    TRY(key_length_take(words, XL_IPV6, &length));
+    rule->key_length[length > family_bits(XL_IPV4) ? XL_IPV6 : XL_IPV4] = length;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_burst)
+{
+    const char *text = NULL;
+
+    TRY(words_need(words, "an amount, like 100 or 1MB", &text));
+    return amount_parse(text, &draft->rule.burst, &draft->burst_unit);
+}
+
+WORD_PARSER(parse_ban)
+{
+    const char *text = NULL;
+
+    TRY(words_need(words, "a duration, like 10min or forever", &text));
+    return duration_parse(text, &draft->rule.ban_ms);
+}
+
+WORD_PARSER(parse_ban_after)
+{
+    const char *text = NULL;
+    uint64_t count = 0;
+
+    TRY(words_need(words, "a number of refusals, like 100", &text));
+    TRY(count_parse(text, &count));
+    if (!count || count > UINT32_MAX)
+        return BAD_INPUT("'after %s' is out of range; give 1 to %u refusals", text, UINT32_MAX);
+    draft->rule.ban_after = count;
+    return RESULT_OK;
+}
+
+static const struct rule_word rate_word = {.part = PART_RATE, .parse = parse_rate};
+
+static const struct rule_word vocabulary[] = {
+    {"packets", PART_UNIT, parse_unit, {.unit = XL_PACKETS}},
+    {"connections", PART_UNIT, parse_unit, {.unit = XL_CONNECTIONS}},
+    {"tcp", PART_PROTOCOL, parse_protocol_name, {0}},
+    {"udp", PART_PROTOCOL, parse_protocol_name, {0}},
+    {"icmp", PART_PROTOCOL, parse_protocol_name, {0}},
+    {"proto", PART_PROTOCOL, parse_proto, {0}},
+    {"port", PART_PORT, parse_port, {0}},
+    {"sport", PART_SOURCE_PORT, parse_source_port, {0}},
+    {"from", PART_FROM, parse_from, {0}},
+    {"to", PART_TO, parse_to, {0}},
+    {"on", PART_INTERFACE, parse_interface, {0}},
+    {"otherwise", PART_OTHERWISE, NULL, {0}},
+    {"per", PART_KEY, parse_key, {0}},
+    {"sliding", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_SLIDING}},
+    {"fixed", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_FIXED}},
+    {"anchored", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_ANCHORED}},
+    {"bucket", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_BUCKET}},
+    {"burst", PART_BURST, parse_burst, {0}},
+    {"drop", PART_ACTION, parse_action, {.action = XL_DROP}},
+    {"reject", PART_ACTION, parse_action, {.action = XL_REJECT}},
+    {"observe", PART_ACTION, parse_action, {.action = XL_OBSERVE}},
+    {"ban", PART_BAN, parse_ban, {0}},
+    {"all", PART_BAN_ALL, NULL, {0}},
+    {"after", PART_BAN_AFTER, parse_ban_after, {0}},
+    {"replies", PART_REPLIES, NULL, {0}},
+};
+
+static const struct rule_word *word_find(const struct rule_draft *draft, const char *text)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(vocabulary); i++)
+        if (keyword_is(text, vocabulary[i].keyword))
+            return &vocabulary[i];
+    if (resembles_address(text) && strpbrk(text, ".:"))
+        return NULL;
+    if (strchr(text, '/') || (isdigit((unsigned char)*text) && !*draft->said[PART_RATE]))
+        return &rate_word;
+    return NULL;
+}
+
+static enum result refuse_unknown(const char *text)
+{
+    struct suggestion suggestion = {.word = text};
+
+    if (strcmp(text, ",") == 0)
+        return BAD_INPUT("stray comma; commas only join the items of a list, like 80,443");
+    if (isdigit((unsigned char)*text) || *text == '@' || resembles_address(text))
+        return BAD_INPUT("no word introduces '%.60s'; put one such as 'port' or 'from' before it, "
+                         "and join a list with commas, like 80,443",
+                         text);
+    for (size_t i = 0; i < ARRAY_SIZE(vocabulary); i++)
+        suggestion_offer(&suggestion, vocabulary[i].keyword);
+    suggestion_offer(&suggestion, "not");
+    if (suggestion.best)
+        return BAD_INPUT("unknown word '%s'; did you mean '%s'?", text, suggestion.best);
+    return BAD_INPUT("unknown word '%.60s'; 'xdplimit limit --help' lists the words of a rule",
+                     text);
+}
+
+static enum result negate(struct rule *rule, const struct rule_word *word)
+{
+    if (word->part == PART_PORT)
+        rule->port.negated = true;
+    else if (word->part == PART_SOURCE_PORT)
+        rule->source_port.negated = true;
+    else if (word->part == PART_FROM)
+        rule->from.negated = true;
+    else
+        return BAD_INPUT("'not' cannot go before '%s'; use it with port, sport or from",
+                         word->keyword ? word->keyword : "the rate");
+    return RESULT_OK;
+}
+
+/* The words from `start` up to the cursor, cut to fit. */
+static void phrase_copy(const struct words *words, size_t start, char phrase[PHRASE_SIZE])
+{
+    size_t used = 0;
+
+    for (size_t i = start; i < words->next && used < PHRASE_SIZE; i++) {
+        const bool joined = i == start || *words->items[i] == ',' || *words->items[i - 1] == ',';
+
+        used +=
+            snprintf(phrase + used, PHRASE_SIZE - used, "%s%s", joined ? "" : " ", words->items[i]);
+    }
+}
+
+static enum result refuse_second(enum rule_part part, const char *first, const char *second)
+{
+    const bool is_list = part == PART_PROTOCOL || part == PART_PORT || part == PART_SOURCE_PORT ||
+                         part == PART_FROM || part == PART_TO;
+
+    if (keyword_is(first, second))
+        return BAD_INPUT("'%s' is given twice; remove one", second);
+    return BAD_INPUT("'%s' conflicts with '%s'; keep one%s", second, first,
+                     is_list ? ", or join them into one list with a comma" : "");
+}
+
+static enum result parse_phrase(struct rule_draft *draft, struct words *words)
+{
+    const size_t start = words->next;
+    const bool negated = words_accept(words, "not");
+    const char *text = NULL;
+    char phrase[PHRASE_SIZE] = "";
+
+    TRY(words_need(words, "port, sport or from", &text));
+
+    const struct rule_word *word = word_find(draft, text);
+    if (!word)
+        return refuse_unknown(text);
+    if (negated)
+        TRY(negate(&draft->rule, word));
+    if (word->parse)
+        TRY(word->parse(draft, words, word));
+
+    phrase_copy(words, start, phrase);
+    if (*draft->said[word->part])
+        return refuse_second(word->part, draft->said[word->part], phrase);
+    memcpy(draft->said[word->part], phrase, sizeof(phrase));
+    return RESULT_OK;
+}
+
+static void draft_free(struct rule_draft *draft)
+{
+    rule_free(&draft->rule);
+}
+
+enum result rule_parse(struct words *words, struct rule *rule)
+{
+    CLEANUP(draft_free)
+    struct rule_draft draft = {
+        .rule = {.key_length = {SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6}, .ban_after = 1},
+    };
+    const char *name = NULL;
+
+    TRY(words_need(words, "a name and a rate, like 'web 100/s'", &name));
+    TRY(name_parse(name, "rule", draft.rule.name));
+    while (words_peek(words))
+        TRY(parse_phrase(&draft, words));
+    TRY(rule_resolve(&draft));
+
+    *rule = draft.rule;
+    draft.rule = (struct rule){0};
+    return RESULT_OK;
+}

@@ -1,0 +1,112 @@
+#include "policy/rule.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "policy/match.h"
+
+static bool said(const struct rule_draft *draft, enum rule_part part)
+{
+    return *draft->said[part];
+}
+
+static enum result clash(const struct rule_draft *draft, enum rule_part a, enum rule_part b,
+                         const char *remedy)
+{
+    return BAD_INPUT("'%s' cannot go with '%s'; %s", draft->said[a], draft->said[b], remedy);
+}
+
+enum xl_algorithm default_algorithm(enum xl_unit unit)
+{
+    return unit == XL_BYTES ? XL_BUCKET : XL_SLIDING;
+}
+
+static enum result resolve_unit(struct rule_draft *draft)
+{
+    if (!said(draft, PART_RATE))
+        return BAD_INPUT("rule '%s' has no rate; add one, like 'limit %s 100/s'", draft->rule.name,
+                         draft->rule.name);
+    if (draft->rate_unit != XL_BYTES)
+        return RESULT_OK;
+    if (said(draft, PART_UNIT))
+        return clash(draft, PART_UNIT, PART_RATE,
+                     "a rate in bytes needs no unit, so remove it or give a count like 100/s");
+    draft->rule.unit = XL_BYTES;
+    return RESULT_OK;
+}
+
+static enum result resolve_protocols(struct rule_draft *draft)
+{
+    bool *protocols = draft->rule.protocols;
+    const bool connections = draft->rule.unit == XL_CONNECTIONS;
+    const enum rule_part ports = said(draft, PART_PORT) ? PART_PORT : PART_SOURCE_PORT;
+
+    if (!said(draft, PART_PROTOCOL)) {
+        memset(protocols, !connections && !said(draft, ports), PROTOCOL_COUNT);
+        protocols[IPPROTO_TCP] = true;
+        protocols[IPPROTO_UDP] = !connections;
+        return RESULT_OK;
+    }
+
+    const size_t besides_tcp = protocols_count(protocols) - protocols[IPPROTO_TCP];
+    if (connections && besides_tcp)
+        return clash(draft, PART_UNIT, PART_PROTOCOL,
+                     "connections are TCP SYNs, so count packets for other protocols");
+    if (said(draft, ports) && besides_tcp > protocols[IPPROTO_UDP])
+        return clash(draft, ports, PART_PROTOCOL,
+                     "only tcp and udp have ports, so give other protocols a rule without them");
+    return RESULT_OK;
+}
+
+static enum result resolve_algorithm(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+
+    if (!said(draft, PART_ALGORITHM))
+        rule->algorithm = default_algorithm(rule->unit);
+    if (!said(draft, PART_BURST)) {
+        rule->burst = rule->rate.amount;
+        return RESULT_OK;
+    }
+    if (rule->algorithm != XL_BUCKET && said(draft, PART_ALGORITHM))
+        return clash(draft, PART_BURST, PART_ALGORITHM, "only 'bucket' has a burst");
+    if (rule->algorithm != XL_BUCKET)
+        return BAD_INPUT("only a bucket has a burst; write 'bucket %s'", draft->said[PART_BURST]);
+    if (draft->burst_unit == XL_BYTES && rule->unit != XL_BYTES)
+        return clash(draft, PART_BURST, PART_RATE, "give both in bytes, or neither");
+    if (!rule->rate.amount)
+        return clash(draft, PART_BURST, PART_RATE,
+                     "the bucket would never refill, so raise the rate or remove the burst");
+    if (!rule->burst)
+        return BAD_INPUT("'%s' admits nothing; give at least 1, or the rate 0/s to refuse all",
+                         draft->said[PART_BURST]);
+    return RESULT_OK;
+}
+
+static enum result resolve_ban(struct rule_draft *draft)
+{
+    const enum rule_part detail = said(draft, PART_BAN_ALL) ? PART_BAN_ALL : PART_BAN_AFTER;
+
+    if (said(draft, detail) && !said(draft, PART_BAN))
+        return BAD_INPUT("'%s' belongs to a ban; write it like 'ban 10min %s', or remove it",
+                         draft->said[detail], draft->said[detail]);
+    if (said(draft, PART_BAN) && draft->rule.per_total)
+        return clash(draft, PART_BAN, PART_KEY,
+                     "it would ban everyone, so ban in a rule that counts per source");
+    draft->rule.ban_all = said(draft, PART_BAN_ALL);
+    return RESULT_OK;
+}
+
+enum result rule_resolve(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+
+    rule->otherwise = said(draft, PART_OTHERWISE);
+    rule->replies = said(draft, PART_REPLIES);
+    if (rule->per_total)
+        memset(rule->key_length, 0, sizeof(rule->key_length));
+    TRY(resolve_unit(draft));
+    TRY(resolve_protocols(draft));
+    TRY(resolve_algorithm(draft));
+    return resolve_ban(draft);
+}

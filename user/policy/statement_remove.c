@@ -1,0 +1,179 @@
+/* Taking statements back. */
+#include <string.h>
+
+#include "policy/edit.h"
+#include "policy/keyword.h"
+#include "policy/path.h"
+#include "util/memory.h"
+
+static enum result remove_limit(struct policy *policy, struct words *words)
+{
+    char name[XL_NAME_SIZE];
+    const char *word = NULL;
+
+    TRY(words_need(words, "the name of a rule", &word));
+    TRY(name_parse(word, "rule", name));
+    TRY(words_end(words, "remove limit NAME"));
+
+    const struct rule *rule = policy_rule(policy, name);
+    if (!rule)
+        return RESULT_OK;
+
+    const size_t index = rule - policy->rules;
+    rule_free(&policy->rules[index]);
+    policy->rule_count--;
+    memmove(&policy->rules[index], rule + 1, (policy->rule_count - index) * sizeof(*rule));
+    policy->rules[policy->rule_count] = (struct rule){0};
+    return RESULT_OK;
+}
+
+static enum result remove_file(struct policy *policy, struct list_key key, struct words *words)
+{
+    AUTO_FREE char *path = NULL;
+    const char *word = NULL;
+
+    TRY(words_need(words, "the path of a list", &word));
+    TRY(path_absolute(NULL, word, &path));
+    key.path = path;
+
+    struct list *list = lists_find(policy, key);
+    if (list)
+        ranges_free(&list->entries);
+    return RESULT_OK;
+}
+
+/* Takes `unwanted` out of the typed entries, and moves those it found to `removed`. */
+static void remove_typed(struct list *list, const struct ranges *unwanted, struct ranges *removed)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < list->entries.count; i++) {
+        const struct range entry = list->entries.items[i];
+
+        if (ranges_find(unwanted, entry))
+            APPEND(removed->items, removed->count, entry);
+        else
+            list->entries.items[kept++] = entry;
+    }
+    list->entries.count = kept;
+}
+
+/* Describes an entry that stands in `relation` to `range`. NULL if there is none. */
+static char *describe_entry(const struct policy *policy, struct list_key key, struct range range,
+                            bool (*relation)(struct range entry, struct range range))
+{
+    char text[RANGE_TEXT_SIZE];
+
+    for (size_t i = 0; i < policy->list_count; i++) {
+        const struct list *list = &policy->lists[i];
+
+        if (!list_belongs(list, key))
+            continue;
+        for (size_t j = 0; j < list->entries.count; j++) {
+            if (!relation(list->entries.items[j], range))
+                continue;
+            range_format(list->entries.items[j], text);
+            if (list->path)
+                return format_text("the entry %s of the file %s; edit that file and load it "
+                                   "again, or remove it with 'file PATH'",
+                                   text, list->path);
+            return format_text("the entry %s; remove that, and add back what should stay", text);
+        }
+    }
+    return NULL;
+}
+
+/* Whoever removes an address expects it to be off the list afterwards. */
+static enum result report_remainder(const struct policy *policy, struct list_key key,
+                                    struct range range, bool removed)
+{
+    AUTO_FREE char *cover = describe_entry(policy, key, range, range_contains);
+    AUTO_FREE char *overlap =
+        cover || removed ? NULL : describe_entry(policy, key, range, range_overlaps);
+    char text[RANGE_TEXT_SIZE];
+
+    range_format(range, text);
+    if (cover && !removed)
+        return BAD_INPUT("%s cannot be removed by itself, as it is covered by %s", text, cover);
+    if (cover)
+        warning("%s is still covered by %s", text, cover);
+    if (overlap)
+        warning("%s is not an entry, but overlaps %s", text, overlap);
+    return RESULT_OK;
+}
+
+static enum result remove_items(struct policy *policy, struct list_key key, struct words *words)
+{
+    CLEANUP(ranges_free) struct ranges unwanted = {0};
+    CLEANUP(ranges_free) struct ranges removed = {0};
+
+    do {
+        const char *word = NULL;
+        struct range range;
+
+        if (words_accept(words, "file")) {
+            TRY(remove_file(policy, key, words));
+        } else {
+            TRY(words_need(words, "the entries to remove, or 'file PATH'", &word));
+            TRY(range_parse(word, &range));
+            APPEND(unwanted.items, unwanted.count, range);
+        }
+        words_accept(words, ",");
+    } while (words_peek(words));
+
+    struct list *typed = lists_find(policy, key);
+    ranges_sort(&unwanted);
+    if (typed)
+        remove_typed(typed, &unwanted, &removed);
+    for (size_t i = 0; i < unwanted.count; i++)
+        TRY(report_remainder(policy, key, unwanted.items[i],
+                             ranges_find(&removed, unwanted.items[i]) != NULL));
+    lists_settle(policy);
+    return RESULT_OK;
+}
+
+static enum result remove_tier(struct policy *policy, struct words *words)
+{
+    char tier[XL_NAME_SIZE];
+    const struct list_key key = {.kind = LIST_TIER, .tier = tier};
+    const char *word = NULL;
+
+    TRY(words_need(words, "the name of a tier", &word));
+    TRY(name_parse(word + (*word == '@'), "tier", tier));
+    if (words_peek(words)) {
+        TRY(remove_items(policy, key, words));
+    } else {
+        for (size_t i = 0; i < policy->list_count; i++)
+            if (list_belongs(&policy->lists[i], key))
+                ranges_free(&policy->lists[i].entries);
+        lists_settle(policy);
+    }
+
+    for (size_t i = 0; i < policy->rule_count; i++)
+        if (missing_tier(policy, &policy->rules[i]))
+            return BAD_INPUT("that would empty the tier '%s', which rule '%s' uses; change or "
+                             "remove the rule first",
+                             tier, policy->rules[i].name);
+    return RESULT_OK;
+}
+
+enum result statement_remove(struct policy *policy, size_t count, char *const words[])
+{
+    static const char *const kinds[] = {"limit", "allow", "deny", "tier"};
+    CLEANUP(words_free) struct words split = {0};
+    size_t index = 0;
+
+    TRY(words_from_arguments(&split, count, words));
+
+    const char *kind = words_take(&split);
+    if (!kind)
+        return BAD_INPUT("nothing follows 'remove'; add limit, allow, deny or tier");
+    TRY(keyword_choose(kind, "thing to remove", kinds, ARRAY_SIZE(kinds), &index));
+    if (keyword_is(kind, "limit"))
+        return remove_limit(policy, &split);
+    if (keyword_is(kind, "tier"))
+        return remove_tier(policy, &split);
+
+    const struct list_key key = {keyword_is(kind, "allow") ? LIST_ALLOW : LIST_DENY, "", NULL};
+    return remove_items(policy, key, &split);
+}

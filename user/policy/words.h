@@ -1,0 +1,40 @@
+/* A statement cut into words, and a cursor over them. A comma is a word of its own. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "util/error.h"
+
+struct words {
+    char **items;
+    size_t count;
+    size_t next;
+};
+
+/* Appends the words of `text`, up to a `#`. Quotes keep a word whole. */
+enum result words_split(struct words *words, const char *text);
+
+/* Appends one word, whatever it holds. */
+void words_append(struct words *words, const char *word);
+
+void words_free(struct words *words);
+
+/* These give NULL at the end. */
+const char *words_peek(const struct words *words);
+const char *words_take(struct words *words);
+
+/* Takes the next word if it is `keyword`. */
+bool words_accept(struct words *words, const char *keyword);
+
+/* Takes the next word, or says that the one before it needs `what`. */
+enum result words_need(struct words *words, const char *what, const char **word);
+
+/* Fails if a word is left. `usage` is the form of the whole statement. */
+enum result words_end(const struct words *words, const char *usage);
+
+/* Prints `word` so that words_split() gives it back. */
+void word_print(const char *word, FILE *out);
+
+/* The bytes of white space at the start of `text`, counting the no-break space of web pages. */
+size_t blank_span(const char *text);
