@@ -9,13 +9,13 @@ BPFTOOL    ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-LIBRARIES := libbpf libxdp jansson
+LIBRARIES := libbpf libxdp jansson libevent hiredis libpcap ncursesw sqlite3 libsodium
 WARNINGS  := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclude -Iuser \
              -isystem $(BUILD)/generated $(WARNINGS) $(CPPFLAGS)
-USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring
+USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
 BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map=$(CURDIR)=. \
              -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
 

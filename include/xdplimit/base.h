@@ -6,6 +6,13 @@
 
 #define XL_INLINE static inline __attribute__((always_inline, unused))
 
+/* Stands before a loop that must stay one: unrolled, it would cost the verifier more. */
+#ifdef __clang__
+#define XL_LOOP _Pragma("clang loop unroll(disable)")
+#else
+#define XL_LOOP
+#endif
+
 #define XL_MAX_RULES 64
 #define XL_NAME_SIZE 32
 
@@ -27,6 +34,7 @@ enum xl_unit {
     XL_PACKETS,
     XL_BYTES,
     XL_CONNECTIONS,
+    XL_REQUESTS,
 };
 
 enum xl_algorithm {
@@ -34,6 +42,13 @@ enum xl_algorithm {
     XL_FIXED,
     XL_ANCHORED,
     XL_BUCKET,
+    XL_LEAKY, /* kept as a bucket: see xl_leaky_limit_of() */
+};
+
+enum xl_sharing {
+    XL_LOCAL,
+    XL_SHARED,
+    XL_SHARED_STRICT,
 };
 
 enum xl_action {

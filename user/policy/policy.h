@@ -12,6 +12,7 @@ enum {
     POLICY_MAX_LISTS = 1024,
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     PROTOCOL_COUNT = 256,
+    KEY_LABEL_SIZE = 64,
 };
 
 struct rate {
@@ -45,6 +46,8 @@ struct rule {
     enum xl_unit unit;
     enum xl_algorithm algorithm;
     uint64_t burst; /* of a bucket; the rate's amount unless given */
+    uint64_t queue; /* leaky: how many may wait */
+    enum xl_sharing sharing;
 
     /* Resolved: all true for "all IP"; TCP for connections; TCP and UDP for bare ports. */
     bool protocols[PROTOCOL_COUNT];
@@ -53,10 +56,12 @@ struct rule {
     struct source_match from;
     struct ranges to;
     char interface[IF_NAMESIZE]; /* "" for any */
+    char route[XL_NAME_SIZE];    /* in lower case; "" for any */
     bool otherwise;
     bool replies;
 
     bool per_total;
+    bool per_key; /* key_length then holds for requests with no known key */
     uint8_t key_length[XL_FAMILIES]; /* {32, 64} per source, {0, 0} per total */
 
     enum xl_action action;
@@ -77,6 +82,20 @@ struct list {
     char tier[XL_NAME_SIZE];
     char *path; /* absolute; NULL for typed entries */
     struct ranges entries;
+};
+
+/* A customer. The key itself is never kept. */
+struct api_key {
+    struct xl_address digest;
+    char label[KEY_LABEL_SIZE]; /* printable; "" for none */
+};
+
+/* The keys that one file gave a tier. Sorted by digest, and never empty. */
+struct key_list {
+    char tier[XL_NAME_SIZE];
+    char *path; /* absolute */
+    struct api_key *keys;
+    size_t count;
 };
 
 struct guard {
@@ -101,6 +120,8 @@ struct policy {
     size_t rule_count;
     struct list *lists; /* by kind, tier and path, typed entries first */
     size_t list_count;
+    struct key_list *key_lists; /* by tier and path */
+    size_t key_list_count;
     struct guard guards[XL_GUARDS];
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;

@@ -1,0 +1,159 @@
+/* Bans: by hand, in a hash map that commands keep, and by rules, in the ledger's table of bans. */
+#pragma once
+
+#include "events.h"
+#include "newcomers.h"
+
+/* CPUs raise the ends of bans without a lock. This covers one that overwrites a later end. */
+#define END_MARGIN_MS 1000
+
+XL_INLINE __u32 owner_of(__u32 id, const struct packet *packet)
+{
+    return id << XL_KEY_ID_SHIFT | family_of(packet);
+}
+
+SUBPROGRAM bool is_prefix_banned(const struct packet *packet, __u32 length)
+{
+    if (!packet)
+        return false;
+
+    const struct xl_hand_ban_key key = {
+        .address = xl_masked(packet->source, xl_netmask(length)),
+        .family = packet->family,
+        .prefix_length = length,
+    };
+    const struct xl_hand_ban *ban = bpf_map_lookup_elem(&xdplimit_bans, &key);
+
+    return ban && ban->end_ms > packet->now_ms;
+}
+
+/* One lookup for each prefix length in use, so a ban that has ended never hides a wider one. */
+SUBPROGRAM bool is_banned_at_lengths(const struct packet *packet, __u64 lengths, __u32 first)
+{
+    FOR_EACH_BIT(length, lengths)
+        if (is_prefix_banned(packet, first + length))
+            return true;
+    return false;
+}
+
+XL_INLINE bool is_banned_by_hand(const struct xl_control *control, const struct packet *packet)
+{
+    if (likely(control->hand_bans_end_ms <= packet->now_ms))
+        return false;
+
+    const __u64 *lengths = control->hand_ban_lengths[family_of(packet)];
+
+    return (lengths[0] && is_banned_at_lengths(packet, lengths[0], 0)) ||
+           (lengths[1] && is_banned_at_lengths(packet, lengths[1], 64)) ||
+           (lengths[2] && is_prefix_banned(packet, 128));
+}
+
+SUBPROGRAM bool is_banned_by(const struct packet *packet, const struct xl_rule *rule)
+{
+    const struct xl_control *control = element(&xdplimit_ctl, 0);
+    struct visit visit;
+
+    if (!packet || !rule || !control ||
+        control->rule_bans_end_ms[rule->slot % XL_RULE_SLOTS] <= packet->now_ms)
+        return false;
+    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), owner_of(rule->id, packet));
+
+    const struct xl_entry *ban = find(&visit);
+
+    return ban && is_blocked(ban, rule->key_length[family_of(packet)], packet->now_ms);
+}
+
+/* One more than the number of the first of `rules` that has banned the source, or 0. */
+SUBPROGRAM __u32 find_banning_rule(const struct xl_policy *policy, const struct packet *packet,
+                                   __u64 rules)
+{
+    if (!policy)
+        return 0;
+    FOR_EACH_BIT(number, rules)
+        if (is_banned_by(packet, &policy->rules[number]))
+            return number + 1;
+    return 0;
+}
+
+XL_INLINE void extend(__u64 *latest_ms, __u64 end_ms)
+{
+    if (READ_ONCE(*latest_ms) < end_ms)
+        WRITE_ONCE(*latest_ms, end_ms == XL_FOREVER ? end_ms : end_ms + END_MARGIN_MS);
+}
+
+/* Returns whether the ban is new. */
+SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *rule)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+    struct visit visit;
+
+    if (!packet || !rule || !control || !stats)
+        return false;
+
+    const __u64 end_ms = rule->ban_ms == XL_FOREVER ? XL_FOREVER : packet->now_ms + rule->ban_ms;
+    const __u16 length = rule->key_length[family_of(packet)];
+
+    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), owner_of(rule->id, packet));
+    if (!claim(&visit, packet->now_ms, xl_held_until(end_ms))) {
+        stats->bans_missed++;
+        return false;
+    }
+
+    const __u64 utc_ms = clock_utc(packet->now_ms);
+    struct xl_entry *ban = element(&xdplimit_ledger, visit.slot);
+    struct xl_standing *standing = standing_of(visit.slot);
+    struct group_lock *group = lock_of(visit.slot);
+
+    if (!ban || !standing || !group)
+        return false;
+    extend(&control->rule_bans_end_ms[rule->slot % XL_RULE_SLOTS], end_ms);
+    extend(&control->bans_end_ms, end_ms);
+    bpf_spin_lock(&group->lock);
+
+    const bool is_new = holds(ban, &visit.key) && !is_blocked(ban, length, packet->now_ms);
+
+    if (is_new) {
+        standing->held_until = xl_held_until(end_ms);
+        ban->usage.at_ms = utc_ms;
+        ban->revision = length;
+        WRITE_ONCE(ban->blocked_until_ms, end_ms);
+    }
+    bpf_spin_unlock(&group->lock);
+    return is_new;
+}
+
+/* Counts a refusal toward the rule's ban. Returns whether it was the last that the rule allows. */
+SUBPROGRAM bool strike(const struct xl_policy *policy, const struct xl_rule *rule,
+                       const struct packet *packet)
+{
+    struct visit visit;
+
+    if (!policy || !rule || !packet)
+        return false;
+    if (rule->strikes.amount <= packet->segments)
+        return true;
+
+    const struct bill bill = {.now_ms = packet->now_ms, .cost = packet->segments};
+
+    aim(&visit, XL_TABLE_SOURCES, key_address(packet, rule),
+        owner_of(rule->ledger_id, packet) | XL_KEY_STRIKES);
+    if (!locate(&visit)) {
+        /* Under a limit of 0, no guard has yet asked whether the source is real. */
+        if (!rule->limit.amount && !may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms))
+            return false;
+        if (!claim(&visit, packet->now_ms, xl_held_until(packet->now_ms + rule->limit.period_ms)))
+            return false;
+    }
+    if (charge_entry(&visit, &rule->strikes, &bill) < OUTCOME_LAST_ADMITTED)
+        return false;
+    refund_entry(&visit, &rule->strikes, 0);
+    return true;
+}
+
+XL_INLINE void punish(const struct xl_policy *policy, const struct xl_rule *rule,
+                      const struct packet *packet)
+{
+    if (strike(policy, rule, packet) && impose_ban(packet, rule))
+        log_event(policy, rule, packet, XL_EVENT_BAN);
+}

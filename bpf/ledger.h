@@ -1,0 +1,111 @@
+/* Charging the ledger's entries. Every admission is decided under its group's lock. */
+#pragma once
+
+#include "clock.h"
+#include "table.h"
+#include "xdplimit/algorithm.h"
+
+enum outcome {
+    OUTCOME_GONE, /* the entry went to another key */
+    OUTCOME_ADMITTED,
+    OUTCOME_LAST_ADMITTED, /* and no room is left */
+    OUTCOME_REFUSED,
+};
+
+struct bill {
+    __u64 now_ms;
+    __u32 cost;
+    __u32 revision;
+};
+
+/* All that a refused flood reads of the ledger. */
+XL_INLINE bool is_blocked(const struct xl_entry *entry, __u16 revision, __u64 now_ms)
+{
+    return now_ms < READ_ONCE(entry->blocked_until_ms) && entry->revision == revision;
+}
+
+XL_INLINE void aim_fixed(struct visit *visit, __u32 slot, __u32 id)
+{
+    *visit = (struct visit){.key.owner = id << XL_KEY_ID_SHIFT, .slot = slot};
+}
+
+SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_limit *limit,
+                                     const struct bill *bill)
+{
+    if (!visit || !limit || !bill)
+        return OUTCOME_GONE;
+
+    struct xl_entry *entry = element(&xdplimit_ledger, visit->slot);
+    struct xl_standing *standing = standing_of(visit->slot);
+    struct group_lock *group = lock_of(visit->slot);
+    const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc(bill->now_ms) : bill->now_ms;
+    const __u32 seen = bill->now_ms >> XL_SEEN_SHIFT;
+
+    if (!entry || !standing || !group)
+        return OUTCOME_GONE;
+    if (standing->seen != seen)
+        standing->seen = seen;
+    bpf_spin_lock(&group->lock);
+    if (unlikely(!holds(entry, &visit->key))) {
+        if (visit->slot >= XL_FIXED_SLOTS) {
+            bpf_spin_unlock(&group->lock);
+            return OUTCOME_GONE;
+        }
+        reset_entry(entry, &visit->key);
+    }
+
+    const struct xl_decision decision = xl_charge(&entry->usage, limit, time_ms, bill->cost);
+
+    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? bill->now_ms + decision.wait_ms : 0);
+    entry->revision = bill->revision;
+    entry->held = false;
+    bpf_spin_unlock(&group->lock);
+    if (!decision.admitted)
+        return OUTCOME_REFUSED;
+    return decision.wait_ms ? OUTCOME_LAST_ADMITTED : OUTCOME_ADMITTED;
+}
+
+/* A cost of 0 takes back everything. */
+SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *limit, __u32 cost)
+{
+    if (!visit || !limit)
+        return 0;
+
+    struct xl_entry *entry = element(&xdplimit_ledger, visit->slot);
+    struct group_lock *group = lock_of(visit->slot);
+
+    if (!entry || !group)
+        return 0;
+    bpf_spin_lock(&group->lock);
+    if (holds(entry, &visit->key)) {
+        if (cost)
+            xl_refund(&entry->usage, limit, cost);
+        else
+            xl_usage_clear(&entry->usage);
+        WRITE_ONCE(entry->blocked_until_ms, 0);
+    }
+    bpf_spin_unlock(&group->lock);
+    return 0;
+}
+
+SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowance allowance,
+                                 __u64 now_ms)
+{
+    const struct bill bill = {.now_ms = now_ms, .cost = 1};
+    struct visit visit;
+
+    if (!policy)
+        return false;
+    aim_fixed(&visit, XL_RULE_SLOTS + allowance, XL_ID_ALLOWANCE);
+    return charge_entry(&visit, &policy->allowances[allowance % XL_ALLOWANCES], &bill) !=
+           OUTCOME_REFUSED;
+}
+
+/* Takes a token. While there is none, this only reads. */
+XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
+{
+    const struct xl_entry *entry = element(&xdplimit_ledger, XL_RULE_SLOTS + allowance);
+
+    return entry && now_ms >= READ_ONCE(entry->blocked_until_ms) &&
+           charge_allowance(policy, allowance, now_ms);
+}

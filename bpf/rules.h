@@ -1,0 +1,225 @@
+/*
+ * Judging a packet by a set of rules, in two passes. The first only reads, so a packet that any rule
+ * is known to refuse is charged to none and takes no lock. The second charges each rule; if it loses
+ * a race for the last of a budget, it takes back the charges made before.
+ */
+#pragma once
+
+#include "bans.h"
+
+/* An entry can go to another key between being found and being charged. */
+#define CHARGE_TRIES 3
+
+/* A trial of one packet. Rule numbers are `first` plus the number of a bit in `rules`. */
+struct trial {
+    struct visit visit; /* for the rule numbered `visited` */
+    __u64 rules;
+    __u64 newcomer_hash; /* of the first key that the ledger lacks, or 0 */
+    __u8 first;
+    __u8 visited;
+    __u8 may_track;
+    __u8 untracked; /* a rule let the packet by with no entry */
+    __u32 unused;
+};
+
+XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)
+{
+    barrier_var(number);
+    return &policy->rules[number <= XL_MAX_RULES + XL_GUARD_FRAGMENTS ? number : 0];
+}
+
+XL_INLINE __u32 cost_of(const struct packet *packet, const struct xl_rule *rule)
+{
+    return rule->unit == XL_BYTES ? packet->bytes : packet->segments;
+}
+
+XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule *rule,
+                                      const struct packet *packet)
+{
+    if (rule->per_total) {
+        aim_fixed(visit, rule->slot, rule->ledger_id);
+
+        struct xl_entry *total = element(&xdplimit_ledger, rule->slot);
+
+        return total && holds(total, &visit->key) ? total : NULL;
+    }
+    aim(visit, XL_TABLE_SOURCES, key_address(packet, rule), owner_of(rule->ledger_id, packet));
+    return find(visit);
+}
+
+/*
+ * At the first refusal after a charge. The entry is held for a period past its block, by when what
+ * it has spent no longer counts.
+ */
+SUBPROGRAM int hold_offender(const struct xl_policy *policy, const struct xl_rule *rule,
+                             const struct packet *packet, __u32 slot)
+{
+    struct xl_entry *entry = element(&xdplimit_ledger, slot);
+    struct xl_standing *standing = standing_of(slot);
+
+    if (!policy || !rule || !packet || !entry || !standing)
+        return 0;
+
+    const __u32 until = xl_held_until(READ_ONCE(entry->blocked_until_ms) + rule->limit.period_ms);
+    const __u32 was_until = __sync_lock_test_and_set(&standing->held_until, until);
+
+    WRITE_ONCE(entry->held, true);
+    if (was_until <= packet->now_ms >> XL_HELD_SHIFT)
+        log_event(policy, rule, packet,
+                  policy->observe || rule->action == XL_OBSERVE ? XL_EVENT_OBSERVED
+                                                                : XL_EVENT_REFUSAL);
+    return 0;
+}
+
+/* Whether the rule is known to have no room. */
+SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *packet,
+                        struct trial *trial, __u32 number)
+{
+    if (!policy || !packet || !trial)
+        return false;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+
+    if (unlikely(!rule->limit.amount))
+        return true;
+
+    const struct xl_entry *entry = visit_rule(&trial->visit, rule, packet);
+
+    trial->visited = number;
+    if (!entry) {
+        if (!rule->per_total && !trial->newcomer_hash)
+            trial->newcomer_hash = trial->visit.hash | 1ULL << 16;
+        return false;
+    }
+    if (!is_blocked(entry, rule->revision, packet->now_ms))
+        return false;
+    if (unlikely(!READ_ONCE(entry->held)))
+        hold_offender(policy, rule, packet, trial->visit.slot);
+    return true;
+}
+
+SUBPROGRAM int revisit(const struct xl_rule *rule, const struct packet *packet, struct visit *visit)
+{
+    if (rule && packet && visit)
+        visit_rule(visit, rule, packet);
+    return 0;
+}
+
+/* Returns whether the rule admits the packet. */
+SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet *packet,
+                            struct trial *trial, __u32 number)
+{
+    if (!policy || !packet || !trial)
+        return true;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+    const struct bill bill = {packet->now_ms, cost_of(packet, rule), rule->revision};
+    struct visit *visit = &trial->visit;
+
+    if (trial->visited != number)
+        revisit(rule, packet, visit);
+    trial->visited = number;
+    XL_LOOP
+    for (__u32 tried = 0; tried < CHARGE_TRIES; tried++) {
+        if (visit->slot == XL_NO_SLOT && !(trial->may_track && claim(visit, packet->now_ms, 0)))
+            break;
+
+        const enum outcome outcome = charge_entry(visit, &rule->limit, &bill);
+
+        if (outcome == OUTCOME_REFUSED)
+            hold_offender(policy, rule, packet, visit->slot);
+        if (outcome != OUTCOME_GONE)
+            return outcome != OUTCOME_REFUSED;
+        visit->slot = XL_NO_SLOT;
+    }
+    trial->untracked = true;
+    return true;
+}
+
+SUBPROGRAM int refund_rule(const struct xl_policy *policy, const struct packet *packet,
+                           __u32 number)
+{
+    struct visit visit = {};
+
+    if (!policy || !packet)
+        return 0;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+
+    revisit(rule, packet, &visit);
+    return refund_entry(&visit, &rule->limit, cost_of(packet, rule));
+}
+
+SUBPROGRAM int refund_rules(const struct xl_policy *policy, const struct packet *packet,
+                            __u64 rules)
+{
+    FOR_EACH_BIT(number, rules)
+        refund_rule(policy, packet, number);
+    return 0;
+}
+
+/* Both passes return one more than the number of the rule that refuses, or 0. */
+SUBPROGRAM __u32 first_pass(const struct xl_policy *policy, const struct packet *packet,
+                            struct trial *trial)
+{
+    if (!trial)
+        return 0;
+    FOR_EACH_BIT(bit, trial->rules)
+        if (refuses(policy, packet, trial, trial->first + bit))
+            return trial->first + bit + 1;
+    return 0;
+}
+
+SUBPROGRAM __u32 second_pass(const struct xl_policy *policy, const struct packet *packet,
+                             struct trial *trial)
+{
+    if (!trial)
+        return 0;
+    FOR_EACH_BIT(bit, trial->rules) {
+        if (!charge_rule(policy, packet, trial, trial->first + bit)) {
+            refund_rules(policy, packet, trial->rules & ~left);
+            return trial->first + bit + 1;
+        }
+    }
+    return 0;
+}
+
+SUBPROGRAM int count_rules_passed(const struct xl_policy *policy, const struct packet *packet,
+                                  __u64 rules)
+{
+    if (!policy)
+        return 0;
+    FOR_EACH_BIT(number, rules)
+        count_rule(packet, &policy->rules[number], TALLY_PASSED);
+    return 0;
+}
+
+/* Returns whether the rule would have refused. */
+SUBPROGRAM bool observe_rule(const struct xl_policy *policy, const struct packet *packet,
+                             __u32 number)
+{
+    struct trial trial = {};
+
+    if (!policy || !packet)
+        return false;
+
+    bool refused = refuses(policy, packet, &trial, number);
+
+    if (!refused) {
+        trial.may_track = !trial.newcomer_hash || may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
+        refused = !charge_rule(policy, packet, &trial, number);
+    }
+    count_rule(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);
+    return refused;
+}
+
+/* Each observing rule judges alone what the enforcing rules have admitted. */
+SUBPROGRAM bool observe_rules(const struct xl_policy *policy, const struct packet *packet,
+                              __u64 rules)
+{
+    __u32 refusals = 0;
+
+    FOR_EACH_BIT(number, rules)
+        refusals |= observe_rule(policy, packet, number);
+    return refusals;
+}

@@ -1,0 +1,222 @@
+/* Finding and claiming slots in the ledger's tables. */
+#pragma once
+
+#include "maps.h"
+
+/* More false tags than this in two sets will not happen: each has a chance of 2^-11. */
+#define TAG_MATCHES 4
+
+/* A claim starts again if another CPU claimed a slot in the same group meanwhile. */
+#define CLAIM_TRIES 8
+
+/* Entries that are held may fill this many of a key's 32 slots; the rest stay open to new keys. */
+#define MOST_HELD 24
+
+#define LANE_LOWS  0x0001000100010001ULL
+#define LANE_HIGHS 0x8000800080008000ULL
+
+/* A key, and where it was found. */
+struct visit {
+    struct xl_key key;
+    __u64 hash;
+    __u32 slot;
+    enum xl_table table;
+};
+
+/* Sets the top bit of each 16-bit lane that equals the pattern's, and seldom of the one above. */
+XL_INLINE __u64 equal_lanes(__u64 word, __u64 pattern)
+{
+    const __u64 difference = word ^ pattern;
+
+    return (difference - LANE_LOWS) & ~difference & LANE_HIGHS;
+}
+
+/* Bit 16 * lane + word stands for slot 4 * word + lane. */
+XL_INLINE __u64 equal_tags(const union xl_tags *tags, __u64 pattern)
+{
+    return equal_lanes(tags->word[0], pattern) >> 15 | equal_lanes(tags->word[1], pattern) >> 14 |
+           equal_lanes(tags->word[2], pattern) >> 13 | equal_lanes(tags->word[3], pattern) >> 12;
+}
+
+XL_INLINE struct xl_place place_of(const struct visit *visit)
+{
+    const volatile struct xl_extent *extent = &setup.geometry.tables[visit->table % XL_TABLES];
+
+    return xl_place_of(visit->hash, extent->first_set, extent->sets);
+}
+
+XL_INLINE bool holds(const struct xl_entry *entry, const struct xl_key *key)
+{
+    return !((entry->address.high ^ key->address.high) | (entry->address.low ^ key->address.low) |
+             (entry->owner ^ key->owner));
+}
+
+XL_INLINE void aim(struct visit *visit, enum xl_table table, struct xl_address address, __u32 owner)
+{
+    visit->key = (struct xl_key){.address = address, .owner = owner};
+    visit->hash = xl_hash(&setup.geometry.seed, &visit->key);
+    visit->table = table;
+}
+
+/* Takes no lock and writes nothing shared. The entry may go to another key at any time. */
+XL_INLINE struct xl_entry *find(struct visit *visit)
+{
+    const struct xl_place place = place_of(visit);
+    const union xl_tags *first = element(&xdplimit_tags, place.set[0]);
+    const union xl_tags *second = element(&xdplimit_tags, place.set[1]);
+    const __u64 pattern = place.tag * LANE_LOWS;
+
+    visit->slot = XL_NO_SLOT;
+    if (!first || !second)
+        return NULL;
+
+    __u64 matches = equal_tags(first, pattern) | equal_tags(second, pattern) << 4;
+
+    XL_LOOP
+    for (__u32 tried = 0; tried < TAG_MATCHES && matches; tried++, matches &= matches - 1) {
+        const __u32 bit = lowest_bit(matches);
+        const __u32 set = place.set[0] ^ ((place.set[0] ^ place.set[1]) & -(bit >> 2 & 1));
+        const __u32 slot = set * XL_SET_SLOTS + bit % 4 * 4 + bit / 16;
+        struct xl_entry *entry = element(&xdplimit_ledger, slot);
+
+        if (entry && holds(entry, &visit->key)) {
+            visit->slot = slot;
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+SUBPROGRAM bool locate(struct visit *visit)
+{
+    return visit && find(visit);
+}
+
+XL_INLINE struct xl_standing *standing_of(__u32 slot)
+{
+    struct xl_standings *standings = element(&xdplimit_stand, slot / XL_SET_SLOTS);
+
+    return standings ? &standings->slot[slot % XL_SET_SLOTS] : NULL;
+}
+
+XL_INLINE struct group_lock *lock_of(__u32 slot)
+{
+    return element(&xdplimit_locks, slot / XL_GROUP_SLOTS);
+}
+
+/* The best victims so far, each as its merit << 8 | its place among the 32 slots; 0 for none. */
+struct victims {
+    __u64 now_ms;
+    __u64 unheld;
+    __u64 held;
+    __u64 held_count;
+};
+
+/* Best is a free slot in the emptier set, then the entry seen least recently. */
+SUBPROGRAM int weigh_slot(struct victims *victims, __u32 slot, __u32 place)
+{
+    const union xl_tags *tags = element(&xdplimit_tags, slot / XL_SET_SLOTS);
+    const struct xl_standing *standing = standing_of(slot);
+
+    if (!victims || !tags || !standing)
+        return 0;
+
+    /* Another CPU's clock may be a little ahead. */
+    const __u32 age = (__u32)(victims->now_ms >> XL_SEEN_SHIFT) + 256 - standing->seen;
+
+    if (!tags->slot[slot % XL_SET_SLOTS]) {
+        victims->unheld = xl_max(victims->unheld, (~0ULL - slot % XL_SET_SLOTS) << 8 | place);
+    } else if (standing->held_until > victims->now_ms >> XL_HELD_SHIFT) {
+        victims->held = xl_max(victims->held, (~standing->held_until + 1ULL) << 8 | place);
+        victims->held_count++;
+    } else {
+        victims->unheld = xl_max(victims->unheld, (age + 1ULL) << 8 | place);
+    }
+    return 0;
+}
+
+/* A ban is never given up before its end. */
+SUBPROGRAM __u32 choose_victim(const struct visit *visit, __u64 now_ms)
+{
+    if (!visit)
+        return XL_NO_SLOT;
+
+    const struct xl_place place = place_of(visit);
+    struct victims victims = {.now_ms = now_ms};
+
+    XL_LOOP
+    for (__u32 way = 0; way < XL_SET_SLOTS; way++) {
+        weigh_slot(&victims, place.set[0] * XL_SET_SLOTS + way, way);
+        weigh_slot(&victims, place.set[1] * XL_SET_SLOTS + way, XL_SET_SLOTS + way);
+    }
+
+    const bool crowded = visit->table != XL_TABLE_BANS && victims.held_count > MOST_HELD;
+    const __u64 best = crowded ? victims.held : victims.unheld;
+
+    if (!best)
+        return XL_NO_SLOT;
+    return (best & XL_SET_SLOTS ? place.set[1] : place.set[0]) * XL_SET_SLOTS + best % XL_SET_SLOTS;
+}
+
+XL_INLINE void reset_entry(struct xl_entry *entry, const struct xl_key *key)
+{
+    WRITE_ONCE(entry->blocked_until_ms, 0);
+    entry->address = key->address;
+    entry->owner = key->owner;
+    entry->held = false;
+    xl_usage_clear(&entry->usage);
+}
+
+/*
+ * The search runs outside the lock, where calls are allowed. `claims` proves that no other CPU has
+ * put the same key in, or taken the same victim, since before the search.
+ */
+SUBPROGRAM bool try_claim(struct visit *visit, __u64 now_ms, __u32 held_until)
+{
+    if (!visit)
+        return false;
+
+    const struct xl_place place = place_of(visit);
+    struct group_lock *group = lock_of(place.set[0] * XL_SET_SLOTS);
+
+    if (!group)
+        return false;
+
+    /* An atomic read orders the search after it on any CPU. */
+    const __u32 claims = __sync_fetch_and_add(&group->claims, 0);
+
+    if (locate(visit))
+        return true;
+
+    const __u32 slot = choose_victim(visit, now_ms);
+    struct xl_entry *entry = element(&xdplimit_ledger, slot);
+    union xl_tags *tags = element(&xdplimit_tags, slot / XL_SET_SLOTS);
+    struct xl_standing *standing = standing_of(slot);
+
+    if (!entry || !tags || !standing)
+        return false;
+    bpf_spin_lock(&group->lock);
+
+    const bool undisturbed = group->claims == claims;
+
+    if (undisturbed) {
+        reset_entry(entry, &visit->key);
+        *standing = (struct xl_standing){(__u32)(now_ms >> XL_SEEN_SHIFT), held_until};
+        tags->slot[slot % XL_SET_SLOTS] = place.tag;
+        visit->slot = slot;
+        /* Returns the old value, which makes it a full barrier. */
+        __sync_lock_test_and_set(&group->claims, claims + 1);
+    }
+    bpf_spin_unlock(&group->lock);
+    return undisturbed;
+}
+
+/* Finds the key or puts it in, with nothing spent. */
+XL_INLINE bool claim(struct visit *visit, __u64 now_ms, __u32 held_until)
+{
+    XL_LOOP
+    for (__u32 tried = 0; tried < CLAIM_TRIES; tried++)
+        if (try_claim(visit, now_ms, held_until))
+            return true;
+    return false;
+}

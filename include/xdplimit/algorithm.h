@@ -1,0 +1,128 @@
+/*
+ * The algorithms, as pure functions of (usage, limit, now, cost): the kernel and the unit tests run
+ * the same code. `now_ms` is UTC for a fixed window and monotonic otherwise, and may step back a
+ * little between CPUs. A limit of 0 keeps no usage and never comes here.
+ */
+#pragma once
+
+#include "xdplimit/bucket.h"
+#include "xdplimit/sliding.h"
+#include "xdplimit/window.h"
+
+/*
+ * The clock moves in ticks, so a steady sender seems to send a tick's worth at once. A bucket
+ * therefore holds at least that and one token more.
+ */
+XL_INLINE struct xl_limit xl_limit_of(enum xl_algorithm algorithm, __u64 amount, __u32 period_ms,
+                                      __u64 burst, __u32 tick_ms)
+{
+    struct xl_limit limit = {
+        .amount = amount,
+        .capacity = amount,
+        .period_ms = period_ms,
+        .algorithm = algorithm,
+    };
+
+    if (algorithm == XL_SLIDING)
+        limit.slice_ms = amount <= XL_SLICES ? 1 : (period_ms + XL_SLICES - 1) / XL_SLICES;
+    if (algorithm == XL_BUCKET) {
+        limit.refill = amount / period_ms;
+        limit.refill_part = (__u32)(amount % period_ms);
+
+        const __u64 parts = (__u64)tick_ms * limit.refill_part;
+        const __u64 least = 1 + tick_ms * limit.refill + parts / period_ms;
+
+        limit.capacity = xl_max(burst, least);
+        limit.capacity_part = burst > least ? 0 : (__u32)(parts % period_ms);
+    }
+    return limit;
+}
+
+/*
+ * A leaky queue is a bucket whose missing tokens are the requests yet to leave: one in service and
+ * `queue` behind it.
+ */
+XL_INLINE struct xl_limit xl_leaky_limit_of(__u64 amount, __u32 period_ms, __u64 queue)
+{
+    return xl_limit_of(XL_BUCKET, amount, period_ms, queue + 1, 0);
+}
+
+/* Brings the usage up to `now_ms`. The functions below need that done. */
+XL_INLINE void xl_advance(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
+{
+    if (limit->algorithm == XL_SLIDING)
+        xl_sliding_advance(usage, limit, now_ms);
+    else if (limit->algorithm == XL_BUCKET)
+        xl_bucket_advance(usage, limit, now_ms);
+    else
+        xl_window_advance(usage, limit, now_ms);
+}
+
+XL_INLINE __u64 xl_room(const struct xl_usage *usage, const struct xl_limit *limit)
+{
+    if (limit->algorithm == XL_BUCKET)
+        return xl_bucket_room(usage, limit);
+    return xl_excess(limit->amount, usage->spent);
+}
+
+XL_INLINE void xl_add(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms,
+                      __u64 cost)
+{
+    if (limit->algorithm == XL_SLIDING)
+        xl_sliding_add(usage, limit, now_ms, cost);
+    else if (limit->algorithm == XL_BUCKET)
+        xl_bucket_add(usage, limit, cost);
+    else
+        xl_window_add(usage, limit, cost);
+}
+
+/* 0 if there is room. Otherwise there is none for this long; with no debt, for exactly this long. */
+XL_INLINE __u64 xl_wait(const struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
+{
+    if (xl_room(usage, limit))
+        return 0;
+    if (limit->algorithm == XL_SLIDING)
+        return xl_sliding_room_at(usage, limit) - now_ms;
+    if (limit->algorithm == XL_BUCKET)
+        return xl_bucket_room_at(usage, limit) - now_ms;
+    return usage->at_ms - now_ms;
+}
+
+struct xl_decision {
+    __u64 wait_ms; /* as xl_wait(), after the decision */
+    bool admitted;
+};
+
+/* Admits any cost whole while there is any room. */
+XL_INLINE struct xl_decision xl_charge(struct xl_usage *usage, const struct xl_limit *limit,
+                                       __u64 now_ms, __u64 cost)
+{
+    /* With room to spare in the open slice, it does not matter which slices have expired. */
+    if (limit->algorithm == XL_SLIDING && usage->open_amount && !usage->debt &&
+        usage->spent + cost < limit->amount && xl_sliding_is_open(usage, limit, now_ms)) {
+        xl_sliding_record(usage, limit, now_ms, cost);
+        return (struct xl_decision){.admitted = true};
+    }
+    xl_advance(usage, limit, now_ms);
+
+    const bool admitted = xl_room(usage, limit) > 0;
+
+    if (admitted)
+        xl_add(usage, limit, now_ms, cost);
+    return (struct xl_decision){xl_wait(usage, limit, now_ms), admitted};
+}
+
+/* Takes back a charge just made. If its slice has closed meanwhile, part of it may stand. */
+XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, __u64 cost)
+{
+    const __u64 from_debt = xl_min(cost, usage->debt);
+
+    usage->debt -= (__u32)from_debt;
+    if (limit->algorithm != XL_BUCKET)
+        cost -= from_debt;
+    if (limit->algorithm == XL_SLIDING) {
+        cost = xl_min(cost, usage->open_amount);
+        usage->open_amount -= cost;
+    }
+    usage->spent = xl_excess(usage->spent, cost);
+}
