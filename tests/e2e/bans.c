@@ -1,0 +1,107 @@
+/* Bans, by hand and by rule. */
+#include "harness.h"
+
+LAB_SUITE(bans);
+
+Test(bans, by_hand)
+{
+    run("xdplimit attach wan; xdplimit ban " CLIENT4 " 3h59m58s --reason 'bad logins';"
+        "xdplimit ban " CLIENT6 " -1; xdplimit ban 203.0.113.32/28 forever");
+    ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4), 0);
+    ASSERT_COUNT(DATAGRAMS(3, .from = "2001:db8:c000:7::99"), 0);
+    ASSERT_COUNT(DATAGRAMS(3, .from = "203.0.113.47"), 0);
+    ASSERT_COUNT(counter("reasons.ban.packets"), 9);
+    ASSERT_COUNT(HANDSHAKES(1, .port = 22).accepted, 0);
+    ASSERT_COUNT(DATAGRAMS(3, .from = "203.0.113.48") + DATAGRAMS(3, .from = OTHER6), 6);
+
+    const char *listed = run("xdplimit bans");
+
+    ASSERT_CONTAINS(listed, CLIENT4);
+    ASSERT_CONTAINS(listed, "bad logins");
+    ASSERT_CONTAINS(listed, "2001:db8:c000:7::/64");
+
+    run("xdplimit unban " CLIENT4 "; xdplimit unban " CLIENT6 "; xdplimit unban " OTHER4);
+    ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4) + DATAGRAMS(3, .from = CLIENT6), 6);
+    ASSERT_COUNT(DATAGRAMS(3, .from = "203.0.113.47"), 0);
+    ASSERT_LACKS(run("xdplimit bans"), CLIENT4);
+}
+
+Test(bans, from_standard_input_skip_lifelines)
+{
+    write_file("/run/list.txt", CLIENT4 "\n" GATEWAY4 "\n" OTHER6 "\n");
+    run("xdplimit attach wan; cat /run/list.txt | xdplimit ban - 3600");
+    ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4) + DATAGRAMS(3, .from = OTHER6), 0);
+    ASSERT_COUNT(DATAGRAMS(3, .from = GATEWAY4), 3);
+}
+
+static void await_release(const char *client)
+{
+    for (int tries = 0; DATAGRAMS(1, .from = client, .port = 7) == 0; tries++) {
+        ASSERT_BETWEEN(tries, 0, patience_ms() / 50);
+        usleep(50000);
+    }
+}
+
+/* The wider ban must show again when the narrower one inside it ends. */
+Test(bans, end_by_themselves)
+{
+    attach_with("auto", text("limit svc 1/h udp port 9000 ban %us all\n", scaled(3, 15)));
+    run("xdplimit ban 203.0.113.192/26 1h; xdplimit ban " OTHER4 " 1;"
+        "xdplimit ban " CLIENT4 " %u",
+        scaled(3, 15));
+    ASSERT_COUNT(DATAGRAMS(1, .from = CLIENT4, .port = 7), 0);
+    ASSERT_COUNT(DATAGRAMS(2, .from = CLIENT6), 1);
+    ASSERT_COUNT(DATAGRAMS(1, .from = CLIENT6, .port = 7), 0);
+
+    await_release(CLIENT4);
+    await_release(CLIENT6);
+    ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4, .port = 7), 0);
+    ASSERT_LACKS(run("xdplimit bans"), CLIENT4);
+}
+
+TEST_ON_BOTH_HOOKS(bans, a_rule_bans_only_what_it_matches)
+{
+    attach_with(mode, "limit ssh 2/h connections tcp port 22 ban 1h\n");
+
+    const struct connection login = tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 22));
+
+    ASSERT_COUNT(HANDSHAKES(3, .port = 22).accepted, 1);
+    ASSERT_CONTAINS(run("xdplimit bans"), CLIENT4);
+
+    run("xdplimit limit ssh 100/h connections tcp port 22 ban 1h");
+    ASSERT_COUNT(HANDSHAKES(1, .port = 22).accepted, 0);
+    ASSERT_COUNT(HANDSHAKES(1, .port = 80).accepted, 1);
+    ASSERT_COUNT(HANDSHAKES(1, .port = 22, .from = OTHER4).accepted, 1);
+    ASSERT_COUNT(tcp_transfer(login.client, login.server, 10000, patience_ms()), 10000);
+}
+
+TEST_ON_BOTH_HOOKS(bans, all_after_some_refusals)
+{
+    attach_with(mode, "limit svc 5/h udp port 9000 ban 1h all after 3\n");
+    ASSERT_COUNT(DATAGRAMS(7), 5);
+    ASSERT_COUNT(DATAGRAMS(4, .port = 7), 4);
+    ASSERT_COUNT(DATAGRAMS(1), 0);
+    ASSERT_COUNT(DATAGRAMS(4, .port = 7), 0);
+    ASSERT_COUNT(DATAGRAMS(4, .port = 7, .from = OTHER4), 4);
+
+    run("xdplimit unban " CLIENT4);
+    ASSERT_COUNT(DATAGRAMS(4, .port = 7), 4);
+    ASSERT_COUNT(DATAGRAMS(7), 5);
+}
+
+Test(bans, fall_on_the_key)
+{
+    attach_with("auto", "limit net 5/h udp port 9000 per /24,/48 ban 1h all\n");
+    ASSERT_COUNT(DATAGRAMS(6, .from = CLIENT4), 5);
+    ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4, .port = 7), 0);
+    ASSERT_CONTAINS(run("xdplimit bans"), "203.0.113.0/24");
+}
+
+Test(bans, unban_clears_spent_budgets)
+{
+    run("xdplimit attach wan --limit 5/h");
+    ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4) + DATAGRAMS(9, .from = OTHER4), 10);
+    run("xdplimit unban " CLIENT4);
+    ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4), 5);
+    ASSERT_COUNT(DATAGRAMS(9, .from = OTHER4), 0);
+}

@@ -1,0 +1,113 @@
+#include "flood.h"
+
+#include <arpa/inet.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "assertions.h"
+#include "machine.h"
+#include "traffic.h"
+#include "util/memory.h"
+
+#define BATCH 32
+
+/* Rounds sent flat out, for the race at the start; later ones leave commands some CPU time. */
+#define SPRINT_ROUNDS 256
+
+struct lane {
+    pthread_t thread;
+    enum link link;
+    int flooder;
+    int bystander;
+    int receiver;
+    atomic_uint rounds;
+    struct flood_totals totals;
+};
+
+static struct lane lanes[LINK_COUNT];
+static atomic_uint lanes_ready;
+static atomic_bool stopping;
+
+static void count_arrivals(struct lane *lane)
+{
+    struct sockaddr_in from = {0};
+    socklen_t size = sizeof(from);
+
+    while (recvfrom(lane->receiver, NULL, 0, 0, (struct sockaddr *)&from, &size) >= 0) {
+        if (from.sin_addr.s_addr == inet_addr(FLOODER))
+            lane->totals.flooder_delivered++;
+        else
+            lane->totals.bystander_delivered++;
+    }
+}
+
+static void *drive(void *argument)
+{
+    struct lane *lane = argument;
+
+    MUST(pin_to_cpu(lane->link));
+    /* Spins, so that both threads are on their CPUs when the first packets leave. */
+    for (lanes_ready++; lanes_ready < LINK_COUNT;)
+        ;
+    while (!stopping) {
+        if (lane->rounds >= BYSTANDER_MOST / LINK_COUNT)
+            cr_assert_fail("the flood has gone on for too long");
+        for (int i = 0; i < BATCH; i++)
+            udp_send(lane->flooder, 32);
+        udp_send(lane->bystander, 32);
+        lab_settle(lane->link);
+        count_arrivals(lane);
+        if (++lane->rounds > SPRINT_ROUNDS)
+            usleep(scaled(300, 10000));
+    }
+    return NULL;
+}
+
+void flood_start(void)
+{
+    static const char *const targets[LINK_COUNT] = {SERVER4, SECOND4};
+
+    require_feature(pin_to_cpu(1), "a second CPU");
+    lanes_ready = 0;
+    stopping = false;
+    for (enum link link = 0; link < LINK_COUNT; link++) {
+        const struct endpoint target = ON_SERVER(targets[link], SERVICE_PORT);
+
+        lanes[link] = (struct lane){
+            .link = link,
+            .receiver = udp_open(target),
+            .flooder = udp_connect(ON_PEER(FLOODER, 0), target),
+            .bystander = udp_connect(ON_PEER(BYSTANDER, 0), target),
+        };
+    }
+    for (enum link link = 0; link < LINK_COUNT; link++)
+        cr_assert(pthread_create(&lanes[link].thread, NULL, drive, &lanes[link]) == 0);
+}
+
+void flood_await(unsigned packets)
+{
+    const unsigned starts[LINK_COUNT] = {lanes[LINK_FIRST].rounds, lanes[LINK_SECOND].rounds};
+
+    for (enum link link = 0; link < LINK_COUNT; link++) {
+        while (lanes[link].rounds <= starts[link] + packets / BATCH)
+            usleep(1000);
+    }
+}
+
+struct flood_totals flood_stop(void)
+{
+    struct flood_totals sum = {0};
+
+    stopping = true;
+    for (struct lane *lane = lanes; lane < lanes + LINK_COUNT; lane++) {
+        cr_assert(pthread_join(lane->thread, NULL) == 0);
+        sum.flooder_sent += (uint64_t)lane->rounds * BATCH;
+        sum.flooder_delivered += lane->totals.flooder_delivered;
+        sum.bystander_sent += lane->rounds;
+        sum.bystander_delivered += lane->totals.bystander_delivered;
+        close(lane->flooder);
+        close(lane->bystander);
+        close(lane->receiver);
+    }
+    return sum;
+}

@@ -1,0 +1,96 @@
+/* Policy files. */
+#include "harness.h"
+
+LAB_SUITE(policy);
+
+Test(policy, interface_lines_attach)
+{
+    lab_add_second_link();
+    apply("interface wan\ninterface wan2 tc\nlimit all 10/h\n");
+    ASSERT_TEXT(hooks_on("wan"), "native");
+    ASSERT_TEXT(hooks_on("wan2"), "tc");
+    ASSERT_COUNT(DATAGRAMS(8, .link = LINK_FIRST) + DATAGRAMS(8, .link = LINK_SECOND), 10);
+}
+
+Test(policy, apply_replaces_all_but_bans_budgets_and_counters)
+{
+    attach_with("auto", "deny 203.0.113.1\n"
+                        "limit gone 0/s udp port 1\n"
+                        "limit kept 10/h udp port 9000\n");
+    run("xdplimit ban " OTHER4 " 1h");
+    ASSERT_COUNT(DATAGRAMS(6), 6);
+
+    apply("limit kept 10/h udp port 9000\nlimit fresh 2/h udp port 2\n");
+    ASSERT_COUNT(DATAGRAMS(6), 4);
+    ASSERT_COUNT(DATAGRAMS(6, .port = 1, .from = "203.0.113.1"), 6);
+    ASSERT_COUNT(DATAGRAMS(6, .port = 2), 2);
+    ASSERT_COUNT(DATAGRAMS(6, .from = OTHER4), 0);
+    ASSERT_COUNT(counter("rules.kept.passed.packets"), 10);
+    ASSERT_COUNT(counter("rules.fresh.passed.packets"), 2);
+}
+
+Test(policy, dry_run_prints_the_difference_only)
+{
+    write_file("/run/next.conf", "interface wan\nlimit same 7/h tcp\nlimit added 0/s udp\n");
+    ASSERT_CONTAINS(run("xdplimit apply /run/next.conf --dry-run"), "added");
+    assert_no_trace();
+
+    attach_with("auto", "limit same 7/h tcp\nlimit removed 10/h udp\n");
+
+    const char *difference = run("xdplimit apply /run/next.conf --dry-run");
+
+    ASSERT_CONTAINS(difference, "added");
+    ASSERT_CONTAINS(difference, "removed");
+    ASSERT_LACKS(difference, "same");
+    ASSERT_COUNT(DATAGRAMS(15), 10);
+}
+
+Test(policy, observe_drops_nothing_at_all)
+{
+    write_file(POLICY_FILE, "interface wan\ndeny 203.0.113.1\nguard control 1/h\n"
+                            "limit all 10/h ban 1h all\n");
+    run("xdplimit apply " POLICY_FILE " --observe; xdplimit ban " OTHER4 " 1h");
+    ASSERT_COUNT(DATAGRAMS(25), 25);
+    ASSERT_COUNT(counter("rules.all.observed.packets"), 15);
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.1"), 5);
+    ASSERT_COUNT(DATAGRAMS(5, .from = OTHER4), 5);
+    ASSERT_COUNT(DATAGRAMS(5, .sport = 67, .port = 68), 5);
+    ASSERT_COUNT(counter("dropped.packets"), 0);
+
+    run("xdplimit apply " POLICY_FILE);
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.1"), 0);
+    ASSERT_COUNT(DATAGRAMS(25, .from = CLIENT6), 10);
+}
+
+Test(policy, save_restores_what_was_typed)
+{
+    write_file("/run/list.txt", "203.0.113.1\n");
+    run("cd /run; xdplimit attach wan --mode tc; xdplimit deny file list.txt;"
+        "xdplimit tier paid " OTHER4 "; xdplimit guard control 50/s;"
+        "xdplimit limit free 3/h udp not from @paid; xdplimit save");
+
+    const char *shown = run("xdplimit show");
+
+    ASSERT_TEXT(run("cat /etc/xdplimit/policy.conf"), shown);
+    ASSERT_CONTAINS(run("xdplimit apply /etc/xdplimit/policy.conf"), "unchanged");
+
+    run("xdplimit unload; xdplimit apply /etc/xdplimit/policy.conf");
+    ASSERT_TEXT(run("xdplimit show"), shown);
+    ASSERT_TEXT(hooks_on("wan"), "tc");
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.1"), 0);
+    ASSERT_COUNT(DATAGRAMS(5, .from = OTHER4), 5);
+    ASSERT_COUNT(DATAGRAMS(5, .from = CLIENT4), 3);
+}
+
+Test(policy, sixty_four_rules_and_no_more)
+{
+    const char *rules = "";
+
+    for (unsigned port = 1; port <= 64; port++)
+        rules = text("%1$slimit r%2$u %2$u/h udp port %2$u\n", rules, port);
+    attach_with("auto", rules);
+    assert_refused(2, "64", "xdplimit limit extra 1/h");
+    ASSERT_COUNT(DATAGRAMS(70, .port = 1), 1);
+    ASSERT_COUNT(DATAGRAMS(70, .port = 33), 33);
+    ASSERT_COUNT(DATAGRAMS(70, .port = 64), 64);
+}

@@ -1,0 +1,123 @@
+/* The pinned state: where it lives, who can read it, and removing it when it is damaged. */
+#include <bpf/bpf.h>
+#include <sys/mount.h>
+
+#include "harness.h"
+
+LAB_SUITE(state);
+
+Test(state, bpftool_dumps_by_field_name)
+{
+    run("xdplimit attach wan --limit 10/h");
+    ASSERT_COUNT(DATAGRAMS(25, .size = 72), 10);
+    ASSERT_CONTAINS(run("bpftool map show pinned " PIN_DIR "/stats"), "name xdplimit_stats");
+    ASSERT_CONTAINS(run("bpftool map show pinned " PIN_DIR "/sources"),
+                    "lru_percpu_hash  name xdplimit_source");
+    ASSERT_CONTAINS(run("bpftool map dump pinned " PIN_DIR "/sources"), "\"dropped");
+
+    const char *dump = run("bpftool map dump pinned " PIN_DIR "/stats");
+    long long packets = 0, bytes = 0;
+
+    for (int cpu = 0; strstr(dump, text("\"cpu\": %d,", cpu)); cpu++) {
+        packets += json_integer_at(dump, text("0.values.%d.value.dropped_packets", cpu));
+        bytes += json_integer_at(dump, text("0.values.%d.value.dropped_bytes", cpu));
+    }
+    ASSERT_COUNT(packets, 15);
+    ASSERT_COUNT(bytes, counter("dropped.bytes"));
+    ASSERT_BETWEEN(bytes, 15LL * 100, 15LL * 114);
+}
+
+Test(state, pin_folders_hold_separate_limiters)
+{
+    lab_add_second_link();
+    run("xdplimit attach wan --limit 10/h;"
+        "xdplimit --pin-dir /sys/fs/bpf/second attach wan2 --limit 3/h");
+    ASSERT_COUNT(DATAGRAMS(15, .link = LINK_FIRST), 10);
+    ASSERT_COUNT(DATAGRAMS(15, .link = LINK_SECOND), 3);
+
+    run("XDPLIMIT_PIN_DIR=/sys/fs/bpf/second xdplimit unload");
+    ASSERT_COUNT(DATAGRAMS(15, .link = LINK_FIRST), 0);
+    ASSERT_COUNT(DATAGRAMS(15, .link = LINK_SECOND), 15);
+}
+
+Test(state, bpffs_is_mounted_when_missing)
+{
+    MUST(umount("/sys/fs/bpf") == 0);
+    run("xdplimit attach wan --limit 10/h");
+    ASSERT_COUNT(DATAGRAMS(15), 10);
+    ASSERT_COUNT(counter("dropped.packets"), 5);
+}
+
+TEST_ON_BOTH_HOOKS(state, unload_after_pins_are_deleted)
+{
+    static const char *const victims[] = {"/control", "/stats", "/*", ""};
+
+    for (size_t i = 0; i < ARRAY_SIZE(victims); i++) {
+        run("xdplimit attach wan --limit 0/s --mode %s; rm -r " PIN_DIR "%s", mode, victims[i]);
+        run("xdplimit unload");
+        assert_no_trace();
+        ASSERT_COUNT(DATAGRAMS(5), 5);
+    }
+}
+
+Test(state, a_vanished_interface_blocks_nothing)
+{
+    lab_add_second_link();
+    run("xdplimit attach wan wan2 --limit 10/h; ip link delete wan2");
+    run("xdplimit status; xdplimit limit default 12/h otherwise; xdplimit upgrade");
+    ASSERT_COUNT(DATAGRAMS(15), 12);
+    run("xdplimit unload");
+    assert_no_trace();
+}
+
+/* `exit` keeps the shell alive as the command's parent, as a login shell would be. */
+TEST_ON_BOTH_HOOKS(state, pins_outlive_ip_netns_exec)
+{
+    MUST(umount("/sys/fs/bpf") == 0);
+    run("ip netns exec server xdplimit attach wan --limit 10/h --mode %s; exit", mode);
+    ASSERT_COUNT(DATAGRAMS(15), 10);
+    run("ip netns exec server xdplimit limit default 12/h otherwise; exit");
+    ASSERT_COUNT(DATAGRAMS(15), 2);
+    run("ip netns exec server xdplimit unload; exit");
+    assert_no_trace();
+}
+
+TEST_ON_BOTH_HOOKS(state, unload_reaches_other_namespaces)
+{
+    run("ip netns exec server xdplimit attach wan --limit 0/s --mode %s; exit", mode);
+    ASSERT_COUNT(DATAGRAMS(5), 0);
+    lab_enter(HOST_PEER);
+    run("xdplimit unload");
+    lab_enter(HOST_SERVER);
+    assert_no_trace();
+    ASSERT_COUNT(DATAGRAMS(5), 5);
+}
+
+static void set_format_version(__u32 version)
+{
+    AUTO_CLOSE const int map = bpf_obj_get(PIN_DIR "/control");
+    struct bpf_map_info info = {0};
+    __u32 size = sizeof(info);
+    const __u32 key = 0;
+
+    MUST(bpf_obj_get_info_by_fd(map, &info, &size) == 0);
+
+    AUTO_FREE __u32 *value = allocate(1, info.value_size);
+
+    MUST(bpf_map_lookup_elem(map, &key, value) == 0);
+    *value = version;
+    MUST(bpf_map_update_elem(map, &key, value, BPF_EXIST) == 0);
+}
+
+Test(state, an_unknown_format_is_refused_but_unloads)
+{
+    run("xdplimit attach wan --limit 10/h");
+    set_format_version(9999);
+    assert_refused(1, "unload", "xdplimit stats");
+    assert_refused(1, "9999", "xdplimit limit default 20/h");
+    assert_refused(1, "9999", "xdplimit upgrade");
+    assert_refused(1, "9999", "xdplimit attach wan --mode tc");
+    ASSERT_COUNT(DATAGRAMS(15), 10);
+    run("xdplimit unload");
+    assert_no_trace();
+}

@@ -1,0 +1,30 @@
+# sudo make bench [BENCH_OPTIONS='--scenes one --rounds 3']; `bench --help` lists the options.
+
+BENCH          := $(BUILD)/bench/bench
+BENCH_SOURCES  := $(filter-out %.bpf.c tools/bench/demo/%,\
+                    $(sort $(wildcard tools/bench/*.c tools/bench/*/*.c)))
+BENCH_UTIL     := $(addprefix $(BUILD)/plain/user/util/,error.o memory.o text.o)
+BENCH_SKELETON := $(BUILD)/generated/programs.skel.h
+
+.PHONY: bench
+
+# A second make, so that the packages are there before anything is built.
+bench:
+	@tools/setup build bench >&2
+	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit $(BENCH) >&2
+	@$(BENCH) --program $(BUILD)/xdplimit --output $(BUILD)/bench $(BENCH_OPTIONS)
+
+$(BENCH): $(BENCH_SOURCES:%.c=$(BUILD)/plain/%.o) $(BENCH_UTIL)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(USER_LIBS) -lm
+
+$(BUILD)/plain/tools/bench/%.o: USER_FLAGS += -Itools/bench
+
+$(BUILD)/plain/tools/bench/lab/lab.o: $(BENCH_SKELETON)
+
+$(BENCH_SKELETON): $(BUILD)/tools/bench/lab/programs.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name programs_bpf > $@
+
+lint: USER_FLAGS += -Itools/bench
+lint: SKELETON += $(BENCH_SKELETON)
