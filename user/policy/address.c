@@ -206,7 +206,7 @@ bool range_contains(struct range outer, struct range inner)
            !xl_address_below(outer.last, inner.last);
 }
 
-static int address_compare(struct xl_address a, struct xl_address b)
+int address_compare(struct xl_address a, struct xl_address b)
 {
     return xl_address_below(b, a) - xl_address_below(a, b);
 }

@@ -67,6 +67,9 @@ void ranges_free(struct ranges *ranges);
 /* Where `range` stands in sorted `ranges`, or NULL. */
 struct range *ranges_find(const struct ranges *ranges, struct range range);
 
+/* With the sign of strcmp(). */
+int address_compare(struct xl_address a, struct xl_address b);
+
 /* The order of ranges_sort(), with the sign of strcmp(). */
 int range_compare(const struct range *a, const struct range *b);
 

@@ -1,6 +1,7 @@
 /* What changes from one policy to another. */
 #include <string.h>
 
+#include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/print.h"
 #include "util/memory.h"
@@ -38,6 +39,25 @@ static void print_lists_only_in(const struct policy *policy, const struct policy
             ranges_free(&list.entries);
         }
     }
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (!key_lists_find(other, policy->key_lists[i].tier, policy->key_lists[i].path))
+            key_list_print(&policy->key_lists[i], margin, out);
+}
+
+static void print_changed_keys(const struct key_list *old, const struct key_list *list, FILE *out)
+{
+    size_t kept = 0;
+    size_t relabelled = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct api_key *key = key_list_find(old, list->keys[i].digest);
+
+        kept += key != NULL;
+        relabelled += key && strcmp(key->label, list->keys[i].label) != 0;
+    }
+    if (relabelled || kept != old->count || kept != list->count)
+        fprintf(out, "~ tier %s keys %s: %zu added, %zu removed, %zu relabelled\n", list->tier,
+                list->path, list->count - kept, old->count - kept, relabelled);
 }
 
 static void print_changed_files(const struct policy *before, const struct policy *after, FILE *out)
@@ -53,6 +73,13 @@ static void print_changed_files(const struct policy *before, const struct policy
         fprintf(out, "~ %s%s%s file %s: %zu added, %zu removed\n", list_kind_name(list->kind),
                 *list->tier ? " " : "", list->tier, list->path, added.count,
                 old->entries.count + added.count - list->entries.count);
+    }
+    for (size_t i = 0; i < after->key_list_count; i++) {
+        const struct key_list *list = &after->key_lists[i];
+        const struct key_list *old = key_lists_find(before, list->tier, list->path);
+
+        if (old)
+            print_changed_keys(old, list, out);
     }
 }
 

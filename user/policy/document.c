@@ -5,6 +5,9 @@
  *   then, for each `file` statement in order:
  *     the number of IPv4 entries, and of IPv6 entries
  *     each entry's first and last address in network order, sorted: 8 or 32 bytes an entry
+ *   then, for each `keys` statement in order:
+ *     the number of keys
+ *     each key's 16-byte digest, a byte with the length of its label, and the label, sorted
  *
  * Guards at their defaults are left out, so they follow the release that opens the document.
  */
@@ -16,12 +19,14 @@
 #include "policy/file.h"
 #include "policy/print.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 #define MAGIC "XDPLIMIT"
 
 enum {
     MAGIC_SIZE = sizeof(MAGIC) - 1,
     FORMAT_VERSION = 1,
+    DIGEST_SIZE = 16,
 };
 
 static void put_number(size_t number, FILE *out)
@@ -49,6 +54,19 @@ static void put_entries(const struct ranges *entries, FILE *out)
     }
 }
 
+static void put_keys(const struct key_list *list, FILE *out)
+{
+    put_number(list->count, out);
+    for (size_t i = 0; i < list->count; i++) {
+        uint8_t head[DIGEST_SIZE + 1];
+
+        address_to_bytes(list->keys[i].digest, head);
+        head[DIGEST_SIZE] = strlen(list->keys[i].label);
+        fwrite(head, sizeof(head), 1, out);
+        fputs(list->keys[i].label, out);
+    }
+}
+
 struct document document_from_policy(const struct policy *policy)
 {
     AUTO_FREE char *text = NULL;
@@ -68,6 +86,8 @@ struct document document_from_policy(const struct policy *policy)
     for (size_t i = 0; i < policy->list_count; i++)
         if (policy->lists[i].path)
             put_entries(&policy->lists[i].entries, out);
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        put_keys(&policy->key_lists[i], out);
     fclose(out);
     return (struct document){bytes, size};
 }
@@ -126,6 +146,38 @@ static enum result take_entries(void *rest, const char *path, struct ranges *ent
     return RESULT_OK;
 }
 
+static enum result take_key(struct document *rest, struct key_list *list)
+{
+    char text[KEY_LABEL_SIZE] = "";
+    uint8_t *head = NULL;
+    uint8_t *label = NULL;
+
+    TRY(take(rest, DIGEST_SIZE + 1, &head));
+    if (head[DIGEST_SIZE] >= sizeof(text))
+        return FAIL("a label is too long");
+    TRY(take(rest, head[DIGEST_SIZE], &label));
+    memcpy(text, label, head[DIGEST_SIZE]);
+
+    struct api_key key = {.digest = prefix_from_bytes(XL_IPV6, head).address};
+    if (list->count && !xl_address_below(list->keys[list->count - 1].digest, key.digest))
+        return FAIL("a list of keys is out of order");
+    text_copy_printable(key.label, sizeof(key.label), text);
+    APPEND(list->keys, list->count, key);
+    return RESULT_OK;
+}
+
+static enum result take_keys(void *rest, struct key_list *list)
+{
+    uint32_t count = 0;
+
+    TRY(take_number(rest, &count));
+    if (!count || count > POLICY_MAX_ENTRIES)
+        return FAIL("the list %s has an impossible size", list->path);
+    for (uint32_t i = 0; i < count; i++)
+        TRY(take_key(rest, list));
+    return RESULT_OK;
+}
+
 static enum result take_version(struct document *rest, uint32_t *version)
 {
     uint8_t *magic = NULL;
@@ -146,7 +198,7 @@ static enum result take_policy(struct document *rest, struct policy **policy)
     TRY(take(rest, size, &text));
 
     AUTO_FCLOSE FILE *in = fmemopen(text, size, "r");
-    const struct policy_source source = {in, "statements", "/", {take_entries, rest}};
+    const struct policy_source source = {in, "statements", "/", {take_entries, rest, take_keys}};
     if (!in)
         return FAIL("%m");
     TRY(policy_read_stream(source, &(struct statement_context){0}, policy));

@@ -1,6 +1,6 @@
 /*
- * The stored form of a policy: its statements and the entries of its list files, so that it opens
- * whole after those files change or vanish. It holds no interfaces. Equal policies give equal
+ * The stored form of a policy: its statements and the entries of its list and key files, so that it
+ * opens whole after those files change or vanish. It holds no interfaces. Equal policies give equal
  * bytes.
  */
 #pragma once

@@ -28,7 +28,7 @@ enum result edit_finish(struct edit *edit);
 
 enum result entry_count_check(const struct policy *policy);
 
-/* The first tier that `rule` names and the policy lacks, or NULL. */
+/* The first tier that `rule` names and that holds nothing it could match, or NULL. */
 const char *missing_tier(const struct policy *policy, const struct rule *rule);
 
 /* Cuts a command's arguments into words. One may hold several, unless it is a path. */

@@ -12,10 +12,11 @@
 enum result policy_read(const char *path, const struct statement_context *context,
                         struct policy **policy);
 
-/* Gives the sorted entries of the list file at an absolute path. Zeroed, it reads that file. */
+/* Gives the sorted content of the list or key file at an absolute path. Zeroed, it reads that. */
 struct list_loader {
     enum result (*load)(void *state, const char *path, struct ranges *entries);
     void *state;
+    enum result (*load_keys)(void *state, struct key_list *list);
 };
 
 struct policy_source {

@@ -43,12 +43,20 @@ struct list *lists_find(const struct policy *policy, struct list_key key)
     return NULL;
 }
 
-bool policy_has_tier(const struct policy *policy, const char *name)
+bool tier_has_addresses(const struct policy *policy, const char *name)
 {
     for (size_t i = 0; i < policy->list_count; i++)
         if (list_belongs(&policy->lists[i], (struct list_key){.kind = LIST_TIER, .tier = name}))
             return true;
     return false;
+}
+
+bool policy_has_tier(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (strcmp(policy->key_lists[i].tier, name) == 0)
+            return true;
+    return tier_has_addresses(policy, name);
 }
 
 static size_t tier_count(const struct policy *policy)
@@ -60,7 +68,25 @@ static size_t tier_count(const struct policy *policy)
         count += strcmp(policy->lists[i].tier, previous) != 0;
         previous = policy->lists[i].tier;
     }
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        const char *tier = policy->key_lists[i].tier;
+
+        count += strcmp(tier, previous) != 0 && !tier_has_addresses(policy, tier);
+        previous = tier;
+    }
     return count;
+}
+
+/* For one more list. `tier` is "" if it belongs to none. */
+static enum result room_check(const struct policy *policy, const char *tier)
+{
+    if (*tier && !policy_has_tier(policy, tier) && tier_count(policy) == POLICY_MAX_TIERS)
+        return BAD_INPUT("no room for tier '%s', as a policy holds %d tiers; remove or merge some",
+                         tier, POLICY_MAX_TIERS);
+    if (policy->list_count + policy->key_list_count == POLICY_MAX_LISTS)
+        return BAD_INPUT("a policy holds %d lists and list files; join some of the files",
+                         POLICY_MAX_LISTS);
+    return RESULT_OK;
 }
 
 enum result lists_open(struct policy *policy, struct list_key key, struct list **list)
@@ -68,13 +94,7 @@ enum result lists_open(struct policy *policy, struct list_key key, struct list *
     *list = lists_find(policy, key);
     if (*list)
         return RESULT_OK;
-    if (key.kind == LIST_TIER && !policy_has_tier(policy, key.tier) &&
-        tier_count(policy) == POLICY_MAX_TIERS)
-        return BAD_INPUT("no room for tier '%s', as a policy holds %d tiers; remove or merge some",
-                         key.tier, POLICY_MAX_TIERS);
-    if (policy->list_count == POLICY_MAX_LISTS)
-        return BAD_INPUT("a policy holds %d lists and list files; join some of the files",
-                         POLICY_MAX_LISTS);
+    TRY(room_check(policy, key.tier));
 
     struct list added = {.kind = key.kind, .path = key.path ? format_text("%s", key.path) : NULL};
     size_t at = policy->list_count;
@@ -86,6 +106,54 @@ enum result lists_open(struct policy *policy, struct list_key key, struct list *
     policy->lists[at] = added;
     *list = &policy->lists[at];
     return RESULT_OK;
+}
+
+static int compare_key_list(const struct key_list *list, const char *tier, const char *path)
+{
+    const int order = strcmp(list->tier, tier);
+
+    return order ? order : strcmp(list->path, path);
+}
+
+struct key_list *key_lists_find(const struct policy *policy, const char *tier, const char *path)
+{
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (compare_key_list(&policy->key_lists[i], tier, path) == 0)
+            return &policy->key_lists[i];
+    return NULL;
+}
+
+enum result key_lists_open(struct policy *policy, const char *tier, const char *path,
+                           struct key_list **list)
+{
+    *list = key_lists_find(policy, tier, path);
+    if (*list)
+        return RESULT_OK;
+    TRY(room_check(policy, tier));
+
+    struct key_list added = {.path = format_text("%s", path)};
+    size_t at = policy->key_list_count;
+
+    text_copy(added.tier, sizeof(added.tier), tier);
+    APPEND(policy->key_lists, policy->key_list_count, added);
+    for (; at && compare_key_list(&policy->key_lists[at - 1], tier, path) > 0; at--)
+        policy->key_lists[at] = policy->key_lists[at - 1];
+    policy->key_lists[at] = added;
+    *list = &policy->key_lists[at];
+    return RESULT_OK;
+}
+
+static void drop_empty_key_lists(struct policy *policy)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        if (policy->key_lists[i].count)
+            policy->key_lists[kept++] = policy->key_lists[i];
+        else
+            free(policy->key_lists[i].path);
+    }
+    policy->key_list_count = kept;
 }
 
 void lists_settle(struct policy *policy)
@@ -104,6 +172,7 @@ void lists_settle(struct policy *policy)
         }
     }
     policy->list_count = kept;
+    drop_empty_key_lists(policy);
 }
 
 size_t policy_entry_count(const struct policy *policy)
@@ -112,6 +181,8 @@ size_t policy_entry_count(const struct policy *policy)
 
     for (size_t i = 0; i < policy->list_count; i++)
         count += policy->lists[i].entries.count;
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        count += policy->key_lists[i].count;
     for (size_t i = 0; i < policy->rule_count; i++)
         count += policy->rules[i].from.ranges.count + policy->rules[i].to.count;
     return count;

@@ -21,10 +21,17 @@ struct list *lists_find(const struct policy *policy, struct list_key key);
 /* Finds the list, or adds it empty. The pointer lasts until the lists next change. */
 enum result lists_open(struct policy *policy, struct list_key key, struct list **list);
 
-/* Restores what struct list promises: sorts the entries, and drops lists that have none. */
+/* The same for the keys that the file at `path` gives a tier. */
+struct key_list *key_lists_find(const struct policy *policy, const char *tier, const char *path);
+enum result key_lists_open(struct policy *policy, const char *tier, const char *path,
+                           struct key_list **list);
+
+/* Restores what both kinds of list promise: sorts the entries, and drops lists that have none. */
 void lists_settle(struct policy *policy);
 
+/* With addresses, keys or both. */
 bool policy_has_tier(const struct policy *policy, const char *name);
+bool tier_has_addresses(const struct policy *policy, const char *name);
 
-/* In lists and in rules. */
+/* In lists, key files and rules. */
 size_t policy_entry_count(const struct policy *policy);

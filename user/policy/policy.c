@@ -54,7 +54,12 @@ void policy_free(struct policy **policy)
         free((*policy)->lists[i].path);
         ranges_free(&(*policy)->lists[i].entries);
     }
+    for (size_t i = 0; i < (*policy)->key_list_count; i++) {
+        free((*policy)->key_lists[i].path);
+        free((*policy)->key_lists[i].keys);
+    }
     free((*policy)->lists);
+    free((*policy)->key_lists);
     free(*policy);
     *policy = NULL;
 }

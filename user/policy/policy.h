@@ -13,6 +13,8 @@ enum {
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     PROTOCOL_COUNT = 256,
     KEY_LABEL_SIZE = 64,
+    LEAKY_MAX_WAIT_MS = 5000,
+    STRICT_MAX_AMOUNT = 1000000000, /* Redis scripts count in doubles */
 };
 
 struct rate {
@@ -61,7 +63,7 @@ struct rule {
     bool replies;
 
     bool per_total;
-    bool per_key; /* key_length then holds for requests with no known key */
+    bool per_key;                    /* key_length then holds for requests with no known key */
     uint8_t key_length[XL_FAMILIES]; /* {32, 64} per source, {0, 0} per total */
 
     enum xl_action action;
@@ -145,6 +147,6 @@ enum result guard_name_parse(const char *text, enum xl_guard *guard);
 
 void rule_free(struct rule *rule);
 
-/* These copy `text` if it is a valid name. `what` is "rule" or "tier". */
+/* These copy `text` if it is a valid name. `what` is "rule", "tier" or "route". */
 enum result name_parse(const char *text, const char *what, char name[XL_NAME_SIZE]);
 enum result interface_name_parse(const char *text, char name[IF_NAMESIZE]);

@@ -1,5 +1,6 @@
 #include "policy/print.h"
 
+#include <inttypes.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -92,6 +93,8 @@ static void print_match(const struct rule *rule, FILE *out)
         fputs(" on ", out);
         word_print(rule->interface, out);
     }
+    if (*rule->route)
+        fprintf(out, " route %s", rule->route);
     if (rule->otherwise)
         fputs(" otherwise", out);
     if (rule->replies)
@@ -101,16 +104,16 @@ static void print_match(const struct rule *rule, FILE *out)
 static void print_counting(const struct rule *rule, FILE *out)
 {
     static const char *const algorithms[] = {
-        [XL_SLIDING] = "sliding",
-        [XL_FIXED] = "fixed",
-        [XL_ANCHORED] = "anchored",
-        [XL_BUCKET] = "bucket",
+        [XL_SLIDING] = "sliding", [XL_FIXED] = "fixed", [XL_ANCHORED] = "anchored",
+        [XL_BUCKET] = "bucket",   [XL_LEAKY] = "leaky",
     };
     const bool has_burst = rule->algorithm == XL_BUCKET && rule->burst != rule->rate.amount;
     char text[QUANTITY_TEXT_SIZE];
 
     if (rule->per_total)
         fputs(" per total", out);
+    else if (rule->per_key)
+        fputs(" per key", out);
     else if (rule->key_length[XL_IPV4] != SOURCE_LENGTH_IPV4 ||
              rule->key_length[XL_IPV6] != SOURCE_LENGTH_IPV6)
         fprintf(out, " per /%u,/%u", rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]);
@@ -118,6 +121,10 @@ static void print_counting(const struct rule *rule, FILE *out)
         fprintf(out, " %s", algorithms[rule->algorithm]);
     if (has_burst)
         fprintf(out, " burst %s", amount_format(rule->burst, rule->unit, text));
+    if (rule->algorithm == XL_LEAKY)
+        fprintf(out, " queue %" PRIu64, rule->queue);
+    if (rule->sharing != XL_LOCAL)
+        fputs(rule->sharing == XL_SHARED_STRICT ? " shared strict" : " shared", out);
 }
 
 static void print_action(const struct rule *rule, FILE *out)
@@ -143,6 +150,8 @@ char *rule_words(const struct rule *rule)
     fputs(rate_format(rule->rate, rule->unit, rate), out);
     if (rule->unit == XL_CONNECTIONS)
         fputs(" connections", out);
+    if (rule->unit == XL_REQUESTS)
+        fputs(" requests", out);
     print_match(rule, out);
     print_counting(rule, out);
     print_action(rule, out);
@@ -184,6 +193,13 @@ void list_print(const struct list *list, const char *margin, FILE *out)
         fputc('\n', out);
 }
 
+void key_list_print(const struct key_list *list, const char *margin, FILE *out)
+{
+    fprintf(out, "%stier %s keys ", margin, list->tier);
+    word_print(list->path, out);
+    fputc('\n', out);
+}
+
 bool guard_equal(struct guard a, struct guard b)
 {
     if (!a.enabled || !b.enabled)
@@ -205,6 +221,8 @@ void policy_print_statements(const struct policy *policy, FILE *out)
         fputs("observe\n", out);
     for (size_t i = 0; i < policy->list_count; i++)
         list_print(&policy->lists[i], "", out);
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        key_list_print(&policy->key_lists[i], "", out);
     for (size_t i = 0; i < policy->rule_count; i++)
         rule_print(&policy->rules[i], "", out);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)

@@ -11,7 +11,7 @@ char *rule_words(const struct rule *rule);
 void policy_print(const struct policy *policy, FILE *out);
 
 /*
- * Prints "- STATEMENT" and "+ STATEMENT" lines, and a line for each list file whose entries differ.
+ * Prints "- STATEMENT" and "+ STATEMENT" lines, and a line for each file whose entries differ.
  * Leaves out interfaces. Returns whether the two differ; `out` may be NULL.
  */
 bool policy_print_difference(const struct policy *before, const struct policy *after, FILE *out);
@@ -22,6 +22,7 @@ void policy_print_statements(const struct policy *policy, FILE *out);
 /* These print whole lines, each after `margin`. A list's entries are printed only if typed. */
 void rule_print(const struct rule *rule, const char *margin, FILE *out);
 void list_print(const struct list *list, const char *margin, FILE *out);
+void key_list_print(const struct key_list *list, const char *margin, FILE *out);
 void guard_print(enum xl_guard which, struct guard guard, const char *margin, FILE *out);
 
 bool guard_equal(struct guard a, struct guard b);

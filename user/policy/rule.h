@@ -19,15 +19,18 @@ enum rule_part {
     PART_FROM,
     PART_TO,
     PART_INTERFACE,
+    PART_ROUTE,
     PART_OTHERWISE,
     PART_KEY,
     PART_ALGORITHM,
     PART_BURST,
+    PART_QUEUE,
     PART_ACTION,
     PART_BAN,
     PART_BAN_ALL,
     PART_BAN_AFTER,
     PART_REPLIES,
+    PART_SHARING,
     RULE_PARTS,
 };
 

@@ -96,12 +96,28 @@ WORD_PARSER(parse_interface)
     return interface_name_parse(name, draft->rule.interface);
 }
 
+WORD_PARSER(parse_route)
+{
+    const char *name = NULL;
+
+    TRY(words_need(words, "a name, like login for /check/login", &name));
+    if (keyword_is(words_peek(words), ","))
+        return BAD_INPUT("'route' takes one name; write a rule for each, or leave it out for all");
+    if (name_parse(name + (*name == '/'), "route", draft->rule.route) != RESULT_OK)
+        return BAD_INPUT("'%.60s' cannot name a route; write what follows /check/, like login, in "
+                         "up to %d letters, digits, '-', '_' and '.'",
+                         name, XL_NAME_SIZE - 1);
+    for (char *at = draft->rule.route; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return RESULT_OK;
+}
+
 static enum result key_length_take(struct words *words, enum xl_family family, uint8_t *length)
 {
     const char *text = NULL;
     uint32_t value = 0;
 
-    TRY(words_need(words, "source, total, or prefix lengths like /24,/48", &text));
+    TRY(words_need(words, "source, total, key, or prefix lengths like /24,/48", &text));
     if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
         return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
                          "/128 for IPv6, like 'per /24,/48', or 'per total'",
@@ -112,7 +128,7 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
 
 WORD_PARSER(parse_key)
 {
-    static const char *const keys[] = {"source", "total", "/24,/48"};
+    static const char *const keys[] = {"source", "total", "key", "/24,/48"};
     struct rule *rule = &draft->rule;
     const char *next = words_peek(words);
     uint8_t length = 0;
@@ -121,6 +137,7 @@ WORD_PARSER(parse_key)
     if (next && isalpha((unsigned char)*next)) {
         TRY(keyword_choose(words_take(words), "key", keys, ARRAY_SIZE(keys), &index));
         rule->per_total = keyword_is(next, "total");
+        rule->per_key = keyword_is(next, "key");
         return RESULT_OK;
     }
     if (words->next + 1 < words->count && keyword_is(words->items[words->next + 1], ",")) {
@@ -140,6 +157,20 @@ WORD_PARSER(parse_burst)
 
     TRY(words_need(words, "an amount, like 100 or 1MB", &text));
     return amount_parse(text, &draft->rule.burst, &draft->burst_unit);
+}
+
+WORD_PARSER(parse_queue)
+{
+    const char *text = NULL;
+
+    TRY(words_need(words, "how many requests may wait, like 10", &text));
+    return count_parse(text, &draft->rule.queue);
+}
+
+WORD_PARSER(parse_sharing)
+{
+    draft->rule.sharing = words_accept(words, "strict") ? XL_SHARED_STRICT : XL_SHARED;
+    return RESULT_OK;
 }
 
 WORD_PARSER(parse_ban)
@@ -168,6 +199,7 @@ static const struct rule_word rate_word = {.part = PART_RATE, .parse = parse_rat
 static const struct rule_word vocabulary[] = {
     {"packets", PART_UNIT, parse_unit, {.unit = XL_PACKETS}},
     {"connections", PART_UNIT, parse_unit, {.unit = XL_CONNECTIONS}},
+    {"requests", PART_UNIT, parse_unit, {.unit = XL_REQUESTS}},
     {"tcp", PART_PROTOCOL, parse_protocol_name, {0}},
     {"udp", PART_PROTOCOL, parse_protocol_name, {0}},
     {"icmp", PART_PROTOCOL, parse_protocol_name, {0}},
@@ -177,13 +209,16 @@ static const struct rule_word vocabulary[] = {
     {"from", PART_FROM, parse_from, {0}},
     {"to", PART_TO, parse_to, {0}},
     {"on", PART_INTERFACE, parse_interface, {0}},
+    {"route", PART_ROUTE, parse_route, {0}},
     {"otherwise", PART_OTHERWISE, NULL, {0}},
     {"per", PART_KEY, parse_key, {0}},
     {"sliding", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_SLIDING}},
     {"fixed", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_FIXED}},
     {"anchored", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_ANCHORED}},
     {"bucket", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_BUCKET}},
+    {"leaky", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_LEAKY}},
     {"burst", PART_BURST, parse_burst, {0}},
+    {"queue", PART_QUEUE, parse_queue, {0}},
     {"drop", PART_ACTION, parse_action, {.action = XL_DROP}},
     {"reject", PART_ACTION, parse_action, {.action = XL_REJECT}},
     {"observe", PART_ACTION, parse_action, {.action = XL_OBSERVE}},
@@ -191,6 +226,7 @@ static const struct rule_word vocabulary[] = {
     {"all", PART_BAN_ALL, NULL, {0}},
     {"after", PART_BAN_AFTER, parse_ban_after, {0}},
     {"replies", PART_REPLIES, NULL, {0}},
+    {"shared", PART_SHARING, parse_sharing, {0}},
 };
 
 static const struct rule_word *word_find(const struct rule_draft *draft, const char *text)
@@ -211,6 +247,8 @@ static enum result refuse_unknown(const char *text)
 
     if (strcmp(text, ",") == 0)
         return BAD_INPUT("stray comma; commas only join the items of a list, like 80,443");
+    if (keyword_is(text, "strict"))
+        return BAD_INPUT("'strict' belongs after 'shared'; write 'shared strict'");
     if (isdigit((unsigned char)*text) || *text == '@' || resembles_address(text))
         return BAD_INPUT("no word introduces '%.60s'; put one such as 'port' or 'from' before it, "
                          "and join a list with commas, like 80,443",
@@ -218,6 +256,7 @@ static enum result refuse_unknown(const char *text)
     for (size_t i = 0; i < ARRAY_SIZE(vocabulary); i++)
         suggestion_offer(&suggestion, vocabulary[i].keyword);
     suggestion_offer(&suggestion, "not");
+    suggestion_offer(&suggestion, "strict");
     if (suggestion.best)
         return BAD_INPUT("unknown word '%s'; did you mean '%s'?", text, suggestion.best);
     return BAD_INPUT("unknown word '%.60s'; 'xdplimit limit --help' lists the words of a rule",

@@ -1,9 +1,11 @@
 #include "policy/rule.h"
 
+#include <inttypes.h>
 #include <netinet/in.h>
 #include <string.h>
 
 #include "policy/match.h"
+#include "util/memory.h"
 
 static bool said(const struct rule_draft *draft, enum rule_part part)
 {
@@ -32,6 +34,39 @@ static enum result resolve_unit(struct rule_draft *draft)
         return clash(draft, PART_UNIT, PART_RATE,
                      "a rate in bytes needs no unit, so remove it or give a count like 100/s");
     draft->rule.unit = XL_BYTES;
+    return RESULT_OK;
+}
+
+static enum result refuse_packet_words(const struct rule_draft *draft)
+{
+    static const enum rule_part parts[] = {PART_PROTOCOL, PART_PORT,      PART_SOURCE_PORT,
+                                           PART_TO,       PART_INTERFACE, PART_REPLIES};
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (said(draft, parts[i]))
+            return clash(
+                draft, parts[i], PART_UNIT,
+                "it describes packets, so remove it and match requests with 'route' or 'from'");
+    if (draft->rule.action == XL_REJECT)
+        return clash(draft, PART_ACTION, PART_UNIT,
+                     "a refused request is always answered, so remove it");
+    return RESULT_OK;
+}
+
+static enum result refuse_request_words(const struct rule_draft *draft)
+{
+    const bool used[RULE_PARTS] = {
+        [PART_ROUTE] = said(draft, PART_ROUTE),
+        [PART_KEY] = draft->rule.per_key,
+        [PART_ALGORITHM] = draft->rule.algorithm == XL_LEAKY,
+        [PART_SHARING] = draft->rule.sharing == XL_SHARED_STRICT,
+    };
+
+    for (enum rule_part part = 0; part < RULE_PARTS; part++)
+        if (used[part])
+            return BAD_INPUT("'%s' is only for requests asked through /check; count 'requests' in "
+                             "this rule, or remove it",
+                             draft->said[part]);
     return RESULT_OK;
 }
 
@@ -83,6 +118,62 @@ static enum result resolve_algorithm(struct rule_draft *draft)
     return RESULT_OK;
 }
 
+/* How many requests leave within the longest wait. */
+static uint64_t longest_queue(struct rate rate)
+{
+    const unsigned __int128 count =
+        (unsigned __int128)rate.amount * LEAKY_MAX_WAIT_MS / rate.period_ms;
+
+    /* One more is in service, and the two together are a bucket's burst. */
+    return count < XL_MAX_AMOUNT ? (uint64_t)count : XL_MAX_AMOUNT - 1;
+}
+
+static enum result resolve_queue(const struct rule_draft *draft)
+{
+    const struct rule *rule = &draft->rule;
+
+    if (rule->algorithm != XL_LEAKY && said(draft, PART_QUEUE))
+        return BAD_INPUT("only 'leaky' has a queue; write 'requests leaky %s'",
+                         draft->said[PART_QUEUE]);
+    if (rule->algorithm != XL_LEAKY)
+        return RESULT_OK;
+    if (!rule->rate.amount)
+        return clash(draft, PART_ALGORITHM, PART_RATE,
+                     "the queue would never move, so raise the rate");
+
+    const uint64_t longest = longest_queue(rule->rate);
+    if (!said(draft, PART_QUEUE))
+        return BAD_INPUT(
+            "'leaky' needs the length of its queue; write 'leaky queue N', with N up to %" PRIu64
+            " at this rate",
+            longest);
+    if (rule->queue > longest)
+        return BAD_INPUT("'%s' at %s would hold a request for over %d s; write 'queue %" PRIu64
+                         "' or less, or raise the rate",
+                         draft->said[PART_QUEUE], draft->said[PART_RATE], LEAKY_MAX_WAIT_MS / 1000,
+                         longest);
+    return RESULT_OK;
+}
+
+static enum result resolve_sharing(const struct rule_draft *draft)
+{
+    const struct rule *rule = &draft->rule;
+
+    if (rule->sharing != XL_LOCAL && rule->algorithm == XL_LEAKY)
+        return clash(draft, PART_ALGORITHM, PART_SHARING,
+                     "a queue is kept on one host, so share a 'bucket' instead");
+    if (rule->sharing != XL_SHARED_STRICT)
+        return RESULT_OK;
+    if (rule->action == XL_OBSERVE)
+        return clash(draft, PART_ACTION, PART_SHARING,
+                     "a rule that only counts need not wait for Redis, so write 'shared' alone");
+    if (rule->rate.amount > STRICT_MAX_AMOUNT || rule->burst > STRICT_MAX_AMOUNT)
+        return clash(draft, rule->rate.amount > STRICT_MAX_AMOUNT ? PART_RATE : PART_BURST,
+                     PART_SHARING,
+                     "that is exact only up to 1G, so give less, or write 'shared' alone");
+    return RESULT_OK;
+}
+
 static enum result resolve_ban(struct rule_draft *draft)
 {
     const enum rule_part detail = said(draft, PART_BAN_ALL) ? PART_BAN_ALL : PART_BAN_AFTER;
@@ -106,7 +197,10 @@ enum result rule_resolve(struct rule_draft *draft)
     if (rule->per_total)
         memset(rule->key_length, 0, sizeof(rule->key_length));
     TRY(resolve_unit(draft));
+    TRY(rule->unit == XL_REQUESTS ? refuse_packet_words(draft) : refuse_request_words(draft));
     TRY(resolve_protocols(draft));
     TRY(resolve_algorithm(draft));
+    TRY(resolve_queue(draft));
+    TRY(resolve_sharing(draft));
     return resolve_ban(draft);
 }

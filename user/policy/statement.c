@@ -135,9 +135,12 @@ enum result entry_count_check(const struct policy *policy)
 
 const char *missing_tier(const struct policy *policy, const struct rule *rule)
 {
-    for (size_t i = 0; i < rule->from.tier_count; i++)
-        if (!policy_has_tier(policy, rule->from.tiers[i]))
-            return rule->from.tiers[i];
+    for (size_t i = 0; i < rule->from.tier_count; i++) {
+        const char *tier = rule->from.tiers[i];
+
+        if (!(rule->unit == XL_REQUESTS ? policy_has_tier : tier_has_addresses)(policy, tier))
+            return tier;
+    }
     return NULL;
 }
 
@@ -149,12 +152,16 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
     for (size_t i = 0; i < policy->list_count; i++)
         if (policy->lists[i].kind == LIST_TIER)
             suggestion_offer(&suggestion, policy->lists[i].tier);
-    if (suggestion.best)
-        error_set("did you mean '@%s'?", suggestion.best);
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        suggestion_offer(&suggestion, policy->key_lists[i].tier);
+    if (policy_has_tier(policy, tier))
+        error_set("has only API keys; packets show none, so add 'requests' to the rule or "
+                  "addresses to the tier");
+    else if (suggestion.best)
+        error_set("does not exist; did you mean '@%s'?", suggestion.best);
     else
-        error_set("define it with 'tier %s PREFIX...'", tier);
-    error_prefix("rule '%s' names the tier '%s', which does not exist; ", policy->rules[index].name,
-                 tier);
+        error_set("does not exist; define it with 'tier %s PREFIX...'", tier);
+    error_prefix("rule '%s' names the tier '%s', which ", policy->rules[index].name, tier);
     if (edit->file)
         error_prefix("%s:%zu: ", edit->file->name, edit->rule_lines[index]);
     return RESULT_BAD_INPUT;
@@ -174,11 +181,14 @@ enum result edit_finish(struct edit *edit)
 
 static bool path_comes_next(const struct words *words)
 {
-    if (words->count < 2 || !keyword_is(words->items[words->count - 1], "file"))
+    if (words->count < 2 || keyword_is(words->items[0], "limit"))
         return false;
-    /* A rule or a tier may be called "file". */
-    return words->count > 2 || keyword_is(words->items[0], "allow") ||
-           keyword_is(words->items[0], "deny");
+
+    const char *last = words->items[words->count - 1];
+    /* A tier may be called "file" or "keys". */
+    if (keyword_is(words->items[0], "tier"))
+        return words->count > 2 && (keyword_is(last, "file") || keyword_is(last, "keys"));
+    return keyword_is(last, "file");
 }
 
 enum result words_from_arguments(struct words *words, size_t count, char *const arguments[])

@@ -1,5 +1,7 @@
 /* The statements allow, deny and tier. */
 #include "policy/edit.h"
+#include "policy/key_file.h"
+#include "policy/keys.h"
 #include "policy/list_file.h"
 #include "policy/path.h"
 #include "util/memory.h"
@@ -67,6 +69,28 @@ static enum result add_file(struct edit *edit, struct list_key key, struct words
     return entry_count_check(edit->policy);
 }
 
+static enum result add_keys(struct edit *edit, struct list_key key, struct words *words)
+{
+    AUTO_FREE char *path = NULL;
+    const char *word = NULL;
+    struct key_list *list = NULL;
+
+    if (key.kind != LIST_TIER)
+        return BAD_INPUT("'%s' takes only addresses; put the keys in a tier with 'tier NAME keys "
+                         "FILE', and name it in a rule for requests",
+                         list_kind_name(key.kind));
+    TRY(words_need(words, "the path of a file of API keys", &word));
+    TRY(path_absolute(edit->directory, word, &path));
+    if (edit->file && key_lists_find(edit->policy, key.tier, path))
+        return RESULT_OK;
+
+    TRY(key_lists_open(edit->policy, key.tier, path, &list));
+    key_list_clear(list);
+    TRY(edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
+                               : keys_read_file(list));
+    return entry_count_check(edit->policy);
+}
+
 /*
  * A policy file skips what a typed statement refuses: it is applied at boot, perhaps under a new
  * address, and an error there would leave the host with no policy at all.
@@ -120,6 +144,8 @@ enum result edit_list(struct edit *edit, enum list_kind kind, struct words *word
     do {
         if (words_accept(words, "file")) {
             TRY(add_file(edit, key, words));
+        } else if (words_accept(words, "keys")) {
+            TRY(add_keys(edit, key, words));
         } else {
             TRY(words_need(words, "addresses, prefixes or ranges, or 'file PATH'", &word));
             TRY(add_entry(edit, key, word));

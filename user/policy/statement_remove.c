@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "policy/edit.h"
+#include "policy/keys.h"
 #include "policy/keyword.h"
 #include "policy/path.h"
 #include "util/memory.h"
@@ -39,6 +40,20 @@ static enum result remove_file(struct policy *policy, struct list_key key, struc
     struct list *list = lists_find(policy, key);
     if (list)
         ranges_free(&list->entries);
+    return RESULT_OK;
+}
+
+static enum result remove_keys(struct policy *policy, const char *tier, struct words *words)
+{
+    AUTO_FREE char *path = NULL;
+    const char *word = NULL;
+
+    TRY(words_need(words, "the path of a file of API keys", &word));
+    TRY(path_absolute(NULL, word, &path));
+
+    struct key_list *list = key_lists_find(policy, tier, path);
+    if (list)
+        key_list_clear(list);
     return RESULT_OK;
 }
 
@@ -113,6 +128,8 @@ static enum result remove_items(struct policy *policy, struct list_key key, stru
 
         if (words_accept(words, "file")) {
             TRY(remove_file(policy, key, words));
+        } else if (key.kind == LIST_TIER && words_accept(words, "keys")) {
+            TRY(remove_keys(policy, key.tier, words));
         } else {
             TRY(words_need(words, "the entries to remove, or 'file PATH'", &word));
             TRY(range_parse(word, &range));
@@ -146,13 +163,16 @@ static enum result remove_tier(struct policy *policy, struct words *words)
         for (size_t i = 0; i < policy->list_count; i++)
             if (list_belongs(&policy->lists[i], key))
                 ranges_free(&policy->lists[i].entries);
+        for (size_t i = 0; i < policy->key_list_count; i++)
+            if (strcmp(policy->key_lists[i].tier, tier) == 0)
+                key_list_clear(&policy->key_lists[i]);
         lists_settle(policy);
     }
 
     for (size_t i = 0; i < policy->rule_count; i++)
         if (missing_tier(policy, &policy->rules[i]))
-            return BAD_INPUT("that would empty the tier '%s', which rule '%s' uses; change or "
-                             "remove the rule first",
+            return BAD_INPUT("that would leave the tier '%s' with nothing for rule '%s' to match; "
+                             "change or remove the rule first",
                              tier, policy->rules[i].name);
     return RESULT_OK;
 }
