@@ -9,9 +9,9 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-/* A shorter key may well be part of a label by chance. */
 enum {
-    MIN_SECRET_LENGTH = 8
+    MAX_TITLE_LINES = 20,
+    MIN_SECRET_LENGTH = 8, /* a shorter key may well be part of a label by chance */
 };
 
 static enum result key_check(const char *key)
@@ -29,8 +29,7 @@ static enum result key_check(const char *key)
 
 static bool label_reveals_key(struct key_row row)
 {
-    return strlen(row.key) < MIN_SECRET_LENGTH ? strcmp(row.label, row.key) == 0
-                                               : strstr(row.label, row.key) != NULL;
+    return strlen(row.key) >= MIN_SECRET_LENGTH && strstr(row.label, row.key);
 }
 
 static enum result add_key(struct key_list *list, struct key_row row)
@@ -46,7 +45,42 @@ static enum result add_key(struct key_list *list, struct key_row row)
     for (char *tab = label; (tab = strchr(tab, '\t'));)
         *tab = ' ';
     text_copy_printable(key.label, sizeof(key.label), label);
+    if (strcmp(key.label, row.key) == 0)
+        *key.label = '\0';
     APPEND(list->keys, list->count, key);
+    return RESULT_OK;
+}
+
+static bool holds_no_key(struct key_row row)
+{
+    return (!*row.key && !*row.label) || key_row_is_header(row);
+}
+
+/* Above the first key, a line may also be a title, or show that the file is of another kind. */
+static enum result read_top_line(const struct line_reader *reader, char *line, size_t *titles,
+                                 struct key_list *list)
+{
+    const bool keys_later = header_puts_keys_later(line);
+    struct key_row row;
+
+    TRY(key_row_split(line, &row));
+    if (*row.key && strchr("{[<", *row.key))
+        return BAD_INPUT("this looks like JSON or markup; write one key a line, then its label");
+    if (holds_no_key(row))
+        return RESULT_OK;
+    /* Read on, names would pass for keys, and keys would be shown as labels. */
+    if (keys_later)
+        return BAD_INPUT("this header has the keys in a later column; move them to the first");
+
+    const enum title_odds odds = key_row_title_odds(row);
+    if (odds == TITLE_UNLIKELY)
+        return add_key(list, row);
+    if (++*titles > MAX_TITLE_LINES)
+        return BAD_INPUT("no key up to here, only plain words; start each line with a key");
+    if (odds == TITLE_LIKELY)
+        warning("%s:%zu: read as a title, not a key; start it with '#', or if it is a key, replace "
+                "it with one that is no plain word",
+                reader->name, reader->number);
     return RESULT_OK;
 }
 
@@ -55,16 +89,7 @@ static enum result read_line(char *line, struct key_list *list)
     struct key_row row;
 
     TRY(key_row_split(line, &row));
-    if (!list->count && *row.key && strchr("{[<", *row.key))
-        return BAD_INPUT("this looks like JSON or markup; write one key a line, then its label");
-    if ((!*row.key && !*row.label) || key_row_is_header(row))
-        return RESULT_OK;
-    /* Read on, names would pass for keys, and keys would be shown as labels. */
-    if (!list->count && key_row_puts_key_later(row))
-        return BAD_INPUT("this header has the keys in a later column; move them to the first");
-    if (!list->count && key_row_is_title(row))
-        return RESULT_OK;
-    return add_key(list, row);
+    return holds_no_key(row) ? RESULT_OK : add_key(list, row);
 }
 
 /* Among repeats of a key, one with a label comes first. */
@@ -103,9 +128,10 @@ enum result keys_read_stream(FILE *in, const char *name, struct key_list *list)
 {
     CLEANUP(line_reader_free) struct line_reader reader = line_reader_open(in, name);
     enum result result = RESULT_OK;
+    size_t titles = 0;
 
     for (char *line; result == RESULT_OK && (line = line_reader_next(&reader));)
-        result = read_line(line, list);
+        result = list->count ? read_line(line, list) : read_top_line(&reader, line, &titles, list);
     result = line_reader_verdict(&reader, result);
     if (result != RESULT_OK) {
         key_list_clear(list);

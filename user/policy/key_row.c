@@ -8,11 +8,22 @@
 #include "util/memory.h"
 
 #define SEPARATORS ",;"
+#define DELIMITERS SEPARATORS "\t"
+#define DIGITS     "0123456789"
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 
 /* Longer than a word of a title, and shorter than a key that is fit to be a secret. */
 enum {
     MAX_WORD_LENGTH = 15
+};
+
+static const char *const key_headings[] = {
+    "key", "apikey", "xapikey", "accesskey", "token", "apitoken", "accesstoken", "authtoken", NULL,
+};
+
+static const char *const label_headings[] = {
+    "label", "name", "customer", "customername", "client",  "company", "account",
+    "owner", "user", "email",    "description",  "comment", NULL,
 };
 
 static char *skip(char *text, const char *characters)
@@ -110,26 +121,21 @@ enum result key_row_split(char *line, struct key_row *row)
 }
 
 /* Compares letters alone, so that "API key", "api_key" and "X-Api-Key:" are all alike. */
-static bool names_key_column(const char *text, size_t length)
+static bool is_one_of(const char *text, size_t length, const char *const names[])
 {
-    static const char *const names[] = {
-        "key",   "keys",   "apikey",   "apikeys",     "xapikey", "accesskey",
-        "token", "tokens", "apitoken", "accesstoken", "secret",  "apisecret",
-    };
     char letters[MAX_WORD_LENGTH + 1] = "";
     size_t count = 0;
 
     for (size_t i = 0; i < length; i++) {
-        if (strchr(" _-:\"", text[i]))
+        if (strchr(" _-:\"'", text[i]))
             continue;
         if (count == MAX_WORD_LENGTH)
             return false;
         letters[count++] = text[i];
     }
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (keyword_is(letters, names[i]))
-            return true;
-    return false;
+    while (*names && !keyword_is(letters, *names))
+        names++;
+    return *names;
 }
 
 static bool has_alphanumeric(const char *text)
@@ -141,11 +147,15 @@ static bool has_alphanumeric(const char *text)
 
 bool key_row_is_header(struct key_row row)
 {
-    return names_key_column(row.key, strlen(row.key)) || keyword_is(row.key, "api") ||
-           keyword_is(row.key, "sep=") || (*row.key && !has_alphanumeric(row.key));
+    static const char *const others[] = {"keys", "apikeys", "tokens", "apitokens",
+                                         "api",  "sep=",    NULL};
+    const size_t length = strlen(row.key);
+
+    return is_one_of(row.key, length, key_headings) || is_one_of(row.key, length, others) ||
+           (length && !has_alphanumeric(row.key));
 }
 
-/* In one case but for its first letter, and short: nothing that a key generator makes. */
+/* Short, and in one case but for its first letter: nothing that a key generator makes. */
 static bool is_word(const char *text)
 {
     const size_t length = strcspn(text, ":");
@@ -160,36 +170,37 @@ static bool is_word(const char *text)
            (!capitals || !strpbrk(text, LOWER_CASE));
 }
 
-bool key_row_is_title(struct key_row row)
+enum title_odds key_row_title_odds(struct key_row row)
 {
-    static const char *const subjects[] = {"keys", "tokens", "customers", "clients", "label"};
+    static const char *const subjects[] = {"keys", "tokens", "customers", "clients"};
 
     if (strchr(row.key, ' '))
-        return true;
+        return TITLE_LIKELY;
+    if (!strpbrk(row.key, DIGITS) && strlen(row.key) <= MAX_WORD_LENGTH &&
+        is_one_of(row.label, strcspn(row.label, DELIMITERS), label_headings))
+        return TITLE_CERTAIN;
     if (!is_word(row.key))
-        return false;
-    if (!islower((unsigned char)*row.key))
-        return true;
+        return TITLE_UNLIKELY;
     for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
         if (keyword_is(row.key, subjects[i]) || strcasestr(row.label, subjects[i]))
-            return true;
-    return false;
+            return TITLE_CERTAIN;
+    if (strpbrk(row.key, LOWER_CASE))
+        return islower((unsigned char)*row.key) ? TITLE_UNLIKELY : TITLE_LIKELY;
+    return *row.label && !strpbrk(row.label, LOWER_CASE) ? TITLE_LIKELY : TITLE_UNLIKELY;
 }
 
-bool key_row_puts_key_later(struct key_row row)
+bool header_puts_keys_later(const char *line)
 {
-    if (strpbrk(row.key, "0123456789"))
-        return false;
-    for (const char *column = row.label; *column; column += *column != '\0') {
-        const size_t length = strcspn(column, "\t" SEPARATORS);
-        const char *word = memrchr(column, ' ', length);
-        const size_t word_length = word ? (size_t)(column + length - word) : length;
+    const char *delimiters = strpbrk(line, DELIMITERS) ? DELIMITERS : " ";
+    size_t length = strcspn(line, delimiters);
 
-        /* In the plural it ends a title: "Our API keys". */
-        if (length && tolower((unsigned char)column[length - 1]) != 's' &&
-            names_key_column(column + length - word_length, word_length))
+    if (strcspn(line, DIGITS) < length || length > 2 * (size_t)MAX_WORD_LENGTH)
+        return false;
+    while (line[length]) {
+        line += length + 1;
+        length = strcspn(line, delimiters);
+        if (is_one_of(line, length, key_headings))
             return true;
-        column += length;
     }
     return false;
 }

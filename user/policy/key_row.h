@@ -17,8 +17,14 @@ enum result key_row_split(char *line, struct key_row *row);
 /* Like "api_key,label". Files joined with cat have these anywhere. */
 bool key_row_is_header(struct key_row row);
 
-/* Like "Paid customers". Only worth asking above the first key. */
-bool key_row_is_title(struct key_row row);
+enum title_odds {
+    TITLE_UNLIKELY,
+    TITLE_LIKELY,  /* "Exported on Monday", but also a key "Alpha" with a label */
+    TITLE_CERTAIN, /* "Paid customers", "licence,name" */
+};
 
-/* Like "customer,key": a header that has the keys in a later column. */
-bool key_row_puts_key_later(struct key_row row);
+/* Taken for a key, a title's first word would be one that anyone can guess. */
+enum title_odds key_row_title_odds(struct key_row row);
+
+/* Like "customer,key". Takes the line before it is cut up. */
+bool header_puts_keys_later(const char *line);

@@ -8,7 +8,8 @@
 #define UTF8_MARK "\xef\xbb\xbf"
 
 enum {
-    CHUNK_SIZE = 64 << 10
+    CHUNK_SIZE = 64 << 10,
+    FIRST_LINE_SIZE = 128, /* a power of two, as grow() expects */
 };
 
 static int stop(struct line_reader *reader, enum result result)
@@ -83,7 +84,8 @@ struct line_reader line_reader_open(FILE *in, const char *name)
         .in = in,
         .chunk = allocate(CHUNK_SIZE + 1, 1),
         .previous = '\n',
-        .line = allocate(READER_MAX_LINE + 1, 1),
+        .line = allocate(FIRST_LINE_SIZE, 1),
+        .line_size = FIRST_LINE_SIZE,
     };
 
     if (fill(&reader, CHUNK_SIZE) &&
@@ -133,6 +135,10 @@ char *line_reader_next(struct line_reader *reader)
             break;
         }
         reader->line[length++] = (char)byte;
+        if (length == reader->line_size) {
+            reader->line = grow(reader->line, length, 1);
+            reader->line_size *= 2;
+        }
     }
     if (reader->result != RESULT_OK || (byte == EOF && !length))
         return NULL;

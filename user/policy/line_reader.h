@@ -28,6 +28,7 @@ struct line_reader {
     size_t total;
     int previous;
     char *line;
+    size_t line_size;
 };
 
 /* Borrows `in` and `name`. */

@@ -140,6 +140,8 @@ enum result edit_list(struct edit *edit, enum list_kind kind, struct words *word
     if (kind == LIST_TIER) {
         TRY(words_need(words, "a name and its prefixes, like 'office 192.0.2.0/24'", &word));
         TRY(name_parse(word + (*word == '@'), "tier", tier));
+        if (prefix_parse(tier, &(struct prefix){0}) == RESULT_OK)
+            return BAD_INPUT("the tier has no name; put one first, like 'tier office %s'", tier);
     }
     do {
         if (words_accept(words, "file")) {

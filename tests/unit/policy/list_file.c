@@ -1,0 +1,108 @@
+#include "policy/list_file.h"
+
+#include "fixture.h"
+
+POLICY_SUITE(list_file);
+
+#define SAMPLES "../shared/samples/lists"
+#define THREE   "192.0.2.0/25 198.51.100.0/24 2001:db8:bad::/48 "
+
+static const char *entries_of(const char *path)
+{
+    CLEANUP(ranges_free) struct ranges entries = {0};
+    const char *all = "";
+    char text[RANGE_TEXT_SIZE];
+
+    ASSERT_OK(list_read_file(path, &entries));
+    for (size_t i = 0; i < entries.count; i++)
+        all = TEXT("%s%s ", all, range_format(entries.items[i], text));
+    return all;
+}
+
+Test(list_file, layouts_however_saved)
+{
+    static const char *const layouts[] = {
+        "2001:db8:bad::/48\n198.51.100.0/24\n192.0.2.0/25\n198.51.100.0/24",
+        "; Made 22.08.2026 17:14:02\n192.0.2.0/25 ; R1\n198.51.100.0/24;R2\n2001:db8:bad::/48#R3\n",
+        "# net\thits\n192.0.2.0-192.0.2.127\t4\n  198.51.100.0/24\t-\t9  "
+        "\n\n2001:db8:bad::/48\t1\n",
+        "Refused "
+        "ranges\n22.08.2026\n\nnet,place\n\"192.0.2.0/25\",Zürich\n,,\n198.51.100.0/24,\"a, "
+        "b\"\n2001:DB8:BAD::/48,c",
+        "sep=;\nnet;place\n'192.0.2.0/25';a\n;\n198.51.100.0/24|b\n\u00a02001:db8:bad::/48\u00a0\n",
+        "[Refused ranges]\n192.0.2.0 - 192.0.2.127\n198.51.100.0 /24\n\ufeff2001:db8:bad::/48\n",
+        "192.0.2.0 \u2013 192.0.2.127\n198.51.100.0 to 198.51.100.255\n2001:db8:bad::/ 48\n",
+        "{\n \"made\": \"2026/08/22\", \"url\": \"https://example.org/a\",\n \"v4\": [{\"net\": "
+        "\"192.0.2.0/25\", \"place\": \"Zürich\"}, {\"net\": \"198.51.100.0\\/24\"}],\n \"v6\": "
+        "{\"2001:db8:bad::/48\": 1e3}\n}\n",
+        "{\"net\":\"192.0.2.0/25\"}\n{\"net\":\"198.51.100.0/24\"}\n{\"net\":\"2001:db8:bad::/"
+        "48\"}\n{\"count\":3}\n",
+        "[\n\"192.0.2.0/25\", \" 198.51.100.0/24 \", \"2001:db8:bad::/48\", null]",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
+        for (unsigned form = 0; form < SAVED_FORMS; form++) {
+            put_saved_form("l", layouts[i], form);
+            ASSERT_TEXT(entries_of("l"), THREE);
+        }
+    }
+    ASSERT_TEXT(take_warnings(), "");
+}
+
+Test(list_file, other_columns_may_be_in_any_encoding)
+{
+    put_file("l", "R\xe9seaux\n192.0.2.1,Z\xfcrich\n");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
+    put_file("l", "[\"Z\xfcrich\", \"192.0.2.1/32\"]");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
+}
+
+Test(list_file, addresses_that_do_not_count_are_warned_of)
+{
+    put_file("l", "192.0.2.1 192.0.2.9\n");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
+    ASSERT_CONTAINS(take_warnings(), "l:1: only the first address of a line counts");
+    put_file("l", "[\"192.0.2.1/32\", \"192.0.2.9\"]");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
+    ASSERT_CONTAINS(take_warnings(), "no prefix length");
+}
+
+Test(list_file, bad_lists_give_no_entry)
+{
+    static const struct text_case cases[] = {
+        {"", "l: the list has no entry"},
+        {"# only a comment\n\n", "l: the list has no entry"},
+        {"<html>\n<h1>503</h1>\n", "l:2: no entry up to here"},
+        {"192.0.2.300\n192.0.2.1\n", "l:1: '192.0.2.300' is not"},
+        {"192.0.2.1\r\n\r\nTotal: 1\r\n", "l:3: 'Total:' is not"},
+        {"192.0.2.1\n198.51.", "l:2: '198.51.' is not"},
+        {"192.0.2.1\n,192.0.2.2\n", "l:2: the first field is empty"},
+        {"192.0.2.1 - 9\n", "both ends in full"},
+        {"{\"error\": \"slow down\"}", "no entry in this JSON"},
+        {"[\"192.0.2.0/24\",\n\"198.51", "l:2: bad JSON"},
+        {"[\"192.0.2.0/24\", \"192.0.2.0/33\"]", "bad prefix length"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct ranges entries;
+
+        put_file("l", cases[i].input);
+        assert_bad_input(list_read_file("l", &entries), cases[i].expected);
+        ASSERT_COUNT(entries.count, 0);
+    }
+}
+
+/* In a suite that stays in the checkout. */
+Test(list_samples, load_as_they_are)
+{
+    static const char *const names[] = {"cloud-ranges.json", "lines.json", "scored.tsv",
+                                        "semicolon-comments.txt", "spreadsheet.csv"};
+    CLEANUP(ranges_free) struct ranges entries = {0};
+
+    if (access(SAMPLES, R_OK) != 0)
+        cr_skip_test("the sample lists are not in " SAMPLES);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        ASSERT_TEXT(entries_of(TEXT(SAMPLES "/%s", names[i])), THREE);
+    ASSERT_OK(list_read_file(SAMPLES "/amazon-ipv4.txt", &entries));
+    ASSERT_COUNT(entries.count, 7904);
+}
