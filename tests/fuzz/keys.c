@@ -1,0 +1,30 @@
+/* Key files. Each key must be found, and no label may be its own key. */
+#include "policy/keys.h"
+
+#include <string.h>
+
+#include "checks.h"
+#include "policy/key_file.h"
+#include "policy/lists.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FCLOSE FILE *in = input_stream(data, size);
+    CLEANUP(policy_free) struct policy *policy = policy_new();
+    struct key_list *list = NULL;
+
+    CHECK(key_lists_open(policy, "tier", "/keys", &list) == RESULT_OK);
+
+    const enum result result = keys_read_stream(in, "fuzz", list);
+    if (result != RESULT_OK) {
+        check_refusal(result);
+        CHECK(!list->count);
+        return 0;
+    }
+    for (const struct api_key *key = list->keys; key < list->keys + list->count; key++) {
+        CHECK(key_list_find(list, key->digest) == key);
+        CHECK(key_list_find(list, key_digest(key->label, strlen(key->label))) != key);
+    }
+    check_storable(policy);
+    return 0;
+}
