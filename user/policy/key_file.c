@@ -10,8 +10,15 @@
 #include "util/text.h"
 
 enum {
-    MAX_TITLE_LINES = 20,
+    MAX_TITLE_LINES = 100,
     MIN_SECRET_LENGTH = 8, /* a shorter key may well be part of a label by chance */
+};
+
+struct reading {
+    const struct line_reader *reader;
+    struct key_list *list;
+    size_t titles;
+    char delimiter; /* if the header has columns past the label's */
 };
 
 static enum result key_check(const char *key)
@@ -51,45 +58,56 @@ static enum result add_key(struct key_list *list, struct key_row row)
     return RESULT_OK;
 }
 
-static bool holds_no_key(struct key_row row)
+static enum result skip_title(struct reading *reading, bool certain)
 {
-    return (!*row.key && !*row.label) || key_row_is_header(row);
-}
-
-/* Above the first key, a line may also be a title, or show that the file is of another kind. */
-static enum result read_top_line(const struct line_reader *reader, char *line, size_t *titles,
-                                 struct key_list *list)
-{
-    const bool keys_later = header_puts_keys_later(line);
-    struct key_row row;
-
-    TRY(key_row_split(line, &row));
-    if (*row.key && strchr("{[<", *row.key))
-        return BAD_INPUT("this looks like JSON or markup; write one key a line, then its label");
-    if (holds_no_key(row))
-        return RESULT_OK;
-    /* Read on, names would pass for keys, and keys would be shown as labels. */
-    if (keys_later)
-        return BAD_INPUT("this header has the keys in a later column; move them to the first");
-
-    const enum title_odds odds = key_row_title_odds(row);
-    if (odds == TITLE_UNLIKELY)
-        return add_key(list, row);
-    if (++*titles > MAX_TITLE_LINES)
-        return BAD_INPUT("no key up to here, only plain words; start each line with a key");
-    if (odds == TITLE_LIKELY)
+    if (++reading->titles > MAX_TITLE_LINES)
+        return BAD_INPUT(
+            "too many lines start with a plain word; start each with a key, or with '#'");
+    if (!certain)
         warning("%s:%zu: read as a title, not a key; start it with '#', or if it is a key, replace "
                 "it with one that is no plain word",
-                reader->name, reader->number);
+                reading->reader->name, reading->reader->number);
     return RESULT_OK;
 }
 
-static enum result read_line(char *line, struct key_list *list)
+/* Above the first key, a line may describe the file, or show that it is of another kind. */
+static enum result read_top_line(struct reading *reading, char *line)
+{
+    const bool keys_later = header_puts_keys_later(line);
+    const char delimiter = wide_table_delimiter(line);
+    struct key_row row;
+
+    TRY(key_row_split(line, reading->delimiter, &row));
+    if (!*row.key && !*row.label)
+        return RESULT_OK;
+    if (*row.key && strchr("{[<", *row.key))
+        return BAD_INPUT("this looks like JSON or markup; write one key a line, then its label");
+
+    const bool header = key_row_is_header(row);
+    /* Read on, names would pass for keys, and keys would be shown as labels. */
+    if (!header && keys_later)
+        return BAD_INPUT("this header has the keys in a later column; move them to the first");
+
+    const enum title_odds odds = header ? TITLE_CERTAIN : key_row_title_odds(row);
+    if (odds == TITLE_UNLIKELY)
+        return add_key(reading->list, row);
+    if (odds == TITLE_CERTAIN && delimiter)
+        reading->delimiter = delimiter;
+    return skip_title(reading, odds == TITLE_CERTAIN);
+}
+
+static enum result read_line(struct reading *reading, char *line)
 {
     struct key_row row;
 
-    TRY(key_row_split(line, &row));
-    return holds_no_key(row) ? RESULT_OK : add_key(list, row);
+    TRY(key_row_split(line, reading->delimiter, &row));
+    if ((!*row.key && !*row.label) || key_row_is_header(row))
+        return RESULT_OK;
+    /* Like "Total,3" or "Trial customers". */
+    if (isupper((unsigned char)*row.key) && !strchr(row.key, ' ') &&
+        key_row_title_odds(row) != TITLE_UNLIKELY)
+        return skip_title(reading, false);
+    return add_key(reading->list, row);
 }
 
 /* Among repeats of a key, one with a label comes first. */
@@ -128,10 +146,10 @@ enum result keys_read_stream(FILE *in, const char *name, struct key_list *list)
 {
     CLEANUP(line_reader_free) struct line_reader reader = line_reader_open(in, name);
     enum result result = RESULT_OK;
-    size_t titles = 0;
+    struct reading reading = {.reader = &reader, .list = list};
 
     for (char *line; result == RESULT_OK && (line = line_reader_next(&reader));)
-        result = list->count ? read_line(line, list) : read_top_line(&reader, line, &titles, list);
+        result = list->count ? read_line(&reading, line) : read_top_line(&reading, line);
     result = line_reader_verdict(&reader, result);
     if (result != RESULT_OK) {
         key_list_clear(list);

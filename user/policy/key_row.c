@@ -83,21 +83,23 @@ static void cut_comment(char *label)
     }
 }
 
-static enum result label_take(char *text, const char **label)
+static enum result label_take(char *text, char delimiter, const char **label)
 {
     /* A name may start with an apostrophe. */
     const bool quoted = *text == '"' || (*text == '\'' && strchr(text + 1, '\''));
 
     if (quoted && !unquote(text))
         return BAD_INPUT("the label's quote is not closed on this line; close it");
-    if (!quoted)
+    if (!quoted) {
+        *strchrnul(text, delimiter) = '\0';
         cut_comment(text);
+    }
     trim(text, quoted ? "" : SEPARATORS);
     *label = skip(text, "");
     return RESULT_OK;
 }
 
-enum result key_row_split(char *line, struct key_row *row)
+enum result key_row_split(char *line, char delimiter, struct key_row *row)
 {
     char *key = skip(line, "");
     char *end = key;
@@ -113,11 +115,21 @@ enum result key_row_split(char *line, struct key_row *row)
     while (!ends_field(end))
         end++;
 
-    char *label = skip(end, SEPARATORS);
+    char *column = delimiter ? strchr(end, delimiter) : NULL;
+    char *label = column ? column + 1 + strspn(column + 1, " ") : skip(end, SEPARATORS);
     *end = '\0';
     trim(key, "");
     row->key = skip(key, "");
-    return label_take(label, &row->label);
+    return label_take(label, delimiter, &row->label);
+}
+
+char wide_table_delimiter(const char *line)
+{
+    const char *first = strpbrk(line, DELIMITERS);
+
+    if (!first || !strchr(first + 1, *first))
+        return '\0';
+    return *first;
 }
 
 /* Compares letters alone, so that "API key", "api_key" and "X-Api-Key:" are all alike. */
@@ -152,7 +164,7 @@ bool key_row_is_header(struct key_row row)
     const size_t length = strlen(row.key);
 
     return is_one_of(row.key, length, key_headings) || is_one_of(row.key, length, others) ||
-           (length && !has_alphanumeric(row.key));
+           (length && !has_alphanumeric(row.key)) || strncmp(row.key, "```", 3) == 0;
 }
 
 /* Short, and in one case but for its first letter: nothing that a key generator makes. */

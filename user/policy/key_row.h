@@ -11,8 +11,14 @@ struct key_row {
     const char *label;
 };
 
-/* Cuts up `line` in place. A comment or a blank row gives two empty fields. */
-enum result key_row_split(char *line, struct key_row *row);
+/*
+ * Cuts up `line` in place. A comment or a blank row gives two empty fields. The label is the rest
+ * of the line, or with a `delimiter` the second column.
+ */
+enum result key_row_split(char *line, char delimiter, struct key_row *row);
+
+/* What parts the columns of a line that has three or more, else 0. */
+char wide_table_delimiter(const char *line);
 
 /* Like "api_key,label". Files joined with cat have these anywhere. */
 bool key_row_is_header(struct key_row row);

@@ -128,7 +128,7 @@ Test(policy_bounds, endless_key_files)
     static const struct text_case cases[] = {
         {"k1", "k:1: the line is over 1 MiB"},
         {"k1\n", "k:2000001: the file has over 2000000 keys"},
-        {"Title\n", "k:21: no key up to here"},
+        {"Title\n", "k:101: too many lines start with a plain word"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

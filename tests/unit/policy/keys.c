@@ -49,6 +49,8 @@ Test(api_keys, layouts_however_saved)
         "#12'",
         "licence_key,customer\n-----\nsk_A1,Café, Inc.\n\ufeffapi_key,customer\nsk_b2\nc3+/==,Shop "
         "#12",
+        "key,label,note\nsk_A1,\"Café, Inc.\",a\nsk_b2,,b\nc3+/==, Shop #12,c\n",
+        "```tsv\nkey\tname\tnote\nsk_A1\tCafé, Inc.\ta\nsk_b2\t\tb\nc3+/==\tShop #12\n```\n",
         "sk_A1\nsk_b2\nsk_A1 Café, Inc.\nc3+/== Shop\t#12\nsk_b2\n",
     };
 
@@ -79,6 +81,14 @@ Test(api_keys, a_title_is_no_key)
         ASSERT_COUNT(list.count, 1);
         ASSERT_CONTAINS(take_warnings(), "k:1: read as a title, not a key");
     }
+}
+
+Test(api_keys, a_footer_is_no_key)
+{
+    AUTO_KEYS list = keys_of("sk_A1,Ann\nTotal,1\n");
+
+    ASSERT_COUNT(list.count, 1);
+    ASSERT_CONTAINS(take_warnings(), "k:2: read as a title, not a key");
 }
 
 Test(api_keys, a_first_key_is_no_title)
