@@ -210,7 +210,7 @@ enum result duration_parse(const char *text, uint64_t *ms)
     if (!span)
         return BAD_INPUT("the duration '%s' is no time at all; write one like 10min, or forever",
                          text);
-    if (span > MAX_DURATION_MS)
+    if (span > (wide)MAX_DURATION_MS)
         return BAD_INPUT("the duration '%s' is over 100 years; write a shorter one, or forever",
                          text);
     *ms = (uint64_t)span;
@@ -233,7 +233,7 @@ enum result rate_parse(const char *text, struct rate *rate, enum xl_unit *unit)
         return BAD_INPUT("'%.60s' has no valid period; after the slash write s, min, h, day, or "
                          "a span like 500ms, 10s or 30d",
                          text);
-    if (period < XL_MIN_PERIOD_MS || period > XL_MAX_PERIOD_MS)
+    if (period < XL_MIN_PERIOD_MS || period > (wide)XL_MAX_PERIOD_MS)
         return BAD_INPUT("the period of '%s' is too %s; use one from 100ms to 31d", text,
                          period < XL_MIN_PERIOD_MS ? "short" : "long");
     rate->period_ms = (uint64_t)period;

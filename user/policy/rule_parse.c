@@ -10,10 +10,10 @@
 
 struct rule_word {
     const char *keyword;
-    enum rule_part part;
     /* Reads what follows the keyword. NULL where saying the word is all there is to it. */
     enum result (*parse)(struct rule_draft *draft, struct words *words,
                          const struct rule_word *word);
+    enum rule_part part;
     union {
         enum xl_unit unit;
         enum xl_algorithm algorithm;
@@ -197,36 +197,36 @@ WORD_PARSER(parse_ban_after)
 static const struct rule_word rate_word = {.part = PART_RATE, .parse = parse_rate};
 
 static const struct rule_word vocabulary[] = {
-    {"packets", PART_UNIT, parse_unit, {.unit = XL_PACKETS}},
-    {"connections", PART_UNIT, parse_unit, {.unit = XL_CONNECTIONS}},
-    {"requests", PART_UNIT, parse_unit, {.unit = XL_REQUESTS}},
-    {"tcp", PART_PROTOCOL, parse_protocol_name, {0}},
-    {"udp", PART_PROTOCOL, parse_protocol_name, {0}},
-    {"icmp", PART_PROTOCOL, parse_protocol_name, {0}},
-    {"proto", PART_PROTOCOL, parse_proto, {0}},
-    {"port", PART_PORT, parse_port, {0}},
-    {"sport", PART_SOURCE_PORT, parse_source_port, {0}},
-    {"from", PART_FROM, parse_from, {0}},
-    {"to", PART_TO, parse_to, {0}},
-    {"on", PART_INTERFACE, parse_interface, {0}},
-    {"route", PART_ROUTE, parse_route, {0}},
-    {"otherwise", PART_OTHERWISE, NULL, {0}},
-    {"per", PART_KEY, parse_key, {0}},
-    {"sliding", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_SLIDING}},
-    {"fixed", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_FIXED}},
-    {"anchored", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_ANCHORED}},
-    {"bucket", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_BUCKET}},
-    {"leaky", PART_ALGORITHM, parse_algorithm, {.algorithm = XL_LEAKY}},
-    {"burst", PART_BURST, parse_burst, {0}},
-    {"queue", PART_QUEUE, parse_queue, {0}},
-    {"drop", PART_ACTION, parse_action, {.action = XL_DROP}},
-    {"reject", PART_ACTION, parse_action, {.action = XL_REJECT}},
-    {"observe", PART_ACTION, parse_action, {.action = XL_OBSERVE}},
-    {"ban", PART_BAN, parse_ban, {0}},
-    {"all", PART_BAN_ALL, NULL, {0}},
-    {"after", PART_BAN_AFTER, parse_ban_after, {0}},
-    {"replies", PART_REPLIES, NULL, {0}},
-    {"shared", PART_SHARING, parse_sharing, {0}},
+    {"packets", parse_unit, PART_UNIT, {.unit = XL_PACKETS}},
+    {"connections", parse_unit, PART_UNIT, {.unit = XL_CONNECTIONS}},
+    {"requests", parse_unit, PART_UNIT, {.unit = XL_REQUESTS}},
+    {"tcp", parse_protocol_name, PART_PROTOCOL, {0}},
+    {"udp", parse_protocol_name, PART_PROTOCOL, {0}},
+    {"icmp", parse_protocol_name, PART_PROTOCOL, {0}},
+    {"proto", parse_proto, PART_PROTOCOL, {0}},
+    {"port", parse_port, PART_PORT, {0}},
+    {"sport", parse_source_port, PART_SOURCE_PORT, {0}},
+    {"from", parse_from, PART_FROM, {0}},
+    {"to", parse_to, PART_TO, {0}},
+    {"on", parse_interface, PART_INTERFACE, {0}},
+    {"route", parse_route, PART_ROUTE, {0}},
+    {"otherwise", NULL, PART_OTHERWISE, {0}},
+    {"per", parse_key, PART_KEY, {0}},
+    {"sliding", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_SLIDING}},
+    {"fixed", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_FIXED}},
+    {"anchored", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_ANCHORED}},
+    {"bucket", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_BUCKET}},
+    {"leaky", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_LEAKY}},
+    {"burst", parse_burst, PART_BURST, {0}},
+    {"queue", parse_queue, PART_QUEUE, {0}},
+    {"drop", parse_action, PART_ACTION, {.action = XL_DROP}},
+    {"reject", parse_action, PART_ACTION, {.action = XL_REJECT}},
+    {"observe", parse_action, PART_ACTION, {.action = XL_OBSERVE}},
+    {"ban", parse_ban, PART_BAN, {0}},
+    {"all", NULL, PART_BAN_ALL, {0}},
+    {"after", parse_ban_after, PART_BAN_AFTER, {0}},
+    {"replies", NULL, PART_REPLIES, {0}},
+    {"shared", parse_sharing, PART_SHARING, {0}},
 };
 
 static const struct rule_word *word_find(const struct rule_draft *draft, const char *text)

@@ -25,6 +25,7 @@ static void assert_full(const char *full, const char *one_more, const char *caus
     AUTO_POLICY *policy = policy_of(full);
     AUTO_POLICY *over = NULL;
 
+    cr_assert(policy);
     assert_bad_input(try_policy(TEXT("%s%s", full, one_more), NULL, &over), cause);
 }
 
