@@ -7,11 +7,6 @@
 /* CPUs raise the ends of bans without a lock. This covers one that overwrites a later end. */
 #define END_MARGIN_MS 1000
 
-XL_INLINE __u32 owner_of(__u32 id, const struct packet *packet)
-{
-    return id << XL_KEY_ID_SHIFT | family_of(packet);
-}
-
 SUBPROGRAM bool is_prefix_banned(const struct packet *packet, __u32 length)
 {
     if (!packet)
@@ -56,11 +51,11 @@ SUBPROGRAM bool is_banned_by(const struct packet *packet, const struct xl_rule *
     if (!packet || !rule || !control ||
         control->rule_bans_end_ms[rule->slot % XL_RULE_SLOTS] <= packet->now_ms)
         return false;
-    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), owner_of(rule->id, packet));
+    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), key_owner(packet, rule, rule->id));
 
     const struct xl_entry *ban = find(&visit);
 
-    return ban && is_blocked(ban, rule->key_length[family_of(packet)], packet->now_ms);
+    return ban && is_blocked(ban, key_length(packet, rule), packet->now_ms);
 }
 
 /* One more than the number of the first of `rules` that has banned the source, or 0. */
@@ -82,7 +77,7 @@ XL_INLINE void extend(__u64 *latest_ms, __u64 end_ms)
 }
 
 /* Returns whether the ban is new. */
-SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *rule)
+SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *rule, __u64 duration_ms, __u32 to_share)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
     struct xl_stats *stats = element(&xdplimit_stats, 0);
@@ -91,17 +86,17 @@ SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *ru
     if (!packet || !rule || !control || !stats)
         return false;
 
-    const __u64 end_ms = rule->ban_ms == XL_FOREVER ? XL_FOREVER : packet->now_ms + rule->ban_ms;
-    const __u16 length = rule->key_length[family_of(packet)];
+    const __u64 end_ms = duration_ms == XL_FOREVER ? XL_FOREVER : packet->now_ms + duration_ms;
+    const __u16 length = key_length(packet, rule);
 
-    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), owner_of(rule->id, packet));
+    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), key_owner(packet, rule, rule->id));
     if (!claim(&visit, packet->now_ms, xl_held_until(end_ms))) {
         stats->bans_missed++;
         return false;
     }
 
     const __u64 utc_ms = clock_utc(packet->now_ms);
-    struct xl_entry *ban = element(&xdplimit_ledger, visit.slot);
+    struct xl_entry *ban = entry_at(visit.slot);
     struct xl_standing *standing = standing_of(visit.slot);
     struct group_lock *group = lock_of(visit.slot);
 
@@ -120,6 +115,8 @@ SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *ru
         WRITE_ONCE(ban->blocked_until_ms, end_ms);
     }
     bpf_spin_unlock(&group->lock);
+    if (is_new && to_share)
+        add_unsent(visit.slot, 1);
     return is_new;
 }
 
@@ -136,11 +133,11 @@ SUBPROGRAM bool strike(const struct xl_policy *policy, const struct xl_rule *rul
 
     const struct bill bill = {.now_ms = packet->now_ms, .cost = packet->segments};
 
-    aim(&visit, XL_TABLE_SOURCES, key_address(packet, rule),
-        owner_of(rule->ledger_id, packet) | XL_KEY_STRIKES);
+    aim(&visit, key_table(packet, rule), key_address(packet, rule),
+        key_owner(packet, rule, rule->ledger_id) | XL_KEY_STRIKES);
     if (!locate(&visit)) {
         /* Under a limit of 0, no guard has yet asked whether the source is real. */
-        if (!rule->limit.amount && !may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms))
+        if (!setup.asked && !rule->limit.amount && !may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms))
             return false;
         if (!claim(&visit, packet->now_ms, xl_held_until(packet->now_ms + rule->limit.period_ms)))
             return false;
@@ -154,6 +151,6 @@ SUBPROGRAM bool strike(const struct xl_policy *policy, const struct xl_rule *rul
 XL_INLINE void punish(const struct xl_policy *policy, const struct xl_rule *rule,
                       const struct packet *packet)
 {
-    if (strike(policy, rule, packet) && impose_ban(packet, rule))
-        log_event(policy, rule, packet, XL_EVENT_BAN);
+    if (strike(policy, rule, packet) && impose_ban(packet, rule, rule->ban_ms, rule->sharing))
+        log_event(policy, rule, packet, XL_EVENT_BAN, rule->ban_ms);
 }

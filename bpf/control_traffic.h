@@ -23,6 +23,11 @@ enum dhcp_port {
     DHCP6_SERVER = 547,
 };
 
+XL_INLINE bool is_from_neighbour(const struct packet *packet)
+{
+    return packet->family == XL_IPV6 && (packet->hop_limit == 255 || is_link_local(packet));
+}
+
 /* Discovery and MLD count only with the marks that keep them from crossing a router. */
 XL_INLINE bool is_control_icmp6(const struct packet *packet)
 {

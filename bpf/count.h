@@ -1,7 +1,7 @@
 /* The counters. Each CPU writes only its own. */
 #pragma once
 
-#include "packet.h"
+#include "keys.h"
 
 /*
  * A new entry in `sources` costs ten times a hit, so each CPU makes at most 10,000 a second, after a
@@ -40,12 +40,12 @@ SUBPROGRAM bool add_source(const struct xl_source_key *key, __u64 now_ms)
 }
 
 XL_INLINE void count_source(const struct packet *packet, __u32 rule_id, struct xl_address address,
-                            __u8 prefix_length, enum tally tally)
+                            enum xl_key_kind kind, __u8 prefix_length, enum tally tally)
 {
     union {
         struct xl_source_key key;
         __be64 word[3];
-    } source = {.key = {.rule_id = rule_id, .family = packet->family, .prefix_length = prefix_length}};
+    } source = {.key = {.rule_id = rule_id, .kind = kind, .prefix_length = prefix_length}};
 
     source.word[0] = bpf_cpu_to_be64(address.high);
     source.word[1] = bpf_cpu_to_be64(address.low);
@@ -65,11 +65,6 @@ XL_INLINE void count_source(const struct packet *packet, __u32 rule_id, struct x
     counters->seen_ms = packet->now_ms;
 }
 
-XL_INLINE struct xl_address key_address(const struct packet *packet, const struct xl_rule *rule)
-{
-    return xl_masked(packet->source, rule->key_mask[family_of(packet)]);
-}
-
 SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rule, enum tally tally)
 {
     if (!packet || !rule)
@@ -86,7 +81,7 @@ SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rul
         else
             add_packet(&counters->observed, packet);
     }
-    count_source(packet, rule->id, key_address(packet, rule), rule->key_length[family_of(packet)],
+    count_source(packet, rule->id, key_address(packet, rule), key_kind(packet, rule), key_length(packet, rule),
                  tally);
     return 0;
 }
@@ -95,7 +90,7 @@ SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rul
 SUBPROGRAM int count_listed(const struct packet *packet, enum xl_builtin_id id, enum tally tally)
 {
     if (packet)
-        count_source(packet, id, (struct xl_address){packet->source.high, 0},
+        count_source(packet, id, (struct xl_address){packet->source.high, 0}, packet->family,
                      packet->family == XL_IPV4 ? 32 : 64, tally);
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "ledger.h"
 
 SUBPROGRAM int log_event(const struct xl_policy *policy, const struct xl_rule *rule,
-                         const struct packet *packet, enum xl_event_kind kind)
+                         const struct packet *packet, enum xl_event_kind kind, __u64 duration_ms)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
     struct xl_stats *stats = element(&xdplimit_stats, 0);
@@ -25,11 +25,11 @@ SUBPROGRAM int log_event(const struct xl_policy *policy, const struct xl_rule *r
         return 0;
     __sync_lock_test_and_set(&event->serial, 0);
     event->utc_ms = clock_utc(packet->now_ms);
-    event->duration_ms = kind == XL_EVENT_BAN ? rule->ban_ms : 0;
+    event->duration_ms = duration_ms;
     event->address = key_address(packet, rule);
     event->kind = kind;
-    event->family = packet->family;
-    event->prefix_length = rule->key_length[family_of(packet)];
+    event->key_kind = key_kind(packet, rule);
+    event->prefix_length = key_length(packet, rule);
     event->has_address = !rule->per_total;
     __builtin_memcpy(event->rule, rule->name, sizeof(event->rule));
     event->text[0] = '\0';

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "parse.h"
+#include "verdict.h"
 
 /*
  * A lookup costs more than all the rest. So a port outside the ephemeral range gets only this many
@@ -11,12 +12,6 @@
 #define PORT_WINDOW_MS  1000
 #define PORT_TRUSTED_MS 60000
 #define PORT_TRUSTED    (~0U)
-
-enum flow {
-    FLOW_NONE,
-    FLOW_INBOUND, /* an open connection that the peer began */
-    FLOW_REPLY,
-};
 
 /* As in 6.1. Later kernels have more fields, and still take this size. */
 struct bpf_ct_opts {
@@ -29,7 +24,11 @@ struct bpf_ct_opts {
 
 #define CONNTRACK_DIRECTION_REPLY 1
 
-struct nf_conn;
+/* Never read. The loader matches it to the kernel's only if it is a complete type. */
+struct nf_conn {
+    __u8 opaque;
+};
+
 extern struct nf_conn *bpf_xdp_ct_lookup(struct xdp_md *, struct bpf_sock_tuple *, __u32,
                                          struct bpf_ct_opts *, __u32) __ksym __weak;
 extern struct nf_conn *bpf_skb_ct_lookup(struct __sk_buff *, struct bpf_sock_tuple *, __u32,

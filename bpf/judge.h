@@ -4,25 +4,7 @@
 #include "control_traffic.h"
 #include "flows.h"
 #include "fragments.h"
-#include "match.h"
-#include "rules.h"
-
-struct verdict {
-    enum xl_reason reason;
-    __u32 refuser; /* one more than the number of the rule or guard that refused, or 0 */
-    __u64 rules;   /* that the packet was judged by */
-    bool untracked;
-};
-
-/* A packet on its way. */
-struct hearing {
-    void *context;
-    enum hook hook;
-    const struct xl_control *control;
-    const struct xl_policy *policy;
-    const struct packet *packet;
-    enum flow flow;
-};
+#include "verdict.h"
 
 XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
 {
@@ -65,22 +47,14 @@ XL_INLINE void try_rules(const struct hearing *hearing, struct trial *trial, enu
 XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
                          struct verdict *verdict)
 {
-    struct trial trial = {.rules = 1, .first = XL_MAX_RULES + guard};
+    const struct packet *packet = hearing->packet;
+    struct trial trial = {.rules = 1, .first = XL_RULE_FRAGMENTS};
 
+    if (guard == XL_GUARD_CONTROL)
+        trial.first = is_from_neighbour(packet) ? XL_RULE_NEIGHBOURS : XL_RULE_CONTROL;
     if (guard_is_on(hearing->policy, guard))
         try_rules(hearing, &trial,
                   guard == XL_GUARD_CONTROL ? XL_REASON_CONTROL : XL_REASON_FRAGMENTS, verdict);
-}
-
-/* Sets the verdict's refuser if the ban is one by any of `rules`. */
-XL_INLINE bool is_banned_by_rules(const struct hearing *hearing, __u64 rules,
-                                  struct verdict *verdict)
-{
-    rules &= hearing->policy->banning;
-    verdict->refuser = rules && hearing->control->bans_end_ms > hearing->packet->now_ms
-                           ? find_banning_rule(hearing->policy, hearing->packet, rules)
-                           : 0;
-    return verdict->refuser;
 }
 
 /* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports. */

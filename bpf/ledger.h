@@ -15,7 +15,8 @@ enum outcome {
 struct bill {
     __u64 now_ms;
     __u32 cost;
-    __u32 revision;
+    __u16 revision;
+    __u16 imposed; /* admitted by another server */
 };
 
 /* All that a refused flood reads of the ledger. */
@@ -35,7 +36,7 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
     if (!visit || !limit || !bill)
         return OUTCOME_GONE;
 
-    struct xl_entry *entry = element(&xdplimit_ledger, visit->slot);
+    struct xl_entry *entry = entry_at(visit->slot);
     struct xl_standing *standing = standing_of(visit->slot);
     struct group_lock *group = lock_of(visit->slot);
     const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc(bill->now_ms) : bill->now_ms;
@@ -54,7 +55,10 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
         reset_entry(entry, &visit->key);
     }
 
-    const struct xl_decision decision = xl_charge(&entry->usage, limit, time_ms, bill->cost);
+    const struct xl_decision decision =
+        setup.asked && bill->imposed
+            ? (struct xl_decision){xl_impose(&entry->usage, limit, time_ms, bill->cost), true}
+            : xl_charge(&entry->usage, limit, time_ms, bill->cost);
 
     WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? bill->now_ms + decision.wait_ms : 0);
     entry->revision = bill->revision;
@@ -71,7 +75,7 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
     if (!visit || !limit)
         return 0;
 
-    struct xl_entry *entry = element(&xdplimit_ledger, visit->slot);
+    struct xl_entry *entry = entry_at(visit->slot);
     struct group_lock *group = lock_of(visit->slot);
 
     if (!entry || !group)
@@ -104,7 +108,7 @@ SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowan
 /* Takes a token. While there is none, this only reads. */
 XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
 {
-    const struct xl_entry *entry = element(&xdplimit_ledger, XL_RULE_SLOTS + allowance);
+    const struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
 
     return entry && now_ms >= READ_ONCE(entry->blocked_until_ms) &&
            charge_allowance(policy, allowance, now_ms);

@@ -50,9 +50,15 @@ SHARED_ARRAY(xdplimit_policy, struct xl_policy, XL_BANKS);
 SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_stand, struct xl_standings, 1);
+SHARED_ARRAY(xdplimit_unsent, struct xl_unsent, 1);
+SHARED_ARRAY(xdplimit_rq_ledger, struct xl_entry, 1);
+SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
+SHARED_ARRAY(xdplimit_rq_stand, struct xl_standings, 1);
+SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
 SHARED_ARRAY(xdplimit_filter, struct xl_filter_bucket, 1);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
+MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_frags, ARRAY, 0, __u32, __u64, XL_FRAGMENTS);
 MAP(xdplimit_bans, HASH, BPF_F_NO_PREALLOC, struct xl_hand_ban_key, struct xl_hand_ban,
     XL_MAX_HAND_BANS);
@@ -85,6 +91,17 @@ XL_INLINE void *element(void *array, __u32 index)
 {
     return bpf_map_lookup_elem(array, &index);
 }
+
+/* Of one of the ledger's arrays, whose elements each serve `slots` slots. */
+#define LEDGER_ELEMENT(array, slots, index)                                                        \
+    ({                                                                                             \
+        const __u32 first_of_requests =                                                            \
+            setup.geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS / (slots);           \
+                                                                                                   \
+        setup.asked && (index) >= first_of_requests                                                \
+            ? element(&xdplimit_rq_##array, (index)-first_of_requests)                             \
+            : element(&xdplimit_##array, index);                                                   \
+    })
 
 /* The number of the lowest bit that is set. BPF has no instruction for it. */
 XL_INLINE __u32 lowest_bit(__u64 bits)

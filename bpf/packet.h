@@ -16,11 +16,16 @@ enum trait {
     FIRST_FRAGMENT = 1 << 3,
     LATER_FRAGMENT = 1 << 4,
     OPENS_CONNECTION = 1 << 5, /* a SYN with no ACK */
+    HAS_API_KEY = 1 << 6,
 };
 
+/* A request is one of these too, with only a source and perhaps a key. */
 struct packet {
     struct xl_address source;
-    struct xl_address destination;
+    union {
+        struct xl_address destination;
+        struct xl_address api_key;
+    };
     __u64 now_ms;
     __u32 bytes; /* from the IP header on; of a merged packet, as its segments had */
     __u32 segments;

@@ -25,7 +25,7 @@ struct trial {
 XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)
 {
     barrier_var(number);
-    return &policy->rules[number <= XL_MAX_RULES + XL_GUARD_FRAGMENTS ? number : 0];
+    return &policy->rules[number < XL_ALL_RULES ? number : 0];
 }
 
 XL_INLINE __u32 cost_of(const struct packet *packet, const struct xl_rule *rule)
@@ -39,11 +39,11 @@ XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule 
     if (rule->per_total) {
         aim_fixed(visit, rule->slot, rule->ledger_id);
 
-        struct xl_entry *total = element(&xdplimit_ledger, rule->slot);
+        struct xl_entry *total = entry_at(rule->slot);
 
         return total && holds(total, &visit->key) ? total : NULL;
     }
-    aim(visit, XL_TABLE_SOURCES, key_address(packet, rule), owner_of(rule->ledger_id, packet));
+    aim(visit, key_table(packet, rule), key_address(packet, rule), key_owner(packet, rule, rule->ledger_id));
     return find(visit);
 }
 
@@ -54,7 +54,7 @@ XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule 
 SUBPROGRAM int hold_offender(const struct xl_policy *policy, const struct xl_rule *rule,
                              const struct packet *packet, __u32 slot)
 {
-    struct xl_entry *entry = element(&xdplimit_ledger, slot);
+    struct xl_entry *entry = entry_at(slot);
     struct xl_standing *standing = standing_of(slot);
 
     if (!policy || !rule || !packet || !entry || !standing)
@@ -67,7 +67,7 @@ SUBPROGRAM int hold_offender(const struct xl_policy *policy, const struct xl_rul
     if (was_until <= packet->now_ms >> XL_HELD_SHIFT)
         log_event(policy, rule, packet,
                   policy->observe || rule->action == XL_OBSERVE ? XL_EVENT_OBSERVED
-                                                                : XL_EVENT_REFUSAL);
+                                                                : XL_EVENT_REFUSAL, 0);
     return 0;
 }
 
@@ -113,7 +113,7 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
         return true;
 
     const struct xl_rule *rule = rule_at(policy, number);
-    const struct bill bill = {packet->now_ms, cost_of(packet, rule), rule->revision};
+    const struct bill bill = {packet->now_ms, cost_of(packet, rule), rule->revision, false};
     struct visit *visit = &trial->visit;
 
     if (trial->visited != number)
@@ -128,6 +128,8 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
 
         if (outcome == OUTCOME_REFUSED)
             hold_offender(policy, rule, packet, visit->slot);
+        else if (unlikely(rule->sharing == XL_SHARED) && outcome != OUTCOME_GONE)
+            add_unsent(visit->slot, (__s32)bill.cost);
         if (outcome != OUTCOME_GONE)
             return outcome != OUTCOME_REFUSED;
         visit->slot = XL_NO_SLOT;
@@ -147,6 +149,8 @@ SUBPROGRAM int refund_rule(const struct xl_policy *policy, const struct packet *
     const struct xl_rule *rule = rule_at(policy, number);
 
     revisit(rule, packet, &visit);
+    if (rule->sharing == XL_SHARED)
+        add_unsent(visit.slot, -(__s32)cost_of(packet, rule));
     return refund_entry(&visit, &rule->limit, cost_of(packet, rule));
 }
 
@@ -206,7 +210,7 @@ SUBPROGRAM bool observe_rule(const struct xl_policy *policy, const struct packet
     bool refused = refuses(policy, packet, &trial, number);
 
     if (!refused) {
-        trial.may_track = !trial.newcomer_hash || may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
+        trial.may_track = setup.asked || !trial.newcomer_hash || may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
         refused = !charge_rule(policy, packet, &trial, number);
     }
     count_rule(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);

@@ -23,6 +23,31 @@ struct visit {
     enum xl_table table;
 };
 
+XL_INLINE struct xl_entry *entry_at(__u32 slot)
+{
+    return LEDGER_ELEMENT(ledger, 1, slot);
+}
+
+XL_INLINE union xl_tags *tags_of(__u32 set)
+{
+    return LEDGER_ELEMENT(tags, XL_SET_SLOTS, set);
+}
+
+XL_INLINE __s32 *unsent_of(__u32 slot)
+{
+    struct xl_unsent *unsent = LEDGER_ELEMENT(unsent, XL_SET_SLOTS, slot / XL_SET_SLOTS);
+
+    return unsent ? &unsent->slot[slot % XL_SET_SLOTS] : NULL;
+}
+
+XL_INLINE void add_unsent(__u32 slot, __s32 amount)
+{
+    __s32 *unsent = unsent_of(slot);
+
+    if (unsent)
+        __sync_fetch_and_add(unsent, amount);
+}
+
 /* Sets the top bit of each 16-bit lane that equals the pattern's, and seldom of the one above. */
 XL_INLINE __u64 equal_lanes(__u64 word, __u64 pattern)
 {
@@ -62,8 +87,8 @@ XL_INLINE void aim(struct visit *visit, enum xl_table table, struct xl_address a
 XL_INLINE struct xl_entry *find(struct visit *visit)
 {
     const struct xl_place place = place_of(visit);
-    const union xl_tags *first = element(&xdplimit_tags, place.set[0]);
-    const union xl_tags *second = element(&xdplimit_tags, place.set[1]);
+    const union xl_tags *first = tags_of(place.set[0]);
+    const union xl_tags *second = tags_of(place.set[1]);
     const __u64 pattern = place.tag * LANE_LOWS;
 
     visit->slot = XL_NO_SLOT;
@@ -77,7 +102,7 @@ XL_INLINE struct xl_entry *find(struct visit *visit)
         const __u32 bit = lowest_bit(matches);
         const __u32 set = place.set[0] ^ ((place.set[0] ^ place.set[1]) & -(bit >> 2 & 1));
         const __u32 slot = set * XL_SET_SLOTS + bit % 4 * 4 + bit / 16;
-        struct xl_entry *entry = element(&xdplimit_ledger, slot);
+        struct xl_entry *entry = entry_at(slot);
 
         if (entry && holds(entry, &visit->key)) {
             visit->slot = slot;
@@ -94,14 +119,14 @@ SUBPROGRAM bool locate(struct visit *visit)
 
 XL_INLINE struct xl_standing *standing_of(__u32 slot)
 {
-    struct xl_standings *standings = element(&xdplimit_stand, slot / XL_SET_SLOTS);
+    struct xl_standings *standings = LEDGER_ELEMENT(stand, XL_SET_SLOTS, slot / XL_SET_SLOTS);
 
     return standings ? &standings->slot[slot % XL_SET_SLOTS] : NULL;
 }
 
 XL_INLINE struct group_lock *lock_of(__u32 slot)
 {
-    return element(&xdplimit_locks, slot / XL_GROUP_SLOTS);
+    return LEDGER_ELEMENT(locks, XL_GROUP_SLOTS, slot / XL_GROUP_SLOTS);
 }
 
 /* The best victims so far, each as its merit << 8 | its place among the 32 slots; 0 for none. */
@@ -115,7 +140,7 @@ struct victims {
 /* Best is a free slot in the emptier set, then the entry seen least recently. */
 SUBPROGRAM int weigh_slot(struct victims *victims, __u32 slot, __u32 place)
 {
-    const union xl_tags *tags = element(&xdplimit_tags, slot / XL_SET_SLOTS);
+    const union xl_tags *tags = tags_of(slot / XL_SET_SLOTS);
     const struct xl_standing *standing = standing_of(slot);
 
     if (!victims || !tags || !standing)
@@ -189,17 +214,19 @@ SUBPROGRAM bool try_claim(struct visit *visit, __u64 now_ms, __u32 held_until)
         return true;
 
     const __u32 slot = choose_victim(visit, now_ms);
-    struct xl_entry *entry = element(&xdplimit_ledger, slot);
-    union xl_tags *tags = element(&xdplimit_tags, slot / XL_SET_SLOTS);
+    struct xl_entry *entry = entry_at(slot);
+    union xl_tags *tags = tags_of(slot / XL_SET_SLOTS);
     struct xl_standing *standing = standing_of(slot);
+    __s32 *unsent = unsent_of(slot);
 
-    if (!entry || !tags || !standing)
+    if (!entry || !tags || !standing || !unsent)
         return false;
     bpf_spin_lock(&group->lock);
 
     const bool undisturbed = group->claims == claims;
 
     if (undisturbed) {
+        WRITE_ONCE(*unsent, 0);
         reset_entry(entry, &visit->key);
         *standing = (struct xl_standing){(__u32)(now_ms >> XL_SEEN_SHIFT), held_until};
         tags->slot[slot % XL_SET_SLOTS] = place.tag;

@@ -126,3 +126,15 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
     }
     usage->spent = xl_excess(usage->spent, cost);
 }
+
+/* Adds what was admitted elsewhere, room or none. Returns the wait, as xl_wait(). */
+XL_INLINE __u64 xl_impose(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms,
+                          __u64 cost)
+{
+    xl_advance(usage, limit, now_ms);
+    if (limit->algorithm == XL_SLIDING && !xl_room(usage, limit))
+        usage->debt = xl_debt_of(usage->debt + cost);
+    else
+        xl_add(usage, limit, now_ms, cost);
+    return xl_wait(usage, limit, now_ms);
+}

@@ -18,7 +18,7 @@
 /* Fixed when a limiter is created. */
 struct xl_geometry {
     struct xl_seed seed;
-    struct xl_extent tables[XL_TABLES + 2];
+    struct xl_extent tables[XL_TABLES];
     __u32 sources;
     __u32 filter_buckets;
     __u32 tick_ns;
@@ -62,6 +62,20 @@ struct xl_probe {
     __u64 rules;   /* that judged the packet */
 };
 
+enum xl_cluster_state {
+    XL_CLUSTER_NONE,
+    XL_CLUSTER_CONNECTED,
+    XL_CLUSTER_CUT_OFF,
+};
+
+/* What `serve` last said of Redis. It says so at least once a second. */
+struct xl_cluster {
+    __u64 reported_ms;
+    __u32 state; /* enum xl_cluster_state */
+    __u32 unused;
+    char fault[XL_REASON_SIZE];
+};
+
 struct xl_control {
     __u32 format_version; /* first in every format */
     __u32 next_id;        /* for rules and programs; ids are never used again */
@@ -77,7 +91,9 @@ struct xl_control {
     struct xl_probe probe;
     __u64 next_event;
     __u64 loaded_utc_ms;
-    __u64 spare[128];
+    __u64 hand_bans_serial; /* counts the commands that changed bans by hand */
+    struct xl_cluster cluster;
+    __u64 spare[115];
 };
 
 struct xl_hand_ban_key {
@@ -86,10 +102,15 @@ struct xl_hand_ban_key {
     __u32 prefix_length;
 };
 
+enum xl_ban_flag {
+    XL_BAN_SHARED = 1, /* holds on every server */
+    XL_BAN_UNSENT = 2, /* the others have yet to hear of it; with an end of 0, that it was lifted */
+};
+
 struct xl_hand_ban {
     __u64 end_ms;
     __u64 start_utc_ms;
-    __u32 flags; /* none yet */
+    __u32 flags; /* enum xl_ban_flag */
     __u32 unused;
     char reason[XL_REASON_SIZE];
 };
@@ -116,8 +137,9 @@ struct xl_setup {
     bool ethernet;  /* frames start with an Ethernet header */
     bool sockets;   /* replies are looked up */
     bool conntrack; /* in conntrack too */
+    bool asked;     /* it is xdplimit_ask */
     bool probed;    /* control.probe is in use */
 };
 
-_Static_assert(sizeof(struct xl_control) == 12536, "the control block is stored");
+_Static_assert(sizeof(struct xl_control) == 12528, "the control block is stored");
 _Static_assert(sizeof(struct xl_hand_ban) == 104, "bans are stored");

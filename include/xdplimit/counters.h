@@ -38,7 +38,9 @@ struct xl_stats {
     __u64 resets;
     __u64 bans_missed;   /* the table of bans was full */
     __u64 events_missed; /* they came faster than their allowance */
-    __u64 spare[15];
+    __u64 requests_admitted;
+    __u64 requests_refused;
+    __u64 spare[13];
 };
 
 struct xl_rule_counters {
@@ -51,7 +53,7 @@ struct xl_rule_counters {
 struct xl_source_key {
     __u8 address[16]; /* in network order; IPv4 in the first four */
     __u32 rule_id;
-    __u8 family; /* enum xl_family */
+    __u8 kind; /* enum xl_key_kind: 0 for IPv4, 1 for IPv6, 2 for the digest of an API key */
     __u8 prefix_length;
     __u16 unused;
 };

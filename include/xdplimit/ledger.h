@@ -20,6 +20,9 @@
 enum xl_table {
     XL_TABLE_SOURCES,
     XL_TABLE_BANS,
+    /* These two are in maps of their own, made for the first rule that counts requests. */
+    XL_TABLE_REQUESTS,
+    XL_TABLE_API_KEYS,
     XL_TABLES,
 };
 
@@ -32,11 +35,20 @@ struct xl_extent {
 enum xl_key_kind {
     XL_KEY_IPV4 = XL_IPV4,
     XL_KEY_IPV6 = XL_IPV6,
+    XL_KEY_API, /* the address is a digest */
     XL_KEY_KIND_MASK = 3,
     XL_KEY_STRIKES = 4, /* added for the refusals that count toward a ban */
 };
 
 #define XL_KEY_ID_SHIFT 3
+#define XL_API_KEY_BITS 128
+
+XL_INLINE enum xl_table xl_table_of(enum xl_unit unit, enum xl_key_kind kind)
+{
+    if (unit != XL_REQUESTS)
+        return XL_TABLE_SOURCES;
+    return kind == XL_KEY_API ? XL_TABLE_API_KEYS : XL_TABLE_REQUESTS;
+}
 
 struct xl_key {
     struct xl_address address;
@@ -75,6 +87,14 @@ struct xl_standing {
 
 struct xl_standings {
     struct xl_standing slot[XL_SET_SLOTS];
+};
+
+/*
+ * What other servers have yet to hear of: what was spent under a shared rule, or 1 for a new ban.
+ * Changed atomically. `serve` takes it by exchanging it for 0; a refund may make it negative.
+ */
+struct xl_unsent {
+    __s32 slot[XL_SET_SLOTS];
 };
 
 /* Random for each limiter, so that nobody can choose keys that collide. */

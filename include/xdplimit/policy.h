@@ -23,6 +23,14 @@ enum xl_builtin_id {
     XL_FIRST_RULE_ID = 16,
 };
 
+/* The guards that count per source stand after the rules, as rules with no counters. */
+enum xl_guard_rule {
+    XL_RULE_CONTROL = XL_MAX_RULES,
+    XL_RULE_NEIGHBOURS, /* control traffic from the link, where all share one /64 */
+    XL_RULE_FRAGMENTS,
+    XL_ALL_RULES,
+};
+
 struct xl_rule {
     struct xl_limit limit;
     struct xl_limit strikes; /* refusals in a period that bring a ban */
@@ -30,13 +38,17 @@ struct xl_rule {
     __u64 ban_ms;
     __u32 id;        /* goes with the name: owns counters and bans */
     __u32 ledger_id; /* owns what was spent; new when that would change its meaning */
-    enum xl_unit unit;
-    enum xl_action action;
+    __u8 unit;       /* enum xl_unit */
+    __u8 action;     /* enum xl_action */
+    __u8 sharing;    /* enum xl_sharing */
+    __u8 per_key;
+    __u8 leaky;
+    __u8 position; /* in the policy as written */
+    __u8 unused[4];
     __u16 revision; /* new when the limit changes */
     __u8 slot;      /* of its counters and its total */
     __u8 per_total;
     __u8 key_length[XL_FAMILIES]; /* per total: of a source, for the per-source counters */
-    __u8 unused[2];
     char name[XL_NAME_SIZE];
 };
 
@@ -103,6 +115,7 @@ struct xl_policy {
     __u64 enforcing;
     __u64 otherwise;
     __u64 connections;
+    __u64 requests;
     __u64 replies;
     __u64 with_ports;
     __u64 with_source_ports;
@@ -116,9 +129,9 @@ struct xl_policy {
     __u8 has_lists;
     __u8 observe;
     __u8 guards; /* a bit for each enum xl_guard that is on */
-    __u8 unused[2];
-    /* The guards that count per source follow the rules, at XL_MAX_RULES + enum xl_guard. */
-    struct xl_rule rules[XL_MAX_RULES + XL_GUARD_NEWCOMERS];
+    __u8 rule_count;
+    __u8 unused;
+    struct xl_rule rules[XL_ALL_RULES];
     struct xl_limit allowances[XL_ALLOWANCES];
     __u64 by_link[XL_MAX_LINKS];
     __u64 by_protocol[XL_PROTOCOLS];
@@ -130,4 +143,4 @@ struct xl_policy {
 
 _Static_assert(sizeof(struct xl_rule) == 192, "rules are stored");
 _Static_assert(sizeof(union xl_cell) == 32, "cells are stored");
-_Static_assert(sizeof(struct xl_policy) == 1099112, "policies are stored");
+_Static_assert(sizeof(struct xl_policy) == 1099312, "policies are stored");

@@ -31,6 +31,13 @@ void error_prefix(const char *format, ...)
     error_set("%s%s", prefix, message);
 }
 
+bool error_has_position(void)
+{
+    int end = 0;
+
+    return sscanf(message, "%*[^: ]:%*[0-9]:%n", &end) >= 0 && end > 0;
+}
+
 const char *error_message(void)
 {
     return message;

@@ -1,6 +1,8 @@
 /* Failures are described once, where the cause is known, and printed once, by main(). */
 #pragma once
 
+#include <stdbool.h>
+
 /* The values are the program's exit statuses. */
 enum result {
     RESULT_OK = 0,
@@ -15,6 +17,9 @@ void error_set(const char *format, ...) PRINTF_LIKE(1);
 
 /* Puts context such as "FILE:LINE: " in front of the message. */
 void error_prefix(const char *format, ...) PRINTF_LIKE(1);
+
+/* Whether the message starts with "FILE:LINE: ", which editors look for at the start of a line. */
+bool error_has_position(void);
 
 /* Safe for a terminal, whatever it quotes. */
 const char *error_message(void);

@@ -1,0 +1,62 @@
+/* What packets and requests share: a hearing, its verdict, and how rules count that. */
+#pragma once
+
+#include "match.h"
+#include "rules.h"
+
+enum flow {
+    FLOW_NONE,
+    FLOW_INBOUND, /* an open connection that the peer began */
+    FLOW_REPLY,
+};
+
+struct hearing {
+    void *context;
+    enum hook hook;
+    const struct xl_control *control;
+    const struct xl_policy *policy;
+    const struct packet *packet;
+    enum flow flow;
+};
+
+struct verdict {
+    enum xl_reason reason;
+    __u32 refuser; /* one more than the number of the rule or guard that refused, or 0 */
+    __u64 rules;   /* that the packet was judged by */
+    bool untracked;
+};
+
+/* Sets the verdict's refuser if the ban is one by any of `rules`. */
+XL_INLINE bool is_banned_by_rules(const struct hearing *hearing, __u64 rules,
+                                  struct verdict *verdict)
+{
+    rules &= hearing->policy->banning;
+    verdict->refuser = rules && hearing->control->bans_end_ms > hearing->packet->now_ms
+                           ? find_banning_rule(hearing->policy, hearing->packet, rules)
+                           : 0;
+    return verdict->refuser;
+}
+
+XL_INLINE void count_refusal(const struct hearing *hearing, const struct verdict *verdict)
+{
+    const enum tally tally = hearing->policy->observe ? TALLY_OBSERVED : TALLY_DROPPED;
+
+    if (verdict->refuser)
+        count_rule(hearing->packet, rule_at(hearing->policy, verdict->refuser - 1), tally);
+    else if (verdict->reason == XL_REASON_DENY)
+        count_listed(hearing->packet, XL_ID_DENY, tally);
+    else if (verdict->reason == XL_REASON_BAN)
+        count_listed(hearing->packet, XL_ID_BAN, tally);
+}
+
+/* Returns whether an observing rule would have refused. */
+XL_INLINE bool count_admission(const struct hearing *hearing, const struct verdict *verdict)
+{
+    const struct xl_policy *policy = hearing->policy;
+    const __u64 enforcing = verdict->rules & policy->enforcing;
+    const __u64 observing = verdict->rules & ~policy->enforcing;
+
+    if (enforcing)
+        count_rules_passed(policy, hearing->packet, enforcing);
+    return unlikely(observing) && observe_rules(policy, hearing->packet, observing);
+}

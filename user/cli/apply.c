@@ -1,0 +1,40 @@
+#include "cli/enact.h"
+#include "util/memory.h"
+
+enum {
+    OPTION_DRY_RUN = OPTION_FIRST,
+    OPTION_OBSERVE,
+    OPTION_SOURCES,
+};
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(wish_free) struct wish wish = {.loads = true, .dry_run = option(call, OPTION_DRY_RUN)};
+
+    TRY(wish_set_sources(&wish, option(call, OPTION_SOURCES)));
+    TRY(wish_read_policy(&wish, call, call->arguments[0]));
+    wish.policy->observe |= option(call, OPTION_OBSERVE) != NULL;
+    return enact(call, &wish);
+}
+
+const struct command apply_command = {
+    .name = "apply",
+    .summary = "Replace the whole policy with a file's",
+    .usage = "FILE",
+    .help = "Replace the whole policy in one step, loading the limiter if need be, and attach the "
+            "interfaces that the file names. Bans, spent budgets and counters stay.\vExamples:\n"
+            "  xdplimit apply policy.conf --dry-run\n"
+            "  xdplimit apply policy.conf --observe\n"
+            "  xdplimit apply policy.conf",
+    .options =
+        (const struct argp_option[]){
+            {"dry-run", OPTION_DRY_RUN, NULL, 0, "Only print what would change", 0},
+            {"observe", OPTION_OBSERVE, NULL, 0, "Count what would be dropped, and drop nothing", 0},
+            SOURCES_OPTION(OPTION_SOURCES),
+            FORCE_OPTION,
+            {0},
+        },
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = run,
+};

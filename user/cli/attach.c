@@ -1,0 +1,50 @@
+#include "cli/enact.h"
+#include "util/memory.h"
+
+enum {
+    OPTION_LIMIT = OPTION_FIRST,
+    OPTION_POLICY,
+    OPTION_MODE,
+    OPTION_SOURCES,
+};
+
+static enum result run(const struct call *call)
+{
+    char *const limit[] = {"limit", "default", (char *)option(call, OPTION_LIMIT), "otherwise"};
+    CLEANUP(wish_free) struct wish wish = {.words = limit, .loads = true};
+    enum attach_mode mode = MODE_AUTO;
+
+    if (option(call, OPTION_LIMIT))
+        wish.word_count = ARRAY_SIZE(limit);
+    if (option(call, OPTION_MODE))
+        TRY(attach_mode_parse(option(call, OPTION_MODE), &mode));
+    TRY(wish_set_sources(&wish, option(call, OPTION_SOURCES)));
+    if (option(call, OPTION_POLICY))
+        TRY(wish_read_policy(&wish, call, option(call, OPTION_POLICY)));
+    for (size_t i = 0; i < call->count; i++)
+        TRY(moves_add(&wish.moves, call->arguments[i], mode));
+    return enact(call, &wish);
+}
+
+const struct command attach_command = {
+    .name = "attach",
+    .summary = "Start limiting on interfaces",
+    .usage = "IFACE...",
+    .help = "Load the limiter if need be, and attach it. All its interfaces share one policy and one "
+            "budget for each source. It goes on with no process running.\vExamples:\n"
+            "  xdplimit attach eth0\n"
+            "  xdplimit attach eth0 eth1 --limit 1000/s\n"
+            "  xdplimit attach wg0 --mode tc --policy policy.conf",
+    .options =
+        (const struct argp_option[]){
+            {"limit", OPTION_LIMIT, "RATE", 0, "The same as 'limit default RATE otherwise'", 0},
+            {"policy", OPTION_POLICY, "FILE", 0, "Replace the policy with this file's", 0},
+            {"mode", OPTION_MODE, "MODE", 0,
+             "auto (native XDP, else TC), native, generic or tc (default: auto)", 0},
+            SOURCES_OPTION(OPTION_SOURCES),
+            {0},
+        },
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = run,
+};

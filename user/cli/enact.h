@@ -1,0 +1,33 @@
+/* What the commands that change the policy or attach have in common. */
+#pragma once
+
+#include "cli/command.h"
+#include "kernel/change.h"
+
+/* A change as the operator asked for it: a policy to start from, then a statement on top. */
+struct wish {
+    struct policy *policy; /* NULL for the one in force */
+    char *const *words;
+    size_t word_count;
+    bool removes; /* the statement is taken back */
+    bool loads;   /* a limiter that is missing is no error */
+    bool dry_run;
+    uint32_t sources; /* 0 if not given */
+    struct moves moves;
+};
+
+void wish_free(struct wish *wish);
+
+#define SOURCES_OPTION(key) {"sources", key, "N", 0, "How many (source, rule) pairs a new limiter tracks (default: 262144)", 0}
+
+/* `text` is that option's value, or NULL. */
+enum result wish_set_sources(struct wish *wish, const char *text);
+
+/* Reads the wish's policy, and adds the interfaces that it names. */
+enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path);
+
+/* Makes the change, prints it and logs it. */
+enum result enact(const struct call *call, struct wish *wish);
+
+/* The `run` of limit, allow, deny, tier and guard. */
+enum result enact_statement(const struct call *call);

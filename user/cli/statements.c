@@ -1,0 +1,85 @@
+/* The commands that are statements. They differ only in their help. */
+#include "cli/enact.h"
+
+const struct command limit_command = {
+    .name = "limit",
+    .summary = "Add or change a rule",
+    .usage = "NAME RATE [WORD...]",
+    .help = "Add a rule, or change the one of that name. What sources have spent stays."
+            "\vWords, in any order:\n"
+            "  rate       100/s 600/min 5/10s 1M/day 0/s 10MB/s 100mbit/s\n"
+            "  unit       packets | connections | requests\n"
+            "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
+            "             sport LIST, [not] from PREFIX,...|@TIER, to PREFIX,...,\n"
+            "             on IFACE, route NAME, otherwise\n"
+            "  key        per source | per /24,/48 | per total | per key\n"
+            "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
+            "  action     drop | reject | observe, ban DURATION [all] [after N]\n"
+            "  reach      replies, shared [strict]\n\n"
+            "Examples:\n"
+            "  xdplimit limit web 50/s connections tcp port 80,443\n"
+            "  xdplimit limit ssh 10/min connections tcp port 22 ban 1h\n"
+            "  xdplimit limit dns-net 5k/s udp port 53 per /24,/48\n"
+            "  xdplimit limit upload 20mbit/s tcp port 443 not from @paid",
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = enact_statement,
+};
+
+const struct command allow_command = {
+    .name = "allow",
+    .summary = "Exempt sources from all lists, bans and rules",
+    .usage = "PREFIX...\nfile PATH",
+    .help = "Pass all that these sources send. Naming a file again replaces its entries."
+            "\vExamples:\n"
+            "  xdplimit allow 192.0.2.10 2001:db8:aa::/48\n"
+            "  xdplimit allow file /etc/xdplimit/offices.txt",
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = enact_statement,
+};
+
+const struct command deny_command = {
+    .name = "deny",
+    .summary = "Drop all that some sources send",
+    .usage = "PREFIX...\nfile PATH",
+    .help = "Drop all that these sources send, replies too. Naming a file again replaces its "
+            "entries.\vExamples:\n"
+            "  xdplimit deny 203.0.113.0/24\n"
+            "  xdplimit deny file /etc/xdplimit/drop.txt",
+    .options = (const struct argp_option[]){FORCE_OPTION, {0}},
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = enact_statement,
+};
+
+const struct command tier_command = {
+    .name = "tier",
+    .summary = "Put sources or API keys in a tier that rules can name",
+    .usage = "NAME PREFIX...\nNAME file PATH\nNAME keys PATH",
+    .help = "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
+            "entries.\vExamples:\n"
+            "  xdplimit tier paid 198.51.100.0/24\n"
+            "  xdplimit tier paid keys customers.txt\n"
+            "  xdplimit limit free 1000/h requests not from @paid",
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = enact_statement,
+};
+
+const struct command guard_command = {
+    .name = "guard",
+    .summary = "Change a built-in protection",
+    .usage = "control|fragments|newcomers RATE|off",
+    .help = "Change one of the limits that keep exemptions and the table from being abused."
+            "\vGuards:\n"
+            "  control    neighbour discovery, ICMP errors and DHCP, per source (1000/s)\n"
+            "  fragments  later fragments, which show no port, per source (10k/s)\n"
+            "  newcomers  sources not yet tracked, in total (10k/s)\n\n"
+            "Examples:\n"
+            "  xdplimit guard newcomers 20k/s\n"
+            "  xdplimit guard fragments off",
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = enact_statement,
+};

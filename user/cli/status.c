@@ -1,0 +1,30 @@
+#include "report/status.h"
+
+#include "cli/command.h"
+#include "util/memory.h"
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    struct policy_status policy;
+    struct status status;
+
+    TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
+    TRY(status_gather(limiter, &status));
+    TRY(policy_status_gather(limiter, &policy));
+    if (option(call, OPTION_JSON))
+        json_print(status_json(&status, &policy));
+    else
+        status_print(&status, &policy, stdout);
+    return RESULT_OK;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show interfaces, table use and memory (the default)",
+    .help = "Show how the limiter stands.\vExamples:\n"
+            "  xdplimit status\n"
+            "  xdplimit status --json | jq .sources.tracked",
+    .options = (const struct argp_option[]){JSON_OPTION, {0}},
+    .run = run,
+};

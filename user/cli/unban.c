@@ -1,0 +1,135 @@
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/target.h"
+#include "kernel/bans.h"
+#include "kernel/events.h"
+#include "kernel/ledger.h"
+#include "kernel/snapshot.h"
+#include "util/memory.h"
+
+enum {
+    OPTION_CUSTOMER = OPTION_FIRST,
+    OPTION_SHARED, /* taken as for `ban`, though a shared ban is always lifted everywhere */
+};
+
+/* Keeps the bans that lie within the prefix, and warns of those around it. */
+static void keep_within(struct bans *bans, struct prefix prefix)
+{
+    const struct range range = prefix_range(prefix);
+    char text[SUBJECT_TEXT_SIZE];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < bans->count; i++) {
+        const struct subject subject = bans->items[i].subject;
+
+        if (subject.kind == XL_KEY_API)
+            continue;
+        if (range_contains(range, prefix_range(subject_prefix(subject))))
+            bans->items[kept++] = bans->items[i];
+        else if (range_overlaps(range, prefix_range(subject_prefix(subject))))
+            warning("a wider ban stays; lift it with 'xdplimit unban %s'",
+                    subject_format(subject, NULL, text));
+    }
+    bans->count = kept;
+}
+
+/* Keeps the bans on the API keys that show under `name`, and forgets what those have spent. */
+static void keep_named(const struct limiter *limiter, const struct snapshot *snapshot,
+                         const char *name, struct bans *bans)
+{
+    char text[SUBJECT_TEXT_SIZE];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < bans->count; i++) {
+        const struct ban *ban = &bans->items[i];
+
+        if (ban->subject.kind != XL_KEY_API ||
+            strcmp(subject_format(ban->subject, snapshot->written, text), name) != 0)
+            continue;
+        for (size_t number = 0; number < snapshot->compiled->rule_count; number++) {
+            const uint32_t slot = ledger_find(limiter, XL_TABLE_API_KEYS,
+                                              snapshot->compiled->rules[number].ledger_id, ban->subject);
+
+            if (slot != XL_NO_SLOT)
+                ledger_forget(limiter, slot);
+        }
+        bans->items[kept++] = *ban;
+    }
+    bans->count = kept;
+}
+
+static enum result unban_customer(const struct limiter *limiter, const char *name)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(bans_free) struct bans bans = {0};
+
+    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(bans_read(limiter, snapshot.compiled, &bans));
+    keep_named(limiter, &snapshot, name, &bans);
+    TRY(bans_lift(limiter, &bans));
+    for (size_t i = 0; i < bans.count; i++)
+        event_log(limiter, XL_EVENT_UNBAN, &bans.items[i].subject, 0, "");
+    puts(bans.count ? "unbanned" : UNCHANGED);
+    return RESULT_OK;
+}
+
+static enum result unban_prefix(const struct limiter *limiter, struct prefix prefix)
+{
+    CLEANUP(bans_free) struct bans bans = {0};
+    const struct xl_policy *compiled = policy_in_force(limiter);
+    const struct subject subject = subject_of_prefix(prefix);
+    char text[PREFIX_TEXT_SIZE];
+
+    TRY(bans_read(limiter, compiled, &bans));
+    keep_within(&bans, prefix);
+
+    /* Budgets first: a source that is let back in with none left would be banned again at once. */
+    const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
+
+    TRY(bans_lift(limiter, &bans));
+    if (bans.count)
+        event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "");
+    if (bans.count || forgotten)
+        printf(bans.count ? "unbanned %s\n" : "%s was not banned; cleared what it had spent\n",
+               prefix_format(prefix, text));
+    else
+        puts(UNCHANGED);
+    return RESULT_OK;
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    struct prefix prefix = {0};
+
+    if (!option(call, OPTION_CUSTOMER))
+        TRY(target_parse(call->arguments[0], &prefix));
+    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
+    if (!limiter->control) {
+        puts(UNCHANGED);
+        return RESULT_OK;
+    }
+    return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
+                                         : unban_prefix(limiter, prefix);
+}
+
+const struct command unban_command = {
+    .name = "unban",
+    .summary = "Lift bans, and clear what a source has spent",
+    .usage = "PREFIX\n--customer NAME",
+    .help = "Lift every ban within a prefix, by hand or by rule, and clear what its sources have "
+            "spent. A shared ban is lifted on every server.\vExamples:\n"
+            "  xdplimit unban 203.0.113.7\n"
+            "  xdplimit unban 0.0.0.0/0\n"
+            "  xdplimit unban --customer 'Example Ltd'",
+    .options =
+        (const struct argp_option[]){
+            {"customer", OPTION_CUSTOMER, NULL, 0, "Lift the bans on an API key, named as in 'bans'", 0},
+            {"shared", OPTION_SHARED, NULL, OPTION_HIDDEN, NULL, 0},
+            {0},
+        },
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = run,
+};

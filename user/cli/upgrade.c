@@ -1,0 +1,51 @@
+#include "cli/command.h"
+#include "kernel/events.h"
+#include "kernel/links.h"
+#include "util/memory.h"
+
+static enum result upgrade(struct limiter *limiter, const struct link_status *status)
+{
+    CLEANUP(netns_leave)
+    struct netns_stay stay = netns_enter(limiter->control->links[status->link].netns);
+    bool same_code = false;
+
+    if (!stay.arrived || link_upgrade(limiter, status->link, &same_code) != RESULT_OK)
+        return FAIL("cannot upgrade on %s, where the old program goes on: %s", status->name,
+                    stay.arrived ? error_message() : "its namespace is gone");
+
+    AUTO_FREE char *text = format_text(same_code ? "reloaded on %s; the code is " UNCHANGED
+                                                 : "upgraded on %s to " XDPLIMIT_VERSION,
+                                       status->name);
+
+    puts(text);
+    event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
+    return RESULT_OK;
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    struct link_status links[XL_MAX_LINKS];
+    bool any = false;
+
+    TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    for (size_t i = 0, count = links_status(limiter, links); i < count; i++) {
+        if (links[i].state == LINK_ATTACHED)
+            TRY(upgrade(limiter, &links[i]));
+        else
+            warning("skipped %s, which is no longer attached", links[i].name);
+        any |= links[i].state == LINK_ATTACHED;
+    }
+    if (!any)
+        puts(UNCHANGED);
+    return RESULT_OK;
+}
+
+const struct command upgrade_command = {
+    .name = "upgrade",
+    .summary = "Swap in this binary's BPF programs, with no gap",
+    .help = "Replace the running programs with this binary's. Each packet is judged once, by the old "
+            "or the new, and all state stays.\vExample:\n"
+            "  make install && xdplimit upgrade",
+    .run = run,
+};

@@ -1,0 +1,98 @@
+#include "host/lifelines.h"
+
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "host/ancestors.h"
+#include "util/memory.h"
+
+struct lifelines {
+    struct lifeline *items;
+    size_t count;
+};
+
+static void add(struct lifelines *lifelines, struct prefix address, const char *role,
+                const char *interface)
+{
+    struct lifeline lifeline = {.address = address};
+
+    if (!address.address.high && !address.address.low)
+        return;
+    snprintf(lifeline.role, sizeof(lifeline.role), "%s%s%s", role, *interface ? " on " : "",
+             interface);
+    APPEND(lifelines->items, lifelines->count, lifeline);
+}
+
+static void add_login(struct lifelines *lifelines)
+{
+    AUTO_FREE char *connection = inherited_variable("SSH_CONNECTION");
+    struct prefix client;
+
+    if (!connection)
+        connection = inherited_variable("SSH_CLIENT");
+    if (!connection)
+        return;
+    connection[strcspn(connection, " %")] = '\0';
+    if (prefix_parse(connection, &client) == RESULT_OK)
+        add(lifelines, client, "your SSH address", "");
+}
+
+/* Both tables give addresses in hex: IPv6 in network order, IPv4 as a number in memory. */
+static void add_gateways(struct lifelines *lifelines, enum xl_family family)
+{
+    AUTO_FCLOSE FILE *routes =
+        fopen(family == XL_IPV4 ? "/proc/net/route" : "/proc/net/ipv6_route", "re");
+    char line[256], interface[IF_NAMESIZE], hex[33];
+
+    while (routes && fgets(line, sizeof(line), routes)) {
+        const int fields = family == XL_IPV4
+                               ? sscanf(line, "%15s %*s %8s", interface, hex)
+                               : sscanf(line, "%*s %*s %*s %*s %32s %*s %*s %*s %*s %15s", hex, interface);
+        uint32_t words[4] = {0};
+
+        if (fields != 2 ||
+            sodium_hex2bin((uint8_t *)words, sizeof(words), hex, strlen(hex), NULL, NULL, NULL))
+            continue;
+        if (family == XL_IPV4)
+            words[0] = ntohl(words[0]);
+        add(lifelines, prefix_from_bytes(family, words), "the gateway", interface);
+    }
+}
+
+static void add_own_addresses(struct lifelines *lifelines)
+{
+    static const char role[] = "this host's address";
+    struct ifaddrs *all = NULL;
+
+    if (getifaddrs(&all))
+        return;
+    for (const struct ifaddrs *own = all; own; own = own->ifa_next) {
+        const struct sockaddr_in *ipv4 = (const void *)own->ifa_addr;
+        const struct sockaddr_in6 *ipv6 = (const void *)own->ifa_addr;
+
+        if (own->ifa_addr && own->ifa_addr->sa_family == AF_INET)
+            add(lifelines, prefix_from_bytes(XL_IPV4, &ipv4->sin_addr), role, own->ifa_name);
+        else if (own->ifa_addr && own->ifa_addr->sa_family == AF_INET6)
+            add(lifelines, prefix_from_bytes(XL_IPV6, &ipv6->sin6_addr), role, own->ifa_name);
+    }
+    freeifaddrs(all);
+}
+
+struct statement_context lifelines_find(bool force)
+{
+    struct lifelines lifelines = {0};
+
+    add_login(&lifelines);
+    add_gateways(&lifelines, XL_IPV4);
+    add_gateways(&lifelines, XL_IPV6);
+    add_own_addresses(&lifelines);
+    return (struct statement_context){lifelines.items, lifelines.count, force};
+}
+
+void lifelines_free(struct statement_context *context)
+{
+    free((void *)context->lifelines);
+    *context = (struct statement_context){0};
+}

@@ -1,0 +1,8 @@
+/* The addresses that this host and its operator cannot do without. */
+#pragma once
+
+#include "policy/statement.h"
+
+/* The caller's SSH address, the gateways, and the host's own addresses. */
+struct statement_context lifelines_find(bool force);
+void lifelines_free(struct statement_context *context);

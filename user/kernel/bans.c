@@ -1,0 +1,178 @@
+#include "kernel/bans.h"
+
+#include <string.h>
+
+#include "kernel/compile.h"
+#include "kernel/hand_bans.h"
+#include "kernel/ledger.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+static bool is_in_force(const struct xl_entry *entry, struct subject subject, uint64_t now_ms)
+{
+    return entry->blocked_until_ms > now_ms && entry->revision == subject.length;
+}
+
+static void add_rule_bans(const struct limiter *limiter, const struct xl_policy *compiled,
+                          struct bans *bans)
+{
+    const struct slots slots = ledger_slots(limiter, XL_TABLE_BANS);
+    const uint64_t now_ms = limiter_now_ms(limiter);
+
+    for (uint32_t slot = slots.first; slot < slots.end; slot++) {
+        if (!ledger_is_used(limiter, slot))
+            continue;
+
+        const struct xl_entry entry = ledger_read(limiter, slot);
+        const struct xl_rule *rule = rule_with_id(compiled, entry.owner >> XL_KEY_ID_SHIFT);
+
+        if (!rule || !(compiled->banning & rule_bit(compiled, rule)))
+            continue;
+
+        const struct ban ban = {
+            .subject = subject_of_entry(rule, &entry),
+            .end_ms = entry.blocked_until_ms,
+            .start_utc_ms = entry.usage.at_ms,
+            .rule = rule,
+            .slot = slot,
+            .covers_all = compiled->banning_all & rule_bit(compiled, rule),
+            .shared = rule->sharing != XL_LOCAL,
+        };
+
+        if (is_in_force(&entry, ban.subject, now_ms))
+            APPEND(bans->items, bans->count, ban);
+    }
+}
+
+static int compare_bans(const void *a, const void *b)
+{
+    const struct ban *left = a, *right = b;
+    const int order = subject_compare(&left->subject, &right->subject);
+
+    return order ? order : (left->end_ms < right->end_ms) - (left->end_ms > right->end_ms);
+}
+
+static void sort_bans(struct bans *bans)
+{
+    if (bans->count)
+        qsort(bans->items, bans->count, sizeof(*bans->items), compare_bans);
+}
+
+enum result bans_read(const struct limiter *limiter, const struct xl_policy *compiled,
+                      struct bans *bans)
+{
+    CLEANUP(hand_bans_free) struct hand_bans by_hand = {0};
+    const uint64_t now_ms = limiter_now_ms(limiter);
+
+    *bans = (struct bans){0};
+    TRY(hand_bans_read(limiter, &by_hand));
+    for (size_t i = 0; i < by_hand.count; i++) {
+        const struct xl_hand_ban *terms = &by_hand.items[i].terms;
+        struct ban ban = {
+            .subject = subject_of_prefix(by_hand.items[i].prefix),
+            .end_ms = terms->end_ms,
+            .start_utc_ms = terms->start_utc_ms,
+            .covers_all = true,
+            .shared = terms->flags & XL_BAN_SHARED,
+        };
+
+        text_copy(ban.reason, sizeof(ban.reason), terms->reason);
+        if (ban.end_ms > now_ms)
+            APPEND(bans->items, bans->count, ban);
+    }
+    add_rule_bans(limiter, compiled, bans);
+    sort_bans(bans);
+    return RESULT_OK;
+}
+
+void bans_free(struct bans *bans)
+{
+    free(bans->items);
+    *bans = (struct bans){0};
+}
+
+uint64_t rule_ban_end(const struct limiter *limiter, const struct xl_rule *rule,
+                      struct subject subject, uint64_t now_ms)
+{
+    const uint32_t slot = ledger_find(limiter, XL_TABLE_BANS, rule->id, subject);
+
+    if (slot == XL_NO_SLOT)
+        return 0;
+
+    const struct xl_entry entry = ledger_read(limiter, slot);
+
+    return is_in_force(&entry, subject, now_ms) ? entry.blocked_until_ms : 0;
+}
+
+uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint64_t now_ms)
+{
+    const __u64 *lengths = limiter->control->hand_ban_lengths[address.family];
+    struct xl_hand_ban terms;
+    uint64_t end_ms = 0;
+
+    for (unsigned length = 0; length <= address.length; length++)
+        if ((lengths[length / 64] >> length % 64 & 1) &&
+            hand_ban_find(limiter, prefix_widen(address, length), &terms))
+            end_ms = xl_max(end_ms, terms.end_ms);
+    return end_ms > now_ms ? end_ms : 0;
+}
+
+enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
+{
+    CLEANUP(hand_bans_free) struct hand_bans ended = {0};
+
+    for (size_t i = 0; i < bans->count; i++) {
+        const struct ban *ban = &bans->items[i];
+        const struct hand_ban word = {
+            .prefix = subject_prefix(ban->subject),
+            .terms = {.start_utc_ms = limiter_utc_ms(limiter),
+                      .flags = ban->shared ? XL_BAN_SHARED | XL_BAN_UNSENT : 0},
+        };
+
+        if (ban->rule)
+            ledger_forget(limiter, ban->slot);
+        if (ban->subject.kind == XL_KEY_API || (ban->rule && !ban->shared))
+            continue;
+        if (i && ended.count && !subject_compare(&ban->subject, &ban[-1].subject) &&
+            (!ban[-1].rule || ban[-1].shared))
+            ended.items[ended.count - 1].terms.flags |= word.terms.flags;
+        else
+            APPEND(ended.items, ended.count, word);
+    }
+    TRY(hand_bans_put(limiter, &ended));
+    return hand_bans_sweep(limiter);
+}
+
+static bool is_orphaned(const struct ban *ban, const struct xl_policy *next)
+{
+    const struct xl_rule *heir = rule_with_id(next, ban->rule->id);
+
+    return ban->covers_all && ban->subject.kind != XL_KEY_API &&
+           (!heir || heir->per_total || heir->key_length[ban->subject.kind] != ban->subject.length);
+}
+
+enum result bans_adopt_orphans(const struct limiter *limiter, const struct xl_policy *previous,
+                               const struct xl_policy *next)
+{
+    CLEANUP(bans_free) struct bans bans = {0};
+    CLEANUP(hand_bans_free) struct hand_bans adopted = {0};
+    const struct ban *last = NULL;
+
+    add_rule_bans(limiter, previous, &bans);
+    sort_bans(&bans);
+    for (const struct ban *ban = bans.items; ban && ban < bans.items + bans.count; ban++) {
+        struct hand_ban orphan = {.prefix = subject_prefix(ban->subject)};
+
+        /* Of several bans on one subject, the longest comes first. */
+        if (!is_orphaned(ban, next) || (last && !subject_compare(&ban->subject, &last->subject)))
+            continue;
+        last = ban;
+        if (hand_ban_find(limiter, orphan.prefix, &orphan.terms) && orphan.terms.end_ms >= ban->end_ms)
+            continue;
+        orphan.terms = (struct xl_hand_ban){.end_ms = ban->end_ms, .start_utc_ms = ban->start_utc_ms};
+        snprintf(orphan.terms.reason, sizeof(orphan.terms.reason), "by the former rule %s",
+                 ban->rule->name);
+        APPEND(adopted.items, adopted.count, orphan);
+    }
+    return adopted.count ? hand_bans_put(limiter, &adopted) : RESULT_OK;
+}

@@ -1,0 +1,40 @@
+/* Bans of both kinds, by hand and by rule. Changes need the lock. */
+#pragma once
+
+#include "kernel/limiter.h"
+#include "kernel/subject.h"
+
+struct ban {
+    struct subject subject;
+    uint64_t end_ms; /* on the limiter's clock, or XL_FOREVER */
+    uint64_t start_utc_ms;
+    const struct xl_rule *rule; /* NULL if by hand */
+    uint32_t slot;              /* in the ledger, if by a rule */
+    bool covers_all;
+    bool shared;
+    char reason[XL_REASON_SIZE];
+};
+
+struct bans {
+    struct ban *items;
+    size_t count;
+};
+
+/* Those in force, sorted by subject. They point into `compiled`. */
+enum result bans_read(const struct limiter *limiter, const struct xl_policy *compiled,
+                      struct bans *bans);
+void bans_free(struct bans *bans);
+
+/* When a rule's ban on a subject ends, or 0 if there is none in force. */
+uint64_t rule_ban_end(const struct limiter *limiter, const struct xl_rule *rule,
+                      struct subject subject, uint64_t now_ms);
+
+/* When the last of the bans by hand that cover an address ends, or 0. */
+uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint64_t now_ms);
+
+/* Lifts bans that bans_read() gave. A shared one leaves word for the other servers. */
+enum result bans_lift(const struct limiter *limiter, const struct bans *bans);
+
+/* Bans on all traffic outlive their rule: they become bans by hand. */
+enum result bans_adopt_orphans(const struct limiter *limiter, const struct xl_policy *previous,
+                               const struct xl_policy *next);

@@ -1,0 +1,164 @@
+#include "kernel/change.h"
+
+#include <string.h>
+
+#include "kernel/commit.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+enum result moves_add(struct moves *moves, const char *name, enum attach_mode wanted)
+{
+    struct move move = {.wanted = wanted, .link = NO_LINK};
+
+    TRY(device_find(name, &move.device));
+    for (size_t i = 0; i < moves->count; i++) {
+        if (moves->items[i].device.ifindex == move.device.ifindex) {
+            moves->items[i].wanted = wanted == MODE_AUTO ? moves->items[i].wanted : wanted;
+            return RESULT_OK;
+        }
+    }
+    APPEND(moves->items, moves->count, move);
+    return RESULT_OK;
+}
+
+void moves_free(struct moves *moves)
+{
+    free(moves->items);
+    *moves = (struct moves){0};
+}
+
+static bool satisfies(enum attach_mode mode, enum attach_mode wanted)
+{
+    return mode != MODE_AUTO && (wanted == MODE_AUTO || wanted == mode);
+}
+
+bool move_is_needed(const struct limiter *limiter, const struct move *move)
+{
+    const uint32_t link = link_find(limiter, move->device.name);
+
+    return link == NO_LINK ||
+           !satisfies(link_on_duty(limiter, link, move->device.ifindex).mode, move->wanted);
+}
+
+static enum result reserve_link(struct limiter *limiter, struct move *move)
+{
+    struct xl_link *links = limiter->control->links;
+    uint32_t link = link_find(limiter, move->device.name);
+
+    for (uint32_t i = 0; link == NO_LINK && i < XL_MAX_LINKS; i++)
+        if (!*links[i].name)
+            link = i;
+    if (link == NO_LINK)
+        return FAIL("a limiter serves up to %d interfaces; detach some", XL_MAX_LINKS);
+    move->link = link;
+    move->before = links[link];
+    links[link].netns = netns_current();
+    links[link].ifindex = move->device.ifindex;
+    text_copy(links[link].name, sizeof(links[link].name), move->device.name);
+    if (move->wanted != MODE_AUTO)
+        links[link].wanted_mode = move->wanted;
+    return RESULT_OK;
+}
+
+static enum result switch_to(struct limiter *limiter, const struct move *move, enum attach_mode mode)
+{
+    struct attachment staged;
+
+    TRY(link_stage(limiter, move->link, &move->device, mode, &staged));
+    return link_activate(limiter, move->link, &staged);
+}
+
+static enum result stage_auto(struct limiter *limiter, struct move *move)
+{
+    if (!move->device.ethernet)
+        text_copy(move->why, sizeof(move->why), "it has no Ethernet header");
+    else if (link_stage(limiter, move->link, &move->device, MODE_NATIVE, &move->staged) != RESULT_OK)
+        text_copy(move->why, sizeof(move->why), error_message());
+    else
+        return RESULT_OK;
+    return link_stage(limiter, move->link, &move->device, MODE_TC, &move->staged);
+}
+
+static enum result stage_wanted(struct limiter *limiter, struct move *move, enum attach_mode now)
+{
+    if (move->wanted == MODE_AUTO)
+        return stage_auto(limiter, move);
+
+    /* An interface cannot hold native and generic XDP at once, so TC stands in between. */
+    if (now != MODE_AUTO && now != MODE_TC && move->wanted != MODE_TC) {
+        TRY(switch_to(limiter, move, MODE_TC));
+        move->left = now;
+    }
+    return link_stage(limiter, move->link, &move->device, move->wanted, &move->staged);
+}
+
+static enum result stage(struct limiter *limiter, struct move *move)
+{
+    struct attachment on_duty;
+
+    TRY(reserve_link(limiter, move));
+    TRY(link_settle(limiter, move->link, move->device.ifindex, &on_duty));
+    if (satisfies(on_duty.mode, move->wanted) ||
+        stage_wanted(limiter, move, on_duty.mode) == RESULT_OK)
+        return RESULT_OK;
+    return FAIL("cannot attach to %s in %s mode: %s; %s", move->device.name,
+                attach_mode_name(move->wanted), error_message(),
+                move->wanted == MODE_NATIVE || move->wanted == MODE_GENERIC
+                    ? "use --mode tc or --mode auto"
+                    : "run with --verbose for details");
+}
+
+static void undo(struct limiter *limiter, struct moves *moves)
+{
+    AUTO_FREE char *cause = format_text("%s", error_message());
+    struct attachment on_duty;
+
+    for (size_t i = 0; i < moves->count && moves->items[i].link != NO_LINK; i++) {
+        const struct move *move = &moves->items[i];
+
+        link_settle(limiter, move->link, move->device.ifindex, &on_duty);
+        if (move->left != MODE_AUTO)
+            switch_to(limiter, move, move->left);
+        limiter->control->links[move->link] = move->before;
+    }
+    error_set("%s", cause);
+}
+
+/* `on IFACE` is compiled from the links' names. A killed command may have left that undone. */
+static bool depends_on_moves(const struct policy *policy, const struct moves *moves)
+{
+    bool moved = false;
+
+    for (size_t i = 0; i < moves->count; i++)
+        moved |= moves->items[i].staged.mode != MODE_AUTO ||
+                 strcmp(moves->items[i].before.name, moves->items[i].device.name) != 0;
+    for (size_t i = 0; moved && i < policy->rule_count; i++)
+        if (*policy->rules[i].interface)
+            return true;
+    return false;
+}
+
+static enum result prepare(struct limiter *limiter, const struct policy *policy, bool policy_changed,
+                           struct moves *moves)
+{
+    for (size_t i = 0; i < moves->count; i++)
+        TRY(stage(limiter, &moves->items[i]));
+    if (policy_changed || !limiter->pinned || depends_on_moves(policy, moves))
+        TRY(policy_commit(limiter, policy));
+    return limiter_pin(limiter);
+}
+
+enum result change_make(struct limiter *limiter, const struct policy *policy, bool policy_changed,
+                        struct moves *moves)
+{
+    const enum result prepared = prepare(limiter, policy, policy_changed, moves);
+
+    if (prepared != RESULT_OK) {
+        undo(limiter, moves);
+        return prepared;
+    }
+    for (size_t i = 0; i < moves->count; i++)
+        if (moves->items[i].staged.mode != MODE_AUTO)
+            TRY(link_activate(limiter, moves->items[i].link, &moves->items[i].staged));
+    return RESULT_OK;
+}

@@ -1,0 +1,109 @@
+#include "kernel/counters.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "kernel/dump.h"
+#include "kernel/snapshot.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+static const char *const reason_names[XL_REASONS] = {
+    [XL_PASSED] = "passed",
+    [XL_REASON_LIMIT] = "limit",
+    [XL_REASON_DENY] = "deny",
+    [XL_REASON_BAN] = "ban",
+    [XL_REASON_CONTROL] = "control",
+    [XL_REASON_FRAGMENTS] = "fragments",
+    [XL_REASON_NEWCOMERS] = "newcomers",
+    [XL_REASON_MALFORMED] = "malformed",
+};
+
+const char *reason_name(enum xl_reason reason)
+{
+    return reason_names[reason];
+}
+
+/* For a value that is all 64-bit counters from `offset` on. */
+static enum result read_sum(int fd, uint32_t key, void *sum, size_t size, size_t offset)
+{
+    const size_t words = size / sizeof(uint64_t);
+    AUTO_FREE uint64_t *values = allocate(possible_cpus(), size);
+
+    if (bpf_map_lookup_elem(fd, &key, values))
+        return FAIL("cannot read the counters: %m");
+    for (size_t cpu = 1; cpu < possible_cpus(); cpu++)
+        for (size_t word = offset / sizeof(uint64_t); word < words; word++)
+            values[word] += values[cpu * words + word];
+    memcpy(sum, values, size);
+    return RESULT_OK;
+}
+
+enum result stats_read(const struct limiter *limiter, struct xl_stats *stats)
+{
+    return read_sum(limiter->maps[MAP_STATS], 0, stats, sizeof(*stats), 0);
+}
+
+enum result rule_counters_read(const struct limiter *limiter, const struct xl_rule *rule,
+                               struct xl_rule_counters *counters)
+{
+    return read_sum(limiter->maps[MAP_RULES], rule->slot, counters, sizeof(*counters),
+                    offsetof(struct xl_rule_counters, passed));
+}
+
+enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, const char *name)
+{
+    AUTO_FREE struct xl_rule_counters *values = allocate(possible_cpus(), sizeof(*values));
+
+    for (size_t cpu = 0; cpu < possible_cpus(); cpu++)
+        text_copy(values[cpu].name, sizeof(values[cpu].name), name);
+    if (bpf_map_update_elem(limiter->maps[MAP_RULES], &slot, values, BPF_ANY))
+        return FAIL("cannot reset a rule's counters: %m");
+    return RESULT_OK;
+}
+
+static void add_source(const void *stored_key, const void *value, void *state)
+{
+    const struct xl_source_key *key = stored_key;
+    const struct xl_source_counters *per_cpu = value;
+    struct source_counts *counts = state;
+    struct source_count count = {
+        .subject = {.kind = key->kind, .length = key->prefix_length},
+        .rule_id = key->rule_id,
+    };
+
+    memcpy(&count.subject.address, key->address, sizeof(count.subject.address));
+    count.subject.address.high = be64toh(count.subject.address.high);
+    count.subject.address.low = be64toh(count.subject.address.low);
+    for (size_t cpu = 0, cpus = possible_cpus(); cpu < cpus; cpu++) {
+        count.counters.passed += per_cpu[cpu].passed;
+        count.counters.dropped += per_cpu[cpu].dropped;
+        count.counters.observed += per_cpu[cpu].observed;
+        count.counters.seen_ms = xl_max(count.counters.seen_ms, per_cpu[cpu].seen_ms);
+    }
+    APPEND(counts->items, counts->count, count);
+}
+
+enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts)
+{
+    *counts = (struct source_counts){0};
+    return dump_map(limiter->maps[MAP_SOURCES], sizeof(struct xl_source_key),
+                    possible_cpus() * sizeof(struct xl_source_counters), add_source, counts);
+}
+
+void source_counts_free(struct source_counts *counts)
+{
+    free(counts->items);
+    *counts = (struct source_counts){0};
+}
+
+uint64_t limiter_memory(const struct limiter *limiter, size_t hand_bans)
+{
+    AUTO_CLOSE const int lists = bank_open(limiter, MAP_LISTS, generation_in_force(limiter));
+    AUTO_CLOSE const int document = bank_open(limiter, MAP_DOCUMENTS, generation_in_force(limiter));
+    uint64_t bytes = map_memory(lists, 0) + map_memory(document, 0);
+
+    for (enum map map = 0; map < MAPS; map++)
+        bytes += map_memory(limiter->maps[map], hand_bans);
+    return bytes;
+}

@@ -1,0 +1,32 @@
+/* The per-CPU counters, summed. */
+#pragma once
+
+#include "kernel/limiter.h"
+#include "kernel/subject.h"
+
+enum result stats_read(const struct limiter *limiter, struct xl_stats *stats);
+
+enum result rule_counters_read(const struct limiter *limiter, const struct xl_rule *rule,
+                               struct xl_rule_counters *counters);
+enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, const char *name);
+
+struct source_count {
+    struct subject subject;
+    uint32_t rule_id;                   /* or an enum xl_builtin_id */
+    struct xl_source_counters counters; /* seen_ms is the latest on any CPU */
+};
+
+struct source_counts {
+    struct source_count *items;
+    size_t count;
+};
+
+/* All that `sources` holds, in no order. */
+enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts);
+void source_counts_free(struct source_counts *counts);
+
+/* All the kernel memory that the limiter's maps take. */
+uint64_t limiter_memory(const struct limiter *limiter, size_t hand_bans);
+
+/* "limit", "deny" and so on, as in JSON and metrics. */
+const char *reason_name(enum xl_reason reason);

@@ -1,0 +1,21 @@
+/* The log of events. Writers need no lock. */
+#pragma once
+
+#include "kernel/limiter.h"
+#include "kernel/subject.h"
+#include "xdplimit/events.h"
+
+/* `subject` may be NULL. Text that does not fit is cut. */
+void event_log(const struct limiter *limiter, enum xl_event_kind kind, const struct subject *subject,
+               uint64_t duration_ms, const char *text);
+
+/* The number that the next event will get. The last XL_EVENTS before it are kept. */
+uint64_t event_count(const struct limiter *limiter);
+
+enum event_state {
+    EVENT_READ,
+    EVENT_UNFINISHED, /* its writer is at work, or was killed */
+    EVENT_OVERWRITTEN,
+};
+
+enum event_state event_read(const struct limiter *limiter, uint64_t number, struct xl_event *event);

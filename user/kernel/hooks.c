@@ -1,0 +1,156 @@
+#include "kernel/hooks.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/if_link.h>
+#include <string.h>
+#include <xdp/libxdp.h>
+
+#include "kernel/object.h"
+#include "util/memory.h"
+
+#define TC_INGRESS(name, index)                                                                    \
+    LIBBPF_OPTS(bpf_tc_hook, name, .ifindex = (int)(index), .attach_point = BPF_TC_INGRESS)
+
+static enum xdp_attach_mode libxdp_mode(enum attach_mode mode)
+{
+    return mode == MODE_NATIVE ? XDP_MODE_NATIVE : XDP_MODE_SKB;
+}
+
+static enum result xdp_refusal(int error)
+{
+    switch (error) {
+    case EOPNOTSUPP:
+        return FAIL("its driver does not support XDP as it is set up");
+    case EBUSY:
+    case EEXIST:
+        return FAIL("another XDP program holds it");
+    case EINVAL:
+    case ERANGE:
+    case ENOSPC:
+        return FAIL("its driver refused XDP (%s), often for a large MTU or too few free queues",
+                    strerror(error));
+    default:
+        return FAIL("%s", strerror(error));
+    }
+}
+
+static enum result attach_xdp(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
+                              struct xl_setup setup)
+{
+    CLEANUP(object_close) struct bpf_object *object = NULL;
+
+    TRY(object_open(limiter, PROGRAM_XDP, setup, &object));
+
+    DECLARE_LIBXDP_OPTS(xdp_program_opts, options, .obj = object,
+                        .prog_name = program_name(PROGRAM_XDP));
+    struct xdp_program *program = xdp_program__create(&options);
+
+    if (libxdp_get_error(program))
+        return FAIL("libxdp cannot open the program: %m");
+    xdp_program__set_xdp_frags_support(program, true);
+
+    const int error = -xdp_program__attach(program, (int)ifindex, libxdp_mode(mode), 0);
+
+    if (!error)
+        program_report(xdp_program__fd(program));
+    xdp_program__close(program);
+    return error ? xdp_refusal(error) : RESULT_OK;
+}
+
+static int put_filter(const struct limiter *limiter, uint32_t ifindex, uint32_t priority, int fd,
+                      uint32_t flags)
+{
+    TC_INGRESS(hook, ifindex);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = fd, .flags = flags,
+                .handle = tc_handle(&limiter->pins), .priority = priority);
+
+    return -bpf_tc_attach(&hook, &filter);
+}
+
+/* The hook is never destroyed: others may have put filters on it since. */
+static enum result attach_tc(const struct limiter *limiter, uint32_t ifindex, struct xl_setup setup)
+{
+    TC_INGRESS(hook, ifindex);
+    AUTO_CLOSE int fd = -1;
+
+    TRY(program_load(limiter, PROGRAM_TC, setup, &fd));
+
+    int error = -bpf_tc_hook_create(&hook);
+
+    if (error && error != EEXIST)
+        return FAIL("the kernel gave it no clsact qdisc: %s", strerror(error));
+
+    /* A priority holds filters of one kind and protocol only. */
+    error = EINVAL;
+    for (uint32_t priority = 1; error == EINVAL && priority <= TC_PRIORITIES; priority++)
+        error = put_filter(limiter, ifindex, priority, fd, 0);
+    return error ? FAIL("the kernel refused the filter: %s", strerror(error)) : RESULT_OK;
+}
+
+enum result hook_attach(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
+                        struct xl_setup setup)
+{
+    return mode == MODE_TC ? attach_tc(limiter, ifindex, setup)
+                           : attach_xdp(limiter, ifindex, mode, setup);
+}
+
+/* Only if the old program is still the one there. An `fd` of -1 detaches it. */
+static int swap_xdp(uint32_t ifindex, const struct attachment *old, int fd)
+{
+    AUTO_CLOSE const int old_fd = bpf_prog_get_fd_by_id(old->program_id);
+    LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = old_fd);
+
+    if (old_fd < 0)
+        return errno;
+    return -bpf_xdp_attach((int)ifindex, fd, xdp_mode_flags(old->mode) | XDP_FLAGS_REPLACE, &options);
+}
+
+enum result hook_replace(const struct limiter *limiter, uint32_t ifindex,
+                         const struct attachment *old, struct xl_setup setup)
+{
+    AUTO_CLOSE int fd = -1;
+
+    TRY(program_load(limiter, old->mode == MODE_TC ? PROGRAM_TC : PROGRAM_XDP, setup, &fd));
+
+    const int error = old->mode == MODE_TC
+                          ? put_filter(limiter, ifindex, old->priority, fd, BPF_TC_F_REPLACE)
+                          : swap_xdp(ifindex, old, fd);
+
+    return error ? FAIL("%s", strerror(error)) : RESULT_OK;
+}
+
+static int leave_dispatcher(uint32_t ifindex, const struct attachment *attachment)
+{
+    struct xdp_program *program = xdp_program__from_id(attachment->program_id);
+    int error = (int)-libxdp_get_error(program);
+
+    if (!error) {
+        error = -xdp_program__detach(program, (int)ifindex, libxdp_mode(attachment->mode), 0);
+        xdp_program__close(program);
+    }
+    return error;
+}
+
+enum result hook_detach(const struct limiter *limiter, uint32_t ifindex,
+                        const struct attachment *attachment)
+{
+    TC_INGRESS(hook, ifindex);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .handle = tc_handle(&limiter->pins),
+                .priority = attachment->priority);
+    char name[IF_NAMESIZE];
+    int error;
+
+    if (attachment->mode == MODE_TC)
+        error = -bpf_tc_detach(&hook, &filter);
+    else if (attachment->dispatched)
+        error = leave_dispatcher(ifindex, attachment);
+    else
+        error = swap_xdp(ifindex, attachment, -1);
+
+    /* An interface that is gone took its programs with it. */
+    if (error && if_indextoname(ifindex, name))
+        return FAIL("cannot detach from %s: %s; try again with --verbose", name, strerror(error));
+    return RESULT_OK;
+}

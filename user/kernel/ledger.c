@@ -1,0 +1,241 @@
+#include "kernel/ledger.h"
+
+#include <string.h>
+
+#include "kernel/compile.h"
+#include "util/memory.h"
+#include "xdplimit/algorithm.h"
+
+enum {
+    READ_TRIES = 16,
+    MAX_DEBT_STEPS = 4096,
+    AGE_SAMPLES = 255,
+};
+
+/* One of the ledger's arrays, each of which has `size` bytes a slot. */
+static void *slot_in(const struct limiter *limiter, enum map map, size_t size, uint32_t slot)
+{
+    const uint32_t first_of_requests =
+        limiter->control->geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS;
+
+    if (slot >= first_of_requests) {
+        map += MAP_TO_REQUESTS;
+        slot -= first_of_requests;
+    }
+    return (char *)limiter->mapped[map].bytes + slot * size;
+}
+
+static __u16 *tag_of(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_TAGS, sizeof(__u16), slot);
+}
+
+static struct xl_standing *standing_of(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_STANDINGS, sizeof(struct xl_standing), slot);
+}
+
+struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_LEDGER, sizeof(struct xl_entry), slot);
+}
+
+__s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_UNSENT, sizeof(__s32), slot);
+}
+
+bool ledger_is_used(const struct limiter *limiter, uint32_t slot)
+{
+    return __atomic_load_n(tag_of(limiter, slot), __ATOMIC_RELAXED);
+}
+
+struct slots ledger_slots(const struct limiter *limiter, enum xl_table table)
+{
+    const struct xl_extent extent = limiter->control->geometry.tables[table];
+
+    if (table >= XL_TABLE_REQUESTS && !limiter_has_request_maps(limiter))
+        return (struct slots){0};
+    return (struct slots){extent.first_set * XL_SET_SLOTS,
+                          (extent.first_set + extent.sets) * XL_SET_SLOTS};
+}
+
+struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
+{
+    const struct xl_entry *entry = ledger_entry(limiter, slot);
+    struct xl_entry copy;
+    unsigned tries = 0;
+
+    do {
+        copy = *entry;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    } while (memcmp(&copy, entry, sizeof(copy)) != 0 && ++tries < READ_TRIES);
+    return copy;
+}
+
+uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
+                     struct subject subject)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    const struct xl_key key = {.address = subject.address,
+                               .owner = id << XL_KEY_ID_SHIFT | subject.kind};
+    const struct xl_place place = xl_place_of(
+        xl_hash(&geometry->seed, &key), geometry->tables[table].first_set, geometry->tables[table].sets);
+
+    if (!ledger_slots(limiter, table).end)
+        return XL_NO_SLOT;
+    for (uint32_t way = 0; way < 2 * XL_SET_SLOTS; way++) {
+        const uint32_t slot = place.set[way / XL_SET_SLOTS] * XL_SET_SLOTS + way % XL_SET_SLOTS;
+        const struct xl_entry *entry = ledger_entry(limiter, slot);
+
+        if (*tag_of(limiter, slot) == place.tag && entry->owner == key.owner &&
+            entry->address.high == key.address.high && entry->address.low == key.address.low)
+            return slot;
+    }
+    return XL_NO_SLOT;
+}
+
+void ledger_forget(const struct limiter *limiter, uint32_t slot)
+{
+    __atomic_store_n(&ledger_entry(limiter, slot)->owner, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(tag_of(limiter, slot), 0, __ATOMIC_RELEASE);
+}
+
+static const struct xl_rule *spender_of(const struct xl_policy *compiled,
+                                        const struct xl_entry *entry)
+{
+    return rule_with_ledger_id(compiled, entry->owner >> XL_KEY_ID_SHIFT);
+}
+
+size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
+                            struct prefix prefix)
+{
+    static const enum xl_table tables[] = {XL_TABLE_SOURCES, XL_TABLE_REQUESTS};
+    const struct xl_address mask = xl_netmask(prefix.length);
+    size_t forgotten = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+        const struct slots slots = ledger_slots(limiter, tables[i]);
+
+        for (uint32_t slot = slots.first; slot < slots.end; slot++) {
+            if (!ledger_is_used(limiter, slot))
+                continue;
+
+            const struct xl_entry *entry = ledger_entry(limiter, slot);
+            const struct xl_address network = xl_masked(entry->address, mask);
+
+            if ((entry->owner & XL_KEY_KIND_MASK) != prefix.family ||
+                network.high != prefix.address.high || network.low != prefix.address.low)
+                continue;
+
+            const struct xl_rule *rule = spender_of(compiled, entry);
+
+            if (rule && rule->key_length[prefix.family] >= prefix.length) {
+                ledger_forget(limiter, slot);
+                forgotten++;
+            }
+        }
+    }
+    return forgotten;
+}
+
+/* Debt takes room as it returns, so the true wait is found by living through it. */
+static uint64_t true_wait(struct xl_usage usage, const struct xl_limit *limit, uint64_t time_ms)
+{
+    uint64_t waited_ms = 0;
+
+    for (unsigned step = 0; step < MAX_DEBT_STEPS && !xl_room(&usage, limit); step++) {
+        waited_ms += xl_wait(&usage, limit, time_ms + waited_ms);
+        xl_advance(&usage, limit, time_ms + waited_ms);
+    }
+    return waited_ms;
+}
+
+static uint64_t time_to_whole(const struct xl_usage *usage, const struct xl_limit *limit,
+                              uint64_t time_ms)
+{
+    if (limit->algorithm == XL_BUCKET)
+        return ((__uint128_t)usage->spent * limit->period_ms + usage->spent_part + limit->amount - 1) /
+               limit->amount;
+    if (!usage->spent)
+        return 0;
+    return xl_excess(usage->at_ms + (limit->algorithm == XL_SLIDING ? limit->period_ms : 0ULL),
+                     time_ms);
+}
+
+struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, uint64_t now_ms)
+{
+    const struct xl_limit *limit = &rule->limit;
+    struct budget budget = {0};
+
+    if (!limit->amount)
+        return (struct budget){.wait_ms = XL_FOREVER};
+
+    const uint64_t time_ms = limit->algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms;
+    const uint32_t slot =
+        rule->per_total
+            ? rule->slot
+            : ledger_find(limiter, xl_table_of(rule->unit, subject.kind), rule->ledger_id, subject);
+
+    if (slot != XL_NO_SLOT) {
+        const struct xl_entry entry = ledger_read(limiter, slot);
+
+        budget.tracked = entry.owner >> XL_KEY_ID_SHIFT == rule->ledger_id;
+        if (budget.tracked)
+            budget.usage = entry.usage;
+    }
+    xl_advance(&budget.usage, limit, time_ms);
+    budget.remaining = xl_room(&budget.usage, limit);
+    budget.wait_ms = true_wait(budget.usage, limit, time_ms);
+    budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms), budget.wait_ms);
+    return budget;
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* The age of the entry that a new key would replace: the median over pairs of sets. */
+static uint64_t victim_age(const struct limiter *limiter, struct slots slots)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    uint64_t ages[AGE_SAMPLES] = {0};
+
+    for (uint64_t i = 0; i < AGE_SAMPLES; i++) {
+        const uint32_t pairs = (slots.end - slots.first) / (2 * XL_SET_SLOTS);
+        const uint32_t first = slots.first + i * pairs / AGE_SAMPLES * 2 * XL_SET_SLOTS;
+
+        for (uint32_t slot = first; slot < first + 2 * XL_SET_SLOTS; slot++) {
+            const struct xl_standing *standing = standing_of(limiter, slot);
+            const int32_t age = (int32_t)((uint32_t)(now_ms >> XL_SEEN_SHIFT) - standing->seen);
+
+            if (!ledger_is_used(limiter, slot))
+                ages[i] = XL_FOREVER;
+            else if (standing->held_until <= now_ms >> XL_HELD_SHIFT && age > 0)
+                ages[i] = xl_max(ages[i], (uint64_t)age << XL_SEEN_SHIFT);
+        }
+    }
+    qsort(ages, AGE_SAMPLES, sizeof(*ages), compare_ages);
+    return ages[AGE_SAMPLES / 2];
+}
+
+struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
+                            enum xl_table table)
+{
+    const struct slots slots = ledger_slots(limiter, table);
+    struct table_use use = {.remembered_ms = XL_FOREVER};
+
+    if (!slots.end)
+        return use;
+    use.capacity = geometry_capacity(&limiter->control->geometry, table);
+    use.remembered_ms = victim_age(limiter, slots);
+    for (uint32_t slot = slots.first; slot < slots.end && use.tracked < use.capacity; slot++)
+        use.tracked += ledger_is_used(limiter, slot) &&
+                       !(ledger_entry(limiter, slot)->owner & XL_KEY_STRIKES) &&
+                       spender_of(compiled, ledger_entry(limiter, slot));
+    return use;
+}

@@ -1,0 +1,52 @@
+/* The ledger as commands see it. They take no lock, so what they read may be a packet behind. */
+#pragma once
+
+#include "kernel/limiter.h"
+#include "kernel/subject.h"
+
+/* Slot numbers: [first, end). */
+struct slots {
+    uint32_t first;
+    uint32_t end;
+};
+
+/* Empty for a table whose maps do not exist. */
+struct slots ledger_slots(const struct limiter *limiter, enum xl_table table);
+
+bool ledger_is_used(const struct limiter *limiter, uint32_t slot);
+struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot);
+__s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
+
+/* A copy that no charge was halfway through. */
+struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot);
+
+/* The slot of a key, or XL_NO_SLOT. `id` is a ledger id, or a rule's id among the bans. */
+uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
+                     struct subject subject);
+
+void ledger_forget(const struct limiter *limiter, uint32_t slot);
+
+/* Forgets what every key within a prefix has spent, and its strikes. Returns how many there were. */
+size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
+                            struct prefix prefix);
+
+struct budget {
+    bool tracked;
+    uint64_t remaining;
+    uint64_t wait_ms;      /* until there is room: 0 if there is, XL_FOREVER under a limit of 0 */
+    uint64_t whole_in_ms;  /* until all that was spent is back */
+    struct xl_usage usage; /* brought up to the time given */
+};
+
+/* `now_ms` is on the limiter's clock. A total ignores the subject. */
+struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, uint64_t now_ms);
+
+struct table_use {
+    uint64_t tracked; /* entries of rules that still exist, up to the capacity */
+    uint64_t capacity;
+    uint64_t remembered_ms; /* how long an idle source stays; XL_FOREVER while there is room */
+};
+
+struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
+                            enum xl_table table);

@@ -1,0 +1,237 @@
+#include "kernel/limiter.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "kernel/clock.h"
+#include "kernel/object.h"
+#include "util/memory.h"
+
+static struct bpf_map_info map_info(int fd)
+{
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+
+    bpf_obj_get_info_by_fd(fd, &info, &size);
+    return info;
+}
+
+uint32_t map_id(int fd)
+{
+    return map_info(fd).id;
+}
+
+enum result mapping_open(int fd, struct mapping *mapping)
+{
+    const struct bpf_map_info info = map_info(fd);
+    const size_t size = (size_t)info.value_size * info.max_entries;
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    if (bytes == MAP_FAILED)
+        return FAIL("cannot map '%s' into memory: %m", info.name);
+    *mapping = (struct mapping){bytes, size};
+    return RESULT_OK;
+}
+
+void mapping_close(struct mapping *mapping)
+{
+    if (mapping->bytes)
+        munmap(mapping->bytes, mapping->size);
+    *mapping = (struct mapping){0};
+}
+
+struct limiter *limiter_new(void)
+{
+    struct limiter *limiter = allocate(1, sizeof(*limiter));
+
+    limiter->pins.folder = -1;
+    for (enum map map = 0; map < MAPS; map++)
+        limiter->maps[map] = -1;
+    return limiter;
+}
+
+static void close_maps(struct limiter *limiter, struct map_range range)
+{
+    for (enum map map = range.first; map < range.end; map++) {
+        mapping_close(&limiter->mapped[map]);
+        close_descriptor(&limiter->maps[map]);
+        limiter->maps[map] = -1;
+    }
+}
+
+void limiter_close(struct limiter **limiter)
+{
+    if (!*limiter)
+        return;
+    close_maps(*limiter, PACKET_MAPS);
+    close_maps(*limiter, REQUEST_MAPS);
+    pins_close(&(*limiter)->pins);
+    free(*limiter);
+    *limiter = NULL;
+}
+
+static enum result map_all(struct limiter *limiter, struct map_range range)
+{
+    for (enum map map = range.first; map < range.end; map++)
+        if (map != MAP_FILTER && !limiter->mapped[map].bytes &&
+            (map_info(limiter->maps[map]).map_flags & BPF_F_MMAPABLE))
+            TRY(mapping_open(limiter->maps[map], &limiter->mapped[map]));
+    return RESULT_OK;
+}
+
+static enum result damaged(const struct limiter *limiter, enum map map, const char *fault)
+{
+    return FAIL("the limiter's state is damaged: %s/%s is %s; run 'xdplimit unload', then attach "
+                "again",
+                limiter->pins.path, map_pin_name(map), fault);
+}
+
+static enum result open_maps(struct limiter *limiter, struct map_range range)
+{
+    for (enum map map = range.first; map < range.end; map++) {
+        if (limiter->maps[map] < 0)
+            limiter->maps[map] = pins_get(&limiter->pins, map);
+        if (limiter->maps[map] < 0)
+            return damaged(limiter, map, "missing");
+
+        /* The size of `sources` depends on the release, and nothing relies on it. */
+        const struct bpf_map_info info = map_info(limiter->maps[map]);
+        const uint32_t entries = map_entries(&limiter->control->geometry, map);
+
+        if (strncmp(info.name, map_object_name(map), sizeof(info.name) - 1) != 0 ||
+            (entries && map != MAP_SOURCES && info.max_entries != entries))
+            return damaged(limiter, map, "another map");
+    }
+    return map_all(limiter, range);
+}
+
+static enum result open_control(struct limiter *limiter)
+{
+    struct mapping *mapping = &limiter->mapped[MAP_CONTROL];
+
+    if (mapping_open(limiter->maps[MAP_CONTROL], mapping) != RESULT_OK)
+        return damaged(limiter, MAP_CONTROL, "another map");
+
+    const uint32_t version = *(const uint32_t *)mapping->bytes;
+
+    if (version != XL_FORMAT_VERSION)
+        return FAIL("the state in %s has format %u, and this xdplimit reads format %d; use the "
+                    "release that made it or a later one, or start afresh with 'xdplimit unload'",
+                    limiter->pins.path, version, XL_FORMAT_VERSION);
+    if (mapping->size != sizeof(*limiter->control))
+        return damaged(limiter, MAP_CONTROL, "another map");
+    limiter->control = mapping->bytes;
+    limiter->control->tai_offset_ms = clock_tai_offset_ms();
+    return RESULT_OK;
+}
+
+enum result limiter_find(const char *pin_dir, enum access access, struct limiter **limiter)
+{
+    struct limiter *found = *limiter = limiter_new();
+
+    TRY(pins_open(pin_dir, access, &found->pins));
+    if (found->pins.folder < 0)
+        return RESULT_OK;
+    found->maps[MAP_CONTROL] = pins_get(&found->pins, MAP_CONTROL);
+    if (found->maps[MAP_CONTROL] < 0)
+        return errno == ENOENT ? RESULT_OK : FAIL("cannot open the limiter in %s: %m", pin_dir);
+    found->pinned = true;
+    TRY(open_control(found));
+    TRY(open_maps(found, PACKET_MAPS));
+    return limiter_find_request_maps(found);
+}
+
+enum result limiter_missing(const struct limiter *limiter)
+{
+    return FAIL("no limiter is loaded in %s; start one with 'xdplimit attach IFACE' or 'xdplimit "
+                "apply FILE'",
+                limiter->pins.path);
+}
+
+enum result limiter_open(const char *pin_dir, enum access access, struct limiter **limiter)
+{
+    TRY(limiter_find(pin_dir, access, limiter));
+    return (*limiter)->control ? RESULT_OK : limiter_missing(*limiter);
+}
+
+enum result limiter_create(struct limiter *limiter, uint32_t sources)
+{
+    const struct xl_geometry geometry = geometry_new(sources);
+
+    TRY(object_create_maps(&geometry, PACKET_MAPS, limiter->maps));
+    TRY(map_all(limiter, PACKET_MAPS));
+    limiter->control = limiter->mapped[MAP_CONTROL].bytes;
+    limiter->control->format_version = XL_FORMAT_VERSION;
+    limiter->control->next_id = XL_FIRST_RULE_ID;
+    limiter->control->geometry = geometry;
+    limiter->control->tai_offset_ms = clock_tai_offset_ms();
+    limiter->control->loaded_utc_ms = clock_utc_ms();
+    return RESULT_OK;
+}
+
+enum result limiter_create_private(uint32_t sources, struct limiter **limiter)
+{
+    *limiter = limiter_new();
+    (*limiter)->probed = true;
+    return limiter_create(*limiter, sources);
+}
+
+enum result limiter_pin(struct limiter *limiter)
+{
+    if (limiter->pinned)
+        return RESULT_OK;
+    TRY(pins_put(&limiter->pins, (struct map_range){MAP_POLICY, MAP_CONTROL}, limiter->maps));
+    if (limiter_has_request_maps(limiter))
+        TRY(pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps));
+    TRY(pins_add(&limiter->pins, MAP_CONTROL, limiter->maps[MAP_CONTROL]));
+    limiter->pinned = true;
+    return RESULT_OK;
+}
+
+bool limiter_has_request_maps(const struct limiter *limiter)
+{
+    return limiter->mapped[MAP_REQUEST_LEDGER].bytes;
+}
+
+enum result limiter_find_request_maps(struct limiter *limiter)
+{
+    if (limiter_has_request_maps(limiter) || !limiter->pinned)
+        return RESULT_OK;
+    limiter->maps[MAP_REQUEST_LEDGER] = pins_get(&limiter->pins, MAP_REQUEST_LEDGER);
+    if (limiter->maps[MAP_REQUEST_LEDGER] < 0)
+        return RESULT_OK;
+
+    const enum result result = open_maps(limiter, REQUEST_MAPS);
+
+    if (result != RESULT_OK)
+        close_maps(limiter, REQUEST_MAPS);
+    return result;
+}
+
+enum result limiter_add_request_maps(struct limiter *limiter)
+{
+    if (limiter_has_request_maps(limiter))
+        return RESULT_OK;
+    TRY(object_create_maps(&limiter->control->geometry, REQUEST_MAPS, limiter->maps));
+    TRY(map_all(limiter, REQUEST_MAPS));
+    return limiter->pinned ? pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps) : RESULT_OK;
+}
+
+bool limiter_is_current(const struct limiter *limiter)
+{
+    AUTO_CLOSE const int pinned = pins_get(&limiter->pins, MAP_CONTROL);
+
+    return pinned >= 0 && map_id(pinned) == map_id(limiter->maps[MAP_CONTROL]);
+}
+
+uint64_t limiter_now_ms(const struct limiter *limiter)
+{
+    return limiter->probed ? limiter->control->probe.now_ms : clock_jiffies_ms();
+}
+
+uint64_t limiter_utc_ms(const struct limiter *limiter)
+{
+    return limiter->probed ? limiter->control->probe.now_ms : clock_utc_ms();
+}

@@ -1,0 +1,161 @@
+#include "kernel/maps.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "kernel/clock.h"
+
+enum {
+    RULE_BANS = 32768,
+    API_KEY_ENTRIES = 262144,
+
+    /* At eight fingerprints a bucket, the default remembers a second of 8M new sources a second. */
+    FILTER_BUCKETS_A_SOURCE = 8,
+    MIN_FILTER_BUCKETS = 1 << 16,
+    MAX_FILTER_BUCKETS = 1 << 22,
+
+    /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
+    MIN_COUNTERS = 4096,
+    MAX_COUNTER_BYTES = 112 << 20,
+
+    /* The kernel's struct htab_elem and struct bucket. */
+    HASH_ELEMENT_SIZE = 48,
+    HASH_BUCKET_SIZE = 16,
+};
+
+static const struct {
+    const char *object;
+    const char *pin;
+} names[MAPS] = {
+    [MAP_POLICY] = {"xdplimit_policy", "policy"},
+    [MAP_LISTS] = {"xdplimit_lists", "lists"},
+    [MAP_DOCUMENTS] = {"xdplimit_docs", "documents"},
+    [MAP_FILTER] = {"xdplimit_filter", "filter"},
+    [MAP_EVENTS] = {"xdplimit_events", "events"},
+    [MAP_FRAGMENTS] = {"xdplimit_frags", "fragments"},
+    [MAP_BANS] = {"xdplimit_bans", "bans"},
+    [MAP_CPU] = {"xdplimit_cpu", "cpu"},
+    [MAP_STATS] = {"xdplimit_stats", "stats"},
+    [MAP_RULES] = {"xdplimit_rules", "rules"},
+    [MAP_SOURCES] = {"xdplimit_source", "sources"},
+    [MAP_LOCKS] = {"xdplimit_locks", "locks"},
+    [MAP_TAGS] = {"xdplimit_tags", "tags"},
+    [MAP_STANDINGS] = {"xdplimit_stand", "standings"},
+    [MAP_UNSENT] = {"xdplimit_unsent", "unsent"},
+    [MAP_LEDGER] = {"xdplimit_ledger", "ledger"},
+    [MAP_CONTROL] = {"xdplimit_ctl", "control"},
+    [MAP_REQUEST_LOCKS] = {"xdplimit_rq_locks", "request_locks"},
+    [MAP_REQUEST_TAGS] = {"xdplimit_rq_tags", "request_tags"},
+    [MAP_REQUEST_STANDINGS] = {"xdplimit_rq_stand", "request_standings"},
+    [MAP_REQUEST_UNSENT] = {"xdplimit_rq_unsent", "request_unsent"},
+    [MAP_REQUEST_LEDGER] = {"xdplimit_rq_ledger", "request_ledger"},
+};
+
+const char *map_object_name(enum map map)
+{
+    return names[map].object;
+}
+
+const char *map_pin_name(enum map map)
+{
+    return names[map].pin;
+}
+
+unsigned possible_cpus(void)
+{
+    return (unsigned)MAX(libbpf_num_possible_cpus(), 1);
+}
+
+uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table)
+{
+    if (table == XL_TABLE_BANS)
+        return RULE_BANS;
+    return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
+}
+
+struct xl_geometry geometry_new(uint32_t sources)
+{
+    struct xl_geometry geometry = {
+        .sources = sources,
+        .filter_buckets =
+            MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),
+        .tick_ns = clock_tick_ns(),
+    };
+    uint32_t next_set = XL_FIXED_SLOTS / XL_SET_SLOTS;
+
+    arc4random_buf(&geometry.seed, sizeof(geometry.seed));
+    for (enum xl_table table = 0; table < XL_TABLES; table++) {
+        /* A quarter more, so that no set overflows before the table holds what was asked. */
+        const uint32_t entries = geometry_capacity(&geometry, table);
+        const uint32_t groups = howmany(entries + entries / 4, XL_GROUP_SLOTS);
+
+        geometry.tables[table] = (struct xl_extent){next_set, groups * XL_GROUP_SETS};
+        next_set += groups * XL_GROUP_SETS;
+    }
+    return geometry;
+}
+
+static uint32_t counter_entries(uint32_t sources)
+{
+    const uint64_t budget = (uint64_t)MAX_COUNTER_BYTES * howmany(sources, DEFAULT_SOURCES);
+    const uint64_t affordable = budget / (possible_cpus() * sizeof(struct xl_source_counters));
+
+    return MAX(MIN(sources / 8ULL * 3, affordable), MIN_COUNTERS);
+}
+
+uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
+{
+    const struct xl_extent *tables = geometry->tables;
+    uint32_t sets = tables[XL_TABLE_REQUESTS].first_set;
+
+    if (map >= MAP_REQUEST_LOCKS) {
+        sets = tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets;
+        map -= MAP_TO_REQUESTS;
+    }
+    switch (map) {
+    case MAP_FILTER:
+        return geometry->filter_buckets;
+    case MAP_SOURCES:
+        return counter_entries(geometry->sources);
+    case MAP_LOCKS:
+        return sets / XL_GROUP_SETS;
+    case MAP_TAGS:
+    case MAP_STANDINGS:
+    case MAP_UNSENT:
+        return sets;
+    case MAP_LEDGER:
+        return sets * XL_SET_SLOTS;
+    default:
+        return 0;
+    }
+}
+
+/* Worked out here, because kernels before 6.4 report neither per-CPU values nor overheads. */
+uint64_t map_memory(int fd, size_t elements)
+{
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+    uint64_t buckets = 1;
+
+    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+        return 0;
+    while (buckets < info.max_entries)
+        buckets *= 2;
+
+    const uint64_t value = roundup(info.value_size, 8ULL);
+    const uint64_t per_cpu = sizeof(void *) + value * possible_cpus();
+    const uint64_t element = HASH_ELEMENT_SIZE + roundup(info.key_size, 8ULL);
+
+    switch (info.type) {
+    case BPF_MAP_TYPE_PERCPU_ARRAY:
+        return info.max_entries * per_cpu;
+    case BPF_MAP_TYPE_LRU_PERCPU_HASH:
+        return buckets * HASH_BUCKET_SIZE + info.max_entries * (element + per_cpu);
+    case BPF_MAP_TYPE_HASH:
+        return buckets * HASH_BUCKET_SIZE + elements * (element + value);
+    default:
+        return info.max_entries * value;
+    }
+}

@@ -1,0 +1,69 @@
+/* A limiter's maps: their names, and their sizes for a given number of sources. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "xdplimit/control.h"
+
+enum {
+    DEFAULT_SOURCES = 262144,
+    MAX_SOURCES = 16777216,
+};
+
+enum map {
+    MAP_POLICY,
+    MAP_LISTS,
+    MAP_DOCUMENTS,
+    MAP_FILTER,
+    MAP_EVENTS,
+    MAP_FRAGMENTS,
+    MAP_BANS,
+    MAP_CPU,
+    MAP_STATS,
+    MAP_RULES,
+    MAP_SOURCES,
+    MAP_LOCKS,
+    MAP_TAGS,
+    MAP_STANDINGS,
+    MAP_UNSENT,
+    MAP_LEDGER,
+    MAP_CONTROL, /* pinned last, so it vouches for those above */
+    MAP_REQUEST_LOCKS,
+    MAP_REQUEST_TAGS,
+    MAP_REQUEST_STANDINGS,
+    MAP_REQUEST_UNSENT,
+    MAP_REQUEST_LEDGER, /* likewise */
+    MAPS,
+};
+
+/* From each of the ledger's maps to its twin for requests. */
+enum {
+    MAP_TO_REQUESTS = MAP_REQUEST_LOCKS - MAP_LOCKS
+};
+
+/* The maps that are made together: [first, end). */
+struct map_range {
+    enum map first;
+    enum map end;
+};
+
+#define PACKET_MAPS  ((struct map_range){MAP_POLICY, MAP_REQUEST_LOCKS})
+#define REQUEST_MAPS ((struct map_range){MAP_REQUEST_LOCKS, MAPS})
+
+const char *map_object_name(enum map map);
+const char *map_pin_name(enum map map);
+
+/* With a new random seed. */
+struct xl_geometry geometry_new(uint32_t sources);
+
+/* How many entries a table is sure to hold. */
+uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table);
+
+/* 0 for a map whose size is fixed. */
+uint32_t map_entries(const struct xl_geometry *geometry, enum map map);
+
+/* The kernel memory behind a map. A hash that is not preallocated counts `elements` of them. */
+uint64_t map_memory(int fd, size_t elements);
+
+unsigned possible_cpus(void);

@@ -1,0 +1,187 @@
+#include "kernel/object.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <xdp/libxdp.h>
+
+#include "limiter.skel.h"
+#include "util/memory.h"
+
+#define NS_PER_MS      1000000
+#define OLDEST_KERNEL  "6.1"
+#define CONNTRACK_KFUNC "bpf_xdp_ct_lookup"
+
+static const char *const program_names[] = {
+    [PROGRAM_XDP] = "xdplimit_xdp",
+    [PROGRAM_TC] = "xdplimit_tc",
+    [PROGRAM_ASK] = "xdplimit_ask",
+};
+
+static bool is_verbose;
+
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+__attribute__((format(printf, 2, 0))) static int print_libxdp(enum libxdp_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    return level == LIBXDP_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+void kernel_set_verbose(bool verbose)
+{
+    is_verbose = verbose;
+    libbpf_set_print(verbose ? print_libbpf : NULL);
+    libxdp_set_print(verbose ? print_libxdp : NULL);
+}
+
+const char *program_name(enum program program)
+{
+    return program_names[program];
+}
+
+void object_close(struct bpf_object **object)
+{
+    bpf_object__close(*object);
+    *object = NULL;
+}
+
+static enum result open_embedded(const char *wanted_program, struct bpf_object **object)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "xdplimit");
+    struct bpf_program *program;
+    struct utsname system;
+    size_t size;
+    const void *bytes = limiter_bpf__elf_bytes(&size);
+
+    if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
+        return FAIL("Linux %s is too old; xdplimit needs " OLDEST_KERNEL " or later",
+                    system.release);
+    *object = bpf_object__open_mem(bytes, size, &options);
+    if (!*object)
+        return FAIL("cannot open the built-in BPF object: %m; run with --verbose for details");
+    bpf_object__for_each_program(program, *object)
+        bpf_program__set_autoload(program, !strcmp(bpf_program__name(program), wanted_program));
+    return RESULT_OK;
+}
+
+static struct bpf_map *find_map(const struct bpf_object *object, enum map map)
+{
+    return bpf_object__find_map_by_name(object, map_object_name(map));
+}
+
+static enum result load(struct bpf_object *object, const char *what)
+{
+    if (bpf_object__load(object) == 0)
+        return RESULT_OK;
+    if (errno == ENOMEM || errno == E2BIG)
+        return FAIL("the kernel has no room for %s: %m; free memory, or give fewer --sources", what);
+    if (errno == EPERM)
+        return FAIL("the kernel does not permit %s; run it with sudo, outside any container or "
+                    "lockdown that forbids BPF",
+                    what);
+    return FAIL("the kernel refused %s: %m; it needs BPF and BTF enabled, and --verbose tells more",
+                what);
+}
+
+enum result object_create_maps(const struct xl_geometry *geometry, struct map_range range,
+                               int maps[MAPS])
+{
+    CLEANUP(object_close) struct bpf_object *object = NULL;
+
+    TRY(open_embedded("", &object));
+    for (enum map map = 0; map < MAPS; map++) {
+        if (map < range.first || map >= range.end)
+            bpf_map__set_autocreate(find_map(object, map), false);
+        else if (map_entries(geometry, map))
+            bpf_map__set_max_entries(find_map(object, map), map_entries(geometry, map));
+    }
+    TRY(load(object, "the limiter's maps"));
+    for (enum map map = range.first; map < range.end; map++) {
+        maps[map] = fcntl(bpf_map__fd(find_map(object, map)), F_DUPFD_CLOEXEC, 0);
+        if (maps[map] < 0)
+            return FAIL("cannot keep the limiter's maps open: %m");
+    }
+    return RESULT_OK;
+}
+
+enum result object_open(const struct limiter *limiter, enum program program, struct xl_setup setup,
+                        struct bpf_object **object)
+{
+    setup.geometry = limiter->control->geometry;
+    setup.tick_ms = setup.geometry.tick_ns % NS_PER_MS ? 0 : setup.geometry.tick_ns / NS_PER_MS;
+    setup.asked = program == PROGRAM_ASK;
+    setup.probed = limiter->probed;
+
+    TRY(open_embedded(program_names[program], object));
+    if (bpf_map__set_initial_value(bpf_object__find_map_by_name(*object, SETUP_MAP_NAME), &setup,
+                                   sizeof(setup)))
+        return FAIL("cannot set up the BPF program: %m");
+    for (enum map map = 0; map < MAPS; map++) {
+        /* A program that never reaches the maps for requests must still name some. */
+        const bool stand_in = map >= MAP_REQUEST_LOCKS && (!setup.asked || limiter->maps[map] < 0);
+
+        if (bpf_map__reuse_fd(find_map(*object, map),
+                              limiter->maps[stand_in ? map - MAP_TO_REQUESTS : map]))
+            return FAIL("cannot use the map '%s': %m", map_pin_name(map));
+    }
+    return RESULT_OK;
+}
+
+enum result program_load(const struct limiter *limiter, enum program program, struct xl_setup setup,
+                         int *fd)
+{
+    CLEANUP(object_close) struct bpf_object *object = NULL;
+
+    TRY(object_open(limiter, program, setup, &object));
+    TRY(load(object, "the BPF program"));
+    *fd = fcntl(bpf_program__fd(bpf_object__find_program_by_name(object, program_names[program])),
+                F_DUPFD_CLOEXEC, 0);
+    if (*fd < 0)
+        return FAIL("cannot keep the BPF program open: %m");
+    program_report(*fd);
+    return RESULT_OK;
+}
+
+void program_report(int fd)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+
+    if (is_verbose && bpf_obj_get_info_by_fd(fd, &info, &size) == 0)
+        fprintf(stderr, "verified %s: %u instructions\n", info.name, info.verified_insns);
+}
+
+static bool btf_has_conntrack(void)
+{
+    struct btf *kernel = btf__load_vmlinux_btf();
+    struct btf *module = kernel ? btf__load_module_btf("nf_conntrack", kernel) : NULL;
+    const bool found = kernel && btf__find_by_name_kind(module ? module : kernel, CONNTRACK_KFUNC,
+                                                        BTF_KIND_FUNC) > 0;
+
+    btf__free(module);
+    btf__free(kernel);
+    return found;
+}
+
+/* At boot the limiter starts before the firewall or container runtime that would load the module. */
+bool kernel_has_conntrack(void)
+{
+    char *const command[] = {"modprobe", "-qb", "nf_conntrack", NULL};
+    char *const environment[] = {NULL};
+    pid_t child;
+
+    if (btf_has_conntrack())
+        return true;
+    return posix_spawn(&child, "/sbin/modprobe", NULL, NULL, command, environment) == 0 &&
+           waitpid(child, NULL, 0) == child && btf_has_conntrack();
+}

@@ -1,0 +1,166 @@
+#include "kernel/pins.h"
+
+#include <bpf/bpf.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "policy/path.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+#define MAP_NAME_PREFIX "xdplimit_"
+
+static enum result check_privilege(void)
+{
+    const uint32_t needed = CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_NET_ADMIN);
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, sets) || (sets[0].effective & needed) != needed)
+        return FAIL("this needs root (CAP_SYS_ADMIN and CAP_NET_ADMIN); run it with sudo");
+    return RESULT_OK;
+}
+
+/* Sets the path and the device. The folder need not exist, but must have a place on a bpffs. */
+static enum result locate(const char *path, enum access access, struct pins *pins)
+{
+    AUTO_FREE char *absolute = NULL;
+    struct stat status;
+
+    TRY(path_absolute(NULL, path, &absolute));
+    if (strlen(absolute) >= sizeof(pins->path))
+        return BAD_INPUT("the pin folder's path is longer than %zu bytes", sizeof(pins->path) - 1);
+    text_copy(pins->path, sizeof(pins->path), absolute);
+
+    const bool usual = strncmp(absolute, BPFFS_PATH "/", strlen(BPFFS_PATH "/")) == 0;
+    const char *parent = dirname(absolute);
+
+    if (usual)
+        TRY(bpffs_reach(access == ACCESS_CREATE));
+    if (is_on_bpffs(parent) && stat(parent, &status) == 0)
+        pins->device = status.st_dev;
+    else if (!usual || access == ACCESS_CREATE)
+        return BAD_INPUT("%s is not directly in a folder of a BPF file system; give one such as "
+                         "" DEFAULT_PIN_DIR,
+                         pins->path);
+    return RESULT_OK;
+}
+
+/* Sets `again` if the folder was removed while this command waited for its lock. */
+static enum result open_folder(struct pins *pins, enum access access, bool *again)
+{
+    struct stat status;
+
+    if (access == ACCESS_CREATE && mkdir(pins->path, 0700) && errno != EEXIST)
+        return FAIL("cannot make %s: %m; give another folder with --pin-dir", pins->path);
+    pins->folder = open(pins->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    *again = pins->folder < 0 && errno == ENOENT && access == ACCESS_CREATE;
+    if (pins->folder < 0)
+        return errno == ENOENT ? RESULT_OK : FAIL("cannot open %s: %m", pins->path);
+
+    /* A bpffs may be open to all, and whoever owns the folder can swap the pins. */
+    if (fstat(pins->folder, &status) == 0 && status.st_uid != 0 && status.st_uid != geteuid())
+        return FAIL("%s belongs to another user; remove it, or give another --pin-dir", pins->path);
+    if (access == ACCESS_READ)
+        return RESULT_OK;
+    if (flock(pins->folder, LOCK_EX) || fstat(pins->folder, &status))
+        return FAIL("cannot lock %s: %m", pins->path);
+    *again = status.st_nlink == 0;
+    pins->locked = !*again;
+    return RESULT_OK;
+}
+
+enum result pins_open(const char *path, enum access access, struct pins *pins)
+{
+    *pins = (struct pins){.folder = -1};
+    TRY(check_privilege());
+    TRY(locate(path, access, pins));
+    for (bool again = true; again;) {
+        pins_close(pins);
+        TRY(open_folder(pins, access, &again));
+    }
+    return RESULT_OK;
+}
+
+void pins_close(struct pins *pins)
+{
+    if (pins->locked)
+        rmdir(pins->path);
+    close_descriptor(&pins->folder);
+    pins->folder = -1;
+    pins->locked = false;
+}
+
+static int get_by_name(const struct pins *pins, const char *name)
+{
+    AUTO_FREE char *path = format_text("%s/%s", pins->path, name);
+    const int fd = bpf_obj_get(path);
+
+    return fd < 0 ? -1 : fd;
+}
+
+int pins_get(const struct pins *pins, enum map map)
+{
+    return get_by_name(pins, map_pin_name(map));
+}
+
+static bool is_our_map(const struct pins *pins, const char *name)
+{
+    AUTO_CLOSE const int fd = get_by_name(pins, name);
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+
+    return fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0 &&
+           strncmp(info.name, MAP_NAME_PREFIX, strlen(MAP_NAME_PREFIX)) == 0;
+}
+
+enum result pins_add(const struct pins *pins, enum map map, int fd)
+{
+    AUTO_FREE char *path = format_text("%s/%s", pins->path, map_pin_name(map));
+
+    if (bpf_obj_pin(fd, path))
+        return FAIL("cannot pin %s: %m; give a folder of its own with --pin-dir", path);
+    return RESULT_OK;
+}
+
+enum result pins_put(const struct pins *pins, struct map_range range, const int maps[MAPS])
+{
+    for (enum map map = range.first; map < MAPS; map++)
+        if (is_our_map(pins, map_pin_name(map)))
+            unlinkat(pins->folder, map_pin_name(map), 0);
+    for (enum map map = range.first; map < range.end; map++)
+        TRY(pins_add(pins, map, maps[map]));
+    return RESULT_OK;
+}
+
+static void close_folder(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
+/* The control block goes first: without it, what is left counts as not loaded. */
+enum result pins_clear(const struct pins *pins, bool *removed)
+{
+    CLEANUP(close_folder) DIR *folder = opendir(pins->path);
+
+    if (!folder)
+        return errno == ENOENT ? RESULT_OK : FAIL("cannot read %s: %m", pins->path);
+    if (is_our_map(pins, map_pin_name(MAP_CONTROL)))
+        *removed |= unlinkat(pins->folder, map_pin_name(MAP_CONTROL), 0) == 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (!is_our_map(pins, entry->d_name))
+            continue;
+        if (unlinkat(pins->folder, entry->d_name, 0))
+            return FAIL("cannot remove %s/%s: %m", pins->path, entry->d_name);
+        *removed = true;
+    }
+    return RESULT_OK;
+}

@@ -1,0 +1,39 @@
+/* The folder in which a limiter is pinned, and the lock that lets one command change it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "kernel/bpffs.h"
+#include "kernel/maps.h"
+
+#define DEFAULT_PIN_DIR BPFFS_PATH "/xdplimit"
+
+enum access {
+    ACCESS_READ,   /* takes no lock */
+    ACCESS_CHANGE, /* waits for the lock, if the folder exists */
+    ACCESS_CREATE, /* makes the folder, and mounts bpffs if need be */
+};
+
+struct pins {
+    char path[XL_PIN_PATH_SIZE]; /* absolute */
+    dev_t device;                /* of its bpffs; 0 if none is mounted */
+    int folder;                  /* -1 if there is none */
+    bool locked;
+};
+
+/* Also checks for privilege. */
+enum result pins_open(const char *path, enum access access, struct pins *pins);
+
+/* Removes the folder if this command has left it empty. */
+void pins_close(struct pins *pins);
+
+/* The descriptor of a pinned map, or -1 with errno set. */
+int pins_get(const struct pins *pins, enum map map);
+
+enum result pins_add(const struct pins *pins, enum map map, int fd);
+
+/* Pins maps in order, after removing what a killed command left of them and of later ones. */
+enum result pins_put(const struct pins *pins, struct map_range range, const int maps[MAPS]);
+
+/* Unpins the maps of any format, and no one else's. Sets `removed` if there were any. */
+enum result pins_clear(const struct pins *pins, bool *removed);

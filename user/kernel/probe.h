@@ -1,0 +1,45 @@
+/* The real packet programs, run on frames from user space against a private limiter. */
+#pragma once
+
+#include "kernel/object.h"
+
+enum probe_action {
+    PROBE_PASS,
+    PROBE_DROP,
+    PROBE_SEND_BACK,
+};
+
+struct probe {
+    struct limiter *limiter; /* borrowed */
+    enum program program;
+    int fd;
+};
+
+struct probe_options {
+    enum program program; /* PROGRAM_XDP or PROGRAM_TC */
+    uint32_t link;        /* its place in control->links, for `on IFACE` */
+    bool no_ethernet;
+    bool sockets; /* look for replies in the caller's network namespace */
+};
+
+struct probe_frame {
+    const void *bytes;
+    uint32_t size;      /* at least 14. The kernel takes about a page, or more under XDP */
+    uint32_t wire_size; /* if the frame was longer than that; else 0 */
+    uint64_t now_ms;    /* serves as UTC too */
+    uint32_t gso_size;  /* TC: these two make it a merged packet */
+    uint32_t gso_segments;
+    void *answer; /* NULL, or `size` bytes for the frame as the program left it */
+};
+
+struct probe_result {
+    enum probe_action action;
+    uint32_t answer_size;
+    struct xl_probe seen;
+};
+
+enum result probe_open(struct limiter *limiter, struct probe_options options, struct probe *probe);
+void probe_close(struct probe *probe);
+
+enum result probe_run(const struct probe *probe, const struct probe_frame *frame,
+                      struct probe_result *result);

@@ -1,0 +1,9 @@
+/* Removing a limiter, whatever its format and however damaged its state. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "util/error.h"
+
+/* Sets `removed` if there was any trace of one. */
+enum result limiter_unload(const char *pin_dir, bool *removed);

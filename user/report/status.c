@@ -1,0 +1,188 @@
+#include "report/status.h"
+
+#include <string.h>
+
+#include "kernel/bans.h"
+#include "kernel/counters.h"
+#include "kernel/snapshot.h"
+#include "host/saved.h"
+#include "report/figures.h"
+#include "report/table.h"
+#include "util/memory.h"
+
+enum {
+    CLUSTER_SILENCE_MS = 3000
+};
+
+static const char *const link_states[] = {
+    [LINK_ATTACHED] = "attached",
+    [LINK_VANISHED] = "vanished",
+    [LINK_DETACHED] = "detached",
+};
+
+static const char *const cluster_states[] = {
+    [XL_CLUSTER_NONE] = "none",
+    [XL_CLUSTER_CONNECTED] = "connected",
+    [XL_CLUSTER_CUT_OFF] = "disconnected",
+};
+
+struct xl_cluster cluster_status(const struct limiter *limiter)
+{
+    struct xl_cluster cluster = limiter->control->cluster;
+
+    cluster.fault[sizeof(cluster.fault) - 1] = '\0';
+    if (cluster.state > XL_CLUSTER_CUT_OFF ||
+        limiter_now_ms(limiter) > cluster.reported_ms + CLUSTER_SILENCE_MS)
+        return (struct xl_cluster){0};
+    return cluster;
+}
+
+enum result status_gather(const struct limiter *limiter, struct status *status)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(bans_free) struct bans bans = {0};
+
+    TRY(snapshot_take(limiter, SNAPSHOT_COMPILED, &snapshot));
+    TRY(bans_read(limiter, snapshot.compiled, &bans));
+    *status = (struct status){
+        .pin_dir = limiter->pins.path,
+        .loaded_utc_ms = limiter->control->loaded_utc_ms,
+        .rules = snapshot.compiled->rule_count,
+        .observe = snapshot.compiled->observe,
+        .cluster = cluster_status(limiter),
+    };
+    status->link_count = links_status(limiter, status->links);
+    for (size_t i = 0; i < status->rules; i++)
+        status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
+    for (size_t i = 0; i < bans.count; i++)
+        ++*(bans.items[i].rule ? &status->rule_bans : &status->hand_bans);
+    for (enum xl_table table = 0; table < XL_TABLES; table++)
+        if (table != XL_TABLE_BANS)
+            status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
+    status->memory_bytes = limiter_memory(limiter, status->hand_bans);
+    return RESULT_OK;
+}
+
+enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+
+    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    links_describe(limiter, snapshot.written);
+    *status = (struct policy_status){.unsaved = !policy_is_saved(snapshot.written)};
+    for (size_t i = 0; i < snapshot.written->list_count; i++)
+        status->entries[snapshot.written->lists[i].kind] += snapshot.written->lists[i].entries.count;
+    for (size_t i = 0; i < snapshot.written->key_list_count; i++)
+        status->keys += snapshot.written->key_lists[i].count;
+    return RESULT_OK;
+}
+
+static json_t *use_json(struct table_use use)
+{
+    return json_pack("{sIsIso}", "tracked", (json_int_t)use.tracked, "capacity",
+                     (json_int_t)use.capacity, "remembered_seconds",
+                     use.remembered_ms == XL_FOREVER ? json_null()
+                                                     : json_real((double)use.remembered_ms / 1000));
+}
+
+json_t *status_json(const struct status *status, const struct policy_status *policy)
+{
+    json_t *interfaces = json_array();
+
+    for (const struct link_status *link = status->links; link < status->links + status->link_count; link++)
+        json_array_append_new(interfaces,
+                              json_pack("{sosssssbsb}", "name", json_text(link->name), "mode",
+                                        attach_mode_name(link->mode), "state", link_states[link->state],
+                                        "conntrack", link->conntrack, "other_namespace", link->elsewhere));
+
+    json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
+                            use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
+                            use_json(status->tables[XL_TABLE_REQUESTS]), "request_keys",
+                            use_json(status->tables[XL_TABLE_API_KEYS]), "memory_bytes",
+                            (json_int_t)status->memory_bytes);
+
+    json_object_set_new(all, "policy",
+                        json_pack("{si si si si si sb sb}", "rules", (int)status->rules, "allow",
+                                  (int)policy->entries[LIST_ALLOW], "deny",
+                                  (int)policy->entries[LIST_DENY], "tier",
+                                  (int)policy->entries[LIST_TIER], "keys", (int)policy->keys,
+                                  "observe", status->observe, "unsaved", policy->unsaved));
+    json_object_set_new(all, "bans", json_pack("{sisi}", "by_hand", (int)status->hand_bans, "by_rule",
+                                               (int)status->rule_bans));
+    json_object_set_new(all, "redis",
+                        json_pack("{sssosi}", "state", cluster_states[status->cluster.state], "fault",
+                                  json_text(status->cluster.fault), "shared_rules",
+                                  (int)status->shared_rules));
+    json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
+    json_object_set_new(all, "loaded", json_string(utc_text(status->loaded_utc_ms).text));
+    return all;
+}
+
+static void add_link(struct table *table, const struct link_status *link)
+{
+    const char *place = link->elsewhere ? " (in another namespace)" : "";
+
+    table_cell(table, "interface");
+    if (link->state == LINK_ATTACHED)
+        table_cell(table, "%s%s, %s mode%s", link->name, place, attach_mode_name(link->mode),
+                   link->conntrack ? "" : ", without conntrack");
+    else
+        table_cell(table, "%s%s %s; attach it again, or detach it", link->name, place,
+                   link->state == LINK_VANISHED ? "has vanished" : "has lost its program");
+}
+
+static void add_use(struct table *table, const char *name, struct table_use use)
+{
+    if (!use.capacity)
+        return;
+    table_cell(table, "%s", name);
+    table_cell(table, "%s of %s tracked; %s%s", count_text(use.tracked).text,
+               count_text(use.capacity).text,
+               use.remembered_ms == XL_FOREVER ? "none forgotten" : "idle ones are remembered for ",
+               use.remembered_ms == XL_FOREVER ? "" : span_text(use.remembered_ms).text);
+}
+
+static void add_cluster(struct table *table, const struct status *status)
+{
+    if (!status->shared_rules && status->cluster.state == XL_CLUSTER_NONE)
+        return;
+    table_cell(table, "redis");
+    if (status->cluster.state == XL_CLUSTER_CONNECTED)
+        table_cell(table, "connected; %zu shared rule%s", status->shared_rules,
+                   plural(status->shared_rules));
+    else
+        table_cell(table, "disconnected (%s); this host enforces shared rules alone",
+                   status->cluster.state == XL_CLUSTER_NONE ? "'xdplimit serve --redis' is not running"
+                                                            : status->cluster.fault);
+}
+
+void status_print(const struct status *status, const struct policy_status *policy, FILE *out)
+{
+    CLEANUP(table_free) struct table table = {.alignment = "ll"};
+
+    for (size_t i = 0; i < status->link_count; i++)
+        add_link(&table, &status->links[i]);
+    if (!status->link_count)
+        table_row(&table, "interface\tnone; add one with 'xdplimit attach IFACE'");
+    table_cell(&table, "policy");
+    table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
+               status->observe ? "; only observing, so nothing is dropped" : "",
+               policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
+    table_cell(&table, "lists");
+    table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
+               count_text(policy->entries[LIST_ALLOW]).text, count_text(policy->entries[LIST_DENY]).text,
+               count_text(policy->entries[LIST_TIER]).text, count_text(policy->keys).text,
+               plural(policy->keys));
+    table_cell(&table, "bans");
+    table_cell(&table, "%s by hand, %s by rules", count_text(status->hand_bans).text,
+               count_text(status->rule_bans).text);
+    add_use(&table, "sources", status->tables[XL_TABLE_SOURCES]);
+    add_use(&table, "API clients", status->tables[XL_TABLE_REQUESTS]);
+    add_use(&table, "API keys", status->tables[XL_TABLE_API_KEYS]);
+    add_cluster(&table, status);
+    table_cell(&table, "memory");
+    table_cell(&table, "%s", bytes_text(status->memory_bytes).text);
+    table_cell(&table, "loaded");
+    table_cell(&table, "%s, in %s", utc_text(status->loaded_utc_ms).text, status->pin_dir);
+    table_print(&table, out);
+}
