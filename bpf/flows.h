@@ -89,7 +89,7 @@ XL_INLINE __u32 socket_state(void *context, const struct packet *packet, __u16 s
 
         if (socket) {
             state = socket->state;
-            asm volatile("/* tcp */" : "+r"(state));
+            asm volatile("%0 += 0" : "+r"(state));
             bpf_sk_release(socket);
         }
     } else {
@@ -97,7 +97,7 @@ XL_INLINE __u32 socket_state(void *context, const struct packet *packet, __u16 s
 
         if (socket) {
             state = socket->state;
-            asm volatile("/* udp */" : "+r"(state));
+            asm volatile("%0 |= 0" : "+r"(state));
             bpf_sk_release(socket);
         }
     }

@@ -35,11 +35,12 @@ $(BUILD)/tests/plain/datapath $(BUILD)/tests/plain/e2e:
 test-programs: $(BUILD)/tests/unit $(BUILD)/tests/datapath $(BUILD)/tests/e2e \
                $(BUILD)/sanitized/xdplimit $(VM_PROGRAMS)
 
+# Other mk files add their targets to MORE_TESTS.
 # One suite at a time, so that their output does not mix; a failure does not hide the later ones.
 test:
 	tools/setup test
 	$(MAKE) -j$(shell nproc) test-programs
-	$(MAKE) -j1 --keep-going test-unit test-datapath test-e2e fuzz-short test-vm
+	$(MAKE) -j1 --keep-going test-unit test-datapath test-e2e $(MORE_TESTS) fuzz-short test-vm
 
 test-unit test-datapath: test-%: $(BUILD)/tests/%
 	$< $(TEST_ARGS)

@@ -1,0 +1,41 @@
+/* One limit across servers, through Redis. No call waits for the network. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "serve/view.h"
+
+struct cluster;
+
+/* Fails only for a bad URL. It connects, and reconnects, by itself. */
+enum result cluster_open(struct event_base *base, struct view *view, const char *url,
+                         struct cluster **cluster);
+
+/* For CLEANUP. Answers what is still being asked with STRICT_UNKNOWN. */
+void cluster_close(struct cluster **cluster);
+
+enum strict_outcome {
+    STRICT_UNKNOWN, /* Redis did not say in time, so this host's own decision stands */
+    STRICT_ADMITTED,
+    STRICT_REFUSED,
+};
+
+struct strict_verdict {
+    enum strict_outcome outcome;
+    uint8_t rule; /* the number of the one that refused, or else that has least room left */
+    uint64_t remaining;
+    uint64_t wait_ms;
+    uint64_t whole_in_ms;
+};
+
+typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argument);
+
+/*
+ * Charges a request to all of the strict `rules` of the view's snapshot, or to none. Calls back
+ * exactly once, soon, and perhaps before it returns.
+ */
+void cluster_ask(struct cluster *cluster, const struct xl_ask *request, uint64_t rules,
+                 strict_callback callback, void *argument);
+
+/* In Prometheus's text format. */
+void cluster_print_metrics(const struct cluster *cluster, FILE *out);
