@@ -5,9 +5,11 @@ TEST_ARGS ?=
 TEST_LIBS  = $(shell $(PKG_CONFIG) --libs criterion) -lm -pthread
 
 SUPPORT_SOURCES  := $(wildcard tests/support/*.c)
-UNIT_SOURCES     := $(sort $(shell find tests/unit -name '*.c' 2>/dev/null)) \
+MODEL_SOURCES    := $(wildcard tests/model/*.c)
+UNIT_SOURCES     := $(sort $(shell find tests/unit -name '*.c' 2>/dev/null)) $(MODEL_SOURCES) \
                     tests/support/leaks.c $(wildcard user/util/*.c user/policy/*.c)
-DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(SUPPORT_SOURCES) \
+DATAPATH_SOURCES := $(wildcard tests/datapath/*.c tests/datapath/harness/*.c) $(SUPPORT_SOURCES) \
+                    $(MODEL_SOURCES) tests/e2e/harness/machine.c \
                     $(filter-out user/main.c,$(USER_SOURCES))
 E2E_SOURCES      := $(wildcard tests/e2e/*.c tests/e2e/harness/*.c) $(SUPPORT_SOURCES) \
                     $(wildcard user/util/*.c)

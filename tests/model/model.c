@@ -1,0 +1,317 @@
+#include "model/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define EXACT_UP_TO 16 /* above this N, a sliding window may be 1/16 of a period late */
+
+static __int128 least(__int128 a, __int128 b)
+{
+    return a < b ? a : b;
+}
+
+static __int128 most(__int128 a, __int128 b)
+{
+    return a > b ? a : b;
+}
+
+static uint64_t divide_up(__int128 dividend, uint64_t divisor)
+{
+    return (uint64_t)((most(dividend, 0) + divisor - 1) / divisor);
+}
+
+static void log_add(struct model_log *log, uint64_t amount, uint64_t until_ms)
+{
+    size_t place = log->count;
+
+    if (!amount)
+        return;
+
+    struct model_entry *entries = reallocarray(log->entries, log->count + 1, sizeof(*entries));
+
+    if (!entries)
+        abort();
+    for (; place && entries[place - 1].until_ms > until_ms; place--)
+        entries[place] = entries[place - 1];
+    entries[place] = (struct model_entry){amount, until_ms};
+    *log = (struct model_log){entries, log->count + 1, log->total + amount};
+}
+
+/* Takes out the first entry if it has run out, and returns when it did; otherwise 0. */
+static uint64_t log_expire_one(struct model_log *log, uint64_t now_ms)
+{
+    if (!log->count || log->entries[0].until_ms > now_ms)
+        return 0;
+
+    const struct model_entry first = log->entries[0];
+
+    log->total -= first.amount;
+    log->count--;
+    memmove(log->entries, log->entries + 1, log->count * sizeof(first));
+    return first.until_ms;
+}
+
+/* When less than `amount` will count. */
+static uint64_t log_below_at(const struct model_log *log, __int128 amount, uint64_t now_ms)
+{
+    __int128 total = log->total;
+
+    for (size_t i = 0; i < log->count && total >= amount; i++) {
+        total -= log->entries[i].amount;
+        now_ms = log->entries[i].until_ms;
+    }
+    return now_ms;
+}
+
+void model_free(struct model *model)
+{
+    free(model->exact.entries);
+    free(model->late.entries);
+    *model = (struct model){.limit = model->limit};
+}
+
+static bool is_window(const struct model *model)
+{
+    return model->limit.algorithm == MODEL_FIXED || model->limit.algorithm == MODEL_ANCHORED;
+}
+
+/* In the unit of `missing`. */
+static __int128 capacity(const struct model_limit *limit)
+{
+    const __int128 token = limit->period_ms;
+
+    if (limit->algorithm == MODEL_LEAKY)
+        return (limit->queue + 1) * token;
+    return most((limit->burst ? limit->burst : limit->amount) * token,
+                token + (__int128)limit->tick_ms * limit->amount);
+}
+
+static __int128 room(const struct model *model)
+{
+    const struct model_limit *limit = &model->limit;
+
+    if (limit->algorithm == MODEL_SLIDING)
+        return most(limit->amount - model->exact.total, 0);
+    if (is_window(model))
+        return most(limit->amount - model->window_spent, 0);
+    return most(capacity(limit) - model->missing, 0) / limit->period_ms;
+}
+
+/* Debt takes room as soon as there is some, as if it were sent then. */
+static void pay_debt(struct model *model, uint64_t at_ms)
+{
+    const __int128 paid = least(model->debt, room(model));
+
+    model->debt -= paid;
+    if (is_window(model))
+        model->window_spent += paid;
+    else
+        log_add(&model->exact, (uint64_t)paid, at_ms + model->limit.period_ms);
+}
+
+static void advance_window(struct model *model, uint64_t now_ms)
+{
+    const struct model_limit *limit = &model->limit;
+
+    if (now_ms < model->window_end_ms)
+        return;
+
+    const __int128 idle_periods = (now_ms - model->window_end_ms) / limit->period_ms;
+
+    model->debt = most(model->debt - idle_periods * limit->amount, 0);
+    model->window_spent = 0;
+    model->window_end_ms = now_ms + limit->period_ms;
+    if (limit->algorithm == MODEL_FIXED)
+        model->window_end_ms -= now_ms % limit->period_ms;
+    pay_debt(model, now_ms);
+}
+
+static void advance(struct model *model, uint64_t now_ms)
+{
+    const __int128 elapsed_ms = now_ms - model->now_ms;
+
+    if (now_ms < model->now_ms)
+        abort();
+    model->now_ms = now_ms;
+    if (model->limit.algorithm == MODEL_SLIDING) {
+        for (uint64_t freed_ms; (freed_ms = log_expire_one(&model->exact, now_ms));)
+            pay_debt(model, freed_ms);
+        while (log_expire_one(&model->late, now_ms))
+            ;
+    } else if (is_window(model)) {
+        advance_window(model, now_ms);
+    } else {
+        model->missing = most(model->missing - elapsed_ms * model->limit.amount, 0);
+    }
+}
+
+/* Looking must not start an anchored window, so it is done on a copy. */
+static struct model seen_at(struct model *model, uint64_t now_ms)
+{
+    struct model copy = *model;
+
+    if (is_window(model)) {
+        advance(&copy, now_ms);
+        return copy;
+    }
+    advance(model, now_ms);
+    return *model;
+}
+
+uint64_t model_room(struct model *model, uint64_t now_ms)
+{
+    const struct model seen = seen_at(model, now_ms);
+
+    return (uint64_t)room(&seen);
+}
+
+static uint64_t sliding_room_at(const struct model *model)
+{
+    struct model future = {.limit = model->limit, .now_ms = model->now_ms, .debt = model->debt};
+
+    if (!model->debt)
+        return log_below_at(&model->exact, model->limit.amount, model->now_ms);
+    for (size_t i = 0; i < model->exact.count; i++)
+        log_add(&future.exact, model->exact.entries[i].amount, model->exact.entries[i].until_ms);
+    while (future.exact.count && !room(&future))
+        advance(&future, future.exact.entries[0].until_ms);
+
+    const uint64_t room_at_ms = future.now_ms;
+
+    model_free(&future);
+    return room_at_ms;
+}
+
+uint64_t model_wait(struct model *model, uint64_t now_ms)
+{
+    const struct model seen = seen_at(model, now_ms);
+    const struct model_limit *limit = &model->limit;
+
+    if (room(&seen))
+        return 0;
+    if (limit->algorithm == MODEL_SLIDING)
+        return sliding_room_at(&seen) - now_ms;
+    if (is_window(model))
+        return seen.window_end_ms - now_ms +
+               (uint64_t)(seen.debt / limit->amount) * limit->period_ms;
+    return divide_up(seen.missing + limit->period_ms - capacity(limit), limit->amount);
+}
+
+uint64_t model_delay(struct model *model, uint64_t now_ms)
+{
+    return divide_up(seen_at(model, now_ms).missing, model->limit.amount);
+}
+
+/* The longest that a limiter may go on refusing. */
+static uint64_t longest_wait(struct model *model, uint64_t now_ms)
+{
+    const struct model_limit *limit = &model->limit;
+    const uint64_t wait_ms = model_wait(model, now_ms);
+
+    if (limit->algorithm == MODEL_SLIDING)
+        return log_below_at(&model->late, limit->amount - limit->unused, now_ms) - now_ms;
+    if (!limit->unused || model_room(model, now_ms) > limit->unused)
+        return wait_ms;
+    return wait_ms + limit->period_ms;
+}
+
+bool model_must_refuse(struct model *model, uint64_t now_ms)
+{
+    return !model_room(model, now_ms);
+}
+
+bool model_may_refuse(struct model *model, uint64_t now_ms)
+{
+    return model_must_refuse(model, now_ms) || longest_wait(model, now_ms);
+}
+
+/* When a sliding window must have forgotten an admission of which `excess` may be debt. */
+static uint64_t forgotten_by(const struct model *model, __int128 excess)
+{
+    const struct model_limit *limit = &model->limit;
+    const uint64_t lateness_ms = limit->amount > EXACT_UP_TO ? limit->period_ms / EXACT_UP_TO : 0;
+
+    return (uint64_t)most(model->now_ms, model->coarse_until_ms) +
+           (1 + divide_up(excess, limit->amount - limit->unused)) *
+               (limit->period_ms + lateness_ms);
+}
+
+void model_add(struct model *model, uint64_t now_ms, uint64_t cost)
+{
+    const struct model_limit *limit = &model->limit;
+
+    advance(model, now_ms);
+    if (limit->algorithm == MODEL_BUCKET || limit->algorithm == MODEL_LEAKY) {
+        model->missing += (__int128)cost * limit->period_ms;
+        model->debt = divide_up(model->missing - capacity(limit), limit->period_ms);
+        return;
+    }
+    if (limit->algorithm == MODEL_SLIDING) {
+        const __int128 sure_room = limit->amount - limit->unused - model->late.total;
+        const __int128 excess = room(model) ? cost - most(sure_room, 1) : cost - sure_room;
+
+        log_add(&model->late, cost, forgotten_by(model, excess));
+    }
+    model->debt += cost;
+    pay_debt(model, now_ms);
+}
+
+bool model_charge(struct model *model, uint64_t now_ms, uint64_t cost)
+{
+    advance(model, now_ms);
+    if (!room(model))
+        return false;
+    model_add(model, now_ms, cost);
+    return true;
+}
+
+const char *model_check(struct model *model, uint64_t now_ms, uint64_t cost, bool admitted)
+{
+    advance(model, now_ms);
+    if (!admitted)
+        return model_may_refuse(model, now_ms) ? NULL : "refused with room left";
+    if (model_must_refuse(model, now_ms))
+        return "admitted with no room left";
+    model_add(model, now_ms, cost);
+    return NULL;
+}
+
+const char *model_check_wait(struct model *model, uint64_t now_ms, uint64_t wait_ms)
+{
+    const uint64_t exact_ms = model_wait(model, now_ms);
+
+    if (wait_ms > exact_ms && wait_ms > longest_wait(model, now_ms))
+        return "the wait is too long";
+    /* Debt may take the room that a wait promised. */
+    if (wait_ms < exact_ms && !(wait_ms && model->debt))
+        return "the wait is too short";
+    return NULL;
+}
+
+/* Slices cut for a small N run out under a large one, for a period; so do debts under a lower. */
+static void excuse_lateness(struct model *model, const struct model_limit *old)
+{
+    if (old->amount <= EXACT_UP_TO && model->limit.amount > EXACT_UP_TO)
+        model->coarse_until_ms = model->now_ms + old->period_ms;
+    for (size_t i = 0; i < model->late.count; i++) {
+        struct model_entry *entry = &model->late.entries[i];
+
+        entry->until_ms = (uint64_t)most(entry->until_ms, forgotten_by(model, model->debt));
+    }
+}
+
+void model_change(struct model *model, uint64_t now_ms, struct model_limit limit)
+{
+    const struct model_limit old = model->limit;
+
+    if (!is_window(model))
+        advance(model, now_ms);
+    model->limit = limit;
+    if (limit.algorithm == MODEL_BUCKET || limit.algorithm == MODEL_LEAKY) {
+        model->missing = least(model->missing, capacity(&limit) + model->debt * limit.period_ms);
+        return;
+    }
+    if (limit.algorithm == MODEL_SLIDING && limit.amount != old.amount)
+        excuse_lateness(model, &old);
+    pay_debt(model, now_ms);
+}
