@@ -1,0 +1,61 @@
+#include "usage/batch.h"
+
+#include "usage/database.h"
+#include "util/memory.h"
+
+static enum result claim_number(const struct database *database, const struct batch *batch,
+                                bool *is_new)
+{
+    CLEANUP(statement_free) sqlite3_stmt *claim = NULL;
+
+    TRY(database_prepare(database,
+                         "INSERT INTO writers VALUES (?1, ?2)"
+                         " ON CONFLICT DO UPDATE SET batch = ?2 WHERE batch < ?2",
+                         &claim));
+    sqlite3_bind_blob(claim, 1, batch->writer, sizeof(batch->writer), SQLITE_STATIC);
+    sqlite3_bind_int64(claim, 2, batch->number);
+    if (sqlite3_step(claim) != SQLITE_DONE)
+        return database_failure(database);
+    *is_new = sqlite3_changes(database->handle) > 0;
+    return RESULT_OK;
+}
+
+static enum result add_rows(const struct database *database, const struct batch *batch)
+{
+    CLEANUP(statement_free) sqlite3_stmt *add = NULL;
+
+    TRY(database_prepare(database,
+                         "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT"
+                         " DO UPDATE SET admitted = admitted + ?6, refused = refused + ?7",
+                         &add));
+    sqlite3_bind_text(add, 2, batch->host, -1, SQLITE_STATIC);
+    for (size_t i = 0; i < batch->tally.count; i++) {
+        const struct tally_row *row = &batch->tally.rows[i];
+
+        sqlite3_bind_int64(add, 1, (int64_t)(row->key.hour_utc_ms / 1000));
+        sqlite3_bind_text(add, 3, row->key.customer, -1, SQLITE_STATIC);
+        sqlite3_bind_text(add, 4, row->key.tier, -1, SQLITE_STATIC);
+        sqlite3_bind_text(add, 5, row->key.rule, -1, SQLITE_STATIC);
+        sqlite3_bind_int64(add, 6, (int64_t)row->admitted);
+        sqlite3_bind_int64(add, 7, (int64_t)row->refused);
+        if (sqlite3_step(add) != SQLITE_DONE)
+            return database_failure(database);
+        sqlite3_reset(add);
+    }
+    return RESULT_OK;
+}
+
+/* The file is opened for each batch, so that it may be moved away or restored in between. */
+enum result batch_store(const struct batch *batch, const char *state_dir)
+{
+    CLEANUP(database_close) struct database database = {0};
+    bool is_new = false;
+
+    TRY(database_begin_writing(state_dir, &database));
+    /* Room for the hour's rows of 100,000 customers, which come in no order. */
+    TRY(database_execute(&database, "PRAGMA cache_size = -16384"));
+    TRY(claim_number(&database, batch, &is_new));
+    if (is_new)
+        TRY(add_rows(&database, batch));
+    return database_execute(&database, "COMMIT");
+}

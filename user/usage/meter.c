@@ -1,0 +1,191 @@
+/* The caller counts in memory; a thread takes the counts away as a batch, and stores it. */
+#include "serve/meter.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+
+#include "usage/batch.h"
+#include "util/memory.h"
+
+/* What a crash loses is this, and the time that storing takes. */
+enum { STORE_EVERY_SECONDS = 3 };
+
+struct progress {
+    uint64_t counted; /* requests */
+    uint64_t stored;
+    bool failing;
+};
+
+struct meter {
+    char *state_dir;
+    pthread_t writer;
+    struct batch batch; /* the writer's own */
+
+    pthread_mutex_t lock; /* over the rest; never held across a call to the disk */
+    pthread_cond_t wake;
+    struct tally fresh;
+    struct progress progress;
+    bool closing;
+};
+
+static bool store_batch(struct meter *meter)
+{
+    if (!meter->batch.tally.count)
+        return true;
+
+    const bool stored = batch_store(&meter->batch, meter->state_dir) == RESULT_OK;
+
+    if (!stored && !meter->progress.failing)
+        warning("usage is kept in memory until it can be stored: %s", error_message());
+    if (stored && meter->progress.failing)
+        fputs("usage is being stored again\n", stderr);
+
+    pthread_mutex_lock(&meter->lock);
+    meter->progress.failing = !stored;
+    meter->progress.stored += stored ? meter->batch.tally.requests : 0;
+    pthread_mutex_unlock(&meter->lock);
+    if (stored)
+        tally_clear(&meter->batch.tally);
+    return stored;
+}
+
+static void store_all(struct meter *meter)
+{
+    /* A batch that failed goes first, unchanged. */
+    if (!store_batch(meter))
+        return;
+    pthread_mutex_lock(&meter->lock);
+    meter->batch.tally = meter->fresh;
+    meter->fresh = (struct tally){0};
+    pthread_mutex_unlock(&meter->lock);
+    meter->batch.number++;
+    store_batch(meter);
+}
+
+/* Returns whether the meter is closing. */
+static bool wait_for_turn(struct meter *meter)
+{
+    struct timespec due;
+
+    clock_gettime(CLOCK_MONOTONIC, &due);
+    due.tv_sec += STORE_EVERY_SECONDS;
+    pthread_mutex_lock(&meter->lock);
+    while (!meter->closing &&
+           pthread_cond_clockwait(&meter->wake, &meter->lock, CLOCK_MONOTONIC, &due) == 0)
+        continue;
+
+    const bool closing = meter->closing;
+
+    pthread_mutex_unlock(&meter->lock);
+    return closing;
+}
+
+static void *keep_storing(void *meter)
+{
+    for (bool last = false; !last;) {
+        last = wait_for_turn(meter);
+        store_all(meter);
+    }
+    return NULL;
+}
+
+/* Signals are for the event loop. */
+static int start_writer(struct meter *meter)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    const int error = pthread_create(&meter->writer, NULL, keep_storing, meter);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static void meter_free(struct meter *meter)
+{
+    tally_clear(&meter->batch.tally);
+    tally_clear(&meter->fresh);
+    free(meter->state_dir);
+    free(meter);
+}
+
+enum result meter_open(const char *state_dir, struct meter **meter)
+{
+    if (!*state_dir)
+        return BAD_INPUT("--state-dir is empty; name a folder, such as " DEFAULT_STATE_DIR);
+
+    struct meter *opened = allocate(1, sizeof(*opened));
+
+    opened->state_dir = format_text("%s", state_dir);
+    pthread_mutex_init(&opened->lock, NULL);
+    pthread_cond_init(&opened->wake, NULL);
+    arc4random_buf(opened->batch.writer, sizeof(opened->batch.writer));
+    gethostname(opened->batch.host, sizeof(opened->batch.host));
+
+    const int error = start_writer(opened);
+
+    if (error) {
+        meter_free(opened);
+        return FAIL("cannot start the thread that stores usage: %s", strerror(error));
+    }
+    *meter = opened;
+    return RESULT_OK;
+}
+
+void meter_close(struct meter **meter)
+{
+    struct meter *closed = *meter;
+
+    if (!closed)
+        return;
+    pthread_mutex_lock(&closed->lock);
+    closed->closing = true;
+    pthread_cond_signal(&closed->wake);
+    pthread_mutex_unlock(&closed->lock);
+    pthread_join(closed->writer, NULL);
+    if (closed->progress.failing)
+        warning("usage could not be stored in %s; requests lost: %" PRIu64, closed->state_dir,
+                closed->progress.counted - closed->progress.stored);
+    meter_free(closed);
+    *meter = NULL;
+}
+
+void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms)
+{
+    struct tally_key key = {.hour_utc_ms = utc_ms - utc_ms % HOUR_MS};
+
+    strncpy(key.customer, metered.customer ? metered.customer : "", sizeof(key.customer) - 1);
+    strncpy(key.tier, metered.tier, sizeof(key.tier) - 1);
+    strncpy(key.rule, metered.rule, sizeof(key.rule) - 1);
+    pthread_mutex_lock(&meter->lock);
+    tally_add(&meter->fresh, &key, admitted);
+    meter->progress.counted++;
+    pthread_mutex_unlock(&meter->lock);
+}
+
+static void print_metric(FILE *out, const char *name, const char *type, const char *help,
+                         uint64_t value)
+{
+    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n%s %" PRIu64 "\n", name, help, name, type, name,
+            value);
+}
+
+void meter_print_metrics(struct meter *meter, FILE *out)
+{
+    pthread_mutex_lock(&meter->lock);
+
+    const struct progress progress = meter->progress;
+
+    pthread_mutex_unlock(&meter->lock);
+    print_metric(out, "xdplimit_usage_store_failing", "gauge",
+                 "Whether the last try to store usage failed.", progress.failing);
+    print_metric(out, "xdplimit_usage_unstored_requests", "gauge",
+                 "Requests whose usage is only in memory.", progress.counted - progress.stored);
+    print_metric(out, "xdplimit_usage_stored_requests_total", "counter",
+                 "Requests whose usage this daemon has stored.", progress.stored);
+}

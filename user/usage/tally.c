@@ -1,0 +1,55 @@
+#include "usage/tally.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "util/memory.h"
+
+enum { FIRST_SLOT_COUNT = 64 };
+
+static uint32_t *find_slot(const struct tally *tally, const struct tally_key *key)
+{
+    /* No secret is needed: the operator names customers, tiers and rules, and clients cannot. */
+    static const uint8_t seed[crypto_shorthash_KEYBYTES];
+    uint64_t hash = 0;
+
+    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)key, sizeof(*key), seed);
+    for (;; hash++) {
+        uint32_t *slot = &tally->slots[hash & (tally->slot_count - 1)];
+
+        if (!*slot || memcmp(&tally->rows[*slot - 1].key, key, sizeof(*key)) == 0)
+            return slot;
+    }
+}
+
+static void double_slots(struct tally *tally)
+{
+    free(tally->slots);
+    tally->slot_count = tally->slot_count ? tally->slot_count * 2 : FIRST_SLOT_COUNT;
+    tally->slots = allocate(tally->slot_count, sizeof(*tally->slots));
+    for (uint32_t i = 0; i < tally->count; i++)
+        *find_slot(tally, &tally->rows[i].key) = i + 1;
+}
+
+void tally_add(struct tally *tally, const struct tally_key *key, bool admitted)
+{
+    if (tally->count * 2 >= tally->slot_count)
+        double_slots(tally);
+
+    uint32_t *slot = find_slot(tally, key);
+
+    if (!*slot) {
+        APPEND(tally->rows, tally->count, (struct tally_row){.key = *key});
+        *slot = (uint32_t)tally->count;
+    }
+    tally->rows[*slot - 1].admitted += admitted;
+    tally->rows[*slot - 1].refused += !admitted;
+    tally->requests++;
+}
+
+void tally_clear(struct tally *tally)
+{
+    free(tally->rows);
+    free(tally->slots);
+    *tally = (struct tally){0};
+}

@@ -1,0 +1,32 @@
+/* Request counts in memory, by hour, customer, tier and rule. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum { HOUR_MS = 3600 * 1000 };
+
+/* Padded with zeros, to be hashed and compared as bytes. */
+struct tally_key {
+    char customer[KEY_LABEL_SIZE]; /* "" for clients with no key, which no key's name is */
+    char tier[XL_NAME_SIZE];
+    char rule[XL_NAME_SIZE];
+    uint64_t hour_utc_ms;
+};
+
+struct tally_row {
+    struct tally_key key;
+    uint64_t admitted;
+    uint64_t refused;
+};
+
+/* Empty when zeroed. */
+struct tally {
+    struct tally_row *rows;
+    size_t count;
+    uint32_t *slots;   /* a row's number plus one, or 0; at most half are in use */
+    size_t slot_count; /* a power of two */
+    uint64_t requests;
+};
+
+void tally_add(struct tally *tally, const struct tally_key *key, bool admitted);
+void tally_clear(struct tally *tally);
