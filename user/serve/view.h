@@ -4,13 +4,24 @@
 #include "kernel/asker.h"
 #include "kernel/snapshot.h"
 
+/* To begin, set `pin_dir`, or else `limiter` to a private one, and zero the rest. */
 struct view {
     const char *pin_dir;
     struct limiter *limiter;  /* NULL while none is loaded. Opened without the lock */
     struct snapshot snapshot; /* with the policy as written */
     int asker;
     uint64_t serial; /* grows whenever the limiter or the snapshot is another */
+
+    bool asker_counts_requests; /* it was loaded with the maps for requests */
+    uint64_t next_look_ms;      /* at the pins */
+    char fault[256];            /* why `limiter` is NULL */
 };
 
-/* Catches up with the policy in force; cheap if that is unchanged. False if no limiter is loaded. */
+/*
+ * Catches up with the policy in force; cheap if that is unchanged. False if no limiter is loaded.
+ * Loading and unloading show within a kernel tick.
+ */
 bool view_refresh(struct view *view);
+
+/* For CLEANUP. Closes a private limiter too. */
+void view_close(struct view *view);

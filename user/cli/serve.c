@@ -1,0 +1,65 @@
+#include <string.h>
+
+#include "cli/command.h"
+#include "serve/daemon.h"
+#include "serve/listener.h"
+#include "util/memory.h"
+
+#define REDIS_VARIABLE "XDPLIMIT_REDIS_URL"
+
+enum {
+    OPTION_LISTEN = OPTION_FIRST,
+    OPTION_REDIS,
+    OPTION_STATE_DIR,
+};
+
+/* Arguments and the environment show in /proc, and a URL may hold a password. */
+static char *take_secret(const char *text)
+{
+    char *copy = text ? format_text("%s", text) : NULL;
+
+    if (text)
+        memset((char *)text, '*', strlen(text));
+    return copy;
+}
+
+static const char *option_or(const struct call *call, int key, const char *otherwise)
+{
+    return option(call, key) ? option(call, key) : otherwise;
+}
+
+static enum result run(const struct call *call)
+{
+    AUTO_FREE char *given = take_secret(option(call, OPTION_REDIS));
+    AUTO_FREE char *inherited = take_secret(getenv(REDIS_VARIABLE));
+    const struct daemon_options options = {
+        .pin_dir = call->pin_dir,
+        .listen = option_or(call, OPTION_LISTEN, DEFAULT_LISTEN),
+        .state_dir = option_or(call, OPTION_STATE_DIR, DEFAULT_STATE_DIR),
+        .redis_url = given ? given : (inherited && *inherited ? inherited : NULL),
+    };
+
+    return daemon_run(&options);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "Answer /check for web servers and /metrics for Prometheus",
+    .help = "Answer /check and /metrics, record usage, and share limits through Redis. Packets are "
+            "limited with or without it. /check believes its callers, so let only your web servers "
+            "reach it.\vExamples:\n"
+            "  xdplimit serve\n"
+            "  curl -i -H 'X-Real-IP: 192.0.2.7' http://" DEFAULT_LISTEN "/check\n"
+            "  xdplimit serve --listen '[::1]:9464' --redis redis://10.0.0.5",
+    .options =
+        (const struct argp_option[]){
+            {"listen", OPTION_LISTEN, "HOST:PORT", 0, "Where (default: " DEFAULT_LISTEN ")", 0},
+            {"redis", OPTION_REDIS, "URL", 0,
+             "For shared rules and bans (default: $" REDIS_VARIABLE ", the place for a password)",
+             0},
+            {"state-dir", OPTION_STATE_DIR, "DIR", 0,
+             "For usage records (default: " DEFAULT_STATE_DIR ")", 0},
+            {0},
+        },
+    .run = run,
+};

@@ -1,0 +1,25 @@
+/* The daemon's parts, and its life from start to signal. */
+#pragma once
+
+#include "serve/connections.h"
+#include "serve/desk.h"
+
+struct daemon_options {
+    const char *pin_dir;
+    const char *listen;
+    const char *state_dir;
+    const char *redis_url; /* or NULL */
+};
+
+struct daemon {
+    struct event_base *base;
+    struct view view;
+    struct meter *meter;
+    struct cluster *cluster; /* NULL without Redis */
+    struct desk *desk;
+    struct connections *connections;
+    uint64_t bad_checks; /* answered with 400 */
+};
+
+/* Returns after SIGTERM or SIGINT. */
+enum result daemon_run(const struct daemon_options *options);

@@ -1,0 +1,174 @@
+#include "serve/http.h"
+
+#include <ctype.h>
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "policy/keys.h"
+#include "policy/print.h"
+#include "serve/metrics.h"
+#include "util/memory.h"
+
+#define CHECK_PATH "/check"
+#define DENY_403   "deny=403"
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+enum {
+    STATUS_FORBIDDEN = 403,
+    STATUS_TOO_MANY_REQUESTS = 429,
+};
+
+static void send_text(struct connection *connection, int status, const char *reason,
+                      const char *type, const char *text)
+{
+    struct evhttp_request *request = connection_request(connection);
+
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
+    /* evhttp would send the body to HEAD too. */
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
+    connection_reply(connection, status, reason);
+}
+
+static void add_number(struct evkeyvalq *headers, const char *name, uint64_t number)
+{
+    char text[sizeof("18446744073709551615")];
+
+    snprintf(text, sizeof(text), "%" PRIu64, number);
+    evhttp_add_header(headers, name, text);
+}
+
+static bool wants_403(struct evhttp_request *request)
+{
+    const char *at = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+
+    for (size_t length; at && *at; at += length + (at[length] == '&')) {
+        length = strcspn(at, "&");
+        if (length == strlen(DENY_403) && memcmp(at, DENY_403, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+void http_deliver(void *connection, const struct reply *reply)
+{
+    struct evhttp_request *request = connection_request(connection);
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+
+    if (reply->has_quota) {
+        add_number(headers, "RateLimit-Limit", reply->limit);
+        add_number(headers, "RateLimit-Remaining", reply->remaining);
+        add_number(headers, "RateLimit-Reset", reply->reset_s);
+    }
+    if (reply->kind == REPLY_LIMITED)
+        add_number(headers, "Retry-After", reply->retry_after_s);
+    if (reply->kind == REPLY_ADMITTED)
+        connection_reply(connection, HTTP_OK, "OK");
+    else if (reply->kind == REPLY_UNAVAILABLE)
+        send_text(connection, HTTP_SERVUNAVAIL, "Service Unavailable", PLAIN_TEXT,
+                  "no limiter is loaded; 'xdplimit status' tells more\n");
+    else if (reply->kind == REPLY_FORBIDDEN || wants_403(request))
+        send_text(connection, STATUS_FORBIDDEN, "Forbidden", PLAIN_TEXT, "Forbidden\n");
+    else
+        send_text(connection, STATUS_TOO_MANY_REQUESTS, "Too Many Requests", PLAIN_TEXT,
+                  "Too Many Requests\n");
+}
+
+/* The first segment of the decoded path. What cannot be a route's name is left as no route. */
+static void read_route(const char *path, char route[XL_NAME_SIZE])
+{
+    size_t size = 0;
+    AUTO_FREE char *decoded = *path ? evhttp_uridecode(path, false, &size) : NULL;
+
+    if (!decoded)
+        return;
+
+    const char *segment = decoded + strspn(decoded, "/");
+    const size_t length = strcspn(segment, "/");
+
+    for (size_t i = 0; length < XL_NAME_SIZE && i < length; i++)
+        route[i] = (char)tolower((unsigned char)segment[i]);
+}
+
+struct check_headers {
+    const char *address;
+    const char *key;
+    const char *id;
+    unsigned addresses;
+};
+
+static struct check_headers read_headers(struct evhttp_request *request)
+{
+    struct check_headers found = {0};
+
+    for (const struct evkeyval *header = TAILQ_FIRST(evhttp_request_get_input_headers(request));
+         header; header = TAILQ_NEXT(header, next)) {
+        const char *value = header->value + strspn(header->value, " \t");
+
+        if (tolower((unsigned char)*header->key) != 'x' || !*value)
+            continue;
+        if (strcasecmp(header->key, "X-Real-IP") == 0) {
+            found.address = value;
+            found.addresses++;
+        } else if (!found.key && strcasecmp(header->key, "X-Api-Key") == 0) {
+            found.key = value;
+        } else if (!found.id && strcasecmp(header->key, "X-Request-Id") == 0) {
+            found.id = value;
+        }
+    }
+    return found;
+}
+
+static void check(struct daemon *daemon, struct connection *connection, const char *route_path)
+{
+    const struct check_headers headers = read_headers(connection_request(connection));
+    struct request request = {
+        .has_key = headers.key,
+        .cannot_wait = desk_waiting(daemon->desk) >= connections_waiting_room(daemon->connections),
+    };
+
+    if (headers.addresses != 1 || strchr(headers.address, '/') ||
+        prefix_parse(headers.address, &request.source) != RESULT_OK) {
+        daemon->bad_checks++;
+        send_text(connection, HTTP_BADREQUEST, "Bad Request", PLAIN_TEXT,
+                  "/check needs one X-Real-IP header with the client's IP address\n");
+        return;
+    }
+    if (headers.key)
+        request.key = key_digest(headers.key, strlen(headers.key));
+    read_route(route_path, request.route);
+    desk_submit(daemon->desk, &request, headers.id, connection);
+}
+
+static void send_metrics(struct daemon *daemon, struct connection *connection)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    metrics_print(daemon, out);
+    fclose(out);
+    send_text(connection, HTTP_OK, "OK", "text/plain; version=0.0.4; charset=utf-8", text);
+}
+
+void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon)
+{
+    const char *given = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const char *path = given ? given : "";
+    const size_t length = strlen(CHECK_PATH);
+
+    if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
+        send_text(connection, HTTP_BADMETHOD, "Method Not Allowed", PLAIN_TEXT, "use GET\n");
+    } else if (strncmp(path, CHECK_PATH, length) == 0 && (!path[length] || path[length] == '/')) {
+        check(daemon, connection, path + length);
+    } else if (strcmp(path, "/metrics") == 0) {
+        send_metrics(daemon, connection);
+    } else {
+        send_text(connection, HTTP_NOTFOUND, "Not Found", PLAIN_TEXT,
+                  "xdplimit serves /check, /check/ROUTE and /metrics\n");
+    }
+}

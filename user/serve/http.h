@@ -1,0 +1,10 @@
+/* The daemon's pages: /check and /metrics. */
+#pragma once
+
+#include "serve/daemon.h"
+
+/* A request_handler. */
+void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon);
+
+/* A reply_callback for what http_handle() gave the desk. */
+void http_deliver(void *connection, const struct reply *reply);

@@ -1,0 +1,190 @@
+#include "serve/metrics.h"
+
+#include <inttypes.h>
+
+#include "report/stats.h"
+#include "report/status.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+/* A metric, whose samples are being printed. */
+struct family {
+    FILE *out;
+    const char *name;
+};
+
+static struct family declare(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP xdplimit_%s %s\n# TYPE xdplimit_%s %s\n", name, help, name, type);
+    return (struct family){out, name};
+}
+
+/* `labels` holds names and values in turn, then NULL. Leaves the value to the caller. */
+static void start_sample(struct family family, const char *const labels[])
+{
+    fprintf(family.out, "xdplimit_%s", family.name);
+    for (size_t i = 0; labels[i]; i += 2) {
+        char value[2 * XL_NAME_SIZE];
+
+        text_copy_printable(value, sizeof(value), labels[i + 1]);
+        fprintf(family.out, "%c%s=\"", i ? ',' : '{', labels[i]);
+        for (const char *at = value; *at; at++)
+            fprintf(family.out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+        fputc('"', family.out);
+    }
+    fputs(*labels ? "} " : " ", family.out);
+}
+
+static void sample(struct family family, uint64_t value, const char *const labels[])
+{
+    start_sample(family, labels);
+    fprintf(family.out, "%" PRIu64 "\n", value);
+}
+
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void single(FILE *out, const char *name, const char *type, uint64_t value, const char *help)
+{
+    sample(declare(out, name, type, help), value, (const char *const[]){NULL});
+}
+
+static void print_totals(struct xl_stats totals, FILE *out)
+{
+    single(out, "passed_packets_total", "counter", totals.passed_packets, "Packets passed.");
+    single(out, "passed_bytes_total", "counter", totals.passed_bytes, "IP bytes passed.");
+
+    struct family family = declare(out, "dropped_packets_total", "counter", "Packets dropped.");
+
+    for (enum xl_reason reason = XL_REASON_LIMIT; reason < XL_REASONS; reason++)
+        sample(family, xl_dropped_for(&totals, reason)->packets,
+               LABELS("reason", reason_name(reason)));
+    family = declare(out, "dropped_bytes_total", "counter", "IP bytes dropped.");
+    for (enum xl_reason reason = XL_REASON_LIMIT; reason < XL_REASONS; reason++)
+        sample(family, xl_dropped_for(&totals, reason)->bytes,
+               LABELS("reason", reason_name(reason)));
+    single(out, "observed_packets_total", "counter", totals.observed.packets,
+           "Packets passed that enforcing would have dropped.");
+    single(out, "untracked_packets_total", "counter", totals.untracked.packets,
+           "Packets passed with no entry for their source.");
+    single(out, "resets_total", "counter", totals.resets, "TCP resets sent.");
+    single(out, "bans_missed_total", "counter", totals.bans_missed,
+           "Bans that found their table full.");
+    single(out, "events_missed_total", "counter", totals.events_missed,
+           "Events that came too fast to be kept.");
+    family = declare(out, "requests_total", "counter", "Requests judged through /check.");
+    sample(family, totals.requests_admitted, LABELS("outcome", "admitted"));
+    sample(family, totals.requests_refused, LABELS("outcome", "refused"));
+}
+
+static void print_rules(struct family family, const struct stats *stats, enum xl_unit unit)
+{
+    const bool requests = unit == XL_REQUESTS;
+
+    for (size_t i = 0; i < stats->rule_count; i++) {
+        const struct xl_rule_counters *rule = &stats->rules[i].counters;
+        const struct xl_count counts[] = {rule->passed, rule->dropped, rule->observed};
+        const char *const outcomes[] = {requests ? "admitted" : "passed",
+                                        requests ? "refused" : "dropped", "observed"};
+
+        if ((stats->rules[i].unit == XL_REQUESTS) != requests)
+            continue;
+        for (size_t j = 0; j < ARRAY_SIZE(counts); j++)
+            sample(family, unit == XL_BYTES ? counts[j].bytes : counts[j].packets,
+                   LABELS("rule", rule->name, "outcome", outcomes[j]));
+    }
+}
+
+static void print_tables(const struct status *status, FILE *out)
+{
+    static const struct {
+        enum xl_table table;
+        const char *name;
+    } tables[] = {
+        {XL_TABLE_SOURCES, "sources"},
+        {XL_TABLE_REQUESTS, "request_sources"},
+        {XL_TABLE_API_KEYS, "request_keys"},
+    };
+    struct family family = declare(out, "table_entries", "gauge", "Budgets being tracked.");
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        sample(family, status->tables[tables[i].table].tracked, LABELS("table", tables[i].name));
+    family = declare(out, "table_capacity", "gauge", "Budgets that a table is sure to hold.");
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        sample(family, status->tables[tables[i].table].capacity, LABELS("table", tables[i].name));
+    family = declare(out, "table_remembered_seconds", "gauge",
+                     "How long an idle source is remembered; +Inf while there is room.");
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+        const uint64_t ms = status->tables[tables[i].table].remembered_ms;
+
+        start_sample(family, LABELS("table", tables[i].name));
+        if (ms == XL_FOREVER)
+            fputs("+Inf\n", out);
+        else
+            fprintf(out, "%.3f\n", (double)ms / 1000);
+    }
+}
+
+static void print_status(const struct status *status, FILE *out)
+{
+    struct family family = declare(out, "interface_attached", "gauge",
+                                   "1, or 0 if the interface has vanished or lost its program.");
+
+    for (size_t i = 0; i < status->link_count; i++) {
+        const struct link_status *link = &status->links[i];
+        /* Interfaces in different namespaces may share a name. */
+        AUTO_FREE char *number = format_text("%" PRIu32, link->link);
+
+        sample(
+            family, link->state == LINK_ATTACHED,
+            LABELS("interface", link->name, "mode", attach_mode_name(link->mode), "link", number));
+    }
+    family = declare(out, "bans", "gauge", "Bans in force.");
+    sample(family, status->hand_bans, LABELS("by", "hand"));
+    sample(family, status->rule_bans, LABELS("by", "rule"));
+    print_tables(status, out);
+    single(out, "rules", "gauge", status->rules, "Rules in the policy.");
+    single(out, "shared_rules", "gauge", status->shared_rules, "Rules shared through Redis.");
+    single(out, "shared_rules_in_step", "gauge",
+           !status->shared_rules || status->cluster.state == XL_CLUSTER_CONNECTED,
+           "0 while this host enforces shared rules alone, for want of Redis.");
+    single(out, "observing", "gauge", status->observe, "1 if the policy only observes.");
+    single(out, "memory_bytes", "gauge", status->memory_bytes, "Kernel memory in the maps.");
+    single(out, "loaded_timestamp_seconds", "gauge", status->loaded_utc_ms / 1000,
+           "When the limiter was loaded, and its counters began.");
+}
+
+static void print_limiter(struct view *view, FILE *out)
+{
+    struct stats stats;
+    struct status status;
+    const bool loaded = view_refresh(view) && stats_gather(view->limiter, &stats) == RESULT_OK &&
+                        status_gather(view->limiter, &status) == RESULT_OK;
+
+    single(out, "loaded", "gauge", loaded, "1 if a limiter is loaded and can be read.");
+    if (!loaded)
+        return;
+    print_totals(stats.totals, out);
+    print_rules(declare(out, "rule_packets_total", "counter", "Packets that a rule judged."),
+                &stats, XL_PACKETS);
+    print_rules(declare(out, "rule_bytes_total", "counter", "IP bytes that a rule judged."), &stats,
+                XL_BYTES);
+    print_rules(declare(out, "rule_requests_total", "counter", "Requests that a rule judged."),
+                &stats, XL_REQUESTS);
+    print_status(&status, out);
+}
+
+void metrics_print(struct daemon *daemon, FILE *out)
+{
+    sample(declare(out, "build_info", "gauge", "The daemon's release."), 1,
+           LABELS("version", XDPLIMIT_VERSION));
+    print_limiter(&daemon->view, out);
+    single(out, "requests_waiting", "gauge", desk_waiting(daemon->desk),
+           "Requests that wait in a queue or for Redis.");
+    single(out, "bad_checks_total", "counter", daemon->bad_checks,
+           "Calls of /check without a valid X-Real-IP.");
+    single(out, "http_connections", "gauge", connections_count(daemon->connections),
+           "Open connections to the daemon.");
+    meter_print_metrics(daemon->meter, out);
+    if (daemon->cluster)
+        cluster_print_metrics(daemon->cluster, out);
+}

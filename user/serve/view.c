@@ -1,0 +1,87 @@
+#include "serve/view.h"
+
+#include <string.h>
+
+#include "serve/uptime.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+/* Trying again may take as long as verifying a program. */
+enum {
+    REST_AFTER_FAULT_MS = 1000
+};
+
+void view_close(struct view *view)
+{
+    if (view->snapshot.compiled) {
+        close(view->asker);
+        snapshot_free(&view->snapshot);
+        view->serial++;
+    }
+    view->asker = -1;
+    limiter_close(&view->limiter);
+}
+
+/* `asker` is open exactly while the view holds a snapshot. */
+static enum result catch_up(struct view *view)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    const struct snapshot previous = view->snapshot;
+
+    /* In this order: the maps for requests are pinned before the policy that needs them. */
+    TRY(snapshot_take(view->limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(limiter_find_request_maps(view->limiter));
+
+    const bool counts_requests = limiter_has_request_maps(view->limiter);
+
+    if (!previous.compiled || counts_requests != view->asker_counts_requests) {
+        int asker = -1;
+
+        TRY(asker_load(view->limiter, &asker));
+        if (previous.compiled)
+            close(view->asker);
+        view->asker = asker;
+        view->asker_counts_requests = counts_requests;
+    }
+    view->snapshot = snapshot;
+    snapshot = previous;
+    view->serial++;
+    *view->fault = '\0';
+    return RESULT_OK;
+}
+
+/* Tells of each fault once. */
+static bool lose(struct view *view, uint64_t rest_ms)
+{
+    if (strncmp(view->fault, error_message(), sizeof(view->fault) - 1) != 0)
+        warning("%s", error_message());
+    text_copy(view->fault, sizeof(view->fault), error_message());
+    view_close(view);
+    view->next_look_ms = uptime_ms() + rest_ms;
+    return false;
+}
+
+static bool look_at_pins(struct view *view)
+{
+    view->next_look_ms = uptime_ms() + 1;
+    if (view->limiter && limiter_is_current(view->limiter))
+        return true;
+    view_close(view);
+    if (limiter_find(view->pin_dir, ACCESS_READ, &view->limiter) != RESULT_OK)
+        return lose(view, REST_AFTER_FAULT_MS);
+    if (view->limiter->control)
+        return true;
+    limiter_missing(view->limiter);
+    return lose(view, 1);
+}
+
+bool view_refresh(struct view *view)
+{
+    if (view->pin_dir && uptime_ms() >= view->next_look_ms && !look_at_pins(view))
+        return false;
+    if (!view->limiter)
+        return false;
+    if (view->snapshot.compiled && view->snapshot.generation == generation_in_force(view->limiter))
+        return true;
+    return catch_up(view) == RESULT_OK || lose(view, REST_AFTER_FAULT_MS);
+}
