@@ -21,7 +21,7 @@ BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map
 
 USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)
-SKELETON     := $(BUILD)/generated/limiter.skel.h
+SKELETON     := $(BUILD)/generated/limiter.skel.h $(BUILD)/generated/asker.skel.h
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -48,10 +48,10 @@ $(BUILD)/%.bpf.o: %.bpf.c
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
 # The linker drops DWARF and keeps BTF.
-$(SKELETON): $(BUILD)/bpf/limiter.bpf.o
+$(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen object $(@D)/limiter.o $<
-	$(BPFTOOL) gen skeleton $(@D)/limiter.o name limiter_bpf > $@
+	$(BPFTOOL) gen object $(@D)/$*.o $<
+	$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
 
 $(BUILD)/plain/user/kernel/object.o $(BUILD)/sanitized/user/kernel/object.o: $(SKELETON)
 

@@ -12,8 +12,9 @@ SUBPROGRAM bool is_prefix_banned(const struct packet *packet, __u32 length)
     if (!packet)
         return false;
 
+    const struct xl_address mask = xl_netmask(length);
     const struct xl_hand_ban_key key = {
-        .address = xl_masked(packet->source, xl_netmask(length)),
+        .address = {packet->source.high & mask.high, packet->source.low & mask.low},
         .family = packet->family,
         .prefix_length = length,
     };
@@ -51,7 +52,7 @@ SUBPROGRAM bool is_banned_by(const struct packet *packet, const struct xl_rule *
     if (!packet || !rule || !control ||
         control->rule_bans_end_ms[rule->slot % XL_RULE_SLOTS] <= packet->now_ms)
         return false;
-    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), key_owner(packet, rule, rule->id));
+    aim(&visit, XL_TABLE_BANS, packet, rule, key_owner(packet, rule, rule->id));
 
     const struct xl_entry *ban = find(&visit);
 
@@ -77,7 +78,8 @@ XL_INLINE void extend(__u64 *latest_ms, __u64 end_ms)
 }
 
 /* Returns whether the ban is new. */
-SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *rule, __u64 duration_ms, __u32 to_share)
+SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *rule,
+                           __u64 duration_ms, __u32 to_share)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
     struct xl_stats *stats = element(&xdplimit_stats, 0);
@@ -89,7 +91,7 @@ SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *ru
     const __u64 end_ms = duration_ms == XL_FOREVER ? XL_FOREVER : packet->now_ms + duration_ms;
     const __u16 length = key_length(packet, rule);
 
-    aim(&visit, XL_TABLE_BANS, key_address(packet, rule), key_owner(packet, rule, rule->id));
+    aim(&visit, XL_TABLE_BANS, packet, rule, key_owner(packet, rule, rule->id));
     if (!claim(&visit, packet->now_ms, xl_held_until(end_ms))) {
         stats->bans_missed++;
         return false;
@@ -133,11 +135,12 @@ SUBPROGRAM bool strike(const struct xl_policy *policy, const struct xl_rule *rul
 
     const struct bill bill = {.now_ms = packet->now_ms, .cost = packet->segments};
 
-    aim(&visit, key_table(packet, rule), key_address(packet, rule),
+    aim(&visit, key_table(packet, rule), packet, rule,
         key_owner(packet, rule, rule->ledger_id) | XL_KEY_STRIKES);
     if (!locate(&visit)) {
         /* Under a limit of 0, no guard has yet asked whether the source is real. */
-        if (!setup.asked && !rule->limit.amount && !may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms))
+        if (!FOR_REQUESTS && !rule->limit.amount &&
+            !may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms))
             return false;
         if (!claim(&visit, packet->now_ms, xl_held_until(packet->now_ms + rule->limit.period_ms)))
             return false;

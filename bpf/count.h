@@ -4,8 +4,8 @@
 #include "keys.h"
 
 /*
- * A new entry in `sources` costs ten times a hit, so each CPU makes at most 10,000 a second, after a
- * burst of 16,384. A source that finds no room is counted from a later packet on.
+ * A new entry in `sources` costs ten times a hit, so each CPU makes at most 10,000 a second, after
+ * a burst of 16,384. A source that finds no room is counted from a later packet on.
  */
 #define NEW_COUNTER_US       100
 #define NEW_COUNTER_BURST_US (16384 * NEW_COUNTER_US)
@@ -35,20 +35,25 @@ SUBPROGRAM bool add_source(const struct xl_source_key *key, __u64 now_ms)
     if (spent_until_us - now_ms * 1000 >= NEW_COUNTER_BURST_US)
         return false;
     cpu->counters_spent_until_us = spent_until_us + NEW_COUNTER_US;
-    bpf_map_update_elem(&xdplimit_source, key, &none, BPF_NOEXIST);
+
+    /* 6.1 takes a key only from the stack. */
+    const struct xl_source_key copy = *key;
+
+    bpf_map_update_elem(&xdplimit_source, &copy, &none, BPF_NOEXIST);
     return true;
 }
 
-XL_INLINE void count_source(const struct packet *packet, __u32 rule_id, struct xl_address address,
-                            enum xl_key_kind kind, __u8 prefix_length, enum tally tally)
+XL_INLINE void count_source(const struct packet *packet, __u32 rule_id,
+                            const struct xl_address *address, enum xl_key_kind kind,
+                            __u8 prefix_length, enum tally tally)
 {
     union {
         struct xl_source_key key;
         __be64 word[3];
     } source = {.key = {.rule_id = rule_id, .kind = kind, .prefix_length = prefix_length}};
 
-    source.word[0] = bpf_cpu_to_be64(address.high);
-    source.word[1] = bpf_cpu_to_be64(address.low);
+    source.word[0] = bpf_cpu_to_be64(address->high);
+    source.word[1] = bpf_cpu_to_be64(address->low);
 
     struct xl_source_counters *counters = bpf_map_lookup_elem(&xdplimit_source, &source.key);
 
@@ -81,7 +86,10 @@ SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rul
         else
             add_packet(&counters->observed, packet);
     }
-    count_source(packet, rule->id, key_address(packet, rule), key_kind(packet, rule), key_length(packet, rule),
+
+    const struct xl_address address = key_address(packet, rule);
+
+    count_source(packet, rule->id, &address, key_kind(packet, rule), key_length(packet, rule),
                  tally);
     return 0;
 }
@@ -90,7 +98,7 @@ SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rul
 SUBPROGRAM int count_listed(const struct packet *packet, enum xl_builtin_id id, enum tally tally)
 {
     if (packet)
-        count_source(packet, id, (struct xl_address){packet->source.high, 0}, packet->family,
+        count_source(packet, id, &(struct xl_address){packet->source.high, 0}, packet->family,
                      packet->family == XL_IPV4 ? 32 : 64, tally);
     return 0;
 }

@@ -30,17 +30,19 @@ struct nf_conn {
 };
 
 extern struct nf_conn *bpf_xdp_ct_lookup(struct xdp_md *, struct bpf_sock_tuple *, __u32,
-                                         struct bpf_ct_opts *, __u32) __ksym __weak;
+                                         struct bpf_ct_opts *, __u32)
+__ksym __weak;
 extern struct nf_conn *bpf_skb_ct_lookup(struct __sk_buff *, struct bpf_sock_tuple *, __u32,
-                                         struct bpf_ct_opts *, __u32) __ksym __weak;
+                                         struct bpf_ct_opts *, __u32)
+__ksym __weak;
 extern void bpf_ct_release(struct nf_conn *) __ksym __weak;
 
-XL_INLINE void write_ipv6(__be32 word[4], struct xl_address address)
+XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
 {
-    word[0] = bpf_htonl(address.high >> 32);
-    word[1] = bpf_htonl((__u32)address.high);
-    word[2] = bpf_htonl(address.low >> 32);
-    word[3] = bpf_htonl((__u32)address.low);
+    word[0] = bpf_htonl(address->high >> 32);
+    word[1] = bpf_htonl((__u32)address->high);
+    word[2] = bpf_htonl(address->low >> 32);
+    word[3] = bpf_htonl((__u32)address->low);
 }
 
 /* Returns the size of the tuple. */
@@ -54,8 +56,8 @@ XL_INLINE __u32 write_tuple(struct bpf_sock_tuple *tuple, const struct packet *p
         tuple->ipv4.dport = bpf_htons(packet->port);
         return sizeof(tuple->ipv4);
     }
-    write_ipv6(tuple->ipv6.saddr, packet->source);
-    write_ipv6(tuple->ipv6.daddr, packet->destination);
+    write_ipv6(tuple->ipv6.saddr, &packet->source);
+    write_ipv6(tuple->ipv6.daddr, &packet->destination);
     tuple->ipv6.sport = bpf_htons(source_port);
     tuple->ipv6.dport = bpf_htons(packet->port);
     return sizeof(tuple->ipv6);

@@ -21,6 +21,7 @@ XL_INLINE void try_rules(const struct hearing *hearing, struct trial *trial, enu
     verdict->refuser = first_pass(policy, packet, trial);
     if (verdict->refuser) {
         verdict->reason = reason;
+        note_refusal(policy, packet, trial, verdict->refuser - 1);
         return;
     }
     trial->may_track = true;
@@ -40,8 +41,10 @@ XL_INLINE void try_rules(const struct hearing *hearing, struct trial *trial, enu
     }
     verdict->refuser = second_pass(policy, packet, trial);
     verdict->untracked |= trial->untracked;
-    if (verdict->refuser)
+    if (verdict->refuser) {
         verdict->reason = reason;
+        note_refusal(policy, packet, trial, verdict->refuser - 1);
+    }
 }
 
 XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
@@ -57,7 +60,8 @@ XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
                   guard == XL_GUARD_CONTROL ? XL_REASON_CONTROL : XL_REASON_FRAGMENTS, verdict);
 }
 
-/* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports. */
+/* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports.
+ */
 XL_INLINE void judge_unlisted(struct hearing *hearing, __u64 near, struct verdict *verdict)
 {
     const struct xl_policy *policy = hearing->policy;
@@ -98,7 +102,8 @@ XL_INLINE void judge_unlisted(struct hearing *hearing, __u64 near, struct verdic
         verdict->reason = XL_REASON_BAN;
         return;
     }
-    if (unlikely(control || (is_later_fragment && (near & policy->with_ports & policy->enforcing)))) {
+    if (unlikely(control ||
+                 (is_later_fragment && (near & policy->with_ports & policy->enforcing)))) {
         try_guard(hearing, control ? XL_GUARD_CONTROL : XL_GUARD_FRAGMENTS, verdict);
         if (verdict->reason != XL_PASSED)
             return;

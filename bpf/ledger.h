@@ -56,7 +56,7 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
     }
 
     const struct xl_decision decision =
-        setup.asked && bill->imposed
+        FOR_REQUESTS && bill->imposed
             ? (struct xl_decision){xl_impose(&entry->usage, limit, time_ms, bill->cost), true}
             : xl_charge(&entry->usage, limit, time_ms, bill->cost);
 
@@ -92,17 +92,30 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
     return 0;
 }
 
+/* No allowance is a sliding window, and saying so leaves most of the code out. */
 SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowance allowance,
                                  __u64 now_ms)
 {
-    const struct bill bill = {.now_ms = now_ms, .cost = 1};
-    struct visit visit;
+    struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
+    struct group_lock *group = lock_of(XL_RULE_SLOTS + allowance);
 
-    if (!policy)
+    if (!policy || !entry || !group)
         return false;
-    aim_fixed(&visit, XL_RULE_SLOTS + allowance, XL_ID_ALLOWANCE);
-    return charge_entry(&visit, &policy->allowances[allowance % XL_ALLOWANCES], &bill) !=
-           OUTCOME_REFUSED;
+
+    struct xl_limit limit = policy->allowances[allowance % XL_ALLOWANCES];
+
+    limit.algorithm = limit.algorithm == XL_BUCKET ? XL_BUCKET : XL_ANCHORED;
+    bpf_spin_lock(&group->lock);
+    if (unlikely(!entry->owner)) {
+        xl_usage_clear(&entry->usage);
+        entry->owner = XL_ID_ALLOWANCE << XL_KEY_ID_SHIFT;
+    }
+
+    const struct xl_decision decision = xl_charge(&entry->usage, &limit, now_ms, 1);
+
+    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? now_ms + decision.wait_ms : 0);
+    bpf_spin_unlock(&group->lock);
+    return decision.admitted;
 }
 
 /* Takes a token. While there is none, this only reads. */

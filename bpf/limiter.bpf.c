@@ -1,11 +1,10 @@
-/* The entry points, and what they do with a verdict. */
+/* The entry points for packets, and what they do with a verdict. */
+#define FOR_REQUESTS 0
+
 #include <linux/pkt_cls.h>
 
 #include "judge.h"
-#include "requests.h"
 #include "reset.h"
-
-char program_license[] SEC("license") = "Dual MIT/GPL";
 
 enum action {
     ACTION_PASS,
@@ -108,7 +107,8 @@ XL_INLINE enum action handle(void *context, enum hook hook)
     if (likely(frame == FRAME_IP))
         verdict = judge(&hearing);
     else if (frame == FRAME_BURIED &&
-             ((policy->enforcing & ~policy->requests) || policy->has_lists || control->hand_bans_end_ms > packet.now_ms))
+             ((policy->enforcing & ~policy->requests) || policy->has_lists ||
+              control->hand_bans_end_ms > packet.now_ms))
         verdict.reason = XL_REASON_MALFORMED;
     if (setup.probed)
         report(&control->probe, frame, &packet, &verdict);
@@ -133,41 +133,4 @@ int xdplimit_tc(struct __sk_buff *context)
     if (action == ACTION_SEND_BACK)
         return (int)bpf_redirect(context->ifindex, 0);
     return action == ACTION_PASS ? TC_ACT_UNSPEC : TC_ACT_SHOT;
-}
-
-/* Never attached: `serve` runs it once for each question. */
-SEC("xdp")
-int xdplimit_ask(struct xdp_md *context)
-{
-    struct xl_exchange *exchange = (void *)(long)context->data;
-    const struct xl_control *control = element(&xdplimit_ctl, 0);
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
-
-    if ((void *)(exchange + 1) > (void *)(long)context->data_end || !control || !stats)
-        return XDP_ABORTED;
-
-    const struct xl_ask *ask = &exchange->ask;
-    const __u64 generation = READ_ONCE(control->generation);
-    const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
-    const struct packet request = {
-        .source = ask->source,
-        .api_key = ask->api_key,
-        .now_ms = clock_now(control),
-        .segments = 1,
-        .family = ask->family,
-        .traits = ask->has_key ? HAS_API_KEY : 0,
-    };
-    struct hearing hearing = {context, HOOK_XDP, control, policy, &request, FLOW_NONE};
-    struct verdict verdict = {};
-
-    if (!policy)
-        return XDP_ABORTED;
-    exchange->answer.stale = generation != ask->generation;
-    if (generation == ask->generation)
-        answer(&hearing, ask, &verdict, stats);
-    exchange->answer.now_ms = request.now_ms;
-    exchange->answer.rules = verdict.rules;
-    exchange->answer.refuser = verdict.refuser;
-    exchange->answer.reason = verdict.reason;
-    return XDP_PASS;
 }

@@ -45,7 +45,9 @@ SUBPROGRAM int search_spans(const struct xl_address_table *table, struct listing
         cell = element(cells, range.first + half);
         if (!cell)
             return 0;
-        if (!xl_address_below(listing->address, cell->span.first))
+        if (cell->span.first.high < listing->address.high ||
+            (cell->span.first.high == listing->address.high &&
+             cell->span.first.low <= listing->address.low))
             range.first += half;
         range.count -= half;
     }
@@ -58,15 +60,16 @@ SUBPROGRAM int search_spans(const struct xl_address_table *table, struct listing
 }
 
 XL_INLINE struct listing look_up(const struct xl_policy *policy,
-                                 const struct xl_address_table *table, struct xl_address address)
+                                 const struct xl_address_table *table,
+                                 const struct xl_address *address)
 {
-    const __u64 offset = address.high - table->base;
+    const __u64 offset = address->high - table->base;
     const __u64 mark = (offset >> table->coarse_shift % 64) % XL_COARSE_MARKS;
 
     if (offset > table->reach || !(table->coarse[mark / 64] >> mark % 64 & 1))
         return (struct listing){};
 
-    struct listing listing = {.address = address, .bank = policy->bank};
+    struct listing listing = {.address = *address, .bank = policy->bank};
 
     search_spans(table, &listing);
     return listing;

@@ -1,4 +1,8 @@
-/* The maps, and the constants of this program. User space sets the sizes given here as 1. */
+/*
+ * The maps, and the constants of this program. User space sets the sizes given here as 1. Each
+ * entry file defines FOR_REQUESTS as 0 or 1, so that packets pay nothing for what only requests
+ * need.
+ */
 #pragma once
 
 #include <linux/bpf.h>
@@ -10,6 +14,8 @@
 #include "xdplimit/control.h"
 #include "xdplimit/events.h"
 #include "xdplimit/scratch.h"
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
 
 #define likely(condition)   __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -87,6 +93,9 @@ struct cells {
 BANKED(xdplimit_lists);
 BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
 
+/* Beware of passing structs by value: when it inlines the call, clang 14 copies them byte by byte.
+ */
+
 XL_INLINE void *element(void *array, __u32 index)
 {
     return bpf_map_lookup_elem(array, &index);
@@ -98,7 +107,7 @@ XL_INLINE void *element(void *array, __u32 index)
         const __u32 first_of_requests =                                                            \
             setup.geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS / (slots);           \
                                                                                                    \
-        setup.asked && (index) >= first_of_requests                                                \
+        FOR_REQUESTS && (index) >= first_of_requests                                               \
             ? element(&xdplimit_rq_##array, (index)-first_of_requests)                             \
             : element(&xdplimit_##array, index);                                                   \
     })
@@ -120,4 +129,5 @@ XL_INLINE __u32 lowest_bit(__u64 bits)
 /* Runs with `bit` as the number of each bit of `bits`, the lowest first. */
 #define FOR_EACH_BIT(bit, bits)                                                                    \
     XL_LOOP for (__u64 left = (bits), steps = 0, bit = 0;                                          \
-                 left && steps < 64 && ((bit) = lowest_bit(left), true); left &= left - 1, steps++)
+                 left && steps < 64 && ((bit) = lowest_bit(left), true);                           \
+                 left &= left - 1, steps++)

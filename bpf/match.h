@@ -16,14 +16,14 @@ XL_INLINE __u64 match_addresses(const struct xl_policy *policy, const struct pac
         rules &= ~policy->connections;
     if (policy->has_lists || (rules & policy->with_from)) {
         const struct listing from =
-            look_up(policy, &policy->sources[family_of(packet)], packet->source);
+            look_up(policy, &policy->sources[family_of(packet)], &packet->source);
 
         rules &= (from.rules ^ policy->not_from) | ~policy->with_from;
         *listed = from.listed;
     }
     if (rules & policy->with_to) {
         const struct listing to =
-            look_up(policy, &policy->destinations[family_of(packet)], packet->destination);
+            look_up(policy, &policy->destinations[family_of(packet)], &packet->destination);
 
         rules &= to.rules | ~policy->with_to;
     }

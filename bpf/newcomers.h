@@ -1,6 +1,6 @@
 /*
- * The newcomers guard bounds how fast unknown sources enter the ledger. Past its rate, a source must
- * send twice, which forged sources seldom do.
+ * The newcomers guard bounds how fast unknown sources enter the ledger. Past its rate, a source
+ * must send twice, which forged sources seldom do.
  *
  * First packets are remembered as fingerprints in buckets of eight, first in, first out, so the
  * filter ages by fill. A fingerprint depends on the epoch, so it ages by time too, and nothing ever

@@ -67,7 +67,8 @@ XL_INLINE bool store_bytes(void *context, enum hook hook, __u32 offset, void *fr
                 : bpf_skb_store_bytes(context, offset, from, size, BPF_F_RECOMPUTE_CSUM)) == 0;
 }
 
-/* Makes a subprogram for each hook out of `name`, an inline function of (context, hook, argument). */
+/* Makes a subprogram for each hook out of `name`, an inline function of (context, hook, argument).
+ */
 #define FOR_BOTH_HOOKS(result_type, name, argument_type)                                           \
     SUBPROGRAM result_type name##_xdp(struct xdp_md *context, argument_type argument)              \
     {                                                                                              \

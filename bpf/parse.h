@@ -1,6 +1,6 @@
 /*
- * From a frame to a struct packet. Plain frames are read in place; all others through helpers, which
- * also reach headers that are not in the linear part. Both ways share the decoding.
+ * From a frame to a struct packet. Plain frames are read in place; all others through helpers,
+ * which also reach headers that are not in the linear part. Both ways share the decoding.
  */
 #pragma once
 
@@ -16,7 +16,7 @@
 #define MAX_EXTENSION_HEADERS 8
 #define VLAN_TAG_SIZE         4
 
-#define IPV4_DONT_FRAGMENT 0x4000
+#define IPV4_DONT_FRAGMENT   0x4000
 #define IPV4_MORE_FRAGMENTS  0x2000
 #define IPV4_FRAGMENT_OFFSET 0x1fff
 #define IPV6_MORE_FRAGMENTS  0x0001
@@ -248,7 +248,8 @@ XL_INLINE __be16 parse_link(void *context, enum hook hook, struct packet *packet
 
         packet->network_offset = 0;
         load_bytes(context, hook, 0, &first, sizeof(first));
-        return first >> 4 == 4 ? bpf_htons(ETH_P_IP) : (first >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : 0);
+        return first >> 4 == 4 ? bpf_htons(ETH_P_IP)
+                               : (first >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : 0);
     }
     XL_LOOP
     for (__u32 tags = 0; tags <= MAX_VLAN_TAGS; tags++) {

@@ -10,7 +10,7 @@ XL_INLINE void judge_request(struct hearing *hearing, const struct xl_ask *ask,
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
     const struct listing from =
-        look_up(policy, &policy->sources[family_of(packet)], packet->source);
+        look_up(policy, &policy->sources[family_of(packet)], &packet->source);
     __u64 rules = ask->rules & policy->requests &
                   (((from.rules | ask->key_rules) ^ policy->not_from) | ~policy->with_from);
 
@@ -33,8 +33,10 @@ XL_INLINE void judge_request(struct hearing *hearing, const struct xl_ask *ask,
     verdict->refuser = first_pass(policy, packet, &trial);
     if (!verdict->refuser)
         verdict->refuser = second_pass(policy, packet, &trial);
-    if (verdict->refuser)
+    if (verdict->refuser) {
         verdict->reason = XL_REASON_LIMIT;
+        note_refusal(policy, packet, &trial, verdict->refuser - 1);
+    }
 }
 
 XL_INLINE void count_request(const struct hearing *hearing, const struct verdict *verdict,

@@ -22,13 +22,13 @@ XL_INLINE __u32 sum_of(void *data, __u32 size, __u32 seed)
 }
 
 /* Nothing may answer a packet to or from a group, or from no address. */
-XL_INLINE bool is_unicast(const struct packet *packet, struct xl_address address)
+XL_INLINE bool is_unicast(const struct packet *packet, const struct xl_address *address)
 {
-    const __u8 first_byte = address.high >> 56;
+    const __u8 first_byte = address->high >> 56;
 
     if (packet->family == XL_IPV4)
         return first_byte != 0 && first_byte < 224;
-    return first_byte != 0xff && (address.high || address.low);
+    return first_byte != 0xff && (address->high || address->low);
 }
 
 XL_INLINE bool swap_stations(void *context, enum hook hook)
@@ -45,7 +45,8 @@ XL_INLINE bool swap_stations(void *context, enum hook hook)
 }
 
 /* Adds the two addresses to `sum`. Returns where the IP header ends, or 0. */
-XL_INLINE __u32 write_network(void *context, enum hook hook, const struct packet *packet, __u32 *sum)
+XL_INLINE __u32 write_network(void *context, enum hook hook, const struct packet *packet,
+                              __u32 *sum)
 {
     const __u32 offset = packet->network_offset;
 
@@ -73,8 +74,8 @@ XL_INLINE __u32 write_network(void *context, enum hook hook, const struct packet
         .hop_limit = RESET_HOP_LIMIT,
     };
 
-    write_ipv6(ip.saddr.in6_u.u6_addr32, packet->destination);
-    write_ipv6(ip.daddr.in6_u.u6_addr32, packet->source);
+    write_ipv6(ip.saddr.in6_u.u6_addr32, &packet->destination);
+    write_ipv6(ip.daddr.in6_u.u6_addr32, &packet->source);
     *sum = sum_of(&ip.saddr, 2 * sizeof(ip.saddr), *sum);
     return store_bytes(context, hook, offset, &ip, sizeof(ip)) ? offset + sizeof(ip) : 0;
 }
@@ -94,7 +95,7 @@ XL_INLINE bool make_reset(void *context, enum hook hook, const struct packet *pa
 {
     struct transport tcp;
 
-    if (!is_unicast(packet, packet->source) || !is_unicast(packet, packet->destination) ||
+    if (!is_unicast(packet, &packet->source) || !is_unicast(packet, &packet->destination) ||
         !load_bytes(context, hook, packet->transport_offset, &tcp, sizeof(tcp)) ||
         (tcp.flags & TCP_RST) || (setup.ethernet && !swap_stations(context, hook)))
         return false;

@@ -1,7 +1,7 @@
 /*
- * Judging a packet by a set of rules, in two passes. The first only reads, so a packet that any rule
- * is known to refuse is charged to none and takes no lock. The second charges each rule; if it loses
- * a race for the last of a budget, it takes back the charges made before.
+ * Judging a packet by a set of rules, in two passes. The first only reads, so a packet that any
+ * rule is known to refuse is charged to none and takes no lock. The second charges each rule; if it
+ * loses a race for the last of a budget, it takes back the charges made before.
  */
 #pragma once
 
@@ -19,7 +19,9 @@ struct trial {
     __u8 visited;
     __u8 may_track;
     __u8 untracked; /* a rule let the packet by with no entry */
-    __u32 unused;
+    __u8 observed;  /* an observing rule would have refused */
+    __u8 unused[2];
+    __u8 is_news; /* the visited entry has refused for the first time since a charge */
 };
 
 XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)
@@ -43,32 +45,40 @@ XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule 
 
         return total && holds(total, &visit->key) ? total : NULL;
     }
-    aim(visit, key_table(packet, rule), key_address(packet, rule), key_owner(packet, rule, rule->ledger_id));
+    aim(visit, key_table(packet, rule), packet, rule, key_owner(packet, rule, rule->ledger_id));
     return find(visit);
 }
 
 /*
  * At the first refusal after a charge. The entry is held for a period past its block, by when what
- * it has spent no longer counts.
+ * it has spent no longer counts. Returns whether it was not held before.
  */
-SUBPROGRAM int hold_offender(const struct xl_policy *policy, const struct xl_rule *rule,
-                             const struct packet *packet, __u32 slot)
+SUBPROGRAM bool hold_offender(const struct xl_rule *rule, const struct packet *packet, __u32 slot)
 {
     struct xl_entry *entry = entry_at(slot);
     struct xl_standing *standing = standing_of(slot);
 
-    if (!policy || !rule || !packet || !entry || !standing)
-        return 0;
+    if (!rule || !packet || !entry || !standing)
+        return false;
 
     const __u32 until = xl_held_until(READ_ONCE(entry->blocked_until_ms) + rule->limit.period_ms);
     const __u32 was_until = __sync_lock_test_and_set(&standing->held_until, until);
 
     WRITE_ONCE(entry->held, true);
-    if (was_until <= packet->now_ms >> XL_HELD_SHIFT)
+    return was_until <= packet->now_ms >> XL_HELD_SHIFT;
+}
+
+/* Follows a refusal. Apart from the passes, because 6.1 allows a chain of calls little stack. */
+XL_INLINE void note_refusal(const struct xl_policy *policy, const struct packet *packet,
+                            const struct trial *trial, __u32 number)
+{
+    const struct xl_rule *rule = rule_at(policy, number);
+
+    if (unlikely(trial->is_news) && hold_offender(rule, packet, trial->visit.slot))
         log_event(policy, rule, packet,
                   policy->observe || rule->action == XL_OBSERVE ? XL_EVENT_OBSERVED
-                                                                : XL_EVENT_REFUSAL, 0);
-    return 0;
+                                                                : XL_EVENT_REFUSAL,
+                  0);
 }
 
 /* Whether the rule is known to have no room. */
@@ -93,8 +103,7 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
     }
     if (!is_blocked(entry, rule->revision, packet->now_ms))
         return false;
-    if (unlikely(!READ_ONCE(entry->held)))
-        hold_offender(policy, rule, packet, trial->visit.slot);
+    trial->is_news = !READ_ONCE(entry->held);
     return true;
 }
 
@@ -127,7 +136,7 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
         const enum outcome outcome = charge_entry(visit, &rule->limit, &bill);
 
         if (outcome == OUTCOME_REFUSED)
-            hold_offender(policy, rule, packet, visit->slot);
+            trial->is_news = true;
         else if (unlikely(rule->sharing == XL_SHARED) && outcome != OUTCOME_GONE)
             add_unsent(visit->slot, (__s32)bill.cost);
         if (outcome != OUTCOME_GONE)
@@ -198,32 +207,29 @@ SUBPROGRAM int count_rules_passed(const struct xl_policy *policy, const struct p
     return 0;
 }
 
-/* Returns whether the rule would have refused. */
-SUBPROGRAM bool observe_rule(const struct xl_policy *policy, const struct packet *packet,
-                             __u32 number)
-{
-    struct trial trial = {};
-
-    if (!policy || !packet)
-        return false;
-
-    bool refused = refuses(policy, packet, &trial, number);
-
-    if (!refused) {
-        trial.may_track = setup.asked || !trial.newcomer_hash || may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
-        refused = !charge_rule(policy, packet, &trial, number);
-    }
-    count_rule(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);
-    return refused;
-}
-
-/* Each observing rule judges alone what the enforcing rules have admitted. */
+/*
+ * Each observing rule judges alone what the enforcing rules have admitted. Returns whether any
+ * would have refused.
+ */
 SUBPROGRAM bool observe_rules(const struct xl_policy *policy, const struct packet *packet,
-                              __u64 rules)
+                              struct trial *trial)
 {
-    __u32 refusals = 0;
+    if (!policy || !packet || !trial)
+        return false;
+    FOR_EACH_BIT(number, trial->rules) {
+        trial->newcomer_hash = 0;
+        trial->is_news = false;
 
-    FOR_EACH_BIT(number, rules)
-        refusals |= observe_rule(policy, packet, number);
-    return refusals;
+        bool refused = refuses(policy, packet, trial, number);
+
+        if (!refused) {
+            trial->may_track = FOR_REQUESTS || !trial->newcomer_hash ||
+                               may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
+            refused = !charge_rule(policy, packet, trial, number);
+        }
+        trial->observed |= refused;
+        note_refusal(policy, packet, trial, number);
+        count_rule(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);
+    }
+    return trial->observed;
 }

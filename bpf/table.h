@@ -20,7 +20,8 @@ struct visit {
     struct xl_key key;
     __u64 hash;
     __u32 slot;
-    enum xl_table table;
+    __u16 table;  /* enum xl_table */
+    __u16 claims; /* of its group, when a claim began */
 };
 
 XL_INLINE struct xl_entry *entry_at(__u32 slot)
@@ -74,13 +75,6 @@ XL_INLINE bool holds(const struct xl_entry *entry, const struct xl_key *key)
 {
     return !((entry->address.high ^ key->address.high) | (entry->address.low ^ key->address.low) |
              (entry->owner ^ key->owner));
-}
-
-XL_INLINE void aim(struct visit *visit, enum xl_table table, struct xl_address address, __u32 owner)
-{
-    visit->key = (struct xl_key){.address = address, .owner = owner};
-    visit->hash = xl_hash(&setup.geometry.seed, &visit->key);
-    visit->table = table;
 }
 
 /* Takes no lock and writes nothing shared. The entry may go to another key at any time. */
@@ -138,24 +132,31 @@ struct victims {
 };
 
 /* Best is a free slot in the emptier set, then the entry seen least recently. */
-SUBPROGRAM int weigh_slot(struct victims *victims, __u32 slot, __u32 place)
+SUBPROGRAM int weigh_set(struct victims *victims, __u32 set, __u32 first_place)
 {
-    const union xl_tags *tags = tags_of(slot / XL_SET_SLOTS);
-    const struct xl_standing *standing = standing_of(slot);
+    const union xl_tags *tags = tags_of(set);
+    const struct xl_standings *standings = LEDGER_ELEMENT(stand, XL_SET_SLOTS, set);
 
-    if (!victims || !tags || !standing)
+    if (!victims || !tags || !standings)
         return 0;
+    XL_LOOP
+    for (__u64 way = 0; way < XL_SET_SLOTS; way++) {
+        const struct xl_standing *standing = &standings->slot[way];
+        const __u64 now_ms = READ_ONCE(victims->now_ms);
+        __u64 *best = &victims->unheld;
+        __u64 merit;
 
-    /* Another CPU's clock may be a little ahead. */
-    const __u32 age = (__u32)(victims->now_ms >> XL_SEEN_SHIFT) + 256 - standing->seen;
-
-    if (!tags->slot[slot % XL_SET_SLOTS]) {
-        victims->unheld = xl_max(victims->unheld, (~0ULL - slot % XL_SET_SLOTS) << 8 | place);
-    } else if (standing->held_until > victims->now_ms >> XL_HELD_SHIFT) {
-        victims->held = xl_max(victims->held, (~standing->held_until + 1ULL) << 8 | place);
-        victims->held_count++;
-    } else {
-        victims->unheld = xl_max(victims->unheld, (age + 1ULL) << 8 | place);
+        if (!tags->slot[way]) {
+            merit = ~way;
+        } else if (standing->held_until > now_ms >> XL_HELD_SHIFT) {
+            merit = ~standing->held_until + 1ULL;
+            best = &victims->held;
+            WRITE_ONCE(victims->held_count, READ_ONCE(victims->held_count) + 1);
+        } else {
+            /* Another CPU's clock may be a little ahead. */
+            merit = (__u32)(now_ms >> XL_SEEN_SHIFT) + 256 - standing->seen + 1ULL;
+        }
+        WRITE_ONCE(*best, xl_max(READ_ONCE(*best), merit << 8 | (first_place + way)));
     }
     return 0;
 }
@@ -169,11 +170,8 @@ SUBPROGRAM __u32 choose_victim(const struct visit *visit, __u64 now_ms)
     const struct xl_place place = place_of(visit);
     struct victims victims = {.now_ms = now_ms};
 
-    XL_LOOP
-    for (__u32 way = 0; way < XL_SET_SLOTS; way++) {
-        weigh_slot(&victims, place.set[0] * XL_SET_SLOTS + way, way);
-        weigh_slot(&victims, place.set[1] * XL_SET_SLOTS + way, XL_SET_SLOTS + way);
-    }
+    weigh_set(&victims, place.set[0], 0);
+    weigh_set(&victims, place.set[1], XL_SET_SLOTS);
 
     const bool crowded = visit->table != XL_TABLE_BANS && victims.held_count > MOST_HELD;
     const __u64 best = crowded ? victims.held : victims.unheld;
@@ -192,47 +190,43 @@ XL_INLINE void reset_entry(struct xl_entry *entry, const struct xl_key *key)
     xl_usage_clear(&entry->usage);
 }
 
+/* Looks for the key. An atomic read of `claims` orders the search after it on any CPU. */
+SUBPROGRAM bool begin_claim(struct visit *visit)
+{
+    struct group_lock *group = visit ? lock_of(place_of(visit).set[0] * XL_SET_SLOTS) : NULL;
+
+    if (!group)
+        return false;
+    visit->claims = __sync_fetch_and_add(&group->claims, 0);
+    return locate(visit);
+}
+
 /*
  * The search runs outside the lock, where calls are allowed. `claims` proves that no other CPU has
  * put the same key in, or taken the same victim, since before the search.
  */
-SUBPROGRAM bool try_claim(struct visit *visit, __u64 now_ms, __u32 held_until)
+SUBPROGRAM bool take_slot(struct visit *visit, __u32 slot, __u64 now_ms, __u32 held_until)
 {
-    if (!visit)
-        return false;
-
-    const struct xl_place place = place_of(visit);
-    struct group_lock *group = lock_of(place.set[0] * XL_SET_SLOTS);
-
-    if (!group)
-        return false;
-
-    /* An atomic read orders the search after it on any CPU. */
-    const __u32 claims = __sync_fetch_and_add(&group->claims, 0);
-
-    if (locate(visit))
-        return true;
-
-    const __u32 slot = choose_victim(visit, now_ms);
     struct xl_entry *entry = entry_at(slot);
     union xl_tags *tags = tags_of(slot / XL_SET_SLOTS);
     struct xl_standing *standing = standing_of(slot);
     __s32 *unsent = unsent_of(slot);
+    struct group_lock *group = lock_of(slot);
 
-    if (!entry || !tags || !standing || !unsent)
+    if (!visit || !entry || !tags || !standing || !unsent || !group)
         return false;
     bpf_spin_lock(&group->lock);
 
-    const bool undisturbed = group->claims == claims;
+    const bool undisturbed = (__u16)group->claims == visit->claims;
 
     if (undisturbed) {
         WRITE_ONCE(*unsent, 0);
         reset_entry(entry, &visit->key);
         *standing = (struct xl_standing){(__u32)(now_ms >> XL_SEEN_SHIFT), held_until};
-        tags->slot[slot % XL_SET_SLOTS] = place.tag;
+        tags->slot[slot % XL_SET_SLOTS] = place_of(visit).tag;
         visit->slot = slot;
         /* Returns the old value, which makes it a full barrier. */
-        __sync_lock_test_and_set(&group->claims, claims + 1);
+        __sync_lock_test_and_set(&group->claims, group->claims + 1);
     }
     bpf_spin_unlock(&group->lock);
     return undisturbed;
@@ -242,8 +236,16 @@ SUBPROGRAM bool try_claim(struct visit *visit, __u64 now_ms, __u32 held_until)
 XL_INLINE bool claim(struct visit *visit, __u64 now_ms, __u32 held_until)
 {
     XL_LOOP
-    for (__u32 tried = 0; tried < CLAIM_TRIES; tried++)
-        if (try_claim(visit, now_ms, held_until))
+    for (__u32 tried = 0; tried < CLAIM_TRIES; tried++) {
+        if (begin_claim(visit))
             return true;
+
+        const __u32 victim = choose_victim(visit, now_ms);
+
+        if (victim == XL_NO_SLOT)
+            break;
+        if (take_slot(visit, victim, now_ms, held_until))
+            return true;
+    }
     return false;
 }

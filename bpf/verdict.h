@@ -58,5 +58,10 @@ XL_INLINE bool count_admission(const struct hearing *hearing, const struct verdi
 
     if (enforcing)
         count_rules_passed(policy, hearing->packet, enforcing);
-    return unlikely(observing) && observe_rules(policy, hearing->packet, observing);
+    if (likely(!observing))
+        return false;
+
+    struct trial trial = {.rules = observing};
+
+    return observe_rules(policy, hearing->packet, &trial);
 }

@@ -15,11 +15,14 @@ static const struct {
 } groups[] = {
     {"Interfaces", {&attach_command, &detach_command, &upgrade_command, &unload_command}},
     {"Change the policy, live",
-     {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command, &remove_command}},
-    {"Policy files", {&apply_command, &check_command, &show_command, &save_command, &replay_command}},
+     {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command,
+      &remove_command}},
+    {"Policy files",
+     {&apply_command, &check_command, &show_command, &save_command, &replay_command}},
     {"Bans", {&ban_command, &unban_command, &bans_command}},
     {"Reports",
-     {&status_command, &stats_command, &top_command, &events_command, &explain_command, &usage_command}},
+     {&status_command, &stats_command, &top_command, &events_command, &explain_command,
+      &usage_command}},
     {"Daemon", {&serve_command}},
 };
 
@@ -80,7 +83,8 @@ static enum result run(int argc, char **argv)
     AUTO_FREE char *help = describe_commands();
     const struct argp_option options[] = {{"json", OPTION_JSON, NULL, OPTION_HIDDEN, NULL, 0}, {0}};
     const struct argp_child children[] = {{.argp = &common_options}, {0}};
-    const struct argp parser = {options, parse_leading, "[COMMAND [ARGUMENT...]]", help, children, NULL, NULL};
+    const struct argp parser = {options, parse_leading, "[COMMAND [ARGUMENT...]]", help, children,
+                                NULL,    NULL};
     const struct command *command = &status_command;
     struct call call = {0};
     int first = argc;

@@ -1,4 +1,5 @@
-/* What `serve` asks of the program xdplimit_ask. It goes in and comes back as the program's packet. */
+/* What `serve` asks of the program xdplimit_ask. It goes in and comes back as the program's packet.
+ */
 #pragma once
 
 #include "xdplimit/base.h"

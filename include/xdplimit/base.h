@@ -1,4 +1,5 @@
-/* The vocabulary that the kernel side and the user side share. Enum values are stored: append only. */
+/* The vocabulary that the kernel side and the user side share. Enum values are stored: append only.
+ */
 #pragma once
 
 #include <linux/types.h>

@@ -8,11 +8,11 @@
 /* Raise it, and add a migration, when the layout or the meaning of a pinned map changes. */
 #define XL_FORMAT_VERSION 1
 
-#define XL_BANKS          2
-#define XL_MAX_HAND_BANS  131072
-#define XL_REASON_SIZE    80
-#define XL_IFNAME_SIZE    16
-#define XL_PIN_PATH_SIZE  256
+#define XL_BANKS            2
+#define XL_MAX_HAND_BANS    131072
+#define XL_REASON_SIZE      80
+#define XL_IFNAME_SIZE      16
+#define XL_PIN_PATH_SIZE    256
 #define XL_BAN_LENGTH_WORDS 3
 
 /* Fixed when a limiter is created. */
@@ -116,8 +116,8 @@ struct xl_hand_ban {
 };
 
 /*
- * Marks a program as a limiter's, so that `unload` finds it with no pins to go by. The same in every
- * format, at the start of the program's read-only data.
+ * Marks a program as a limiter's, so that `unload` finds it with no pins to go by. The same in
+ * every format, at the start of the program's read-only data.
  */
 struct xl_identity {
     __u64 magic;
@@ -137,7 +137,6 @@ struct xl_setup {
     bool ethernet;  /* frames start with an Ethernet header */
     bool sockets;   /* replies are looked up */
     bool conntrack; /* in conntrack too */
-    bool asked;     /* it is xdplimit_ask */
     bool probed;    /* control.probe is in use */
 };
 

@@ -22,7 +22,7 @@ struct xl_event {
     __u64 utc_ms;
     __u64 duration_ms;
     struct xl_address address;
-    __u8 kind; /* enum xl_event_kind */
+    __u8 kind;     /* enum xl_event_kind */
     __u8 key_kind; /* enum xl_key_kind */
     __u8 prefix_length;
     __u8 has_address;

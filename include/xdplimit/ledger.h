@@ -1,6 +1,6 @@
 /*
- * The ledger: what each key has spent, shared by all CPUs. It is a two-choice, set-associative table
- * in plain arrays, so that an unknown source is found out from two cache lines of tags.
+ * The ledger: what each key has spent, shared by all CPUs. It is a two-choice, set-associative
+ * table in plain arrays, so that an unknown source is found out from two cache lines of tags.
  *
  * Slots come in sets, and sets in groups. A key may stand in either of two sets of one group, and
  * one lock covers a group. Slot numbers run through the fixed entries and then each table.
@@ -81,8 +81,9 @@ union xl_tags {
 
 /* What decides which entry is forgotten. Hints only, so written without the lock. */
 struct xl_standing {
-    __u32 seen;       /* the low bits of the time >> XL_SEEN_SHIFT */
-    __u32 held_until; /* time >> XL_HELD_SHIFT; until then the entry outlasts all that are not held */
+    __u32 seen; /* the low bits of the time >> XL_SEEN_SHIFT */
+    __u32
+        held_until; /* time >> XL_HELD_SHIFT; until then the entry outlasts all that are not held */
 };
 
 struct xl_standings {

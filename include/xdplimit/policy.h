@@ -95,8 +95,8 @@ union xl_cell {
 #define XL_COARSE_MARKS 65536
 
 /*
- * Lists flattened into sorted spans. Three indexes go by (address.high - base) >> shift: two bitmaps
- * that tell an unlisted address at once, and buckets that narrow the binary search.
+ * Lists flattened into sorted spans. Three indexes go by (address.high - base) >> shift: two
+ * bitmaps that tell an unlisted address at once, and buckets that narrow the binary search.
  */
 struct xl_address_table {
     __u64 base;

@@ -66,7 +66,8 @@ Test(races, a_hundred_applies_and_upgrades)
     run("xdplimit attach wan --mode native --policy /run/0.conf; xdplimit attach wan2 --mode tc");
     flood_start();
     for (unsigned i = 1; i <= scaled(100, 4); i++) {
-        ASSERT_LACKS(run("xdplimit apply /run/%u.conf; xdplimit upgrade", i % 2), "unchanged");
+        ASSERT_LACKS(run("xdplimit apply /run/%u.conf", i % 2), "unchanged");
+        ASSERT_CONTAINS(run("xdplimit upgrade"), "reloaded on wan2");
         flood_await(100);
     }
     flood_await(1000);

@@ -29,7 +29,8 @@ const struct command apply_command = {
     .options =
         (const struct argp_option[]){
             {"dry-run", OPTION_DRY_RUN, NULL, 0, "Only print what would change", 0},
-            {"observe", OPTION_OBSERVE, NULL, 0, "Count what would be dropped, and drop nothing", 0},
+            {"observe", OPTION_OBSERVE, NULL, 0, "Count what would be dropped, and drop nothing",
+             0},
             SOURCES_OPTION(OPTION_SOURCES),
             FORCE_OPTION,
             {0},

@@ -30,11 +30,12 @@ const struct command attach_command = {
     .name = "attach",
     .summary = "Start limiting on interfaces",
     .usage = "IFACE...",
-    .help = "Load the limiter if need be, and attach it. All its interfaces share one policy and one "
-            "budget for each source. It goes on with no process running.\vExamples:\n"
-            "  xdplimit attach eth0\n"
-            "  xdplimit attach eth0 eth1 --limit 1000/s\n"
-            "  xdplimit attach wg0 --mode tc --policy policy.conf",
+    .help =
+        "Load the limiter if need be, and attach it. All its interfaces share one policy and one "
+        "budget for each source. It goes on with no process running.\vExamples:\n"
+        "  xdplimit attach eth0\n"
+        "  xdplimit attach eth0 eth1 --limit 1000/s\n"
+        "  xdplimit attach wg0 --mode tc --policy policy.conf",
     .options =
         (const struct argp_option[]){
             {"limit", OPTION_LIMIT, "RATE", 0, "The same as 'limit default RATE otherwise'", 0},

@@ -30,7 +30,8 @@ static enum result gather(const struct call *call, struct targets *targets)
     struct prefix prefix;
     size_t kept = 0;
 
-    TRY(typed ? target_parse(call->arguments[0], &prefix) : targets_read(XL_MAX_HAND_BANS, targets));
+    TRY(typed ? target_parse(call->arguments[0], &prefix)
+              : targets_read(XL_MAX_HAND_BANS, targets));
     if (typed)
         APPEND(targets->items, targets->count, prefix);
     for (size_t i = 0; i < targets->count; i++) {
@@ -51,14 +52,16 @@ static enum result gather(const struct call *call, struct targets *targets)
 }
 
 /* The same ban again at once is a repeat. Later, it starts the time anew. */
-static bool is_repeat(const struct xl_hand_ban *old, const struct xl_hand_ban *new, uint64_t duration_ms)
+static bool is_repeat(const struct xl_hand_ban *old, const struct xl_hand_ban *new,
+                      uint64_t duration_ms)
 {
-    return old->end_ms <= new->end_ms &&
-           new->end_ms - old->end_ms <= xl_min(duration_ms / 10, MOST_SLACK_MS) &&
+    return old->end_ms <= new->end_ms &&new->end_ms - old->end_ms <=
+               xl_min(duration_ms / 10, MOST_SLACK_MS) &&
            !strcmp(old->reason, new->reason) && !((old->flags ^ new->flags) & XL_BAN_SHARED);
 }
 
-static void report(const struct limiter *limiter, const struct hand_bans *bans, uint64_t duration_ms)
+static void report(const struct limiter *limiter, const struct hand_bans *bans,
+                   uint64_t duration_ms)
 {
     const char *preposition = duration_ms == XL_FOREVER ? "" : "for ";
     char text[PREFIX_TEXT_SIZE];
@@ -88,7 +91,8 @@ static enum result run(const struct call *call)
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(targets_free) struct targets targets = {0};
     CLEANUP(hand_bans_free) struct hand_bans bans = {0};
-    struct xl_hand_ban terms = {.flags = option(call, OPTION_SHARED) ? XL_BAN_SHARED | XL_BAN_UNSENT : 0};
+    struct xl_hand_ban terms = {.flags = option(call, OPTION_SHARED) ? XL_BAN_SHARED | XL_BAN_UNSENT
+                                                                     : 0};
     uint64_t duration_ms;
 
     TRY(duration_parse(call->arguments[1], &duration_ms));
@@ -101,7 +105,8 @@ static enum result run(const struct call *call)
     for (size_t i = 0; i < targets.count; i++) {
         struct xl_hand_ban old;
 
-        if (!hand_ban_find(limiter, targets.items[i], &old) || !is_repeat(&old, &terms, duration_ms))
+        if (!hand_ban_find(limiter, targets.items[i], &old) ||
+            !is_repeat(&old, &terms, duration_ms))
             APPEND(bans.items, bans.count, ((struct hand_ban){targets.items[i], terms}));
     }
     TRY(hand_bans_put(limiter, &bans));
@@ -115,15 +120,17 @@ const struct command ban_command = {
     .name = "ban",
     .summary = "Ban sources on all ports for a time",
     .usage = "PREFIX|- DURATION",
-    .help = "Ban a source on all ports. The ban ends by itself. A bare IPv6 address means its /64, "
-            "and '-' reads a list from standard input. A duration is seconds, a time like 3h59m58s, "
-            "or 'forever' (also -1).\vExamples:\n"
-            "  xdplimit ban 203.0.113.7 1h --reason 'bad logins'\n"
-            "  xdplimit ban 2001:db8:bad::/48 forever\n"
-            "  xdplimit ban - 10min < attackers.txt",
+    .help =
+        "Ban a source on all ports. The ban ends by itself. A bare IPv6 address means its /64, "
+        "and '-' reads a list from standard input. A duration is seconds, a time like 3h59m58s, "
+        "or 'forever' (also -1).\vExamples:\n"
+        "  xdplimit ban 203.0.113.7 1h --reason 'bad logins'\n"
+        "  xdplimit ban 2001:db8:bad::/48 forever\n"
+        "  xdplimit ban - 10min < attackers.txt",
     .options =
         (const struct argp_option[]){
-            {"reason", OPTION_REASON, "TEXT", 0, "Shown by 'bans' and 'events'; 79 bytes are kept", 0},
+            {"reason", OPTION_REASON, "TEXT", 0, "Shown by 'bans' and 'events'; 79 bytes are kept",
+             0},
             {"shared", OPTION_SHARED, NULL, 0, "Ban on every server that shares this Redis", 0},
             FORCE_OPTION,
             {NULL, '1', NULL, OPTION_HIDDEN, NULL, 0},

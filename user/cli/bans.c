@@ -26,7 +26,8 @@ static void print_json(const struct bans *bans, const struct policy *labels, uin
                            json_text(subject_format(ban->subject, labels, text)), "rule",
                            ban->rule ? ban->rule->name : NULL, "all", ban->covers_all, "shared",
                            ban->shared, "since", utc_text(ban->start_utc_ms).text, "seconds_left",
-                           left == XL_FOREVER ? json_null() : json_integer((json_int_t)(left + 999) / 1000),
+                           left == XL_FOREVER ? json_null()
+                                              : json_integer((json_int_t)(left + 999) / 1000),
                            "reason", json_text(ban->reason)));
     }
     json_print(json_pack("{so}", "bans", all));
@@ -62,7 +63,8 @@ static enum result run(const struct call *call)
     CLEANUP(bans_free) struct bans bans = {0};
 
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
-    TRY(snapshot_take(limiter, policy_in_force(limiter)->requests ? SNAPSHOT_WRITTEN : SNAPSHOT_COMPILED,
+    TRY(snapshot_take(limiter,
+                      policy_in_force(limiter)->requests ? SNAPSHOT_WRITTEN : SNAPSHOT_COMPILED,
                       &snapshot));
 
     const uint64_t now_ms = limiter_now_ms(limiter);

@@ -31,8 +31,10 @@ const struct argp common_options = {
     .options =
         (const struct argp_option[]){
             {"pin-dir", OPTION_PIN_DIR, "DIR", 0,
-             "Where the limiter is pinned (default: $XDPLIMIT_PIN_DIR, or " DEFAULT_PIN_DIR ")", -1},
-            {"verbose", OPTION_VERBOSE, NULL, 0, "Show what libbpf, libxdp and the verifier say", -1},
+             "Where the limiter is pinned (default: $XDPLIMIT_PIN_DIR, or " DEFAULT_PIN_DIR ")",
+             -1},
+            {"verbose", OPTION_VERBOSE, NULL, 0, "Show what libbpf, libxdp and the verifier say",
+             -1},
             {0},
         },
     .parser = store_common_option,

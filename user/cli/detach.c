@@ -10,7 +10,8 @@ static enum result run(const struct call *call)
 
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
     for (size_t i = 0; i < call->count; i++)
-        if (!if_nametoindex(call->arguments[i]) && link_find(limiter, call->arguments[i]) == NO_LINK)
+        if (!if_nametoindex(call->arguments[i]) &&
+            link_find(limiter, call->arguments[i]) == NO_LINK)
             return FAIL("there is no interface '%s'; 'xdplimit status' lists those attached",
                         call->arguments[i]);
     for (size_t i = 0; i < call->count; i++) {

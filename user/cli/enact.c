@@ -28,11 +28,13 @@ enum result wish_set_sources(struct wish *wish, const char *text)
 
 enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path)
 {
-    CLEANUP(lifelines_free) struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
+    CLEANUP(lifelines_free)
+    struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
     TRY(policy_read(path, &context, &wish->policy));
     for (size_t i = 0; i < wish->policy->interface_count; i++)
-        TRY(moves_add(&wish->moves, wish->policy->interfaces[i].name, wish->policy->interfaces[i].mode));
+        TRY(moves_add(&wish->moves, wish->policy->interfaces[i].name,
+                      wish->policy->interfaces[i].mode));
     return RESULT_OK;
 }
 
@@ -52,7 +54,8 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
 
 static enum result apply_words(const struct call *call, struct wish *wish)
 {
-    CLEANUP(lifelines_free) struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
+    CLEANUP(lifelines_free)
+    struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
     if (wish->removes)
         return statement_remove(wish->policy, wish->word_count, wish->words);
@@ -79,11 +82,13 @@ static char *difference_text(const struct policy *before, const struct policy *a
     return text;
 }
 
-static void print_plan(const struct limiter *limiter, const struct moves *moves, const char *difference)
+static void print_plan(const struct limiter *limiter, const struct moves *moves,
+                       const char *difference)
 {
     bool any = *difference;
 
-    for (const struct move *move = moves->items; move && move < moves->items + moves->count; move++) {
+    for (const struct move *move = moves->items; move && move < moves->items + moves->count;
+         move++) {
         if (move_is_needed(limiter, move)) {
             printf("+ interface %s %s\n", move->device.name, attach_mode_name(move->wanted));
             any = true;
@@ -95,7 +100,9 @@ static void print_plan(const struct limiter *limiter, const struct moves *moves,
 /* A long difference must not push all else out of the log. */
 static void log_difference(const struct limiter *limiter, char *difference)
 {
-    enum { MOST_LINES = 20 };
+    enum {
+        MOST_LINES = 20
+    };
     size_t lines = 0;
 
     for (const char *line; (line = strsep(&difference, "\n")) && *line;)
@@ -112,15 +119,15 @@ static bool report_moves(const struct limiter *limiter, const struct moves *move
 {
     bool any = false;
 
-    for (const struct move *move = moves->items; move && move < moves->items + moves->count; move++) {
+    for (const struct move *move = moves->items; move && move < moves->items + moves->count;
+         move++) {
         if (move->staged.mode == MODE_AUTO)
             continue;
 
         const char *why = move->staged.mode == MODE_NATIVE ? "its driver supports XDP" : move->why;
-        AUTO_FREE char *text = format_text("attached to %s in %s mode%s%s", move->device.name,
-                                           attach_mode_name(move->staged.mode),
-                                           move->wanted == MODE_AUTO ? ": " : "",
-                                           move->wanted == MODE_AUTO ? why : "");
+        AUTO_FREE char *text = format_text(
+            "attached to %s in %s mode%s%s", move->device.name, attach_mode_name(move->staged.mode),
+            move->wanted == MODE_AUTO ? ": " : "", move->wanted == MODE_AUTO ? why : "");
 
         puts(text);
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
@@ -132,14 +139,16 @@ static bool report_moves(const struct limiter *limiter, const struct moves *move
 static bool is_attached(const struct limiter *limiter, const char *name)
 {
     for (size_t i = 0; i < XL_MAX_LINKS; i++)
-        if (*limiter->control->links[i].name && (!*name || !strcmp(limiter->control->links[i].name, name)))
+        if (*limiter->control->links[i].name &&
+            (!*name || !strcmp(limiter->control->links[i].name, name)))
             return true;
     return false;
 }
 
 static void warn_of_idle_rules(const struct limiter *limiter, const struct policy *policy)
 {
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
         if (rule->unit == XL_REQUESTS || is_attached(limiter, rule->interface))
             continue;
         warning("rule '%s' sees no packets until you run 'xdplimit attach %s'", rule->name,

@@ -18,7 +18,11 @@ struct wish {
 
 void wish_free(struct wish *wish);
 
-#define SOURCES_OPTION(key) {"sources", key, "N", 0, "How many (source, rule) pairs a new limiter tracks (default: 262144)", 0}
+#define SOURCES_OPTION(key)                                                                        \
+    {                                                                                              \
+        "sources", key, "N", 0,                                                                    \
+            "How many (source, rule) pairs a new limiter tracks (default: 262144)", 0              \
+    }
 
 /* `text` is that option's value, or NULL. */
 enum result wish_set_sources(struct wish *wish, const char *text);

@@ -12,7 +12,8 @@ static enum result run(const struct call *call)
 const struct command remove_command = {
     .name = "remove",
     .summary = "Take back a limit, allow, deny or tier",
-    .usage = "limit NAME\nallow|deny PREFIX...|file PATH\ntier NAME [PREFIX...|file PATH|keys PATH]",
+    .usage =
+        "limit NAME\nallow|deny PREFIX...|file PATH\ntier NAME [PREFIX...|file PATH|keys PATH]",
     .help = "Take back a statement.\vExamples:\n"
             "  xdplimit remove limit web\n"
             "  xdplimit remove deny 203.0.113.0/24\n"

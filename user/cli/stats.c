@@ -53,7 +53,8 @@ const struct command stats_command = {
             "  bpftool map dump name xdplimit_stats",
     .options =
         (const struct argp_option[]){
-            {"watch", OPTION_WATCH, NULL, 0, "Again each second, with rates; JSON is a line each", 0},
+            {"watch", OPTION_WATCH, NULL, 0, "Again each second, with rates; JSON is a line each",
+             0},
             JSON_OPTION,
             {0},
         },

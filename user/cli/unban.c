@@ -36,7 +36,7 @@ static void keep_within(struct bans *bans, struct prefix prefix)
 
 /* Keeps the bans on the API keys that show under `name`, and forgets what those have spent. */
 static void keep_named(const struct limiter *limiter, const struct snapshot *snapshot,
-                         const char *name, struct bans *bans)
+                       const char *name, struct bans *bans)
 {
     char text[SUBJECT_TEXT_SIZE];
     size_t kept = 0;
@@ -48,8 +48,9 @@ static void keep_named(const struct limiter *limiter, const struct snapshot *sna
             strcmp(subject_format(ban->subject, snapshot->written, text), name) != 0)
             continue;
         for (size_t number = 0; number < snapshot->compiled->rule_count; number++) {
-            const uint32_t slot = ledger_find(limiter, XL_TABLE_API_KEYS,
-                                              snapshot->compiled->rules[number].ledger_id, ban->subject);
+            const uint32_t slot =
+                ledger_find(limiter, XL_TABLE_API_KEYS, snapshot->compiled->rules[number].ledger_id,
+                            ban->subject);
 
             if (slot != XL_NO_SLOT)
                 ledger_forget(limiter, slot);
@@ -125,7 +126,8 @@ const struct command unban_command = {
             "  xdplimit unban --customer 'Example Ltd'",
     .options =
         (const struct argp_option[]){
-            {"customer", OPTION_CUSTOMER, NULL, 0, "Lift the bans on an API key, named as in 'bans'", 0},
+            {"customer", OPTION_CUSTOMER, NULL, 0,
+             "Lift the bans on an API key, named as in 'bans'", 0},
             {"shared", OPTION_SHARED, NULL, OPTION_HIDDEN, NULL, 0},
             {0},
         },

@@ -44,8 +44,9 @@ static enum result run(const struct call *call)
 const struct command upgrade_command = {
     .name = "upgrade",
     .summary = "Swap in this binary's BPF programs, with no gap",
-    .help = "Replace the running programs with this binary's. Each packet is judged once, by the old "
-            "or the new, and all state stays.\vExample:\n"
-            "  make install && xdplimit upgrade",
+    .help =
+        "Replace the running programs with this binary's. Each packet is judged once, by the old "
+        "or the new, and all state stays.\vExample:\n"
+        "  make install && xdplimit upgrade",
     .run = run,
 };

@@ -47,9 +47,10 @@ static void add_gateways(struct lifelines *lifelines, enum xl_family family)
     char line[256], interface[IF_NAMESIZE], hex[33];
 
     while (routes && fgets(line, sizeof(line), routes)) {
-        const int fields = family == XL_IPV4
-                               ? sscanf(line, "%15s %*s %8s", interface, hex)
-                               : sscanf(line, "%*s %*s %*s %*s %32s %*s %*s %*s %*s %15s", hex, interface);
+        const int fields =
+            family == XL_IPV4
+                ? sscanf(line, "%15s %*s %8s", interface, hex)
+                : sscanf(line, "%*s %*s %*s %*s %32s %*s %*s %*s %*s %15s", hex, interface);
         uint32_t words[4] = {0};
 
         if (fields != 2 ||

@@ -53,7 +53,8 @@ static void set_marks(__u64 *marks, const struct xl_address_table *table, const 
 
         const uint64_t last = (last_high(spans, i) - table->base) >> shift;
 
-        for (uint64_t mark = (spans->items[i].first.high - table->base) >> shift; mark <= last; mark++)
+        for (uint64_t mark = (spans->items[i].first.high - table->base) >> shift; mark <= last;
+             mark++)
             marks[mark / 64] |= 1ULL << mark % 64;
     }
 }

@@ -99,7 +99,8 @@ static void search_xdp(struct search *search, enum attach_mode mode)
     if (libxdp_get_error(dispatcher))
         return;
     attachment.dispatched = true;
-    for (struct xdp_program *member = NULL; (member = xdp_multiprog__next_prog(member, dispatcher));) {
+    for (struct xdp_program *member = NULL;
+         (member = xdp_multiprog__next_prog(member, dispatcher));) {
         attachment.program_id = xdp_program__id(member);
         consider(search, attachment);
     }
@@ -111,16 +112,22 @@ static void search_tc(struct search *search)
     LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)search->ifindex, .attach_point = BPF_TC_INGRESS);
     const uint32_t handle = tc_handle(&search->limiter->pins);
 
+    /* libbpf would report each priority at which there is nothing. */
+    const libbpf_print_fn_t print = libbpf_set_print(NULL);
+
     for (uint32_t priority = 1; priority <= TC_PRIORITIES; priority++) {
         LIBBPF_OPTS(bpf_tc_opts, filter, .handle = handle, .priority = priority);
 
         if (bpf_tc_query(&hook, &filter) == 0)
-            consider(search, (struct attachment){
-                                 .mode = MODE_TC, .program_id = filter.prog_id, .priority = priority});
+            consider(search, (struct attachment){.mode = MODE_TC,
+                                                 .program_id = filter.prog_id,
+                                                 .priority = priority});
     }
+    libbpf_set_print(print);
 }
 
-struct attachments attachments_find(const struct limiter *limiter, uint32_t ifindex, bool same_bpffs)
+struct attachments attachments_find(const struct limiter *limiter, uint32_t ifindex,
+                                    bool same_bpffs)
 {
     struct search search = {limiter, ifindex, same_bpffs, {0}};
 

@@ -31,7 +31,8 @@ struct attachments {
  * Goes by the identity in each program, so it needs no pins. In another namespace the same path may
  * be another limiter's, so there `same_bpffs` asks for the same file system too.
  */
-struct attachments attachments_find(const struct limiter *limiter, uint32_t ifindex, bool same_bpffs);
+struct attachments attachments_find(const struct limiter *limiter, uint32_t ifindex,
+                                    bool same_bpffs);
 void attachments_free(struct attachments *attachments);
 
 /* The handle of a limiter's TC filters. The same in every release. */

@@ -167,9 +167,11 @@ enum result bans_adopt_orphans(const struct limiter *limiter, const struct xl_po
         if (!is_orphaned(ban, next) || (last && !subject_compare(&ban->subject, &last->subject)))
             continue;
         last = ban;
-        if (hand_ban_find(limiter, orphan.prefix, &orphan.terms) && orphan.terms.end_ms >= ban->end_ms)
+        if (hand_ban_find(limiter, orphan.prefix, &orphan.terms) &&
+            orphan.terms.end_ms >= ban->end_ms)
             continue;
-        orphan.terms = (struct xl_hand_ban){.end_ms = ban->end_ms, .start_utc_ms = ban->start_utc_ms};
+        orphan.terms =
+            (struct xl_hand_ban){.end_ms = ban->end_ms, .start_utc_ms = ban->start_utc_ms};
         snprintf(orphan.terms.reason, sizeof(orphan.terms.reason), "by the former rule %s",
                  ban->rule->name);
         APPEND(adopted.items, adopted.count, orphan);

@@ -36,7 +36,8 @@ static int mount_once(void)
         return errno;
     if (is_on_bpffs(BPFFS_PATH))
         return 0;
-    return mount("bpf", BPFFS_PATH, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700") ? errno : 0;
+    return mount("bpf", BPFFS_PATH, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700") ? errno
+                                                                                          : 0;
 }
 
 /* `ip netns exec` gives the namespace's name as the source of its /sys. */

@@ -60,7 +60,8 @@ static enum result reserve_link(struct limiter *limiter, struct move *move)
     return RESULT_OK;
 }
 
-static enum result switch_to(struct limiter *limiter, const struct move *move, enum attach_mode mode)
+static enum result switch_to(struct limiter *limiter, const struct move *move,
+                             enum attach_mode mode)
 {
     struct attachment staged;
 
@@ -72,7 +73,8 @@ static enum result stage_auto(struct limiter *limiter, struct move *move)
 {
     if (!move->device.ethernet)
         text_copy(move->why, sizeof(move->why), "it has no Ethernet header");
-    else if (link_stage(limiter, move->link, &move->device, MODE_NATIVE, &move->staged) != RESULT_OK)
+    else if (link_stage(limiter, move->link, &move->device, MODE_NATIVE, &move->staged) !=
+             RESULT_OK)
         text_copy(move->why, sizeof(move->why), error_message());
     else
         return RESULT_OK;
@@ -138,8 +140,8 @@ static bool depends_on_moves(const struct policy *policy, const struct moves *mo
     return false;
 }
 
-static enum result prepare(struct limiter *limiter, const struct policy *policy, bool policy_changed,
-                           struct moves *moves)
+static enum result prepare(struct limiter *limiter, const struct policy *policy,
+                           bool policy_changed, struct moves *moves)
 {
     for (size_t i = 0; i < moves->count; i++)
         TRY(stage(limiter, &moves->items[i]));

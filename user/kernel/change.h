@@ -32,8 +32,8 @@ void moves_free(struct moves *moves);
 bool move_is_needed(const struct limiter *limiter, const struct move *move);
 
 /*
- * Needs the lock. Pins a new limiter. `policy` is the whole policy; unless `policy_changed`, the one
- * in force.
+ * Needs the lock. Pins a new limiter. `policy` is the whole policy; unless `policy_changed`, the
+ * one in force.
  */
 enum result change_make(struct limiter *limiter, const struct policy *policy, bool policy_changed,
                         struct moves *moves);

@@ -13,7 +13,8 @@
  * The kernel ends each update or deletion in a map of maps by waiting for the programs that are
  * running. The order of the steps below relies on that.
  */
-static enum result set_bank(const struct limiter *limiter, enum map map, uint64_t generation, int fd)
+static enum result set_bank(const struct limiter *limiter, enum map map, uint64_t generation,
+                            int fd)
 {
     const uint32_t bank = generation % XL_BANKS;
 
@@ -43,13 +44,14 @@ static enum result store(const struct limiter *limiter, enum map map, uint64_t g
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
     const struct document_header header = {.size = size};
     const size_t header_size = map == MAP_DOCUMENTS ? sizeof(header) : 0;
-    AUTO_CLOSE const int fd =
-        bpf_map_create(BPF_MAP_TYPE_ARRAY, "xdplimit_cells", sizeof(uint32_t), sizeof(union xl_cell),
-                       (header_size + size) / sizeof(union xl_cell) + 1, &options);
+    AUTO_CLOSE const int fd = bpf_map_create(
+        BPF_MAP_TYPE_ARRAY, "xdplimit_cells", sizeof(uint32_t), sizeof(union xl_cell),
+        (header_size + size) / sizeof(union xl_cell) + 1, &options);
     CLEANUP(mapping_close) struct mapping mapping = {0};
 
     if (fd < 0)
-        return FAIL("the kernel has no room for the policy's %zu bytes: %m; shorten its lists", size);
+        return FAIL("the kernel has no room for the policy's %zu bytes: %m; shorten its lists",
+                    size);
     TRY(mapping_open(fd, &mapping));
     memcpy(mapping.bytes, &header, header_size);
     if (size)

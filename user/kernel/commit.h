@@ -3,7 +3,8 @@
 
 #include "kernel/snapshot.h"
 
-/* Builds the next generation aside, then switches with one store. On failure nothing has changed. */
+/* Builds the next generation aside, then switches with one store. On failure nothing has changed.
+ */
 enum result policy_commit(struct limiter *limiter, const struct policy *policy);
 
 /* Returns once every packet that was in a program before the call has left it. */

@@ -45,7 +45,8 @@ static void inherit_ledger(struct compilation *compilation, struct xl_rule *rule
 {
     if (before && counts_alike(rule, before)) {
         rule->ledger_id = before->ledger_id;
-        rule->revision = before->revision + !!memcmp(&rule->limit, &before->limit, sizeof(rule->limit));
+        rule->revision =
+            before->revision + !!memcmp(&rule->limit, &before->limit, sizeof(rule->limit));
     } else {
         rule->ledger_id = compilation->control->next_id++;
     }
@@ -80,7 +81,8 @@ static void note_bans(struct compilation *compilation, const struct rule *writte
     if (written->ban_ms) {
         compiled->banning |= bit;
         compiled->banning_all |= written->ban_all ? bit : 0;
-    } else if (before && compilation->control->rule_bans_end_ms[before->slot] > compilation->now_ms) {
+    } else if (before &&
+               compilation->control->rule_bans_end_ms[before->slot] > compilation->now_ms) {
         /* It bans no more, but its bans run their course. */
         compiled->banning |= bit;
         compiled->banning_all |= previous->banning_all & rule_bit(previous, before) ? bit : 0;
@@ -93,9 +95,10 @@ static void add_rule(struct compilation *compilation, size_t position)
     const struct xl_rule *before = rule_named(compilation->previous, written->name);
     struct xl_policy *compiled = compilation->compiled;
     struct xl_rule rule = {
-        .limit = written->algorithm == XL_LEAKY
-                     ? xl_leaky_limit_of(written->rate.amount, written->rate.period_ms, written->queue)
-                     : limit_of(compilation, written->algorithm, written->rate, written->burst),
+        .limit =
+            written->algorithm == XL_LEAKY
+                ? xl_leaky_limit_of(written->rate.amount, written->rate.period_ms, written->queue)
+                : limit_of(compilation, written->algorithm, written->rate, written->burst),
         .strikes = xl_limit_of(XL_ANCHORED, written->ban_after, written->rate.period_ms, 0, 0),
         .ban_ms = written->ban_ms,
         .id = before ? before->id : compilation->control->next_id++,
@@ -164,7 +167,7 @@ static void add_allowances(struct compilation *compilation)
     allowances[XL_ALLOW_RETRIES] = steady;
     allowances[XL_ALLOW_CONTROL_NEWCOMERS] = steady;
     allowances[XL_ALLOW_RESETS] =
-        limit_of(compilation, XL_SLIDING, (struct rate){RESETS_A_SECOND, SECOND_MS}, 0);
+        limit_of(compilation, XL_ANCHORED, (struct rate){RESETS_A_SECOND, SECOND_MS}, 0);
     allowances[XL_ALLOW_REFUSAL_EVENTS] = events;
     allowances[XL_ALLOW_BAN_EVENTS] = events;
 }

@@ -7,8 +7,8 @@ static struct xl_event *place_of(const struct limiter *limiter, uint64_t number)
     return (struct xl_event *)limiter->mapped[MAP_EVENTS].bytes + number % XL_EVENTS;
 }
 
-void event_log(const struct limiter *limiter, enum xl_event_kind kind, const struct subject *subject,
-               uint64_t duration_ms, const char *text)
+void event_log(const struct limiter *limiter, enum xl_event_kind kind,
+               const struct subject *subject, uint64_t duration_ms, const char *text)
 {
     struct xl_event event = {
         .utc_ms = limiter_utc_ms(limiter),

@@ -6,8 +6,8 @@
 #include "xdplimit/events.h"
 
 /* `subject` may be NULL. Text that does not fit is cut. */
-void event_log(const struct limiter *limiter, enum xl_event_kind kind, const struct subject *subject,
-               uint64_t duration_ms, const char *text);
+void event_log(const struct limiter *limiter, enum xl_event_kind kind,
+               const struct subject *subject, uint64_t duration_ms, const char *text);
 
 /* The number that the next event will get. The last XL_EVENTS before it are kept. */
 uint64_t event_count(const struct limiter *limiter);

@@ -50,7 +50,8 @@ static void widen(struct horizon *horizon, const struct hand_ban *ban)
 {
     horizon->end_ms = xl_max(horizon->end_ms, ban->terms.end_ms);
     if (ban->terms.end_ms)
-        horizon->lengths[ban->prefix.family][ban->prefix.length / 64] |= 1ULL << ban->prefix.length % 64;
+        horizon->lengths[ban->prefix.family][ban->prefix.length / 64] |= 1ULL
+                                                                         << ban->prefix.length % 64;
 }
 
 /* Word by word, each of which covers the bans in force both before and after. */
@@ -76,7 +77,8 @@ static enum result sweep(const struct limiter *limiter, struct horizon *horizon,
         const struct hand_ban *ban = &bans.items[i];
         const struct xl_hand_ban_key key = key_of(ban->prefix);
 
-        if (ban->terms.end_ms > now_ms || (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
+        if (ban->terms.end_ms > now_ms ||
+            (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
             widen(horizon, ban);
             ++*kept;
         } else {

@@ -26,6 +26,8 @@ static enum result xdp_refusal(int error)
     case EBUSY:
     case EEXIST:
         return FAIL("another XDP program holds it");
+    case EACCES:
+        return FAIL("the kernel's verifier refused the program, as --verbose shows");
     case EINVAL:
     case ERANGE:
     case ENOSPC:
@@ -36,8 +38,8 @@ static enum result xdp_refusal(int error)
     }
 }
 
-static enum result attach_xdp(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
-                              struct xl_setup setup)
+static enum result attach_xdp(const struct limiter *limiter, uint32_t ifindex,
+                              enum attach_mode mode, struct xl_setup setup)
 {
     CLEANUP(object_close) struct bpf_object *object = NULL;
 
@@ -104,7 +106,8 @@ static int swap_xdp(uint32_t ifindex, const struct attachment *old, int fd)
 
     if (old_fd < 0)
         return errno;
-    return -bpf_xdp_attach((int)ifindex, fd, xdp_mode_flags(old->mode) | XDP_FLAGS_REPLACE, &options);
+    return -bpf_xdp_attach((int)ifindex, fd, xdp_mode_flags(old->mode) | XDP_FLAGS_REPLACE,
+                           &options);
 }
 
 enum result hook_replace(const struct limiter *limiter, uint32_t ifindex,

@@ -1,4 +1,5 @@
-/* Putting one program on an interface's XDP or TC hook, and taking it off. Others' programs stay. */
+/* Putting one program on an interface's XDP or TC hook, and taking it off. Others' programs stay.
+ */
 #pragma once
 
 #include "host/network.h"

@@ -79,8 +79,9 @@ uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_
     const struct xl_geometry *geometry = &limiter->control->geometry;
     const struct xl_key key = {.address = subject.address,
                                .owner = id << XL_KEY_ID_SHIFT | subject.kind};
-    const struct xl_place place = xl_place_of(
-        xl_hash(&geometry->seed, &key), geometry->tables[table].first_set, geometry->tables[table].sets);
+    const struct xl_place place =
+        xl_place_of(xl_hash(&geometry->seed, &key), geometry->tables[table].first_set,
+                    geometry->tables[table].sets);
 
     if (!ledger_slots(limiter, table).end)
         return XL_NO_SLOT;
@@ -155,7 +156,8 @@ static uint64_t time_to_whole(const struct xl_usage *usage, const struct xl_limi
                               uint64_t time_ms)
 {
     if (limit->algorithm == XL_BUCKET)
-        return ((__uint128_t)usage->spent * limit->period_ms + usage->spent_part + limit->amount - 1) /
+        return ((__uint128_t)usage->spent * limit->period_ms + usage->spent_part + limit->amount -
+                1) /
                limit->amount;
     if (!usage->spent)
         return 0;
@@ -233,9 +235,12 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
         return use;
     use.capacity = geometry_capacity(&limiter->control->geometry, table);
     use.remembered_ms = victim_age(limiter, slots);
-    for (uint32_t slot = slots.first; slot < slots.end && use.tracked < use.capacity; slot++)
-        use.tracked += ledger_is_used(limiter, slot) &&
-                       !(ledger_entry(limiter, slot)->owner & XL_KEY_STRIKES) &&
-                       spender_of(compiled, ledger_entry(limiter, slot));
+    for (uint32_t slot = slots.first; slot < slots.end && use.tracked < use.capacity; slot++) {
+        const struct xl_entry *entry = ledger_entry(limiter, slot);
+        const struct xl_rule *rule =
+            ledger_is_used(limiter, slot) ? spender_of(compiled, entry) : NULL;
+
+        use.tracked += rule && rule_bit(compiled, rule) && !(entry->owner & XL_KEY_STRIKES);
+    }
     return use;
 }

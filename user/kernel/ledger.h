@@ -26,7 +26,8 @@ uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_
 
 void ledger_forget(const struct limiter *limiter, uint32_t slot);
 
-/* Forgets what every key within a prefix has spent, and its strikes. Returns how many there were. */
+/* Forgets what every key within a prefix has spent, and its strikes. Returns how many there were.
+ */
 size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
                             struct prefix prefix);
 
@@ -43,7 +44,7 @@ struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule 
                             struct subject subject, uint64_t now_ms);
 
 struct table_use {
-    uint64_t tracked; /* entries of rules that still exist, up to the capacity */
+    uint64_t tracked; /* (key, rule) pairs, up to the capacity */
     uint64_t capacity;
     uint64_t remembered_ms; /* how long an idle source stays; XL_FOREVER while there is room */
 };

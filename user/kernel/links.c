@@ -74,8 +74,8 @@ size_t links_status(const struct limiter *limiter, struct link_status statuses[X
 
         struct link_status *status = &statuses[count++];
 
-        *status = (struct link_status){i, "", LINK_VANISHED, link.mode, link.conntrack,
-                                       link.netns != netns_current()};
+        *status = (struct link_status){
+            i, "", LINK_VANISHED, link.mode, link.conntrack, link.netns != netns_current()};
 
         CLEANUP(netns_leave) struct netns_stay stay = netns_enter(link.netns);
 
@@ -132,8 +132,8 @@ enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex
     return RESULT_OK;
 }
 
-static struct xl_setup setup_for(struct limiter *limiter, uint32_t link, const struct device *device,
-                                 uint32_t instance)
+static struct xl_setup setup_for(struct limiter *limiter, uint32_t link,
+                                 const struct device *device, uint32_t instance)
 {
     struct xl_setup setup = {
         .identity = {XL_MAGIC, limiter->pins.device, "", instance, link},
@@ -191,7 +191,8 @@ enum result link_upgrade(struct limiter *limiter, uint32_t link, bool *same_code
     if (old.dispatched)
         TRY(hand_over(limiter, link, &device, &old));
     else
-        TRY(hook_replace(limiter, device.ifindex, &old, setup_for(limiter, link, &device, old.instance)));
+        TRY(hook_replace(limiter, device.ifindex, &old,
+                         setup_for(limiter, link, &device, old.instance)));
     TRY(link_settle(limiter, link, device.ifindex, &new));
     *same_code = memcmp(old.tag, new.tag, sizeof(old.tag)) == 0;
     return RESULT_OK;
@@ -200,7 +201,8 @@ enum result link_upgrade(struct limiter *limiter, uint32_t link, bool *same_code
 enum result link_detach(struct limiter *limiter, const char *name, bool *detached)
 {
     const uint32_t link = link_find(limiter, name);
-    const uint32_t ifindex = link == NO_LINK ? if_nametoindex(name) : limiter->control->links[link].ifindex;
+    const uint32_t ifindex =
+        link == NO_LINK ? if_nametoindex(name) : limiter->control->links[link].ifindex;
     CLEANUP(attachments_free) struct attachments found = attachments_find(limiter, ifindex, false);
 
     *detached = link != NO_LINK || found.count;

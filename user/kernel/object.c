@@ -10,11 +10,12 @@
 #include <sys/wait.h>
 #include <xdp/libxdp.h>
 
+#include "asker.skel.h"
 #include "limiter.skel.h"
 #include "util/memory.h"
 
-#define NS_PER_MS      1000000
-#define OLDEST_KERNEL  "6.1"
+#define NS_PER_MS       1000000
+#define OLDEST_KERNEL   "6.1"
 #define CONNTRACK_KFUNC "bpf_xdp_ct_lookup"
 
 static const char *const program_names[] = {
@@ -55,13 +56,15 @@ void object_close(struct bpf_object **object)
     *object = NULL;
 }
 
-static enum result open_embedded(const char *wanted_program, struct bpf_object **object)
+/* Both objects declare every map. */
+static enum result open_embedded(enum program wanted, bool autoload, struct bpf_object **object)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "xdplimit");
     struct bpf_program *program;
     struct utsname system;
     size_t size;
-    const void *bytes = limiter_bpf__elf_bytes(&size);
+    const void *bytes =
+        wanted == PROGRAM_ASK ? asker_bpf__elf_bytes(&size) : limiter_bpf__elf_bytes(&size);
 
     if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
         return FAIL("Linux %s is too old; xdplimit needs " OLDEST_KERNEL " or later",
@@ -70,7 +73,8 @@ static enum result open_embedded(const char *wanted_program, struct bpf_object *
     if (!*object)
         return FAIL("cannot open the built-in BPF object: %m; run with --verbose for details");
     bpf_object__for_each_program(program, *object)
-        bpf_program__set_autoload(program, !strcmp(bpf_program__name(program), wanted_program));
+        bpf_program__set_autoload(
+            program, autoload && !strcmp(bpf_program__name(program), program_names[wanted]));
     return RESULT_OK;
 }
 
@@ -84,7 +88,8 @@ static enum result load(struct bpf_object *object, const char *what)
     if (bpf_object__load(object) == 0)
         return RESULT_OK;
     if (errno == ENOMEM || errno == E2BIG)
-        return FAIL("the kernel has no room for %s: %m; free memory, or give fewer --sources", what);
+        return FAIL("the kernel has no room for %s: %m; free memory, or give fewer --sources",
+                    what);
     if (errno == EPERM)
         return FAIL("the kernel does not permit %s; run it with sudo, outside any container or "
                     "lockdown that forbids BPF",
@@ -98,7 +103,7 @@ enum result object_create_maps(const struct xl_geometry *geometry, struct map_ra
 {
     CLEANUP(object_close) struct bpf_object *object = NULL;
 
-    TRY(open_embedded("", &object));
+    TRY(open_embedded(PROGRAM_ASK, false, &object));
     for (enum map map = 0; map < MAPS; map++) {
         if (map < range.first || map >= range.end)
             bpf_map__set_autocreate(find_map(object, map), false);
@@ -119,16 +124,16 @@ enum result object_open(const struct limiter *limiter, enum program program, str
 {
     setup.geometry = limiter->control->geometry;
     setup.tick_ms = setup.geometry.tick_ns % NS_PER_MS ? 0 : setup.geometry.tick_ns / NS_PER_MS;
-    setup.asked = program == PROGRAM_ASK;
     setup.probed = limiter->probed;
 
-    TRY(open_embedded(program_names[program], object));
+    TRY(open_embedded(program, true, object));
     if (bpf_map__set_initial_value(bpf_object__find_map_by_name(*object, SETUP_MAP_NAME), &setup,
                                    sizeof(setup)))
         return FAIL("cannot set up the BPF program: %m");
     for (enum map map = 0; map < MAPS; map++) {
         /* A program that never reaches the maps for requests must still name some. */
-        const bool stand_in = map >= MAP_REQUEST_LOCKS && (!setup.asked || limiter->maps[map] < 0);
+        const bool stand_in =
+            map >= MAP_REQUEST_LOCKS && (program != PROGRAM_ASK || limiter->maps[map] < 0);
 
         if (bpf_map__reuse_fd(find_map(*object, map),
                               limiter->maps[stand_in ? map - MAP_TO_REQUESTS : map]))
@@ -173,7 +178,8 @@ static bool btf_has_conntrack(void)
     return found;
 }
 
-/* At boot the limiter starts before the firewall or container runtime that would load the module. */
+/* At boot the limiter starts before the firewall or container runtime that would load the module.
+ */
 bool kernel_has_conntrack(void)
 {
     char *const command[] = {"modprobe", "-qb", "nf_conntrack", NULL};

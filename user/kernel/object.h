@@ -38,5 +38,6 @@ const char *program_name(enum program program);
 /* When verbose, prints how many instructions the verifier went through. */
 void program_report(int fd);
 
-/* Whether programs can ask conntrack. Loads its module if need be, which tracks nothing by itself. */
+/* Whether programs can ask conntrack. Loads its module if need be, which tracks nothing by itself.
+ */
 bool kernel_has_conntrack(void);

@@ -43,7 +43,8 @@ static enum result read_written(const struct limiter *limiter, struct snapshot *
     CLEANUP(mapping_close) struct mapping mapping = {0};
 
     if (fd < 0)
-        return FAIL("cannot open the stored policy: %m; run 'xdplimit unload', then apply it again");
+        return FAIL(
+            "cannot open the stored policy: %m; run 'xdplimit unload', then apply it again");
     TRY(mapping_open(fd, &mapping));
 
     struct document_header *header = mapping.bytes;

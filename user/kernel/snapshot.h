@@ -10,7 +10,8 @@ enum snapshot_depth {
     SNAPSHOT_WRITTEN,
 };
 
-/* All of one generation. Rule number N of `compiled` is written->rules[compiled->rules[N].position]. */
+/* All of one generation. Rule number N of `compiled` is
+ * written->rules[compiled->rules[N].position]. */
 struct snapshot {
     uint64_t generation;
     struct xl_policy *compiled;

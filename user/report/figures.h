@@ -1,4 +1,5 @@
-/* Numbers and times for people. Each result lasts to the end of its statement: `count_text(n).text`. */
+/* Numbers and times for people. Each result lasts to the end of its statement:
+ * `count_text(n).text`. */
 #pragma once
 
 #include <stdint.h>

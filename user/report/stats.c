@@ -42,7 +42,8 @@ static struct xl_count dropped_for(struct xl_stats totals, enum xl_reason reason
 
 static json_t *count_json(struct xl_count count)
 {
-    return json_pack("{sIsI}", "packets", (json_int_t)count.packets, "bytes", (json_int_t)count.bytes);
+    return json_pack("{sIsI}", "packets", (json_int_t)count.packets, "bytes",
+                     (json_int_t)count.bytes);
 }
 
 json_t *stats_json(const struct stats *stats)
@@ -60,14 +61,13 @@ json_t *stats_json(const struct stats *stats)
                                                count_json(rule->dropped), "observed",
                                                count_json(rule->observed)));
     }
-    return json_pack("{so so so so so so sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)),
-                     "dropped", count_json(dropped_of(totals)), "reasons", reasons, "rules", rules,
-                     "observed", count_json(totals->observed), "untracked",
-                     count_json(totals->untracked), "resets", (json_int_t)totals->resets,
-                     "bans_missed", (json_int_t)totals->bans_missed, "events_missed",
-                     (json_int_t)totals->events_missed, "requests", "admitted",
-                     (json_int_t)totals->requests_admitted, "refused",
-                     (json_int_t)totals->requests_refused);
+    return json_pack(
+        "{so so so so so so sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)), "dropped",
+        count_json(dropped_of(totals)), "reasons", reasons, "rules", rules, "observed",
+        count_json(totals->observed), "untracked", count_json(totals->untracked), "resets",
+        (json_int_t)totals->resets, "bans_missed", (json_int_t)totals->bans_missed, "events_missed",
+        (json_int_t)totals->events_missed, "requests", "admitted",
+        (json_int_t)totals->requests_admitted, "refused", (json_int_t)totals->requests_refused);
 }
 
 /* A table, with a rate beside each count if `elapsed_ms` is not 0. */
@@ -118,7 +118,7 @@ static void print_rules(const struct stats *stats, const struct stats *earlier, 
     struct sheet sheet = {{.alignment = elapsed_ms ? "lrrrrrr" : "lrrr"}, elapsed_ms};
 
     table_row(&sheet.table, elapsed_ms ? "RULE\tPASSED\tNOW\tDROPPED\tNOW\tOBSERVED\tNOW"
-                                            : "RULE\tPASSED\tDROPPED\tOBSERVED");
+                                       : "RULE\tPASSED\tDROPPED\tOBSERVED");
     for (size_t i = 0; i < stats->rule_count; i++) {
         const struct xl_rule_counters *now = &stats->rules[i].counters;
         struct xl_rule_counters before = {0};
@@ -147,9 +147,11 @@ void stats_print(const struct stats *stats, const struct stats *earlier, FILE *o
         print_rules(stats, earlier, elapsed_ms, out);
     if (totals->requests_admitted || totals->requests_refused)
         fprintf(out, "\nrequests: %s admitted, %s refused\n",
-                count_text(totals->requests_admitted).text, count_text(totals->requests_refused).text);
+                count_text(totals->requests_admitted).text,
+                count_text(totals->requests_refused).text);
     if (totals->resets)
         fprintf(out, "\nresets sent: %s\n", count_text(totals->resets).text);
     if (totals->bans_missed)
-        fprintf(out, "\nbans that found the table full: %s\n", count_text(totals->bans_missed).text);
+        fprintf(out, "\nbans that found the table full: %s\n",
+                count_text(totals->bans_missed).text);
 }

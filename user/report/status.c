@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "host/saved.h"
 #include "kernel/bans.h"
 #include "kernel/counters.h"
 #include "kernel/snapshot.h"
-#include "host/saved.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/memory.h"
@@ -71,7 +71,8 @@ enum result policy_status_gather(const struct limiter *limiter, struct policy_st
     links_describe(limiter, snapshot.written);
     *status = (struct policy_status){.unsaved = !policy_is_saved(snapshot.written)};
     for (size_t i = 0; i < snapshot.written->list_count; i++)
-        status->entries[snapshot.written->lists[i].kind] += snapshot.written->lists[i].entries.count;
+        status->entries[snapshot.written->lists[i].kind] +=
+            snapshot.written->lists[i].entries.count;
     for (size_t i = 0; i < snapshot.written->key_list_count; i++)
         status->keys += snapshot.written->key_lists[i].count;
     return RESULT_OK;
@@ -89,11 +90,13 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
 {
     json_t *interfaces = json_array();
 
-    for (const struct link_status *link = status->links; link < status->links + status->link_count; link++)
+    for (const struct link_status *link = status->links; link < status->links + status->link_count;
+         link++)
         json_array_append_new(interfaces,
                               json_pack("{sosssssbsb}", "name", json_text(link->name), "mode",
-                                        attach_mode_name(link->mode), "state", link_states[link->state],
-                                        "conntrack", link->conntrack, "other_namespace", link->elsewhere));
+                                        attach_mode_name(link->mode), "state",
+                                        link_states[link->state], "conntrack", link->conntrack,
+                                        "other_namespace", link->elsewhere));
 
     json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
                             use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
@@ -107,11 +110,12 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                                   (int)policy->entries[LIST_DENY], "tier",
                                   (int)policy->entries[LIST_TIER], "keys", (int)policy->keys,
                                   "observe", status->observe, "unsaved", policy->unsaved));
-    json_object_set_new(all, "bans", json_pack("{sisi}", "by_hand", (int)status->hand_bans, "by_rule",
-                                               (int)status->rule_bans));
+    json_object_set_new(
+        all, "bans",
+        json_pack("{sisi}", "by_hand", (int)status->hand_bans, "by_rule", (int)status->rule_bans));
     json_object_set_new(all, "redis",
-                        json_pack("{sssosi}", "state", cluster_states[status->cluster.state], "fault",
-                                  json_text(status->cluster.fault), "shared_rules",
+                        json_pack("{sssosi}", "state", cluster_states[status->cluster.state],
+                                  "fault", json_text(status->cluster.fault), "shared_rules",
                                   (int)status->shared_rules));
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
     json_object_set_new(all, "loaded", json_string(utc_text(status->loaded_utc_ms).text));
@@ -152,8 +156,9 @@ static void add_cluster(struct table *table, const struct status *status)
                    plural(status->shared_rules));
     else
         table_cell(table, "disconnected (%s); this host enforces shared rules alone",
-                   status->cluster.state == XL_CLUSTER_NONE ? "'xdplimit serve --redis' is not running"
-                                                            : status->cluster.fault);
+                   status->cluster.state == XL_CLUSTER_NONE
+                       ? "'xdplimit serve --redis' is not running"
+                       : status->cluster.fault);
 }
 
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out)
@@ -170,7 +175,8 @@ void status_print(const struct status *status, const struct policy_status *polic
                policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
     table_cell(&table, "lists");
     table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
-               count_text(policy->entries[LIST_ALLOW]).text, count_text(policy->entries[LIST_DENY]).text,
+               count_text(policy->entries[LIST_ALLOW]).text,
+               count_text(policy->entries[LIST_DENY]).text,
                count_text(policy->entries[LIST_TIER]).text, count_text(policy->keys).text,
                plural(policy->keys));
     table_cell(&table, "bans");

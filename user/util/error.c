@@ -5,7 +5,9 @@
 
 #include "util/text.h"
 
-enum { MESSAGE_SIZE = 2048 };
+enum {
+    MESSAGE_SIZE = 2048
+};
 
 static _Thread_local char message[MESSAGE_SIZE];
 
