@@ -195,9 +195,9 @@ SUBPROGRAM bool begin_claim(struct visit *visit)
 {
     struct group_lock *group = visit ? lock_of(place_of(visit).set[0] * XL_SET_SLOTS) : NULL;
 
-    if (!group)
+    if (!visit)
         return false;
-    visit->claims = __sync_fetch_and_add(&group->claims, 0);
+    visit->claims = group ? __sync_fetch_and_add(&group->claims, 0) : 0;
     return locate(visit);
 }
 
