@@ -33,6 +33,12 @@ static void send_text(struct connection *connection, int status, const char *rea
     connection_reply(connection, status, reason);
 }
 
+static void send_unavailable(struct connection *connection)
+{
+    send_text(connection, HTTP_SERVUNAVAIL, "Service Unavailable", PLAIN_TEXT,
+              "no limiter is loaded; 'xdplimit status' tells more\n");
+}
+
 static void add_number(struct evkeyvalq *headers, const char *name, uint64_t number)
 {
     char text[sizeof("18446744073709551615")];
@@ -68,9 +74,10 @@ void http_deliver(void *connection, const struct reply *reply)
     if (reply->kind == REPLY_ADMITTED)
         connection_reply(connection, HTTP_OK, "OK");
     else if (reply->kind == REPLY_UNAVAILABLE)
-        send_text(connection, HTTP_SERVUNAVAIL, "Service Unavailable", PLAIN_TEXT,
-                  "no limiter is loaded; 'xdplimit status' tells more\n");
-    else if (reply->kind == REPLY_FORBIDDEN || wants_403(request))
+        send_unavailable(connection);
+    else if (wants_403(request)) /* nginx would close the connection rather than read a body */
+        connection_reply(connection, STATUS_FORBIDDEN, "Forbidden");
+    else if (reply->kind == REPLY_FORBIDDEN)
         send_text(connection, STATUS_FORBIDDEN, "Forbidden", PLAIN_TEXT, "Forbidden\n");
     else
         send_text(connection, STATUS_TOO_MANY_REQUESTS, "Too Many Requests", PLAIN_TEXT,
@@ -154,6 +161,14 @@ static void send_metrics(struct daemon *daemon, struct connection *connection)
     send_text(connection, HTTP_OK, "OK", "text/plain; version=0.0.4; charset=utf-8", text);
 }
 
+static void send_health(struct daemon *daemon, struct connection *connection)
+{
+    if (view_refresh(&daemon->view))
+        connection_reply(connection, HTTP_OK, "OK");
+    else
+        send_unavailable(connection);
+}
+
 void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon)
 {
     const char *given = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
@@ -167,8 +182,10 @@ void http_handle(struct connection *connection, struct evhttp_request *request, 
         check(daemon, connection, path + length);
     } else if (strcmp(path, "/metrics") == 0) {
         send_metrics(daemon, connection);
+    } else if (strcmp(path, "/health") == 0) {
+        send_health(daemon, connection);
     } else {
         send_text(connection, HTTP_NOTFOUND, "Not Found", PLAIN_TEXT,
-                  "xdplimit serves /check, /check/ROUTE and /metrics\n");
+                  "xdplimit serves /check, /check/ROUTE, /metrics and /health\n");
     }
 }

@@ -1,4 +1,4 @@
-/* The daemon's pages: /check and /metrics. */
+/* The daemon's pages: /check, /metrics and /health. */
 #pragma once
 
 #include "serve/daemon.h"
