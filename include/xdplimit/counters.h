@@ -40,7 +40,6 @@ struct xl_stats {
     __u64 events_missed; /* they came faster than their allowance */
     __u64 requests_admitted;
     __u64 requests_refused;
-    __u64 spare[13];
 };
 
 struct xl_rule_counters {
@@ -72,6 +71,6 @@ XL_INLINE struct xl_count *xl_dropped_for(struct xl_stats *stats, enum xl_reason
            (reason - XL_REASON_LIMIT);
 }
 
-_Static_assert(sizeof(struct xl_stats) == 320, "counters are stored");
+_Static_assert(sizeof(struct xl_stats) == 216, "counters are stored");
 _Static_assert(sizeof(struct xl_rule_counters) == 80, "counters are stored");
 _Static_assert(sizeof(struct xl_source_key) == 24, "counters are stored");
