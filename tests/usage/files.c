@@ -1,0 +1,102 @@
+/* The database's versions, and who may read it. */
+#include "fixture.h"
+#include "usage/batch.h"
+
+USAGE_SUITE(files);
+
+/* Frozen: every later release must read this, and add to it. */
+static const char version_1[] =
+    "PRAGMA application_id = 2019847285; PRAGMA user_version = 1; PRAGMA journal_mode = WAL;"
+    "CREATE TABLE usage (hour INTEGER NOT NULL, host TEXT NOT NULL, customer TEXT NOT NULL,"
+    " tier TEXT NOT NULL, rule TEXT NOT NULL, admitted INTEGER NOT NULL, refused INTEGER NOT NULL,"
+    " PRIMARY KEY (hour, host, customer, tier, rule)) WITHOUT ROWID;"
+    "CREATE TABLE writers (id BLOB PRIMARY KEY, batch INTEGER NOT NULL) WITHOUT ROWID;"
+    "INSERT INTO writers VALUES (x'000102030405060708090a0b0c0d0e0f', 7);"
+    "INSERT INTO usage VALUES (1769860800, 'web1', 'acme', 'paid', 'pro', 5000000000, 2),"
+    " (1769860800, 'web2', '', '', 'free', 10, 1);";
+
+static void store(unsigned requests)
+{
+    struct meter *meter = open_meter();
+
+    admit(meter, "acme", requests);
+    meter_close(&meter);
+}
+
+Test(files, of_version_1_are_read_and_added_to)
+{
+    run("mkdir " STATE);
+    query(version_1);
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",web1,acme,paid,pro,5000000000,2\n");
+    store(3);
+    ASSERT_TEXT(run(USAGE " --csv"), HEADER NOON ",web1,acme,paid,pro,5000000003,2\n" NOON
+                                                 ",web2,(no key),,free,10,1\n");
+}
+
+static void assert_left_alone(const char *cause)
+{
+    static const char contents[] = "cat " DATABASE " " DATABASE "-wal 2>/dev/null | cksum";
+    const char *before = run(contents);
+    const struct outcome outcome = attempt(USAGE " --csv");
+
+    ASSERT_COUNT(outcome.status, 1);
+    ASSERT_CONTAINS(outcome.err, cause);
+    ASSERT_TEXT(outcome.out, "");
+    ASSERT_COUNT(batch_store(&(struct batch){.number = 1}, STATE), RESULT_FAILED);
+    ASSERT_CONTAINS(error_message(), cause);
+    ASSERT_TEXT(run(contents), before);
+}
+
+Test(files, of_a_newer_version_are_left_alone)
+{
+    store(1);
+    /* The change stays in the log, as after a crash. */
+    query(".dbconfig no_ckpt_on_close on\nPRAGMA user_version = 2;");
+    assert_left_alone("has schema version 2, and this xdplimit knows only 1");
+}
+
+Test(files, of_other_programs_are_left_alone)
+{
+    run("mkdir " STATE);
+    query("CREATE TABLE notes (text)");
+    assert_left_alone("is not a usage database");
+    write_file(DATABASE, "This is a letter to the accountant, and no database.\n");
+    assert_left_alone("restore it from a backup");
+}
+
+Test(files, are_for_the_owner_and_the_group)
+{
+    store(1);
+    ASSERT_TEXT(run("cd " STATE "; stat -c '%%a %%n' . *"),
+                "750 .\n640 usage.db\n640 usage.db-shm\n640 usage.db-wal\n");
+    ASSERT_CONTAINS(run(AS_NOBODY "--groups 0 " USAGE), "acme");
+
+    const struct outcome stranger = attempt(AS_NOBODY "--clear-groups " USAGE);
+
+    ASSERT_COUNT(stranger.status, 1);
+    ASSERT_CONTAINS(stranger.err, "use sudo, or join the file's group");
+}
+
+Test(files, backed_up_are_read_from_a_folder_of_any_name)
+{
+    static const char folder[] = "/run/a b?mode=rw#%41";
+
+    store(6);
+    run("mkdir -m 755 '%1$s'; sqlite3 " DATABASE " '.backup /run/copy'; mv /run/copy '%1$s/usage.db'",
+        folder);
+    ASSERT_CONTAINS(run(AS_NOBODY "--clear-groups xdplimit usage --csv --state-dir '%s'", folder),
+                    ",acme,paid,pro,6,0\n");
+}
+
+Test(files, moved_away_are_begun_anew)
+{
+    struct meter *meter = open_meter();
+
+    admit(meter, "acme", 1);
+    await_metric(meter, "xdplimit_usage_stored_requests_total 1");
+    run("mkdir /run/old; mv " DATABASE " /run/old");
+    admit(meter, "acme", 20);
+    meter_close(&meter);
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,20,0\n");
+    ASSERT_CONTAINS(run("xdplimit usage --csv --state-dir /run/old"), ",acme,paid,pro,1,0\n");
+}
