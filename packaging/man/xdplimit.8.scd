@@ -1,0 +1,196 @@
+xdplimit(8)
+
+# NAME
+
+xdplimit - limit the rate of each source, in the kernel
+
+# SYNOPSIS
+
+*xdplimit* [_OPTION_...] [_COMMAND_ [_ARGUMENT_...]]
+
+# DESCRIPTION
+
+*xdplimit* limits the packets, bytes, connections and requests of each source.
+Its BPF programs see incoming packets at XDP or TC, before NAT and the firewall,
+and go on with no process running. One limiter serves all the interfaces that it
+is attached to, with one policy and one budget for each source.
+
+A change is in force when its command returns, and lasts until the next boot
+unless it is saved. A command that fails changes nothing, and one that finds
+nothing to do prints *unchanged*. All commands need root, except *check* and
+*usage*.
+
+# OPTIONS
+
+*--pin-dir* _DIR_
+	Where the limiter is pinned. Another folder is another limiter.
+
+*--verbose*
+	Show what libbpf, libxdp and the verifier say.
+
+*-?*, *--help*, *--usage*
+	Show help: in full and with examples, or the syntax alone. Each command has
+	its own.
+
+*-V*, *--version*
+	Print the version.
+
+A _TIME_ is a duration ago (*10min*, *2h*), a month (*2026-01*), a day, a time
+(*2026-01-31T12:00*), or *@*_SECONDS_ since 1970. It is UTC unless it has an
+offset.
+
+# COMMANDS
+
+## Interfaces
+
+*attach* _IFACE_... [*--limit* _RATE_] [*--policy* _FILE_] [*--mode* _MODE_] [*--sources* _N_]
+	Load the limiter if need be, and attach it. *--limit* means *limit default*
+	_RATE_ *otherwise*, and *--policy* replaces the policy. _MODE_ is *native*,
+	*generic*, *tc* or *auto*, the default, which takes native XDP or else TC.
+	A new limiter tracks _N_ pairs of a source and a rule (262144).
+
+*detach* _IFACE_...
+	Leave interfaces. The policy, bans, budgets and counters stay.
+
+*upgrade*
+	Swap in this binary's BPF programs, with no gap. All state stays.
+
+*unload*
+	Detach everywhere and remove all state, even if it is damaged. Files stay.
+
+## Statements
+
+*xdplimit.conf*(5) describes these.
+
+*limit* _NAME_ _RATE_ [_WORD_...]
+	Add a rule, or change the one of that name.
+
+*allow* _ENTRY_...
+	Pass all that these sources send.
+
+*deny* _ENTRY_... [*--force*]
+	Drop all that they send. To cover this host's own address, its gateway or
+	the caller's SSH address takes *--force*.
+
+*tier* _NAME_ _ENTRY_... | *keys* _PATH_
+	Add sources or API keys to a tier.
+
+*guard* _NAME_ _RATE_|*off*
+	Change a built-in protection.
+
+*remove* *limit*|*allow*|*deny*|*tier* ...
+	Take a statement back.
+
+## Policy files
+
+*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--force*]
+	Replace the whole policy in one step, loading the limiter if need be, and
+	attach the interfaces that the file names. Bans, budgets and counters stay.
+	*--dry-run* only prints the difference, and *--observe* counts what would be
+	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
+	for *deny*.
+
+*check* _FILE_
+	Validate a policy and the lists that it names.
+
+*show*
+	Print the policy in force, as a file that *apply* takes.
+
+*save*
+	Write that to _/etc/xdplimit/policy.conf_, for the next boot. The file that
+	was there becomes _policy.conf.bak_.
+
+*replay* _CAPTURE_ *--policy* _FILE_ [*--json*]
+	Show what a policy would have done to a pcap or pcapng capture, or to *-*
+	for standard input. It touches no live state.
+
+## Bans
+
+*ban* _PREFIX_|*-* _DURATION_ [*--reason* _TEXT_] [*--shared*] [*--force*]
+	Ban on all ports for a time such as *3600*, *3h59m58s* or *forever*. A bare
+	IPv6 address means its /64, and *-* reads a list from standard input.
+	*--shared* bans on every server that shares this one's Redis. *--force* is
+	as for *deny*.
+
+*unban* _PREFIX_ | *--customer* _NAME_
+	Lift every ban within a prefix, or on an API key, and clear what was spent.
+
+*bans* [*--json*]
+	List the bans in force.
+
+## Reports
+
+*status* [*--json*]
+	Show interfaces, table use and memory. This is the default command.
+
+*stats* [*--watch*] [*--json*]
+	Show what passed and what was dropped, by reason and rule; with *--watch*,
+	again each second.
+
+*top* [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--json*]
+	Show the sources seen in the last 10 seconds, the most dropped first. On a
+	terminal it is a live screen, unless *--rows* is given. *--per /24,/48*
+	groups by prefix.
+
+*events* [*--since* _TIME_] [*--follow*] [*--json*]
+	Show the last 10,000 bans, first refusals and changes; with *--follow*, wait
+	for more.
+
+*explain* _ADDRESS_ [*--json*]
+	Show the lists, bans and rules that apply to a source, what is left of its
+	budgets, and when room returns.
+
+*usage* [*--since* _TIME_] [*--until* _TIME_] [*--csv*] [*--json*] [*--state-dir* _DIR_]
+	Show each customer's admitted and refused requests. The table sums the
+	period; CSV and JSON have a row for each hour and host. A time stands for
+	the start of its hour, and the hour of *--until* is left out.
+
+## Daemon
+
+*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--state-dir* _DIR_]
+	Answer */metrics* for Prometheus and */check* for web servers, on
+	127.0.0.1:9464 by default. It stores usage in _DIR_, and keeps shared rules
+	in step through Redis. Packet limits do not need it.
+
+# EXIT STATUS
+
+0 if done, 1 if it failed, and 2 for bad usage or bad input.
+
+# ENVIRONMENT
+
+*XDPLIMIT_PIN_DIR*
+	The default for *--pin-dir*.
+
+*XDPLIMIT_REDIS_URL*
+	The default for *--redis*. Other users can read a command line, but not this.
+
+*SSH_CONNECTION*, *SSH_CLIENT*
+	The caller's address, which *deny* and *ban* spare.
+
+# FILES
+
+_/etc/xdplimit/policy.conf_
+	Applied by *xdplimit.service* at boot and on reload.
+
+_/etc/xdplimit/service.env_
+	Options for that unit and for *xdplimit-serve.service*, and the Redis URL.
+
+_/sys/fs/bpf/xdplimit_
+	The pinned limiter.
+
+_/var/lib/xdplimit_
+	The default for *--state-dir*.
+
+# EXAMPLES
+
+```
+xdplimit attach eth0
+xdplimit limit web 50/s connections tcp port 80,443
+xdplimit stats
+xdplimit save
+```
+
+# SEE ALSO
+
+*xdplimit.conf*(5), *bpftool*(8), and the manual in _share/doc/xdplimit_ under
+the installation's prefix.

@@ -1,0 +1,158 @@
+xdplimit.conf(5)
+
+# NAME
+
+xdplimit.conf - the policy language of xdplimit
+
+# SYNOPSIS
+
+_/etc/xdplimit/policy.conf_
+
+# DESCRIPTION
+
+A policy has one statement a line, the same as on the command line of
+*xdplimit*(8). *#* starts a comment, and quotes keep a path whole. A relative
+path starts at the policy file's folder.
+
+Only incoming packets are seen. What is not IP passes; then *allow* passes and
+*deny* drops. Replies on connections that this host opened skip bans and rules,
+and so does control traffic such as neighbour discovery, ICMP errors and DHCP.
+A banned source is dropped. Last, every matching rule is asked, from the
+narrowest key to the widest, and the first refusal decides.
+
+# STATEMENTS
+
+*interface* _IFACE_ [*auto*|*native*|*generic*|*tc*]
+	Attach to the interface. Files only.
+
+*limit* _NAME_ _RATE_ [_WORD_...]
+	A rule, of which there may be 64. The words come in any order.
+
+*allow* _ENTRY_...
+	Pass these sources, whatever else the policy says.
+
+*deny* _ENTRY_...
+	Drop these sources. An entry that covers this host's own address, its
+	gateway or the caller's SSH address is skipped with a warning.
+
+*tier* _NAME_ _ENTRY_... | *keys* _PATH_
+	Name a group of sources or API keys. A key file has a key on each line, then
+	an optional label.
+
+*guard* *control*|*fragments*|*newcomers* _RATE_|*off*
+	Limit control traffic per source (1000/s), later fragments per source
+	(10k/s), or sources not yet tracked, in total (10k/s).
+
+*observe*
+	Count as usual, and drop nothing at all. Files only.
+
+An _ENTRY_ is an address, a prefix, a range _FIRST_-_LAST_, or *file* _PATH_. In
+a list file the first field of each line counts, or in JSON every string in CIDR
+form. Files are read when the statement is applied.
+
+# RULES
+
+## Rates and units
+
+A _RATE_ is a count (*100/s*, *5/10s*, *1M/day*, *0/s*) or a size (*10MB/s*,
+*100mbit/s*) over a period of 100 ms to 31 days.
+
+*packets*, *connections*, *requests*
+	What a count is of: packets (the default), TCP SYNs, or requests asked
+	through */check*.
+
+## Matches
+
+A rule applies where all its matches hold. Commas join the items of a list.
+
+*tcp*, *udp*, *tcp,udp*, *icmp*, *proto* _N_
+	The protocol.
+
+\[*not*] *port* _LIST_, [*not*] *sport* _LIST_
+	The destination or source port, as in *80,443,8000-8100*.
+
+\[*not*] *from* _LIST_
+	The source: prefixes, and tiers as *@*_NAME_.
+
+*to* _LIST_, *on* _IFACE_
+	The destination address, and the interface.
+
+*route* _NAME_
+	Requests asked through */check/*_NAME_.
+
+*otherwise*
+	What no other enforcing rule matches.
+
+## Keys
+
+*per source*
+	A budget for each IPv4 address and IPv6 /64. The default.
+
+*per /24,/48*
+	For each IPv4 and IPv6 prefix of these lengths.
+
+*per total*
+	For all that the rule matches.
+
+*per key*
+	For each API key. A key that is missing or in no tier counts per source.
+
+## Algorithms
+
+For a limit of N a period:
+
+*sliding*
+	Never more than N in any span of one period. The default for counts.
+
+*fixed*
+	N in each period of the UTC clock.
+
+*anchored*
+	N in a period that starts at the source's first packet.
+
+*bucket* [*burst* _B_]
+	_B_ at once, by default N, then N a period, evenly. The default for sizes.
+
+*leaky queue* _Q_
+	Requests leave evenly and in order, and up to _Q_ wait, for at most 5 s.
+
+## Over the limit
+
+*drop*
+	Drop the packet, or refuse the request. The default.
+
+*reject*
+	Answer SYNs with a reset, up to 1000 a second in all, and drop the rest.
+
+*observe*
+	Only count.
+
+*ban* _DURATION_|*forever* [*all*] [*after* _N_]
+	Also ban the key, after _N_ refusals in a period (1). The ban covers what the
+	rule matches, or with *all* everything.
+
+## Reach
+
+*replies*
+	Also apply to replies on connections that this host opened.
+
+*shared* [*strict*]
+	Keep one budget across servers, through Redis. It may briefly be exceeded,
+	unless it is *strict*, which is for requests.
+
+# EXAMPLE
+
+```
+interface eth0
+allow 192.0.2.10 2001:db8:aa::/48
+tier paid 198.51.100.0/24
+limit ssh     10/min connections tcp port 22 ban 1h
+limit dns     200/s tcp,udp port 53
+limit dns-net 5k/s udp port 53 per /24,/48
+limit upload  20mbit/s tcp port 443 not from @paid
+```
+
+# SEE ALSO
+
+*xdplimit*(8), and the full reference in _share/doc/xdplimit/docs/policy.md_
+under the installation's prefix.
