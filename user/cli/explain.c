@@ -1,0 +1,55 @@
+#include "cli/command.h"
+#include "report/explanation.h"
+#include "util/memory.h"
+
+/* No message quotes an argument, which may be an API key pasted by mistake. */
+static enum result unknown_party(void)
+{
+    return BAD_INPUT("that is no address, and no customer in the policy; write an address or a "
+                     "prefix, or a customer as 'top' and 'bans' show it: by label, or like "
+                     "key:0123456789abcdef. Never give an API key itself");
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(party_free) struct party party = {0};
+    CLEANUP(explanation_free) struct explanation explanation = {0};
+    struct prefix prefix = {0};
+
+    if (call->count > 1)
+        return BAD_INPUT("too many arguments; name one address, or one customer in quotes");
+
+    const bool is_address = prefix_parse(call->arguments[0], &prefix) == RESULT_OK;
+
+    TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
+    if (!limiter->control)
+        return is_address ? limiter_missing(limiter) : unknown_party();
+    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    if (is_address)
+        party = party_of_prefix(prefix);
+    else if (!party_of_customer(snapshot.written, call->arguments[0], &party))
+        return unknown_party();
+    TRY(explanation_gather(limiter, &snapshot, &party, &explanation));
+    if (option(call, OPTION_JSON))
+        json_print(explanation_json(&explanation));
+    else
+        explanation_print(&explanation, stdout);
+    return RESULT_OK;
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .summary = "Show why an address or a customer is held back, and until when",
+    .usage = "ADDRESS\nCUSTOMER",
+    .help = "Show the lists, tiers, bans and rules that apply to an address or a customer, what is "
+            "left of each budget, and when room returns. It charges nothing.\vExamples:\n"
+            "  xdplimit explain 203.0.113.7\n"
+            "  xdplimit explain 2001:db8:7::/64 --json\n"
+            "  xdplimit explain 'Example Ltd'",
+    .options = (const struct argp_option[]){JSON_OPTION, {0}},
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = run,
+};

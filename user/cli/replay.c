@@ -1,0 +1,156 @@
+#include "replay/replay.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "cli/enact.h"
+#include "cli/rows.h"
+#include "policy/file.h"
+#include "replay/outcome.h"
+#include "replay/progress.h"
+#include "report/figures.h"
+#include "util/memory.h"
+
+enum {
+    OPTION_POLICY = OPTION_FIRST,
+    OPTION_INTERFACE,
+    OPTION_FILTER,
+    OPTION_PER,
+    OPTION_ROWS,
+    OPTION_SOURCES,
+};
+
+enum {
+    TABLE_ROWS = 20
+};
+
+static volatile sig_atomic_t is_interrupted;
+
+static void note_interrupt(int number __attribute__((unused)))
+{
+    is_interrupted = true;
+}
+
+/* The one interface that the policy speaks of, if any rule depends on it. */
+static enum result guess_interface(const struct policy *policy, const char **name)
+{
+    const char *other = NULL;
+
+    *name = "";
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
+        if (!**name)
+            *name = rule->interface;
+        else if (*rule->interface && strcmp(rule->interface, *name) != 0)
+            other = rule->interface;
+    }
+    for (size_t i = 0; **name && i < policy->interface_count; i++)
+        if (strcmp(policy->interfaces[i].name, *name) != 0)
+            other = policy->interfaces[i].name;
+    if (other)
+        return BAD_INPUT(
+            "the policy treats %s and %s differently; say where the capture was taken, "
+            "like '--interface %s'",
+            *name, other, *name);
+    return RESULT_OK;
+}
+
+static enum result read_options(const struct call *call, struct wish *wish,
+                                struct replay_options *options)
+{
+    /* No lifelines: this machine need not be the one that the capture and the policy are from. */
+    const struct statement_context context = {0};
+    char name[IF_NAMESIZE];
+
+    if (!option(call, OPTION_POLICY))
+        return BAD_INPUT("no policy to try; add '--policy FILE'. 'xdplimit show' prints the one in "
+                         "force as such a file");
+    TRY(grouping_parse(option(call, OPTION_PER), &options->grouping));
+    TRY(wish_set_sources(wish, option(call, OPTION_SOURCES)));
+    TRY(policy_read(option(call, OPTION_POLICY), &context, &wish->policy));
+    options->sources = wish->sources ?: DEFAULT_SOURCES;
+    options->policy = wish->policy;
+    options->interface = option(call, OPTION_INTERFACE);
+    return options->interface ? interface_name_parse(options->interface, name)
+                              : guess_interface(wish->policy, &options->interface);
+}
+
+/* A capture that breaks off is no failure here: what came before it is still worth a report. */
+static enum result play(struct capture *capture, struct replay *replay)
+{
+    const struct sigaction once = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND};
+    CLEANUP(progress_end) struct progress progress = progress_start();
+    struct frame frame;
+
+    sigaction(SIGINT, &once, NULL);
+    while (!is_interrupted) {
+        const enum capture_step step = capture_next(capture, &frame);
+
+        replay->complete = step == CAPTURE_END;
+        if (step == CAPTURE_END || step == CAPTURE_BROKEN)
+            break;
+        replay->counts.outgoing += step == CAPTURE_OUTGOING;
+        replay->counts.filtered += step == CAPTURE_FILTERED;
+        if (step == CAPTURE_FRAME)
+            TRY(replay_judge(replay, &frame));
+        progress_note(&progress, capture, ++replay->counts.read);
+    }
+    return RESULT_OK;
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(wish_free) struct wish wish = {0};
+    CLEANUP(capture_close) struct capture *capture = NULL;
+    CLEANUP(replay_close) struct replay replay = {0};
+    struct replay_options options = {0};
+    size_t rows = option(call, OPTION_JSON) ? SIZE_MAX : TABLE_ROWS;
+
+    TRY(rows_parse(option(call, OPTION_ROWS), &rows));
+    TRY(read_options(call, &wish, &options));
+    TRY(capture_open(call->arguments[0], option(call, OPTION_FILTER), &capture));
+    if (replay_open(options, &replay) != RESULT_OK)
+        return FAIL("replay runs the real program in the kernel, which takes root; %s",
+                    error_message());
+    TRY(play(capture, &replay));
+    TRY(replay_finish(&replay));
+    (option(call, OPTION_JSON) ? outcome_print_json : outcome_print)(&replay, rows);
+    fflush(stdout);
+    outcome_warn(&replay);
+    if (replay.complete)
+        return RESULT_OK;
+    if (is_interrupted)
+        return FAIL("interrupted; the report covers the first %s packet%s",
+                    count_text(replay.counts.read).text, plural(replay.counts.read));
+    return RESULT_BAD_INPUT;
+}
+
+const struct command replay_command = {
+    .name = "replay",
+    .summary = "Show what a policy would have done to a capture",
+    .usage = "CAPTURE|- --policy FILE",
+    .help =
+        "Run a pcap or pcapng capture through the real program, on the capture's own clock, and "
+        "report by rule and by source. It needs root, and touches no live limiter.\vExamples:\n"
+        "  tcpdump -i eth0 -Q in -s 128 -w day.pcap\n"
+        "  xdplimit replay day.pcap --policy policy.conf\n"
+        "  xdplimit replay day.pcap --policy /dev/null --filter 'udp dst port 53'\n"
+        "  zcat day.pcap.gz | xdplimit replay - --policy policy.conf --json",
+    .options =
+        (const struct argp_option[]){
+            {"policy", OPTION_POLICY, "FILE", 0, "The policy to try", 0},
+            {"interface", OPTION_INTERFACE, "IFACE", 0,
+             "Where the capture was taken, for rules with 'on'", 0},
+            {"filter", OPTION_FILTER, "EXPRESSION", 0,
+             "Only packets that this tcpdump filter takes", 0},
+            PER_OPTION(OPTION_PER),
+            {"rows", OPTION_ROWS, "N|all", 0, "How many sources to list (default: 20; all in JSON)",
+             0},
+            SOURCES_OPTION(OPTION_SOURCES),
+            JSON_OPTION,
+            {0},
+        },
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = run,
+};

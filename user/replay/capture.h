@@ -1,0 +1,38 @@
+/* Reading a pcap or pcapng capture as Ethernet frames, whatever its link type. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "util/error.h"
+
+/* Within what the kernel runs a program on. Only headers are read, so the rest is never missed. */
+enum {
+    FRAME_MOST_BYTES = 3072
+};
+
+struct frame {
+    uint64_t utc_ms;
+    uint32_t size; /* at least an Ethernet header */
+    uint32_t wire_size;
+    uint8_t bytes[FRAME_MOST_BYTES];
+};
+
+enum capture_step {
+    CAPTURE_FRAME,
+    CAPTURE_OUTGOING, /* sent by the capturing host; only `tcpdump -i any` tells */
+    CAPTURE_FILTERED,
+    CAPTURE_END,
+    CAPTURE_BROKEN, /* the error message says how */
+};
+
+struct capture;
+
+/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL. */
+enum result capture_open(const char *path, const char *filter, struct capture **capture);
+void capture_close(struct capture **capture);
+
+enum capture_step capture_next(struct capture *capture, struct frame *frame);
+
+/* How far reading has come, from 0 to 100; or -1 in a pipe. */
+int capture_percent(const struct capture *capture);

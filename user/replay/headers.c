@@ -1,0 +1,106 @@
+#include "replay/headers.h"
+
+#include <linux/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    VLAN_TAG_SIZE = 4,
+    EXTENSION_SIZE = 8, /* at least */
+    IPV6_OFFSET_MASK = 0xfff8,
+    PORTS_SIZE = 4,
+    TCP_FLAGS_AT = 13,
+    NO_TRANSPORT = -1,
+};
+
+/* Reading past the end gives 0, and is noted. */
+struct cursor {
+    const struct frame *frame;
+    uint32_t at;
+    bool overran;
+};
+
+static uint8_t byte_at(struct cursor *cursor, uint32_t offset)
+{
+    cursor->overran |= cursor->at + offset >= cursor->frame->size;
+    return cursor->overran ? 0 : cursor->frame->bytes[cursor->at + offset];
+}
+
+static uint16_t word_at(struct cursor *cursor, uint32_t offset)
+{
+    const uint8_t high = byte_at(cursor, offset);
+
+    return high << 8 | byte_at(cursor, offset + 1);
+}
+
+/* These two move to the transport header, and return its protocol. */
+static int skip_ipv4(struct cursor *cursor)
+{
+    const uint8_t protocol = byte_at(cursor, offsetof(struct ip, ip_p));
+    const bool is_later = word_at(cursor, offsetof(struct ip, ip_off)) & IP_OFFMASK;
+    const uint32_t size = (byte_at(cursor, 0) & 0xf) * 4;
+
+    byte_at(cursor, sizeof(struct ip) - 1);
+    cursor->at += size;
+    return is_later || size < sizeof(struct ip) ? NO_TRANSPORT : protocol;
+}
+
+static int skip_ipv6(struct cursor *cursor)
+{
+    uint8_t protocol = byte_at(cursor, offsetof(struct ip6_hdr, ip6_nxt));
+
+    byte_at(cursor, sizeof(struct ip6_hdr) - 1);
+    cursor->at += sizeof(struct ip6_hdr);
+    while (!cursor->overran) {
+        uint32_t size = EXTENSION_SIZE;
+
+        if (protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+            protocol == IPPROTO_DSTOPTS)
+            size += byte_at(cursor, 1) * 8;
+        else if (protocol == IPPROTO_AH)
+            size += byte_at(cursor, 1) * 4;
+        else if (protocol != IPPROTO_FRAGMENT)
+            return protocol;
+        else if (word_at(cursor, offsetof(struct ip6_frag, ip6f_offlg)) & IPV6_OFFSET_MASK)
+            break;
+        protocol = byte_at(cursor, 0);
+        cursor->at += size;
+    }
+    return NO_TRANSPORT;
+}
+
+struct headers headers_read(const struct frame *frame)
+{
+    struct cursor cursor = {.frame = frame, .at = offsetof(struct ethhdr, h_proto)};
+    struct headers headers = {0};
+    int protocol = NO_TRANSPORT;
+    uint16_t type;
+
+    while ((type = word_at(&cursor, 0)) == ETH_P_8021Q || type == ETH_P_8021AD)
+        cursor.at += VLAN_TAG_SIZE;
+    cursor.at += sizeof(type);
+    if (type == ETH_P_IP)
+        protocol = skip_ipv4(&cursor);
+    else if (type == ETH_P_IPV6)
+        protocol = skip_ipv6(&cursor);
+    headers.is_tcp = protocol == IPPROTO_TCP;
+    if (headers.is_tcp)
+        headers.opens_connection = (byte_at(&cursor, TCP_FLAGS_AT) & (TH_SYN | TH_ACK)) == TH_SYN;
+    else if (protocol != NO_TRANSPORT)
+        byte_at(&cursor, PORTS_SIZE - 1);
+    headers.cut = cursor.overran || frame->size == ETH_HLEN;
+    return headers;
+}
+
+void headers_complete(struct frame *frame)
+{
+    const uint32_t size =
+        MIN(MIN(frame->size + sizeof(struct tcphdr), frame->wire_size), FRAME_MOST_BYTES);
+
+    memset(frame->bytes + frame->size, 0, size - frame->size);
+    frame->size = size;
+}

@@ -1,0 +1,245 @@
+#include "report/explanation.h"
+
+#include "report/event.h"
+#include "util/memory.h"
+
+static void find_lists(struct explanation *explanation)
+{
+    const struct policy *policy = explanation->snapshot->written;
+
+    for (size_t i = 0; i < policy->list_count; i++) {
+        const struct list *list = &policy->lists[i];
+        struct listed listed = {.kind = list->kind, .tier = list->tier, .path = list->path};
+
+        listed.cover = party_in_ranges(explanation->party, &list->entries, &listed.entry);
+        if (listed.cover)
+            APPEND(explanation->lists, explanation->list_count, listed);
+    }
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+        const struct listed listed = {LIST_TIER, list->tier, list->path, NULL,
+                                      party_in_keys(explanation->party, list)};
+
+        if (listed.cover)
+            APPEND(explanation->lists, explanation->list_count, listed);
+    }
+}
+
+static enum result find_bans(const struct limiter *limiter, struct explanation *explanation)
+{
+    CLEANUP(bans_free) struct bans bans = {0};
+
+    TRY(bans_read(limiter, explanation->snapshot->compiled, &bans));
+    for (size_t i = 0; i < bans.count; i++) {
+        const struct banned banned = {bans.items[i],
+                                      party_in_subject(explanation->party, bans.items[i].subject)};
+
+        if (banned.cover)
+            APPEND(explanation->bans, explanation->ban_count, banned);
+    }
+    return RESULT_OK;
+}
+
+static void add_applied(const struct limiter *limiter, struct explanation *explanation,
+                        struct applied applied)
+{
+    if (applied.has_budget)
+        applied.budget = ledger_budget(limiter, applied.rule, applied.subject, explanation->now_ms);
+
+    /* Guards apply to all, and are worth a word only while they hold the party back. */
+    if (applied.written || applied.budget.wait_ms)
+        APPEND(explanation->rules, explanation->rule_count, applied);
+}
+
+static void add_rule(const struct limiter *limiter, struct explanation *explanation,
+                     const struct xl_rule *rule, const struct rule *written)
+{
+    const struct party *party = explanation->party;
+    const struct policy *policy = explanation->snapshot->written;
+    struct applied applied = {
+        .rule = rule,
+        .written = written,
+        .has_budget = rule->per_total || !rule->limit.amount,
+    };
+
+    if (party->key_count && rule->per_key) {
+        for (size_t i = 0; i < party->key_count; i++) {
+            const struct party one = {.keys = &party->keys[i], .key_count = 1};
+
+            applied.cover = party_in_rule(&one, policy, written);
+            applied.has_budget = applied.has_subject = true;
+            applied.subject = subject_under(rule, party->prefix, one.keys);
+            if (applied.cover)
+                add_applied(limiter, explanation, applied);
+        }
+        return;
+    }
+    applied.cover = written ? party_in_rule(party, policy, written) : COVERS_ALL;
+    if (!party->key_count && party->prefix.length >= rule->key_length[party->prefix.family]) {
+        applied.has_budget = applied.has_subject = true;
+        applied.subject = subject_under(rule, party->prefix, NULL);
+    }
+    if (applied.cover)
+        add_applied(limiter, explanation, applied);
+}
+
+static void find_rules(const struct limiter *limiter, struct explanation *explanation)
+{
+    const struct snapshot *snapshot = explanation->snapshot;
+
+    for (size_t i = 0; i < snapshot->compiled->rule_count; i++)
+        add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
+                 &snapshot->written->rules[i]);
+    if (!snapshot->generation || explanation->party->key_count)
+        return;
+    for (size_t guard = XL_RULE_CONTROL; guard < XL_ALL_RULES; guard++)
+        add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
+}
+
+static int compare_counts(const void *a, const void *b)
+{
+    const struct source_count *left = a, *right = b;
+
+    return subject_compare(&left->subject, &right->subject)
+               ?: (left->rule_id > right->rule_id) - (left->rule_id < right->rule_id);
+}
+
+static enum result find_counters(const struct limiter *limiter, struct explanation *explanation)
+{
+    CLEANUP(source_counts_free) struct source_counts counts = {0};
+
+    if (explanation->rule_count)
+        TRY(source_counts_read(limiter, &counts));
+    if (!counts.count)
+        return RESULT_OK;
+    qsort(counts.items, counts.count, sizeof(*counts.items), compare_counts);
+    for (size_t i = 0; i < explanation->rule_count; i++) {
+        struct applied *applied = &explanation->rules[i];
+        const struct source_count wanted = {applied->subject, applied->rule->id, {0}};
+        const struct source_count *found =
+            bsearch(&wanted, counts.items, counts.count, sizeof(wanted), compare_counts);
+
+        if (found && applied->has_subject)
+            applied->counters = found->counters;
+    }
+    return RESULT_OK;
+}
+
+static void find_events(const struct limiter *limiter, struct explanation *explanation)
+{
+    const uint64_t end = event_count(limiter);
+    struct xl_event event;
+
+    for (uint64_t number = end;
+         number > xl_excess(end, XL_EVENTS) && explanation->event_count < EXPLAINED_EVENTS;
+         number--)
+        if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address &&
+            party_in_subject(explanation->party, event_subject(&event)))
+            explanation->events[explanation->event_count++] = event;
+}
+
+static enum cover cover_of_lists(const struct explanation *explanation, enum list_kind kind)
+{
+    enum cover cover = COVERS_NONE;
+
+    for (size_t i = 0; i < explanation->list_count; i++)
+        if (explanation->lists[i].kind == kind)
+            cover = xl_max(cover, explanation->lists[i].cover);
+    return cover;
+}
+
+/* Of the bans on the whole party: the widest, then the longest. */
+static const struct ban *worst_ban(const struct explanation *explanation)
+{
+    const struct ban *worst = NULL;
+
+    for (size_t i = 0; i < explanation->ban_count; i++) {
+        const struct ban *ban = &explanation->bans[i].ban;
+
+        if (explanation->bans[i].cover == COVERS_ALL &&
+            (!worst || ban->covers_all > worst->covers_all ||
+             (ban->covers_all == worst->covers_all && ban->end_ms > worst->end_ms)))
+            worst = ban;
+    }
+    return worst;
+}
+
+/* A limit of 0 is a closed door: it counts only if the party has knocked, and then least. */
+static uint64_t severity(const struct applied *applied)
+{
+    if (applied->rule->action == XL_OBSERVE || !applied->budget.wait_ms)
+        return 0;
+    if (applied->budget.wait_ms == XL_FOREVER)
+        return applied->counters.dropped || applied->counters.observed;
+    return 1 + applied->budget.wait_ms;
+}
+
+static const struct applied *worst_rule(const struct explanation *explanation)
+{
+    const struct applied *worst = NULL;
+
+    for (size_t i = 0; i < explanation->rule_count; i++)
+        if (severity(&explanation->rules[i]) > (worst ? severity(worst) : 0))
+            worst = &explanation->rules[i];
+    return worst;
+}
+
+static enum standing find_standing(struct explanation *explanation)
+{
+    const enum cover allowed = cover_of_lists(explanation, LIST_ALLOW);
+    const enum cover denied = cover_of_lists(explanation, LIST_DENY);
+
+    if (allowed)
+        return allowed == COVERS_ALL ? STANDING_ALLOWED : STANDING_MIXED;
+    if (denied == COVERS_ALL)
+        return STANDING_DENIED;
+    explanation->cause_ban = worst_ban(explanation);
+    if (explanation->cause_ban)
+        return STANDING_BANNED;
+    explanation->cause_rule = worst_rule(explanation);
+    if (explanation->cause_rule)
+        return STANDING_LIMITED;
+    if (denied || explanation->ban_count)
+        return STANDING_MIXED;
+    for (size_t i = 0; i < explanation->rule_count; i++)
+        if (!explanation->rules[i].has_budget && !explanation->party->key_count)
+            return STANDING_MIXED;
+    return STANDING_CLEAR;
+}
+
+enum result explanation_gather(const struct limiter *limiter, const struct snapshot *snapshot,
+                               const struct party *party, struct explanation *explanation)
+{
+    *explanation = (struct explanation){
+        .snapshot = snapshot,
+        .party = party,
+        .now_ms = limiter_now_ms(limiter),
+    };
+    find_rules(limiter, explanation);
+    TRY(find_bans(limiter, explanation));
+    TRY(find_counters(limiter, explanation));
+    find_lists(explanation);
+    find_events(limiter, explanation);
+    explanation->standing = find_standing(explanation);
+    return RESULT_OK;
+}
+
+void explanation_free(struct explanation *explanation)
+{
+    free(explanation->lists);
+    free(explanation->bans);
+    free(explanation->rules);
+    *explanation = (struct explanation){0};
+}
+
+const char *explanation_subject(const struct explanation *explanation, struct subject subject,
+                                char text[SUBJECT_TEXT_SIZE])
+{
+    return subject_format(
+        subject, explanation->party->key_count > 1 ? NULL : explanation->snapshot->written, text);
+}
+
+uint64_t explanation_ban_left_ms(const struct explanation *explanation, const struct ban *ban)
+{
+    return ban->end_ms == XL_FOREVER ? XL_FOREVER : xl_excess(ban->end_ms, explanation->now_ms);
+}

@@ -1,0 +1,83 @@
+/* All that bears on one source or customer. */
+#pragma once
+
+#include "kernel/bans.h"
+#include "kernel/counters.h"
+#include "kernel/events.h"
+#include "kernel/ledger.h"
+#include "kernel/snapshot.h"
+#include "report/json.h"
+#include "report/party.h"
+
+enum {
+    EXPLAINED_EVENTS = 5
+};
+
+/* A list that names the party, with its narrowest entry that does. */
+struct listed {
+    enum list_kind kind;
+    const char *tier;
+    const char *path;          /* NULL if typed */
+    const struct range *entry; /* NULL for a list of keys */
+    enum cover cover;
+};
+
+struct banned {
+    struct ban ban;
+    enum cover cover;
+};
+
+/* A rule or a guard that applies. A customer has one for each key. */
+struct applied {
+    const struct xl_rule *rule;
+    const struct rule *written; /* NULL for a guard */
+    enum cover cover;
+    bool has_budget;  /* false if the party spans many */
+    bool has_subject; /* false too for a total, or a limit of 0, that many share */
+    struct subject subject;
+    struct budget budget;
+    struct xl_source_counters counters;
+};
+
+/* In the order of a packet's way. */
+enum standing {
+    STANDING_ALLOWED,
+    STANDING_DENIED,
+    STANDING_BANNED,
+    STANDING_LIMITED,
+    STANDING_MIXED,
+    STANDING_CLEAR,
+};
+
+/* Points into the snapshot and the party. */
+struct explanation {
+    const struct snapshot *snapshot;
+    const struct party *party;
+    uint64_t now_ms;
+    struct listed *lists;
+    size_t list_count;
+    struct banned *bans;
+    size_t ban_count;
+    struct applied *rules;
+    size_t rule_count;
+    struct xl_event events[EXPLAINED_EVENTS]; /* the newest first */
+    size_t event_count;
+
+    enum standing standing;
+    const struct ban *cause_ban;      /* if banned */
+    const struct applied *cause_rule; /* if limited: the one with the longest wait */
+};
+
+/* Needs the policy as written. */
+enum result explanation_gather(const struct limiter *limiter, const struct snapshot *snapshot,
+                               const struct party *party, struct explanation *explanation);
+void explanation_free(struct explanation *explanation);
+
+/* A key shows by its digest where the party has several under one label. Returns `text`. */
+const char *explanation_subject(const struct explanation *explanation, struct subject subject,
+                                char text[SUBJECT_TEXT_SIZE]);
+
+uint64_t explanation_ban_left_ms(const struct explanation *explanation, const struct ban *ban);
+
+void explanation_print(const struct explanation *explanation, FILE *out);
+json_t *explanation_json(const struct explanation *explanation);

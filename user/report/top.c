@@ -1,0 +1,208 @@
+#include "report/top.h"
+
+#include <sys/param.h>
+
+#include "report/figures.h"
+#include "report/json_rows.h"
+#include "report/table.h"
+#include "util/memory.h"
+
+static int descending(uint64_t a, uint64_t b)
+{
+    return (a < b) - (a > b);
+}
+
+static int compare_counts(const void *a, const void *b)
+{
+    const struct source_count *left = a, *right = b;
+
+    return subject_compare(&left->subject, &right->subject)
+               ?: descending(right->rule_id, left->rule_id);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    const struct top_row *left = a, *right = b;
+
+    return subject_compare(&left->subject, &right->subject)
+               ?: descending(right->rule_id, left->rule_id);
+}
+
+static int most_refused(const struct top_counts *a, const struct top_counts *b)
+{
+    return descending(a->dropped, b->dropped)
+               ?: descending(a->observed, b->observed) ?: descending(a->passed, b->passed);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    const struct top_row *left = a, *right = b;
+
+    return most_refused(&left->fresh, &right->fresh)
+               ?: most_refused(&left->total, &right->total) ?: compare_keys(a, b);
+}
+
+enum result top_sample(const struct limiter *limiter, struct top *top)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    bool has_keys = false;
+
+    source_counts_free(&top->earlier);
+    top->earlier = top->counts;
+    top->elapsed_ms = top->names.compiled ? xl_max(now_ms - top->at_ms, 1) : 0;
+    top->at_ms = now_ms;
+    TRY(source_counts_read(limiter, &top->counts));
+    if (top->counts.count)
+        qsort(top->counts.items, top->counts.count, sizeof(*top->counts.items), compare_counts);
+    for (size_t i = 0; i < top->counts.count; i++)
+        has_keys |= top->counts.items[i].subject.kind == XL_KEY_API;
+    return names_refresh(limiter, has_keys, &top->names);
+}
+
+/* `*place` moves through the earlier sample in step with the caller. */
+static struct top_counts fresh_part(const struct top *top, const struct source_count *count,
+                                    size_t *place)
+{
+    const struct xl_source_counters *now = &count->counters;
+    const struct source_counts *earlier = &top->earlier;
+
+    if (!top->elapsed_ms)
+        return (struct top_counts){0};
+    while (*place < earlier->count && compare_counts(&earlier->items[*place], count) < 0)
+        ++*place;
+    if (*place < earlier->count && !compare_counts(&earlier->items[*place], count)) {
+        const struct xl_source_counters *then = &earlier->items[*place].counters;
+
+        /* Counters that fell were evicted meanwhile, and began again. */
+        if (now->passed >= then->passed && now->dropped >= then->dropped &&
+            now->observed >= then->observed)
+            return (struct top_counts){now->passed - then->passed, now->dropped - then->dropped,
+                                       now->observed - then->observed};
+    }
+    return (struct top_counts){now->passed, now->dropped, now->observed};
+}
+
+static void add_counts(struct top_counts *sum, struct top_counts more)
+{
+    sum->passed += more.passed;
+    sum->dropped += more.dropped;
+    sum->observed += more.observed;
+}
+
+static void merge_groups(struct top *top)
+{
+    size_t groups = 0;
+
+    qsort(top->rows, top->row_count, sizeof(*top->rows), compare_keys);
+    for (size_t i = 0; i < top->row_count; i++) {
+        const struct top_row row = top->rows[i];
+
+        if (!groups || compare_keys(&top->rows[groups - 1], &row)) {
+            top->rows[groups++] = row;
+            continue;
+        }
+
+        struct top_row *group = &top->rows[groups - 1];
+
+        group->members++;
+        group->idle_ms = xl_min(group->idle_ms, row.idle_ms);
+        add_counts(&group->total, row.total);
+        add_counts(&group->fresh, row.fresh);
+    }
+    top->row_count = groups;
+}
+
+void top_rank(struct top *top, struct grouping grouping)
+{
+    size_t place = 0;
+    bool widened = false;
+
+    free(top->rows);
+    top->rows = allocate(top->counts.count + 1, sizeof(*top->rows));
+    top->row_count = 0;
+    for (size_t i = 0; i < top->counts.count; i++) {
+        const struct source_count *count = &top->counts.items[i];
+        const struct top_row row = {
+            .subject = grouping_apply(grouping, count->subject),
+            .rule_id = count->rule_id,
+            .members = 1,
+            .idle_ms = xl_excess(top->at_ms, count->counters.seen_ms),
+            .total = {count->counters.passed, count->counters.dropped, count->counters.observed},
+            .fresh = fresh_part(top, count, &place),
+        };
+
+        if (row.idle_ms > TOP_RECENT_MS || !top_rule(top, &row))
+            continue;
+        widened |= row.subject.length != count->subject.length;
+        top->rows[top->row_count++] = row;
+    }
+    if (widened)
+        merge_groups(top);
+    qsort(top->rows, top->row_count, sizeof(*top->rows), compare_ranks);
+}
+
+void top_free(struct top *top)
+{
+    snapshot_free(&top->names);
+    source_counts_free(&top->counts);
+    source_counts_free(&top->earlier);
+    free(top->rows);
+    *top = (struct top){0};
+}
+
+const char *top_source(const struct top *top, const struct top_row *row,
+                       char text[SUBJECT_TEXT_SIZE])
+{
+    return subject_format(row->subject, top->names.written, text);
+}
+
+const char *top_rule(const struct top *top, const struct top_row *row)
+{
+    return name_of_rule_id(top->names.compiled, row->rule_id);
+}
+
+void top_print_table(const struct top *top, size_t most)
+{
+    const size_t count = MIN(top->row_count, most);
+    char text[SUBJECT_TEXT_SIZE];
+    bool grouped = false;
+
+    for (size_t i = 0; i < count; i++)
+        grouped |= top->rows[i].members > 1;
+
+    CLEANUP(table_free) struct table table = {.alignment = grouped ? "llrrrr" : "llrrr"};
+
+    table_row(&table, "SOURCE\tRULE\tPASSED\tDROPPED\tOBSERVED");
+    if (grouped)
+        table_cell(&table, "SOURCES");
+    for (const struct top_row *row = top->rows; row < top->rows + count; row++) {
+        table_cell(&table, "%s", top_source(top, row, text));
+        table_cell(&table, "%s", top_rule(top, row));
+        table_cell(&table, "%s", count_text(row->total.passed).text);
+        table_cell(&table, "%s", count_text(row->total.dropped).text);
+        table_cell(&table, "%s", count_text(row->total.observed).text);
+        if (grouped)
+            table_cell(&table, "%s", count_text(row->members).text);
+    }
+    if (top->row_count)
+        table_print(&table, stdout);
+    else
+        puts(TOP_NOBODY);
+}
+
+static json_t *row_json(const void *state, size_t index)
+{
+    const struct top *top = state;
+    const struct top_row *row = &top->rows[index];
+    char text[SUBJECT_TEXT_SIZE];
+
+    return json_pack("{so ss sI sI sI sI sI}", "source", json_text(top_source(top, row, text)),
+                     "rule", top_rule(top, row), "passed", (json_int_t)row->total.passed, "dropped",
+                     (json_int_t)row->total.dropped, "observed", (json_int_t)row->total.observed,
+                     "members", (json_int_t)row->members, "idle_ms", (json_int_t)row->idle_ms);
+}
+
+void top_print_json(const struct top *top, size_t most)
+{
+    json_print_rows(json_object(), "sources", MIN(top->row_count, most), row_json, top);
+}
