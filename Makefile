@@ -54,6 +54,8 @@ $(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
 
 $(BUILD)/plain/user/kernel/object.o $(BUILD)/sanitized/user/kernel/object.o: $(SKELETON)
+$(BUILD)/plain/user/cluster/scripts.o $(BUILD)/sanitized/user/cluster/scripts.o: \
+    $(wildcard user/cluster/*.lua)
 
 clean:
 	rm -rf $(BUILD)

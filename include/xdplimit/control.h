@@ -93,7 +93,8 @@ struct xl_control {
     __u64 loaded_utc_ms;
     __u64 hand_bans_serial; /* counts the commands that changed bans by hand */
     struct xl_cluster cluster;
-    __u64 spare[115];
+    __u64 cluster_place; /* how far `serve` has read in the servers' common log */
+    __u64 spare[114];
 };
 
 struct xl_hand_ban_key {

@@ -6,6 +6,7 @@
 #include "kernel/events.h"
 #include "kernel/ledger.h"
 #include "kernel/snapshot.h"
+#include "report/status.h"
 #include "util/memory.h"
 
 enum {
@@ -75,6 +76,15 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
     return RESULT_OK;
 }
 
+/* With no daemon to send it, word for other servers would only pile up. */
+static bool shares_budgets(const struct limiter *limiter, const struct xl_policy *compiled)
+{
+    for (size_t number = 0; number < compiled->rule_count; number++)
+        if (compiled->rules[number].sharing != XL_LOCAL)
+            return cluster_status(limiter).state != XL_CLUSTER_NONE;
+    return false;
+}
+
 static enum result unban_prefix(const struct limiter *limiter, struct prefix prefix)
 {
     CLEANUP(bans_free) struct bans bans = {0};
@@ -89,6 +99,8 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
 
     TRY(bans_lift(limiter, &bans));
+    if (forgotten && shares_budgets(limiter, compiled))
+        TRY(bans_announce_lift(limiter, prefix));
     if (bans.count)
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "");
     if (bans.count || forgotten)

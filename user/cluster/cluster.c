@@ -1,23 +1,107 @@
+/* The daemon's handle on the cluster: its clock, and what it tells operators. */
 #include "serve/cluster.h"
 
-#include "util/memory.h"
+#include <inttypes.h>
+#include <string.h>
+
+#include "cluster/exchange.h"
+#include "util/text.h"
 
 struct cluster {
-    struct view *view;
+    struct exchange exchange;
+    struct event *timer;
+    unsigned ticks;
+    bool warned;
+    uint64_t outages;
 };
+
+/* NULL while all is well. */
+static const char *fault_of(const struct exchange *exchange)
+{
+    if (!exchange_is_working(exchange))
+        return exchange->connection.fault;
+    return exchange->strict.overdue ? "Redis is slow to answer" : NULL;
+}
+
+static void tell_status(const struct view *view, enum xl_cluster_state state, const char *fault)
+{
+    if (!view->limiter)
+        return;
+
+    struct xl_cluster report = {.reported_ms = limiter_now_ms(view->limiter), .state = state};
+
+    text_copy(report.fault, sizeof(report.fault), fault ? fault : "");
+    view->limiter->control->cluster = report;
+}
+
+/* The first connection gets as long as any attempt does before it counts as an outage. */
+static void tell_log(struct cluster *cluster)
+{
+    const struct exchange *exchange = &cluster->exchange;
+    const bool working = exchange_is_working(exchange);
+
+    if (!exchange->rounds && cluster->ticks <= PATIENCE_TICKS) {
+        cluster->ticks++;
+        return;
+    }
+    if (working && cluster->warned)
+        fputs("connected to Redis\n", stderr);
+    if (!working && !cluster->warned) {
+        warning("cut off from Redis (%s); this server enforces each limit alone until it is back",
+                exchange->connection.fault);
+        cluster->outages++;
+    }
+    cluster->warned = !working;
+}
+
+static void on_tick(evutil_socket_t fd, short events, void *argument)
+{
+    struct cluster *cluster = argument;
+    struct exchange *exchange = &cluster->exchange;
+
+    (void)fd;
+    (void)events;
+    view_refresh(exchange->view);
+    exchange_tick(exchange);
+
+    const char *fault = fault_of(exchange);
+
+    tell_status(exchange->view, fault ? XL_CLUSTER_CUT_OFF : XL_CLUSTER_CONNECTED, fault);
+    tell_log(cluster);
+}
 
 enum result cluster_open(struct event_base *base, struct view *view, const char *url,
                          struct cluster **cluster)
 {
-    (void)base;
-    (void)url;
-    *cluster = allocate(1, sizeof(**cluster));
-    (*cluster)->view = view;
+    struct cluster *opened = allocate(1, sizeof(*opened));
+    struct exchange *exchange = &opened->exchange;
+    const enum result result = connection_open(&exchange->connection, base, url);
+
+    if (result != RESULT_OK) {
+        connection_close(&exchange->connection);
+        free(opened);
+        return result;
+    }
+    exchange->view = view;
+    exchange->strict.connection = &exchange->connection;
+    exchange->local = (struct local_bans){&exchange->book, &exchange->strict, .view = view};
+    opened->timer = event_new(base, -1, EV_PERSIST, on_tick, opened);
+    evtimer_add(opened->timer, &(struct timeval){.tv_usec = TICK_MS * 1000L});
+    *cluster = opened;
     return RESULT_OK;
 }
 
 void cluster_close(struct cluster **cluster)
 {
+    if (!*cluster)
+        return;
+
+    struct exchange *exchange = &(*cluster)->exchange;
+
+    event_free((*cluster)->timer);
+    connection_close(&exchange->connection);
+    tell_status(exchange->view, XL_CLUSTER_NONE, NULL);
+    book_free(&exchange->book);
     free(*cluster);
     *cluster = NULL;
 }
@@ -25,17 +109,46 @@ void cluster_close(struct cluster **cluster)
 void cluster_ask(struct cluster *cluster, const struct xl_ask *request, uint64_t rules,
                  strict_callback callback, void *argument)
 {
-    (void)cluster;
-    (void)request;
-    (void)rules;
-    callback(&(struct strict_verdict){.outcome = STRICT_UNKNOWN}, argument);
+    /* A client that was just unbanned must find its budget in Redis cleared. */
+    exchange_hear_commands(&cluster->exchange);
+    strict_ask(&cluster->exchange.strict, cluster->exchange.view, request, rules, callback,
+               argument);
+}
+
+static void print_family(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP xdplimit_cluster_%s %s\n# TYPE xdplimit_cluster_%s %s\n", name, help, name,
+            type);
+}
+
+static void print_metric(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    print_family(out, name, strstr(name, "_total") ? "counter" : "gauge", help);
+    fprintf(out, "xdplimit_cluster_%s %" PRIu64 "\n", name, value);
 }
 
 void cluster_print_metrics(const struct cluster *cluster, FILE *out)
 {
-    (void)cluster;
-    fputs("# HELP xdplimit_cluster_connected Whether spending is being exchanged through Redis.\n"
-          "# TYPE xdplimit_cluster_connected gauge\n"
-          "xdplimit_cluster_connected 0\n",
-          out);
+    static const char *const outcomes[STRICT_OUTCOMES] = {
+        [STRICT_UNKNOWN] = "alone",
+        [STRICT_ADMITTED] = "admitted",
+        [STRICT_REFUSED] = "refused",
+    };
+    const struct exchange *exchange = &cluster->exchange;
+
+    print_metric(out, "connected", !fault_of(exchange),
+                 "1 while Redis answers in time, 0 while this server enforces alone.");
+    print_metric(out, "outages_total", cluster->outages, "Times that Redis was lost.");
+    print_metric(out, "rounds_total", exchange->rounds, "Exchanges with Redis.");
+    print_metric(out, "updates_sent_total", exchange->spending.sent,
+                 "Reports of what one key spent under one rule, sent to other servers.");
+    print_metric(out, "updates_received_total", exchange->spending.received,
+                 "Such reports from other servers.");
+    print_metric(out, "updates_waiting", exchange->spending.waiting,
+                 "Reports that the last round had no room for.");
+    print_family(out, "strict_decisions_total", "counter",
+                 "Requests under strict rules: decided by Redis, or by this server alone.");
+    for (size_t i = 0; i < STRICT_OUTCOMES; i++)
+        fprintf(out, "xdplimit_cluster_strict_decisions_total{outcome=\"%s\"} %" PRIu64 "\n",
+                outcomes[i], exchange->strict.outcomes[i]);
 }

@@ -117,6 +117,16 @@ uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint
     return end_ms > now_ms ? end_ms : 0;
 }
 
+enum result bans_announce_lift(const struct limiter *limiter, struct prefix prefix)
+{
+    struct hand_ban word = {
+        .prefix = prefix,
+        .terms = {.start_utc_ms = limiter_utc_ms(limiter), .flags = XL_BAN_SHARED | XL_BAN_UNSENT},
+    };
+
+    return hand_bans_put(limiter, &(struct hand_bans){&word, 1});
+}
+
 enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
 {
     CLEANUP(hand_bans_free) struct hand_bans ended = {0};
@@ -131,7 +141,7 @@ enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
 
         if (ban->rule)
             ledger_forget(limiter, ban->slot);
-        if (ban->subject.kind == XL_KEY_API || (ban->rule && !ban->shared))
+        if (ban->rule && !ban->shared)
             continue;
         if (i && ended.count && !subject_compare(&ban->subject, &ban[-1].subject) &&
             (!ban[-1].rule || ban[-1].shared))

@@ -35,6 +35,9 @@ uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint
 /* Lifts bans that bans_read() gave. A shared one leaves word for the other servers. */
 enum result bans_lift(const struct limiter *limiter, const struct bans *bans);
 
+/* Leaves such word for a prefix with no ban, so that they clear what it has spent. */
+enum result bans_announce_lift(const struct limiter *limiter, struct prefix prefix);
+
 /* Bans on all traffic outlive their rule: they become bans by hand. */
 enum result bans_adopt_orphans(const struct limiter *limiter, const struct xl_policy *previous,
                                const struct xl_policy *next);

@@ -98,6 +98,16 @@ void pins_close(struct pins *pins)
     pins->locked = false;
 }
 
+bool pins_try_lock(const struct pins *pins)
+{
+    return flock(pins->folder, LOCK_EX | LOCK_NB) == 0;
+}
+
+void pins_unlock(const struct pins *pins)
+{
+    flock(pins->folder, LOCK_UN);
+}
+
 static int get_by_name(const struct pins *pins, const char *name)
 {
     AUTO_FREE char *path = format_text("%s/%s", pins->path, name);

@@ -27,6 +27,10 @@ enum result pins_open(const char *path, enum access access, struct pins *pins);
 /* Removes the folder if this command has left it empty. */
 void pins_close(struct pins *pins);
 
+/* For pins opened with ACCESS_READ, by a process that must not wait. */
+bool pins_try_lock(const struct pins *pins);
+void pins_unlock(const struct pins *pins);
+
 /* The descriptor of a pinned map, or -1 with errno set. */
 int pins_get(const struct pins *pins, enum map map);
 

@@ -17,7 +17,7 @@ struct subject {
 
 struct subject subject_of_prefix(struct prefix prefix);
 
-/* Not for an API key. */
+/* For an API key, only fit to name word of a lifted ban: see bans_lift(). */
 struct prefix subject_prefix(struct subject subject);
 
 /* What `rule` counts a source under. `api_key` is the digest of a key in a tier, or NULL. */

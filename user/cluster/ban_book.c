@@ -1,0 +1,238 @@
+#include "cluster/ban_book.h"
+
+#include <search.h>
+#include <string.h>
+
+#include "cluster/names.h"
+#include "util/text.h"
+
+#define BY_HAND     "*"
+#define TERM_BANNED "banned "
+#define TERM_LIFTED "lifted"
+
+enum {
+    MOST_KNOWN = 4 * XL_MAX_HAND_BANS, /* bounds the memory that Redis can make us use */
+    MOST_DIGITS = 14,                  /* as in round.lua */
+    JUST_NOW_MS = 15000,
+};
+
+/* A thousand years: anything longer is sent as this, to stay within MOST_DIGITS. */
+#define LONGEST_BAN_MS (1000ULL * 365 * 24 * 3600 * 1000)
+
+static int compare_names(const void *a, const void *b)
+{
+    const struct shared_ban *left = a, *right = b;
+    const int order = subject_compare(&left->subject, &right->subject);
+
+    return order ? order : strcmp(left->rule, right->rule);
+}
+
+struct shared_ban *book_find(const struct ban_book *book, struct subject subject, const char *rule)
+{
+    struct shared_ban wanted = {.subject = subject};
+
+    text_copy(wanted.rule, sizeof(wanted.rule), rule);
+
+    struct shared_ban *const *node = tfind(&wanted, &book->index, compare_names);
+
+    return node ? *node : NULL;
+}
+
+struct shared_ban *book_enter(struct ban_book *book, struct subject subject, const char *rule)
+{
+    struct shared_ban *ban = book_find(book, subject, rule);
+
+    if (ban)
+        return ban;
+    ban = allocate(1, sizeof(*ban));
+    ban->subject = subject;
+    text_copy(ban->rule, sizeof(ban->rule), rule);
+    tsearch(ban, &book->index, compare_names);
+    book->items = grow(book->items, book->count, sizeof(struct shared_ban *));
+    book->items[book->count++] = ban;
+    return ban;
+}
+
+void book_assign(struct ban_book *book, struct shared_ban *ban, enum ban_errand errand)
+{
+    if (errand < ban->errand)
+        return;
+    ban->errand = errand;
+    ban->sending = false;
+    book->has_errands = true;
+}
+
+void book_unsettle(struct ban_book *book, struct shared_ban *ban)
+{
+    ban->unsettled = book->has_unsettled = true;
+}
+
+/* "SUBJECT RULE" */
+static bool parse_name(const char *name, struct shared_ban *ban)
+{
+    const char *rule = strchr(name, ' ');
+    char subject[SUBJECT_NAME_SIZE];
+
+    if (!rule || rule - name >= SUBJECT_NAME_SIZE)
+        return false;
+    text_copy(subject, (size_t)(++rule - name), name);
+    return subject_from_name(subject, &ban->subject) &&
+           (!strcmp(rule, BY_HAND) || name_parse(rule, "rule", ban->rule) == RESULT_OK);
+}
+
+static bool parse_number(const char **text, uint64_t *number)
+{
+    const size_t digits = strspn(*text, "0123456789");
+
+    if (!digits || digits > MOST_DIGITS || (*text)[digits] != ' ')
+        return false;
+    *number = strtoull(*text, NULL, 10);
+    *text += digits + 1;
+    return true;
+}
+
+/* "STAMP END TERMS", within the same bounds as in round.lua. */
+static bool parse_record(const char *record, struct moment now, struct shared_ban *ban)
+{
+    uint64_t end_ms;
+
+    if (!parse_number(&record, &ban->stamp) || !parse_number(&record, &end_ms) ||
+        ban->stamp >= 2 * now.redis_ms)
+        return false;
+    ban->end_ms = end_ms ? now.local_ms + xl_excess(end_ms, now.redis_ms) : XL_FOREVER;
+    ban->lifted = !strcmp(record, TERM_LIFTED);
+    if (ban->lifted)
+        return end_ms;
+    if (strncmp(record, TERM_BANNED, strlen(TERM_BANNED)) != 0)
+        return false;
+    text_copy_printable(ban->reason, sizeof(ban->reason), record + strlen(TERM_BANNED));
+    return true;
+}
+
+static void merge(struct ban_book *book, const struct shared_ban *heard)
+{
+    struct shared_ban *ban = book->count < MOST_KNOWN
+                                 ? book_enter(book, heard->subject, heard->rule)
+                                 : book_find(book, heard->subject, heard->rule);
+
+    if (!ban || ban->errand == ERRAND_NEW)
+        return;
+    if (heard->stamp < ban->stamp) {
+        book_assign(book, ban, ERRAND_RESTORE);
+        return;
+    }
+    if (heard->stamp > ban->stamp) {
+        const struct ban_origin origin = ban->origin;
+
+        *ban = *heard;
+        ban->origin = origin;
+        book_unsettle(book, ban);
+    }
+    ban->errand = ERRAND_NONE;
+    ban->found_stored = true;
+}
+
+void book_merge(struct ban_book *book, const redisReply *pairs, struct moment now, bool is_news)
+{
+    for (size_t i = 0; i + 1 < pairs->elements; i += 2) {
+        struct shared_ban heard = {0};
+
+        if (!parse_name(pairs->element[i]->str, &heard) ||
+            !parse_record(pairs->element[i + 1]->str, now, &heard))
+            continue;
+        heard.just_lifted = is_news && heard.lifted && heard.stamp + JUST_NOW_MS > now.redis_ms;
+        merge(book, &heard);
+    }
+}
+
+void book_begin_check(struct ban_book *book)
+{
+    for (size_t i = 0; i < book->count; i++)
+        book->items[i]->found_stored = false;
+}
+
+void book_end_check(struct ban_book *book)
+{
+    for (size_t i = 0; i < book->count; i++)
+        if (!book->items[i]->found_stored)
+            book_assign(book, book->items[i], ERRAND_RESTORE);
+}
+
+static void add_ban(struct query *query, const struct shared_ban *ban, uint64_t now_ms)
+{
+    char subject[SUBJECT_NAME_SIZE];
+    AUTO_FREE char *name =
+        format_text("%s %s", subject_name(ban->subject, subject), *ban->rule ? ban->rule : BY_HAND);
+    AUTO_FREE char *terms = format_text(TERM_BANNED "%s", ban->reason);
+    const uint64_t left_ms = xl_min(xl_max(xl_excess(ban->end_ms, now_ms), 1), LONGEST_BAN_MS);
+
+    query_add(query, name);
+    query_add_number(query, ban->stamp);
+    query_add(query, ban->errand == ERRAND_NEW ? "new" : "restored");
+    query_add_number(query, ban->end_ms == XL_FOREVER ? 0 : left_ms);
+    query_add(query, ban->lifted ? TERM_LIFTED : terms);
+}
+
+void book_send(struct ban_book *book, struct query *query, uint64_t now_ms)
+{
+    if (!book->has_errands)
+        return;
+    for (size_t i = 0; i < book->count && book->sending_count < MOST_BANS_A_ROUND; i++) {
+        struct shared_ban *ban = book->items[i];
+
+        if (ban->errand == ERRAND_RESTORE && ban->end_ms <= now_ms)
+            ban->errand = ERRAND_NONE;
+        if (ban->errand == ERRAND_NONE)
+            continue;
+        add_ban(query, ban, now_ms);
+        ban->sending = true;
+        book->sending[book->sending_count++] = ban;
+    }
+    book->has_errands = book->sending_count == MOST_BANS_A_ROUND;
+}
+
+void book_confirm(struct ban_book *book, redisReply *const stamps[])
+{
+    for (size_t i = 0; i < book->sending_count; i++) {
+        struct shared_ban *ban = book->sending[i];
+
+        if (!ban->sending)
+            continue;
+        if (ban->errand == ERRAND_NEW)
+            book_unsettle(book, ban);
+        ban->stamp = (uint64_t)stamps[i]->integer;
+        ban->errand = ERRAND_NONE;
+        ban->sending = false;
+    }
+    book->sending_count = 0;
+}
+
+void book_recall(struct ban_book *book)
+{
+    book->has_errands |= book->sending_count > 0;
+    book->sending_count = 0;
+}
+
+void book_purge(struct ban_book *book, uint64_t now_ms)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < book->count; i++) {
+        struct shared_ban *ban = book->items[i];
+
+        if (ban->end_ms > now_ms || ban->errand == ERRAND_NEW || ban->unsettled) {
+            book->items[kept++] = ban;
+        } else {
+            tdelete(ban, &book->index, compare_names);
+            free(ban);
+        }
+    }
+    book->count = kept;
+}
+
+void book_free(struct ban_book *book)
+{
+    tdestroy(book->index, free);
+    free(book->items);
+    *book = (struct ban_book){0};
+}

@@ -1,0 +1,143 @@
+/* Choosing what to tell the other servers of, when there is more than a message holds. */
+#include "cluster/spending.h"
+#include "cluster/unsent.h"
+#include "kernel/compile.h"
+#include "util/memory.h"
+
+/* Keys are ranked by the share of their budget that is unsent, in powers of two. */
+enum {
+    RANKS = 64,
+    RANK_OF_WHOLE = 62,
+};
+
+struct candidate {
+    uint32_t slot;
+    uint8_t number;
+    uint8_t rank;
+};
+
+struct census {
+    const struct spending *spending;
+    const struct view *view;
+    uint64_t fresh_ms; /* since the last collection; 0 if that was too long ago to tell ages */
+    struct candidate *items;
+    size_t count;
+    size_t by_rank[RANKS];
+};
+
+static uint8_t rank_of(uint64_t amount, uint64_t capacity)
+{
+    const int rank = RANK_OF_WHOLE + __builtin_clzll(capacity) - __builtin_clzll(amount);
+
+    return rank < RANKS ? (uint8_t)rank : RANKS - 1;
+}
+
+static void consider(struct census *census, uint32_t slot)
+{
+    const struct limiter *limiter = census->view->limiter;
+    const struct xl_policy *compiled = census->view->snapshot.compiled;
+    __s32 *counter = ledger_unsent(limiter, slot);
+    __s32 amount = __atomic_load_n(counter, __ATOMIC_RELAXED);
+    const struct xl_rule *rule =
+        rule_with_ledger_id(compiled, ledger_entry(limiter, slot)->owner >> XL_KEY_ID_SHIFT);
+    const bool shared =
+        rule && rule_bit(compiled, rule) && census->spending->fingerprints[rule - compiled->rules];
+
+    if (shared && amount > 0) {
+        const struct candidate candidate = {slot, (uint8_t)(rule - compiled->rules),
+                                            rank_of((uint64_t)amount, rule->limit.capacity)};
+
+        APPEND(census->items, census->count, candidate);
+        census->by_rank[candidate.rank]++;
+        return;
+    }
+    /* A fresh negative is a refund, which offsets what comes next; an old one may have wrapped. */
+    if ((!shared || !census->fresh_ms) &&
+        generation_in_force(limiter) == census->view->snapshot.generation)
+        __atomic_compare_exchange_n(counter, &amount, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+static void survey(struct census *census, struct slots slots)
+{
+    while ((slots.first = next_unsent(census->view->limiter, slots)) < slots.end)
+        consider(census, slots.first++);
+}
+
+/*
+ * A counter does not tell when it grew. So no more is sent than still stands against the key, plus
+ * what can have come back to it since the last round: the rest is too old to matter.
+ */
+static bool take(const struct census *census, struct candidate candidate, struct spent *item)
+{
+    const struct limiter *limiter = census->view->limiter;
+    const struct xl_rule *rule = &census->view->snapshot.compiled->rules[candidate.number];
+    const struct xl_entry before = ledger_read(limiter, candidate.slot);
+    const __s32 amount =
+        __atomic_exchange_n(ledger_unsent(limiter, candidate.slot), 0, __ATOMIC_SEQ_CST);
+    const struct xl_entry *after = ledger_entry(limiter, candidate.slot);
+
+    if (amount <= 0 || before.owner >> XL_KEY_ID_SHIFT != rule->ledger_id ||
+        after->owner != before.owner || address_compare(after->address, before.address))
+        return false;
+    *item = (struct spent){
+        .fingerprint = census->spending->fingerprints[candidate.number],
+        .limit = rule->limit.amount,
+        .subject =
+            rule->per_total ? (struct subject){.length = 0} : subject_of_entry(rule, &before),
+    };
+    item->amount = (uint32_t)xl_min((uint64_t)amount,
+                                    spending_owed(limiter, rule, item->subject) +
+                                        spending_allowed_in(&rule->limit, 2 * census->fresh_ms));
+    return item->amount;
+}
+
+/* All above one rank fit. Those of that rank take turns at the room that is left. */
+static size_t take_heaviest(struct spending *spending, const struct census *census)
+{
+    size_t room = MESSAGE_MOST_ITEMS, taken = 0;
+    int last_rank = RANKS - 1;
+
+    while (last_rank > 0 && census->by_rank[last_rank] <= room)
+        room -= census->by_rank[last_rank--];
+    spending->rotation += MESSAGE_MOST_ITEMS;
+    for (size_t i = 0; i < census->count; i++) {
+        const struct candidate candidate = census->items[(i + spending->rotation) % census->count];
+
+        if (candidate.rank < last_rank || (candidate.rank == last_rank && !room))
+            continue;
+        room -= candidate.rank == last_rank;
+        taken += take(census, candidate, &spending->items[taken]);
+    }
+    return taken;
+}
+
+void spending_collect(struct spending *spending, const struct view *view, FILE *out)
+{
+    static const enum xl_table tables[] = {XL_TABLE_SOURCES, XL_TABLE_REQUESTS, XL_TABLE_API_KEYS};
+    const struct xl_policy *compiled = view->snapshot.compiled;
+    const uint64_t now_ms = limiter_now_ms(view->limiter);
+    const uint64_t gap_ms = xl_max(now_ms - spending->collected_ms, 1);
+    struct census census = {spending, view, .fresh_ms = gap_ms <= FRESH_MS ? gap_ms : 0};
+    bool in_use[XL_TABLES] = {false};
+
+    for (size_t number = 0; number < compiled->rule_count; number++) {
+        const struct xl_rule *rule = &compiled->rules[number];
+
+        if (spending->fingerprints[number] && !rule->per_total) {
+            in_use[xl_table_of(rule->unit, XL_KEY_IPV4)] = true;
+            in_use[XL_TABLE_API_KEYS] |= rule->per_key;
+        }
+    }
+    survey(&census, (struct slots){0, XL_RULE_SLOTS});
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+        if (in_use[tables[i]])
+            survey(&census, ledger_slots(view->limiter, tables[i]));
+
+    const size_t taken = take_heaviest(spending, &census);
+
+    message_write(spending->items, taken, out);
+    spending->sent += taken;
+    spending->waiting = xl_excess(census.count, MESSAGE_MOST_ITEMS);
+    spending->collected_ms = now_ms;
+    free(census.items);
+}

@@ -1,0 +1,243 @@
+#include "cluster/exchange.h"
+
+#include <string.h>
+
+#include "kernel/clock.h"
+#include "util/text.h"
+
+enum {
+    ROUND_KEYS = 3,
+    SCAN_PAGE = 1000,
+    CHECK_EVERY_MS = 300000,
+    PURGE_EVERY_MS = 10000,
+    LOG_TRUSTED_MS = 10000, /* less than the log keeps: after a longer pause, bans may be missed */
+};
+
+/* The reply of round.lua. */
+enum {
+    AT_NOW,
+    AT_EPOCH,
+    AT_STAMPS,
+};
+
+static void start_round(struct exchange *exchange);
+
+bool exchange_is_working(const struct exchange *exchange)
+{
+    return exchange->connection.state == CONNECTION_READY &&
+           exchange->proven_serial == exchange->connection.serial;
+}
+
+/* A new policy may have rules that known bans belong to, and a new limiter has no bans at all. */
+static bool follow_view(struct exchange *exchange)
+{
+    char sender[SENDER_SIZE];
+
+    if (!view_refresh(exchange->view))
+        return false;
+    if (exchange->view_serial == exchange->view->serial && *exchange->sender)
+        return true;
+    exchange->view_serial = exchange->view->serial;
+    spending_adopt(&exchange->spending, exchange->view->snapshot.compiled);
+    sender_name(exchange->view->limiter, sender);
+
+    const bool is_new = strcmp(sender, exchange->sender) != 0;
+
+    for (size_t i = 0; i < exchange->book.count; i++)
+        if (is_new || *exchange->book.items[i]->rule)
+            book_unsettle(&exchange->book, exchange->book.items[i]);
+    if (is_new)
+        exchange->check = CHECK_WANTED;
+    text_copy(exchange->sender, sizeof(exchange->sender), sender);
+    return true;
+}
+
+static bool is_in_step(const struct exchange *exchange)
+{
+    return exchange->check == CHECK_DONE && exchange_is_working(exchange);
+}
+
+void exchange_hear_commands(struct exchange *exchange)
+{
+    if (is_in_step(exchange))
+        local_bans_gather_commands(&exchange->local);
+}
+
+static void gather_bans(struct exchange *exchange)
+{
+    local_bans_gather_commands(&exchange->local);
+    local_bans_gather_rules(&exchange->local);
+}
+
+static void end_round(struct exchange *exchange)
+{
+    const bool was_checking = exchange->check == CHECK_READ;
+
+    if (!exchange_is_working(exchange) || !follow_view(exchange))
+        return;
+    if (exchange->check == CHECK_READ) {
+        book_end_check(&exchange->book);
+        local_bans_gather_all(&exchange->local);
+        exchange->check = CHECK_DONE;
+        exchange->checked_ms = exchange->now.local_ms;
+    }
+    if (is_in_step(exchange) && (exchange->is_full || was_checking) &&
+        exchange->book.has_unsettled) {
+        gather_bans(exchange);
+        local_bans_settle(&exchange->local);
+    }
+    if (exchange->now.local_ms > exchange->purged_ms + PURGE_EVERY_MS) {
+        book_purge(&exchange->book, exchange->now.local_ms);
+        exchange->purged_ms = exchange->now.local_ms;
+    }
+    if (exchange->tick_due || exchange->log_has_more || exchange->book.has_errands ||
+        exchange->check != CHECK_DONE)
+        start_round(exchange);
+}
+
+static void count_reply(struct exchange *exchange, bool accepted)
+{
+    if (!--exchange->replies_due && accepted)
+        end_round(exchange);
+}
+
+static void on_written(redisAsyncContext *context, void *answer, void *argument)
+{
+    struct exchange *exchange = argument;
+    const redisReply *reply = answer;
+    const bool accepted =
+        connection_accepts(&exchange->connection, reply,
+                           is_array(reply, AT_STAMPS + exchange->book.sending_count) &&
+                               reply->element[AT_NOW]->type == REDIS_REPLY_INTEGER &&
+                               reply->element[AT_EPOCH]->type == REDIS_REPLY_STRING &&
+                               holds_only(reply, AT_STAMPS, REDIS_REPLY_INTEGER));
+
+    (void)context;
+    if (accepted) {
+        const struct moment now = {(uint64_t)reply->element[AT_NOW]->integer, clock_jiffies_ms()};
+        char epoch[EPOCH_SIZE];
+
+        text_copy(epoch, sizeof(epoch), reply->element[AT_EPOCH]->str);
+        if (!exchange_is_working(exchange) || strcmp(epoch, exchange->epoch) != 0 ||
+            now.local_ms > exchange->now.local_ms + LOG_TRUSTED_MS ||
+            (is_in_step(exchange) && now.local_ms > exchange->checked_ms + CHECK_EVERY_MS))
+            exchange->check = CHECK_WANTED;
+        text_copy(exchange->epoch, sizeof(exchange->epoch), epoch);
+        exchange->now = now;
+        exchange->proven_serial = exchange->connection.serial;
+        exchange->rounds++;
+        book_confirm(&exchange->book, reply->element + AT_STAMPS);
+    }
+    book_recall(&exchange->book);
+    count_reply(exchange, accepted);
+}
+
+static void on_log(redisAsyncContext *context, void *reply, void *argument)
+{
+    struct exchange *exchange = argument;
+    const bool accepted =
+        connection_accepts(&exchange->connection, reply, log_is_well_formed(reply));
+
+    (void)context;
+    if (accepted && follow_view(exchange))
+        log_take_in(exchange, reply);
+    count_reply(exchange, accepted);
+}
+
+static void on_page(redisAsyncContext *context, void *answer, void *argument)
+{
+    struct exchange *exchange = argument;
+    const redisReply *reply = answer;
+    const bool accepted =
+        connection_accepts(&exchange->connection, reply,
+                           is_array(reply, 2) && reply->element[0]->type == REDIS_REPLY_STRING &&
+                               holds_only(reply->element[1], 0, REDIS_REPLY_STRING));
+
+    (void)context;
+    if (accepted && exchange->check != CHECK_WANTED) {
+        book_merge(&exchange->book, reply->element[1], exchange->now, false);
+        text_copy(exchange->scan_cursor, sizeof(exchange->scan_cursor), reply->element[0]->str);
+        if (!strcmp(exchange->scan_cursor, "0"))
+            exchange->check++;
+    }
+    count_reply(exchange, accepted);
+}
+
+/* Frees the query. */
+static void send_part(struct exchange *exchange, struct query query, redisCallbackFn *callback)
+{
+    exchange->replies_due += connection_send(&exchange->connection, &query, callback, exchange);
+    query_free(&query);
+}
+
+static struct query page_query(struct exchange *exchange)
+{
+    struct query query = {0};
+
+    if (exchange->check == CHECK_WANTED) {
+        book_begin_check(&exchange->book);
+        text_copy(exchange->scan_cursor, sizeof(exchange->scan_cursor), "0");
+        exchange->check = CHECK_BANS;
+    }
+    query_add(&query, "HSCAN");
+    query_add(&query, exchange->check == CHECK_BANS ? KEY_BANS : KEY_ENDLESS);
+    query_add(&query, exchange->scan_cursor);
+    query_add(&query, "COUNT");
+    query_add_number(&query, SCAN_PAGE);
+    return query;
+}
+
+static struct query write_query(struct exchange *exchange, bool with_news)
+{
+    struct query query = connection_script(&exchange->connection, SCRIPT_ROUND, ROUND_KEYS);
+    AUTO_FREE char *message = NULL;
+    size_t size = 0;
+
+    if (with_news && exchange->is_full) {
+        AUTO_FCLOSE FILE *out = open_memstream(&message, &size);
+
+        if (out)
+            spending_collect(&exchange->spending, exchange->view, out);
+    }
+    query_add(&query, KEY_LOG);
+    query_add(&query, KEY_BANS);
+    query_add(&query, KEY_ENDLESS);
+    query_add(&query, exchange->sender);
+    query_add_bytes(&query, message ? message : "", size);
+    if (with_news && is_in_step(exchange)) {
+        if (exchange->is_full)
+            gather_bans(exchange);
+        book_send(&exchange->book, &query, clock_jiffies_ms());
+    }
+    return query;
+}
+
+/* The first round on a connection is empty, so that a Redis which refuses writes loses nothing. */
+static void start_round(struct exchange *exchange)
+{
+    const bool with_news = follow_view(exchange) && exchange_is_working(exchange);
+
+    exchange->is_full = exchange->tick_due;
+    exchange->tick_due = exchange->log_has_more = false;
+    exchange->ticks_waited = 0;
+    send_part(exchange, write_query(exchange, with_news), on_written);
+    if (!exchange->replies_due)
+        book_recall(&exchange->book);
+    if (!with_news)
+        return;
+    send_part(exchange, log_query(exchange), on_log);
+    if (exchange->check < CHECK_READ)
+        send_part(exchange, page_query(exchange), on_page);
+}
+
+void exchange_tick(struct exchange *exchange)
+{
+    connection_tick(&exchange->connection);
+    exchange->tick_due = true;
+    if (exchange->connection.state != CONNECTION_READY)
+        return;
+    if (!exchange->replies_due)
+        start_round(exchange);
+    else if (++exchange->ticks_waited > PATIENCE_TICKS)
+        connection_drop(&exchange->connection, "Redis does not answer");
+}

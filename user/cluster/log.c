@@ -1,0 +1,124 @@
+/* Reading the log. A place in it is a stream id, as its ms << SEQUENCE_BITS | its sequence. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cluster/exchange.h"
+
+enum {
+    SEQUENCE_BITS = 16,
+    LAST_SEQUENCE = (1 << SEQUENCE_BITS) - 1,
+    AHEAD_MS = 1000, /* as in round.lua */
+
+    /* Reads are sized to hold about this many items, so that requests are served in between. */
+    ITEMS_A_READ = 4 * MESSAGE_MOST_ITEMS,
+    FEWEST_ENTRIES = ITEMS_A_READ / MESSAGE_MOST_ITEMS,
+    MOST_ENTRIES = 256,
+};
+
+/* The fields and values of an entry of spending. Any other entry holds bans. */
+enum {
+    AT_FROM,
+    AT_SENDER,
+    AT_SPENT,
+    AT_MESSAGE,
+    SPENDING_SIZE,
+};
+
+static __u64 *place_of(const struct exchange *exchange)
+{
+    return &exchange->view->limiter->control->cluster_place;
+}
+
+struct query log_query(struct exchange *exchange)
+{
+    __u64 *place = place_of(exchange);
+    struct query query = {0};
+
+    /* Redis's clock was set back, or this is another Redis. */
+    if (*place >> SEQUENCE_BITS > exchange->now.redis_ms + AHEAD_MS)
+        *place = exchange->now.redis_ms << SEQUENCE_BITS;
+
+    const uint64_t sequence = *place & LAST_SEQUENCE;
+    AUTO_FREE char *id = format_text("%llu-%" PRIu64, *place >> SEQUENCE_BITS,
+                                     sequence == LAST_SEQUENCE ? UINT64_MAX : sequence);
+
+    exchange->entries_asked = xl_max(exchange->entries_asked, FEWEST_ENTRIES);
+    query_add(&query, "XREAD");
+    query_add(&query, "COUNT");
+    query_add_number(&query, exchange->entries_asked);
+    query_add(&query, "STREAMS");
+    query_add(&query, KEY_LOG);
+    query_add(&query, id);
+    return query;
+}
+
+bool log_is_well_formed(const redisReply *reply)
+{
+    if (reply && reply->type == REDIS_REPLY_NIL)
+        return true;
+    if (!is_array(reply, 1) || !is_array(reply->element[0], 2) ||
+        !is_array(reply->element[0]->element[1], 0))
+        return false;
+
+    const redisReply *entries = reply->element[0]->element[1];
+
+    for (size_t i = 0; i < entries->elements; i++) {
+        const redisReply *entry = entries->element[i];
+
+        if (!is_array(entry, 2) || entry->element[0]->type != REDIS_REPLY_STRING ||
+            !holds_only(entry->element[1], 0, REDIS_REPLY_STRING))
+            return false;
+    }
+    return true;
+}
+
+/* False if the entry has been taken in before, perhaps by a second daemon. */
+static bool advance(const struct exchange *exchange, uint64_t time_ms, uint64_t sequence)
+{
+    const __u64 place = time_ms << SEQUENCE_BITS | xl_min(sequence, LAST_SEQUENCE);
+    __u64 before = __atomic_load_n(place_of(exchange), __ATOMIC_RELAXED);
+
+    return before < place && __atomic_compare_exchange_n(place_of(exchange), &before, place, false,
+                                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+/* Returns how many items it held. */
+static size_t take_entry(struct exchange *exchange, const redisReply *fields, uint64_t time_ms)
+{
+    redisReply *const *field = fields->element;
+    const uint64_t held_ms =
+        xl_excess(limiter_now_ms(exchange->view->limiter), exchange->now.local_ms);
+
+    if (fields->elements != SPENDING_SIZE || strcmp(field[AT_FROM]->str, "from") != 0) {
+        book_merge(&exchange->book, fields, exchange->now, true);
+        return fields->elements / 2;
+    }
+    if (!strcmp(field[AT_SENDER]->str, exchange->sender))
+        return 0;
+    return spending_impose(&exchange->spending, exchange->view, field[AT_MESSAGE]->str,
+                           field[AT_MESSAGE]->len,
+                           xl_excess(exchange->now.redis_ms + held_ms, time_ms));
+}
+
+void log_take_in(struct exchange *exchange, const redisReply *reply)
+{
+    size_t items = 1, taken = 0;
+
+    if (reply->type == REDIS_REPLY_NIL)
+        return;
+
+    const redisReply *entries = reply->element[0]->element[1];
+
+    for (; taken < entries->elements && exchange->view->limiter; taken++) {
+        redisReply *const *entry = entries->element[taken]->element;
+        char *rest;
+        const uint64_t time_ms = strtoull(entry[0]->str, &rest, 10);
+
+        if (*rest != '-' || time_ms > exchange->now.redis_ms + AHEAD_MS)
+            break;
+        if (advance(exchange, time_ms, strtoull(rest + 1, NULL, 10)))
+            items += take_entry(exchange, entry[1], time_ms);
+    }
+    exchange->log_has_more = taken >= exchange->entries_asked;
+    exchange->entries_asked = xl_min(xl_min(taken * ITEMS_A_READ / items, 2 * taken), MOST_ENTRIES);
+}

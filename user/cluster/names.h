@@ -1,0 +1,34 @@
+/* What things are called between servers, whose rule numbers and ids have nothing in common. */
+#pragma once
+
+#include "kernel/limiter.h"
+#include "kernel/subject.h"
+#include "xdplimit/ask.h"
+
+/* The number is that of the format. */
+#define KEY_PREFIX  "xdplimit:1:"
+#define KEY_LOG     KEY_PREFIX "log"
+#define KEY_BANS    KEY_PREFIX "bans"
+#define KEY_ENDLESS KEY_PREFIX "endless"
+#define KEY_STRICT  KEY_PREFIX "strict:"
+
+enum {
+    SENDER_SIZE = 17,
+    SUBJECT_NAME_SIZE = PREFIX_TEXT_SIZE,
+};
+
+/* Equal for rules of one name under which spending means the same. N is no part of it. */
+uint64_t rule_fingerprint(const struct xl_rule *rule);
+
+/* Lasts as long as the limiter, through any restarts of the daemon. */
+void sender_name(const struct limiter *limiter, char name[SENDER_SIZE]);
+
+/* A prefix, or "key:" and a digest. Returns `name`. */
+const char *subject_name(struct subject subject, char name[SUBJECT_NAME_SIZE]);
+bool subject_from_name(const char *name, struct subject *subject);
+
+/* Whether `rule` keeps budgets and bans for subjects of this kind and length. */
+bool rule_counts(const struct xl_rule *rule, struct subject subject);
+
+/* A question about a subject under one rule. */
+struct xl_ask ask_about(enum xl_question question, struct subject subject, uint64_t amount);

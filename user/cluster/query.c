@@ -1,0 +1,46 @@
+#include "cluster/query.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+void query_add_bytes(struct query *query, const void *bytes, size_t size)
+{
+    char *word = allocate(size + 1, 1);
+
+    memcpy(word, bytes, size);
+    query->sizes = grow(query->sizes, query->count, sizeof(*query->sizes));
+    query->sizes[query->count] = size;
+    APPEND(query->words, query->count, word);
+}
+
+void query_add(struct query *query, const char *text)
+{
+    query_add_bytes(query, text, strlen(text));
+}
+
+void query_add_number(struct query *query, uint64_t number)
+{
+    char digits[sizeof("18446744073709551615")];
+
+    snprintf(digits, sizeof(digits), "%" PRIu64, number);
+    query_add(query, digits);
+}
+
+void query_free(struct query *query)
+{
+    for (size_t i = 0; i < query->count; i++)
+        free(query->words[i]);
+    free(query->words);
+    free(query->sizes);
+    *query = (struct query){0};
+}
+
+bool holds_only(const redisReply *array, size_t first, int type)
+{
+    if (!is_array(array, first))
+        return false;
+    for (size_t i = first; i < array->elements; i++)
+        if (array->element[i]->type != type || array->element[i]->integer < 0)
+            return false;
+    return true;
+}

@@ -1,0 +1,233 @@
+/* From the book into the kernel. */
+#include <string.h>
+
+#include "cluster/local_bans.h"
+#include "cluster/names.h"
+#include "host/lifelines.h"
+#include "kernel/bans.h"
+#include "kernel/compile.h"
+#include "kernel/events.h"
+#include "kernel/ledger.h"
+#include "util/text.h"
+
+enum {
+    /* The work of one step, in bans, which keeps the event loop turning. */
+    STEP_EFFORT = 8192,
+    TABLE_SCAN_EFFORT = 2048,
+    MOST_LOGGED = 20,
+    SAME_END_MS = 1000, /* an end changes a little on its way through Redis */
+};
+
+struct step {
+    const struct view *view;
+    const struct limiter *limiter;
+    uint64_t now_ms;
+    size_t effort;
+    size_t logged;
+    bool locked;
+    bool has_lifelines;
+    struct statement_context lifelines;
+    struct hand_bans changed;
+    struct hand_bans added; /* apart, because a full table refuses them all */
+};
+
+static void log_event(struct step *step, const struct shared_ban *ban)
+{
+    const uint64_t left_ms = ban->end_ms == XL_FOREVER ? XL_FOREVER : ban->end_ms - step->now_ms;
+
+    if (step->logged++ < MOST_LOGGED)
+        event_log(step->limiter, ban->lifted ? XL_EVENT_UNBAN : XL_EVENT_BAN, &ban->subject,
+                  ban->lifted ? 0 : left_ms,
+                  *ban->reason && !ban->lifted ? ban->reason : "by another server");
+}
+
+static bool cuts_lifeline(struct step *step, struct subject subject)
+{
+    char name[SUBJECT_NAME_SIZE];
+
+    if (subject.kind == XL_KEY_API)
+        return false;
+    if (!step->has_lifelines)
+        step->lifelines = lifelines_find(false);
+    step->has_lifelines = true;
+
+    const struct lifeline *cut =
+        lifeline_within(&step->lifelines, prefix_range(subject_prefix(subject)));
+
+    if (cut && step->logged++ < MOST_LOGGED)
+        warning("the shared ban on %s covers %s; skipped on this server",
+                subject_name(subject, name), cut->role);
+    return cut;
+}
+
+static void forget_key(const struct step *step, const struct xl_rule *rule, struct subject subject)
+{
+    const enum xl_table table = xl_table_of(rule->unit, subject.kind);
+    const uint32_t budget = ledger_find(step->limiter, table, rule->ledger_id, subject);
+
+    subject.kind |= XL_KEY_STRIKES;
+
+    const uint32_t strikes = ledger_find(step->limiter, table, rule->ledger_id, subject);
+
+    if (budget != XL_NO_SLOT)
+        ledger_forget(step->limiter, budget);
+    if (strikes != XL_NO_SLOT)
+        ledger_forget(step->limiter, strikes);
+}
+
+/* Only a prefix that holds many keys takes a scan of the table. */
+static void forget_budgets(struct step *step, struct subject subject)
+{
+    const struct xl_policy *compiled = step->view->snapshot.compiled;
+    bool is_wide = false;
+
+    for (const struct xl_rule *rule = compiled->rules;
+         rule < compiled->rules + compiled->rule_count; rule++) {
+        if (rule_counts(rule, subject))
+            forget_key(step, rule, subject);
+        else if (subject.kind != XL_KEY_API && !rule->per_total)
+            is_wide |= rule->key_length[subject.kind] > subject.length;
+    }
+    if (is_wide) {
+        ledger_forget_within(step->limiter, compiled, subject_prefix(subject));
+        step->effort += TABLE_SCAN_EFFORT;
+    }
+}
+
+static bool has_same_terms(const struct xl_hand_ban *terms, const struct shared_ban *ban)
+{
+    return xl_max(terms->end_ms, ban->end_ms) - xl_min(terms->end_ms, ban->end_ms) <= SAME_END_MS &&
+           !strcmp(terms->reason, ban->reason);
+}
+
+static void settle_by_hand(struct step *step, const struct shared_ban *ban)
+{
+    struct hand_ban record = {.prefix = subject_prefix(ban->subject)};
+    struct xl_hand_ban *terms = &record.terms;
+    const bool exists = hand_ban_find(step->limiter, record.prefix, terms);
+    const bool is_shared = terms->flags & XL_BAN_SHARED, is_marked = terms->flags & XL_BAN_UNSENT;
+
+    if (is_marked && !is_origin_of(ban, (struct ban_origin){terms->start_utc_ms, terms->end_ms}))
+        return;
+    if (ban->lifted || ban->end_ms <= step->now_ms || ban->subject.kind == XL_KEY_API) {
+        if (!is_shared)
+            return;
+        if (ban->lifted && terms->end_ms > step->now_ms) {
+            forget_budgets(step, ban->subject);
+            log_event(step, ban);
+        }
+        *terms = (struct xl_hand_ban){0};
+    } else if (is_shared && has_same_terms(terms, ban)) {
+        if (!is_marked)
+            return;
+        terms->flags = XL_BAN_SHARED;
+    } else {
+        if ((!is_shared && terms->end_ms >= ban->end_ms) || cuts_lifeline(step, ban->subject))
+            return;
+        *terms = (struct xl_hand_ban){ban->end_ms, limiter_utc_ms(step->limiter),
+                                      .flags = XL_BAN_SHARED};
+        text_copy(terms->reason, sizeof(terms->reason), ban->reason);
+        log_event(step, ban);
+    }
+
+    struct hand_bans *records = exists ? &step->changed : &step->added;
+
+    APPEND(records->items, records->count, record);
+}
+
+/* It lasts no longer than this host's own rule would ban for. False if the policy has changed. */
+static bool impose(struct step *step, const struct shared_ban *ban, const struct xl_rule *rule)
+{
+    const uint64_t left_ms = ban->end_ms == XL_FOREVER ? XL_FOREVER : ban->end_ms - step->now_ms;
+    struct xl_ask ask = ask_about(XL_ASK_BAN, ban->subject, xl_min(left_ms, rule->ban_ms));
+    struct xl_answer answer = {0};
+
+    ask.generation = step->view->snapshot.generation;
+    ask.rule = (uint8_t)(rule - step->view->snapshot.compiled->rules);
+    return !ask.amount || cuts_lifeline(step, ban->subject) ||
+           asker_ask(step->view->asker, &ask, &answer) != RESULT_OK || !answer.stale;
+}
+
+static bool settle_by_rule(struct step *step, const struct shared_ban *ban)
+{
+    const struct xl_rule *rule = rule_named(step->view->snapshot.compiled, ban->rule);
+
+    if (!rule || rule->sharing == XL_LOCAL || !rule_counts(rule, ban->subject))
+        return true;
+
+    const uint32_t slot = ledger_find(step->limiter, XL_TABLE_BANS, rule->id, ban->subject);
+
+    if (slot == XL_NO_SLOT || !rule_ban_end(step->limiter, rule, ban->subject, step->now_ms))
+        return ban->lifted || ban->end_ms <= step->now_ms || impose(step, ban, rule);
+
+    const struct xl_entry entry = ledger_read(step->limiter, slot);
+    __s32 *mark = ledger_unsent(step->limiter, slot);
+
+    if (*mark && !is_origin_of(ban, (struct ban_origin){entry.usage.at_ms, entry.blocked_until_ms}))
+        return true;
+    __atomic_store_n(mark, 0, __ATOMIC_RELAXED);
+    if (ban->lifted) {
+        /* Budgets first: a source that is let back in with none left would be banned again. */
+        forget_budgets(step, ban->subject);
+        ledger_forget(step->limiter, slot);
+        log_event(step, ban);
+    }
+    return true;
+}
+
+/* False if it must wait. */
+static bool settle(struct step *step, struct shared_ban *ban)
+{
+    step->effort++;
+    if (ban->just_lifted)
+        forget_budgets(step, ban->subject);
+    ban->just_lifted = false;
+    if (*ban->rule)
+        return settle_by_rule(step, ban);
+    if (step->locked)
+        settle_by_hand(step, ban);
+    return step->locked;
+}
+
+static void store(struct local_bans *local, const struct hand_bans *records)
+{
+    const struct limiter *limiter = local->view->limiter;
+    const bool is_gathered = local->serial == limiter->control->hand_bans_serial;
+
+    if (records->count && hand_bans_put(limiter, records) != RESULT_OK)
+        warning("%zu shared bans do not hold on this server: %s", records->count, error_message());
+    if (is_gathered)
+        local->serial = limiter->control->hand_bans_serial;
+}
+
+void local_bans_settle(struct local_bans *local)
+{
+    struct ban_book *book = local->book;
+    const struct limiter *limiter = local->view->limiter;
+
+    if (!book->has_unsettled)
+        return;
+
+    struct step step = {local->view, limiter, limiter_now_ms(limiter),
+                        .locked = pins_try_lock(&limiter->pins)};
+
+    book->has_unsettled = false;
+    for (size_t i = 0; i < book->count; i++) {
+        struct shared_ban *ban = book->items[i];
+
+        /* A change made here becomes unsettled again once Redis has it. */
+        if (ban->unsettled && ban->errand != ERRAND_NEW &&
+            (step.effort >= STEP_EFFORT || !settle(&step, ban)))
+            book->has_unsettled = true;
+        else
+            ban->unsettled = false;
+    }
+    if (step.locked) {
+        store(local, &step.changed);
+        store(local, &step.added);
+        pins_unlock(&limiter->pins);
+    }
+    hand_bans_free(&step.changed);
+    hand_bans_free(&step.added);
+    lifelines_free(&step.lifelines);
+}

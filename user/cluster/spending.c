@@ -1,0 +1,100 @@
+#include "cluster/spending.h"
+
+#include "cluster/names.h"
+#include "kernel/ledger.h"
+
+enum {
+    /* Debt is cut off at what takes this long to pay, or one period if that is longer. */
+    MOST_DEBT_MS = 10000,
+};
+
+void spending_adopt(struct spending *spending, const struct xl_policy *compiled)
+{
+    for (size_t number = 0; number < XL_MAX_RULES; number++) {
+        const struct xl_rule *rule = &compiled->rules[number];
+        const bool shared =
+            number < compiled->rule_count && rule->sharing == XL_SHARED && rule->limit.amount;
+
+        spending->fingerprints[number] = shared ? rule_fingerprint(rule) : 0;
+    }
+}
+
+uint64_t spending_owed(const struct limiter *limiter, const struct xl_rule *rule,
+                       struct subject subject)
+{
+    const struct xl_usage usage =
+        ledger_budget(limiter, rule, subject, limiter_now_ms(limiter)).usage;
+
+    return usage.spent + (rule->limit.algorithm == XL_BUCKET ? 0 : usage.debt);
+}
+
+uint64_t spending_allowed_in(const struct xl_limit *limit, uint64_t span_ms)
+{
+    return ((uint64_t)xl_debt_of(limit->amount) * xl_debt_of(span_ms) + limit->period_ms - 1) /
+           limit->period_ms;
+}
+
+/* How much of what was spent a while ago would still count, had it been heard of at once. */
+static uint64_t still_counting(const struct limiter *limiter, const struct xl_limit *limit,
+                               uint64_t amount, uint64_t age_ms)
+{
+    if (age_ms <= FRESH_MS)
+        return amount;
+    if (limit->algorithm == XL_BUCKET)
+        return xl_excess(amount, spending_allowed_in(limit, age_ms));
+    if (limit->algorithm == XL_FIXED)
+        return age_ms <= limiter_utc_ms(limiter) % limit->period_ms ? amount : 0;
+    return age_ms < limit->period_ms ? amount : 0;
+}
+
+/* What a server with a higher N admits is no excess, so it fills the budget and leaves no debt. */
+static uint64_t most_owed(const struct xl_limit *limit, uint64_t senders_limit)
+{
+    if (senders_limit > limit->amount)
+        return limit->capacity;
+    return limit->capacity + spending_allowed_in(limit, xl_max(limit->period_ms, MOST_DEBT_MS));
+}
+
+/* False if the policy has changed, and nothing was done. */
+static bool impose(const struct spending *spending, const struct view *view,
+                   const struct spent *item, uint64_t age_ms)
+{
+    const struct xl_policy *compiled = view->snapshot.compiled;
+    struct xl_answer answer = {0};
+    uint8_t number = 0;
+
+    while (number < compiled->rule_count && spending->fingerprints[number] != item->fingerprint)
+        number++;
+    if (number == compiled->rule_count || !item->fingerprint)
+        return true;
+
+    const struct xl_rule *rule = &compiled->rules[number];
+
+    if (!rule->per_total && !rule_counts(rule, item->subject))
+        return true;
+
+    const uint64_t room = xl_excess(most_owed(&rule->limit, item->limit),
+                                    spending_owed(view->limiter, rule, item->subject));
+    struct xl_ask ask =
+        ask_about(XL_ASK_SPEND, item->subject,
+                  xl_min(room, still_counting(view->limiter, &rule->limit, item->amount, age_ms)));
+
+    ask.generation = view->snapshot.generation;
+    ask.rule = number;
+    return !ask.amount || asker_ask(view->asker, &ask, &answer) != RESULT_OK || !answer.stale;
+}
+
+size_t spending_impose(struct spending *spending, struct view *view, const void *message,
+                       size_t size, uint64_t age_ms)
+{
+    const size_t count = message_read(message, size, spending->items);
+
+    spending->received += count;
+    for (size_t i = 0; i < count && view->limiter; i++) {
+        if (!impose(spending, view, &spending->items[i], age_ms) && view_refresh(view)) {
+            spending_adopt(spending, view->snapshot.compiled);
+            impose(spending, view, &spending->items[i], age_ms);
+        }
+    }
+    return count;
+}

@@ -1,0 +1,37 @@
+/* Relaxed sharing: what this host has admitted goes out, and what others have is charged here. */
+#pragma once
+
+#include "cluster/message.h"
+#include "serve/view.h"
+
+enum {
+    FRESH_MS = 1000, /* spending no older than this counts as if it had just happened */
+};
+
+struct spending {
+    uint64_t fingerprints[XL_MAX_RULES]; /* by rule number; 0 unless it is `shared` */
+    uint64_t collected_ms;
+    uint32_t rotation;
+    uint64_t sent;
+    uint64_t received;
+    uint64_t waiting; /* keys that the last round had no room for */
+    struct spent items[MESSAGE_MOST_ITEMS];
+};
+
+/* Call it whenever the view has another policy. */
+void spending_adopt(struct spending *spending, const struct xl_policy *compiled);
+
+/* Takes the heaviest of what is unsent out of the kernel, as a message. The rest stays and grows.
+ */
+void spending_collect(struct spending *spending, const struct view *view, FILE *out);
+
+/* Charges another server's message. Returns how many items it had. */
+size_t spending_impose(struct spending *spending, struct view *view, const void *message,
+                       size_t size, uint64_t age_ms);
+
+/* What stands against a key: spent and debt. */
+uint64_t spending_owed(const struct limiter *limiter, const struct xl_rule *rule,
+                       struct subject subject);
+
+/* What a limit allows in a span of time, rounded up. */
+uint64_t spending_allowed_in(const struct xl_limit *limit, uint64_t span_ms);
