@@ -76,7 +76,8 @@ XL_INLINE void xl_add(struct xl_usage *usage, const struct xl_limit *limit, __u6
         xl_window_add(usage, limit, cost);
 }
 
-/* 0 if there is room. Otherwise there is none for this long; with no debt, for exactly this long. */
+/* 0 if there is room. Otherwise there is none for this long; with no debt, for exactly this long.
+ */
 XL_INLINE __u64 xl_wait(const struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
 {
     if (xl_room(usage, limit))
@@ -125,6 +126,9 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
         usage->open_amount -= cost;
     }
     usage->spent = xl_excess(usage->spent, cost);
+    /* A packet that was refused after all starts no window. */
+    if (limit->algorithm == XL_ANCHORED && !usage->spent)
+        usage->at_ms = 0;
 }
 
 /* Adds what was admitted elsewhere, room or none. Returns the wait, as xl_wait(). */

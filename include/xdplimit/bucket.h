@@ -6,13 +6,22 @@
 
 #include "xdplimit/usage.h"
 
+/* In whole tokens, to be set against the whole part of the capacity. */
+XL_INLINE __u64 xl_bucket_missing(const struct xl_usage *usage, const struct xl_limit *limit)
+{
+    return usage->spent + (usage->spent_part > limit->capacity_part);
+}
+
 XL_INLINE void xl_bucket_advance(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
 {
     __u64 elapsed_ms = xl_excess(now_ms, usage->at_ms);
     __u64 whole = 0;
 
     /* A bucket that was made smaller is empty, not in debt. */
-    usage->spent = xl_min(usage->spent, limit->capacity + usage->debt);
+    if (xl_bucket_missing(usage, limit) > limit->capacity + usage->debt) {
+        usage->spent = limit->capacity + usage->debt;
+        usage->spent_part = limit->capacity_part;
+    }
     if (!elapsed_ms)
         return;
     usage->at_ms = now_ms;
@@ -41,12 +50,12 @@ XL_INLINE void xl_bucket_advance(struct xl_usage *usage, const struct xl_limit *
 /* Whole tokens. */
 XL_INLINE __u64 xl_bucket_room(const struct xl_usage *usage, const struct xl_limit *limit)
 {
-    return xl_excess(limit->capacity, usage->spent + (usage->spent_part > limit->capacity_part));
+    return xl_excess(limit->capacity, xl_bucket_missing(usage, limit));
 }
 
 XL_INLINE void xl_bucket_add(struct xl_usage *usage, const struct xl_limit *limit, __u64 cost)
 {
-    usage->debt = xl_debt_of(xl_excess(usage->spent + cost, limit->capacity));
+    usage->debt = xl_debt_of(xl_excess(xl_bucket_missing(usage, limit) + cost, limit->capacity));
     usage->spent = xl_min(usage->spent + cost, limit->capacity + usage->debt);
 }
 

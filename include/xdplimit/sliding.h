@@ -44,6 +44,25 @@ XL_INLINE bool xl_sliding_is_open(const struct xl_usage *usage, const struct xl_
     return usage->open_span_ms + xl_excess(now_ms, usage->at_ms) < limit->slice_ms;
 }
 
+/*
+ * The ring is full only while it holds the short slices of an amount of 16 or less, since raised.
+ * The oldest then joins the one that takes its place, and so those few admissions count longer.
+ */
+XL_INLINE void xl_sliding_close(struct xl_usage *usage)
+{
+    struct xl_slice *slice =
+        &usage->slices[(__u32)(usage->first_slice + usage->slice_count) % XL_SLICES];
+    const __u64 full = usage->slice_count / XL_SLICES;
+    const __u64 amount = usage->open_amount + full * xl_unpack_amount(slice->packed_amount);
+
+    *slice = (struct xl_slice){(__u32)usage->at_ms, xl_pack_amount(amount)};
+    usage->first_slice = (usage->first_slice + full) % XL_SLICES;
+    usage->slice_count += 1 - full;
+    usage->spent += xl_unpack_amount(slice->packed_amount) - amount;
+    usage->open_amount = 0;
+    usage->open_span_ms = 0;
+}
+
 /* Expired slices must be gone, unless the open slice takes the amount. */
 XL_INLINE void xl_sliding_record(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms,
                                  __u64 amount)
@@ -53,18 +72,10 @@ XL_INLINE void xl_sliding_record(struct xl_usage *usage, const struct xl_limit *
     now_ms = xl_max(now_ms, at_ms);
     if (!usage->open_amount) {
         usage->open_span_ms = 0;
-    } else if (xl_sliding_is_open(usage, limit, now_ms) || usage->slice_count >= XL_SLICES) {
-        /* The ring is full only after a change of amount; a longer slice errs toward refusal. */
-        usage->open_span_ms = (__u32)xl_min(usage->open_span_ms + now_ms - at_ms, limit->slice_ms);
+    } else if (xl_sliding_is_open(usage, limit, now_ms)) {
+        usage->open_span_ms += (__u32)(now_ms - at_ms);
     } else {
-        const __u32 packed = xl_pack_amount(usage->open_amount);
-        const __u32 place = (__u32)(usage->first_slice + usage->slice_count) % XL_SLICES;
-
-        usage->slices[place] = (struct xl_slice){(__u32)at_ms, packed};
-        usage->slice_count++;
-        usage->spent += xl_unpack_amount(packed) - usage->open_amount;
-        usage->open_amount = 0;
-        usage->open_span_ms = 0;
+        xl_sliding_close(usage);
     }
     usage->open_amount += amount;
     usage->spent += amount;

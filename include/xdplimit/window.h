@@ -8,7 +8,8 @@
 
 XL_INLINE __u64 xl_window_end(const struct xl_limit *limit, __u64 now_ms)
 {
-    const __u64 start_ms = limit->algorithm == XL_FIXED ? now_ms - now_ms % limit->period_ms : now_ms;
+    const __u64 start_ms =
+        limit->algorithm == XL_FIXED ? now_ms - now_ms % limit->period_ms : now_ms;
 
     return start_ms + limit->period_ms;
 }

@@ -225,18 +225,20 @@ bool model_may_refuse(struct model *model, uint64_t now_ms)
     return model_must_refuse(model, now_ms) || longest_wait(model, now_ms);
 }
 
-/* When a sliding window must have forgotten an admission of which `excess` may be debt. */
+/*
+ * When a sliding window must have forgotten an admission of which `excess` may be debt. A key that
+ * is silent while in debt may be up to a period late in paying.
+ */
 static uint64_t forgotten_by(const struct model *model, __int128 excess)
 {
     const struct model_limit *limit = &model->limit;
     const uint64_t lateness_ms = limit->amount > EXACT_UP_TO ? limit->period_ms / EXACT_UP_TO : 0;
+    const uint64_t periods = excess > 0 ? 2 + divide_up(excess, limit->amount - limit->unused) : 1;
 
-    return (uint64_t)most(model->now_ms, model->coarse_until_ms) +
-           (1 + divide_up(excess, limit->amount - limit->unused)) *
-               (limit->period_ms + lateness_ms);
+    return model->now_ms + periods * (limit->period_ms + lateness_ms);
 }
 
-void model_add(struct model *model, uint64_t now_ms, uint64_t cost)
+static void book(struct model *model, uint64_t now_ms, uint64_t cost, bool found_room)
 {
     const struct model_limit *limit = &model->limit;
 
@@ -248,12 +250,20 @@ void model_add(struct model *model, uint64_t now_ms, uint64_t cost)
     }
     if (limit->algorithm == MODEL_SLIDING) {
         const __int128 sure_room = limit->amount - limit->unused - model->late.total;
-        const __int128 excess = room(model) ? cost - most(sure_room, 1) : cost - sure_room;
+        const __int128 excess = cost - (found_room ? most(sure_room, 1) : sure_room);
 
         log_add(&model->late, cost, forgotten_by(model, excess));
+        if (excess > 0)
+            model->debt_until_ms =
+                (uint64_t)most(model->debt_until_ms, forgotten_by(model, excess));
     }
     model->debt += cost;
     pay_debt(model, now_ms);
+}
+
+void model_add(struct model *model, uint64_t now_ms, uint64_t cost)
+{
+    book(model, now_ms, cost, false);
 }
 
 bool model_charge(struct model *model, uint64_t now_ms, uint64_t cost)
@@ -261,7 +271,7 @@ bool model_charge(struct model *model, uint64_t now_ms, uint64_t cost)
     advance(model, now_ms);
     if (!room(model))
         return false;
-    model_add(model, now_ms, cost);
+    book(model, now_ms, cost, true);
     return true;
 }
 
@@ -272,7 +282,7 @@ const char *model_check(struct model *model, uint64_t now_ms, uint64_t cost, boo
         return model_may_refuse(model, now_ms) ? NULL : "refused with room left";
     if (model_must_refuse(model, now_ms))
         return "admitted with no room left";
-    model_add(model, now_ms, cost);
+    book(model, now_ms, cost, true);
     return NULL;
 }
 
@@ -283,21 +293,19 @@ const char *model_check_wait(struct model *model, uint64_t now_ms, uint64_t wait
     if (wait_ms > exact_ms && wait_ms > longest_wait(model, now_ms))
         return "the wait is too long";
     /* Debt may take the room that a wait promised. */
-    if (wait_ms < exact_ms && !(wait_ms && model->debt))
+    if (wait_ms < exact_ms && !(wait_ms && (model->debt || now_ms < model->debt_until_ms)))
         return "the wait is too short";
     return NULL;
 }
 
-/* Slices cut for a small N run out under a large one, for a period; so do debts under a lower. */
+/* What stands spent when N rises past 16 may count for a period longer; debt runs at the new N. */
 static void excuse_lateness(struct model *model, const struct model_limit *old)
 {
-    if (old->amount <= EXACT_UP_TO && model->limit.amount > EXACT_UP_TO)
-        model->coarse_until_ms = model->now_ms + old->period_ms;
-    for (size_t i = 0; i < model->late.count; i++) {
-        struct model_entry *entry = &model->late.entries[i];
+    const bool coarser = old->amount <= EXACT_UP_TO && model->limit.amount > EXACT_UP_TO;
+    const uint64_t until_ms = forgotten_by(model, model->debt + coarser);
 
-        entry->until_ms = (uint64_t)most(entry->until_ms, forgotten_by(model, model->debt));
-    }
+    for (size_t i = 0; i < model->late.count && (coarser || model->debt); i++)
+        model->late.entries[i].until_ms = (uint64_t)most(model->late.entries[i].until_ms, until_ms);
 }
 
 void model_change(struct model *model, uint64_t now_ms, struct model_limit limit)

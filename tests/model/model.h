@@ -47,7 +47,7 @@ struct model {
     __int128 debt;          /* admitted past the room, and not yet paid */
     struct model_log exact; /* sliding: what must still count */
     struct model_log late;  /* sliding: what may still count */
-    uint64_t coarse_until_ms;
+    uint64_t debt_until_ms; /* sliding: a limiter that is late may have debt until then */
     uint64_t window_end_ms;
     __int128 window_spent;
     __int128 missing; /* bucket: tokens; leaky: requests yet to leave; both times period_ms */
