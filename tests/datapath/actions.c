@@ -1,0 +1,147 @@
+/* Observing, and answering with resets. */
+#include <linux/if_ether.h>
+
+#include "harness/rig.h"
+
+static void an_observing_rule_only_counts(struct rig *rig)
+{
+    const struct prefix source = ip("192.0.2.1");
+
+    BEGIN(rig, "limit trial 2/s observe\nlimit real 5/s\nlimit none 0/s observe");
+    EXPECT(rig, "+++++ll", UDP(source, 53, .size = 100));
+    ASSERT_COUNT(counters_of(rig, "trial").passed.packets, 2);
+    ASSERT_COUNT(counters_of(rig, "trial").observed.packets, 3);
+    ASSERT_COUNT(counters_of(rig, "trial").observed.bytes, 300);
+    ASSERT_COUNT(counters_of(rig, "trial").dropped.packets, 0);
+    ASSERT_COUNT(counters_of(rig, "none").observed.packets, 5);
+    ASSERT_COUNT(stats_of(rig).observed.packets, 5);
+    apply(rig, "limit trial 2/s");
+    EXPECT(rig, "l", UDP(source, 53));
+}
+
+static void an_observing_policy_drops_nothing(struct rig *rig)
+{
+    const char *policy = "deny 198.51.100.1\nlimit web 2/s reject ban 1h\nguard control 1/s";
+    const uint64_t observed = stats_of(rig).observed.packets;
+
+    BEGIN(rig, "observe\n%s", policy);
+    ban(rig, ip("198.51.100.2"), HOUR_MS);
+    EXPECT(rig, "++ooo", SYN(ip("192.0.2.1"), 80));
+    EXPECT(rig, "o", SYN(ip("198.51.100.1"), 80));
+    EXPECT(rig, "o", SYN(ip("198.51.100.2"), 80));
+    EXPECT(rig, "+o", ICMP(ip("192.0.2.1"), 3));
+    ASSERT_COUNT(stats_of(rig).observed.packets, observed + 6);
+    ASSERT_COUNT(counters_of(rig, "web").observed.packets, 3);
+    ASSERT_COUNT(ban_count(rig), 1);
+    apply(rig, "%s", policy);
+    EXPECT(rig, "Rb", SYN(ip("192.0.2.1"), 80));
+    EXPECT(rig, "d", SYN(ip("198.51.100.1"), 80));
+}
+
+static uint32_t number_at(const uint8_t *bytes, size_t size)
+{
+    uint32_t number = 0;
+
+    while (size--)
+        number = number << 8 | *bytes++;
+    return number;
+}
+
+static void assert_swapped(const uint8_t *answer, const uint8_t *sent, size_t size)
+{
+    cr_assert_arr_eq(answer, sent + size, size);
+    cr_assert_arr_eq(answer + size, sent, size);
+}
+
+static void expect_reset(struct rig *rig, struct frame syn)
+{
+    EXPECT(rig, "R", syn);
+
+    const bool is_ipv4 = syn.from.family == XL_IPV4;
+    const size_t address_size = is_ipv4 ? 4 : 16, header_size = is_ipv4 ? 20 : 40;
+    const size_t addresses = header_size - 2 * address_size, offset = rig->sent.network;
+    const uint8_t *network = rig->answer + offset, *tcp = network + header_size;
+    const uint16_t pseudo_sum = ones_sum(network + addresses, 2 * address_size, IPPROTO_TCP + 20);
+
+    cr_assert_geq(rig->result.answer_size, offset + header_size + 20);
+    if (offset) {
+        assert_swapped(rig->answer, rig->sent.bytes, ETH_ALEN);
+        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12);
+    }
+    assert_swapped(network + addresses, rig->sent.bytes + offset + addresses, address_size);
+    ASSERT_COUNT(network[0], is_ipv4 ? 0x45 : 0x60);
+    ASSERT_COUNT(number_at(network + (is_ipv4 ? 2 : 4), 2), is_ipv4 ? 40 : 20);
+    ASSERT_COUNT(network[is_ipv4 ? 9 : 6], IPPROTO_TCP);
+    ASSERT_COUNT(network[is_ipv4 ? 8 : 7], 64);
+    cr_assert(!is_ipv4 || ones_sum(network, header_size, 0) == 0xffff);
+    ASSERT_COUNT(number_at(tcp, 2), syn.port);
+    ASSERT_COUNT(number_at(tcp + 2, 2), syn.source_port ? syn.source_port : CLIENT_PORT);
+    ASSERT_COUNT(number_at(tcp + 8, 4), SEQUENCE + 1);
+    ASSERT_COUNT(number_at(tcp + 12, 2), 0x5000 | TH_RST | TH_ACK);
+    ASSERT_COUNT(ones_sum(tcp, 20, pseudo_sum), 0xffff);
+}
+
+static void resets_are_valid(struct rig *rig, struct prefix source)
+{
+    expect_reset(rig, SYN(source, 80));
+    expect_reset(rig, SYN(source, 80, .tags = 2));
+    expect_reset(rig, SYN(source, 80, .options = 3, .hop_limit = 1));
+    expect_reset(rig, SYN(source, 80, .size = 1001));
+    for (uint32_t i = 1; i <= scaled(200, 10); i++)
+        expect_reset(rig, SYN(nth_source(source.family, i * 83001), i * 327, .source_port = ~i));
+}
+
+static void only_unicast_syns_are_answered(struct rig *rig, struct prefix source)
+{
+    const bool is_ipv4 = source.family == XL_IPV4;
+    const char *group = is_ipv4 ? "224.0.0.1" : "ff02::1";
+
+    EXPECT(rig, "l", TCP(source, 80));
+    EXPECT(rig, "l", TCP(source, 80, .tcp_flags = TH_SYN | TH_ACK));
+    EXPECT(rig, "l", TCP(source, 80, .tcp_flags = TH_SYN | TH_RST));
+    EXPECT(rig, "l", UDP(source, 80));
+    EXPECT(rig, "l", SYN(source, 80, .cut = 2));
+    EXPECT(rig, "l", SYN(source, 80, .to = group));
+    EXPECT(rig, "l", SYN(source, 80, .broadcast = true));
+    EXPECT(rig, "l", SYN(ip(group), 80));
+    EXPECT(rig, "l", SYN(ip(is_ipv4 ? "0.0.0.0" : "::"), 80));
+}
+
+static unsigned resets_among(struct rig *rig, unsigned syns)
+{
+    unsigned resets = 0;
+
+    for (unsigned i = 0; i < syns; i++)
+        resets += send_frame(rig, SYN(nth_source(i % 2, i), i % 2 ? 80 : 443)) == RESET;
+    return resets;
+}
+
+static void resets_are_held_to_1000_a_second_in_all(struct rig *rig)
+{
+    BEGIN(rig, "limit http 0/s port 80 reject\nlimit https 0/s port 443 reject");
+    ASSERT_COUNT(resets_among(rig, 1200), 1000);
+    wait_ms(rig, 999);
+    ASSERT_COUNT(resets_among(rig, 10), 0);
+    wait_ms(rig, 1);
+    ASSERT_COUNT(resets_among(rig, 1200), 1000);
+}
+
+ON_BOTH_HOOKS(actions, observe_and_reject)
+{
+    an_observing_rule_only_counts(rig);
+    an_observing_policy_drops_nothing(rig);
+    BEGIN(rig, "limit closed 0/s reject");
+    for_each_family(rig, resets_are_valid);
+    for_each_family(rig, only_unicast_syns_are_answered);
+    resets_are_held_to_1000_a_second_in_all(rig);
+
+    BEGIN(rig, "limit web 2/s connections reject");
+    EXPECT(rig, "++RRR", SYN(ip("192.0.2.1"), 80));
+    expect_reset(rig, SYN(ip("192.0.2.1"), 443, .source_port = 1234));
+}
+
+ON_BOTH_HOOKS(actions, reject_with_no_ethernet_header, .no_ethernet = true)
+{
+    BEGIN(rig, "limit closed 0/s reject");
+    for_each_family(rig, resets_are_valid);
+}

@@ -1,0 +1,202 @@
+/*
+ * Floods of forged sources against a small table. The limiter's hash has a random seed, so each
+ * bound here lies far beyond what chance can reach.
+ */
+#include "harness/rig.h"
+
+enum {
+    SOURCES = 1024,
+    CHURN = 15 * SOURCES, /* ten times its slots, spare ones included */
+    GUARD_RATE = 500,
+    FLOOD_A_MS = 12,
+    CLIENTS = 100,
+};
+
+/* Each test is a process of its own, and no source may come twice in it. */
+static struct prefix new_source(void)
+{
+    static uint32_t used;
+
+    used++;
+    return nth_source(used % 2, used);
+}
+
+/* Returns how many pass. */
+static unsigned flood(struct rig *rig, unsigned duration_ms, unsigned sources_a_ms)
+{
+    unsigned passed = 0;
+
+    for (unsigned ms = 0; ms < duration_ms; ms++) {
+        wait_ms(rig, 1);
+        for (unsigned i = 0; i < sources_a_ms; i++)
+            passed += send_frame(rig, UDP(new_source(), 53)) == PASSED;
+    }
+    return passed;
+}
+
+static void the_guard_admits_half_the_table_and_then_its_rate(struct rig *rig)
+{
+    BEGIN(rig, "limit dns 20/s udp port 53\nguard newcomers %d/s", GUARD_RATE);
+    ASSERT_BETWEEN(flood(rig, 1, SOURCES), SOURCES / 2, SOURCES / 2 + 10);
+    ASSERT_BETWEEN(flood(rig, 1000, FLOOD_A_MS), GUARD_RATE - 1, 1000 * FLOOD_A_MS / 10);
+    cr_assert_gt(stats_of(rig).newcomers.packets, 10000);
+
+    /* What no rule matches is none of the guard's business. */
+    for (unsigned i = 0; i < CLIENTS; i++)
+        EXPECT(rig, "+", UDP(new_source(), 54));
+}
+
+static void clients_get_through_and_abusers_do_not(struct rig *rig)
+{
+    const struct prefix known = new_source(), early = new_source(), late = new_source();
+    struct prefix clients[CLIENTS];
+    unsigned first_tries = 0, second_tries = 0, by_early = 0, by_late = 0;
+
+    next_day(rig);
+    EXPECT(rig, "+", UDP(known, 53));
+    by_early += send_many(rig, 30, UDP(early, 53));
+    flood(rig, 1, SOURCES);
+    for (unsigned step = 0; step < 2 * CLIENTS - 1; step++) {
+        flood(rig, 10, FLOOD_A_MS);
+        if (step % 10 == 0)
+            EXPECT(rig, "+", UDP(known, 53));
+        by_early += send_many(rig, 2, UDP(early, 53));
+        by_late += send_many(rig, 2, UDP(late, 53));
+        if (step < CLIENTS) {
+            clients[step] = new_source();
+            first_tries += send_frame(rig, UDP(clients[step], 53)) == PASSED;
+        } else {
+            second_tries += send_frame(rig, UDP(clients[step - CLIENTS], 53)) == PASSED;
+        }
+    }
+    ASSERT_BETWEEN(first_tries, 0, CLIENTS / 10);
+    ASSERT_BETWEEN(second_tries, 95, CLIENTS);
+    ASSERT_COUNT(by_early, 40);
+    ASSERT_COUNT(by_late, 40);
+}
+
+static void retries_past_the_rate_are_held_by_wider_rules(struct rig *rig)
+{
+    const uint64_t untracked = stats_of(rig).untracked.packets;
+    unsigned passed = 0;
+
+    BEGIN(rig, "limit dns 20/s\nlimit all 2000/s per total\nguard newcomers %d/s", GUARD_RATE);
+    for (unsigned i = 0; i < 3000; i++)
+        passed += send_many(rig, 2, UDP(new_source(), 53));
+    ASSERT_COUNT(passed, 2000);
+
+    /* The first half table sent two each, and as many retries as the rate were tracked. */
+    ASSERT_BETWEEN(stats_of(rig).untracked.packets - untracked, 2000 - SOURCES - GUARD_RATE - 10,
+                   2000 - SOURCES - GUARD_RATE + 10);
+}
+
+static void control_traffic_has_a_gate_of_its_own(struct rig *rig)
+{
+    BEGIN(rig, "limit all 20/s\nguard newcomers %d/s", GUARD_RATE);
+    flood(rig, 1, SOURCES);
+    for (unsigned i = 0; i < CLIENTS; i++)
+        EXPECT(rig, "+", ICMP(new_source(), 3));
+}
+
+static void what_needs_no_entry_is_never_guarded(struct rig *rig)
+{
+    static const char *const policies[] = {
+        "# nothing",
+        "limit dns 20/s observe",
+        "limit all 1M/s per total",
+        "limit dns 20/s\nallow 0.0.0.0/0 ::/0",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
+        BEGIN(rig, "%s\nguard newcomers 1/s", policies[i]);
+        ASSERT_COUNT(flood(rig, 1, SOURCES), SOURCES);
+    }
+}
+
+ON_BOTH_HOOKS(floods, the_newcomers_guard, .sources = SOURCES)
+{
+    the_guard_admits_half_the_table_and_then_its_rate(rig);
+    clients_get_through_and_abusers_do_not(rig);
+    retries_past_the_rate_are_held_by_wider_rules(rig);
+    control_traffic_has_a_gate_of_its_own(rig);
+    what_needs_no_entry_is_never_guarded(rig);
+}
+
+static void the_table_holds_what_was_asked(struct rig *rig)
+{
+    BEGIN(rig, "limit dns 1/h\nguard newcomers off");
+    for (unsigned round = 0; round < 2; round++)
+        for (uint32_t i = 0; i < SOURCES; i++)
+            EXPECT(rig, round ? "l" : "+", UDP(nth_source(i % 2, 1 << 23 | i), 53));
+
+    const struct table_use use =
+        ledger_use(rig->limiter, policy_in_force(rig->limiter), XL_TABLE_SOURCES);
+
+    ASSERT_COUNT(use.tracked, SOURCES);
+    ASSERT_COUNT(use.capacity, SOURCES);
+}
+
+static void churn_forgets_only_the_idle(struct rig *rig)
+{
+    const struct prefix idle = new_source(), busy = new_source(), banned = new_source();
+    struct prefix offenders[CLIENTS];
+
+    BEGIN(rig, "limit dns 2/h port 53\nlimit web 1000/h port 80\nlimit ssh 1/h port 22 ban 1h\n"
+               "limit total 1/h port 25 per total\nguard newcomers off");
+    EXPECT(rig, "+", UDP(idle, 53));
+    EXPECT(rig, "+lb", UDP(banned, 22));
+    EXPECT(rig, "+", UDP(banned, 25));
+    for (unsigned i = 0; i < CLIENTS; i++) {
+        offenders[i] = new_source();
+        EXPECT(rig, "++l", UDP(offenders[i], 53));
+    }
+    for (unsigned step = 0; step < CHURN / 64; step++) {
+        EXPECT(rig, "+", UDP(busy, 80));
+        ASSERT_COUNT(flood(rig, 64, 1), 64);
+    }
+    for (unsigned i = 0; i < CLIENTS; i++)
+        EXPECT(rig, "l", UDP(offenders[i], 53));
+    EXPECT(rig, "b", UDP(banned, 22));
+    EXPECT(rig, "l", UDP(busy, 25));
+    ASSERT_COUNT(budget_of(rig, "web", busy).remaining, 1000 - CHURN / 64);
+    EXPECT(rig, "++l", UDP(idle, 53));
+
+    /* At a new source a millisecond, about as many milliseconds as there are slots. */
+    ASSERT_BETWEEN(
+        ledger_use(rig->limiter, policy_in_force(rig->limiter), XL_TABLE_SOURCES).remembered_ms,
+        SOURCES / 2, 3 * SOURCES);
+}
+
+static void a_table_full_of_offenders_still_limits_a_new_one(struct rig *rig)
+{
+    BEGIN(rig, "limit dns 1/h\nguard newcomers off");
+    for (unsigned i = 0; i < 4 * SOURCES; i++) {
+        wait_ms(rig, 1);
+        EXPECT(rig, "+ll", UDP(new_source(), 53));
+    }
+}
+
+static void new_bans_never_evict_old_ones(struct rig *rig)
+{
+    const uint32_t capacity = geometry_capacity(&rig->limiter->control->geometry, XL_TABLE_BANS);
+    const uint32_t forged = scaled(3 * capacity / 2, SOURCES);
+
+    BEGIN(rig, "limit trap 0/s port 23 ban 1h all\nguard newcomers off");
+    for (uint32_t i = 0; i < forged; i++)
+        EXPECT(rig, "l", SYN(nth_source(XL_IPV4, i), 23));
+    for (uint32_t i = 0; i < SOURCES; i++)
+        EXPECT(rig, "b", SYN(nth_source(XL_IPV4, i), 80));
+    ASSERT_BETWEEN(ban_count(rig), xl_min(capacity, forged), forged);
+    ASSERT_COUNT(ban_count(rig) + stats_of(rig).bans_missed, forged);
+
+    next_day(rig);
+    EXPECT(rig, "lb", SYN(ip("192.0.2.1"), 23));
+}
+
+ON_BOTH_HOOKS(floods, a_full_table, .sources = SOURCES)
+{
+    the_table_holds_what_was_asked(rig);
+    churn_forgets_only_the_idle(rig);
+    a_table_full_of_offenders_still_limits_a_new_one(rig);
+    new_bans_never_evict_old_ones(rig);
+}
