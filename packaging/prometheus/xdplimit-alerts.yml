@@ -1,0 +1,71 @@
+groups:
+  - name: xdplimit
+    rules:
+      - alert: XdplimitServeDown
+        expr: up{job="xdplimit"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "'xdplimit serve' does not answer. Packets are still limited; requests are not."
+
+      - alert: XdplimitNotLoaded
+        expr: xdplimit_loaded == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing is being limited. Run 'xdplimit status'."
+
+      - alert: XdplimitInterfaceLost
+        expr: xdplimit_interface_attached == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.interface }} has vanished or lost its program. Attach it again."
+
+      - alert: XdplimitFlood
+        expr: sum without (reason) (rate(xdplimit_dropped_packets_total[2m])) > 10000
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 10,000 packets a second are being dropped. Run 'xdplimit top'."
+
+      - alert: XdplimitNewcomersHeld
+        expr: rate(xdplimit_dropped_packets_total{reason="newcomers"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "New sources come faster than the guard allows, so new clients must retry."
+
+      - alert: XdplimitTableForgetting
+        expr: xdplimit_table_remembered_seconds < 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The table {{ $labels.table }} forgets idle clients within a minute. Raise --sources."
+
+      - alert: XdplimitBansMissed
+        expr: increase(xdplimit_bans_missed_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The table of bans is full. Shorten the bans, or raise --sources."
+
+      - alert: XdplimitBadChecks
+        expr: rate(xdplimit_bad_checks_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A web server calls /check without a valid X-Real-IP."
+
+      - alert: XdplimitRedisLost
+        expr: xdplimit_shared_rules_in_step == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "This host enforces shared rules alone. Run 'xdplimit status'."
+
+      - alert: XdplimitUsageNotStored
+        expr: xdplimit_usage_store_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Usage records cannot be written. Look at the disk and the daemon's log."

@@ -1,0 +1,124 @@
+# For "promtool test rules". Each alert must fire for the instance "ill", and not for "well".
+rule_files:
+  - ../../packaging/prometheus/xdplimit-alerts.yml
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="xdplimit",instance="ill"}', values: 1 0x20}
+      - {series: 'up{job="xdplimit",instance="well"}', values: 1x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitServeDown
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, job: xdplimit}
+            exp_annotations:
+              summary: "'xdplimit serve' does not answer. Packets are still limited; requests are not."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_loaded{instance="ill"}', values: 1 0x20}
+      - {series: 'xdplimit_loaded{instance="well"}', values: 1x18 0 1 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitNotLoaded
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "Nothing is being limited. Run 'xdplimit status'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_interface_attached{interface="eth0",instance="ill"}', values: 1 0x20}
+      - {series: 'xdplimit_interface_attached{interface="eth0",instance="well"}', values: 1x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitInterfaceLost
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical, interface: eth0}
+            exp_annotations:
+              summary: "eth0 has vanished or lost its program. Attach it again."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_dropped_packets_total{reason="limit",instance="ill"}', values: 0+660000x21}
+      - {series: 'xdplimit_dropped_packets_total{reason="limit",instance="well"}', values: 0+540000x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitFlood
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "Over 10,000 packets a second are being dropped. Run 'xdplimit top'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_dropped_packets_total{reason="newcomers",instance="ill"}', values: 0+60x21}
+      - {series: 'xdplimit_dropped_packets_total{reason="newcomers",instance="well"}', values: 500x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitNewcomersHeld
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, reason: newcomers}
+            exp_annotations:
+              summary: "New sources come faster than the guard allows, so new clients must retry."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_table_remembered_seconds{table="sources",instance="ill"}', values: 30x21}
+      - {series: 'xdplimit_table_remembered_seconds{table="sources",instance="well"}', values: 90x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitTableForgetting
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, table: sources}
+            exp_annotations:
+              summary: "The table sources forgets idle clients within a minute. Raise --sources."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_bans_missed_total{instance="ill"}', values: 0x15 3x5}
+      - {series: 'xdplimit_bans_missed_total{instance="well"}', values: 3x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitBansMissed
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "The table of bans is full. Shorten the bans, or raise --sources."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_bad_checks_total{instance="ill"}', values: 0+5x21}
+      - {series: 'xdplimit_bad_checks_total{instance="well"}', values: 0x18 1 1 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitBadChecks
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "A web server calls /check without a valid X-Real-IP."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_shared_rules_in_step{instance="ill"}', values: 1 0x20}
+      - {series: 'xdplimit_shared_rules_in_step{instance="well"}', values: 1x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitRedisLost
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "This host enforces shared rules alone. Run 'xdplimit status'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_usage_store_failing{instance="ill"}', values: 0 1x20}
+      - {series: 'xdplimit_usage_store_failing{instance="well"}', values: 0x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitUsageNotStored
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "Usage records cannot be written. Look at the disk and the daemon's log."
