@@ -16,6 +16,8 @@ enum {
     JUST_NOW_MS = 15000,
 };
 
+#define FURTHEST_STAMP_MS 10000000000000ULL /* ahead of the clock */
+
 /* A thousand years: anything longer is sent as this, to stay within MOST_DIGITS. */
 #define LONGEST_BAN_MS (1000ULL * 365 * 24 * 3600 * 1000)
 
@@ -97,7 +99,7 @@ static bool parse_record(const char *record, struct moment now, struct shared_ba
     uint64_t end_ms;
 
     if (!parse_number(&record, &ban->stamp) || !parse_number(&record, &end_ms) ||
-        ban->stamp >= 2 * now.redis_ms)
+        ban->stamp >= now.redis_ms + FURTHEST_STAMP_MS)
         return false;
     ban->end_ms = end_ms ? now.local_ms + xl_excess(end_ms, now.redis_ms) : XL_FOREVER;
     ban->lifted = !strcmp(record, TERM_LIFTED);

@@ -11,6 +11,7 @@ enum {
 
     /* Reads are sized to hold about this many items, so that requests are served in between. */
     ITEMS_A_READ = 4 * MESSAGE_MOST_ITEMS,
+    MOST_ITEMS = 2 * ITEMS_A_READ, /* what is past this is read again */
     FEWEST_ENTRIES = ITEMS_A_READ / MESSAGE_MOST_ITEMS,
     MOST_ENTRIES = 256,
 };
@@ -109,7 +110,7 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
 
     const redisReply *entries = reply->element[0]->element[1];
 
-    for (; taken < entries->elements && exchange->view->limiter; taken++) {
+    for (; taken < entries->elements && items <= MOST_ITEMS && exchange->view->limiter; taken++) {
         redisReply *const *entry = entries->element[taken]->element;
         char *rest;
         const uint64_t time_ms = strtoull(entry[0]->str, &rest, 10);
@@ -119,6 +120,6 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
         if (advance(exchange, time_ms, strtoull(rest + 1, NULL, 10)))
             items += take_entry(exchange, entry[1], time_ms);
     }
-    exchange->log_has_more = taken >= exchange->entries_asked;
+    exchange->log_has_more = taken >= exchange->entries_asked || items > MOST_ITEMS;
     exchange->entries_asked = xl_min(xl_min(taken * ITEMS_A_READ / items, 2 * taken), MOST_ENTRIES);
 }

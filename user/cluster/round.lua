@@ -9,7 +9,7 @@
 local log, bans, endless = KEYS[1], KEYS[2], KEYS[3]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local LOG_MS, EPOCH_MS, AHEAD_MS, SWEEP = 15000, 60000, 1000, 4
+local LOG_MS, EPOCH_MS, AHEAD_MS, SWEEP, DEEP_SWEEP = 15000, 60000, 1000, 4, 1000
 local damaged = false
 
 local function whole(number)
@@ -19,7 +19,7 @@ end
 -- A stamp far ahead of the clock would leave no room to follow it.
 local function parse(record)
     local stamp, ends = string.match(record or '', '^(%d+) (%d+) %a')
-    if stamp and tonumber(stamp) < 2 * now and #ends <= 14 then
+    if stamp and tonumber(stamp) < now + 1e13 and #ends <= 14 then
         return tonumber(stamp), tonumber(ends)
     end
 end
@@ -43,7 +43,7 @@ local function append(...)
     end
 end
 
--- Fields have no expiry of their own, so each round clears out a few.
+-- Fields have no expiry of their own, so each round clears out a few; many, if there is garbage.
 local function sweep(key, count)
     local fields = redis.call('HRANDFIELD', key, count, 'WITHVALUES')
     for i = 1, #fields, 2 do
@@ -54,6 +54,7 @@ local function sweep(key, count)
             damaged = damaged or garbage
         end
     end
+    if damaged and count < DEEP_SWEEP then sweep(key, DEEP_SWEEP) end
 end
 
 require_type(log, 'stream')

@@ -1,0 +1,84 @@
+/* `shared strict`, through the daemons. */
+#include <signal.h>
+
+#include "clients.h"
+
+FLEET_SUITE(strict);
+
+/* A machine so loaded that Redis is late makes a server decide alone, and it must say so. */
+static long long decided_alone(int servers)
+{
+    long long total = 0;
+
+    for (int server = A; server < servers; server++)
+        total += metric(server, "strict_decisions_total{outcome=\"alone\"}");
+    return total;
+}
+
+Test(strict, of_two_at_once_for_the_last_request_one_is_served)
+{
+    const long long clients = 60;
+    long long total = 0;
+
+    fleet_start(3, "limit api 5/h requests shared strict\n");
+    for (int number = 1; number <= clients; number++) {
+        const char *client = text("203.0.113.%d", number);
+
+        ASSERT_COUNT(served(A, client, NULL, 4), 4);
+
+        const int first = check_begin(B, client, NULL), second = check_begin(C, client, NULL);
+        const int count = check_is_served(first) + check_is_served(second);
+
+        ASSERT_BETWEEN(count, 1, 2);
+        total += count;
+    }
+    ASSERT_BETWEEN(decided_alone(3), 0, 3 * clients);
+    ASSERT_BETWEEN(total, clients, clients + decided_alone(3));
+    ASSERT_TEXT(redis_lasting_keys(), "");
+    fleet_stop();
+}
+
+Test(strict, a_refusal_is_charged_to_no_rule_and_says_how_long)
+{
+    fleet_start(2, "limit each 3/h requests shared strict\n"
+                   "limit all  5/day requests per total bucket shared strict\n");
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 3), 3);
+
+    const char *refusal = http_finish(check_begin(B, CLIENT4, NULL));
+    const unsigned again = served(B, CLIENT4, NULL, 5), others = served(B, OTHER4, NULL, 3);
+
+    if (decided_alone(2))
+        cr_skip_test("this machine was too slow for Redis to answer in time");
+    ASSERT_CONTAINS(refusal, "Retry-After: 3");
+    ASSERT_COUNT(again, 0);
+    ASSERT_COUNT(others, 2);
+    fleet_stop();
+}
+
+Test(strict, a_frozen_redis_holds_up_few_requests)
+{
+    fleet_start(2, "limit api 20/h requests shared strict\n");
+    redis_signal(SIGSTOP);
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 30), 20);
+    ASSERT_COUNT(metric(A, "connected"), 0);
+    ASSERT_COUNT(decided_alone(1), 20);
+    await_connected(B, false);
+    redis_signal(SIGCONT);
+    await_connected(A, true);
+    await_connected(B, true);
+
+    /* Only the first was sent, and so only the first waited. */
+    ASSERT_BETWEEN(served(B, CLIENT4, NULL, 30), 19, 20);
+    fleet_stop();
+}
+
+Test(strict, the_daemon_ends_well_with_requests_under_way)
+{
+    fleet_start(1, "limit api 20/h requests shared strict\n");
+    redis_signal(SIGSTOP);
+
+    AUTO_CLOSE const int waiting = check_begin(A, CLIENT4, NULL);
+
+    metric(A, "connected");
+    ASSERT_COUNT(daemon_stop(A, SIGTERM).status, 0);
+}

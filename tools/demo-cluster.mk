@@ -1,0 +1,9 @@
+# sudo make demo-cluster
+
+.PHONY: demo-cluster
+
+# A second make, so that the packages are there before anything is built.
+demo-cluster:
+	@tools/setup demo-cluster
+	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit $(CLUSTER_TRAFFIC)
+	@tools/demo-cluster $(BUILD)
