@@ -86,12 +86,14 @@ static enum result play(struct capture *capture, struct replay *replay)
     while (!is_interrupted) {
         const enum capture_step step = capture_next(capture, &frame);
 
-        replay->complete = step == CAPTURE_END;
+        replay->complete = step == CAPTURE_END && !is_interrupted;
         if (step == CAPTURE_END || step == CAPTURE_BROKEN)
             break;
-        replay->counts.outgoing += step == CAPTURE_OUTGOING;
-        replay->counts.filtered += step == CAPTURE_FILTERED;
-        if (step == CAPTURE_FRAME)
+        if (step == CAPTURE_FILTERED)
+            replay->counts.filtered++;
+        else if (step == CAPTURE_OUTGOING)
+            replay_note_outgoing(replay, &frame);
+        else
             TRY(replay_judge(replay, &frame));
         progress_note(&progress, capture, ++replay->counts.read);
     }
@@ -132,7 +134,7 @@ const struct command replay_command = {
     .help =
         "Run a pcap or pcapng capture through the real program, on the capture's own clock, and "
         "report by rule and by source. It needs root, and touches no live limiter.\vExamples:\n"
-        "  tcpdump -i eth0 -Q in -s 128 -w day.pcap\n"
+        "  tcpdump -i any -s 128 -w day.pcap\n"
         "  xdplimit replay day.pcap --policy policy.conf\n"
         "  xdplimit replay day.pcap --policy /dev/null --filter 'udp dst port 53'\n"
         "  zcat day.pcap.gz | xdplimit replay - --policy policy.conf --json",

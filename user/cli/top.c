@@ -27,7 +27,7 @@ static enum result run(const struct call *call)
         TRY(top_live(limiter, grouping, &shown));
         if (shown)
             return RESULT_OK;
-        warning("this kind of terminal cannot show the live screen; try it with TERM=xterm");
+        warning("this terminal cannot show the live screen; try TERM=xterm");
     }
     TRY(top_sample(limiter, &top));
     top_rank(&top, grouping);

@@ -164,13 +164,13 @@ enum capture_step capture_next(struct capture *capture, struct frame *frame)
     if (seconds < INT32_MIN || seconds > UINT32_MAX)
         return broken(capture, "the next has a time outside 1970 to 2106");
     capture->frames++;
+    frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
+    make_frame(format, header, bytes, frame);
     if (format->direction_at != NO_DIRECTION && header->caplen >= format->header_size &&
         bytes[format->direction_at] == LINUX_SLL_OUTGOING)
         return CAPTURE_OUTGOING;
     if (capture->filter.bf_insns && !pcap_offline_filter(&capture->filter, header, bytes))
         return CAPTURE_FILTERED;
-    frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
-    make_frame(format, header, bytes, frame);
     return CAPTURE_FRAME;
 }
 

@@ -8,11 +8,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "policy/address.h"
+
 enum {
     VLAN_TAG_SIZE = 4,
     EXTENSION_SIZE = 8, /* at least */
     IPV6_OFFSET_MASK = 0xfff8,
-    PORTS_SIZE = 4,
     TCP_FLAGS_AT = 13,
     NO_TRANSPORT = -1,
 };
@@ -37,23 +38,33 @@ static uint16_t word_at(struct cursor *cursor, uint32_t offset)
     return high << 8 | byte_at(cursor, offset + 1);
 }
 
+static struct xl_address address_at(struct cursor *cursor, uint32_t offset, enum xl_family family)
+{
+    byte_at(cursor, offset + family_bits(family) / 8 - 1);
+    if (cursor->overran)
+        return (struct xl_address){0};
+    return prefix_from_bytes(family, &cursor->frame->bytes[cursor->at + offset]).address;
+}
+
 /* These two move to the transport header, and return its protocol. */
-static int skip_ipv4(struct cursor *cursor)
+static int read_ipv4(struct cursor *cursor, struct headers *headers)
 {
     const uint8_t protocol = byte_at(cursor, offsetof(struct ip, ip_p));
     const bool is_later = word_at(cursor, offsetof(struct ip, ip_off)) & IP_OFFMASK;
     const uint32_t size = (byte_at(cursor, 0) & 0xf) * 4;
 
-    byte_at(cursor, sizeof(struct ip) - 1);
+    headers->source.address = address_at(cursor, offsetof(struct ip, ip_src), XL_IPV4);
+    headers->destination.address = address_at(cursor, offsetof(struct ip, ip_dst), XL_IPV4);
     cursor->at += size;
     return is_later || size < sizeof(struct ip) ? NO_TRANSPORT : protocol;
 }
 
-static int skip_ipv6(struct cursor *cursor)
+static int read_ipv6(struct cursor *cursor, struct headers *headers)
 {
     uint8_t protocol = byte_at(cursor, offsetof(struct ip6_hdr, ip6_nxt));
 
-    byte_at(cursor, sizeof(struct ip6_hdr) - 1);
+    headers->source.address = address_at(cursor, offsetof(struct ip6_hdr, ip6_src), XL_IPV6);
+    headers->destination.address = address_at(cursor, offsetof(struct ip6_hdr, ip6_dst), XL_IPV6);
     cursor->at += sizeof(struct ip6_hdr);
     while (!cursor->overran) {
         uint32_t size = EXTENSION_SIZE;
@@ -84,14 +95,17 @@ struct headers headers_read(const struct frame *frame)
         cursor.at += VLAN_TAG_SIZE;
     cursor.at += sizeof(type);
     if (type == ETH_P_IP)
-        protocol = skip_ipv4(&cursor);
+        protocol = read_ipv4(&cursor, &headers);
     else if (type == ETH_P_IPV6)
-        protocol = skip_ipv6(&cursor);
-    headers.is_tcp = protocol == IPPROTO_TCP;
-    if (headers.is_tcp)
+        protocol = read_ipv6(&cursor, &headers);
+    if (protocol != NO_TRANSPORT) {
+        headers.source.port = word_at(&cursor, 0);
+        headers.destination.port = word_at(&cursor, sizeof(headers.source.port));
+    }
+    if (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP)
+        headers.protocol = protocol;
+    if (protocol == IPPROTO_TCP)
         headers.opens_connection = (byte_at(&cursor, TCP_FLAGS_AT) & (TH_SYN | TH_ACK)) == TH_SYN;
-    else if (protocol != NO_TRANSPORT)
-        byte_at(&cursor, PORTS_SIZE - 1);
     headers.cut = cursor.overran || frame->size == ETH_HLEN;
     return headers;
 }

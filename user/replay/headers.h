@@ -2,11 +2,19 @@
 #pragma once
 
 #include "replay/capture.h"
+#include "xdplimit/base.h"
+
+struct end {
+    struct xl_address address;
+    uint16_t port;
+};
 
 struct headers {
-    bool cut; /* the frame ends before the last field that a rule may match */
-    bool is_tcp;
+    bool cut;              /* the frame ends before the last field that a rule may match */
+    uint8_t protocol;      /* TCP or UDP, with their ports; else 0 */
     bool opens_connection; /* a SYN with no ACK */
+    struct end source;
+    struct end destination;
 };
 
 struct headers headers_read(const struct frame *frame);

@@ -104,16 +104,16 @@ static json_t *capture_json(const struct replay *replay)
     const struct replay_counts *counts = &replay->counts;
     const struct timeline *timeline = &replay->timeline;
 
-    return json_pack("{sb ss? ss? sI sI sI sI sI sI sI sI sI sI}", "complete", replay->complete,
+    return json_pack("{sb ss? ss? sI sI sI sI sI sI sI sI sI sI sI}", "complete", replay->complete,
                      "first", timeline->started ? utc_text(timeline->earliest_utc_ms).text : NULL,
                      "last", timeline->started ? utc_text(timeline->latest_utc_ms).text : NULL,
                      "packets", (json_int_t)counts->read, "outgoing", (json_int_t)counts->outgoing,
-                     "filtered", (json_int_t)counts->filtered, "not_ip", (json_int_t)counts->not_ip,
-                     "truncated", (json_int_t)counts->truncated, "headers_cut",
-                     (json_int_t)counts->headers_cut, "oversized", (json_int_t)counts->oversized,
-                     "steps_back", (json_int_t)timeline->steps_back, "sources",
-                     (json_int_t)replay->senders.count, "sources_forgotten",
-                     (json_int_t)replay->senders.forgotten);
+                     "filtered", (json_int_t)counts->filtered, "replies",
+                     (json_int_t)counts->replies, "not_ip", (json_int_t)counts->not_ip, "truncated",
+                     (json_int_t)counts->truncated, "headers_cut", (json_int_t)counts->headers_cut,
+                     "oversized", (json_int_t)counts->oversized, "steps_back",
+                     (json_int_t)timeline->steps_back, "sources", (json_int_t)replay->senders.count,
+                     "sources_forgotten", (json_int_t)replay->senders.forgotten);
 }
 
 void outcome_print_json(const struct replay *replay, size_t rows)
@@ -148,6 +148,7 @@ static void print_capture(const struct replay *replay)
     putchar('\n');
     print_count(replay->counts.outgoing, "outgoing and skipped: the limiter sees ingress only");
     print_count(replay->counts.filtered, "skipped by the filter");
+    print_count(replay->counts.replies, "in reply to this host, and so spared by most rules");
     print_count(replay->counts.not_ip, "not IP");
     print_count(replay->counts.truncated, "captured in part, and charged in full");
     putchar('\n');

@@ -1,9 +1,9 @@
 #include "replay/replay.h"
 
 #include <linux/if_ether.h>
+#include <netinet/in.h>
 
 #include "kernel/commit.h"
-#include "replay/headers.h"
 #include "util/text.h"
 
 enum result replay_open(struct replay_options options, struct replay *replay)
@@ -16,6 +16,7 @@ enum result replay_open(struct replay_options options, struct replay *replay)
     text_copy(control->links[0].name, sizeof(control->links[0].name), options.interface);
     TRY(policy_commit(replay->limiter, options.policy));
     senders_open(&replay->senders, control->geometry.seed);
+    flows_open(&replay->flows, control->geometry.seed);
 
     /* XDP, because the kernel runs a TC program only on frames that suit their EtherType. */
     return probe_open(replay->limiter, (struct probe_options){.program = PROGRAM_XDP},
@@ -24,6 +25,7 @@ enum result replay_open(struct replay_options options, struct replay *replay)
 
 void replay_close(struct replay *replay)
 {
+    flows_close(&replay->flows);
     senders_close(&replay->senders);
     probe_close(&replay->probe);
     limiter_close(&replay->limiter);
@@ -72,6 +74,35 @@ static enum result count_sender(struct replay *replay, const struct probe_result
     return RESULT_OK;
 }
 
+void replay_note_outgoing(struct replay *replay, const struct frame *frame)
+{
+    const struct headers headers = headers_read(frame);
+
+    replay->counts.outgoing++;
+    flows_note_outgoing(&replay->flows, &headers);
+}
+
+/*
+ * The program has no sockets to ask here. So for this one frame the policy, which nothing else
+ * reads, holds only what applies to a reply: the lists, and the rules that say `replies`.
+ */
+static enum result run_as_reply(struct replay *replay, const struct probe_frame *frame,
+                                struct probe_result *result)
+{
+    struct xl_policy *compiled = (struct xl_policy *)policy_in_force(replay->limiter);
+    const uint64_t on_link = compiled->by_link[0], banning_all = compiled->banning_all;
+
+    replay->counts.replies++;
+    compiled->by_link[0] &= compiled->replies;
+    compiled->banning_all = 0;
+
+    const enum result outcome = probe_run(&replay->probe, frame, result);
+
+    compiled->by_link[0] = on_link;
+    compiled->banning_all = banning_all;
+    return outcome;
+}
+
 enum result replay_judge(struct replay *replay, struct frame *frame)
 {
     const struct headers headers = headers_read(frame);
@@ -90,13 +121,15 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
     };
+    const bool is_reply = flows_note_incoming(&replay->flows, &headers);
 
-    TRY(probe_run(&replay->probe, &probed, &result));
+    TRY(is_reply ? run_as_reply(replay, &probed, &result)
+                 : probe_run(&replay->probe, &probed, &result));
     if (!result.seen.is_ip) {
         replay->counts.not_ip++;
         return RESULT_OK;
     }
-    replay->counts.oversized += headers.is_tcp && result.seen.bytes > ETH_DATA_LEN;
+    replay->counts.oversized += headers.protocol == IPPROTO_TCP && result.seen.bytes > ETH_DATA_LEN;
     return count_sender(replay, &result, headers.opens_connection);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/probe.h"
-#include "replay/capture.h"
+#include "replay/flows.h"
 #include "replay/senders.h"
 #include "replay/timeline.h"
 #include "report/grouping.h"
@@ -21,6 +21,7 @@ struct replay_counts {
     uint64_t outgoing; /* these two are skipped */
     uint64_t filtered;
     uint64_t not_ip;
+    uint64_t replies;
     uint64_t truncated;
     uint64_t headers_cut;
     uint64_t oversized; /* TCP above the usual MTU: merged, or else jumbo */
@@ -33,6 +34,7 @@ struct replay {
     struct probe probe;
     struct timeline timeline;
     struct senders senders;
+    struct flows flows;
     struct replay_counts counts;
     uint64_t observed_by_rule[XL_MAX_RULES];
     bool complete; /* the capture was read to its end */
@@ -41,6 +43,8 @@ struct replay {
 
 enum result replay_open(struct replay_options options, struct replay *replay);
 void replay_close(struct replay *replay);
+
+void replay_note_outgoing(struct replay *replay, const struct frame *frame);
 
 /* Changes the frame. */
 enum result replay_judge(struct replay *replay, struct frame *frame);

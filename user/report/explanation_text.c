@@ -47,8 +47,8 @@ static void print_clear(const struct explanation *explanation, FILE *out)
             return;
         }
     }
-    fputs(explanation->rule_count ? "is not held back.\n" : "is not held back: no rule applies.\n",
-          out);
+    fprintf(out, "is not held back%s%s.\n", explanation->party->key_count ? " by key" : "",
+            explanation->rule_count ? "" : ": no rule applies");
 }
 
 static void print_standing(const struct explanation *explanation, FILE *out)
@@ -115,7 +115,6 @@ static void add_budget(struct table *table, const struct explanation *explanatio
 {
     const struct xl_rule *rule = applied->rule;
     const struct budget *budget = &applied->budget;
-    struct figure (*const amount)(uint64_t) = rule->unit == XL_BYTES ? bytes_text : count_text;
     char text[SUBJECT_TEXT_SIZE];
 
     if (!applied->has_budget) {
@@ -126,13 +125,14 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         table_cell(table, "never has room");
         return;
     }
-    table_cell(
-        table, "%s has %s of %s left%s%s%s%s",
-        rule->per_total ? "the total" : explanation_subject(explanation, applied->subject, text),
-        amount(budget->remaining).text, amount(rule->limit.capacity).text,
-        budget->wait_ms ? "; room in " : "", budget->wait_ms ? span_text(budget->wait_ms).text : "",
-        budget->whole_in_ms ? "; all back in " : "",
-        budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    table_cell(table, "%s has %s of %s%s left%s%s%s%s",
+               rule->per_total ? "the total"
+                               : explanation_subject(explanation, applied->subject, text),
+               count_text(budget->remaining).text, count_text(rule->limit.capacity).text,
+               rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
+               budget->wait_ms ? span_text(budget->wait_ms).text : "",
+               budget->whole_in_ms ? "; all back in " : "",
+               budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
 }
 
 static void add_rule(struct table *table, const struct explanation *explanation,
@@ -143,8 +143,8 @@ static void add_rule(struct table *table, const struct explanation *explanation,
     if (applied == explanation->rules || applied[-1].rule != applied->rule) {
         AUTO_FREE char *words = applied->written ? rule_words(applied->written) : NULL;
 
-        table_cell(table, "%s%s", words ? "rule " : "", applied->rule->name);
-        table_cell(table, "%s%s", words ? words : "holds it back",
+        table_cell(table, "rule");
+        table_cell(table, "%s%s%s%s", applied->rule->name, words ? " " : "", words ? words : "",
                    applied->cover == COVERS_PART ? " (from some addresses)" : "");
     }
     table_cell(table, "%s", "");

@@ -107,6 +107,13 @@ static enum result epoch_parse(const char *text, uint64_t *utc_ms)
     return RESULT_OK;
 }
 
+static bool resembles_date(const char *text)
+{
+    const size_t digits = strspn(text, "0123456789");
+
+    return !text[digits] && (digits >= 8 || (digits == 4 && strncmp(text, "20", 2) == 0));
+}
+
 enum result moment_parse(const char *text, uint64_t now_utc_ms, uint64_t *utc_ms)
 {
     uint64_t ago_ms = 0;
@@ -115,7 +122,8 @@ enum result moment_parse(const char *text, uint64_t now_utc_ms, uint64_t *utc_ms
         return epoch_parse(text, utc_ms);
     if (strchr(text, '-'))
         return date_parse(text, utc_ms);
-    if (duration_parse(text, &ago_ms) != RESULT_OK || ago_ms == XL_FOREVER)
+    /* A duration may be bare seconds, but 2026 and 20261231 are more likely meant as dates. */
+    if (duration_parse(text, &ago_ms) != RESULT_OK || ago_ms == XL_FOREVER || resembles_date(text))
         return not_a_time(text);
     *utc_ms = ago_ms < now_utc_ms ? now_utc_ms - ago_ms : 0;
     return RESULT_OK;

@@ -1,0 +1,93 @@
+/* `top` when it is not on a terminal. */
+#include "harness.h"
+
+LAB_SUITE(top);
+
+static void assert_row(const char *top, int index, const char *source, const char *rule,
+                       long long passed, long long dropped)
+{
+    ASSERT_TEXT(json_string_at(top, text("sources.%d.source", index)), source);
+    ASSERT_TEXT(json_string_at(top, text("sources.%d.rule", index)), rule);
+    ASSERT_COUNT(json_integer_at(top, text("sources.%d.passed", index)), passed);
+    ASSERT_COUNT(json_integer_at(top, text("sources.%d.dropped", index)), dropped);
+}
+
+Test(top, lists_the_most_dropped_first)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000\n");
+    ASSERT_CONTAINS(run("xdplimit top --json"), "\"sources\": []");
+    ASSERT_COUNT(DATAGRAMS(3, .from = OTHER4) + DATAGRAMS(12, .from = CLIENT4) +
+                     DATAGRAMS(40, .from = CLIENT6),
+                 13);
+
+    const char *top = run("xdplimit top --json");
+
+    assert_row(top, 0, "2001:db8:c000:7::/64", "svc", 5, 35);
+    assert_row(top, 1, CLIENT4, "svc", 5, 7);
+    assert_row(top, 2, OTHER4, "svc", 3, 0);
+}
+
+Test(top, prints_a_plain_table_into_a_pipe)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000\n");
+    ASSERT_COUNT(DATAGRAMS(3, .from = OTHER4) + DATAGRAMS(12, .from = CLIENT4), 8);
+    ASSERT_TEXT(run("xdplimit top"), "SOURCE         RULE  PASSED  DROPPED  OBSERVED\n"
+                                     "203.0.113.7    svc        5        7         0\n"
+                                     "203.0.113.200  svc        3        0         0\n");
+    ASSERT_LACKS(run("xdplimit top --rows 1"), OTHER4);
+}
+
+Test(top, groups_by_prefix)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000\n");
+    ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4) + DATAGRAMS(9, .from = OTHER4) +
+                     DATAGRAMS(6, .from = CLIENT6) + DATAGRAMS(7, .from = "2001:db8:c000:9::1") +
+                     DATAGRAMS(1, .from = OTHER6),
+                 21);
+
+    const char *top = run("xdplimit top --json --per /24,/48");
+
+    assert_row(top, 0, "203.0.113.0/24", "svc", 10, 8);
+    assert_row(top, 1, "2001:db8:c000::/48", "svc", 10, 3);
+    assert_row(top, 2, "2001:db8:c001::/48", "svc", 1, 0);
+    ASSERT_COUNT(json_integer_at(top, "sources.0.members"), 2);
+}
+
+Test(top, names_lists_bans_and_observers)
+{
+    attach_with("auto", "deny " CLIENT4 "\nlimit try 2/h udp port 9000 observe\n");
+    run("xdplimit ban " OTHER4 " 1h");
+    ASSERT_COUNT(DATAGRAMS(7, .from = CLIENT4) + DATAGRAMS(4, .from = OTHER4), 0);
+    ASSERT_COUNT(DATAGRAMS(5, .from = CLIENT6), 5);
+
+    const char *top = run("xdplimit top --json");
+
+    assert_row(top, 0, CLIENT4, "deny list", 0, 7);
+    assert_row(top, 1, OTHER4, "manual ban", 0, 4);
+    assert_row(top, 2, "2001:db8:c000:7::/64", "try", 2, 0);
+    ASSERT_COUNT(json_integer_at(top, "sources.2.observed"), 3);
+}
+
+Test(top, leaves_out_idle_sources_and_removed_rules)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000\nlimit echo 5/h udp port 7\n");
+    ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4), 5);
+    usleep(10100000);
+    ASSERT_COUNT(DATAGRAMS(2, .from = CLIENT6, .port = 7), 2);
+    run("xdplimit remove limit echo");
+    ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
+
+    const char *top = run("xdplimit top --json");
+
+    assert_row(top, 0, OTHER4, "svc", 1, 0);
+    ASSERT_LACKS(top, CLIENT4);
+    ASSERT_LACKS(top, "2001:");
+}
+
+Test(top, bad_input)
+{
+    assert_refused(1, "no limiter", "xdplimit top");
+    assert_refused(2, "/24,/48", "xdplimit top --per /33,/48");
+    assert_refused(2, "/24,/48", "xdplimit top --per /8,/16,/24");
+    assert_refused(2, "number of rows", "xdplimit top --rows 0");
+}
