@@ -32,11 +32,10 @@ Test(counts, by_hour_customer_tier_and_rule)
     meter = open_meter();
     admit(meter, "acme", 5);
     meter_close(&meter);
-    ASSERT_TEXT(run(USAGE " --csv"), HEADER NOON ",web1,(no key),,,1,0\n" NOON
-                                                 ",web1,acme,paid,pro,7,1\n" NOON
-                                                 ",web1,acme,paid,search,1,0\n" NOON
-                                                 ",web1,acme,trial,pro,0,1\n"
-                                                 "2026-01-31T13:00:00Z,web1,acme,paid,pro,1,0\n");
+    ASSERT_TEXT(run(USAGE " --csv"),
+                HEADER NOON ",web1,(no key),,,1,0\n" NOON ",web1,acme,paid,pro,7,1\n" NOON
+                            ",web1,acme,paid,search,1,0\n" NOON ",web1,acme,trial,pro,0,1\n"
+                            "2026-01-31T13:00:00Z,web1,acme,paid,pro,1,0\n");
 }
 
 Test(counts, no_customer_of_100000_is_forgotten)
@@ -106,7 +105,8 @@ int __wrap_sqlite3_exec(sqlite3 *handle, const char *sql, row_handler *handler, 
 {
     const int code = __real_sqlite3_exec(handle, sql, handler, context, message);
 
-    return !strcmp(sql, "COMMIT") && atomic_exchange(&hide_next_commit, false) ? SQLITE_IOERR : code;
+    return !strcmp(sql, "COMMIT") && atomic_exchange(&hide_next_commit, false) ? SQLITE_IOERR
+                                                                               : code;
 }
 
 Test(counts, once_if_a_commit_only_seemed_to_fail)
@@ -180,9 +180,10 @@ Test(counts, of_a_killed_writer_are_whole_batches_and_readable)
         ASSERT_COUNT(status_of(writer), SIGKILL);
         ASSERT_CONTAINS(run(AS_NOBODY "--groups 0 " USAGE), "c299");
     }
-    ASSERT_TEXT(query("SELECT count(*) FROM usage WHERE admitted = (SELECT sum(batch) FROM writers);"
-                      "PRAGMA integrity_check"),
-                "300\nok\n");
+    ASSERT_TEXT(
+        query("SELECT count(*) FROM usage WHERE admitted = (SELECT sum(batch) FROM writers);"
+              "PRAGMA integrity_check"),
+        "300\nok\n");
 }
 
 Test(counts, are_stored_past_a_reader_that_never_ends)

@@ -1,20 +1,13 @@
 /* From a request at the real daemon to a row. */
 #include <signal.h>
 
+#include "e2e/harness/await.h"
 #include "fixture.h"
 
 USAGE_SUITE(daemon);
 
 #define URL "http://127.0.0.1:9464"
 #define KEY "sk_live_8f3a1c77b0e2"
-
-static void await_success(const char *command)
-{
-    for (int tries = 0; attempt("%s", command).status != 0; tries++) {
-        cr_assert(tries < 300, "`%s` never succeeded", command);
-        usleep(100000);
-    }
-}
 
 static struct process start_daemon(void)
 {

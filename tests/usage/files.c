@@ -82,7 +82,8 @@ Test(files, backed_up_are_read_from_a_folder_of_any_name)
     static const char folder[] = "/run/a b?mode=rw#%41";
 
     store(6);
-    run("mkdir -m 755 '%1$s'; sqlite3 " DATABASE " '.backup /run/copy'; mv /run/copy '%1$s/usage.db'",
+    run("mkdir -m 755 '%1$s'; sqlite3 " DATABASE
+        " '.backup /run/copy'; mv /run/copy '%1$s/usage.db'",
         folder);
     ASSERT_CONTAINS(run(AS_NOBODY "--clear-groups xdplimit usage --csv --state-dir '%s'", folder),
                     ",acme,paid,pro,6,0\n");

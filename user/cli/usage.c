@@ -64,11 +64,12 @@ static enum result run(const struct call *call)
 const struct command usage_command = {
     .name = "usage",
     .summary = "Show each customer's requests, to bill from",
-    .help = "Show the requests that 'serve' admitted and refused. The table sums the period; CSV and "
-            "JSON have a row for each hour and host. A time is a month, a day, 2026-01-31T12:00 (all "
-            "UTC) or a duration ago, and stands for the start of its hour.\vExamples:\n"
-            "  xdplimit usage --since 24h\n"
-            "  xdplimit usage --since 2026-01 --until 2026-02 --csv > january.csv",
+    .help =
+        "Show the requests that 'serve' admitted and refused. The table sums the period; CSV and "
+        "JSON have a row for each hour and host. A time is a month, a day, 2026-01-31T12:00 (all "
+        "UTC) or a duration ago, and stands for the start of its hour.\vExamples:\n"
+        "  xdplimit usage --since 24h\n"
+        "  xdplimit usage --since 2026-01 --until 2026-02 --csv > january.csv",
     .options =
         (const struct argp_option[]){
             {"since", OPTION_SINCE, "TIME", 0, "From this hour on", 0},

@@ -11,7 +11,9 @@
 #include "util/memory.h"
 
 /* What a crash loses is this, and the time that storing takes. */
-enum { STORE_EVERY_SECONDS = 3 };
+enum {
+    STORE_EVERY_SECONDS = 3
+};
 
 struct progress {
     uint64_t counted; /* requests */

@@ -11,7 +11,9 @@
 
 #define NO_KEY "(no key)"
 
-enum { FIELD_SIZE = 256 };
+enum {
+    FIELD_SIZE = 256
+};
 
 static const char *or_dash(const char *name)
 {

@@ -5,7 +5,9 @@
 
 #include "util/memory.h"
 
-enum { FIRST_SLOT_COUNT = 64 };
+enum {
+    FIRST_SLOT_COUNT = 64
+};
 
 static uint32_t *find_slot(const struct tally *tally, const struct tally_key *key)
 {

@@ -3,7 +3,9 @@
 
 #include "policy/policy.h"
 
-enum { HOUR_MS = 3600 * 1000 };
+enum {
+    HOUR_MS = 3600 * 1000
+};
 
 /* Padded with zeros, to be hashed and compared as bytes. */
 struct tally_key {

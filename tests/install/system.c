@@ -1,0 +1,55 @@
+#include "system.h"
+
+#include <limits.h>
+#include <sys/mount.h>
+
+static const char *prefix;
+
+/* The overlay has no upper layer, so nothing can be written through it to the real /usr. */
+static void install(const char *root)
+{
+    const char *named = getenv("STAGE");
+    char stage[PATH_MAX];
+
+    lab_open();
+    cr_assert(named && realpath(named, stage), "nothing is staged; run 'make test-install'");
+    run("umount /run/bin/xdplimit; rm /run/bin/xdplimit; mkdir " STAGE " /run/root;"
+        "mount --bind -r '%s' " STAGE "; mount -t tmpfs state /var/lib;"
+        "cp -a " STAGE "/%s/. /run/root; cp -a /run/root/etc/. /etc;"
+        "echo root:x:0:0::/root:/bin/sh > /etc/passwd; echo root:x:0: > /etc/group",
+        stage, root);
+    MUST(mount("usr", "/usr", "overlay", MS_RDONLY, "lowerdir=/run/root/usr:/usr") == 0);
+    MUST(chdir("/run") == 0);
+}
+
+void system_with_package(void)
+{
+    prefix = "/usr";
+    install("package");
+}
+
+void system_with_clone(void)
+{
+    prefix = "/usr/local";
+    install("clone");
+}
+
+static const char *setting(const char *unit, const char *key)
+{
+    return run("sed -n 's/^%s=-\\?//p' %s/lib/systemd/system/%s.service | tr -d '\\n'", key, prefix,
+               unit);
+}
+
+const char *unit_command(const char *unit, const char *key)
+{
+    const char *line = setting(unit, key);
+    const char *kept = run("for name in %s; do printf ,+%%s ${name#CAP_}; done | tr A-Z a-z",
+                           setting(unit, "CapabilityBoundingSet"));
+    const char *bound = *kept ? text("setpriv --no-new-privs --bounding-set -all%s", kept) : "";
+
+    cr_assert(*line, "%s has no %s", unit, key);
+    /* Unlike a shell, systemd takes a value with blanks whole. */
+    return text(
+        "eval \"$(sed -n \"s/^\\([A-Z_]*\\)=\\(.*\\)/export \\1='\\2'/p\" %s)\"; exec %s %s",
+        setting(unit, "EnvironmentFile"), bound, line);
+}
