@@ -74,9 +74,14 @@ Test(bad_http, pipelines_and_old_versions_are_answered)
     for (int i = 0; i < 1000; i++)
         if (status_of(read_reply(fd)) != 200)
             cr_assert_fail("reply %d is missing", i);
-    MUST(send_text(fd, "HEAD /metrics HTTP/1.1\r\n\r\nGET /check HTTP/1.0\r\n" FROM_CLIENT "\r\n"));
-    ASSERT_CONTAINS(read_reply(fd), "version=0.0.4");
-    cr_assert(strncmp(read_reply(fd), "HTTP/1.0 200", 12) == 0);
+    MUST(send_text(fd, "GET /check HTTP/1.0\r\nConnection: keep-alive\r\n" FROM_CLIENT "\r\n"));
+    ASSERT_CONTAINS(read_reply(fd), "Connection: keep-alive\r\n");
+    MUST(send_text(fd, "HEAD /metrics HTTP/1.0\r\n\r\n"));
+
+    const char *head = read_reply(fd);
+
+    ASSERT_CONTAINS(head, " GMT\r\n");
+    ASSERT_TEXT(strstr(head, "Connection:"), "Connection: close\r\n\r\n");
     AWAIT(is_closed(fd));
     stop(serve);
 }
@@ -98,6 +103,27 @@ Test(bad_http, a_caller_that_never_reads_is_not_read_either)
     ASSERT_COUNT(status_of(get("/metrics", "")), 200);
     stop(serve);
     close(room.fd);
+}
+
+Test(bad_http, a_slow_reader_gets_every_byte)
+{
+    apply("limit api 1/h requests\n");
+
+    /* Far less than one page. */
+    write_file("/proc/sys/net/ipv4/tcp_wmem", "4096 4096 4096");
+    write_file("/proc/sys/net/ipv4/tcp_rmem", "4096 4096 4096");
+
+    const struct process serve = start_serve();
+    AUTO_CLOSE const int fd = dial();
+
+    MUST(send_text(fd, repeated("GET /metrics HTTP/1.1\r\n\r\n", 8)));
+    for (int i = 0; i < 8; i++) {
+        const char *reply = read_reply(fd);
+
+        ASSERT_COUNT(status_of(reply), 200);
+        ASSERT_COUNT(strlen(strstr(reply, "\r\n\r\n") + 4), header_of(reply, "Content-Length"));
+    }
+    stop(serve);
 }
 
 Test(bad_http, a_trickle_is_cut_off_and_an_idle_connection_is_kept)

@@ -1,7 +1,10 @@
 /* /check, and the daemon's life. */
 #include "client.h"
 
+#include <bpf/bpf.h>
+#include <glob.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #define KEY      "sk-live-4f9a1c77e0b2d6"
 #define WITH_KEY "X-Api-Key: " KEY "\r\n"
@@ -141,6 +144,44 @@ Test(daemon, a_repeated_id_is_free_and_unmetered)
                 "3 3\n");
 }
 
+/* False for a map that is not a mappable array. Closes `fd`. */
+static bool array_holds(int fd, const char *bytes)
+{
+    AUTO_CLOSE const int map = fd;
+    struct bpf_map_info info = {0};
+    uint32_t info_size = sizeof(info);
+
+    MUST(bpf_obj_get_info_by_fd(map, &info, &info_size) == 0);
+    if (!(info.map_flags & BPF_F_MMAPABLE))
+        return false;
+
+    const size_t size = (size_t)info.value_size * info.max_entries;
+    void *content = mmap(NULL, size, PROT_READ, MAP_SHARED, map, 0);
+
+    MUST(content != MAP_FAILED);
+
+    const bool found = memmem(content, size, bytes, strlen(bytes));
+
+    munmap(content, size);
+    return found;
+}
+
+/* The ledger, the events and the stored policy, among others. */
+static bool maps_hold(const char *bytes)
+{
+    AUTO_CLOSE const int documents = bpf_obj_get(PIN_DIR "/documents");
+    CLEANUP(globfree) glob_t pins = {0};
+    bool found = false;
+
+    MUST(glob(PIN_DIR "/*", 0, NULL, &pins) == 0);
+    for (size_t i = 0; i < pins.gl_pathc; i++)
+        found |= array_holds(bpf_obj_get(pins.gl_pathv[i]), bytes);
+    for (uint32_t bank = 0, id = 0; bank < 2; bank++)
+        if (bpf_map_lookup_elem(documents, &bank, &id) == 0)
+            found |= array_holds(bpf_map_get_fd_by_id(id), bytes);
+    return found;
+}
+
 Test(daemon, a_key_earns_its_tier_and_shows_nowhere)
 {
     write_file("/run/keys.txt", KEY " acme\n");
@@ -164,6 +205,7 @@ Test(daemon, a_key_earns_its_tier_and_shows_nowhere)
 
     ASSERT_CONTAINS(reports, ",acme,paid,pro,");
     ASSERT_LACKS(text("%s%s%s", reports, outcome.out, outcome.err), KEY);
+    cr_assert(maps_hold("acme") && !maps_hold("sk-live-"));
     ASSERT_COUNT(attempt("grep -rq acme /run/state").status, 0);
     ASSERT_COUNT(attempt("grep -rq " KEY " /run/state").status, 1);
 }

@@ -35,7 +35,7 @@ Test(queue, thousands_leave_in_order_and_none_early)
     const long long start_ms = now_ms();
 
     for (unsigned i = 0; i < CALLERS; i++)
-        send_get(fds[i], "/check", FROM_CLIENT);
+        send_get(fds[i], "/check", i % 2 ? FROM_CLIENT : FROM_CLIENT "Connection: close\r\n");
     for (unsigned i = 0; i < CALLERS; i++) {
         struct epoll_event event = {0};
         const int ready = epoll_wait(poller, &event, 1, patience_ms());
@@ -64,6 +64,7 @@ Test(queue, a_repeat_waits_with_its_first_even_if_that_hangs_up)
     send_get(first, "/check", FROM_CLIENT "X-Request-Id: a\r\n");
     AWAIT(metric(WAITING) == 1);
     send_get(second, "/check", FROM_CLIENT "X-Request-Id: a\r\n");
+    send_get(second, "/health", "");
     MUST(setsockopt(first, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)) ==
          0);
     close(first);
@@ -71,6 +72,7 @@ Test(queue, a_repeat_waits_with_its_first_even_if_that_hangs_up)
     ASSERT_COUNT(status_of(get("/check", FROM_OTHER)), 200);
     ASSERT_COUNT(status_of(read_reply(second)), 200);
     cr_assert(now_ms() - start_ms + CLOCK_SLACK_MS >= 4000);
+    ASSERT_COUNT(status_of(read_reply(second)), 200);
     ASSERT_COUNT(status_of(get("/check", FROM_CLIENT "X-Request-Id: a\r\n")), 200);
     ASSERT_COUNT(counter("requests.admitted"), 3);
     stop(serve);

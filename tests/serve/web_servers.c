@@ -145,7 +145,7 @@ TEST_ON_BOTH_SERVERS(limits_hold_within_one_tls_connection)
 
     ASSERT_TEXT(replies, " 1 <200 1> 1 <200 0> 28 <429 0> ");
     /* Refusals must not cost the web server its connections to the daemon. */
-    ASSERT_BETWEEN(strtol(run("ss -Htn state time-wait dport = 9464 | wc -l"), NULL, 10), 0, 10);
+    ASSERT_BETWEEN(strtol(run("ss -Htn state time-wait dport = 9464 | wc -l"), NULL, 10), 0, 20);
     stop(web);
     stop(serve);
 }

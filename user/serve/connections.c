@@ -4,9 +4,9 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/listener.h>
-#include <string.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
 #include "serve/uptime.h"
 #include "util/memory.h"
@@ -53,6 +53,7 @@ struct connections {
     TAILQ_HEAD(, connection) lists[PHASES]; /* each with the oldest first */
     size_t counts[PHASES];
     struct connection **by_descriptor;
+    struct connection *in_handler; /* until it has had its reply */
 };
 
 static void join(struct connection *connection, enum phase phase)
@@ -172,6 +173,18 @@ static struct bufferevent *make_stream(struct event_base *base, void *argument)
     return connection->stream;
 }
 
+/* Thousands of requests may wait, and each can have thousands of headers. */
+static void shed_headers(struct evhttp_request *request)
+{
+    struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    const char *found = evhttp_find_header(headers, "Connection");
+    AUTO_FREE char *wish = found ? format_text("%s", found) : NULL;
+
+    evhttp_clear_headers(headers);
+    if (wish)
+        evhttp_add_header(headers, "Connection", wish);
+}
+
 static void on_request(struct evhttp_request *request, void *argument)
 {
     struct connections *all = argument;
@@ -181,7 +194,11 @@ static void on_request(struct evhttp_request *request, void *argument)
 
     connection->request = request;
     move(connection, PHASE_SERVED);
+    all->in_handler = connection;
     all->handler(connection, request, all->argument);
+    if (all->in_handler)
+        shed_headers(request);
+    all->in_handler = NULL;
 }
 
 struct evhttp_request *connection_request(const struct connection *connection)
@@ -189,35 +206,51 @@ struct evhttp_request *connection_request(const struct connection *connection)
     return connection->request;
 }
 
-/* Left to itself, libevent first asks epoll whether it may write: two more system calls. */
-static bool write_now(struct bufferevent *stream)
+/* Returns whether all of it has gone. The stream sends the rest, or meets the error. */
+static bool send_response(struct bufferevent *stream, const struct response *response)
 {
-    struct evbuffer *output = bufferevent_get_output(stream);
+    struct iovec parts[] = {{(char *)response->head, response->head_size},
+                            {(char *)response->body, response->body_size}};
+    const bool may_send = !evbuffer_get_length(bufferevent_get_output(stream));
+    const int fd = bufferevent_getfd(stream);
+    ssize_t result = 0;
 
-    evbuffer_unfreeze(output, true);
-    evbuffer_write(output, bufferevent_getfd(stream));
-    evbuffer_freeze(output, true);
-    if (evbuffer_get_length(output))
-        return false;
-    bufferevent_disable(stream, EV_WRITE);
-    bufferevent_trigger(stream, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
-    return true;
+    if (may_send)
+        result = response->body_size ? writev(fd, parts, ARRAY_SIZE(parts))
+                                     : send(fd, response->head, response->head_size, 0);
+
+    size_t sent = result < 0 ? 0 : result;
+
+    if (sent == response->head_size + response->body_size)
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        if (sent < parts[i].iov_len)
+            bufferevent_write(stream, (char *)parts[i].iov_base + sent, parts[i].iov_len - sent);
+        sent = xl_excess(sent, parts[i].iov_len);
+    }
+    bufferevent_enable(stream, EV_WRITE);
+    return false;
 }
 
-void connection_reply(struct connection *connection, int status, const char *reason)
+void connection_reply(struct connection *connection, const struct response *response)
 {
     struct bufferevent *stream = connection->stream;
+    struct evhttp_request *request = connection->request;
 
-    evhttp_send_reply(connection->request, status, reason, NULL);
     connection->request = NULL;
+    if (connection->all->in_handler == connection)
+        connection->all->in_handler = NULL;
     if (!stream) {
         leave(connection);
         free(connection);
-    } else if (write_now(stream) && !evbuffer_get_length(bufferevent_get_input(stream))) {
+    } else if (send_response(stream, response) &&
+               !evbuffer_get_length(bufferevent_get_input(stream))) {
         move(connection, PHASE_IDLE);
     } else {
         mark_unfinished(connection);
     }
+    /* Once the output has gone, evhttp frees the request, and reads the next or closes. */
+    evhttp_send_reply_end(request);
 }
 
 static void drop_older(struct connections *all, enum phase phase, uint64_t age_ms)
@@ -290,7 +323,6 @@ enum result connections_open(struct event_base *base, int listener, request_hand
     evhttp_set_gencb(all->http, on_request, all);
     evhttp_set_max_headers_size(all->http, MAX_HEADERS_SIZE);
     evhttp_set_max_body_size(all->http, 0);
-    evhttp_set_default_content_type(all->http, NULL);
     evhttp_bind_listener(all->http, all->listener);
     evconnlistener_set_error_cb(all->listener, pause_accepting);
     return RESULT_OK;

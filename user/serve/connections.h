@@ -4,14 +4,13 @@
  */
 #pragma once
 
-#include <event2/http.h>
-
+#include "serve/response.h"
 #include "util/error.h"
 
 struct connections;
 struct connection;
 
-/* The handler must see to one connection_reply(), now or later. */
+/* The handler must see to one connection_reply(), now or later. Later, the headers are gone. */
 typedef void (*request_handler)(struct connection *connection, struct evhttp_request *request,
                                 void *argument);
 
@@ -30,5 +29,5 @@ size_t connections_count(const struct connections *connections);
 /* The request that awaits its reply. It stays valid even if the client has hung up. */
 struct evhttp_request *connection_request(const struct connection *connection);
 
-/* Sends the request's output headers and buffer. The connection may be gone afterwards. */
-void connection_reply(struct connection *connection, int status, const char *reason);
+/* The connection and its request may be gone afterwards. */
+void connection_reply(struct connection *connection, const struct response *response);

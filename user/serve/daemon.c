@@ -47,6 +47,9 @@ static void on_signal(evutil_socket_t number __attribute__((unused)),
 
 static enum result open_base(struct event_base **base)
 {
+    /* libevent then zeroes memory itself: glibc's calloc passes its own fastest cache by. */
+    event_set_mem_functions(malloc, realloc, free);
+
     struct event_config *config = event_config_new();
 
     /* evhttp turns reading and writing on and off for each request; this merges the changes. */

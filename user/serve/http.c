@@ -1,9 +1,7 @@
 #include "serve/http.h"
 
 #include <ctype.h>
-#include <event2/buffer.h>
 #include <event2/keyvalq_struct.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -16,35 +14,28 @@
 #define DENY_403   "deny=403"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-enum {
-    STATUS_FORBIDDEN = 403,
-    STATUS_TOO_MANY_REQUESTS = 429,
-};
-
-static void send_text(struct connection *connection, int status, const char *reason,
-                      const char *type, const char *text)
+static void send_response(struct connection *connection, struct response *response,
+                          const char *type, const char *body)
 {
-    struct evhttp_request *request = connection_request(connection);
+    if (*body)
+        response_add_text(response, "Content-Type", type);
+    response_finish(response, connection_request(connection), body);
+    connection_reply(connection, response);
+}
 
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
-    /* evhttp would send the body to HEAD too. */
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
-    connection_reply(connection, status, reason);
+static void send_text(struct connection *connection, const char *status, const char *type,
+                      const char *body)
+{
+    struct response response;
+
+    response_start(&response, status);
+    send_response(connection, &response, type, body);
 }
 
 static void send_unavailable(struct connection *connection)
 {
-    send_text(connection, HTTP_SERVUNAVAIL, "Service Unavailable", PLAIN_TEXT,
+    send_text(connection, "503 Service Unavailable", PLAIN_TEXT,
               "no limiter is loaded; 'xdplimit status' tells more\n");
-}
-
-static void add_number(struct evkeyvalq *headers, const char *name, uint64_t number)
-{
-    char text[sizeof("18446744073709551615")];
-
-    snprintf(text, sizeof(text), "%" PRIu64, number);
-    evhttp_add_header(headers, name, text);
 }
 
 static bool wants_403(struct evhttp_request *request)
@@ -61,27 +52,27 @@ static bool wants_403(struct evhttp_request *request)
 
 void http_deliver(void *connection, const struct reply *reply)
 {
-    struct evhttp_request *request = connection_request(connection);
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    const bool admitted = reply->kind == REPLY_ADMITTED;
+    const bool for_nginx = !admitted && wants_403(connection_request(connection));
+    const bool limited = reply->kind == REPLY_LIMITED && !for_nginx;
+    const char *refusal = limited ? "Too Many Requests\n" : "Forbidden\n";
+    struct response response;
 
+    if (reply->kind == REPLY_UNAVAILABLE) {
+        send_unavailable(connection);
+        return;
+    }
+    response_start(&response,
+                   admitted ? "200 OK" : (limited ? "429 Too Many Requests" : "403 Forbidden"));
     if (reply->has_quota) {
-        add_number(headers, "RateLimit-Limit", reply->limit);
-        add_number(headers, "RateLimit-Remaining", reply->remaining);
-        add_number(headers, "RateLimit-Reset", reply->reset_s);
+        response_add_number(&response, "RateLimit-Limit", reply->limit);
+        response_add_number(&response, "RateLimit-Remaining", reply->remaining);
+        response_add_number(&response, "RateLimit-Reset", reply->reset_s);
     }
     if (reply->kind == REPLY_LIMITED)
-        add_number(headers, "Retry-After", reply->retry_after_s);
-    if (reply->kind == REPLY_ADMITTED)
-        connection_reply(connection, HTTP_OK, "OK");
-    else if (reply->kind == REPLY_UNAVAILABLE)
-        send_unavailable(connection);
-    else if (wants_403(request)) /* nginx would close the connection rather than read a body */
-        connection_reply(connection, STATUS_FORBIDDEN, "Forbidden");
-    else if (reply->kind == REPLY_FORBIDDEN)
-        send_text(connection, STATUS_FORBIDDEN, "Forbidden", PLAIN_TEXT, "Forbidden\n");
-    else
-        send_text(connection, STATUS_TOO_MANY_REQUESTS, "Too Many Requests", PLAIN_TEXT,
-                  "Too Many Requests\n");
+        response_add_number(&response, "Retry-After", reply->retry_after_s);
+    /* nginx would close the connection rather than read a body. */
+    send_response(connection, &response, PLAIN_TEXT, admitted || for_nginx ? "" : refusal);
 }
 
 /* The first segment of the decoded path. What cannot be a route's name is left as no route. */
@@ -140,7 +131,7 @@ static void check(struct daemon *daemon, struct connection *connection, const ch
     if (headers.addresses != 1 || strchr(headers.address, '/') ||
         prefix_parse(headers.address, &request.source) != RESULT_OK) {
         daemon->bad_checks++;
-        send_text(connection, HTTP_BADREQUEST, "Bad Request", PLAIN_TEXT,
+        send_text(connection, "400 Bad Request", PLAIN_TEXT,
                   "/check needs one X-Real-IP header with the client's IP address\n");
         return;
     }
@@ -158,13 +149,13 @@ static void send_metrics(struct daemon *daemon, struct connection *connection)
 
     metrics_print(daemon, out);
     fclose(out);
-    send_text(connection, HTTP_OK, "OK", "text/plain; version=0.0.4; charset=utf-8", text);
+    send_text(connection, "200 OK", "text/plain; version=0.0.4; charset=utf-8", text);
 }
 
 static void send_health(struct daemon *daemon, struct connection *connection)
 {
     if (view_refresh(&daemon->view))
-        connection_reply(connection, HTTP_OK, "OK");
+        send_text(connection, "200 OK", PLAIN_TEXT, "");
     else
         send_unavailable(connection);
 }
@@ -176,8 +167,11 @@ void http_handle(struct connection *connection, struct evhttp_request *request, 
     const size_t length = strlen(CHECK_PATH);
 
     if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
-        send_text(connection, HTTP_BADMETHOD, "Method Not Allowed", PLAIN_TEXT, "use GET\n");
+        struct response response;
+
+        response_start(&response, "405 Method Not Allowed");
+        response_add_text(&response, "Allow", "GET, HEAD");
+        send_response(connection, &response, PLAIN_TEXT, "use GET\n");
     } else if (strncmp(path, CHECK_PATH, length) == 0 && (!path[length] || path[length] == '/')) {
         check(daemon, connection, path + length);
     } else if (strcmp(path, "/metrics") == 0) {
@@ -185,7 +179,7 @@ void http_handle(struct connection *connection, struct evhttp_request *request, 
     } else if (strcmp(path, "/health") == 0) {
         send_health(daemon, connection);
     } else {
-        send_text(connection, HTTP_NOTFOUND, "Not Found", PLAIN_TEXT,
+        send_text(connection, "404 Not Found", PLAIN_TEXT,
                   "xdplimit serves /check, /check/ROUTE, /metrics and /health\n");
     }
 }

@@ -1,0 +1,28 @@
+/*
+ * A response, written out here: evhttp's way, with allocations and a printf for each header and a
+ * turn of the loop before it sends, costs several times what deciding a request does.
+ */
+#pragma once
+
+#include <event2/http.h>
+#include <stdint.h>
+
+enum {
+    RESPONSE_HEAD_SIZE = 512 /* holds every header that the daemon has, at its longest */
+};
+
+struct response {
+    char head[RESPONSE_HEAD_SIZE];
+    size_t head_size;
+    const char *body; /* borrowed */
+    size_t body_size;
+};
+
+/* `status` is like "200 OK". */
+void response_start(struct response *response, const char *status);
+
+void response_add_text(struct response *response, const char *name, const char *value);
+void response_add_number(struct response *response, const char *name, uint64_t value);
+
+/* Adds the body, which may be "", and the headers that HTTP itself needs. */
+void response_finish(struct response *response, struct evhttp_request *request, const char *body);
