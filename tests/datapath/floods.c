@@ -164,7 +164,7 @@ static void churn_forgets_only_the_idle(struct rig *rig)
     /* At a new source a millisecond, about as many milliseconds as there are slots. */
     ASSERT_BETWEEN(
         ledger_use(rig->limiter, policy_in_force(rig->limiter), XL_TABLE_SOURCES).remembered_ms,
-        SOURCES / 2, 3 * SOURCES);
+        SOURCES / 2, 3LL * SOURCES);
 }
 
 static void a_table_full_of_offenders_still_limits_a_new_one(struct rig *rig)

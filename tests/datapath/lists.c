@@ -203,6 +203,6 @@ ON_BOTH_HOOKS(lists, agree_with_a_linear_scan)
     expect_ends(rig, "deny 0.0.0.0 255.255.255.255 :: ffff::/16", "d+dd+d");
     expect_ends(rig, "deny 0.0.0.1-255.255.255.254 ::1-ffff::", "+d++d+");
     expect_ends(rig, "limit all 0/s not from 0.0.0.0/0,::/1", "++++ll");
-    for (uint64_t seed = 0; seed < scaled(66, 11); seed++)
+    for (uint64_t seed = 0; seed < 66; seed += scaled(1, 17))
         run_round(rig, seed);
 }

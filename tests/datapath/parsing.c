@@ -33,7 +33,7 @@ static void tags_and_options_change_nothing(struct rig *rig, struct prefix sourc
     static const uint8_t tags[] = {0, 1, 2, 8};
 
     for (size_t i = 0; i < (rig->options.no_ethernet ? 1 : ARRAY_SIZE(tags)); i++) {
-        for (uint8_t options = 0; options <= (source.family == XL_IPV4 ? 10 : 8); options++)
+        for (unsigned options = 0; options <= (source.family == XL_IPV4 ? 10 : 8); options++)
             expect_seen_through(rig, FRAME(source, .tags = tags[i], .options = options));
         expect_seen_through(rig, FRAME(source, .tags = tags[i], .padding = 18));
         expect_seen_through(rig, FRAME(source, .tags = tags[i], .size = 9000));
