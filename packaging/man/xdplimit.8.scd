@@ -100,9 +100,11 @@ offset.
 	Write that to _/etc/xdplimit/policy.conf_, for the next boot. The file that
 	was there becomes _policy.conf.bak_.
 
-*replay* _CAPTURE_ *--policy* _FILE_ [*--json*]
+*replay* _CAPTURE_ *--policy* _FILE_ [*--filter* _EXPRESSION_] [*--interface* _IFACE_] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--sources* _N_] [*--json*]
 	Show what a policy would have done to a pcap or pcapng capture, or to *-*
-	for standard input. It touches no live state.
+	for standard input. It touches no live state. *--filter* takes a tcpdump
+	filter, and *--interface* says where the capture was taken, for rules with
+	*on*. *--per* and *--rows* are as for *top*, and *--sources* as for *attach*.
 
 ## Bans
 
