@@ -29,7 +29,7 @@ enum capture_step {
 struct capture;
 
 /* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL. */
-enum result capture_open(const char *path, const char *filter, struct capture **capture);
+enum result capture_open(const char *path, const char *filter, struct capture **opened);
 void capture_close(struct capture **capture);
 
 enum capture_step capture_next(struct capture *capture, struct frame *frame);

@@ -1,5 +1,6 @@
 #include "replay/senders.h"
 
+#include "report/order.h"
 #include "util/memory.h"
 
 enum {
@@ -119,11 +120,6 @@ struct sender *senders_add(struct senders *senders, struct subject subject, uint
     sender->peak.bytes = xl_max(sender->peak.bytes, sender->recent.bytes);
     sender->peak.connections = xl_max(sender->peak.connections, sender->recent.connections);
     return sender;
-}
-
-static int descending(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
 }
 
 static int compare_ranks(const void *a, const void *b)

@@ -1,6 +1,7 @@
 #include "report/explanation.h"
 
 #include "report/event.h"
+#include "report/order.h"
 #include "util/memory.h"
 
 static void find_lists(struct explanation *explanation)
@@ -94,14 +95,6 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
         return;
     for (size_t guard = XL_RULE_CONTROL; guard < XL_ALL_RULES; guard++)
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
-}
-
-static int compare_counts(const void *a, const void *b)
-{
-    const struct source_count *left = a, *right = b;
-
-    return subject_compare(&left->subject, &right->subject)
-               ?: (left->rule_id > right->rule_id) - (left->rule_id < right->rule_id);
 }
 
 static enum result find_counters(const struct limiter *limiter, struct explanation *explanation)

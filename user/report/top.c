@@ -4,21 +4,9 @@
 
 #include "report/figures.h"
 #include "report/json_rows.h"
+#include "report/order.h"
 #include "report/table.h"
 #include "util/memory.h"
-
-static int descending(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
-static int compare_counts(const void *a, const void *b)
-{
-    const struct source_count *left = a, *right = b;
-
-    return subject_compare(&left->subject, &right->subject)
-               ?: descending(right->rule_id, left->rule_id);
-}
 
 static int compare_keys(const void *a, const void *b)
 {
