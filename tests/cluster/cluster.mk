@@ -17,5 +17,7 @@ $(CLUSTER_SKEW): tests/cluster/skew/skew.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
+# The tests mostly wait for rounds, so more run at once than there are cores.
 test-cluster: $(BUILD)/tests/cluster $(BUILD)/sanitized/xdplimit $(CLUSTER_SKEW)
-	XDPLIMIT=$(BUILD)/sanitized/xdplimit SKEW_LIBRARY=$(abspath $(CLUSTER_SKEW)) $< $(TEST_ARGS)
+	XDPLIMIT=$(BUILD)/sanitized/xdplimit SKEW_LIBRARY=$(abspath $(CLUSTER_SKEW)) \
+	    $< --jobs 4 $(TEST_ARGS)

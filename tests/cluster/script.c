@@ -173,8 +173,8 @@ Test(script, all_rules_are_charged_or_none)
 /* Over this pause the refill is 1/period of a token short of whole, which a double would lose. */
 Test(script, a_bucket_is_exact_at_the_largest_rate)
 {
-    const struct model model = {
-        .limit = {MODEL_BUCKET, STRICT_MAX_AMOUNT - 1, XL_MAX_PERIOD_MS - 1, STRICT_MAX_AMOUNT}};
+    const struct model model = {.limit = {MODEL_BUCKET, STRICT_MAX_AMOUNT - 1, XL_MAX_PERIOD_MS - 1,
+                                          .burst = STRICT_MAX_AMOUNT}};
     const struct model_limit *limit = &model.limit;
     const uint64_t pause_ms = 919183986;
 
@@ -201,7 +201,7 @@ Test(script, garbage_and_a_clock_set_back_heal_within_a_period)
 
     for (enum model_algorithm algorithm = 0; algorithm < MODEL_LEAKY; algorithm++) {
         for (size_t i = 0; i < ARRAY_SIZE(damages); i++) {
-            const struct model model = {.limit = {algorithm, 3, 10000, 3}};
+            const struct model model = {.limit = {algorithm, 3, 10000, .burst = 3}};
             unsigned admitted = 0;
 
             redis_do("FLUSHALL");

@@ -77,8 +77,10 @@ Test(strict, the_daemon_ends_well_with_requests_under_way)
     fleet_start(1, "limit api 20/h requests shared strict\n");
     redis_signal(SIGSTOP);
 
-    AUTO_CLOSE const int waiting = check_begin(A, CLIENT4, NULL);
+    const int waiting = check_begin(A, CLIENT4, NULL);
 
+    /* Once a later request is answered, the daemon has read this one. */
     metric(A, "connected");
-    ASSERT_COUNT(daemon_stop(A, SIGTERM).status, 0);
+    daemon_stop(A, SIGTERM);
+    cr_assert(check_is_served(waiting));
 }

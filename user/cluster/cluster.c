@@ -15,12 +15,9 @@ struct cluster {
     uint64_t outages;
 };
 
-/* NULL while all is well. */
-static const char *fault_of(const struct exchange *exchange)
+static bool is_well(const struct exchange *exchange)
 {
-    if (!exchange_is_working(exchange))
-        return exchange->connection.fault;
-    return exchange->strict.overdue ? "Redis is slow to answer" : NULL;
+    return exchange_is_working(exchange) && !exchange->strict.overdue;
 }
 
 static void tell_status(const struct view *view, enum xl_cluster_state state, const char *fault)
@@ -30,7 +27,7 @@ static void tell_status(const struct view *view, enum xl_cluster_state state, co
 
     struct xl_cluster report = {.reported_ms = limiter_now_ms(view->limiter), .state = state};
 
-    text_copy(report.fault, sizeof(report.fault), fault ? fault : "");
+    text_copy(report.fault, sizeof(report.fault), fault);
     view->limiter->control->cluster = report;
 }
 
@@ -63,10 +60,12 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
     (void)events;
     view_refresh(exchange->view);
     exchange_tick(exchange);
-
-    const char *fault = fault_of(exchange);
-
-    tell_status(exchange->view, fault ? XL_CLUSTER_CUT_OFF : XL_CLUSTER_CONNECTED, fault);
+    if (is_well(exchange))
+        tell_status(exchange->view, XL_CLUSTER_CONNECTED, "");
+    else if (exchange_is_working(exchange))
+        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, "Redis is slow to answer");
+    else
+        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, exchange->connection.fault);
     tell_log(cluster);
 }
 
@@ -100,7 +99,7 @@ void cluster_close(struct cluster **cluster)
 
     event_free((*cluster)->timer);
     connection_close(&exchange->connection);
-    tell_status(exchange->view, XL_CLUSTER_NONE, NULL);
+    tell_status(exchange->view, XL_CLUSTER_NONE, "");
     book_free(&exchange->book);
     free(*cluster);
     *cluster = NULL;
@@ -136,7 +135,7 @@ void cluster_print_metrics(const struct cluster *cluster, FILE *out)
     };
     const struct exchange *exchange = &cluster->exchange;
 
-    print_metric(out, "connected", !fault_of(exchange),
+    print_metric(out, "connected", is_well(exchange),
                  "1 while Redis answers in time, 0 while this server enforces alone.");
     print_metric(out, "outages_total", cluster->outages, "Times that Redis was lost.");
     print_metric(out, "rounds_total", exchange->rounds, "Exchanges with Redis.");
