@@ -22,9 +22,9 @@ enum result connections_open(struct event_base *base, int listener, request_hand
 void connections_close(struct connections **connections);
 
 /* How many requests may wait for replies and still leave room to serve others. */
-size_t connections_waiting_room(const struct connections *connections);
+size_t connections_waiting_room(const struct connections *all);
 
-size_t connections_count(const struct connections *connections);
+size_t connections_count(const struct connections *all);
 
 /* The request that awaits its reply. It stays valid even if the client has hung up. */
 struct evhttp_request *connection_request(const struct connection *connection);
