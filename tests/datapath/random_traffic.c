@@ -59,7 +59,7 @@ static void add_random_rule(struct scene *scene, unsigned number)
     struct random *random = &scene->random;
     struct world_rule rule = {0};
 
-    rule.action = RANDOM_PICK(random, actions);
+    rule.action = number ? RANDOM_PICK(random, actions) : XL_DROP;
     rule.unit = rule.action == XL_OBSERVE ? XL_PACKETS : RANDOM_PICK(random, units);
     rule.scope = RANDOM_PICK(random, scopes);
     rule.match = random_match(random, rule.unit);
@@ -169,7 +169,7 @@ static void play(struct rig *rig, struct script script)
     for (uint64_t seed = 0; seed < script.scenes; seed++) {
         struct scene scene = {
             .world = {.rig = rig, .seed = seed},
-            .random = {seed * script.run_length},
+            .random = {script.run_length << 32 | seed},
             .packet.size = 100,
             .gap_ms = 1,
             .most_amount = script.most_amount,
