@@ -25,7 +25,7 @@ int xdplimit_ask(struct xdp_md *context)
         .family = ask->family,
         .traits = ask->has_key ? HAS_API_KEY : 0,
     };
-    struct hearing hearing = {context, HOOK_XDP, control, policy, &request, FLOW_NONE};
+    struct hearing hearing = {context, HOOK_XDP, control, policy, &request};
     struct verdict verdict = {};
 
     if (!policy)

@@ -44,6 +44,11 @@ XL_INLINE bool is_banned_by_hand(const struct xl_control *control, const struct 
            (lengths[2] && is_prefix_banned(packet, 128));
 }
 
+XL_INLINE bool is_in_force(const struct xl_entry *ban, __u16 length, __u64 now_ms)
+{
+    return now_ms < READ_ONCE(ban->blocked_until_ms) && ban->revision == length;
+}
+
 SUBPROGRAM bool is_banned_by(const struct packet *packet, const struct xl_rule *rule)
 {
     const struct xl_control *control = element(&xdplimit_ctl, 0);
@@ -56,7 +61,7 @@ SUBPROGRAM bool is_banned_by(const struct packet *packet, const struct xl_rule *
 
     const struct xl_entry *ban = find(&visit);
 
-    return ban && is_blocked(ban, key_length(packet, rule), packet->now_ms);
+    return ban && is_in_force(ban, key_length(packet, rule), packet->now_ms);
 }
 
 /* One more than the number of the first of `rules` that has banned the source, or 0. */
@@ -108,7 +113,7 @@ SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *ru
     extend(&control->bans_end_ms, end_ms);
     bpf_spin_lock(&group->lock);
 
-    const bool is_new = holds(ban, &visit.key) && !is_blocked(ban, length, packet->now_ms);
+    const bool is_new = holds(ban, &visit.key) && !is_in_force(ban, length, packet->now_ms);
 
     if (is_new) {
         standing->held_until = xl_held_until(end_ms);

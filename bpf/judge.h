@@ -4,34 +4,32 @@
 #include "control_traffic.h"
 #include "flows.h"
 #include "fragments.h"
-#include "verdict.h"
+#include "quick.h"
 
-XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
+XL_INLINE enum xl_reason reason_of(const struct trial *trial)
 {
-    return policy->guards >> guard & 1;
+    if (!trial->first)
+        return XL_REASON_LIMIT;
+    return trial->first == XL_RULE_FRAGMENTS ? XL_REASON_FRAGMENTS : XL_REASON_CONTROL;
 }
 
-/* Sets the verdict's reason if the packet is refused: by the newcomers guard, or else `reason`. */
-XL_INLINE void try_rules(const struct hearing *hearing, struct trial *trial, enum xl_reason reason,
-                         struct verdict *verdict)
+/* By rules or by a guard. Sets the verdict's reason if the packet is refused. */
+XL_INLINE void try_rules(void *context, enum hook hook, const struct xl_policy *policy,
+                         const struct packet *packet, struct verdict *verdict, __u64 rules)
 {
-    const struct xl_policy *policy = hearing->policy;
-    const struct packet *packet = hearing->packet;
+    struct trial *trial = begin_trial(rules, verdict->first);
 
-    verdict->refuser = first_pass(policy, packet, trial);
-    if (verdict->refuser) {
-        verdict->reason = reason;
-        note_refusal(policy, packet, trial, verdict->refuser - 1);
+    if (!trial)
         return;
-    }
-    trial->may_track = true;
-    if (trial->newcomer_hash) {
+    verdict->refuser = first_pass(policy, packet, trial);
+    if (!verdict->refuser && trial->newcomer_hash) {
         enum welcome answer = welcome(
-            policy, reason == XL_REASON_CONTROL ? XL_ALLOW_CONTROL_NEWCOMERS : XL_ALLOW_NEWCOMERS,
+            policy,
+            reason_of(trial) == XL_REASON_CONTROL ? XL_ALLOW_CONTROL_NEWCOMERS : XL_ALLOW_NEWCOMERS,
             trial->newcomer_hash, packet->now_ms);
 
         if (answer == WELCOME_REFUSED) {
-            if (!is_established(hearing->context, hearing->hook, policy, packet, hearing->flow)) {
+            if (!is_established(context, hook, policy, packet, verdict->flow)) {
                 verdict->reason = XL_REASON_NEWCOMERS;
                 return;
             }
@@ -39,30 +37,55 @@ XL_INLINE void try_rules(const struct hearing *hearing, struct trial *trial, enu
         }
         trial->may_track = answer == WELCOME_TRACKED;
     }
-    verdict->refuser = second_pass(policy, packet, trial);
+    if (!verdict->refuser)
+        verdict->refuser = second_pass(policy, packet, trial);
+    verdict->slot = trial->visit.slot;
     verdict->untracked |= trial->untracked;
     if (verdict->refuser) {
-        verdict->reason = reason;
+        verdict->reason = reason_of(trial);
+        verdict->refusal = refusal_until(trial->blocked_until_ms, packet->now_ms, verdict->stamp);
         note_refusal(policy, packet, trial, verdict->refuser - 1);
     }
+}
+
+SUBPROGRAM int try_rules_xdp(struct xdp_md *context, const struct xl_policy *policy,
+                             const struct packet *packet, struct verdict *verdict, __u64 rules)
+{
+    if (policy && packet && verdict)
+        try_rules(context, HOOK_XDP, policy, packet, verdict, rules);
+    return 0;
+}
+
+SUBPROGRAM int try_rules_tc(struct __sk_buff *context, const struct xl_policy *policy,
+                            const struct packet *packet, struct verdict *verdict, __u64 rules)
+{
+    if (policy && packet && verdict)
+        try_rules(context, HOOK_TC, policy, packet, verdict, rules);
+    return 0;
+}
+
+XL_INLINE void try_from(const struct hearing *hearing, __u8 first, __u64 rules,
+                        struct verdict *verdict)
+{
+    verdict->first = first;
+    CALL_FOR_HOOK(try_rules, hearing->context, hearing->hook, hearing->policy, hearing->packet,
+                  verdict, rules);
 }
 
 XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
                          struct verdict *verdict)
 {
-    const struct packet *packet = hearing->packet;
-    struct trial trial = {.rules = 1, .first = XL_RULE_FRAGMENTS};
+    enum xl_guard_rule rule = XL_RULE_FRAGMENTS;
 
     if (guard == XL_GUARD_CONTROL)
-        trial.first = is_from_neighbour(packet) ? XL_RULE_NEIGHBOURS : XL_RULE_CONTROL;
+        rule = is_from_neighbour(hearing->packet) ? XL_RULE_NEIGHBOURS : XL_RULE_CONTROL;
     if (guard_is_on(hearing->policy, guard))
-        try_rules(hearing, &trial,
-                  guard == XL_GUARD_CONTROL ? XL_REASON_CONTROL : XL_REASON_FRAGMENTS, verdict);
+        try_from(hearing, rule, 1, verdict);
 }
 
 /* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports.
  */
-XL_INLINE void judge_unlisted(struct hearing *hearing, __u64 near, struct verdict *verdict)
+XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct verdict *verdict)
 {
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
@@ -88,11 +111,12 @@ XL_INLINE void judge_unlisted(struct hearing *hearing, __u64 near, struct verdic
         rules = 0;
         banned = false;
     } else if (rules || banned) {
-        hearing->flow = datagram == DATAGRAM_REPLY
-                            ? FLOW_REPLY
-                            : likely_flow(hearing->context, hearing->hook, policy, packet);
+        verdict->flow =
+            datagram == DATAGRAM_REPLY || (setup.probed && hearing->control->probe.is_reply)
+                ? FLOW_REPLY
+                : likely_flow(hearing->context, hearing->hook, policy, packet);
     }
-    if (hearing->flow == FLOW_REPLY) {
+    if (verdict->flow == FLOW_REPLY) {
         rules &= policy->replies;
         near &= policy->replies;
         banned = is_banned_by_rules(hearing, rules, verdict);
@@ -108,28 +132,23 @@ XL_INLINE void judge_unlisted(struct hearing *hearing, __u64 near, struct verdic
         if (verdict->reason != XL_PASSED)
             return;
     }
-    if (rules & policy->enforcing) {
-        struct trial trial = {.rules = rules & policy->enforcing};
-
-        try_rules(hearing, &trial, XL_REASON_LIMIT, verdict);
-    }
+    if ((rules & policy->enforcing) && !judge_quickly(hearing, rules & policy->enforcing, verdict))
+        try_from(hearing, 0, rules & policy->enforcing, verdict);
     if (unlikely(packet->traits & FIRST_FRAGMENT) && verdict->reason == XL_PASSED) {
-        if (hearing->flow == FLOW_REPLY)
+        if (verdict->flow == FLOW_REPLY)
             remember_datagram(packet, DATAGRAM_REPLY);
         else if (is_claimed(policy, rules) && !(packet->traits & PORTS_HIDDEN))
             remember_datagram(packet, DATAGRAM_CLAIMED);
     }
 }
 
-XL_INLINE struct verdict judge(struct hearing *hearing)
+XL_INLINE void judge(const struct hearing *hearing, struct verdict *verdict)
 {
-    struct verdict verdict = {};
     __u32 listed = 0;
     const __u64 near = match_addresses(hearing->policy, hearing->packet, &listed);
 
     if (likely(!listed))
-        judge_unlisted(hearing, near, &verdict);
+        judge_unlisted(hearing, near, verdict);
     else if (!(listed & XL_LISTED_ALLOW))
-        verdict.reason = XL_REASON_DENY;
-    return verdict;
+        verdict->reason = XL_REASON_DENY;
 }

@@ -1,9 +1,10 @@
-/* Charging the ledger's entries. Every admission is decided under its group's lock. */
+/* Charging the ledger's entries. All room is given out under the lock of the entry's group. */
 #pragma once
 
 #include "clock.h"
 #include "table.h"
 #include "xdplimit/algorithm.h"
+#include "xdplimit/credit.h"
 
 enum outcome {
     OUTCOME_GONE, /* the entry went to another key */
@@ -16,13 +17,47 @@ struct bill {
     __u64 now_ms;
     __u32 cost;
     __u16 revision;
-    __u16 imposed; /* admitted by another server */
+    __u8 imposed; /* admitted by another server */
+    __u8 may_credit;
 };
 
-/* All that a refused flood reads of the ledger. */
+/* Credit is negative. */
 XL_INLINE bool is_blocked(const struct xl_entry *entry, __u16 revision, __u64 now_ms)
 {
-    return now_ms < READ_ONCE(entry->blocked_until_ms) && entry->revision == revision;
+    return (__s64)now_ms < (__s64)READ_ONCE(entry->blocked_until_ms) && entry->revision == revision;
+}
+
+XL_INLINE bool take_credit(struct xl_entry *entry, __u16 revision, __u64 now_ms, __u32 cost)
+{
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    return xl_credit_is_of(word, now_ms) && (word & XL_MAX_CREDIT) >= cost &&
+           entry->revision == revision &&
+           __sync_val_compare_and_swap(&entry->blocked_until_ms, word, word - cost) == word;
+}
+
+/* Under the lock, before the usage is touched. Returns the word as it was. */
+XL_INLINE __u64 settle_credit(struct xl_entry *entry, const struct xl_limit *limit)
+{
+    __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    if (xl_credit_left(word)) {
+        word = __sync_lock_test_and_set(&entry->blocked_until_ms, 0);
+        xl_refund(&entry->usage, limit, xl_credit_left(word));
+    }
+    return word;
+}
+
+/* Just after an admission. The last of the room is kept, so that the lock sees it run out. */
+XL_INLINE __u32 grant_credit(struct xl_usage *usage, const struct xl_limit *limit)
+{
+    const __u32 credit =
+        usage->debt ? 0 : xl_min(xl_excess(xl_room(usage, limit), 1), XL_MAX_CREDIT);
+
+    usage->spent += credit;
+    if (limit->algorithm == XL_SLIDING)
+        usage->open_amount += credit;
+    return credit;
 }
 
 XL_INLINE void aim_fixed(struct visit *visit, __u32 slot, __u32 id)
@@ -55,12 +90,16 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
         reset_entry(entry, &visit->key);
     }
 
+    const bool is_busy = xl_credit_is_of(settle_credit(entry, limit), bill->now_ms);
     const struct xl_decision decision =
         FOR_REQUESTS && bill->imposed
             ? (struct xl_decision){xl_impose(&entry->usage, limit, time_ms, bill->cost), true}
             : xl_charge(&entry->usage, limit, time_ms, bill->cost);
 
-    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? bill->now_ms + decision.wait_ms : 0);
+    const __u32 credit = is_busy && bill->may_credit ? grant_credit(&entry->usage, limit) : 0;
+
+    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? bill->now_ms + decision.wait_ms
+                                                         : xl_credit_word(bill->now_ms, credit));
     entry->revision = bill->revision;
     entry->held = false;
     bpf_spin_unlock(&group->lock);
@@ -77,11 +116,14 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
 
     struct xl_entry *entry = entry_at(visit->slot);
     struct group_lock *group = lock_of(visit->slot);
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+    bool was_blocked = false;
 
-    if (!entry || !group)
+    if (!entry || !group || !control)
         return 0;
     bpf_spin_lock(&group->lock);
     if (holds(entry, &visit->key)) {
+        was_blocked = (__s64)settle_credit(entry, limit) > 0;
         if (cost)
             xl_refund(&entry->usage, limit, cost);
         else
@@ -89,6 +131,8 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
         WRITE_ONCE(entry->blocked_until_ms, 0);
     }
     bpf_spin_unlock(&group->lock);
+    if (was_blocked && cost && !FOR_REQUESTS)
+        __sync_fetch_and_add(&control->pardons, 1);
     return 0;
 }
 
@@ -118,11 +162,15 @@ SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowan
     return decision.admitted;
 }
 
-/* Takes a token. While there is none, this only reads. */
-XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
+XL_INLINE bool is_exhausted(enum xl_allowance allowance, __u64 now_ms)
 {
     const struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
 
-    return entry && now_ms >= READ_ONCE(entry->blocked_until_ms) &&
-           charge_allowance(policy, allowance, now_ms);
+    return !entry || now_ms < READ_ONCE(entry->blocked_until_ms);
+}
+
+/* Takes a token. While there is none, this only reads. */
+XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
+{
+    return !is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms);
 }

@@ -92,26 +92,30 @@ XL_INLINE enum action handle(void *context, enum hook hook)
         return ACTION_PASS;
 
     /* The one read of the generation: all else that the packet sees of the policy follows it. */
-    const struct xl_policy *policy =
-        element(&xdplimit_policy, READ_ONCE(control->generation) % XL_BANKS);
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
+    const __u64 generation = READ_ONCE(control->generation);
+    const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
 
-    if (!policy || !stats)
+    if (!policy)
         return ACTION_PASS;
 
     struct packet packet = {.now_ms = clock_now(control)};
-    struct hearing hearing = {context, hook, control, policy, &packet, FLOW_NONE};
-    struct verdict verdict = {};
+    struct hearing hearing = {context, hook, control, policy, &packet};
+    struct verdict verdict = {.stamp = stamp_of(control, generation)};
     const enum frame frame = parse(context, hook, &packet);
 
     if (likely(frame == FRAME_IP))
-        verdict = judge(&hearing);
+        judge(&hearing, &verdict);
     else if (frame == FRAME_BURIED &&
              ((policy->enforcing & ~policy->requests) || policy->has_lists ||
               control->hand_bans_end_ms > packet.now_ms))
         verdict.reason = XL_REASON_MALFORMED;
     if (setup.probed)
         report(&control->probe, frame, &packet, &verdict);
+
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+
+    if (!stats)
+        return ACTION_PASS;
     return verdict.reason == XL_PASSED ? admit(&hearing, &verdict, stats)
                                        : refuse(&hearing, &verdict, stats);
 }

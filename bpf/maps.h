@@ -13,6 +13,7 @@
 
 #include "xdplimit/control.h"
 #include "xdplimit/events.h"
+#include "xdplimit/memo.h"
 #include "xdplimit/scratch.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -61,6 +62,7 @@ SHARED_ARRAY(xdplimit_rq_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_rq_stand, struct xl_standings, 1);
 SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
+SHARED_ARRAY(xdplimit_memos, struct xl_memo_line, 1);
 SHARED_ARRAY(xdplimit_filter, struct xl_filter_bucket, 1);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);

@@ -26,11 +26,15 @@ XL_INLINE __u64 fingerprint(__u64 hash, __u64 epoch)
     return (__u16)(hash + epoch * EPOCH_STEP);
 }
 
+XL_INLINE struct xl_filter_bucket *filter_bucket(__u64 hash)
+{
+    return element(&xdplimit_filter, (hash >> 32) * setup.geometry.filter_buckets >> 32);
+}
+
 /* Remembers the source if this is its first packet. */
 XL_INLINE bool is_retry(__u64 hash, __u64 now_ms)
 {
-    struct xl_filter_bucket *bucket =
-        element(&xdplimit_filter, (hash >> 32) * setup.geometry.filter_buckets >> 32);
+    struct xl_filter_bucket *bucket = filter_bucket(hash);
     const __u64 current = fingerprint(hash, now_ms >> EPOCH_SHIFT);
     const __u64 previous = fingerprint(hash, (now_ms >> EPOCH_SHIFT) - 1);
 
@@ -48,9 +52,14 @@ XL_INLINE bool is_retry(__u64 hash, __u64 now_ms)
     return false;
 }
 
+XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
+{
+    return policy->guards >> guard & 1;
+}
+
 XL_INLINE bool may_track(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
 {
-    return !(policy->guards & 1U << XL_GUARD_NEWCOMERS) || is_allowed(policy, allowance, now_ms);
+    return !guard_is_on(policy, XL_GUARD_NEWCOMERS) || is_allowed(policy, allowance, now_ms);
 }
 
 XL_INLINE enum welcome welcome_retry(const struct xl_policy *policy, __u64 now_ms)

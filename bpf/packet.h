@@ -79,5 +79,5 @@ XL_INLINE bool store_bytes(void *context, enum hook hook, __u32 offset, void *fr
         return argument ? name(context, HOOK_TC, argument) : 0;                                    \
     }
 
-#define CALL_FOR_HOOK(name, context, hook, argument)                                               \
-    ((hook) == HOOK_XDP ? name##_xdp(context, argument) : name##_tc(context, argument))
+#define CALL_FOR_HOOK(name, context, hook, ...)                                                    \
+    ((hook) == HOOK_XDP ? name##_xdp(context, __VA_ARGS__) : name##_tc(context, __VA_ARGS__))

@@ -28,14 +28,16 @@ XL_INLINE void judge_request(struct hearing *hearing, const struct xl_ask *ask,
     }
 
     /* A request took a handshake, so its source is no forgery and needs no guard. */
-    struct trial trial = {.rules = rules & policy->enforcing, .may_track = true};
+    struct trial *trial = begin_trial(rules & policy->enforcing, 0);
 
-    verdict->refuser = first_pass(policy, packet, &trial);
+    if (!trial)
+        return;
+    verdict->refuser = first_pass(policy, packet, trial);
     if (!verdict->refuser)
-        verdict->refuser = second_pass(policy, packet, &trial);
+        verdict->refuser = second_pass(policy, packet, trial);
     if (verdict->refuser) {
         verdict->reason = XL_REASON_LIMIT;
-        note_refusal(policy, packet, &trial, verdict->refuser - 1);
+        note_refusal(policy, packet, trial, verdict->refuser - 1);
     }
 }
 

@@ -14,7 +14,8 @@
 struct trial {
     struct visit visit; /* for the rule numbered `visited` */
     __u64 rules;
-    __u64 newcomer_hash; /* of the first key that the ledger lacks, or 0 */
+    __u64 newcomer_hash;    /* of the first key that the ledger lacks, or 0 */
+    __u64 blocked_until_ms; /* of the entry that refused in the first pass */
     __u8 first;
     __u8 visited;
     __u8 may_track;
@@ -23,6 +24,19 @@ struct trial {
     __u8 unused[2];
     __u8 is_news; /* the visited entry has refused for the first time since a charge */
 };
+
+/* Off the stack, of which 6.1 allows little. Each program has its own, and never interrupts itself.
+ */
+MAP(xdplimit_trial, PERCPU_ARRAY, 0, __u32, struct trial, 1);
+
+XL_INLINE struct trial *begin_trial(__u64 rules, __u8 first)
+{
+    struct trial *trial = element(&xdplimit_trial, 0);
+
+    if (trial)
+        *trial = (struct trial){.rules = rules, .first = first, .may_track = true};
+    return trial;
+}
 
 XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)
 {
@@ -33,6 +47,18 @@ XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 nu
 XL_INLINE __u32 cost_of(const struct packet *packet, const struct xl_rule *rule)
 {
     return rule->unit == XL_BYTES ? packet->bytes : packet->segments;
+}
+
+XL_INLINE struct bill bill_for(const struct packet *packet, const struct xl_rule *rule)
+{
+    return (struct bill){packet->now_ms, cost_of(packet, rule), rule->revision,
+                         .may_credit = !FOR_REQUESTS};
+}
+
+/* Never 0. */
+XL_INLINE __u64 newcomer_hash(const struct visit *visit)
+{
+    return visit->hash | 1ULL << 16;
 }
 
 XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule *rule,
@@ -98,11 +124,15 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
     trial->visited = number;
     if (!entry) {
         if (!rule->per_total && !trial->newcomer_hash)
-            trial->newcomer_hash = trial->visit.hash | 1ULL << 16;
+            trial->newcomer_hash = newcomer_hash(&trial->visit);
         return false;
     }
-    if (!is_blocked(entry, rule->revision, packet->now_ms))
+
+    const __u64 until_ms = READ_ONCE(entry->blocked_until_ms);
+
+    if ((__s64)until_ms <= (__s64)packet->now_ms || entry->revision != rule->revision)
         return false;
+    trial->blocked_until_ms = until_ms;
     trial->is_news = !READ_ONCE(entry->held);
     return true;
 }
@@ -122,7 +152,7 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
         return true;
 
     const struct xl_rule *rule = rule_at(policy, number);
-    const struct bill bill = {packet->now_ms, cost_of(packet, rule), rule->revision, false};
+    const struct bill bill = bill_for(packet, rule);
     struct visit *visit = &trial->visit;
 
     if (trial->visited != number)
@@ -172,22 +202,18 @@ SUBPROGRAM int refund_rules(const struct xl_policy *policy, const struct packet 
 }
 
 /* Both passes return one more than the number of the rule that refuses, or 0. */
-SUBPROGRAM __u32 first_pass(const struct xl_policy *policy, const struct packet *packet,
-                            struct trial *trial)
+XL_INLINE __u32 first_pass(const struct xl_policy *policy, const struct packet *packet,
+                           struct trial *trial)
 {
-    if (!trial)
-        return 0;
     FOR_EACH_BIT(bit, trial->rules)
         if (refuses(policy, packet, trial, trial->first + bit))
             return trial->first + bit + 1;
     return 0;
 }
 
-SUBPROGRAM __u32 second_pass(const struct xl_policy *policy, const struct packet *packet,
-                             struct trial *trial)
+XL_INLINE __u32 second_pass(const struct xl_policy *policy, const struct packet *packet,
+                            struct trial *trial)
 {
-    if (!trial)
-        return 0;
     FOR_EACH_BIT(bit, trial->rules) {
         if (!charge_rule(policy, packet, trial, trial->first + bit)) {
             refund_rules(policy, packet, trial->rules & ~left);
@@ -197,13 +223,14 @@ SUBPROGRAM __u32 second_pass(const struct xl_policy *policy, const struct packet
     return 0;
 }
 
+/* `slot` matters only for a lone rule. */
 SUBPROGRAM int count_rules_passed(const struct xl_policy *policy, const struct packet *packet,
-                                  __u64 rules)
+                                  __u64 rules, __u32 slot)
 {
     if (!policy)
         return 0;
     FOR_EACH_BIT(number, rules)
-        count_rule(packet, &policy->rules[number], TALLY_PASSED);
+        count_rule(packet, &policy->rules[number], TALLY_PASSED, 0, slot);
     return 0;
 }
 
@@ -212,11 +239,13 @@ SUBPROGRAM int count_rules_passed(const struct xl_policy *policy, const struct p
  * would have refused.
  */
 SUBPROGRAM bool observe_rules(const struct xl_policy *policy, const struct packet *packet,
-                              struct trial *trial)
+                              __u64 rules)
 {
+    struct trial *trial = begin_trial(rules, 0);
+
     if (!policy || !packet || !trial)
         return false;
-    FOR_EACH_BIT(number, trial->rules) {
+    FOR_EACH_BIT(number, rules) {
         trial->newcomer_hash = 0;
         trial->is_news = false;
 
@@ -229,7 +258,7 @@ SUBPROGRAM bool observe_rules(const struct xl_policy *policy, const struct packe
         }
         trial->observed |= refused;
         note_refusal(policy, packet, trial, number);
-        count_rule(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);
+        count_observed(packet, rule_at(policy, number), refused ? TALLY_OBSERVED : TALLY_PASSED);
     }
     return trial->observed;
 }

@@ -26,7 +26,16 @@ struct visit {
 
 XL_INLINE struct xl_entry *entry_at(__u32 slot)
 {
-    return LEDGER_ELEMENT(ledger, 1, slot);
+    const volatile struct xl_extent *tables = setup.geometry.tables;
+    const __u32 packet_sets = tables[XL_TABLE_REQUESTS].first_set;
+
+    if (slot / XL_SET_SLOTS < packet_sets)
+        return element(&xdplimit_ledger, xl_entry_index(slot, packet_sets));
+    if (!FOR_REQUESTS || slot == XL_NO_SLOT)
+        return NULL;
+    return element(&xdplimit_rq_ledger,
+                   xl_entry_index(slot - packet_sets * XL_SET_SLOTS,
+                                  tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets));
 }
 
 XL_INLINE union xl_tags *tags_of(__u32 set)

@@ -16,14 +16,20 @@ struct hearing {
     const struct xl_control *control;
     const struct xl_policy *policy;
     const struct packet *packet;
-    enum flow flow;
 };
 
+/* Small, since it lies on the stack beneath every call. */
 struct verdict {
-    enum xl_reason reason;
-    __u32 refuser; /* one more than the number of the rule or guard that refused, or 0 */
     __u64 rules;   /* that the packet was judged by */
+    __u64 refusal; /* these two are for the memo of the last rule that judged */
+    __u32 slot;
+    __u16 stamp;  /* as it was before the ledger was read */
+    __u8 reason;  /* enum xl_reason */
+    __u8 refuser; /* one more than the number of the rule or guard that refused, or 0 */
+    __u8 flow;    /* enum flow */
+    __u8 first;   /* as in the trial under way */
     bool untracked;
+    bool counted; /* by the enforcing rules, already */
 };
 
 /* Sets the verdict's refuser if the ban is one by any of `rules`. */
@@ -41,8 +47,11 @@ XL_INLINE void count_refusal(const struct hearing *hearing, const struct verdict
 {
     const enum tally tally = hearing->policy->observe ? TALLY_OBSERVED : TALLY_DROPPED;
 
+    if (verdict->counted)
+        return;
     if (verdict->refuser)
-        count_rule(hearing->packet, rule_at(hearing->policy, verdict->refuser - 1), tally);
+        count_rule(hearing->packet, rule_at(hearing->policy, verdict->refuser - 1), tally,
+                   verdict->refusal, verdict->slot);
     else if (verdict->reason == XL_REASON_DENY)
         count_listed(hearing->packet, XL_ID_DENY, tally);
     else if (verdict->reason == XL_REASON_BAN)
@@ -56,12 +65,7 @@ XL_INLINE bool count_admission(const struct hearing *hearing, const struct verdi
     const __u64 enforcing = verdict->rules & policy->enforcing;
     const __u64 observing = verdict->rules & ~policy->enforcing;
 
-    if (enforcing)
-        count_rules_passed(policy, hearing->packet, enforcing);
-    if (likely(!observing))
-        return false;
-
-    struct trial trial = {.rules = observing};
-
-    return observe_rules(policy, hearing->packet, &trial);
+    if (enforcing && !verdict->counted)
+        count_rules_passed(policy, hearing->packet, enforcing, verdict->slot);
+    return unlikely(observing) && observe_rules(policy, hearing->packet, observing);
 }

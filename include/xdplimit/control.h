@@ -22,7 +22,7 @@ struct xl_geometry {
     __u32 sources;
     __u32 filter_buckets;
     __u32 tick_ns;
-    __u32 unused;
+    __u32 memo_lines; /* of each CPU; a power of two */
 };
 
 /*
@@ -54,8 +54,8 @@ struct xl_probe {
     __u32 frame_length; /* of a frame that was captured in part, or 0 */
     __u8 is_ip;
     __u8 family;
-    __u8 reason; /* enum xl_reason */
-    __u8 unused;
+    __u8 reason;   /* enum xl_reason */
+    __u8 is_reply; /* take it as one, with no lookup */
     struct xl_address source;
     __u32 bytes;
     __u32 refuser; /* one more than the number of the rule that refused, or 0 */
@@ -80,7 +80,8 @@ struct xl_control {
     __u32 format_version; /* first in every format */
     __u32 next_id;        /* for rules and programs; ids are never used again */
     __u64 generation;     /* its lowest bit is the bank in force: one store changes the policy */
-    __u64 bans_end_ms;    /* no ban by a rule lasts past this */
+    __u64 pardons; /* counts the times that a block was lifted early, which ends cached refusals */
+    __u64 bans_end_ms; /* no ban by a rule lasts past this */
     __u64 hand_bans_end_ms;
     __u64 hand_ban_lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS]; /* a bit for each length in use */
     __s64 tai_offset_ms;
@@ -94,7 +95,7 @@ struct xl_control {
     __u64 hand_bans_serial; /* counts the commands that changed bans by hand */
     struct xl_cluster cluster;
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
-    __u64 spare[114];
+    __u64 spare[113];
 };
 
 struct xl_hand_ban_key {

@@ -55,7 +55,7 @@ struct xl_source_key {
     __u8 kind; /* enum xl_key_kind: 0 for IPv4, 1 for IPv6, 2 for the digest of an API key */
     __u8 prefix_length;
     __u16 unused;
-};
+} __attribute__((aligned(8)));
 
 /* Packets. */
 struct xl_source_counters {

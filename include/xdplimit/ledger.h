@@ -66,7 +66,7 @@ struct xl_entry {
     __u16 revision; /* of the rule for which blocked_until_ms holds; in a ban, the prefix length */
     __u8 held;      /* a refusal has been noted since the last charge */
     __u8 unused;
-    __u64 blocked_until_ms; /* no room before then; in a ban, its end */
+    __u64 blocked_until_ms; /* no room before then, or credit (credit.h); in a ban, its end */
     struct xl_usage usage;  /* in a ban, at_ms is its start in UTC */
 };
 
@@ -103,6 +103,8 @@ struct xl_seed {
     __u64 word[5];
 };
 
+#define XL_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
 /* Pair-multiply: two keys collide with probability 2^-32 at most. The rest spreads the bits. */
 XL_INLINE __u64 xl_hash(const volatile struct xl_seed *seed, const struct xl_key *key)
 {
@@ -112,7 +114,7 @@ XL_INLINE __u64 xl_hash(const volatile struct xl_seed *seed, const struct xl_key
                  ((low >> 32) + seed->word[2]) * ((__u32)low + seed->word[3]) +
                  key->owner * seed->word[4];
 
-    hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL;
+    hash = (hash ^ hash >> 32) * XL_GOLDEN_RATIO;
     return hash ^ hash >> 32;
 }
 
@@ -127,6 +129,15 @@ XL_INLINE struct xl_place xl_place_of(__u64 hash, __u32 first_set, __u32 sets)
     const __u32 step = 1 + (((__u32)hash >> 16) * (XL_GROUP_SETS - 1) >> 16);
 
     return (struct xl_place){{set, set ^ step}, (__u16)((__u16)hash | ((__u16)hash == 0))};
+}
+
+/*
+ * Where a slot's entry stands in an array that serves `sets` sets. Sets fill from their first slot,
+ * and with those side by side, few sources take few pages.
+ */
+XL_INLINE __u32 xl_entry_index(__u32 slot, __u32 sets)
+{
+    return slot % XL_SET_SLOTS * sets + slot / XL_SET_SLOTS;
 }
 
 XL_INLINE __u32 xl_held_until(__u64 time_ms)

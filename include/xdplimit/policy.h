@@ -44,7 +44,8 @@ struct xl_rule {
     __u8 per_key;
     __u8 leaky;
     __u8 position; /* in the policy as written */
-    __u8 unused[4];
+    __u8 quick;    /* a bit for each family whose keys bpf/quick.h can judge */
+    __u8 unused[3];
     __u16 revision; /* new when the limit changes */
     __u8 slot;      /* of its counters and its total */
     __u8 per_total;

@@ -16,7 +16,8 @@ struct xl_port_watch {
 struct xl_cpu {
     __u32 heir; /* the program to which the packet in hand was left */
     __u32 unused;
-    __u64 counters_spent_until_us; /* paces new entries in `sources` */
+    __u64 updates_until_us; /* these two pace `sources` */
+    __u64 new_keys_until_us;
     struct xl_port_watch ports[XL_WATCHED_PORTS];
 };
 

@@ -117,6 +117,10 @@ static void add_rule(struct compilation *compilation, size_t position)
         set_key(&rule, SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6);
     else
         set_key(&rule, written->key_length[XL_IPV4], written->key_length[XL_IPV6]);
+    for (enum xl_family family = 0; family < XL_FAMILIES; family++)
+        rule.quick |= (rule.limit.amount && !rule.per_total && !compilation->policy->observe &&
+                       rule.key_length[family] <= SOURCE_LENGTH_IPV6)
+                      << family;
     inherit_ledger(compilation, &rule, before);
     note_bans(compilation, written, 1ULL << compiled->rule_count, before);
     compiled->rules[compiled->rule_count++] = rule;

@@ -7,6 +7,7 @@
 #include "kernel/snapshot.h"
 #include "util/memory.h"
 #include "util/text.h"
+#include "xdplimit/memo.h"
 
 static const char *const reason_names[XL_REASONS] = {
     [XL_PASSED] = "passed",
@@ -62,6 +63,14 @@ enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, co
     return RESULT_OK;
 }
 
+static void add_counters(struct xl_source_counters *sum, const struct xl_source_counters *more)
+{
+    sum->passed += more->passed;
+    sum->dropped += more->dropped;
+    sum->observed += more->observed;
+    sum->seen_ms = xl_max(sum->seen_ms, more->seen_ms);
+}
+
 static void add_source(const void *stored_key, const void *value, void *state)
 {
     const struct xl_source_key *key = stored_key;
@@ -75,20 +84,63 @@ static void add_source(const void *stored_key, const void *value, void *state)
     memcpy(&count.subject.address, key->address, sizeof(count.subject.address));
     count.subject.address.high = be64toh(count.subject.address.high);
     count.subject.address.low = be64toh(count.subject.address.low);
-    for (size_t cpu = 0, cpus = possible_cpus(); cpu < cpus; cpu++) {
-        count.counters.passed += per_cpu[cpu].passed;
-        count.counters.dropped += per_cpu[cpu].dropped;
-        count.counters.observed += per_cpu[cpu].observed;
-        count.counters.seen_ms = xl_max(count.counters.seen_ms, per_cpu[cpu].seen_ms);
-    }
+    for (size_t cpu = 0, cpus = possible_cpus(); cpu < cpus; cpu++)
+        add_counters(&count.counters, &per_cpu[cpu]);
     APPEND(counts->items, counts->count, count);
 }
 
+static void add_memos(const struct limiter *limiter, struct source_counts *counts)
+{
+    const struct mapping *memos = &limiter->mapped[MAP_MEMOS];
+    const uint64_t now_ms = limiter_now_ms(limiter);
+
+    for (size_t i = 0; i < memos->size / sizeof(struct xl_memo); i++) {
+        const struct xl_memo memo = ((const volatile struct xl_memo *)memos->bytes)[i];
+        const struct source_count count = {
+            .subject = {{memo.address, 0},
+                        (enum xl_key_kind)xl_memo_family(memo.name),
+                        xl_memo_prefix_length(memo.name)},
+            .rule_id = xl_memo_rule_id(memo.name),
+            .counters = {memo.passed, memo.dropped, 0, xl_memo_seen_ms(&memo, now_ms)},
+        };
+
+        if (memo.passed || memo.dropped)
+            APPEND(counts->items, counts->count, count);
+    }
+}
+
+static int compare_counts(const void *a, const void *b)
+{
+    const struct source_count *left = a, *right = b;
+    const int order = subject_compare(&left->subject, &right->subject);
+
+    return order ? order : (left->rule_id > right->rule_id) - (left->rule_id < right->rule_id);
+}
+
+static void merge_counts(struct source_counts *counts)
+{
+    size_t kept = 0;
+
+    if (counts->count)
+        qsort(counts->items, counts->count, sizeof(*counts->items), compare_counts);
+    for (size_t i = 0; i < counts->count; i++) {
+        if (kept && !compare_counts(&counts->items[kept - 1], &counts->items[i]))
+            add_counters(&counts->items[kept - 1].counters, &counts->items[i].counters);
+        else
+            counts->items[kept++] = counts->items[i];
+    }
+    counts->count = kept;
+}
+
+/* In this order, counts that move from a memo meanwhile are missed for now, never doubled. */
 enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts)
 {
     *counts = (struct source_counts){0};
-    return dump_map(limiter->maps[MAP_SOURCES], sizeof(struct xl_source_key),
-                    possible_cpus() * sizeof(struct xl_source_counters), add_source, counts);
+    TRY(dump_map(limiter->maps[MAP_SOURCES], sizeof(struct xl_source_key),
+                 possible_cpus() * sizeof(struct xl_source_counters), add_source, counts));
+    add_memos(limiter, counts);
+    merge_counts(counts);
+    return RESULT_OK;
 }
 
 void source_counts_free(struct source_counts *counts)

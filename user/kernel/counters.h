@@ -21,7 +21,7 @@ struct source_counts {
     size_t count;
 };
 
-/* All that `sources` holds, in no order. */
+/* All that `sources` and the memos hold, one item for each subject and rule. */
 enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts);
 void source_counts_free(struct source_counts *counts);
 

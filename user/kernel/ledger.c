@@ -5,6 +5,7 @@
 #include "kernel/compile.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"
+#include "xdplimit/credit.h"
 
 enum {
     READ_TRIES = 16,
@@ -12,15 +13,17 @@ enum {
     AGE_SAMPLES = 255,
 };
 
+static uint32_t first_request_slot(const struct limiter *limiter)
+{
+    return limiter->control->geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS;
+}
+
 /* One of the ledger's arrays, each of which has `size` bytes a slot. */
 static void *slot_in(const struct limiter *limiter, enum map map, size_t size, uint32_t slot)
 {
-    const uint32_t first_of_requests =
-        limiter->control->geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS;
-
-    if (slot >= first_of_requests) {
+    if (slot >= first_request_slot(limiter)) {
         map += MAP_TO_REQUESTS;
-        slot -= first_of_requests;
+        slot -= first_request_slot(limiter);
     }
     return (char *)limiter->mapped[map].bytes + slot * size;
 }
@@ -37,7 +40,13 @@ static struct xl_standing *standing_of(const struct limiter *limiter, uint32_t s
 
 struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot)
 {
-    return slot_in(limiter, MAP_LEDGER, sizeof(struct xl_entry), slot);
+    const uint32_t packet_slots = first_request_slot(limiter);
+    const struct mapping *array =
+        &limiter->mapped[slot < packet_slots ? MAP_LEDGER : MAP_REQUEST_LEDGER];
+    const uint32_t sets = array->size / sizeof(struct xl_entry) / XL_SET_SLOTS;
+
+    return (struct xl_entry *)array->bytes +
+           xl_entry_index(slot < packet_slots ? slot : slot - packet_slots, sets);
 }
 
 __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot)
@@ -96,10 +105,16 @@ uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_
     return XL_NO_SLOT;
 }
 
+static void end_cached_refusals(const struct limiter *limiter)
+{
+    __atomic_fetch_add(&limiter->control->pardons, 1, __ATOMIC_RELEASE);
+}
+
 void ledger_forget(const struct limiter *limiter, uint32_t slot)
 {
     __atomic_store_n(&ledger_entry(limiter, slot)->owner, 0, __ATOMIC_RELEASE);
     __atomic_store_n(tag_of(limiter, slot), 0, __ATOMIC_RELEASE);
+    end_cached_refusals(limiter);
 }
 
 static const struct xl_rule *spender_of(const struct xl_policy *compiled,
@@ -137,6 +152,8 @@ size_t ledger_forget_within(const struct limiter *limiter, const struct xl_polic
             }
         }
     }
+    /* A refusal may outlast the entry that made it. */
+    end_cached_refusals(limiter);
     return forgotten;
 }
 
@@ -186,6 +203,8 @@ struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule 
         budget.tracked = entry.owner >> XL_KEY_ID_SHIFT == rule->ledger_id;
         if (budget.tracked)
             budget.usage = entry.usage;
+        if (budget.tracked && xl_credit_left(entry.blocked_until_ms))
+            xl_refund(&budget.usage, limit, xl_credit_left(entry.blocked_until_ms));
     }
     xl_advance(&budget.usage, limit, time_ms);
     budget.remaining = xl_room(&budget.usage, limit);

@@ -6,19 +6,25 @@
 #include <sys/param.h>
 
 #include "kernel/clock.h"
+#include "xdplimit/memo.h"
 
 enum {
     RULE_BANS = 32768,
     API_KEY_ENTRIES = 262144,
 
-    /* At eight fingerprints a bucket, the default remembers a second of 8M new sources a second. */
-    FILTER_BUCKETS_A_SOURCE = 8,
+    /* At eight fingerprints a bucket, the default remembers a second of 6M new sources a second. */
+    FILTER_BUCKETS_A_SOURCE = 7,
     MIN_FILTER_BUCKETS = 1 << 16,
     MAX_FILTER_BUCKETS = 1 << 22,
 
     /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
     MIN_COUNTERS = 4096,
-    MAX_COUNTER_BYTES = 112 << 20,
+    MAX_COUNTER_BYTES = 96 << 20,
+
+    /* With many CPUs, each sees fewer of the sources. */
+    MAX_MEMO_LINES = 32768,
+    MIN_MEMO_LINES = 256,
+    MAX_MEMO_BYTES = 32 << 20,
 
     /* The kernel's struct htab_elem and struct bucket. */
     HASH_ELEMENT_SIZE = 48,
@@ -40,6 +46,7 @@ static const struct {
     [MAP_STATS] = {"xdplimit_stats", "stats"},
     [MAP_RULES] = {"xdplimit_rules", "rules"},
     [MAP_SOURCES] = {"xdplimit_source", "sources"},
+    [MAP_MEMOS] = {"xdplimit_memos", "memos"},
     [MAP_LOCKS] = {"xdplimit_locks", "locks"},
     [MAP_TAGS] = {"xdplimit_tags", "tags"},
     [MAP_STANDINGS] = {"xdplimit_stand", "standings"},
@@ -75,6 +82,16 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
     return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
 }
 
+static uint32_t memo_lines(uint32_t sources)
+{
+    const size_t affordable = MAX_MEMO_BYTES / sizeof(struct xl_memo_line) / possible_cpus();
+    uint32_t lines = MAX_MEMO_LINES;
+
+    while (lines > MIN_MEMO_LINES && (lines > affordable || lines > sources))
+        lines /= 2;
+    return lines;
+}
+
 struct xl_geometry geometry_new(uint32_t sources)
 {
     struct xl_geometry geometry = {
@@ -82,6 +99,7 @@ struct xl_geometry geometry_new(uint32_t sources)
         .filter_buckets =
             MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),
         .tick_ns = clock_tick_ns(),
+        .memo_lines = memo_lines(sources),
     };
     uint32_t next_set = XL_FIXED_SLOTS / XL_SET_SLOTS;
 
@@ -119,6 +137,8 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
         return geometry->filter_buckets;
     case MAP_SOURCES:
         return counter_entries(geometry->sources);
+    case MAP_MEMOS:
+        return geometry->memo_lines * possible_cpus();
     case MAP_LOCKS:
         return sets / XL_GROUP_SETS;
     case MAP_TAGS:

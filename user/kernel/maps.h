@@ -23,6 +23,7 @@ enum map {
     MAP_STATS,
     MAP_RULES,
     MAP_SOURCES,
+    MAP_MEMOS,
     MAP_LOCKS,
     MAP_TAGS,
     MAP_STANDINGS,

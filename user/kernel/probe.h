@@ -29,7 +29,8 @@ struct probe_frame {
     uint64_t now_ms;    /* serves as UTC too */
     uint32_t gso_size;  /* TC: these two make it a merged packet */
     uint32_t gso_segments;
-    void *answer; /* NULL, or `size` bytes for the frame as the program left it */
+    bool is_reply; /* to a connection that the host opened */
+    void *answer;  /* NULL, or `size` bytes for the frame as the program left it */
 };
 
 struct probe_result {

@@ -82,27 +82,6 @@ void replay_note_outgoing(struct replay *replay, const struct frame *frame)
     flows_note_outgoing(&replay->flows, &headers);
 }
 
-/*
- * The program has no sockets to ask here. So for this one frame the policy, which nothing else
- * reads, holds only what applies to a reply: the lists, and the rules that say `replies`.
- */
-static enum result run_as_reply(struct replay *replay, const struct probe_frame *frame,
-                                struct probe_result *result)
-{
-    struct xl_policy *compiled = (struct xl_policy *)policy_in_force(replay->limiter);
-    const uint64_t on_link = compiled->by_link[0], banning_all = compiled->banning_all;
-
-    replay->counts.replies++;
-    compiled->by_link[0] &= compiled->replies;
-    compiled->banning_all = 0;
-
-    const enum result outcome = probe_run(&replay->probe, frame, result);
-
-    compiled->by_link[0] = on_link;
-    compiled->banning_all = banning_all;
-    return outcome;
-}
-
 enum result replay_judge(struct replay *replay, struct frame *frame)
 {
     const struct headers headers = headers_read(frame);
@@ -120,11 +99,11 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         .size = frame->size,
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
+        .is_reply = flows_note_incoming(&replay->flows, &headers),
     };
-    const bool is_reply = flows_note_incoming(&replay->flows, &headers);
 
-    TRY(is_reply ? run_as_reply(replay, &probed, &result)
-                 : probe_run(&replay->probe, &probed, &result));
+    replay->counts.replies += probed.is_reply;
+    TRY(probe_run(&replay->probe, &probed, &result));
     if (!result.seen.is_ip) {
         replay->counts.not_ip++;
         return RESULT_OK;
