@@ -37,6 +37,11 @@ XL_INLINE bool is_banned_by_hand(const struct xl_control *control, const struct 
     if (likely(control->hand_bans_end_ms <= packet->now_ms))
         return false;
 
+    const __u16 mark = xl_ban_mark(family_of(packet), packet->source.high);
+
+    if (!(control->hand_ban_marks[mark / 64] >> mark % 64 & 1))
+        return false;
+
     const __u64 *lengths = control->hand_ban_lengths[family_of(packet)];
 
     return (lengths[0] && is_banned_at_lengths(packet, lengths[0], 0)) ||

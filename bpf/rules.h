@@ -163,7 +163,11 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
         if (visit->slot == XL_NO_SLOT && !(trial->may_track && claim(visit, packet->now_ms, 0)))
             break;
 
-        const enum outcome outcome = charge_entry(visit, &rule->limit, &bill);
+        struct xl_entry *entry = entry_at(visit->slot);
+        const bool on_credit = entry && holds(entry, &visit->key) &&
+                               take_credit(entry, bill.revision, bill.now_ms, bill.cost);
+        const enum outcome outcome =
+            on_credit ? OUTCOME_ADMITTED : charge_entry(visit, &rule->limit, &bill);
 
         if (outcome == OUTCOME_REFUSED)
             trial->is_news = true;

@@ -15,6 +15,19 @@
 #define XL_PIN_PATH_SIZE    256
 #define XL_BAN_LENGTH_WORDS 3
 
+#define XL_BAN_MARKS 65536
+
+/* An address's mark depends on this many of its first bits. */
+XL_INLINE __u32 xl_ban_mark_bits(enum xl_family family)
+{
+    return family == XL_IPV4 ? 16 : 32;
+}
+
+XL_INLINE __u16 xl_ban_mark(enum xl_family family, __u64 high)
+{
+    return (__u16)(high >> 48 ^ (family == XL_IPV4 ? 0 : high >> 32));
+}
+
 /* Fixed when a limiter is created. */
 struct xl_geometry {
     struct xl_seed seed;
@@ -96,6 +109,7 @@ struct xl_control {
     struct xl_cluster cluster;
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
     __u64 spare[113];
+    __u64 hand_ban_marks[XL_BAN_MARKS / 64]; /* spare most sources the lookups */
 };
 
 struct xl_hand_ban_key {
@@ -142,5 +156,5 @@ struct xl_setup {
     bool probed;    /* control.probe is in use */
 };
 
-_Static_assert(sizeof(struct xl_control) == 12528, "the control block is stored");
+_Static_assert(sizeof(struct xl_control) == 20720, "the control block is stored");
 _Static_assert(sizeof(struct xl_hand_ban) == 104, "bans are stored");

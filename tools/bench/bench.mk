@@ -6,10 +6,14 @@ BENCH_SOURCES  := $(filter-out %.bpf.c tools/bench/demo/%,\
 BENCH_UTIL     := $(addprefix $(BUILD)/plain/user/util/,error.o memory.o text.o)
 BENCH_SKELETON := $(BUILD)/generated/programs.skel.h
 
-.PHONY: bench
+.PHONY: bench bench-packets
+
+# One after the other, since each needs the machine to itself. BENCH_OPTIONS asks for packets alone.
+bench:
+	@$(MAKE) --no-print-directory -j1 bench-packets $(if $(BENCH_OPTIONS),,bench-check bench-cluster)
 
 # A second make, so that the packages are there before anything is built.
-bench:
+bench-packets:
 	@tools/setup build bench >&2
 	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit $(BENCH) >&2
 	@$(BENCH) --program $(BUILD)/xdplimit --output $(BUILD)/bench $(BENCH_OPTIONS)

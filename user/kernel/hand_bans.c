@@ -9,6 +9,7 @@
 struct horizon {
     uint64_t end_ms;
     uint64_t lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS];
+    uint64_t marks[XL_BAN_MARKS / 64];
 };
 
 static struct xl_hand_ban_key key_of(struct prefix prefix)
@@ -48,10 +49,19 @@ bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct x
 
 static void widen(struct horizon *horizon, const struct hand_ban *ban)
 {
+    const struct prefix prefix = ban->prefix;
+    const uint32_t bits = xl_ban_mark_bits(prefix.family);
+    const uint64_t marks = xl_min(1ULL << xl_excess(bits, prefix.length), XL_BAN_MARKS);
+
+    if (!ban->terms.end_ms)
+        return;
     horizon->end_ms = xl_max(horizon->end_ms, ban->terms.end_ms);
-    if (ban->terms.end_ms)
-        horizon->lengths[ban->prefix.family][ban->prefix.length / 64] |= 1ULL
-                                                                         << ban->prefix.length % 64;
+    horizon->lengths[prefix.family][prefix.length / 64] |= 1ULL << prefix.length % 64;
+    for (uint64_t i = 0; i < marks; i++) {
+        const uint16_t mark = xl_ban_mark(prefix.family, prefix.address.high | i << (64 - bits));
+
+        horizon->marks[mark / 64] |= 1ULL << mark % 64;
+    }
 }
 
 /* Word by word, each of which covers the bans in force both before and after. */
@@ -63,6 +73,8 @@ static void publish(const struct limiter *limiter, const struct horizon *horizon
         for (size_t word = 0; word < XL_BAN_LENGTH_WORDS; word++)
             __atomic_store_n(&control->hand_ban_lengths[family][word],
                              horizon->lengths[family][word], __ATOMIC_RELEASE);
+    for (size_t word = 0; word < ARRAY_SIZE(horizon->marks); word++)
+        __atomic_store_n(&control->hand_ban_marks[word], horizon->marks[word], __ATOMIC_RELEASE);
     __atomic_store_n(&control->hand_bans_end_ms, horizon->end_ms, __ATOMIC_RELEASE);
 }
 
