@@ -47,10 +47,13 @@ offset.
 	Load the limiter if need be, and attach it. *--limit* means *limit default*
 	_RATE_ *otherwise*, and *--policy* replaces the policy. _MODE_ is *native*,
 	*generic*, *tc* or *auto*, the default, which takes native XDP or else TC.
-	A new limiter tracks _N_ pairs of a source and a rule (262144).
+	A new limiter tracks _N_ pairs of a source and a rule (the policy's
+	*sources*, or 262144). Without *--mode*, an attached interface keeps its mode.
 
-*detach* _IFACE_...
-	Leave interfaces. The policy, bans, budgets and counters stay.
+*detach* _IFACE_... | *--all* | *--vanished*
+	Leave interfaces. The policy, bans, budgets and counters stay. *--all* means
+	every one of this network namespace, and *--vanished* those of any namespace
+	that are gone or have lost their program.
 
 *upgrade*
 	Swap in this binary's BPF programs, with no gap. All state stays.
@@ -98,7 +101,8 @@ offset.
 
 *save*
 	Write that to _/etc/xdplimit/policy.conf_, for the next boot. The file that
-	was there becomes _policy.conf.bak_.
+	was there becomes _policy.conf.bak_. It fails if a list or key file of the
+	policy can no longer be read.
 
 *replay* _CAPTURE_ *--policy* _FILE_ [*--filter* _EXPRESSION_] [*--interface* _IFACE_] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--sources* _N_] [*--json*]
 	Show what a policy would have done to a pcap or pcapng capture, or to *-*
@@ -150,9 +154,9 @@ offset.
 ## Daemon
 
 *serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--state-dir* _DIR_]
-	Answer */metrics* for Prometheus and */check* for web servers, on
-	127.0.0.1:9464 by default. It stores usage in _DIR_, and keeps shared rules
-	in step through Redis. Packet limits do not need it.
+	Answer */metrics* for Prometheus, */check* for web servers and */health* for
+	monitors, on 127.0.0.1:9464 by default. It stores usage in _DIR_, and keeps
+	shared rules in step through Redis. Packet limits do not need it.
 
 # EXIT STATUS
 

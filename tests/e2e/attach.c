@@ -55,6 +55,10 @@ Test(attach, auto_falls_back_to_tc)
 {
     ASSERT_CONTAINS(run("xdplimit attach lo --limit 10/h"), "tc");
     ASSERT_TEXT(hooks_on("lo"), "tc");
+    run("xdplimit attach lo --mode tc");
+    ASSERT_CONTAINS(run("xdplimit attach lo --mode auto"), "tc mode: its driver");
+    ASSERT_TEXT(hooks_on("lo"), "tc");
+    ASSERT_CONTAINS(run("xdplimit attach lo --mode auto"), "unchanged");
 }
 
 Test(attach, switching_mode_keeps_budgets)
@@ -67,6 +71,10 @@ Test(attach, switching_mode_keeps_budgets)
         assert_mode(modes[i]);
         ASSERT_COUNT(DATAGRAMS(5), 5);
     }
+    ASSERT_CONTAINS(run("xdplimit attach wan"), "unchanged");
+    run("xdplimit attach wan --mode auto");
+    assert_mode("native");
+    ASSERT_CONTAINS(run("xdplimit show"), "interface wan\n");
     ASSERT_COUNT(DATAGRAMS(5), 2);
 }
 
@@ -92,7 +100,11 @@ Test(attach, detach_keeps_policy_and_counters)
     ASSERT_COUNT(DATAGRAMS(15), 15);
     ASSERT_COUNT(DATAGRAMS(1, .link = LINK_SECOND), 0);
 
-    run("xdplimit detach wan2; xdplimit attach wan");
+    assert_refused(2, "--all", "xdplimit detach");
+    assert_refused(2, "--all", "xdplimit detach wan2 --all");
+    ASSERT_TEXT(run("xdplimit detach --all"), "detached from wan2\n");
+    ASSERT_TEXT(hooks_on("wan2"), "");
+    run("xdplimit attach wan");
     ASSERT_COUNT(counter("dropped.packets"), 6);
     ASSERT_COUNT(DATAGRAMS(15), 0);
 }

@@ -1,6 +1,8 @@
 /* Policy files. */
 #include "harness.h"
 
+#define SAVED_POLICY "/etc/xdplimit/policy.conf"
+
 LAB_SUITE(policy);
 
 Test(policy, interface_lines_attach)
@@ -49,7 +51,8 @@ Test(policy, observe_drops_nothing_at_all)
 {
     write_file(POLICY_FILE, "interface wan\ndeny 203.0.113.1\nguard control 1/h\n"
                             "limit all 10/h ban 1h all\n");
-    run("xdplimit apply " POLICY_FILE " --observe; xdplimit ban " OTHER4 " 1h");
+    run("xdplimit apply " POLICY_FILE " --observe");
+    ASSERT_CONTAINS(run("xdplimit ban " OTHER4 " 1h 2>&1"), "only observes");
     ASSERT_COUNT(DATAGRAMS(25), 25);
     ASSERT_COUNT(counter("rules.all.observed.packets"), 15);
     ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.1"), 5);
@@ -65,21 +68,47 @@ Test(policy, observe_drops_nothing_at_all)
 Test(policy, save_restores_what_was_typed)
 {
     write_file("/run/list.txt", "203.0.113.1\n");
-    run("cd /run; xdplimit attach wan --mode tc; xdplimit deny file list.txt;"
+    run("cd /run; xdplimit attach wan --mode tc --sources 5k; xdplimit deny file list.txt;"
         "xdplimit tier paid " OTHER4 "; xdplimit guard control 50/s;"
         "xdplimit limit free 3/h udp not from @paid; xdplimit save");
 
     const char *shown = run("xdplimit show");
 
-    ASSERT_TEXT(run("cat /etc/xdplimit/policy.conf"), shown);
-    ASSERT_CONTAINS(run("xdplimit apply /etc/xdplimit/policy.conf"), "unchanged");
+    ASSERT_TEXT(run("cat " SAVED_POLICY), shown);
+    ASSERT_CONTAINS(run("xdplimit apply " SAVED_POLICY), "unchanged");
 
-    run("xdplimit unload; xdplimit apply /etc/xdplimit/policy.conf");
+    run("xdplimit unload; xdplimit apply " SAVED_POLICY);
     ASSERT_TEXT(run("xdplimit show"), shown);
     ASSERT_TEXT(hooks_on("wan"), "tc");
+    ASSERT_COUNT(json_integer_at(run("xdplimit status --json"), "sources.capacity"), 5000);
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
     ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.1"), 0);
     ASSERT_COUNT(DATAGRAMS(5, .from = OTHER4), 5);
     ASSERT_COUNT(DATAGRAMS(5, .from = CLIENT4), 3);
+
+    run("sed -i s/5000/6000/ " SAVED_POLICY);
+    ASSERT_CONTAINS(run("xdplimit apply " SAVED_POLICY " 2>&1"), "next boot");
+    ASSERT_CONTAINS(run("xdplimit status"), "unsaved");
+    assert_refused(1, "unload", "xdplimit apply " SAVED_POLICY " --sources 6000");
+}
+
+Test(policy, save_spares_the_next_boot)
+{
+    run("xdplimit apply /dev/null; xdplimit save");
+
+    run("echo 203.0.113.1 | xdplimit deny file /dev/stdin");
+    assert_refused(1, "/dev/stdin", "echo 203.0.113.1 | xdplimit save");
+    write_file("/run/list.txt", "203.0.113.1\n");
+    run("xdplimit remove deny file /dev/stdin; xdplimit deny file /run/list.txt; rm /run/list.txt");
+    assert_refused(1, "/run/list.txt", "xdplimit save");
+
+    run("xdplimit --pin-dir /sys/fs/bpf/second limit api 1/s requests");
+    assert_refused(1, "show", "xdplimit --pin-dir /sys/fs/bpf/second save");
+    ASSERT_LACKS(run("xdplimit --pin-dir /sys/fs/bpf/second status"), "unsaved");
+    ASSERT_TEXT(run("cat " SAVED_POLICY), "");
+
+    write_file("/run/list.txt", "203.0.113.1\n");
+    ASSERT_CONTAINS(run("xdplimit save 2>&1"), "a reboot removes /run/list.txt");
 }
 
 Test(policy, sixty_four_rules_and_no_more)

@@ -66,7 +66,42 @@ Test(state, a_vanished_interface_blocks_nothing)
     run("xdplimit attach wan wan2 --limit 10/h; ip link delete wan2");
     run("xdplimit status; xdplimit limit default 12/h otherwise; xdplimit upgrade");
     ASSERT_COUNT(DATAGRAMS(15), 12);
+    ASSERT_CONTAINS(run("xdplimit save 2>&1"), "wan2 has vanished");
     run("xdplimit unload");
+    assert_no_trace();
+}
+
+Test(state, a_deleted_namespace_is_forgotten_and_a_namesake_stays)
+{
+    run("xdplimit attach wan --limit 10/h; ip netns add guest;"
+        "ip -n guest link add wan type veth peer name far;"
+        "ip netns exec guest xdplimit attach wan; ip netns delete guest");
+    ASSERT_CONTAINS(run("xdplimit status"), "detach --vanished");
+    run("xdplimit detach --vanished");
+    ASSERT_LACKS(run("xdplimit status"), "vanished");
+    ASSERT_COUNT(DATAGRAMS(15), 10);
+}
+
+Test(state, interfaces_that_are_renamed_or_made_anew)
+{
+    run("ip link add old type veth peer name far; ip link property add dev old altname other;"
+        "xdplimit attach old --mode tc");
+    ASSERT_CONTAINS(run("xdplimit limit one 1/h on other 2>&1"), "write 'on old'");
+    run("xdplimit limit one 1/h on old; ip link set old name new");
+    ASSERT_TEXT(run("xdplimit attach new 2>&1 >/run/out"),
+                "warning: rule 'one' sees no packets until you run 'xdplimit attach old'\n");
+    ASSERT_TEXT(run("cat /run/out"), "attached to new in tc mode\n");
+
+    run("ip link delete new; ip link add new type veth peer name far; xdplimit attach new");
+    ASSERT_TEXT(hooks_on("new"), "native");
+    ASSERT_CONTAINS(run("xdplimit show"), "interface new\n");
+}
+
+Test(state, a_program_without_pins_is_reported_and_detached)
+{
+    run("xdplimit attach wan --limit 0/s; rm -r " PIN_DIR);
+    ASSERT_CONTAINS(attempt("xdplimit status").err, "wan still enforces");
+    run("xdplimit detach --all");
     assert_no_trace();
 }
 

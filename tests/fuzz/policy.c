@@ -23,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CHECK(read_policy_text(text, text_size, &reread) == RESULT_OK);
     CHECK(!policy_print_difference(policy, reread, NULL));
     CHECK(policy->interface_count == reread->interface_count);
+    CHECK(policy->sources == reread->sources);
     check_storable(policy);
     return 0;
 }

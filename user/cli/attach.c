@@ -22,7 +22,7 @@ static enum result run(const struct call *call)
     if (option(call, OPTION_POLICY))
         TRY(wish_read_policy(&wish, call, option(call, OPTION_POLICY)));
     for (size_t i = 0; i < call->count; i++)
-        TRY(moves_add(&wish.moves, call->arguments[i], mode));
+        TRY(moves_add(&wish.moves, call->arguments[i], mode, option(call, OPTION_MODE)));
     return enact(call, &wish);
 }
 

@@ -5,6 +5,7 @@
 #include "host/lifelines.h"
 #include "kernel/events.h"
 #include "kernel/hand_bans.h"
+#include "kernel/snapshot.h"
 #include "policy/quantity.h"
 #include "report/figures.h"
 #include "report/status.h"
@@ -111,6 +112,9 @@ static enum result run(const struct call *call)
     }
     TRY(hand_bans_put(limiter, &bans));
     report(limiter, &bans, duration_ms);
+    if (bans.count && policy_in_force(limiter)->observe)
+        warning("the policy only observes, so a ban drops nothing until one is applied without "
+                "'observe'");
     if (terms.flags && cluster_status(limiter).state != XL_CLUSTER_CONNECTED)
         warning("other servers get this ban once 'xdplimit serve' here is connected to Redis");
     return RESULT_OK;

@@ -65,8 +65,5 @@ enum result command_run(const struct command *command, int argc, char **argv, st
 extern const struct command attach_command, detach_command, upgrade_command, unload_command,
     limit_command, allow_command, deny_command, tier_command, guard_command, remove_command,
     apply_command, check_command, show_command, save_command, ban_command, unban_command,
-    bans_command, status_command, stats_command;
-
-extern const struct command top_command __attribute__((weak)), events_command __attribute__((weak)),
-    explain_command __attribute__((weak)), usage_command __attribute__((weak)),
-    replay_command __attribute__((weak)), serve_command __attribute__((weak));
+    bans_command, status_command, stats_command, top_command, events_command, explain_command,
+    usage_command, replay_command, serve_command;

@@ -3,28 +3,85 @@
 #include "kernel/links.h"
 #include "util/memory.h"
 
-static enum result run(const struct call *call)
-{
-    CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    bool any = false;
+enum {
+    OPTION_ALL = OPTION_FIRST,
+    OPTION_VANISHED,
+};
 
-    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
+static void report(const struct limiter *limiter, const char *name, bool *any)
+{
+    AUTO_FREE char *text = format_text("detached from %s", name);
+
+    puts(text);
+    if (limiter->control)
+        event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
+    *any = true;
+}
+
+static enum result detach(struct limiter *limiter, const char *name, bool *any)
+{
+    bool detached;
+
+    TRY(link_detach(limiter, name, &detached));
+    if (detached)
+        report(limiter, name, any);
+    return RESULT_OK;
+}
+
+static enum result detach_named(struct limiter *limiter, const struct call *call, bool *any)
+{
     for (size_t i = 0; i < call->count; i++)
         if (!if_nametoindex(call->arguments[i]) &&
             link_find(limiter, call->arguments[i]) == NO_LINK)
-            return FAIL("there is no interface '%s'; 'xdplimit status' lists those attached",
+            return FAIL("there is no interface '%s' in this network namespace; 'xdplimit status' "
+                        "lists those attached",
                         call->arguments[i]);
-    for (size_t i = 0; i < call->count; i++) {
-        AUTO_FREE char *text = format_text("detached from %s", call->arguments[i]);
-        bool detached;
+    for (size_t i = 0; i < call->count; i++)
+        TRY(detach(limiter, call->arguments[i], any));
+    return RESULT_OK;
+}
 
-        TRY(link_detach(limiter, call->arguments[i], &detached));
-        if (detached)
-            puts(text);
-        if (detached && limiter->control)
-            event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
-        any |= detached;
+static enum result detach_all(struct limiter *limiter, bool *any)
+{
+    CLEANUP(strays_free) struct strays strays = strays_find(limiter);
+    struct link_status links[XL_MAX_LINKS];
+    const size_t count = limiter->control ? links_status(limiter, links) : 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (!links[i].elsewhere)
+            TRY(detach(limiter, links[i].name, any));
+    for (size_t i = 0; i < strays.count; i++)
+        TRY(detach(limiter, strays.items[i].name, any));
+    return RESULT_OK;
+}
+
+/* A name would not do: a deleted container's eth0 is also the name of the host's. */
+static void forget_vanished(struct limiter *limiter, bool *any)
+{
+    struct link_status links[XL_MAX_LINKS];
+    const size_t count = limiter->control ? links_status(limiter, links) : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (links[i].state != LINK_ATTACHED) {
+            link_forget(limiter, links[i].link);
+            report(limiter, links[i].name, any);
+        }
     }
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    const bool all = option(call, OPTION_ALL), vanished = option(call, OPTION_VANISHED);
+    bool any = false;
+
+    if ((call->count > 0) == (all || vanished))
+        return BAD_INPUT(
+            "write 'xdplimit detach IFACE...', or give --all or --vanished with no interface");
+    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(all ? detach_all(limiter, &any) : detach_named(limiter, call, &any));
+    if (vanished)
+        forget_vanished(limiter, &any);
     if (!any)
         puts(UNCHANGED);
     return RESULT_OK;
@@ -33,10 +90,17 @@ static enum result run(const struct call *call)
 const struct command detach_command = {
     .name = "detach",
     .summary = "Leave interfaces, and keep the policy and counters",
-    .usage = "IFACE...",
-    .help = "Stop limiting on interfaces. The policy, bans, budgets and counters stay.\vExample:\n"
-            "  xdplimit detach eth1",
-    .least_arguments = 1,
+    .usage = "IFACE...\n--all|--vanished",
+    .help = "Stop limiting on interfaces. The policy, bans, budgets and counters stay.\vExamples:\n"
+            "  xdplimit detach eth1\n"
+            "  xdplimit detach --all",
+    .options =
+        (const struct argp_option[]){
+            {"all", OPTION_ALL, NULL, 0, "Every interface of this network namespace", 0},
+            {"vanished", OPTION_VANISHED, NULL, 0,
+             "Those of any namespace that are gone or have lost their program", 0},
+            {0},
+        },
     .most_arguments = ANY_NUMBER,
     .run = run,
 };

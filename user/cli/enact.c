@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "host/lifelines.h"
+#include "host/saved.h"
 #include "kernel/events.h"
 #include "kernel/snapshot.h"
 #include "policy/file.h"
 #include "policy/print.h"
-#include "policy/quantity.h"
 #include "util/memory.h"
 
 void wish_free(struct wish *wish)
@@ -18,12 +18,12 @@ void wish_free(struct wish *wish)
 
 enum result wish_set_sources(struct wish *wish, const char *text)
 {
-    uint64_t count = 0;
+    return text ? source_count_parse(text, &wish->sources) : RESULT_OK;
+}
 
-    if (text && (count_parse(text, &count) != RESULT_OK || count < 1 || count > MAX_SOURCES))
-        return BAD_INPUT("--sources takes a number from 1 to %d, not '%s'", MAX_SOURCES, text);
-    wish->sources = count;
-    return RESULT_OK;
+uint32_t wish_sources(const struct wish *wish)
+{
+    return wish->sources ?: wish->policy->sources ?: DEFAULT_SOURCES;
 }
 
 enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path)
@@ -34,7 +34,8 @@ enum result wish_read_policy(struct wish *wish, const struct call *call, const c
     TRY(policy_read(path, &context, &wish->policy));
     for (size_t i = 0; i < wish->policy->interface_count; i++)
         TRY(moves_add(&wish->moves, wish->policy->interfaces[i].name,
-                      wish->policy->interfaces[i].mode));
+                      wish->policy->interfaces[i].mode,
+                      wish->policy->interfaces[i].mode != MODE_AUTO));
     return RESULT_OK;
 }
 
@@ -124,10 +125,9 @@ static bool report_moves(const struct limiter *limiter, const struct moves *move
         if (move->staged.mode == MODE_AUTO)
             continue;
 
-        const char *why = move->staged.mode == MODE_NATIVE ? "its driver supports XDP" : move->why;
-        AUTO_FREE char *text = format_text(
-            "attached to %s in %s mode%s%s", move->device.name, attach_mode_name(move->staged.mode),
-            move->wanted == MODE_AUTO ? ": " : "", move->wanted == MODE_AUTO ? why : "");
+        AUTO_FREE char *text =
+            format_text("attached to %s in %s mode%s%s", move->device.name,
+                        attach_mode_name(move->staged.mode), *move->why ? ": " : "", move->why);
 
         puts(text);
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
@@ -151,8 +151,16 @@ static void warn_of_idle_rules(const struct limiter *limiter, const struct polic
          rule++) {
         if (rule->unit == XL_REQUESTS || is_attached(limiter, rule->interface))
             continue;
-        warning("rule '%s' sees no packets until you run 'xdplimit attach %s'", rule->name,
-                *rule->interface ? rule->interface : "IFACE");
+
+        char name[IF_NAMESIZE];
+
+        if (if_indextoname(if_nametoindex(rule->interface), name) &&
+            strcmp(name, rule->interface) != 0)
+            warning("rule '%s' sees no packets, as %s is an alternative name; write 'on %s'",
+                    rule->name, rule->interface, name);
+        else
+            warning("rule '%s' sees no packets until you run 'xdplimit attach %s'", rule->name,
+                    *rule->interface ? rule->interface : "IFACE");
         if (!*rule->interface)
             return;
     }
@@ -163,14 +171,31 @@ static enum result make(struct limiter *limiter, struct wish *wish, bool differs
     const bool is_new = !limiter->control;
 
     if (is_new)
-        TRY(limiter_create(limiter, wish->sources ? wish->sources : DEFAULT_SOURCES));
+        TRY(limiter_create(limiter, wish_sources(wish)));
     TRY(change_make(limiter, wish->policy, differs, &wish->moves));
-    if (!report_moves(limiter, &wish->moves) && !differs)
+
+    const bool moved = report_moves(limiter, &wish->moves);
+
+    if (!moved && !differs)
         puts(is_new ? "loaded, with an empty policy" : UNCHANGED);
     fputs(difference, stdout);
     log_difference(limiter, difference);
-    if (differs)
+    if (differs || moved)
         warn_of_idle_rules(limiter, wish->policy);
+    return RESULT_OK;
+}
+
+/* A file's size only warns: its rules must not wait for a reload that would cost all state. */
+static enum result check_sources(uint32_t loaded, const struct wish *wish)
+{
+    if (wish->sources && wish->sources != loaded)
+        return FAIL("the limiter was loaded with --sources %u; to change that, run 'xdplimit "
+                    "save', 'xdplimit unload' and 'xdplimit apply " SAVED_POLICY " --sources %u'",
+                    loaded, wish->sources);
+    if (wish->policy && wish->policy->sources && wish_sources(wish) != loaded)
+        warning("the limiter was loaded for %u sources; 'sources %u' waits for the next boot, or "
+                "for 'xdplimit unload'",
+                loaded, wish->policy->sources);
     return RESULT_OK;
 }
 
@@ -181,10 +206,8 @@ enum result enact(const struct call *call, struct wish *wish)
     bool differs;
 
     TRY(limiter_find(call->pin_dir, wish->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
-    if (limiter->control && wish->sources && wish->sources != limiter->control->geometry.sources)
-        return FAIL("the limiter was loaded with --sources %u; to change that, 'xdplimit save', "
-                    "'xdplimit unload' and attach again",
-                    limiter->control->geometry.sources);
+    if (limiter->control)
+        TRY(check_sources(limiter->control->geometry.sources, wish));
     TRY(read_in_force(limiter, &before));
     if (!wish->policy)
         TRY(read_in_force(limiter, &wish->policy));

@@ -21,11 +21,16 @@ void wish_free(struct wish *wish);
 #define SOURCES_OPTION(key)                                                                        \
     {                                                                                              \
         "sources", key, "N", 0,                                                                    \
-            "How many (source, rule) pairs a new limiter tracks (default: 262144)", 0              \
+            "How many (source, rule) pairs a new limiter tracks (default: the policy's "           \
+            "'sources', or 262144)",                                                               \
+            0                                                                                      \
     }
 
 /* `text` is that option's value, or NULL. */
 enum result wish_set_sources(struct wish *wish, const char *text);
+
+/* For a new limiter: what the option says, else the policy, else the default. */
+uint32_t wish_sources(const struct wish *wish);
 
 /* Reads the wish's policy, and adds the interfaces that it names. */
 enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path);

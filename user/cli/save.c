@@ -1,19 +1,22 @@
 #include "cli/command.h"
 #include "host/saved.h"
-#include "kernel/links.h"
-#include "kernel/snapshot.h"
+#include "kernel/description.h"
 #include "util/memory.h"
 
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(policy_free) struct policy *policy = NULL;
     bool changed;
 
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
-    links_describe(limiter, snapshot.written);
-    TRY(policy_save(snapshot.written, &changed));
+    if (!limiter_may_save(limiter))
+        return FAIL(SAVED_POLICY
+                    " is for the limiter in " DEFAULT_PIN_DIR
+                    "; keep this one's policy with 'xdplimit show --pin-dir %s > FILE'",
+                    limiter->pins.path);
+    TRY(limiter_describe(limiter, &policy));
+    TRY(policy_save(policy, &changed));
     puts(changed ? "saved to " SAVED_POLICY : UNCHANGED);
     return RESULT_OK;
 }

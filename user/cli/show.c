@@ -1,18 +1,16 @@
 #include "cli/command.h"
-#include "kernel/links.h"
-#include "kernel/snapshot.h"
+#include "kernel/description.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(policy_free) struct policy *policy = NULL;
 
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
-    links_describe(limiter, snapshot.written);
-    policy_print(snapshot.written, stdout);
+    TRY(limiter_describe(limiter, &policy));
+    policy_print(policy, stdout);
     return RESULT_OK;
 }
 

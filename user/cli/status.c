@@ -3,13 +3,26 @@
 #include "cli/command.h"
 #include "util/memory.h"
 
+static void warn_of_strays(const struct limiter *limiter)
+{
+    CLEANUP(strays_free) struct strays strays = strays_find(limiter);
+
+    for (size_t i = 0; i < strays.count; i++)
+        warning("%s still enforces the policy of a limiter whose pins were deleted; attach it "
+                "again, or detach it",
+                strays.items[i].name);
+}
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     struct policy_status policy;
     struct status status;
 
-    TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
+    TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
+    warn_of_strays(limiter);
+    if (!limiter->control)
+        return limiter_missing(limiter);
     TRY(status_gather(limiter, &status));
     TRY(policy_status_gather(limiter, &policy));
     if (option(call, OPTION_JSON))

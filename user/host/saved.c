@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "policy/file.h"
+#include "policy/path.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
@@ -28,7 +29,7 @@ static bool has_interface(const struct policy *policy, const struct interface *w
     return false;
 }
 
-bool policy_is_saved(const struct policy *policy)
+bool policy_is_saved(const struct policy *policy, uint32_t default_sources)
 {
     CLEANUP(policy_free) struct policy *saved = NULL;
 
@@ -37,7 +38,8 @@ bool policy_is_saved(const struct policy *policy)
 
     AUTO_FREE char *ours = text_of(policy, policy_print_statements);
     AUTO_FREE char *theirs = text_of(saved, policy_print_statements);
-    bool same = !strcmp(ours, theirs) && saved->interface_count == policy->interface_count;
+    bool same = !strcmp(ours, theirs) && saved->interface_count == policy->interface_count &&
+                (saved->sources ?: default_sources) == (policy->sources ?: default_sources);
 
     for (size_t i = 0; i < policy->interface_count; i++)
         same &= has_interface(saved, &policy->interfaces[i]);
@@ -60,6 +62,54 @@ static bool write_draft(char *draft, const char *text, mode_t mode)
     return fd >= 0 && dprintf(fd, "%s", text) >= 0 && !fchmod(fd, mode) && !fsync(fd);
 }
 
+static bool lies_under(const char *path, const char *folder)
+{
+    return strncmp(path, folder, strlen(folder)) == 0;
+}
+
+/* `path` is NULL for typed entries. */
+static enum result check_list_path(const char *path)
+{
+    struct stat status;
+
+    if (!path)
+        return RESULT_OK;
+    if (names_descriptor(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return FAIL("%s is not a file", path);
+    if (lies_under(path, "/tmp/") || lies_under(path, "/run/") || lies_under(path, "/dev/shm/"))
+        warning("a reboot removes %s, and the saved policy fails without it; keep the list "
+                "in " SAVED_FOLDER,
+                path);
+    return RESULT_OK;
+}
+
+/* At boot, one list that cannot be read leaves the host with no policy at all. */
+static enum result check_lists(const struct policy *policy, char *text)
+{
+    CLEANUP(policy_free) struct policy *reread = NULL;
+
+    for (size_t i = 0; i < policy->list_count; i++)
+        TRY(check_list_path(policy->lists[i].path));
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        TRY(check_list_path(policy->key_lists[i].path));
+
+    AUTO_FCLOSE FILE *in = fmemopen(text, strlen(text), "r");
+
+    if (!in)
+        return FAIL("%m");
+    return policy_read_stream((struct policy_source){.in = in, .name = "policy.conf"},
+                              &(struct statement_context){0}, &reread);
+}
+
+static void warn_of_missing_interfaces(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->interface_count; i++)
+        if (!if_nametoindex(policy->interfaces[i].name))
+            warning("%s has vanished, and the saved policy fails without it; if it is gone for "
+                    "good, detach it and save again",
+                    policy->interfaces[i].name);
+}
+
 enum result policy_save(const struct policy *policy, bool *changed)
 {
     AUTO_FREE char *text = text_of(policy, policy_print);
@@ -69,6 +119,11 @@ enum result policy_save(const struct policy *policy, bool *changed)
     AUTO_FREE char *backup = format_text("%s.bak", path);
     struct stat before = {.st_mode = 0644};
 
+    if (check_lists(policy, text) != RESULT_OK)
+        return FAIL("not saved, as the next boot could not apply it (%s); give the policy its list "
+                    "in a lasting file, or take the list out with 'xdplimit remove'",
+                    error_message());
+    warn_of_missing_interfaces(policy);
     *changed = !file_holds(path, text);
     if (!*changed)
         return RESULT_OK;

@@ -6,8 +6,11 @@
 #define SAVED_FOLDER "/etc/xdplimit"
 #define SAVED_POLICY SAVED_FOLDER "/policy.conf"
 
-/* Whether the file has the same statements and interfaces, however it is laid out. */
-bool policy_is_saved(const struct policy *policy);
+/* Whether the file has the same statements, interfaces and size, however it is laid out. */
+bool policy_is_saved(const struct policy *policy, uint32_t default_sources);
 
-/* Replaces the file in one step, and keeps the one before as policy.conf.bak. */
+/*
+ * Replaces the file in one step, and keeps the one before as policy.conf.bak. Refuses a policy that
+ * could not be read back, and warns of what the next boot may lack.
+ */
 enum result policy_save(const struct policy *policy, bool *changed);

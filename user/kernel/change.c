@@ -6,14 +6,14 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-enum result moves_add(struct moves *moves, const char *name, enum attach_mode wanted)
+enum result moves_add(struct moves *moves, const char *name, enum attach_mode wanted, bool insists)
 {
-    struct move move = {.wanted = wanted, .link = NO_LINK};
+    struct move move = {.wanted = wanted, .insists = insists, .link = NO_LINK};
 
     TRY(device_find(name, &move.device));
     for (size_t i = 0; i < moves->count; i++) {
         if (moves->items[i].device.ifindex == move.device.ifindex) {
-            moves->items[i].wanted = wanted == MODE_AUTO ? moves->items[i].wanted : wanted;
+            moves->items[i] = insists ? move : moves->items[i];
             return RESULT_OK;
         }
     }
@@ -27,17 +27,33 @@ void moves_free(struct moves *moves)
     *moves = (struct moves){0};
 }
 
-static bool satisfies(enum attach_mode mode, enum attach_mode wanted)
+/* `record` is the link as it was before the move, and `now` the mode of its program on duty. */
+static bool is_satisfied(const struct move *move, const struct xl_link *record,
+                         enum attach_mode now)
 {
-    return mode != MODE_AUTO && (wanted == MODE_AUTO || wanted == mode);
+    if (now == MODE_AUTO)
+        return false;
+    if (move->wanted != MODE_AUTO)
+        return move->wanted == now;
+    return !move->insists || now == MODE_NATIVE || record->wanted_mode == MODE_AUTO;
+}
+
+static bool is_renamed(const struct move *move, const struct xl_link *record)
+{
+    return strcmp(record->name, move->device.name) != 0;
 }
 
 bool move_is_needed(const struct limiter *limiter, const struct move *move)
 {
     const uint32_t link = link_find(limiter, move->device.name);
 
-    return link == NO_LINK ||
-           !satisfies(link_on_duty(limiter, link, move->device.ifindex).mode, move->wanted);
+    if (link == NO_LINK)
+        return true;
+
+    const struct xl_link *record = &limiter->control->links[link];
+
+    return is_renamed(move, record) ||
+           !is_satisfied(move, record, link_on_duty(limiter, link, move->device.ifindex).mode);
 }
 
 static enum result reserve_link(struct limiter *limiter, struct move *move)
@@ -55,7 +71,7 @@ static enum result reserve_link(struct limiter *limiter, struct move *move)
     links[link].netns = netns_current();
     links[link].ifindex = move->device.ifindex;
     text_copy(links[link].name, sizeof(links[link].name), move->device.name);
-    if (move->wanted != MODE_AUTO)
+    if (move->insists)
         links[link].wanted_mode = move->wanted;
     return RESULT_OK;
 }
@@ -71,26 +87,32 @@ static enum result switch_to(struct limiter *limiter, const struct move *move,
 
 static enum result stage_auto(struct limiter *limiter, struct move *move)
 {
-    if (!move->device.ethernet)
+    if (!move->device.ethernet) {
         text_copy(move->why, sizeof(move->why), "it has no Ethernet header");
-    else if (link_stage(limiter, move->link, &move->device, MODE_NATIVE, &move->staged) !=
-             RESULT_OK)
+    } else if (link_stage(limiter, move->link, &move->device, MODE_NATIVE, &move->staged) !=
+               RESULT_OK) {
         text_copy(move->why, sizeof(move->why), error_message());
-    else
+    } else {
+        text_copy(move->why, sizeof(move->why), "its driver supports XDP");
+        return RESULT_OK;
+    }
+    move->staged = link_on_duty(limiter, move->link, move->device.ifindex);
+    if (move->staged.mode == MODE_TC)
         return RESULT_OK;
     return link_stage(limiter, move->link, &move->device, MODE_TC, &move->staged);
 }
 
 static enum result stage_wanted(struct limiter *limiter, struct move *move, enum attach_mode now)
 {
-    if (move->wanted == MODE_AUTO)
-        return stage_auto(limiter, move);
+    limiter->control->links[move->link].wanted_mode = move->wanted;
 
     /* An interface cannot hold native and generic XDP at once, so TC stands in between. */
     if (now != MODE_AUTO && now != MODE_TC && move->wanted != MODE_TC) {
         TRY(switch_to(limiter, move, MODE_TC));
         move->left = now;
     }
+    if (move->wanted == MODE_AUTO)
+        return stage_auto(limiter, move);
     return link_stage(limiter, move->link, &move->device, move->wanted, &move->staged);
 }
 
@@ -100,8 +122,13 @@ static enum result stage(struct limiter *limiter, struct move *move)
 
     TRY(reserve_link(limiter, move));
     TRY(link_settle(limiter, move->link, move->device.ifindex, &on_duty));
-    if (satisfies(on_duty.mode, move->wanted) ||
-        stage_wanted(limiter, move, on_duty.mode) == RESULT_OK)
+    if (is_satisfied(move, &move->before, on_duty.mode)) {
+        /* The same program goes on, but other rules now apply to it. */
+        if (is_renamed(move, &move->before))
+            move->staged = on_duty;
+        return RESULT_OK;
+    }
+    if (stage_wanted(limiter, move, on_duty.mode) == RESULT_OK)
         return RESULT_OK;
     return FAIL("cannot attach to %s in %s mode: %s; %s", move->device.name,
                 attach_mode_name(move->wanted), error_message(),
@@ -126,14 +153,13 @@ static void undo(struct limiter *limiter, struct moves *moves)
     error_set("%s", cause);
 }
 
-/* `on IFACE` is compiled from the links' names. A killed command may have left that undone. */
+/* `on IFACE` is compiled from the links' names. */
 static bool depends_on_moves(const struct policy *policy, const struct moves *moves)
 {
     bool moved = false;
 
     for (size_t i = 0; i < moves->count; i++)
-        moved |= moves->items[i].staged.mode != MODE_AUTO ||
-                 strcmp(moves->items[i].before.name, moves->items[i].device.name) != 0;
+        moved |= moves->items[i].staged.mode != MODE_AUTO;
     for (size_t i = 0; moved && i < policy->rule_count; i++)
         if (*policy->rules[i].interface)
             return true;

@@ -11,8 +11,9 @@ enum {
 struct move {
     struct device device;
     enum attach_mode wanted;
+    bool insists; /* otherwise the mode is `auto`, and any that it already has will do */
     struct attachment staged; /* its mode is MODE_AUTO if the interface stays as it is */
-    char why[WHY_SIZE];       /* that `auto` took TC */
+    char why[WHY_SIZE];       /* that `auto` chose as it did, or "" */
 
     uint32_t link;
     struct xl_link before;
@@ -24,8 +25,8 @@ struct moves {
     size_t count;
 };
 
-/* Finds the interface. Naming one again changes its mode, unless to `auto`. */
-enum result moves_add(struct moves *moves, const char *name, enum attach_mode wanted);
+/* Finds the interface. Naming one again changes its mode, if that `insists`. */
+enum result moves_add(struct moves *moves, const char *name, enum attach_mode wanted, bool insists);
 void moves_free(struct moves *moves);
 
 /* Whether a move would do anything. It changes nothing itself. */

@@ -92,22 +92,32 @@ size_t links_status(const struct limiter *limiter, struct link_status statuses[X
     return count;
 }
 
-void links_describe(const struct limiter *limiter, struct policy *policy)
+struct strays strays_find(const struct limiter *limiter)
 {
-    const uint64_t netns = netns_current();
+    struct if_nameindex *interfaces = if_nameindex();
+    struct strays strays = {0};
 
-    policy->interface_count = 0;
-    for (uint32_t i = 0; i < XL_MAX_LINKS; i++) {
-        const struct xl_link *link = &limiter->control->links[i];
-        struct interface *interface = &policy->interfaces[policy->interface_count];
+    for (const struct if_nameindex *at = interfaces; at && at->if_index; at++) {
+        CLEANUP(attachments_free)
+        struct attachments found = attachments_find(limiter, at->if_index, false);
+        struct stray stray;
+        bool any = false;
 
-        if (!*link->name || link->netns != netns)
-            continue;
-        if (!if_indextoname(link->ifindex, interface->name))
-            text_copy(interface->name, sizeof(interface->name), link->name);
-        interface->mode = link->wanted_mode;
-        policy->interface_count++;
+        for (size_t i = 0; i < found.count; i++)
+            any |= !found.items[i].current;
+        text_copy(stray.name, sizeof(stray.name), at->if_name);
+        if (any)
+            APPEND(strays.items, strays.count, stray);
     }
+    if (interfaces)
+        if_freenameindex(interfaces);
+    return strays;
+}
+
+void strays_free(struct strays *strays)
+{
+    free(strays->items);
+    *strays = (struct strays){0};
 }
 
 enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex,
@@ -198,6 +208,12 @@ enum result link_upgrade(struct limiter *limiter, uint32_t link, bool *same_code
     return RESULT_OK;
 }
 
+void link_forget(struct limiter *limiter, uint32_t link)
+{
+    set_duty(limiter, link, 0, 0);
+    limiter->control->links[link] = (struct xl_link){0};
+}
+
 enum result link_detach(struct limiter *limiter, const char *name, bool *detached)
 {
     const uint32_t link = link_find(limiter, name);
@@ -208,9 +224,7 @@ enum result link_detach(struct limiter *limiter, const char *name, bool *detache
     *detached = link != NO_LINK || found.count;
     for (size_t i = 0; i < found.count; i++)
         TRY(hook_detach(limiter, ifindex, &found.items[i]));
-    if (link != NO_LINK) {
-        set_duty(limiter, link, 0, 0);
-        limiter->control->links[link] = (struct xl_link){0};
-    }
+    if (link != NO_LINK)
+        link_forget(limiter, link);
     return RESULT_OK;
 }

@@ -34,8 +34,16 @@ struct attachment link_on_duty(const struct limiter *limiter, uint32_t link, uin
 /* Asks the kernel. Returns how many there are. */
 size_t links_status(const struct limiter *limiter, struct link_status statuses[XL_MAX_LINKS]);
 
-/* Sets the policy's interfaces to those of the current namespace. */
-void links_describe(const struct limiter *limiter, struct policy *policy);
+struct strays {
+    struct stray {
+        char name[IF_NAMESIZE];
+    } * items;
+    size_t count;
+};
+
+/* The current namespace's interfaces on which a program goes on after its pins were deleted. */
+struct strays strays_find(const struct limiter *limiter);
+void strays_free(struct strays *strays);
 
 /* The functions below need the lock, and work in the current namespace. */
 
@@ -55,6 +63,9 @@ enum result link_activate(struct limiter *limiter, uint32_t link, const struct a
 
 /* Swaps in this binary's program, so that each packet is judged exactly once. */
 enum result link_upgrade(struct limiter *limiter, uint32_t link, bool *same_code);
+
+/* Frees the place of a link that has no program left, in any namespace. */
+void link_forget(struct limiter *limiter, uint32_t link);
 
 /* Sets `detached` if there was anything to take off or forget. */
 enum result link_detach(struct limiter *limiter, const char *name, bool *detached);

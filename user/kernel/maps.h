@@ -8,7 +8,6 @@
 
 enum {
     DEFAULT_SOURCES = 262144,
-    MAX_SOURCES = 16777216,
 };
 
 enum map {

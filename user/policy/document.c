@@ -202,7 +202,7 @@ static enum result take_policy(struct document *rest, struct policy **policy)
     if (!in)
         return FAIL("%m");
     TRY(policy_read_stream(source, &(struct statement_context){0}, policy));
-    if (rest->size || (*policy)->interface_count)
+    if (rest->size || (*policy)->interface_count || (*policy)->sources)
         return FAIL("it holds more than a policy");
     return RESULT_OK;
 }

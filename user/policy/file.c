@@ -1,7 +1,6 @@
 #include "policy/file.h"
 
 #include <libgen.h>
-#include <string.h>
 
 #include "policy/edit.h"
 #include "policy/path.h"
@@ -43,13 +42,6 @@ enum result policy_read_stream(struct policy_source source, const struct stateme
     return RESULT_OK;
 }
 
-/* No list lies beside /dev/stdin or a shell's <(...). */
-static bool names_descriptor(const char *path)
-{
-    return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
-           strncmp(path, "/proc/self/", strlen("/proc/self/")) == 0;
-}
-
 enum result policy_read(const char *path, const struct statement_context *context,
                         struct policy **policy)
 {
@@ -61,6 +53,7 @@ enum result policy_read(const char *path, const struct statement_context *contex
         return BAD_INPUT("cannot open the policy %s: %m; check its path and permissions", path);
     TRY(path_absolute(NULL, path, &absolute));
 
+    /* No list lies beside a descriptor. */
     const struct policy_source source = {
         .in = in,
         .name = path,

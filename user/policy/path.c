@@ -52,3 +52,9 @@ enum result path_absolute(const char *directory, const char *path, char **absolu
     *absolute = format_text("%s", *clean ? clean : "/");
     return RESULT_OK;
 }
+
+bool names_descriptor(const char *path)
+{
+    return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           strncmp(path, "/proc/self/", strlen("/proc/self/")) == 0;
+}

@@ -1,6 +1,8 @@
 /* The one spelling by which a list file is known. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "util/error.h"
 
 /*
@@ -8,3 +10,6 @@
  * exist. Links stay, so that a list keeps its identity when a link moves to a newer download.
  */
 enum result path_absolute(const char *directory, const char *path, char **absolute);
+
+/* Whether an absolute path is /dev/stdin or a shell's <(...), which differ for each process. */
+bool names_descriptor(const char *path);

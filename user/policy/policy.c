@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/keyword.h"
+#include "policy/quantity.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -97,6 +98,17 @@ enum result attach_mode_parse(const char *text, enum attach_mode *mode)
 
     TRY(keyword_choose(text, "mode", mode_names, ARRAY_SIZE(mode_names), &index));
     *mode = (enum attach_mode)index;
+    return RESULT_OK;
+}
+
+enum result source_count_parse(const char *text, uint32_t *sources)
+{
+    uint64_t count = 0;
+
+    if (count_parse(text, &count) != RESULT_OK || count < 1 || count > POLICY_MAX_SOURCES)
+        return BAD_INPUT("'%.60s' is no number of sources; give one from 1 to %d", text,
+                         POLICY_MAX_SOURCES);
+    *sources = count;
     return RESULT_OK;
 }
 

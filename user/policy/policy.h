@@ -10,6 +10,7 @@ enum {
     POLICY_MAX_INTERFACES = 256,
     POLICY_MAX_ENTRIES = 2000000,
     POLICY_MAX_LISTS = 1024,
+    POLICY_MAX_SOURCES = 16777216,
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     PROTOCOL_COUNT = 256,
     KEY_LABEL_SIZE = 64,
@@ -127,7 +128,8 @@ struct policy {
     struct guard guards[XL_GUARDS];
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;
-    bool observe; /* the statement `observe`: nothing at all is dropped */
+    uint32_t sources; /* the table's size for a limiter that is yet to be loaded; 0 if not given */
+    bool observe;     /* the statement `observe`: nothing at all is dropped */
 };
 
 /* Empty, with the default guards. */
@@ -141,6 +143,7 @@ const struct rule *policy_rule(const struct policy *policy, const char *name);
 const char *guard_name(enum xl_guard guard);
 const char *attach_mode_name(enum attach_mode mode);
 enum result attach_mode_parse(const char *text, enum attach_mode *mode);
+enum result source_count_parse(const char *text, uint32_t *sources);
 
 extern const struct guard default_guards[XL_GUARDS];
 enum result guard_name_parse(const char *text, enum xl_guard *guard);

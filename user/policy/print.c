@@ -239,5 +239,7 @@ void policy_print(const struct policy *policy, FILE *out)
             fprintf(out, " %s", attach_mode_name(policy->interfaces[i].mode));
         fputc('\n', out);
     }
+    if (policy->sources)
+        fprintf(out, "sources %u\n", policy->sources);
     policy_print_statements(policy, out);
 }

@@ -12,11 +12,11 @@ void policy_print(const struct policy *policy, FILE *out);
 
 /*
  * Prints "- STATEMENT" and "+ STATEMENT" lines, and a line for each file whose entries differ.
- * Leaves out interfaces. Returns whether the two differ; `out` may be NULL.
+ * Leaves out interfaces and `sources`. Returns whether the two differ; `out` may be NULL.
  */
 bool policy_print_difference(const struct policy *before, const struct policy *after, FILE *out);
 
-/* policy_print() without the interfaces. */
+/* policy_print() without the interfaces and `sources`. */
 void policy_print_statements(const struct policy *policy, FILE *out);
 
 /* These print whole lines, each after `margin`. A list's entries are printed only if typed. */

@@ -16,6 +16,7 @@ enum statement {
     STATEMENT_GUARD,
     TYPED_STATEMENTS,
     STATEMENT_INTERFACE = TYPED_STATEMENTS,
+    STATEMENT_SOURCES,
     STATEMENT_OBSERVE,
     FILE_STATEMENTS,
 };
@@ -24,7 +25,7 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_LIMIT] = "limit",     [STATEMENT_ALLOW] = "allow",
     [STATEMENT_DENY] = "deny",       [STATEMENT_TIER] = "tier",
     [STATEMENT_GUARD] = "guard",     [STATEMENT_INTERFACE] = "interface",
-    [STATEMENT_OBSERVE] = "observe",
+    [STATEMENT_SOURCES] = "sources", [STATEMENT_OBSERVE] = "observe",
 };
 
 static enum result edit_limit(struct edit *edit, struct words *words)
@@ -95,6 +96,15 @@ static enum result edit_interface(struct policy *policy, struct words *words)
     return RESULT_OK;
 }
 
+static enum result edit_sources(struct policy *policy, struct words *words)
+{
+    const char *word = NULL;
+
+    TRY(words_need(words, "a number, like 1M", &word));
+    TRY(source_count_parse(word, &policy->sources));
+    return words_end(words, "sources N");
+}
+
 enum result edit_apply(struct edit *edit, struct words *words)
 {
     const char *word = NULL;
@@ -116,6 +126,8 @@ enum result edit_apply(struct edit *edit, struct words *words)
         return edit_guard(edit->policy, words);
     case STATEMENT_INTERFACE:
         return edit_interface(edit->policy, words);
+    case STATEMENT_SOURCES:
+        return edit_sources(edit->policy, words);
     default:
         edit->policy->observe = true;
         return words_end(words, "observe");

@@ -25,8 +25,8 @@ static void warn_skipped(struct edit *edit, const char *place, struct range rang
     char address[PREFIX_TEXT_SIZE];
 
     if (++edit->skipped <= MAX_LIFELINE_WARNINGS)
-        warning("%s: skipped %s, which covers %s, %s; to deny it all the same, use 'xdplimit deny "
-                "--force'",
+        warning("%1$s: skipped %2$s, which covers %3$s, %4$s; to deny it all the same, run "
+                "'xdplimit deny --force %2$s'",
                 place, range_format(range, entry), prefix_format(lifeline->address, address),
                 lifeline->role);
     else if (edit->skipped == MAX_LIFELINE_WARNINGS + 1)

@@ -5,6 +5,7 @@
 #include "host/saved.h"
 #include "kernel/bans.h"
 #include "kernel/counters.h"
+#include "kernel/description.h"
 #include "kernel/snapshot.h"
 #include "report/figures.h"
 #include "report/table.h"
@@ -65,16 +66,15 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
 
 enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status)
 {
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(policy_free) struct policy *policy = NULL;
 
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
-    links_describe(limiter, snapshot.written);
-    *status = (struct policy_status){.unsaved = !policy_is_saved(snapshot.written)};
-    for (size_t i = 0; i < snapshot.written->list_count; i++)
-        status->entries[snapshot.written->lists[i].kind] +=
-            snapshot.written->lists[i].entries.count;
-    for (size_t i = 0; i < snapshot.written->key_list_count; i++)
-        status->keys += snapshot.written->key_lists[i].count;
+    TRY(limiter_describe(limiter, &policy));
+    *status = (struct policy_status){.unsaved = limiter_may_save(limiter) &&
+                                                !policy_is_saved(policy, DEFAULT_SOURCES)};
+    for (size_t i = 0; i < policy->list_count; i++)
+        status->entries[policy->lists[i].kind] += policy->lists[i].entries.count;
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        status->keys += policy->key_lists[i].count;
     return RESULT_OK;
 }
 
@@ -131,8 +131,9 @@ static void add_link(struct table *table, const struct link_status *link)
         table_cell(table, "%s%s, %s mode%s", link->name, place, attach_mode_name(link->mode),
                    link->conntrack ? "" : ", without conntrack");
     else
-        table_cell(table, "%s%s %s; attach it again, or detach it", link->name, place,
-                   link->state == LINK_VANISHED ? "has vanished" : "has lost its program");
+        table_cell(table, "%s%s %s; attach it again, or %s", link->name, place,
+                   link->state == LINK_VANISHED ? "has vanished" : "has lost its program",
+                   link->elsewhere ? "run 'xdplimit detach --vanished'" : "detach it");
 }
 
 static void add_use(struct table *table, const char *name, struct table_use use)

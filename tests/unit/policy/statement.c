@@ -16,6 +16,7 @@ Test(statements, one_spelling)
          "guard control off\nguard newcomers 20k/s"},
         {"interface eth0 tc\ninterface eth1 Generic\ninterface eth0 auto",
          "interface eth0\ninterface eth1 generic"},
+        {"allow ::1\nsources 5\nSources 1.5M", "sources 1500000\nallow ::1"},
         {"limit a 1/s\nlimit b 2/s\nlimit a 3/s tcp\nobserve",
          "observe\nlimit a 3/s tcp\nlimit b 2/s"},
         {"deny\u00a0::1", "deny ::1"},
@@ -35,7 +36,7 @@ Test(statements, errors_name_the_line_and_the_remedy)
 {
     static const struct text_case cases[] = {
         {"# note\r\n\r\nlimti a 1/s", "p.conf:3: unknown statement 'limti'; did you mean 'limit'?"},
-        {"block ::1", "use limit, allow, deny, tier, guard, interface or observe"},
+        {"block ::1", "use limit, allow, deny, tier, guard, interface, sources or observe"},
         {"allow", "nothing follows 'allow'"},
         {"deny drop.txt", "or 'file PATH'"},
         {"deny file", "the path of a list"},
@@ -61,6 +62,9 @@ Test(statements, errors_name_the_line_and_the_remedy)
         {"guard control 1/s tcp", "unexpected 'tcp'"},
         {"interface eth0 eth1", "unknown mode 'eth1'"},
         {"interface a234567890123456", "cannot name an interface"},
+        {"sources 0", "from 1 to 16777216"},
+        {"sources 17M", "from 1 to 16777216"},
+        {"sources 1M pairs", "unexpected 'pairs'"},
         {"observe all", "unexpected 'all'"},
         {"\033[2J", "'?[2J'"},
     };
@@ -124,6 +128,7 @@ Test(statements, some_are_only_for_files)
 
     assert_bad_input(try_typed(policy, NULL, "observe"), "unknown statement");
     assert_bad_input(try_typed(policy, NULL, "interface eth0"), "unknown statement");
+    assert_bad_input(try_typed(policy, NULL, "sources 1M"), "unknown statement");
 }
 
 Test(statements, repeating_a_file_replaces_its_entries)
