@@ -4,8 +4,9 @@
 #include "events.h"
 #include "newcomers.h"
 
-/* CPUs raise the ends of bans without a lock. This covers one that overwrites a later end. */
+/* The latest end of any ban is raised this much too far, so that CPUs seldom write it. */
 #define END_MARGIN_MS 1000
+#define EXTEND_TRIES  4
 
 SUBPROGRAM bool is_prefix_banned(const struct packet *packet, __u32 length)
 {
@@ -81,10 +82,18 @@ SUBPROGRAM __u32 find_banning_rule(const struct xl_policy *policy, const struct 
     return 0;
 }
 
+/* A short ban must not overwrite a long one's end. Too late an end only costs lookups. */
 XL_INLINE void extend(__u64 *latest_ms, __u64 end_ms)
 {
-    if (READ_ONCE(*latest_ms) < end_ms)
-        WRITE_ONCE(*latest_ms, end_ms == XL_FOREVER ? end_ms : end_ms + END_MARGIN_MS);
+    XL_LOOP
+    for (__u32 tried = 0; tried < EXTEND_TRIES; tried++) {
+        const __u64 was_ms = READ_ONCE(*latest_ms);
+        const __u64 next_ms = xl_max(end_ms, end_ms + END_MARGIN_MS);
+
+        if (was_ms >= end_ms || __sync_val_compare_and_swap(latest_ms, was_ms, next_ms) == was_ms)
+            return;
+    }
+    WRITE_ONCE(*latest_ms, XL_FOREVER);
 }
 
 /* Returns whether the ban is new. */

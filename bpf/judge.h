@@ -26,10 +26,11 @@ XL_INLINE void try_rules(void *context, enum hook hook, const struct xl_policy *
         enum welcome answer = welcome(
             policy,
             reason_of(trial) == XL_REASON_CONTROL ? XL_ALLOW_CONTROL_NEWCOMERS : XL_ALLOW_NEWCOMERS,
-            trial->newcomer_hash, packet->now_ms);
+            trial->newcomer_hash, trial->new_keys, packet->now_ms);
 
         if (answer == WELCOME_REFUSED) {
-            if (!is_established(context, hook, policy, packet, verdict->flow)) {
+            if (!is_tracked(policy, packet) &&
+                !is_established(context, hook, policy, packet, verdict->flow)) {
                 verdict->reason = XL_REASON_NEWCOMERS;
                 return;
             }

@@ -1,8 +1,8 @@
 /* Charging the ledger's entries. All room is given out under the lock of the entry's group. */
 #pragma once
 
+#include "acquaintances.h"
 #include "clock.h"
-#include "table.h"
 #include "xdplimit/algorithm.h"
 #include "xdplimit/credit.h"
 
@@ -79,6 +79,10 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
 
     if (!entry || !standing || !group)
         return OUTCOME_GONE;
+    /* A new entry's word is 0. */
+    if (!FOR_REQUESTS &&
+        unlikely((standing->seen ^ seen) >> RENEWAL_SHIFT || !READ_ONCE(entry->blocked_until_ms)))
+        acquaint(visit->key.address.high);
     if (standing->seen != seen)
         standing->seen = seen;
     bpf_spin_lock(&group->lock);
@@ -136,9 +140,12 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
     return 0;
 }
 
-/* No allowance is a sliding window, and saying so leaves most of the code out. */
+/*
+ * Costs `burst_cost` until the burst is nearly spent, and 1 from then on. No allowance is a sliding
+ * window, and saying so leaves most of the code out.
+ */
 SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowance allowance,
-                                 __u64 now_ms)
+                                 __u64 now_ms, __u32 burst_cost)
 {
     struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
     struct group_lock *group = lock_of(XL_RULE_SLOTS + allowance);
@@ -155,7 +162,9 @@ SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowan
         entry->owner = XL_ID_ALLOWANCE << XL_KEY_ID_SHIFT;
     }
 
-    const struct xl_decision decision = xl_charge(&entry->usage, &limit, now_ms, 1);
+    const bool in_burst = entry->usage.spent + burst_cost < limit.capacity - limit.capacity / 16;
+    const struct xl_decision decision =
+        xl_charge(&entry->usage, &limit, now_ms, in_burst ? burst_cost : 1);
 
     WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? now_ms + decision.wait_ms : 0);
     bpf_spin_unlock(&group->lock);
@@ -172,5 +181,5 @@ XL_INLINE bool is_exhausted(enum xl_allowance allowance, __u64 now_ms)
 /* Takes a token. While there is none, this only reads. */
 XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
 {
-    return !is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms);
+    return !is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms, 1);
 }

@@ -67,11 +67,15 @@ XL_INLINE enum welcome welcome_retry(const struct xl_policy *policy, __u64 now_m
     return may_track(policy, XL_ALLOW_RETRIES, now_ms) ? WELCOME_TRACKED : WELCOME_UNTRACKED;
 }
 
-/* `hash` is that of the key that the ledger lacks. */
+/*
+ * `hash` is that of the first of the keys that the ledger lacks. The burst pays for each of them,
+ * or under several rules it would fill the whole table.
+ */
 XL_INLINE enum welcome welcome(const struct xl_policy *policy, enum xl_allowance allowance,
-                               __u64 hash, __u64 now_ms)
+                               __u64 hash, __u32 keys, __u64 now_ms)
 {
-    if (may_track(policy, allowance, now_ms))
+    if (!guard_is_on(policy, XL_GUARD_NEWCOMERS) ||
+        (!is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms, keys)))
         return WELCOME_TRACKED;
     return is_retry(hash, now_ms) ? welcome_retry(policy, now_ms) : WELCOME_REFUSED;
 }

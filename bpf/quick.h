@@ -19,23 +19,25 @@ XL_INLINE bool may_be_refused_as_new(const struct hearing *hearing, enum flow fl
 }
 
 /*
- * Whether the ledger surely lacks the key. Under a forged flood, the tags and the filter all
- * miss the cache, so all are read together: the CPU then waits once, not three times.
+ * Whether the ledger surely lacks the key, and its source under any other rule. Under a forged
+ * flood, the tags and the filter all miss the cache, so all are read together: the CPU waits once.
  */
-XL_INLINE bool is_unknown(const struct visit *visit)
+XL_INLINE bool is_unknown(const struct visit *visit, __u64 source)
 {
     const struct xl_place place = place_of(visit);
     const struct xl_filter_bucket *bucket = filter_bucket(newcomer_hash(visit));
     const union xl_tags *first = tags_of(place.set[0]);
     const union xl_tags *second = tags_of(place.set[1]);
     const __u64 pattern = place.tag * LANE_LOWS;
-    __u64 lanes = 0;
 
     if (!bucket || !first || !second)
         return false;
     (void)READ_ONCE(bucket->word[0]);
     (void)READ_ONCE(first->word[0]);
     (void)READ_ONCE(second->word[0]);
+
+    __u64 lanes = acquainted_lanes(source);
+
     for (__u32 word = 0; word < XL_SET_SLOTS / 4; word++) {
         lanes |= equal_lanes(READ_ONCE(first->word[word]), pattern);
         lanes |= equal_lanes(READ_ONCE(second->word[word]), pattern);
@@ -103,7 +105,7 @@ XL_INLINE bool judge_quickly(const struct hearing *hearing, __u64 rules, struct 
         struct visit visit;
 
         aim(&visit, XL_TABLE_SOURCES, packet, rule, key_owner(packet, rule, rule->ledger_id));
-        if (is_unknown(&visit)) {
+        if (is_unknown(&visit, packet->source.high)) {
             if (is_retry(newcomer_hash(&visit), packet->now_ms))
                 return false;
             verdict->reason = XL_REASON_NEWCOMERS;

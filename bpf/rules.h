@@ -21,7 +21,8 @@ struct trial {
     __u8 may_track;
     __u8 untracked; /* a rule let the packet by with no entry */
     __u8 observed;  /* an observing rule would have refused */
-    __u8 unused[2];
+    __u8 new_keys;  /* how many the ledger lacks */
+    __u8 unused;
     __u8 is_news; /* the visited entry has refused for the first time since a charge */
 };
 
@@ -87,7 +88,10 @@ SUBPROGRAM bool hold_offender(const struct xl_rule *rule, const struct packet *p
     if (!rule || !packet || !entry || !standing)
         return false;
 
-    const __u32 until = xl_held_until(READ_ONCE(entry->blocked_until_ms) + rule->limit.period_ms);
+    /* Another CPU may have put credit there since the refusal. */
+    const __s64 word = (__s64)READ_ONCE(entry->blocked_until_ms);
+    const __u32 until =
+        xl_held_until((word > 0 ? (__u64)word : packet->now_ms) + rule->limit.period_ms);
     const __u32 was_until = __sync_lock_test_and_set(&standing->held_until, until);
 
     WRITE_ONCE(entry->held, true);
@@ -123,6 +127,7 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
 
     trial->visited = number;
     if (!entry) {
+        trial->new_keys += !rule->per_total;
         if (!rule->per_total && !trial->newcomer_hash)
             trial->newcomer_hash = newcomer_hash(&trial->visit);
         return false;
@@ -142,6 +147,28 @@ SUBPROGRAM int revisit(const struct xl_rule *rule, const struct packet *packet, 
     if (rule && packet && visit)
         visit_rule(visit, rule, packet);
     return 0;
+}
+
+SUBPROGRAM bool is_tracked_by(const struct xl_rule *rule, const struct packet *packet)
+{
+    struct visit visit = {};
+
+    if (!rule || !packet || rule->per_total ||
+        key_length(packet, rule) < (packet->family == XL_IPV4 ? 32 : 64))
+        return false;
+    revisit(rule, packet, &visit);
+    return visit.slot != XL_NO_SLOT;
+}
+
+/* Whether any rule has an entry for the source itself, not just for its network. */
+SUBPROGRAM bool is_tracked(const struct xl_policy *policy, const struct packet *packet)
+{
+    if (!policy || !packet || !acquainted_lanes(packet->source.high))
+        return false;
+    FOR_EACH_BIT(number, policy->all & ~policy->requests)
+        if (is_tracked_by(&policy->rules[number], packet))
+            return true;
+    return false;
 }
 
 /* Returns whether the rule admits the packet. */

@@ -50,10 +50,12 @@ XL_INLINE __u8 xl_memo_prefix_length(__u32 name)
     return name & 0x7f;
 }
 
-/* Takes it to have been within 24 days of now. */
+/* A memo may lie idle for months, so its time is taken to be past, give or take a slow reader. */
 XL_INLINE __u64 xl_memo_seen_ms(const struct xl_memo *memo, __u64 now_ms)
 {
-    return now_ms - (__s32)((__u32)now_ms - memo->seen_ms);
+    const __u64 latest_ms = now_ms + 10000;
+
+    return latest_ms - (__u32)((__u32)latest_ms - memo->seen_ms);
 }
 
 _Static_assert(sizeof(struct xl_memo_line) == 64, "memos are stored, and a line is a cache line");

@@ -21,7 +21,10 @@ struct xl_cpu {
     struct xl_port_watch ports[XL_WATCHED_PORTS];
 };
 
-/* Eight 16-bit fingerprints of refused first packets, the newest in the low bits of word 0. */
+/*
+ * Eight 16-bit fingerprints, the newest in the low bits of word 0. `filter_buckets` of them hold
+ * refused first packets, and then `sources` of them hold tracked sources.
+ */
 struct xl_filter_bucket {
     __u64 word[2];
 };

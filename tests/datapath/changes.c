@@ -19,6 +19,22 @@ static void a_change_of_amount_keeps_what_is_spent(struct rig *rig, struct prefi
     }
 }
 
+/* The second packet of a tick puts the remaining room out as credit. */
+static void credit_is_not_spending(struct rig *rig, struct prefix source)
+{
+    static const char *const words[] = {"sliding", "fixed", "anchored", "bucket", "per total"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        BEGIN(rig, "limit web 20/h %s", words[i]);
+        EXPECT(rig, "+++", UDP(source, 80));
+        ASSERT_COUNT(budget_of(rig, "web", source).remaining, 17);
+        wait_ms(rig, 1);
+        EXPECT(rig, "+++", UDP(source, 80));
+        apply(rig, "limit web 8/h %s", words[i]);
+        EXPECT(rig, "++ll", UDP(source, 80));
+    }
+}
+
 static void a_rule_is_known_by_its_name(struct rig *rig)
 {
     const struct prefix source = ip("192.0.2.1");
@@ -95,6 +111,7 @@ static void lists_take_effect_on_a_source_that_is_being_refused(struct rig *rig)
 ON_BOTH_HOOKS(changes, keep_budgets_and_counters)
 {
     a_change_of_amount_keeps_what_is_spent(rig, ip("192.0.2.1"));
+    credit_is_not_spending(rig, ip("192.0.2.1"));
     a_rule_is_known_by_its_name(rig);
     a_change_of_kind_starts_afresh(rig);
     a_new_total_inherits_nothing(rig);

@@ -61,6 +61,27 @@ static void rules_and_sources_are_summed_over_cpus(struct rig *rig)
     ASSERT_COUNT(counted(rig, rule_of(rig, "one")->id, "192.0.2.1").seen_ms, rig->now_ms);
 }
 
+/* Past the first 4096 in a burst, counts wait in the memos and move on by the thousand. */
+static void a_fast_burst_is_counted_once(struct rig *rig)
+{
+    const struct prefix source = ip("192.0.2.9");
+
+    BEGIN(rig, "limit web 5500/h");
+    pin_to_cpu(0);
+    ASSERT_COUNT(send_many(rig, 7000, UDP(source, 80)), 5500);
+    expect_counted(rig, rule_of(rig, "web")->id, "192.0.2.9", 5500, 1500);
+    ASSERT_COUNT(counters_of(rig, "web").passed.packets, 5500);
+    ASSERT_COUNT(counters_of(rig, "web").dropped.packets, 1500);
+
+    /* A memo keeps only 32 bits of the time. */
+    const uint64_t seen_ms = rig->now_ms;
+
+    wait_ms(rig, 40 * DAY_MS);
+    ASSERT_COUNT(counted(rig, rule_of(rig, "web")->id, "192.0.2.9").seen_ms, seen_ms);
+    EXPECT(rig, "+", UDP(source, 80));
+    expect_counted(rig, rule_of(rig, "web")->id, "192.0.2.9", 5501, 1500);
+}
+
 static void budgets_tell_what_is_left_and_when(struct rig *rig, struct prefix source)
 {
     static const struct {
@@ -123,6 +144,7 @@ static void a_flood_logs_one_refusal_and_one_ban(struct rig *rig)
 ON_BOTH_HOOKS(counters, rules_sources_budgets_and_events)
 {
     rules_and_sources_are_summed_over_cpus(rig);
+    a_fast_burst_is_counted_once(rig);
     for_each_family(rig, budgets_tell_what_is_left_and_when);
     a_flood_logs_one_refusal_and_one_ban(rig);
 }

@@ -75,6 +75,67 @@ static void clients_get_through_and_abusers_do_not(struct rig *rig)
     ASSERT_COUNT(by_late, 40);
 }
 
+/* As when a SYN is followed by data, which a rule of its own counts. */
+static void a_known_client_loses_nothing_under_another_rule(struct rig *rig)
+{
+    const char *rules = "limit syn 5/h connections port 80\nlimit dns 20/s udp port 53\n"
+                        "limit net 9/s udp port 123 per /24,/48\nguard newcomers 1/h";
+    const struct prefix clients[] = {ip("192.0.2.1"), ip("2001:db8:ffff::1")};
+
+    BEGIN(rig, "%s", rules);
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        EXPECT(rig, "+", SYN(clients[i], 80));
+    EXPECT(rig, "+", UDP(ip("192.0.2.2"), 123));
+    flood(rig, 1, SOURCES);
+    apply(rig, "%s\nlimit rest 2/s otherwise\nlimit ssh 2/s port 22\nlimit slow 2/h port 22",
+          rules);
+    wait_ms(rig, MINUTE_MS);
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        EXPECT(rig, "+", UDP(clients[i], 123));
+        EXPECT(rig, "+", TCP(clients[i], 80));
+        EXPECT(rig, "+", TCP(clients[i], 22));
+    }
+
+    /* A network's entry vouches for none of its addresses, and an entry that is gone for nobody. */
+    unban(rig, clients[0]);
+    cr_assert(budget_of(rig, "net", clients[0]).tracked);
+    ASSERT_BETWEEN(send_many(rig, 1, UDP(clients[0], 53)) + send_many(rig, 1, TCP(clients[0], 22)) +
+                       send_many(rig, 1, TCP(clients[0], 80)),
+                   0, 2);
+}
+
+/* Enough sources come and go to replace every fingerprint three times over. */
+static void a_client_stays_known_while_it_sends(struct rig *rig)
+{
+    const char *rules = "limit web 9/s port 80\nlimit dns 9/s port 53\nlimit ssh 9/s port 22";
+    const struct prefix client = new_source();
+
+    BEGIN(rig, "%s\nguard newcomers off", rules);
+    for (unsigned step = 0; step < scaled(24 * SOURCES / 128, 1); step++) {
+        flood(rig, 1, 128);
+        wait_ms(rig, 5 * SECOND_MS);
+        EXPECT(rig, "+", UDP(client, 80));
+    }
+    apply(rig, "%s\nguard newcomers 1/h", rules);
+    for (unsigned step = 0; step < 5; step++) {
+        flood(rig, 1, 128);
+        wait_ms(rig, 5 * SECOND_MS);
+        EXPECT(rig, "+", UDP(client, 80));
+    }
+    ASSERT_BETWEEN(flood(rig, 1, CLIENTS), 0, CLIENTS / 10);
+    EXPECT(rig, "+", UDP(client, 22));
+}
+
+static void a_burst_fills_half_the_table_under_any_number_of_rules(struct rig *rig)
+{
+    BEGIN(rig, "limit a 9/s\nlimit b 9/s\nlimit c 9/s\nlimit d 9/s\nguard newcomers %d/s",
+          GUARD_RATE);
+
+    /* The last sixteenth of the burst, like the rate, goes by sources. */
+    ASSERT_BETWEEN(flood(rig, 1, SOURCES), SOURCES / 8, SOURCES / 8 + SOURCES / 32 + 10);
+    ASSERT_BETWEEN(flood(rig, 200, 2), GUARD_RATE / 5 - 1, GUARD_RATE / 5 + 10);
+}
+
 static void retries_past_the_rate_are_held_by_wider_rules(struct rig *rig)
 {
     const uint64_t untracked = stats_of(rig).untracked.packets;
@@ -117,9 +178,12 @@ ON_BOTH_HOOKS(floods, the_newcomers_guard, .sources = SOURCES)
 {
     the_guard_admits_half_the_table_and_then_its_rate(rig);
     clients_get_through_and_abusers_do_not(rig);
+    a_burst_fills_half_the_table_under_any_number_of_rules(rig);
     retries_past_the_rate_are_held_by_wider_rules(rig);
     control_traffic_has_a_gate_of_its_own(rig);
     what_needs_no_entry_is_never_guarded(rig);
+    a_known_client_loses_nothing_under_another_rule(rig);
+    a_client_stays_known_while_it_sends(rig);
 }
 
 static void the_table_holds_what_was_asked(struct rig *rig)

@@ -120,7 +120,7 @@ static uint32_t counter_entries(uint32_t sources)
     const uint64_t budget = (uint64_t)MAX_COUNTER_BYTES * howmany(sources, DEFAULT_SOURCES);
     const uint64_t affordable = budget / (possible_cpus() * sizeof(struct xl_source_counters));
 
-    return MAX(MIN(sources / 8ULL * 3, affordable), MIN_COUNTERS);
+    return MAX(MIN(sources / 4, affordable), MIN_COUNTERS);
 }
 
 uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
@@ -134,7 +134,7 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
     }
     switch (map) {
     case MAP_FILTER:
-        return geometry->filter_buckets;
+        return geometry->filter_buckets + geometry->sources;
     case MAP_SOURCES:
         return counter_entries(geometry->sources);
     case MAP_MEMOS:
