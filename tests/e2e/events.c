@@ -44,6 +44,12 @@ Test(events, tell_the_story_in_order)
     }
 }
 
+Test(events, mark_a_change_that_is_too_long_to_keep)
+{
+    run("xdplimit attach wan; xdplimit limit svc 5/h udp port $(seq -s , 10001 2 10050)");
+    ASSERT_CONTAINS(run("xdplimit events"), ",10027,10029,1...\n");
+}
+
 Test(events, since)
 {
     run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h");

@@ -59,6 +59,7 @@ Test(explain, names_the_entry_and_its_file)
     ASSERT_TEXT(json_string_at(answer, "standing"), "allowed");
     ASSERT_TEXT(json_string_at(answer, "lists.0.list"), "allow");
     ASSERT_TEXT(json_string_at(answer, "lists.1.entry"), "203.0.113.192-203.0.113.210");
+    ASSERT_CONTAINS(run("xdplimit explain " OTHER4), OTHER4 ", in the policy\n");
     ASSERT_TEXT(standing("203.0.113.0/24"), "mixed");
     ASSERT_TEXT(standing("203.0.113.0/25"), "denied");
     ASSERT_TEXT(standing(CLIENT6), "clear");
@@ -112,6 +113,10 @@ Test(explain, shows_bans_and_what_led_to_them)
     ASSERT_CONTAINS(run("xdplimit explain " OTHER4), "203.0.113.192/26 forever, by hand: scans");
     run("xdplimit unban " CLIENT6);
     ASSERT_TEXT(standing(CLIENT6), "clear");
+    ASSERT_CONTAINS(
+        run("xdplimit explain " CLIENT6),
+        text("is not held back now, but was at %s.\n", json_string_at(answer, "events.1.time")));
+    ASSERT_CONTAINS(run("xdplimit explain " CLIENT4), "is not held back.\n");
 }
 
 Test(explain, never_repeats_what_may_be_a_key)

@@ -76,6 +76,7 @@ static void put_link(struct bytes *bytes, enum link_type link, const struct pack
 {
     const uint16_t type = is_ipv6(packet->from) ? ETH_P_IPV6 : ETH_P_IP;
     const uint16_t family = is_ipv6(packet->from) ? 30 : 2, direction = packet->outgoing ? 4 : 0;
+    const uint16_t device_type = packet->on_loopback ? 772 : 1;
 
     if (link == LINK_ETHERNET) {
         put_zeros(bytes, 2 * ETH_ALEN);
@@ -83,9 +84,9 @@ static void put_link(struct bytes *bytes, enum link_type link, const struct pack
             PUT(bytes, ETH_P_8021AD, 1, ETH_P_8021Q, 2);
         PUT(bytes, type);
     } else if (link == LINK_SLL) {
-        PUT(bytes, direction, 1, ETH_ALEN, 0, 0, 0, 0, type);
+        PUT(bytes, direction, device_type, ETH_ALEN, 0, 0, 0, 0, type);
     } else if (link == LINK_SLL2) {
-        PUT(bytes, type, 0, 0, 2, 1, direction << 8 | ETH_ALEN, 0, 0, 0, 0);
+        PUT(bytes, type, 0, 0, 2, device_type, direction << 8 | ETH_ALEN, 0, 0, 0, 0);
     } else if (link == LINK_NULL) {
         PUT(bytes, family << 8, 0);
     } else if (link == LINK_LOOP) {

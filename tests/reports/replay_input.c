@@ -100,6 +100,29 @@ Test(replay_input, agrees_with_a_live_limiter_and_leaves_it_alone)
     ASSERT_COUNT(counter("dropped.packets"), 12);
 }
 
+Test(replay_input, leaves_out_loopback_where_the_policy_is_for_another_interface)
+{
+    static const enum link_type links[] = {LINK_SLL, LINK_SLL2};
+
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        struct recording recording = {.link = links[i]};
+
+        recording_start(&recording);
+        RECORD(&recording, 4, .at_ms = START_MS);
+        RECORD(&recording, 9, .at_ms = START_MS, .from = "127.0.0.1", .on_loopback = true);
+        recording_end(&recording);
+
+        const char *report = replay("interface wan\n" THREE, "");
+
+        ASSERT_COUNT(json_integer_at(report, "dropped.packets"), 1);
+        ASSERT_COUNT(json_integer_at(report, "capture.loopback_skipped"), 9);
+        ASSERT_LACKS(report, "127.0.0.1");
+    }
+    ASSERT_COUNT(json_integer_at(replay("interface lo\n" THREE, ""), "dropped.packets"), 7);
+    ASSERT_COUNT(json_integer_at(replay(THREE, "--interface wan"), "dropped.packets"), 1);
+    ASSERT_CONTAINS(attempt(REPLAY CAPTURE_FILE).err, "9 packets came over lo");
+}
+
 Test(replay_input, needs_no_bpffs_but_needs_root)
 {
     record_ten((struct recording){.link = LINK_ETHERNET});

@@ -1,8 +1,8 @@
 # Reports whose tests need more than the emulated machines have: replay, the live screen in tmux.
 
 REPORTS_SOURCES := $(wildcard tests/reports/*.c tests/e2e/harness/*.c tests/support/*.c \
-                              user/util/*.c user/policy/*.c user/host/*.c user/kernel/*.c) \
-                   user/report/moment.c
+                              user/util/*.c user/policy/*.c user/host/*.c user/kernel/*.c \
+                              user/report/*.c)
 
 .PHONY: test-reports
 MORE_TESTS += test-reports

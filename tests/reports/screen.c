@@ -1,5 +1,6 @@
 /* The live `top`, in tmux. */
 #include "e2e/harness.h"
+#include "e2e/harness/await.h"
 
 #define TMUX "LC_ALL=C.UTF-8 tmux -S /run/tmux "
 
@@ -9,7 +10,8 @@ LAB_SUITE(screen);
 static void open_terminal(const char *environment)
 {
     process_start("SHELL=/bin/sh " TMUX "-f /dev/null -D", false);
-    run("until [ -S /run/tmux ]; do sleep 0.02; done");
+    /* A client that came before the server listens would start another. */
+    await_success(TMUX "-N show-options -s exit-empty");
     run(TMUX "new-session -d -x 80 -y 24 "
              "'%s xdplimit top; echo \"ended with $?\"; stty -a | grep -o \" icanon\"; cat'",
         environment);
@@ -63,6 +65,15 @@ Test(screen, ranks_by_drop_rate_and_quits)
     screen = await_line("icanon", NULL);
     ASSERT_CONTAINS(screen, "ended with 0");
     ASSERT_LACKS(screen, "Sanitizer");
+}
+
+Test(screen, quits_on_an_interrupt)
+{
+    run("xdplimit attach wan");
+    open_terminal("trap : INT;");
+    await_line("q quit", NULL);
+    run(TMUX "send-keys C-c");
+    ASSERT_CONTAINS(await_line("icanon", NULL), "ended with 0");
 }
 
 Test(screen, follows_the_terminal_s_size)

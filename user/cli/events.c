@@ -40,11 +40,11 @@ static enum result read_more(struct reading *reading)
     return RESULT_OK;
 }
 
-static json_t *row_json(const void *state, size_t index)
+static void print_row_json(const void *state, size_t index)
 {
     const struct reading *reading = state;
 
-    return event_json(&reading->batch.items[index], reading->names.written);
+    json_print_part(event_json(&reading->batch.items[index], reading->names.written));
 }
 
 static void print_line(const char *time, const char *kind, const char *text)
@@ -74,7 +74,7 @@ static void print_lines(const struct reading *reading, bool json, bool is_first)
         AUTO_FREE char *text = json ? NULL : event_describe(event, reading->names.written);
 
         if (json)
-            json_print_line(row_json(reading, i));
+            json_print_line(event_json(event, reading->names.written));
         else
             print_line(utc_text(event->utc_ms).text, event_kind_name(event), text);
     }
@@ -113,7 +113,7 @@ static enum result run(const struct call *call)
     if (option(call, OPTION_JSON)) {
         json_print_rows(json_pack("{sIsI}", "lost", (json_int_t)batch->lost, "missed",
                                   (json_int_t)batch->missed),
-                        "events", batch->count, row_json, &reading);
+                        "events", batch->count, print_row_json, &reading);
         return RESULT_OK;
     }
     if (!batch->count)

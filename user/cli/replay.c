@@ -55,6 +55,19 @@ static enum result guess_interface(const struct policy *policy, const char **nam
     return RESULT_OK;
 }
 
+/* With no interface named anywhere, the limiter may be meant for any. */
+static bool is_off_loopback(const struct policy *policy, const char *interface)
+{
+    static const char loopback[] = "lo";
+
+    if (*interface)
+        return strcmp(interface, loopback) != 0;
+    for (size_t i = 0; i < policy->interface_count; i++)
+        if (strcmp(policy->interfaces[i].name, loopback) == 0)
+            return false;
+    return policy->interface_count;
+}
+
 static enum result read_options(const struct call *call, struct wish *wish,
                                 struct replay_options *options)
 {
@@ -68,11 +81,13 @@ static enum result read_options(const struct call *call, struct wish *wish,
     TRY(grouping_parse(option(call, OPTION_PER), &options->grouping));
     TRY(wish_set_sources(wish, option(call, OPTION_SOURCES)));
     TRY(policy_read(option(call, OPTION_POLICY), &context, &wish->policy));
-    options->sources = wish->sources ?: DEFAULT_SOURCES;
+    options->sources = wish_sources(wish);
     options->policy = wish->policy;
     options->interface = option(call, OPTION_INTERFACE);
-    return options->interface ? interface_name_parse(options->interface, name)
-                              : guess_interface(wish->policy, &options->interface);
+    TRY(options->interface ? interface_name_parse(options->interface, name)
+                           : guess_interface(wish->policy, &options->interface));
+    options->skips_loopback = is_off_loopback(wish->policy, options->interface);
+    return RESULT_OK;
 }
 
 /* A capture that breaks off is no failure here: what came before it is still worth a report. */
@@ -111,9 +126,7 @@ static enum result run(const struct call *call)
     TRY(rows_parse(option(call, OPTION_ROWS), &rows));
     TRY(read_options(call, &wish, &options));
     TRY(capture_open(call->arguments[0], option(call, OPTION_FILTER), &capture));
-    if (replay_open(options, &replay) != RESULT_OK)
-        return FAIL("replay runs the real program in the kernel, which takes root; %s",
-                    error_message());
+    TRY(replay_open(options, &replay));
     TRY(play(capture, &replay));
     TRY(replay_finish(&replay));
     (option(call, OPTION_JSON) ? outcome_print_json : outcome_print)(&replay, rows);

@@ -109,7 +109,7 @@ static void add_memos(const struct limiter *limiter, struct source_counts *count
     }
 }
 
-static int compare_counts(const void *a, const void *b)
+int source_count_compare(const void *a, const void *b)
 {
     const struct source_count *left = a, *right = b;
     const int order = subject_compare(&left->subject, &right->subject);
@@ -122,9 +122,9 @@ static void merge_counts(struct source_counts *counts)
     size_t kept = 0;
 
     if (counts->count)
-        qsort(counts->items, counts->count, sizeof(*counts->items), compare_counts);
+        qsort(counts->items, counts->count, sizeof(*counts->items), source_count_compare);
     for (size_t i = 0; i < counts->count; i++) {
-        if (kept && !compare_counts(&counts->items[kept - 1], &counts->items[i]))
+        if (kept && !source_count_compare(&counts->items[kept - 1], &counts->items[i]))
             add_counters(&counts->items[kept - 1].counters, &counts->items[i].counters);
         else
             counts->items[kept++] = counts->items[i];

@@ -21,7 +21,10 @@ struct source_counts {
     size_t count;
 };
 
-/* All that `sources` and the memos hold, one item for each subject and rule. */
+/* By subject, then rule. */
+int source_count_compare(const void *a, const void *b);
+
+/* All that `sources` and the memos hold, so sorted: one item for each subject and rule. */
 enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts);
 void source_counts_free(struct source_counts *counts);
 

@@ -1,10 +1,23 @@
 #include "kernel/events.h"
 
+#include <string.h>
+
 #include "util/text.h"
 
 static struct xl_event *place_of(const struct limiter *limiter, uint64_t number)
 {
     return (struct xl_event *)limiter->mapped[MAP_EVENTS].bytes + number % XL_EVENTS;
+}
+
+/* Marks a cut, so that half a port or a prefix is not taken for one. */
+static void set_text(struct xl_event *event, const char *text)
+{
+    static const char mark[] = "...";
+    const bool fits = strlen(text) < sizeof(event->text);
+
+    text_copy_printable(event->text, sizeof(event->text) - (fits ? 0 : strlen(mark)), text);
+    if (!fits)
+        memcpy(event->text + strlen(event->text), mark, sizeof(mark));
 }
 
 void event_log(const struct limiter *limiter, enum xl_event_kind kind,
@@ -22,7 +35,7 @@ void event_log(const struct limiter *limiter, enum xl_event_kind kind,
         event.prefix_length = subject->length;
         event.has_address = true;
     }
-    text_copy_printable(event.text, sizeof(event.text), text);
+    set_text(&event, text);
 
     const uint64_t number = __atomic_fetch_add(&limiter->control->next_event, 1, __ATOMIC_RELAXED);
     struct xl_event *place = place_of(limiter, number);

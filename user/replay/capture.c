@@ -1,6 +1,7 @@
 #include "replay/capture.h"
 
 #include <linux/if_ether.h>
+#include <net/if_arp.h>
 #include <pcap/pcap.h>
 #include <pcap/sll.h>
 #include <string.h>
@@ -14,7 +15,7 @@ enum {
     ADDRESSES_SIZE = 2 * ETH_ALEN,
     LOOPBACK_HEADER_SIZE = 4,
     BY_IP_VERSION = -1,
-    NO_DIRECTION = -1,
+    NOWHERE = -1,
 };
 
 /* Where a link type keeps what. */
@@ -23,18 +24,19 @@ static const struct link_format {
     uint32_t header_size;
     int ether_type_at;
     int direction_at; /* its low byte */
+    int device_type_at;
 } formats[] = {
-    {DLT_EN10MB, ETH_HLEN, ADDRESSES_SIZE, NO_DIRECTION},
+    {DLT_EN10MB, ETH_HLEN, ADDRESSES_SIZE, NOWHERE, NOWHERE},
     {DLT_LINUX_SLL, SLL_HDR_LEN, offsetof(struct sll_header, sll_protocol),
-     offsetof(struct sll_header, sll_pkttype) + 1},
+     offsetof(struct sll_header, sll_pkttype) + 1, offsetof(struct sll_header, sll_hatype)},
     {DLT_LINUX_SLL2, SLL2_HDR_LEN, offsetof(struct sll2_header, sll2_protocol),
-     offsetof(struct sll2_header, sll2_pkttype)},
-    {DLT_RAW, 0, BY_IP_VERSION, NO_DIRECTION},
-    {DLT_IPV4, 0, BY_IP_VERSION, NO_DIRECTION},
-    {DLT_IPV6, 0, BY_IP_VERSION, NO_DIRECTION},
+     offsetof(struct sll2_header, sll2_pkttype), offsetof(struct sll2_header, sll2_hatype)},
+    {DLT_RAW, 0, BY_IP_VERSION, NOWHERE, NOWHERE},
+    {DLT_IPV4, 0, BY_IP_VERSION, NOWHERE, NOWHERE},
+    {DLT_IPV6, 0, BY_IP_VERSION, NOWHERE, NOWHERE},
     /* These begin with an address family, whose number and byte order depend on the system. */
-    {DLT_NULL, LOOPBACK_HEADER_SIZE, BY_IP_VERSION, NO_DIRECTION},
-    {DLT_LOOP, LOOPBACK_HEADER_SIZE, BY_IP_VERSION, NO_DIRECTION},
+    {DLT_NULL, LOOPBACK_HEADER_SIZE, BY_IP_VERSION, NOWHERE, NOWHERE},
+    {DLT_LOOP, LOOPBACK_HEADER_SIZE, BY_IP_VERSION, NOWHERE, NOWHERE},
 };
 
 struct capture {
@@ -104,6 +106,11 @@ void capture_close(struct capture **capture)
     *capture = NULL;
 }
 
+static uint16_t word_of(const uint8_t *bytes)
+{
+    return bytes[0] << 8 | bytes[1];
+}
+
 static uint16_t ether_type_of(const struct link_format *format, const uint8_t *bytes, uint32_t size)
 {
     const int at = format->ether_type_at;
@@ -111,7 +118,7 @@ static uint16_t ether_type_of(const struct link_format *format, const uint8_t *b
     if (size <= format->header_size)
         return 0;
     if (at != BY_IP_VERSION)
-        return bytes[at] << 8 | bytes[at + 1];
+        return word_of(bytes + at);
 
     const uint8_t version = bytes[format->header_size] >> 4;
 
@@ -131,6 +138,8 @@ static void make_frame(const struct link_format *format, const struct pcap_pkthd
     frame->bytes[ADDRESSES_SIZE + 1] = type & UINT8_MAX;
     memcpy(frame->bytes + ETH_HLEN, bytes + skipped, kept);
     frame->size = ETH_HLEN + kept;
+    frame->on_loopback = format->device_type_at != NOWHERE && kept &&
+                         word_of(bytes + format->device_type_at) == ARPHRD_LOOPBACK;
     frame->wire_size = MIN(length - format->header_size + ETH_HLEN, UINT32_MAX);
 }
 
@@ -166,7 +175,7 @@ enum capture_step capture_next(struct capture *capture, struct frame *frame)
     capture->frames++;
     frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
     make_frame(format, header, bytes, frame);
-    if (format->direction_at != NO_DIRECTION && header->caplen >= format->header_size &&
+    if (format->direction_at != NOWHERE && header->caplen >= format->header_size &&
         bytes[format->direction_at] == LINUX_SLL_OUTGOING)
         return CAPTURE_OUTGOING;
     if (capture->filter.bf_insns && !pcap_offline_filter(&capture->filter, header, bytes))

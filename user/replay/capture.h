@@ -1,6 +1,7 @@
 /* Reading a pcap or pcapng capture as Ethernet frames, whatever its link type. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -15,6 +16,7 @@ struct frame {
     uint64_t utc_ms;
     uint32_t size; /* at least an Ethernet header */
     uint32_t wire_size;
+    bool on_loopback; /* only `tcpdump -i any` tells */
     uint8_t bytes[FRAME_MOST_BYTES];
 };
 

@@ -82,7 +82,7 @@ static json_t *volume_json(struct volume volume)
                      (json_int_t)volume.bytes, "connections", (json_int_t)volume.connections);
 }
 
-static json_t *sender_json(const void *state, size_t index)
+static void print_sender_json(const void *state, size_t index)
 {
     const struct replay *replay = state;
     const struct sender *sender = &replay->senders.places[index];
@@ -92,11 +92,16 @@ static json_t *sender_json(const void *state, size_t index)
 
     for (size_t i = 0, count = causes_of(replay, sender, names); i < count; i++)
         json_array_append_new(causes, json_string(names[i]));
-    return json_pack("{ss sI sI sI sI so so}", "source",
-                     subject_format(sender->subject, NULL, text), "passed",
-                     (json_int_t)sender->passed, "dropped", (json_int_t)sender->dropped, "observed",
-                     (json_int_t)sender->observed, "bytes", (json_int_t)sender->bytes, "peak",
-                     volume_json(sender->peak), "refused_by", causes);
+    json_print_part(
+        json_pack("{ss sI sI sI sI so so}", "source", subject_format(sender->subject, NULL, text),
+                  "passed", (json_int_t)sender->passed, "dropped", (json_int_t)sender->dropped,
+                  "observed", (json_int_t)sender->observed, "bytes", (json_int_t)sender->bytes,
+                  "peak", volume_json(sender->peak), "refused_by", causes));
+}
+
+static uint64_t loopback_skipped(const struct replay *replay)
+{
+    return replay->options.skips_loopback ? replay->counts.loopback : 0;
 }
 
 static json_t *capture_json(const struct replay *replay)
@@ -104,16 +109,17 @@ static json_t *capture_json(const struct replay *replay)
     const struct replay_counts *counts = &replay->counts;
     const struct timeline *timeline = &replay->timeline;
 
-    return json_pack("{sb ss? ss? sI sI sI sI sI sI sI sI sI sI sI}", "complete", replay->complete,
-                     "first", timeline->started ? utc_text(timeline->earliest_utc_ms).text : NULL,
-                     "last", timeline->started ? utc_text(timeline->latest_utc_ms).text : NULL,
-                     "packets", (json_int_t)counts->read, "outgoing", (json_int_t)counts->outgoing,
-                     "filtered", (json_int_t)counts->filtered, "replies",
-                     (json_int_t)counts->replies, "not_ip", (json_int_t)counts->not_ip, "truncated",
-                     (json_int_t)counts->truncated, "headers_cut", (json_int_t)counts->headers_cut,
-                     "oversized", (json_int_t)counts->oversized, "steps_back",
-                     (json_int_t)timeline->steps_back, "sources", (json_int_t)replay->senders.count,
-                     "sources_forgotten", (json_int_t)replay->senders.forgotten);
+    return json_pack(
+        "{sb ss? ss? sI sI sI sI sI sI sI sI sI sI sI sI}", "complete", replay->complete, "first",
+        timeline->started ? utc_text(timeline->earliest_utc_ms).text : NULL, "last",
+        timeline->started ? utc_text(timeline->latest_utc_ms).text : NULL, "packets",
+        (json_int_t)counts->read, "outgoing", (json_int_t)counts->outgoing, "filtered",
+        (json_int_t)counts->filtered, "loopback_skipped", (json_int_t)loopback_skipped(replay),
+        "replies", (json_int_t)counts->replies, "not_ip", (json_int_t)counts->not_ip, "truncated",
+        (json_int_t)counts->truncated, "headers_cut", (json_int_t)counts->headers_cut, "oversized",
+        (json_int_t)counts->oversized, "steps_back", (json_int_t)timeline->steps_back, "sources",
+        (json_int_t)replay->senders.count, "sources_forgotten",
+        (json_int_t)replay->senders.forgotten);
 }
 
 void outcome_print_json(const struct replay *replay, size_t rows)
@@ -125,7 +131,7 @@ void outcome_print_json(const struct replay *replay, size_t rows)
         json_object_set_new(peaks, shares[i].key, volume_json(spread.peaks[i]));
     json_object_set_new(head, "capture", capture_json(replay));
     json_object_set_new(head, "peaks", peaks);
-    json_print_rows(head, "sources", MIN(replay->senders.count, rows), sender_json, replay);
+    json_print_rows(head, "sources", MIN(replay->senders.count, rows), print_sender_json, replay);
 }
 
 static void print_count(uint64_t count, const char *what)
@@ -148,6 +154,8 @@ static void print_capture(const struct replay *replay)
     putchar('\n');
     print_count(replay->counts.outgoing, "outgoing and skipped: the limiter sees ingress only");
     print_count(replay->counts.filtered, "skipped by the filter");
+    print_count(loopback_skipped(replay),
+                "on lo and skipped: the policy is not for that interface");
     print_count(replay->counts.replies, "in reply to this host, and so spared by most rules");
     print_count(replay->counts.not_ip, "not IP");
     print_count(replay->counts.truncated, "captured in part, and charged in full");
@@ -241,6 +249,10 @@ void outcome_warn(const struct replay *replay)
     const struct replay_counts *counts = &replay->counts;
 
     warn_of_rules(&replay->options);
+    if (counts->loopback && !*replay->options.interface && !replay->options.policy->interface_count)
+        warning("%s packet%s came over lo; to leave them out, name the interface to be protected, "
+                "like '--interface eth0'",
+                count_text(counts->loopback).text, plural(counts->loopback));
     if (counts->headers_cut)
         warning("the capture cut the headers of %s packet%s, so rules may match wrongly; capture "
                 "with 'tcpdump -s 128' or more",

@@ -87,6 +87,9 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
     const struct headers headers = headers_read(frame);
     struct probe_result result;
 
+    replay->counts.loopback += frame->on_loopback;
+    if (frame->on_loopback && replay->options.skips_loopback)
+        return RESULT_OK;
     if (frame->size < xl_min(frame->wire_size, FRAME_MOST_BYTES)) {
         replay->counts.truncated++;
         replay->counts.headers_cut += headers.cut;

@@ -11,6 +11,7 @@
 struct replay_options {
     const struct policy *policy;
     const char *interface; /* that the capture stands for; "" if no rule asks */
+    bool skips_loopback;
     uint32_t sources;
     struct grouping grouping;
 };
@@ -20,6 +21,7 @@ struct replay_counts {
     uint64_t read;
     uint64_t outgoing; /* these two are skipped */
     uint64_t filtered;
+    uint64_t loopback; /* skipped too, if the options say so */
     uint64_t not_ip;
     uint64_t replies;
     uint64_t truncated;

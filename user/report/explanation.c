@@ -1,7 +1,6 @@
 #include "report/explanation.h"
 
 #include "report/event.h"
-#include "report/order.h"
 #include "util/memory.h"
 
 static void find_lists(struct explanation *explanation)
@@ -105,12 +104,11 @@ static enum result find_counters(const struct limiter *limiter, struct explanati
         TRY(source_counts_read(limiter, &counts));
     if (!counts.count)
         return RESULT_OK;
-    qsort(counts.items, counts.count, sizeof(*counts.items), compare_counts);
     for (size_t i = 0; i < explanation->rule_count; i++) {
         struct applied *applied = &explanation->rules[i];
         const struct source_count wanted = {applied->subject, applied->rule->id, {0}};
         const struct source_count *found =
-            bsearch(&wanted, counts.items, counts.count, sizeof(wanted), compare_counts);
+            bsearch(&wanted, counts.items, counts.count, sizeof(wanted), source_count_compare);
 
         if (found && applied->has_subject)
             applied->counters = found->counters;

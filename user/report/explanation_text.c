@@ -36,6 +36,16 @@ static void print_limited(const struct applied *cause, FILE *out)
                 span_text(cause->budget.wait_ms).text);
 }
 
+/* The last time that the log has of the party being refused or banned, or NULL. */
+static const struct xl_event *last_setback(const struct explanation *explanation)
+{
+    for (size_t i = 0; i < explanation->event_count; i++)
+        if (explanation->events[i].kind == XL_EVENT_REFUSAL ||
+            explanation->events[i].kind == XL_EVENT_BAN)
+            return &explanation->events[i];
+    return NULL;
+}
+
 static void print_clear(const struct explanation *explanation, FILE *out)
 {
     for (size_t i = 0; i < explanation->rule_count; i++) {
@@ -47,8 +57,14 @@ static void print_clear(const struct explanation *explanation, FILE *out)
             return;
         }
     }
-    fprintf(out, "is not held back%s%s.\n", explanation->party->key_count ? " by key" : "",
-            explanation->rule_count ? "" : ": no rule applies");
+
+    const struct xl_event *setback = last_setback(explanation);
+
+    fprintf(out, "is not held back%s", explanation->party->key_count ? " by key" : "");
+    if (setback)
+        fprintf(out, " now, but was at %s.\n", utc_text(setback->utc_ms).text);
+    else
+        fputs(explanation->rule_count ? ".\n" : ": no rule applies.\n", out);
 }
 
 static void print_standing(const struct explanation *explanation, FILE *out)
@@ -87,7 +103,7 @@ static void add_list(struct table *table, const struct listed *listed)
                listed->tier);
     if (listed->entry)
         table_cell(table, "%s, %s%s%s", range_format(*listed->entry, entry),
-                   listed->path ? "from " : "typed", listed->path ? listed->path : "",
+                   listed->path ? "from " : "in the policy", listed->path ? listed->path : "",
                    listed->cover == COVERS_PART ? " (only a part)" : "");
     else
         table_cell(table, "by %s, from %s", listed->cover == COVERS_PART ? "some keys" : "key",

@@ -14,7 +14,14 @@ static char *dump(json_t *value, size_t flags)
     return text;
 }
 
-void json_print_rows(json_t *head, const char *name, size_t count, json_row_maker make,
+void json_print_part(json_t *value)
+{
+    AUTO_FREE char *text = dump(value, JSON_ENCODE_ANY);
+
+    fputs(text, stdout);
+}
+
+void json_print_rows(json_t *head, const char *name, size_t count, json_row_printer print,
                      const void *state)
 {
     json_object_set_new(head, name, json_array());
@@ -24,9 +31,8 @@ void json_print_rows(json_t *head, const char *name, size_t count, json_row_make
 
     fwrite(frame, 1, closing - frame, stdout);
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *row = dump(make(state, i), 0);
-
-        printf("%s\n    %s", i ? "," : "", row);
+        fputs(i ? ",\n    " : "\n    ", stdout);
+        print(state, i);
     }
     printf("%s%s\n", count ? "\n  " : "", closing);
 }

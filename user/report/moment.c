@@ -10,7 +10,7 @@ enum {
     MAX_EPOCH_DIGITS = 11, /* more would be milliseconds */
 };
 
-/* These two move `*at` past what they accept. */
+/* These move `*at` past what they accept. */
 static bool take(const char **at, const char *any_of)
 {
     if (!**at || !strchr(any_of, **at))
@@ -29,11 +29,27 @@ static bool take_digits(const char **at, int digits, int *value)
     return true;
 }
 
+/* A fraction, as logs have, is dropped. */
+static bool take_seconds(const char **at, int *seconds)
+{
+    if (!take_digits(at, 2, seconds))
+        return false;
+    if (!take(at, ".,"))
+        return true;
+
+    const size_t digits = strspn(*at, "0123456789");
+
+    *at += digits;
+    return digits;
+}
+
 static bool take_zone(const char **at, int *east_seconds)
 {
     int hours = 0, minutes = 0;
 
     take(at, " ");
+    if (strcasecmp(*at, "UTC") == 0)
+        *at += strlen(*at);
 
     const int sign = **at == '-' ? -1 : 1;
 
@@ -63,7 +79,7 @@ static bool split_date(const char *at, struct tm *parts, int *east_seconds)
     if (!take(&at, "Tt ") || !take_digits(&at, 2, &parts->tm_hour) || !take(&at, ":") ||
         !take_digits(&at, 2, &parts->tm_min))
         return false;
-    if (take(&at, ":") && !take_digits(&at, 2, &parts->tm_sec))
+    if (take(&at, ":") && !take_seconds(&at, &parts->tm_sec))
         return false;
     return take_zone(&at, east_seconds) && !*at;
 }

@@ -1,5 +1,6 @@
 #include "report/top.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "report/figures.h"
@@ -40,8 +41,6 @@ enum result top_sample(const struct limiter *limiter, struct top *top)
     top->elapsed_ms = top->names.compiled ? xl_max(now_ms - top->at_ms, 1) : 0;
     top->at_ms = now_ms;
     TRY(source_counts_read(limiter, &top->counts));
-    if (top->counts.count)
-        qsort(top->counts.items, top->counts.count, sizeof(*top->counts.items), compare_counts);
     for (size_t i = 0; i < top->counts.count; i++)
         has_keys |= top->counts.items[i].subject.kind == XL_KEY_API;
     return names_refresh(limiter, has_keys, &top->names);
@@ -56,16 +55,15 @@ static struct top_counts fresh_part(const struct top *top, const struct source_c
 
     if (!top->elapsed_ms)
         return (struct top_counts){0};
-    while (*place < earlier->count && compare_counts(&earlier->items[*place], count) < 0)
+    while (*place < earlier->count && source_count_compare(&earlier->items[*place], count) < 0)
         ++*place;
-    if (*place < earlier->count && !compare_counts(&earlier->items[*place], count)) {
+    if (*place < earlier->count && !source_count_compare(&earlier->items[*place], count)) {
         const struct xl_source_counters *then = &earlier->items[*place].counters;
 
-        /* Counters that fell were evicted meanwhile, and began again. */
-        if (now->passed >= then->passed && now->dropped >= then->dropped &&
-            now->observed >= then->observed)
-            return (struct top_counts){now->passed - then->passed, now->dropped - then->dropped,
-                                       now->observed - then->observed};
+        /* A counter dips when a memo hands on its counts during the sample: that is no traffic. */
+        return (struct top_counts){xl_excess(now->passed, then->passed),
+                                   xl_excess(now->dropped, then->dropped),
+                                   xl_excess(now->observed, then->observed)};
     }
     return (struct top_counts){now->passed, now->dropped, now->observed};
 }
@@ -178,19 +176,23 @@ void top_print_table(const struct top *top, size_t most)
         puts(TOP_NOBODY);
 }
 
-static json_t *row_json(const void *state, size_t index)
+/* With an object for each row, a full table takes twice as long. */
+static void print_row_json(const void *state, size_t index)
 {
     const struct top *top = state;
     const struct top_row *row = &top->rows[index];
     char text[SUBJECT_TEXT_SIZE];
 
-    return json_pack("{so ss sI sI sI sI sI}", "source", json_text(top_source(top, row, text)),
-                     "rule", top_rule(top, row), "passed", (json_int_t)row->total.passed, "dropped",
-                     (json_int_t)row->total.dropped, "observed", (json_int_t)row->total.observed,
-                     "members", (json_int_t)row->members, "idle_ms", (json_int_t)row->idle_ms);
+    fputs("{\"source\": ", stdout);
+    json_print_part(json_text(top_source(top, row, text)));
+    fputs(", \"rule\": ", stdout);
+    json_print_part(json_string(top_rule(top, row)));
+    printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64
+           ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64 "}",
+           row->total.passed, row->total.dropped, row->total.observed, row->members, row->idle_ms);
 }
 
 void top_print_json(const struct top *top, size_t most)
 {
-    json_print_rows(json_object(), "sources", MIN(top->row_count, most), row_json, top);
+    json_print_rows(json_object(), "sources", MIN(top->row_count, most), print_row_json, top);
 }

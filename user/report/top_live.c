@@ -3,6 +3,7 @@
 #include <curses.h>
 #include <locale.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 
 #include "report/top_screen.h"
@@ -13,6 +14,13 @@ enum {
     INTERVAL_MS = 1000,
     ESCAPE_DELAY_MS = 50,
 };
+
+static volatile sig_atomic_t is_interrupted;
+
+static void note_interrupt(int number __attribute__((unused)))
+{
+    is_interrupted = true;
+}
 
 static void advance_trend(struct trend *trend, struct xl_count total, uint64_t elapsed_ms)
 {
@@ -92,7 +100,7 @@ static bool await_keys(struct top_screen *screen, int wait_ms)
             return false;
         obey(screen, key);
     }
-    return true;
+    return !is_interrupted;
 }
 
 static enum result watch(const struct limiter *limiter, struct top_screen *screen)
@@ -113,6 +121,8 @@ static enum result watch(const struct limiter *limiter, struct top_screen *scree
 
 static void set_up_terminal(void)
 {
+    /* Ctrl-C is a way to quit, which ncurses' own handler would report as a failure. */
+    signal(SIGINT, note_interrupt);
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
