@@ -27,3 +27,10 @@ Test(source, keeps_the_operators_files)
     ASSERT_TEXT(run("cd '" STAGE "/uninstalled here'; find . ! -type d | sort"),
                 "./etc/xdplimit/policy.conf\n./etc/xdplimit/service.env\n");
 }
+
+Test(source, installs_under_a_home_without_root)
+{
+    run("cd " STAGE "/unprivileged/home/me/.local; bin/xdplimit --version;"
+        "test -e share/doc/xdplimit/README.md");
+    ASSERT_CONTAINS(run("cat " STAGE "/unprivileged.log"), "etc is not writable");
+}
