@@ -58,6 +58,22 @@ Test(faults, a_server_that_is_cut_off_enforces_alone_and_catches_up_once)
     fleet_stop();
 }
 
+Test(faults, a_daemon_that_starts_without_redis_says_so_and_answers)
+{
+    server_attach(A, POLICY "limit api 1/h requests shared strict\n");
+    redis_signal(SIGSTOP);
+    daemon_start(A, REDIS_URL);
+    daemon_stop(A, SIGTERM);
+    daemon_start(A, REDIS_URL);
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 2), 1);
+    daemon_stop(A, SIGTERM);
+
+    daemon_start(A, "unix:///run/none.sock");
+    ASSERT_COUNT(metric(A, "connected"), 0);
+    ASSERT_CONTAINS(on(A, "xdplimit status"), "No such file");
+    fleet_stop();
+}
+
 Test(faults, a_restarted_daemon_counts_nothing_twice)
 {
     fleet_start(2, POLICY);

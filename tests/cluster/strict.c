@@ -55,6 +55,23 @@ Test(strict, a_refusal_is_charged_to_no_rule_and_says_how_long)
     fleet_stop();
 }
 
+static bool is_refused_at_once_after_a_restart(const char *client)
+{
+    ASSERT_COUNT(served(A, client, NULL, 1), 1);
+    daemon_stop(B, SIGTERM);
+    daemon_start(B, REDIS_URL);
+    return !served(B, client, NULL, 1);
+}
+
+/* A daemon waits only briefly for Redis, so a loaded machine may need more tries. */
+Test(strict, a_daemon_asks_redis_about_its_very_first_request)
+{
+    fleet_start(2, "limit api 1/h requests shared strict\n");
+    for (int host = 1; !is_refused_at_once_after_a_restart(text("203.0.113.%d", host)); host++)
+        cr_assert(host < 40, "the first request was always decided alone");
+    fleet_stop();
+}
+
 Test(strict, a_frozen_redis_holds_up_few_requests)
 {
     fleet_start(2, "limit api 20/h requests shared strict\n");

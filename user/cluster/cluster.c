@@ -7,10 +7,14 @@
 #include "cluster/exchange.h"
 #include "util/text.h"
 
+enum {
+    JOIN_TICKS = 3, /* one to resolve the host, one to connect, and one for the first rounds */
+};
+
 struct cluster {
     struct exchange exchange;
     struct event *timer;
-    unsigned ticks;
+    uint64_t ticks;
     bool warned;
     uint64_t outages;
 };
@@ -37,10 +41,8 @@ static void tell_log(struct cluster *cluster)
     const struct exchange *exchange = &cluster->exchange;
     const bool working = exchange_is_working(exchange);
 
-    if (!exchange->rounds && cluster->ticks <= PATIENCE_TICKS) {
-        cluster->ticks++;
+    if (!exchange->rounds && cluster->ticks <= PATIENCE_TICKS + 1)
         return;
-    }
     if (working && cluster->warned)
         fputs("connected to Redis\n", stderr);
     if (!working && !cluster->warned) {
@@ -51,6 +53,16 @@ static void tell_log(struct cluster *cluster)
     cluster->warned = !working;
 }
 
+static void update_status(const struct exchange *exchange)
+{
+    if (is_well(exchange))
+        tell_status(exchange->view, XL_CLUSTER_CONNECTED, "");
+    else if (exchange_is_working(exchange))
+        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, "Redis is slow to answer");
+    else
+        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, exchange->connection.fault);
+}
+
 static void on_tick(evutil_socket_t fd, short events, void *argument)
 {
     struct cluster *cluster = argument;
@@ -58,15 +70,24 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
 
     (void)fd;
     (void)events;
+    cluster->ticks++;
     view_refresh(exchange->view);
     exchange_tick(exchange);
-    if (is_well(exchange))
-        tell_status(exchange->view, XL_CLUSTER_CONNECTED, "");
-    else if (exchange_is_working(exchange))
-        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, "Redis is slow to answer");
-    else
-        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, exchange->connection.fault);
+    update_status(exchange);
     tell_log(cluster);
+}
+
+void cluster_join(struct cluster *cluster)
+{
+    const struct exchange *exchange = &cluster->exchange;
+    struct event_base *base = exchange->connection.base;
+
+    update_status(exchange);
+    while (exchange->view->limiter && exchange->check != CHECK_DONE &&
+           exchange->connection.state != CONNECTION_DOWN && cluster->ticks < JOIN_TICKS &&
+           !event_base_got_exit(base))
+        event_base_loop(base, EVLOOP_ONCE);
+    update_status(exchange);
 }
 
 enum result cluster_open(struct event_base *base, struct view *view, const char *url,

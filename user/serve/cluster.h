@@ -1,4 +1,4 @@
-/* One limit across servers, through Redis. No call waits for the network. */
+/* One limit across servers, through Redis. Only cluster_join() waits for the network. */
 #pragma once
 
 #include <event2/event.h>
@@ -10,6 +10,12 @@ struct cluster;
 /* Fails only for a bad URL. It connects, and reconnects, by itself. */
 enum result cluster_open(struct event_base *base, struct view *view, const char *url,
                          struct cluster **cluster);
+
+/*
+ * Turns the event loop until this server has caught up with the others, or Redis has failed, or
+ * 300 ms have gone, or the loop is told to exit. A request decided before would be decided alone.
+ */
+void cluster_join(struct cluster *cluster);
 
 /* For CLEANUP. Answers what is still being asked with STRICT_UNKNOWN. */
 void cluster_close(struct cluster **cluster);

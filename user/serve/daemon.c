@@ -79,8 +79,11 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
     daemon->desk =
         desk_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster, http_deliver);
     TRY(listener_open(options->listen, &listener));
-    TRY(connections_open(daemon->base, listener, http_handle, daemon, &daemon->connections));
+    /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);
+    if (daemon->cluster)
+        cluster_join(daemon->cluster);
+    TRY(connections_open(daemon->base, listener, http_handle, daemon, &daemon->connections));
 
     AUTO_FREE char *name = listener_name(listener);
 
@@ -106,5 +109,7 @@ enum result daemon_run(const struct daemon_options *options)
     event_add(interrupt, NULL);
     event_add(tick, &period);
     TRY(open_parts(&daemon, options));
+    if (event_base_got_exit(base))
+        return RESULT_OK;
     return event_base_dispatch(base) < 0 ? FAIL("the event loop failed: %m") : RESULT_OK;
 }
