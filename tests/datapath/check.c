@@ -281,7 +281,7 @@ Test(check, the_wait_is_for_bans_too)
     ASSERT_TEXT(ASK(0, .route = "login"), "429 0/1 reset 60 retry 60");
     ASSERT_TEXT(ASK(0, .route = "login"), "429 0/1 reset 600 retry 600");
     ASSERT_TEXT(ASK(100000, .route = "login"), "429 0/1 reset 500 retry 500");
-    ASSERT_TEXT(ASK(100000), "429 retry 500");
+    ASSERT_TEXT(ASK(100000), "429 0/0 reset 500 retry 500");
     ASSERT_TEXT(metered_lines, "-,,login,refused;");
     ASSERT_TEXT(ASK(600000, .route = "login"), "200 0/1 reset 60");
 }
@@ -298,7 +298,7 @@ Test(check, lists_and_bans_by_hand)
 {
     enforce("allow 198.51.100.1\ndeny 198.51.100.0/24\nlimit api 1/min requests\n");
     ASSERT_COUNT(ADMITTED(3, .from = "198.51.100.1"), 3);
-    ASSERT_TEXT(ASK(0, .from = "198.51.100.2"), "403");
+    ASSERT_TEXT(ASK(0, .from = "198.51.100.2"), "403 0/0 reset 0");
     ASSERT_TEXT(metered_lines, "-,,,refused;");
     ASSERT_TEXT(ASK(0), "200 0/1 reset 60");
     ban(CLIENT, START_MS + 10000);

@@ -44,6 +44,21 @@ Test(daemon, refuses_with_the_wait_and_keeps_quotas_over_a_restart)
     stop(serve);
 }
 
+Test(daemon, a_refusal_under_no_rule_has_a_quota_of_0)
+{
+    apply("deny " OTHER4 "\n");
+    run("xdplimit ban " CLIENT4 " 1h");
+
+    const struct process serve = start_serve();
+    const char *banned = get("/check", FROM_CLIENT);
+
+    ASSERT_CONTAINS(banned, "RateLimit-Limit: 0\r\nRateLimit-Remaining: 0\r\n");
+    ASSERT_BETWEEN(header_of(banned, "RateLimit-Reset"), 3400, 3600);
+    ASSERT_CONTAINS(get("/check", FROM_OTHER),
+                    "RateLimit-Limit: 0\r\nRateLimit-Remaining: 0\r\nRateLimit-Reset: 0\r\n");
+    stop(serve);
+}
+
 Test(daemon, needs_one_valid_address)
 {
     static const char *const bad[] = {
@@ -236,6 +251,10 @@ Test(daemon, hides_the_redis_password)
         "XDPLIMIT_REDIS_URL=redis://:hunter2@127.0.0.1:1 exec " SERVE,
     };
 
+    const struct outcome misplaced = attempt(SERVE " redis://:hunter2@127.0.0.1:1");
+
+    ASSERT_COUNT(misplaced.status, 2);
+    ASSERT_LACKS(misplaced.err, "hunter2");
     apply("limit api 1/h requests shared strict\n");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         const struct process serve = start_server(commands[i], SERVE_PORT);

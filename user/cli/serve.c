@@ -39,6 +39,9 @@ static enum result run(const struct call *call)
         .redis_url = given ? given : (inherited && *inherited ? inherited : NULL),
     };
 
+    /* Refused here so as not to be quoted: it may be a URL that lacks its option. */
+    if (call->count)
+        return BAD_INPUT("'serve' takes only options; put --listen or --redis before an address");
     return daemon_run(&options);
 }
 
@@ -61,5 +64,6 @@ const struct command serve_command = {
              "For usage records (default: " DEFAULT_STATE_DIR ")", 0},
             {0},
         },
+    .most_arguments = SIZE_MAX,
     .run = run,
 };

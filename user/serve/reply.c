@@ -101,6 +101,8 @@ struct reply reply_to(const struct view *view, const struct xl_exchange *exchang
         reply.limit = 0;
     if (exchange->answer.reason == XL_PASSED || view->snapshot.compiled->observe)
         return reply;
+    /* A list or a ban may refuse where no rule matches. The quota is then 0. */
+    reply.has_quota = true;
     if (exchange->answer.reason == XL_REASON_DENY || closed) {
         reply.kind = REPLY_FORBIDDEN;
         return reply;

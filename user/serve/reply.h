@@ -17,7 +17,7 @@ enum reply_kind {
 
 struct reply {
     enum reply_kind kind;
-    bool has_quota; /* the next three hold: they are of the rule with least room */
+    bool has_quota; /* the next three hold: of the rule with least room, or of a refusal */
     uint64_t limit;
     uint64_t remaining;
     uint64_t reset_s;       /* until all is back; if limited, as retry_after_s */
