@@ -67,7 +67,8 @@ const struct command usage_command = {
     .help =
         "Show the requests that 'serve' admitted and refused. The table sums the period; CSV and "
         "JSON have a row for each hour and host. A time is a month, a day, 2026-01-31T12:00 (all "
-        "UTC) or a duration ago, and stands for the start of its hour.\vExamples:\n"
+        "UTC) or a duration ago, and stands for the start of its hour. An admitted request counts "
+        "under each rule that it matched.\vExamples:\n"
         "  xdplimit usage --since 24h\n"
         "  xdplimit usage --since 2026-01 --until 2026-02 --csv > january.csv",
     .options =
