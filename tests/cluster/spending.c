@@ -98,11 +98,12 @@ Test(spending, a_forged_flood_is_capped_and_abusers_go_first)
 
     fleet_start(2, "limit dns 100/h udp port 53 shared\n");
     ASSERT_COUNT(redis_do("EXISTS " KEY_LOG), 0);
-    daemon_signal(A, SIGSTOP);
+    /* Not frozen: that might be halfway through a survey, whose round would then see only part. */
+    daemon_stop(A, SIGTERM);
     ASSERT_COUNT(arrivals_from_many(A, 53, forged), forged);
     for (int host = 1; host <= 20; host++)
         ASSERT_COUNT(arrivals(A, text("203.0.113.%d", host), 53, 60), 60);
-    daemon_signal(A, SIGCONT);
+    daemon_start(A, REDIS_URL);
     AWAIT(redis_do("XLEN " KEY_LOG) > 0);
 
     AUTO_REPLY redisReply *log = redis_ask("XRANGE " KEY_LOG " - + COUNT 1");

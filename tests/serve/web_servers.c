@@ -210,8 +210,8 @@ TEST_ON_BOTH_SERVERS(hammering_ends_in_drops_at_xdp)
     assert_limited(curl(HTTP), 1);
     assert_limited(curl(HTTP), 1);
     ASSERT_COUNT(counter("dropped.packets"), 0);
-    curl("-m 2 " HTTP);
-    AWAIT(strstr(run("xdplimit bans"), CLIENT4));
+    /* The ban may cut off the answer to the request that earns it. */
+    AWAIT(curl("-m 2 " HTTP) && strstr(run("xdplimit bans"), CLIENT4));
     ASSERT_COUNT(curl_from(CLIENT4, "-m 1 " HTTP).status, CURL_TIMED_OUT);
     ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4), 0);
     cr_assert(counter("reasons.ban.packets") > 3);
