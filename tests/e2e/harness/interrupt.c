@@ -2,9 +2,12 @@
 
 #include <limits.h>
 #include <linux/bpf.h>
+#include <linux/rtnetlink.h>
 #include <signal.h>
+#include <stdint.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "assertions.h"
@@ -30,6 +33,20 @@ static bool is_lasting_bpf_command(enum bpf_cmd command)
     }
 }
 
+/* A search asks for the filter at each priority in turn, and changes nothing in between. */
+static bool continues_search(pid_t pid, uintptr_t message)
+{
+    struct {
+        struct nlmsghdr header;
+        struct tcmsg filter;
+    } request = {0};
+    const struct iovec ours = {&request, sizeof(request)};
+    const struct iovec theirs = {(void *)message, sizeof(request)};
+
+    return process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == sizeof(request) &&
+           request.header.nlmsg_type == RTM_GETTFILTER && request.filter.tcm_info >> 16 > 1;
+}
+
 static bool is_entering_step(pid_t pid)
 {
     struct __ptrace_syscall_info call;
@@ -41,6 +58,7 @@ static bool is_entering_step(pid_t pid)
     case SYS_bpf:
         return is_lasting_bpf_command((enum bpf_cmd)call.entry.args[0]);
     case SYS_sendto: /* netlink */
+        return !continues_search(pid, call.entry.args[1]);
     case SYS_sendmsg:
     case SYS_mount:
     case SYS_mkdirat:
