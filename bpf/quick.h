@@ -51,6 +51,11 @@ SUBPROGRAM bool charge_at(__u32 slot, const struct xl_rule *rule, const struct p
     if (!rule || !packet)
         return false;
 
+    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
+
+    if (cpu)
+        cpu->charged_last = true;
+
     const struct bill bill = bill_for(packet, rule);
     const struct visit visit = {.key = spending_key(packet, rule), .slot = slot};
     const enum outcome outcome = charge_entry(&visit, &rule->limit, &bill);
@@ -79,14 +84,28 @@ XL_INLINE bool is_admitted_at(__u32 slot, const struct xl_rule *rule, const stru
     return true;
 }
 
-XL_INLINE void count_quickly(const struct packet *packet, const struct xl_rule *rule,
-                             struct xl_memo *memo, enum tally tally)
+/*
+ * While the table is far from full, most keys stand first in one of their two sets. Reading both
+ * lets the miss on the entry overlap with the one on the memo that tells which.
+ */
+XL_INLINE void warm_likely_entries(const struct packet *packet, const struct xl_rule *rule)
 {
-    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
+    struct visit visit;
 
-    if (cpu)
-        count_in_memo(memo, cpu, packet, tally);
-    count_for_rule(packet, rule, tally);
+    aim(&visit, XL_TABLE_SOURCES, packet, rule, key_owner(packet, rule, rule->ledger_id));
+
+    const struct xl_place place = place_of(&visit);
+
+    for (__u32 choice = 0; choice < 2; choice++) {
+        const struct xl_entry *entry = entry_at(place.set[choice] * XL_SET_SLOTS);
+        const struct xl_standing *standing = standing_of(place.set[choice] * XL_SET_SLOTS);
+
+        if (entry && standing) {
+            (void)READ_ONCE(entry->owner);
+            (void)READ_ONCE(entry->usage.slices[0].last_ms);
+            (void)READ_ONCE(standing->seen);
+        }
+    }
 }
 
 /* `rules` are the enforcing ones, at least one. Returns whether the verdict is made. */
@@ -113,19 +132,30 @@ XL_INLINE bool judge_quickly(const struct hearing *hearing, __u64 rules, struct 
         }
     }
 
+    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
+
+    if (!cpu)
+        return false;
+    if (cpu->charged_last) {
+        cpu->charged_last = false;
+        warm_likely_entries(packet, rule);
+    }
+
     const __u64 address = packet->source.high & rule->key_mask[family_of(packet)].high;
     const __u32 name = xl_memo_name(rule->id, family_of(packet), key_length(packet, rule));
     struct xl_memo_line *line = memo_line(address, name);
     struct xl_memo *memo = line ? memo_in(line, address, name) : NULL;
 
     if (memo && memo_refuses(memo, packet->now_ms, verdict->stamp)) {
-        count_quickly(packet, rule, memo, TALLY_DROPPED);
+        count_in_memo(memo, cpu, packet, TALLY_DROPPED);
+        count_for_rule(packet, rule, TALLY_DROPPED);
         verdict->reason = XL_REASON_LIMIT;
         verdict->refuser = number + 1;
         return verdict->counted = true;
     }
     if (!memo || !is_alone || !is_admitted_at(memo->slot, rule, packet))
         return false;
-    count_quickly(packet, rule, memo, TALLY_PASSED);
+    count_in_memo(memo, cpu, packet, TALLY_PASSED);
+    count_for_rule(packet, rule, TALLY_PASSED);
     return verdict->counted = true;
 }

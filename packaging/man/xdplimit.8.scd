@@ -142,7 +142,7 @@ offset.
 	Show the last 10,000 bans, first refusals and changes; with *--follow*, wait
 	for more.
 
-*explain* _ADDRESS_ [*--json*]
+*explain* _ADDRESS_|_CUSTOMER_ [*--json*]
 	Show the lists, bans and rules that apply to a source, what is left of its
 	budgets, and when room returns.
 

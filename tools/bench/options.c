@@ -16,7 +16,7 @@ static const struct argp_option known[] = {
     {"scenes", 's', "NAME,...", 0, "Only these scenes, or whole sections", 0},
     {"contenders", 'c', "NAME,...", 0, "Only these contenders", 0},
     {"list", 'l', NULL, 0, "List the sections, scenes and contenders", 0},
-    {"rounds", 'r', "N", 0, "Rounds of each timed trial (5)", 0},
+    {"rounds", 'r', "N", 0, "Rounds of each timed trial (7)", 0},
     {"duration", 'd', "SECONDS", 0, "Length of each timed trial (0.2)", 0},
     {"beside", 'b', "COMMAND", 0,
      "Run this in the server's namespaces during each timed flood, with the receiving threads in "
@@ -89,7 +89,7 @@ struct options options_parse(int argc, char **argv)
                "      -b 'perf record -a -g -e cpu-clock -- sleep 2'",
     };
     struct options options = {
-        .program = "build/xdplimit", .output = "build/bench", .rounds = 5, .seconds = 0.2};
+        .program = "build/xdplimit", .output = "build/bench", .rounds = 7, .seconds = 0.2};
 
     argp_err_exit_status = RESULT_BAD_INPUT;
     argp_parse(&parser, argc, argv, 0, NULL, &options);
