@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "clients.h"
+#include "support/skip.h"
 
 FLEET_SUITE(strict);
 
@@ -48,7 +49,7 @@ Test(strict, a_refusal_is_charged_to_no_rule_and_says_how_long)
     const unsigned again = served(B, CLIENT4, NULL, 5), others = served(B, OTHER4, NULL, 3);
 
     if (decided_alone(2))
-        cr_skip_test("this machine was too slow for Redis to answer in time");
+        SKIP("this machine was too slow for Redis to answer in time");
     ASSERT_CONTAINS(refusal, "Retry-After: 3");
     ASSERT_COUNT(again, 0);
     ASSERT_COUNT(others, 2);

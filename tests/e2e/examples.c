@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "harness.h"
+#include "support/skip.h"
 
 LAB_SUITE(examples);
 
@@ -59,7 +60,7 @@ static void assert_held(unsigned (*send)(unsigned, struct flow), struct flow flo
     } while (sent < most + allowance.at_once && elapsed < patience_ms());
     ASSERT_BETWEEN(delivered, allowance.at_once, most);
     if (sent <= most)
-        cr_skip_test("this machine cannot send over %u a second", allowance.a_second);
+        SKIP("this machine cannot send over %u a second", allowance.a_second);
 }
 
 /* Guessing passwords gets a source banned from new logins, and its open one goes on. */

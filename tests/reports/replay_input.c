@@ -3,6 +3,7 @@
 #include <pcap/pcap.h>
 
 #include "recording.h"
+#include "support/skip.h"
 
 #define SAMPLES "../shared/samples/captures"
 #define REPLAY  "xdplimit replay --policy " POLICY_FILE " "
@@ -250,7 +251,7 @@ Test(replay_input, public_samples)
     };
 
     if (access(SAMPLES, R_OK) != 0)
-        cr_skip_test("skipped: there is no " SAMPLES);
+        SKIP("there is no " SAMPLES);
     write_file(POLICY_FILE, "limit x 3/day anchored\n");
     for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
         const char *report = run(REPLAY SAMPLES "/%s --json", samples[i].name);

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "support/skip.h"
+
 /* Root in a container may lack these, so the user id alone does not tell. */
 static bool is_privileged(void)
 {
@@ -26,7 +28,5 @@ void require_privilege(void)
         return;
     if (ci && strcmp(ci, "true") == 0)
         cr_assert_fail("needs root, and CI may not skip it");
-    cr_log_warn("%s/%s skipped: needs root; run it with sudo", criterion_current_suite->name,
-                criterion_current_test->name);
-    cr_skip_test("needs root");
+    SKIP("needs root; run it with sudo");
 }

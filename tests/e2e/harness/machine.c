@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "support/skip.h"
+
 static bool is_emulated(void)
 {
     const char *machine = getenv("TEST_MACHINE");
@@ -28,9 +30,7 @@ void require_feature(bool present, const char *feature)
     if (present)
         return;
     cr_assert(!is_emulated(), "the VM should have %s", feature);
-    cr_log_warn("%s/%s skipped: this machine lacks %s; tools/vm-test runs it",
-                criterion_current_suite->name, criterion_current_test->name, feature);
-    cr_skip_test("no %s", feature);
+    SKIP("this machine lacks %s; tools/vm-test runs it", feature);
 }
 
 bool pin_to_cpu(unsigned nth)

@@ -1,6 +1,7 @@
 #include "policy/list_file.h"
 
 #include "fixture.h"
+#include "support/skip.h"
 
 POLICY_SUITE(list_file);
 
@@ -100,7 +101,7 @@ Test(list_samples, load_as_they_are)
     CLEANUP(ranges_free) struct ranges entries = {0};
 
     if (access(SAMPLES, R_OK) != 0)
-        cr_skip_test("the sample lists are not in " SAMPLES);
+        SKIP("the sample lists are not in " SAMPLES);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         ASSERT_TEXT(entries_of(TEXT(SAMPLES "/%s", names[i])), THREE);
     ASSERT_OK(list_read_file(SAMPLES "/amazon-ipv4.txt", &entries));
