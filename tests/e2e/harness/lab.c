@@ -119,8 +119,9 @@ static void pass_marker(int from, int to)
 
     memset(frame.header.h_dest, 0xff, ETH_ALEN);
     /* A link that has been down leaves one ENETDOWN on each socket. */
-    if (send(from, &frame, sizeof(frame), 0) < 0 && send(from, &frame, sizeof(frame), 0) < 0)
-        cr_assert_fail("sending a frame: %m");
+    for (int tries = 0; send(from, &frame, sizeof(frame), 0) < 0; tries++)
+        if (tries)
+            cr_assert_fail("sending a frame: %m");
     while (recv(to, &frame, sizeof(frame), 0) < 0) {
         if (poll(&arrival, 1, patience_ms()) == 0)
             cr_assert_fail("a frame that is not IP was lost");

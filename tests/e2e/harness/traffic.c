@@ -37,7 +37,7 @@ unsigned count_datagrams(unsigned count, struct flow flow)
 
 struct handshakes count_handshakes(unsigned count, struct flow flow)
 {
-    AUTO_CLOSE const int listener = tcp_listen(target_of(flow));
+    AUTO_CLOSE __attribute__((unused)) const int listener = tcp_listen(target_of(flow));
     struct handshakes handshakes = {0};
 
     for (unsigned i = 0; i < count; i++) {

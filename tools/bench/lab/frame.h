@@ -31,10 +31,10 @@ struct payload {
 };
 
 struct datagram {
-    bool ipv6;
     uint32_t source; /* An IPv4 address, or which /64 of 2001:db8::/32. */
-    uint16_t port;
     struct payload payload;
+    uint16_t port;
+    bool ipv6;
 };
 
 /* Both open in the caller's network namespace. */

@@ -46,9 +46,19 @@ static enum result build_lane(struct lab *lab, unsigned lane)
     AUTO_FREE char *relay = format_text("relay%u", lane);
 
     TRY(command_run("ip link add %s up type veth peer name %s", inject, relay));
-    TRY(attach(relay, lab->programs->progs.relay));
+    TRY(attach(relay, bpf_object__find_program_by_name(lab->programs, "relay")));
     TRY(command_run("ip link set %s up", relay));
     return frame_open_sender(inject, &lab->sender_fds[lane]);
+}
+
+static enum result aim_relay(const struct lab *lab, uint32_t ifindex)
+{
+    const uint32_t key = 0;
+
+    if (bpf_map__update_elem(bpf_object__find_map_by_name(lab->programs, ".bss"), &key, sizeof(key),
+                             &ifindex, sizeof(ifindex), 0))
+        return FAIL("cannot aim the relay: %m");
+    return RESULT_OK;
 }
 
 static enum result build_clients(struct lab *lab)
@@ -59,7 +69,7 @@ static enum result build_clients(struct lab *lab)
                     "type veth peer name %s address " SERVER_MAC " numrxqueues %d numtxqueues %d "
                     "netns /proc/%d/fd/%d",
                     LANES, LANES, lab->interface, LANES, LANES, getpid(), lab->server_namespace));
-    lab->programs->bss->wire_ifindex = if_nametoindex("wire");
+    TRY(aim_relay(lab, if_nametoindex("wire")));
     for (unsigned lane = 0; lane < LANES; lane++)
         TRY(build_lane(lab, lane));
     /* An XDP frame cannot carry an unfinished checksum. */
@@ -93,8 +103,12 @@ enum result lab_open(struct lab *lab)
     /* NAPI threads are found by this name, and an earlier lab's may still be there. */
     snprintf(lab->interface, sizeof(lab->interface), "x%05x%03x", (unsigned)getpid() & 0xfffff,
              opened++ & 0xfff);
-    lab->programs = programs_bpf__open_and_load();
-    if (!lab->programs)
+
+    size_t size;
+    const void *bytes = programs_bpf__elf_bytes(&size);
+
+    lab->programs = bpf_object__open_mem(bytes, size, NULL);
+    if (!lab->programs || bpf_object__load(lab->programs))
         return FAIL("cannot load the lab's XDP programs: %m");
     TRY(new_namespace(&lab->server_namespace));
     TRY(new_namespace(&lab->client_namespace));
@@ -110,13 +124,14 @@ void lab_close(struct lab *lab)
     close_descriptor(&lab->service_fd);
     close_descriptor(&lab->client_namespace);
     close_descriptor(&lab->server_namespace);
-    programs_bpf__destroy(lab->programs);
+    bpf_object__close(lab->programs);
 }
 
 enum result lab_attach_bare(const struct lab *lab, enum bare_program program)
 {
-    return attach(lab->interface, program == BARE_DROP ? lab->programs->progs.bare_drop
-                                                       : lab->programs->progs.bare_pass);
+    return attach(lab->interface,
+                  bpf_object__find_program_by_name(
+                      lab->programs, program == BARE_DROP ? "bare_drop" : "bare_pass"));
 }
 
 enum result lab_client_socket(const struct lab *lab, int type, int *fd)

@@ -32,7 +32,7 @@ struct lab {
     int client_namespace;
     int service_fd;
     int sender_fds[LANES];
-    struct programs_bpf *programs;
+    struct bpf_object *programs;
 };
 
 /* Frames that the server's interface took, and that found its ring full. */
