@@ -18,6 +18,7 @@
 #define XL_NAME_SIZE 32
 
 /* Time is in milliseconds. The longest period fits 32 bits, which the algorithms rely on. */
+#define XL_NS_PER_MS     1000000
 #define XL_MIN_PERIOD_MS 100ULL
 #define XL_MAX_PERIOD_MS (31ULL * 24 * 3600 * 1000)
 #define XL_FOREVER       (~0ULL)

@@ -40,12 +40,10 @@ uint32_t xdp_mode_flags(enum attach_mode mode)
 static bool read_identity(uint32_t id, struct xl_identity *identity)
 {
     AUTO_CLOSE const int fd = bpf_map_get_fd_by_id(id);
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info);
+    const struct bpf_map_info info = map_info(fd);
     const uint32_t key = 0;
 
-    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) ||
-        strcmp(info.name, SETUP_MAP_NAME) != 0 || info.value_size < sizeof(*identity))
+    if (strcmp(info.name, SETUP_MAP_NAME) != 0 || info.value_size < sizeof(*identity))
         return false;
 
     AUTO_FREE struct xl_identity *value = allocate(1, info.value_size);

@@ -9,7 +9,6 @@
 #include "xdplimit/algorithm.h"
 
 enum {
-    NS_PER_MS = 1000000,
     SECOND_MS = 1000,
     RESETS_A_SECOND = 1000,
     EVENTS_A_SECOND = 100,
@@ -21,7 +20,7 @@ static struct xl_limit limit_of(const struct compilation *compilation, enum xl_a
                                 struct rate rate, uint64_t burst)
 {
     return xl_limit_of(algorithm, rate.amount, rate.period_ms, burst,
-                       howmany(compilation->control->geometry.tick_ns, NS_PER_MS));
+                       howmany(compilation->control->geometry.tick_ns, XL_NS_PER_MS));
 }
 
 static void set_key(struct xl_rule *rule, uint8_t ipv4_length, uint8_t ipv6_length)

@@ -9,15 +9,6 @@
 #include "kernel/object.h"
 #include "util/memory.h"
 
-static struct bpf_map_info map_info(int fd)
-{
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info);
-
-    bpf_obj_get_info_by_fd(fd, &info, &size);
-    return info;
-}
-
 uint32_t map_id(int fd)
 {
     return map_info(fd).id;

@@ -152,15 +152,21 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
     }
 }
 
-/* Worked out here, because kernels before 6.4 report neither per-CPU values nor overheads. */
-uint64_t map_memory(int fd, size_t elements)
+struct bpf_map_info map_info(int fd)
 {
     struct bpf_map_info info = {0};
     uint32_t size = sizeof(info);
+
+    bpf_obj_get_info_by_fd(fd, &info, &size);
+    return info;
+}
+
+/* Worked out here, because kernels before 6.4 report neither per-CPU values nor overheads. */
+uint64_t map_memory(int fd, size_t elements)
+{
+    const struct bpf_map_info info = map_info(fd);
     uint64_t buckets = 1;
 
-    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
-        return 0;
     while (buckets < info.max_entries)
         buckets *= 2;
 

@@ -1,6 +1,7 @@
 /* A limiter's maps: their names, and their sizes for a given number of sources. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -62,6 +63,9 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
 
 /* 0 for a map whose size is fixed. */
 uint32_t map_entries(const struct xl_geometry *geometry, enum map map);
+
+/* All zero if `fd` is not open. */
+struct bpf_map_info map_info(int fd);
 
 /* The kernel memory behind a map. A hash that is not preallocated counts `elements` of them. */
 uint64_t map_memory(int fd, size_t elements);

@@ -14,7 +14,6 @@
 #include "limiter.skel.h"
 #include "util/memory.h"
 
-#define NS_PER_MS       1000000
 #define OLDEST_KERNEL   "6.1"
 #define CONNTRACK_KFUNC "bpf_xdp_ct_lookup"
 
@@ -123,7 +122,8 @@ enum result object_open(const struct limiter *limiter, enum program program, str
                         struct bpf_object **object)
 {
     setup.geometry = limiter->control->geometry;
-    setup.tick_ms = setup.geometry.tick_ns % NS_PER_MS ? 0 : setup.geometry.tick_ns / NS_PER_MS;
+    setup.tick_ms =
+        setup.geometry.tick_ns % XL_NS_PER_MS ? 0 : setup.geometry.tick_ns / XL_NS_PER_MS;
     setup.probed = limiter->probed;
 
     TRY(open_embedded(program, true, object));

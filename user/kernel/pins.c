@@ -124,11 +124,8 @@ int pins_get(const struct pins *pins, enum map map)
 static bool is_our_map(const struct pins *pins, const char *name)
 {
     AUTO_CLOSE const int fd = get_by_name(pins, name);
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info);
 
-    return fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0 &&
-           strncmp(info.name, MAP_NAME_PREFIX, strlen(MAP_NAME_PREFIX)) == 0;
+    return strncmp(map_info(fd).name, MAP_NAME_PREFIX, strlen(MAP_NAME_PREFIX)) == 0;
 }
 
 enum result pins_add(const struct pins *pins, enum map map, int fd)
