@@ -119,13 +119,7 @@ static enum result run_flood(const struct trial *trial, const struct traffic *tr
 
 static enum result measure(const struct trial *trial)
 {
-    const struct traffic traffic = forged_traffic(trial->scene);
-
-    TRY(sink_install());
-    TRY(contender_install(trial->contender, trial->lab, (struct limit){LIMIT, PER_SECOND},
-                          traffic.ipv6, trial->sample));
-    TRY(run_flood(trial, &traffic));
-    return contender_remove(trial->contender, traffic.ipv6);
+    return forged_measure(trial, (struct limit){LIMIT, PER_SECOND}, run_flood);
 }
 
 static double figure(const json_t *samples, size_t flood, size_t contender, const char *field)

@@ -95,13 +95,7 @@ static enum result run_churn(const struct trial *trial, const struct traffic *tr
 
 static enum result measure(const struct trial *trial)
 {
-    const struct traffic traffic = forged_traffic(trial->scene);
-
-    TRY(sink_install());
-    TRY(contender_install(trial->contender, trial->lab, (struct limit){LIMIT, PER_HOUR},
-                          traffic.ipv6, trial->sample));
-    TRY(run_churn(trial, &traffic));
-    return contender_remove(trial->contender, traffic.ipv6);
+    return forged_measure(trial, (struct limit){LIMIT, PER_HOUR}, run_churn);
 }
 
 static void print_row(const json_t *samples, const struct label *flood, const struct label *limiter)

@@ -1,5 +1,7 @@
 #include "sections/forged.h"
 
+#include "lab/sink.h"
+
 const struct label forged_labels[FORGED_FLOODS] = {
     [FORGED_ONCE] = {"forged", "Every source new"},
     [FORGED_TWICE] = {"forged-twice", "Each source twice"},
@@ -12,7 +14,8 @@ const struct label *forged_label(size_t flood)
     return &forged_labels[flood];
 }
 
-struct traffic forged_traffic(size_t flood)
+/* On both CPUs, as fast as they can send. */
+static struct traffic forged_traffic(size_t flood)
 {
     return (struct traffic){
         .pool = POOL_FLOOD,
@@ -21,4 +24,15 @@ struct traffic forged_traffic(size_t flood)
         .ephemeral = flood == FORGED_EPHEMERAL,
         .two_cpus = true,
     };
+}
+
+enum result forged_measure(const struct trial *trial, struct limit limit,
+                           enum result (*run)(const struct trial *, const struct traffic *))
+{
+    const struct traffic traffic = forged_traffic(trial->scene);
+
+    TRY(sink_install());
+    TRY(contender_install(trial->contender, trial->lab, limit, traffic.ipv6, trial->sample));
+    TRY(run(trial, &traffic));
+    return contender_remove(trial->contender, traffic.ipv6);
 }

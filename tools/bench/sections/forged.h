@@ -3,6 +3,7 @@
 
 #include "contender.h"
 #include "lab/flood.h"
+#include "section.h"
 
 enum forged_id {
     FORGED_ONCE,
@@ -16,5 +17,6 @@ extern const struct label forged_labels[FORGED_FLOODS];
 
 const struct label *forged_label(size_t flood);
 
-/* On both CPUs, as fast as they can send. */
-struct traffic forged_traffic(size_t flood);
+/* Installs the contender, and has `run` send the trial's flood at it. */
+enum result forged_measure(const struct trial *trial, struct limit limit,
+                           enum result (*run)(const struct trial *, const struct traffic *));
