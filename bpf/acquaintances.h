@@ -1,8 +1,7 @@
 /*
  * Which sources the ledger may hold under some rule, told by one lookup however many rules there
- * are. Their fingerprints stand behind the filter's, in buckets of the same kind: eight for each
- * source that the table holds. Only a charge adds one, so the newcomers guard bounds their churn
- * too, and they outlast the entries. A hit is a hint, which the ledger must confirm.
+ * are. Only a key in the ledger adds one, so they outlast the entries. A hit is a hint, which the
+ * ledger must confirm.
  */
 #pragma once
 
@@ -11,46 +10,59 @@
 /* A key that goes on being charged renews its fingerprint every 4 s. */
 #define RENEWAL_SHIFT (12 - XL_SEEN_SHIFT)
 
-XL_INLINE __u64 acquaintance_hash(__u64 address)
-{
-    const __u64 mixed = ((address >> 32) + setup.geometry.seed.word[2]) *
-                        ((__u32)address + setup.geometry.seed.word[3]);
-    const __u64 hash = (mixed ^ mixed >> 32) * XL_GOLDEN_RATIO;
+/* The first half of an address's line in the filter. */
+struct line {
+    struct xl_filter_bucket *head;
+    struct xl_filter_bucket *tail;
+    __u32 first_bucket;
+};
 
-    return hash ^ hash >> 32;
+XL_INLINE __u64 filter_hash(__u64 high, __u64 low)
+{
+    return xl_filter_hash(&setup.geometry.seed, high, low);
 }
 
-XL_INLINE struct xl_filter_bucket *acquaintance_bucket(__u64 hash)
+/* Reads nothing of it yet. */
+XL_INLINE bool find_line(struct line *line, __u64 hash)
 {
-    return element(&xdplimit_filter,
-                   setup.geometry.filter_buckets + ((hash >> 32) * setup.geometry.sources >> 32));
+    line->first_bucket = xl_filter_line(hash, setup.filter_lines);
+    line->head = element(&xdplimit_filter, line->first_bucket);
+    if (!line->head)
+        return false;
+    line->tail = element(&xdplimit_filter, line->first_bucket + 1);
+    return line->tail;
 }
 
-/* 0 if the source is a stranger. */
-XL_INLINE __u64 acquainted_lanes(__u64 address)
+XL_INLINE __u64 acquaintance_pattern(__u64 hash)
 {
-    const __u64 hash = acquaintance_hash(address);
-    const struct xl_filter_bucket *bucket = acquaintance_bucket(hash);
-    const __u64 pattern = (__u16)hash * LANE_LOWS;
-
-    return bucket ? equal_lanes(READ_ONCE(bucket->word[0]), pattern) |
-                        equal_lanes(READ_ONCE(bucket->word[1]), pattern)
-                  : 0;
+    return xl_lanes_of(xl_acquaintance_print(hash));
 }
 
-/* `address` is the first 64 bits of a key. */
-XL_INLINE void acquaint(__u64 address)
+/* As xl_zero_lanes(). */
+XL_INLINE __u64 acquainted_lanes(const struct line *line, __u64 pattern)
 {
-    const __u64 hash = acquaintance_hash(address);
-    struct xl_filter_bucket *bucket = acquaintance_bucket(hash);
+    return xl_zero_lanes(READ_ONCE(line->head->word[0]) ^ pattern) |
+           xl_zero_lanes(READ_ONCE(line->head->word[1]) ^ pattern) |
+           xl_zero_lanes(READ_ONCE(line->tail->word[0]) ^ pattern);
+}
 
-    if (!bucket)
-        return;
+/* In both of these, `address` is the first 64 bits of a key. */
+SUBPROGRAM bool is_acquaintance(__u64 address)
+{
+    const __u64 hash = filter_hash(address, 0);
+    struct line line;
 
-    const __u64 newer = READ_ONCE(bucket->word[0]);
+    return find_line(&line, hash) &&
+           xl_any_zero(acquainted_lanes(&line, acquaintance_pattern(hash)));
+}
 
-    if (!equal_lanes(newer, (__u16)hash * LANE_LOWS)) {
-        WRITE_ONCE(bucket->word[1], READ_ONCE(bucket->word[1]) << 16 | newer >> 48);
-        WRITE_ONCE(bucket->word[0], newer << 16 | (__u16)hash);
-    }
+SUBPROGRAM int acquaint(__u64 address)
+{
+    const __u64 hash = filter_hash(address, 0);
+    struct line line;
+
+    if (find_line(&line, hash))
+        xl_acquaint((__u64 *const[]){&line.head->word[0], &line.head->word[1], &line.tail->word[0]},
+                    hash);
+    return 0;
 }

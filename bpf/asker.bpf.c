@@ -25,14 +25,14 @@ int xdplimit_ask(struct xdp_md *context)
         .family = ask->family,
         .traits = ask->has_key ? HAS_API_KEY : 0,
     };
-    struct hearing hearing = {context, HOOK_XDP, control, policy, &request};
+    struct hearing hearing = {context, HOOK_XDP, control, policy, &request, stats, NULL};
     struct verdict verdict = {};
 
     if (!policy)
         return XDP_ABORTED;
     exchange->answer.stale = generation != ask->generation;
     if (generation == ask->generation)
-        answer(&hearing, ask, &verdict, stats);
+        answer(&hearing, ask, &verdict);
     exchange->answer.now_ms = request.now_ms;
     exchange->answer.rules = verdict.rules;
     exchange->answer.refuser = verdict.refuser;

@@ -88,7 +88,8 @@ XL_INLINE void count_dropped(struct xl_stats *stats, const struct packet *packet
 
     stats->dropped_packets += packet->segments;
     stats->dropped_bytes += packet->bytes;
-    barrier_var(index);
+    if (!__builtin_constant_p(reason))
+        barrier_var(index);
     if (index < XL_REASONS - XL_REASON_LIMIT)
         add_packet(xl_dropped_for(stats, XL_REASON_LIMIT) + index, packet);
 }

@@ -133,36 +133,32 @@ XL_INLINE bool may_have_flow(const struct packet *packet)
            (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP);
 }
 
-XL_INLINE struct xl_port_watch *watch_port(const struct packet *packet)
+XL_INLINE struct xl_port_watch *watch_port(struct xl_cpu *cpu, const struct packet *packet)
 {
-    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
     const __u32 port = (__u32)packet->protocol << 16 | packet->port;
-
-    if (!cpu)
-        return NULL;
-
     struct xl_port_watch *watch = &cpu->ports[port * 0x9e3779b1U >> 24];
 
+    barrier_var(watch);
     if (unlikely(watch->port != port || packet->now_ms >= watch->window_end_ms))
         *watch = (struct xl_port_watch){port, 0, packet->now_ms + PORT_WINDOW_MS};
     return watch;
 }
 
 /* Finds replies; may miss other flows. */
-XL_INLINE enum flow likely_flow(void *context, enum hook hook, const struct xl_policy *policy,
-                                const struct packet *packet)
+XL_INLINE enum flow likely_flow(const struct hearing *hearing)
 {
+    const struct packet *packet = hearing->packet;
     struct xl_port_watch *watch = NULL;
 
     if (!may_have_flow(packet))
         return FLOW_NONE;
-    if (packet->port < policy->first_ephemeral_port) {
-        watch = watch_port(packet);
-        if (!watch || watch->misses == PORT_MISSES)
+    if (likely(packet->port < hearing->policy->first_ephemeral_port)) {
+        watch = watch_port(hearing->cpu, packet);
+        if (likely(watch->misses == PORT_MISSES))
             return FLOW_NONE;
     }
 
-    const enum flow flow = CALL_FOR_HOOK(find_flow, context, hook, packet);
+    const enum flow flow = CALL_FOR_HOOK(find_flow, hearing->context, hearing->hook, packet);
 
     if (watch && flow == FLOW_REPLY) {
         watch->misses = PORT_TRUSTED;

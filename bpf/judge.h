@@ -22,7 +22,7 @@ XL_INLINE void try_rules(void *context, enum hook hook, const struct xl_policy *
     if (!trial)
         return;
     verdict->refuser = first_pass(policy, packet, trial);
-    if (!verdict->refuser && trial->newcomer_hash) {
+    if (!verdict->refuser && trial->new_keys) {
         enum welcome answer = welcome(
             policy,
             reason_of(trial) == XL_REASON_CONTROL ? XL_ALLOW_CONTROL_NEWCOMERS : XL_ALLOW_NEWCOMERS,
@@ -46,6 +46,9 @@ XL_INLINE void try_rules(void *context, enum hook hook, const struct xl_policy *
         verdict->reason = reason_of(trial);
         verdict->refusal = refusal_until(trial->blocked_until_ms, packet->now_ms, verdict->stamp);
         note_refusal(policy, packet, trial, verdict->refuser - 1);
+        /* A source that is only ever refused has no charge to renew it. */
+        if (trial->blocked_until_ms && guard_pressure(policy, packet->now_ms) != GUARD_CALM)
+            acquaint(trial->visit.key.address.high);
     }
 }
 
@@ -86,16 +89,17 @@ XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
 
 /* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports.
  */
-XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct verdict *verdict)
+XL_INLINE enum progress judge_unlisted(const struct hearing *hearing, __u64 near,
+                                       struct verdict *verdict)
 {
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
-    const bool is_later_fragment = packet->traits & LATER_FRAGMENT;
+    const bool is_later_fragment = unlikely(packet->traits & LATER_FRAGMENT);
     const enum datagram datagram = is_later_fragment ? recall_datagram(packet) : DATAGRAM_UNKNOWN;
     __u64 rules = match_ports(policy, packet, near);
 
     /* A packet that hides its ports must not get out of `otherwise` by that. */
-    if (is_claimed(policy, packet->traits & PORTS_HIDDEN
+    if (is_claimed(policy, unlikely(packet->traits & PORTS_HIDDEN)
                                ? rules & ~(policy->with_ports | policy->connections)
                                : rules) ||
         datagram == DATAGRAM_CLAIMED)
@@ -107,7 +111,7 @@ XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct 
 
     if (control) {
         if (!banned && !(rules & policy->enforcing))
-            return;
+            return DECIDED;
         verdict->refuser = 0;
         rules = 0;
         banned = false;
@@ -115,41 +119,49 @@ XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct 
         verdict->flow =
             datagram == DATAGRAM_REPLY || (setup.probed && hearing->control->probe.is_reply)
                 ? FLOW_REPLY
-                : likely_flow(hearing->context, hearing->hook, policy, packet);
+                : likely_flow(hearing);
     }
-    if (verdict->flow == FLOW_REPLY) {
+    if (unlikely(verdict->flow == FLOW_REPLY)) {
         rules &= policy->replies;
         near &= policy->replies;
         banned = is_banned_by_rules(hearing, rules, verdict);
     }
     verdict->rules = rules;
-    if (banned) {
+    if (unlikely(banned)) {
         verdict->reason = XL_REASON_BAN;
-        return;
+        return DECIDED;
     }
     if (unlikely(control ||
                  (is_later_fragment && (near & policy->with_ports & policy->enforcing)))) {
         try_guard(hearing, control ? XL_GUARD_CONTROL : XL_GUARD_FRAGMENTS, verdict);
         if (verdict->reason != XL_PASSED)
-            return;
+            return DECIDED;
     }
-    if ((rules & policy->enforcing) && !judge_quickly(hearing, rules & policy->enforcing, verdict))
-        try_from(hearing, 0, rules & policy->enforcing, verdict);
+    if (rules & policy->enforcing) {
+        const enum progress progress = judge_quickly(hearing, rules & policy->enforcing, verdict);
+
+        if (progress == DROPPED)
+            return DROPPED;
+        if (progress == UNDECIDED)
+            try_from(hearing, 0, rules & policy->enforcing, verdict);
+    }
     if (unlikely(packet->traits & FIRST_FRAGMENT) && verdict->reason == XL_PASSED) {
         if (verdict->flow == FLOW_REPLY)
             remember_datagram(packet, DATAGRAM_REPLY);
         else if (is_claimed(policy, rules) && !(packet->traits & PORTS_HIDDEN))
             remember_datagram(packet, DATAGRAM_CLAIMED);
     }
+    return DECIDED;
 }
 
-XL_INLINE void judge(const struct hearing *hearing, struct verdict *verdict)
+XL_INLINE enum progress judge(const struct hearing *hearing, struct verdict *verdict)
 {
     __u32 listed = 0;
     const __u64 near = match_addresses(hearing->policy, hearing->packet, &listed);
 
     if (likely(!listed))
-        judge_unlisted(hearing, near, verdict);
-    else if (!(listed & XL_LISTED_ALLOW))
+        return judge_unlisted(hearing, near, verdict);
+    if (!(listed & XL_LISTED_ALLOW))
         verdict->reason = XL_REASON_DENY;
+    return DECIDED;
 }

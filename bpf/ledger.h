@@ -1,8 +1,8 @@
 /* Charging the ledger's entries. All room is given out under the lock of the entry's group. */
 #pragma once
 
-#include "acquaintances.h"
 #include "clock.h"
+#include "deferrals.h"
 #include "xdplimit/algorithm.h"
 #include "xdplimit/credit.h"
 
@@ -12,6 +12,11 @@ enum outcome {
     OUTCOME_LAST_ADMITTED, /* and no room is left */
     OUTCOME_REFUSED,
 };
+
+XL_INLINE bool is_admission(enum outcome outcome)
+{
+    return outcome == OUTCOME_ADMITTED || outcome == OUTCOME_LAST_ADMITTED;
+}
 
 struct bill {
     __u64 now_ms;
@@ -65,8 +70,8 @@ XL_INLINE void aim_fixed(struct visit *visit, __u32 slot, __u32 id)
     *visit = (struct visit){.key.owner = id << XL_KEY_ID_SHIFT, .slot = slot};
 }
 
-SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_limit *limit,
-                                     const struct bill *bill)
+SUBPROGRAM enum outcome charge_under_lock(const struct visit *visit, const struct xl_limit *limit,
+                                          const struct bill *bill)
 {
     if (!visit || !limit || !bill)
         return OUTCOME_GONE;
@@ -79,10 +84,6 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
 
     if (!entry || !standing || !group)
         return OUTCOME_GONE;
-    /* A new entry's word is 0. */
-    if (!FOR_REQUESTS &&
-        unlikely((standing->seen ^ seen) >> RENEWAL_SHIFT || !READ_ONCE(entry->blocked_until_ms)))
-        acquaint(visit->key.address.high);
     if (standing->seen != seen)
         standing->seen = seen;
     bpf_spin_lock(&group->lock);
@@ -110,6 +111,28 @@ SUBPROGRAM enum outcome charge_entry(const struct visit *visit, const struct xl_
     if (!decision.admitted)
         return OUTCOME_REFUSED;
     return decision.wait_ms ? OUTCOME_LAST_ADMITTED : OUTCOME_ADMITTED;
+}
+
+/* Whether the entry is new, which a word of 0 tells, or its acquaintance is due for renewal. */
+XL_INLINE bool needs_filter(__u32 slot, __u64 now_ms)
+{
+    const struct xl_entry *entry = entry_at(slot);
+    const struct xl_standing *standing = standing_of(slot);
+
+    return entry && standing &&
+           (!READ_ONCE(entry->blocked_until_ms) ||
+            (standing->seen ^ (__u32)(now_ms >> XL_SEEN_SHIFT)) >> RENEWAL_SHIFT);
+}
+
+XL_INLINE enum outcome charge_entry(const struct visit *visit, const struct xl_limit *limit,
+                                    const struct bill *bill)
+{
+    if ((!FOR_REQUESTS || visit->table == XL_TABLE_SOURCES) &&
+        unlikely(needs_filter(visit->slot, bill->now_ms))) {
+        acquaint(visit->key.address.high);
+        collect_deferred(visit, limit, bill->now_ms);
+    }
+    return charge_under_lock(visit, limit, bill);
 }
 
 /* A cost of 0 takes back everything. */
@@ -140,6 +163,12 @@ SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *li
     return 0;
 }
 
+XL_INLINE bool is_in_burst(const struct xl_entry *allowance, const struct xl_limit *limit,
+                           __u32 cost)
+{
+    return allowance->usage.spent + cost < limit->capacity - limit->capacity / 16;
+}
+
 /*
  * Costs `burst_cost` until the burst is nearly spent, and 1 from then on. No allowance is a sliding
  * window, and saying so leaves most of the code out.
@@ -162,9 +191,8 @@ SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowan
         entry->owner = XL_ID_ALLOWANCE << XL_KEY_ID_SHIFT;
     }
 
-    const bool in_burst = entry->usage.spent + burst_cost < limit.capacity - limit.capacity / 16;
-    const struct xl_decision decision =
-        xl_charge(&entry->usage, &limit, now_ms, in_burst ? burst_cost : 1);
+    const __u32 cost = is_in_burst(entry, &limit, burst_cost) ? burst_cost : 1;
+    const struct xl_decision decision = xl_charge(&entry->usage, &limit, now_ms, cost);
 
     WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? now_ms + decision.wait_ms : 0);
     bpf_spin_unlock(&group->lock);

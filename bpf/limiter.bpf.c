@@ -33,9 +33,9 @@ XL_INLINE bool is_on_duty(const struct xl_control *control)
     return cpu && duty.heir == me && cpu->heir == me;
 }
 
-XL_INLINE enum action refuse(const struct hearing *hearing, const struct verdict *verdict,
-                             struct xl_stats *stats)
+XL_INLINE enum action refuse(const struct hearing *hearing, const struct verdict *verdict)
 {
+    struct xl_stats *stats = hearing->stats;
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
 
@@ -61,9 +61,10 @@ XL_INLINE enum action refuse(const struct hearing *hearing, const struct verdict
     return ACTION_SEND_BACK;
 }
 
-XL_INLINE enum action admit(const struct hearing *hearing, const struct verdict *verdict,
-                            struct xl_stats *stats)
+XL_INLINE enum action admit(const struct hearing *hearing, const struct verdict *verdict)
 {
+    struct xl_stats *stats = hearing->stats;
+
     count_passed(stats, hearing->packet);
     if (unlikely(verdict->untracked))
         add_packet(&stats->untracked, hearing->packet);
@@ -94,30 +95,29 @@ XL_INLINE enum action handle(void *context, enum hook hook)
     /* The one read of the generation: all else that the packet sees of the policy follows it. */
     const __u64 generation = READ_ONCE(control->generation);
     const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
 
-    if (!policy)
+    if (!policy || !stats || !cpu)
         return ACTION_PASS;
 
     struct packet packet = {.now_ms = clock_now(control)};
-    struct hearing hearing = {context, hook, control, policy, &packet};
+    struct hearing hearing = {context, hook, control, policy, &packet, stats, cpu};
     struct verdict verdict = {.stamp = stamp_of(control, generation)};
     const enum frame frame = parse(context, hook, &packet);
+    enum progress progress = DECIDED;
 
     if (likely(frame == FRAME_IP))
-        judge(&hearing, &verdict);
+        progress = judge(&hearing, &verdict);
     else if (frame == FRAME_BURIED &&
              ((policy->enforcing & ~policy->requests) || policy->has_lists ||
               control->hand_bans_end_ms > packet.now_ms))
         verdict.reason = XL_REASON_MALFORMED;
     if (setup.probed)
         report(&control->probe, frame, &packet, &verdict);
-
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
-
-    if (!stats)
-        return ACTION_PASS;
-    return verdict.reason == XL_PASSED ? admit(&hearing, &verdict, stats)
-                                       : refuse(&hearing, &verdict, stats);
+    if (progress == DROPPED)
+        return ACTION_DROP;
+    return verdict.reason == XL_PASSED ? admit(&hearing, &verdict) : refuse(&hearing, &verdict);
 }
 
 SEC("xdp.frags")

@@ -13,6 +13,7 @@
 
 #include "xdplimit/control.h"
 #include "xdplimit/events.h"
+#include "xdplimit/filter.h"
 #include "xdplimit/memo.h"
 #include "xdplimit/scratch.h"
 

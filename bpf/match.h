@@ -14,14 +14,14 @@ XL_INLINE __u64 match_addresses(const struct xl_policy *policy, const struct pac
         rules &= policy->by_protocol[packet->protocol];
     if (!(packet->traits & (OPENS_CONNECTION | PORTS_HIDDEN)))
         rules &= ~policy->connections;
-    if (policy->has_lists || (rules & policy->with_from)) {
+    if (unlikely(policy->has_lists || (rules & policy->with_from))) {
         const struct listing from =
             look_up(policy, &policy->sources[family_of(packet)], &packet->source);
 
         rules &= (from.rules ^ policy->not_from) | ~policy->with_from;
         *listed = from.listed;
     }
-    if (rules & policy->with_to) {
+    if (unlikely(rules & policy->with_to)) {
         const struct listing to =
             look_up(policy, &policy->destinations[family_of(packet)], &packet->destination);
 

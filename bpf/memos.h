@@ -27,7 +27,8 @@ XL_INLINE bool memo_refuses(const struct xl_memo *memo, __u64 now_ms, __u32 stam
     return memo->refusal >> XL_STAMP_BITS > now_ms && (memo->refusal & STAMP_MASK) == stamp;
 }
 
-XL_INLINE struct xl_memo_line *memo_line(__u64 address, __u32 name)
+/* A source's memo stands in this line or, if that was in use, in its neighbour. */
+XL_INLINE __u32 memo_home(__u64 address, __u32 name)
 {
     const __u32 cpu = bpf_get_smp_processor_id();
     const __u32 lines = setup.geometry.memo_lines;
@@ -36,11 +37,21 @@ XL_INLINE struct xl_memo_line *memo_line(__u64 address, __u32 name)
                         name * setup.geometry.seed.word[4];
     const __u64 hash = (mixed ^ mixed >> 32) * XL_GOLDEN_RATIO;
 
-    return element(&xdplimit_memos, cpu * lines + ((hash >> 32) & (lines - 1)));
+    return cpu * lines + ((hash >> 32) & (lines - 1));
 }
 
-XL_INLINE struct xl_memo *memo_in(struct xl_memo_line *line, __u64 address, __u32 name)
+XL_INLINE __u32 memo_neighbour(__u32 home)
 {
+    return home ^ 1;
+}
+
+XL_INLINE struct xl_memo *memo_in(__u32 line_number, __u64 address, __u32 name)
+{
+    struct xl_memo_line *line = element(&xdplimit_memos, line_number);
+
+    if (!line)
+        return NULL;
+
     /* Without a branch, which a flood from many sources would often mispredict. */
     __u64 second = (line->way[1].address ^ address) | (line->way[1].name ^ name);
 
@@ -49,12 +60,25 @@ XL_INLINE struct xl_memo *memo_in(struct xl_memo_line *line, __u64 address, __u3
 
     struct xl_memo *memo = &line->way[second & 1];
 
-    return memo->address == address && memo->name == name ? memo : NULL;
+    return likely(memo->address == address && memo->name == name) ? memo : NULL;
+}
+
+XL_INLINE struct xl_memo *find_memo(__u64 address, __u32 name)
+{
+    const __u32 home = memo_home(address, name);
+    struct xl_memo *memo = memo_in(home, address, name);
+
+    return likely(memo) ? memo : memo_in(memo_neighbour(home), address, name);
 }
 
 /* The memo that has been idle longer, unless both are in use. */
-XL_INLINE struct xl_memo *idle_memo(struct xl_memo_line *line, __u64 now_ms)
+XL_INLINE struct xl_memo *idle_memo(__u32 line_number, __u64 now_ms)
 {
+    struct xl_memo_line *line = element(&xdplimit_memos, line_number);
+
+    if (!line)
+        return NULL;
+
     const __u32 first = line->way[0].name ? (__u32)now_ms - line->way[0].seen_ms : ~0U;
     const __u32 second = line->way[1].name ? (__u32)now_ms - line->way[1].seen_ms : ~0U;
 

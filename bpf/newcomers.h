@@ -1,19 +1,20 @@
 /*
  * The newcomers guard bounds how fast unknown sources enter the ledger. Past its rate, a source
  * must send twice, which forged sources seldom do.
- *
- * First packets are remembered as fingerprints in buckets of eight, first in, first out, so the
- * filter ages by fill. A fingerprint depends on the epoch, so it ages by time too, and nothing ever
- * has to be cleared. One first packet in 4096 is mistaken for a retry. CPUs write without a lock: a
- * lost write costs a client one more try.
  */
 #pragma once
 
+#include "first_packets.h"
 #include "ledger.h"
 
-/* A first packet is remembered for 8 to 16 s. */
-#define EPOCH_SHIFT 13
-#define EPOCH_STEP  0x9e37
+/* The guard counts as pressed until this long after its last newcomer. */
+#define PRESSED_MS 1000
+
+enum pressure {
+    GUARD_CALM,
+    GUARD_PRESSED,   /* its burst is spent, so it admits no faster than its rate */
+    GUARD_EXHAUSTED, /* and for now nobody */
+};
 
 enum welcome {
     WELCOME_REFUSED,
@@ -21,40 +22,23 @@ enum welcome {
     WELCOME_UNTRACKED,
 };
 
-XL_INLINE __u64 fingerprint(__u64 hash, __u64 epoch)
-{
-    return (__u16)(hash + epoch * EPOCH_STEP);
-}
-
-XL_INLINE struct xl_filter_bucket *filter_bucket(__u64 hash)
-{
-    return element(&xdplimit_filter, (hash >> 32) * setup.geometry.filter_buckets >> 32);
-}
-
-/* Remembers the source if this is its first packet. */
-XL_INLINE bool is_retry(__u64 hash, __u64 now_ms)
-{
-    struct xl_filter_bucket *bucket = filter_bucket(hash);
-    const __u64 current = fingerprint(hash, now_ms >> EPOCH_SHIFT);
-    const __u64 previous = fingerprint(hash, (now_ms >> EPOCH_SHIFT) - 1);
-
-    if (!bucket)
-        return false;
-
-    const __u64 newer = READ_ONCE(bucket->word[0]);
-    const __u64 older = READ_ONCE(bucket->word[1]);
-
-    if (equal_lanes(newer, current * LANE_LOWS) | equal_lanes(older, current * LANE_LOWS) |
-        equal_lanes(newer, previous * LANE_LOWS) | equal_lanes(older, previous * LANE_LOWS))
-        return true;
-    WRITE_ONCE(bucket->word[1], older << 16 | newer >> 48);
-    WRITE_ONCE(bucket->word[0], newer << 16 | current);
-    return false;
-}
-
 XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
 {
     return policy->guards >> guard & 1;
+}
+
+XL_INLINE enum pressure guard_pressure(const struct xl_policy *policy, __u64 now_ms)
+{
+    const struct xl_entry *entry = entry_at(XL_RULE_SLOTS + XL_ALLOW_NEWCOMERS);
+
+    if (!entry || !guard_is_on(policy, XL_GUARD_NEWCOMERS))
+        return GUARD_CALM;
+    if (now_ms < READ_ONCE(entry->blocked_until_ms))
+        return GUARD_EXHAUSTED;
+    return now_ms < (__u64)entry->usage.at_ms + PRESSED_MS &&
+                   !is_in_burst(entry, &policy->allowances[XL_ALLOW_NEWCOMERS], 1)
+               ? GUARD_PRESSED
+               : GUARD_CALM;
 }
 
 XL_INLINE bool may_track(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)

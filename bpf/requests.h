@@ -41,9 +41,9 @@ XL_INLINE void judge_request(struct hearing *hearing, const struct xl_ask *ask,
     }
 }
 
-XL_INLINE void count_request(const struct hearing *hearing, const struct verdict *verdict,
-                             struct xl_stats *stats)
+XL_INLINE void count_request(const struct hearing *hearing, const struct verdict *verdict)
 {
+    struct xl_stats *stats = hearing->stats;
     const struct xl_policy *policy = hearing->policy;
 
     if (verdict->reason == XL_PASSED) {
@@ -76,8 +76,7 @@ SUBPROGRAM int spend(const struct xl_rule *rule, const struct packet *packet, __
     return 0;
 }
 
-XL_INLINE void answer(struct hearing *hearing, const struct xl_ask *ask, struct verdict *verdict,
-                      struct xl_stats *stats)
+XL_INLINE void answer(struct hearing *hearing, const struct xl_ask *ask, struct verdict *verdict)
 {
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
@@ -104,5 +103,5 @@ XL_INLINE void answer(struct hearing *hearing, const struct xl_ask *ask, struct 
         verdict->reason = XL_REASON_LIMIT;
         verdict->refuser = ask->rule + 1;
     }
-    count_request(hearing, verdict, stats);
+    count_request(hearing, verdict);
 }

@@ -14,7 +14,7 @@
 struct trial {
     struct visit visit; /* for the rule numbered `visited` */
     __u64 rules;
-    __u64 newcomer_hash;    /* of the first key that the ledger lacks, or 0 */
+    __u64 newcomer_hash;    /* of the first key that the ledger lacks */
     __u64 blocked_until_ms; /* of the entry that refused in the first pass */
     __u8 first;
     __u8 visited;
@@ -54,12 +54,6 @@ XL_INLINE struct bill bill_for(const struct packet *packet, const struct xl_rule
 {
     return (struct bill){packet->now_ms, cost_of(packet, rule), rule->revision,
                          .may_credit = !FOR_REQUESTS};
-}
-
-/* Never 0. */
-XL_INLINE __u64 newcomer_hash(const struct visit *visit)
-{
-    return visit->hash | 1ULL << 16;
 }
 
 XL_INLINE struct xl_entry *visit_rule(struct visit *visit, const struct xl_rule *rule,
@@ -127,9 +121,9 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
 
     trial->visited = number;
     if (!entry) {
-        trial->new_keys += !rule->per_total;
-        if (!rule->per_total && !trial->newcomer_hash)
-            trial->newcomer_hash = newcomer_hash(&trial->visit);
+        if (!rule->per_total && !trial->new_keys++)
+            trial->newcomer_hash =
+                filter_hash(trial->visit.key.address.high, trial->visit.key.address.low);
         return false;
     }
 
@@ -163,7 +157,7 @@ SUBPROGRAM bool is_tracked_by(const struct xl_rule *rule, const struct packet *p
 /* Whether any rule has an entry for the source itself, not just for its network. */
 SUBPROGRAM bool is_tracked(const struct xl_policy *policy, const struct packet *packet)
 {
-    if (!policy || !packet || !acquainted_lanes(packet->source.high))
+    if (!policy || !packet || !is_acquaintance(packet->source.high))
         return false;
     FOR_EACH_BIT(number, policy->all & ~policy->requests)
         if (is_tracked_by(&policy->rules[number], packet))
@@ -277,13 +271,13 @@ SUBPROGRAM bool observe_rules(const struct xl_policy *policy, const struct packe
     if (!policy || !packet || !trial)
         return false;
     FOR_EACH_BIT(number, rules) {
-        trial->newcomer_hash = 0;
+        trial->new_keys = 0;
         trial->is_news = false;
 
         bool refused = refuses(policy, packet, trial, number);
 
         if (!refused) {
-            trial->may_track = FOR_REQUESTS || !trial->newcomer_hash ||
+            trial->may_track = FOR_REQUESTS || !trial->new_keys ||
                                may_track(policy, XL_ALLOW_BYSTANDERS, packet->now_ms);
             refused = !charge_rule(policy, packet, trial, number);
         }

@@ -40,22 +40,21 @@ XL_INLINE bool take_pace(__u64 *spent_until_us, __u64 burst_us, __u64 now_ms)
 }
 
 /* Returns whether `sources` took it. */
-SUBPROGRAM bool post(const struct posting *posting, __u64 now_ms)
+XL_INLINE bool post(const struct posting *posting, __u64 now_ms)
 {
     static const struct xl_source_counters none;
     struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
 
-    if (!posting || !cpu)
+    if (!cpu)
         return false;
 
-    /* 6.1 takes a key only from the stack. */
-    const struct xl_source_key key = posting->key;
-    struct xl_source_counters *counters = bpf_map_lookup_elem(&xdplimit_source, &key);
+    const struct xl_source_key *key = &posting->key;
+    struct xl_source_counters *counters = bpf_map_lookup_elem(&xdplimit_source, key);
 
     if (!counters &&
         (posting->urgent || take_pace(&cpu->new_keys_until_us, NEW_KEY_BURST_US, now_ms))) {
-        bpf_map_update_elem(&xdplimit_source, &key, &none, BPF_NOEXIST);
-        counters = bpf_map_lookup_elem(&xdplimit_source, &key);
+        bpf_map_update_elem(&xdplimit_source, key, &none, BPF_NOEXIST);
+        counters = bpf_map_lookup_elem(&xdplimit_source, key);
     }
     if (!counters)
         return false;
@@ -127,31 +126,43 @@ struct source {
     __u8 unused[6];
 };
 
-/* Returns whether the source has a memo, or could be given one. */
+XL_INLINE __u32 memo_name_of(const struct source *source)
+{
+    return xl_memo_name(source->rule_id, source->kind, source->prefix_length);
+}
+
+/* For a source that has none. Fails if all the memos open to it are in use. */
+SUBPROGRAM bool make_memo(const struct source *source, __u64 now_ms)
+{
+    if (!source)
+        return false;
+
+    const __u32 home = memo_home(source->address.high, memo_name_of(source));
+    struct xl_memo *memo = idle_memo(home, now_ms);
+
+    if (!memo)
+        memo = idle_memo(memo_neighbour(home), now_ms);
+    if (!memo)
+        return false;
+    /* One packet is all that a forged source leaves, and is not worth an update. */
+    if (memo->passed + memo->dropped > 1)
+        post_memo(memo, now_ms);
+    *memo = (struct xl_memo){.address = source->address.high, .name = memo_name_of(source)};
+    return true;
+}
+
+/* Returns whether the source has a memo. */
 SUBPROGRAM bool count_by_memo(const struct packet *packet, const struct source *source,
                               enum tally tally)
 {
     if (!packet || !source)
         return false;
 
-    const __u32 name = xl_memo_name(source->rule_id, source->kind, source->prefix_length);
-    struct xl_memo_line *line = memo_line(source->address.high, name);
+    struct xl_memo *memo = find_memo(source->address.high, memo_name_of(source));
     struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
 
-    if (!line || !cpu)
+    if (!memo || !cpu)
         return false;
-
-    struct xl_memo *memo = memo_in(line, source->address.high, name);
-
-    if (!memo) {
-        memo = idle_memo(line, packet->now_ms);
-        if (!memo)
-            return false;
-        /* One packet is all that a forged source leaves, and is not worth an update. */
-        if (memo->passed + memo->dropped > 1)
-            post_memo(memo, packet->now_ms);
-        *memo = (struct xl_memo){.address = source->address.high, .name = name};
-    }
     memo->refusal = source->refusal;
     memo->slot = source->slot;
     count_in_memo(memo, cpu, packet, tally);
@@ -182,7 +193,13 @@ SUBPROGRAM int count_by_posting(const struct packet *packet, const struct source
 XL_INLINE void count_source(const struct packet *packet, const struct source *source,
                             enum tally tally)
 {
-    if (FOR_REQUESTS || tally == TALLY_OBSERVED || source->prefix_length > 64 ||
-        !fits_memo(packet) || !count_by_memo(packet, source, tally))
+    const bool suits_memo = !FOR_REQUESTS && tally != TALLY_OBSERVED &&
+                            source->prefix_length <= 64 && fits_memo(packet);
+
+    if (suits_memo && count_by_memo(packet, source, tally))
+        return;
+    if (suits_memo && make_memo(source, packet->now_ms))
+        count_by_memo(packet, source, tally);
+    else
         count_by_posting(packet, source, tally);
 }

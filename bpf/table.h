@@ -12,9 +12,6 @@
 /* Entries that are held may fill this many of a key's 32 slots; the rest stay open to new keys. */
 #define MOST_HELD 24
 
-#define LANE_LOWS  0x0001000100010001ULL
-#define LANE_HIGHS 0x8000800080008000ULL
-
 /* A key, and where it was found. */
 struct visit {
     struct xl_key key;
@@ -58,19 +55,13 @@ XL_INLINE void add_unsent(__u32 slot, __s32 amount)
         __sync_fetch_and_add(unsent, amount);
 }
 
-/* Sets the top bit of each 16-bit lane that equals the pattern's, and seldom of the one above. */
-XL_INLINE __u64 equal_lanes(__u64 word, __u64 pattern)
-{
-    const __u64 difference = word ^ pattern;
-
-    return (difference - LANE_LOWS) & ~difference & LANE_HIGHS;
-}
-
 /* Bit 16 * lane + word stands for slot 4 * word + lane. */
 XL_INLINE __u64 equal_tags(const union xl_tags *tags, __u64 pattern)
 {
-    return equal_lanes(tags->word[0], pattern) >> 15 | equal_lanes(tags->word[1], pattern) >> 14 |
-           equal_lanes(tags->word[2], pattern) >> 13 | equal_lanes(tags->word[3], pattern) >> 12;
+    return xl_equal_lanes(tags->word[0], pattern) >> 15 |
+           xl_equal_lanes(tags->word[1], pattern) >> 14 |
+           xl_equal_lanes(tags->word[2], pattern) >> 13 |
+           xl_equal_lanes(tags->word[3], pattern) >> 12;
 }
 
 XL_INLINE struct xl_place place_of(const struct visit *visit)
@@ -92,7 +83,7 @@ XL_INLINE struct xl_entry *find(struct visit *visit)
     const struct xl_place place = place_of(visit);
     const union xl_tags *first = tags_of(place.set[0]);
     const union xl_tags *second = tags_of(place.set[1]);
-    const __u64 pattern = place.tag * LANE_LOWS;
+    const __u64 pattern = xl_lanes_of(place.tag);
 
     visit->slot = XL_NO_SLOT;
     if (!first || !second)
@@ -199,6 +190,22 @@ XL_INLINE void reset_entry(struct xl_entry *entry, const struct xl_key *key)
     xl_usage_clear(&entry->usage);
 }
 
+/* Reads what choosing a victim will, so that the CPU waits for memory once. */
+XL_INLINE void warm_standings(const struct visit *visit)
+{
+    const struct xl_place place = place_of(visit);
+
+    for (__u32 choice = 0; choice < 2; choice++) {
+        const struct xl_standings *standings =
+            LEDGER_ELEMENT(stand, XL_SET_SLOTS, place.set[choice]);
+
+        if (standings) {
+            (void)READ_ONCE(standings->slot[0].seen);
+            (void)READ_ONCE(standings->slot[XL_SET_SLOTS - 1].seen);
+        }
+    }
+}
+
 /* Looks for the key. An atomic read of `claims` orders the search after it on any CPU. */
 SUBPROGRAM bool begin_claim(struct visit *visit)
 {
@@ -206,6 +213,7 @@ SUBPROGRAM bool begin_claim(struct visit *visit)
 
     if (!visit)
         return false;
+    warm_standings(visit);
     visit->claims = group ? __sync_fetch_and_add(&group->claims, 0) : 0;
     return locate(visit);
 }
@@ -224,6 +232,9 @@ SUBPROGRAM bool take_slot(struct visit *visit, __u32 slot, __u64 now_ms, __u32 h
 
     if (!visit || !entry || !tags || !standing || !unsent || !group)
         return false;
+    /* Two misses at once, and neither under the lock. */
+    (void)READ_ONCE(entry->owner);
+    (void)READ_ONCE(*unsent);
     bpf_spin_lock(&group->lock);
 
     const bool undisturbed = (__u16)group->claims == visit->claims;

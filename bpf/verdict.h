@@ -10,12 +10,20 @@ enum flow {
     FLOW_REPLY,
 };
 
+enum progress {
+    UNDECIDED,
+    DECIDED, /* the verdict is made */
+    DROPPED, /* and the packet is in every counter, so all that is left is to drop it */
+};
+
 struct hearing {
     void *context;
     enum hook hook;
     const struct xl_control *control;
     const struct xl_policy *policy;
     const struct packet *packet;
+    struct xl_stats *stats;
+    struct xl_cpu *cpu; /* NULL for a request */
 };
 
 /* Small, since it lies on the stack beneath every call. */
@@ -37,7 +45,7 @@ XL_INLINE bool is_banned_by_rules(const struct hearing *hearing, __u64 rules,
                                   struct verdict *verdict)
 {
     rules &= hearing->policy->banning;
-    verdict->refuser = rules && hearing->control->bans_end_ms > hearing->packet->now_ms
+    verdict->refuser = unlikely(rules && hearing->control->bans_end_ms > hearing->packet->now_ms)
                            ? find_banning_rule(hearing->policy, hearing->packet, rules)
                            : 0;
     return verdict->refuser;

@@ -113,6 +113,15 @@ XL_INLINE struct xl_decision xl_charge(struct xl_usage *usage, const struct xl_l
     return (struct xl_decision){xl_wait(usage, limit, now_ms), admitted};
 }
 
+/* As xl_charge() of 1 with nothing spent, in far less code. Not for a fixed window. */
+XL_INLINE void xl_start_with_one(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
+{
+    xl_usage_clear(usage);
+    usage->at_ms = limit->algorithm == XL_ANCHORED ? now_ms + limit->period_ms : now_ms;
+    usage->spent = 1;
+    usage->open_amount = limit->algorithm == XL_SLIDING;
+}
+
 /* Takes back a charge just made. If its slice has closed meanwhile, part of it may stand. */
 XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, __u64 cost)
 {

@@ -9,9 +9,11 @@
 
 /* Stands before a loop that must stay one: unrolled, it would cost the verifier more. */
 #ifdef __clang__
-#define XL_LOOP _Pragma("clang loop unroll(disable)")
+#define XL_LOOP   _Pragma("clang loop unroll(disable)")
+#define XL_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define XL_LOOP
+#define XL_UNROLL
 #endif
 
 #define XL_MAX_RULES 64

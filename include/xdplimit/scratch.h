@@ -20,11 +20,3 @@ struct xl_cpu {
     __u64 new_keys_until_us;
     struct xl_port_watch ports[XL_WATCHED_PORTS];
 };
-
-/*
- * Eight 16-bit fingerprints, the newest in the low bits of word 0. `filter_buckets` of them hold
- * refused first packets, and then `sources` of them hold tracked sources.
- */
-struct xl_filter_bucket {
-    __u64 word[2];
-};

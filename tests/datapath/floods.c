@@ -2,7 +2,7 @@
  * Floods of forged sources against a small table. The limiter's hash has a random seed, so each
  * bound here lies far beyond what chance can reach.
  */
-#include "harness/rig.h"
+#include "harness/forged.h"
 
 enum {
     SOURCES = 1024,
@@ -11,28 +11,6 @@ enum {
     FLOOD_A_MS = 12,
     CLIENTS = 100,
 };
-
-/* Each test is a process of its own, and no source may come twice in it. */
-static struct prefix new_source(void)
-{
-    static uint32_t used;
-
-    used++;
-    return nth_source(used % 2, used);
-}
-
-/* Returns how many pass. */
-static unsigned flood(struct rig *rig, unsigned duration_ms, unsigned sources_a_ms)
-{
-    unsigned passed = 0;
-
-    for (unsigned ms = 0; ms < duration_ms; ms++) {
-        wait_ms(rig, 1);
-        for (unsigned i = 0; i < sources_a_ms; i++)
-            passed += send_frame(rig, UDP(new_source(), 53)) == PASSED;
-    }
-    return passed;
-}
 
 static void the_guard_admits_half_the_table_and_then_its_rate(struct rig *rig)
 {
@@ -99,9 +77,8 @@ static void a_known_client_loses_nothing_under_another_rule(struct rig *rig)
     /* A network's entry vouches for none of its addresses, and an entry that is gone for nobody. */
     unban(rig, clients[0]);
     cr_assert(budget_of(rig, "net", clients[0]).tracked);
-    ASSERT_BETWEEN(send_many(rig, 1, UDP(clients[0], 53)) + send_many(rig, 1, TCP(clients[0], 22)) +
-                       send_many(rig, 1, TCP(clients[0], 80)),
-                   0, 2);
+    wait_ms(rig, MINUTE_MS);
+    EXPECT(rig, "n+", TCP(clients[0], 22));
 }
 
 /* Enough sources come and go to replace every fingerprint three times over. */

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "kernel/events.h"
+#include "kernel/filter.h"
 #include "kernel/links.h"
 #include "util/memory.h"
 
@@ -29,6 +30,7 @@ static enum result run(const struct call *call)
     bool any = false;
 
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(filter_rebuild(limiter));
     for (size_t i = 0, count = links_status(limiter, links); i < count; i++) {
         if (links[i].state == LINK_ATTACHED)
             TRY(upgrade(limiter, &links[i]));
@@ -38,7 +40,8 @@ static enum result run(const struct call *call)
     }
     if (!any)
         puts(UNCHANGED);
-    return RESULT_OK;
+    /* For the sources that the old programs took in meanwhile. */
+    return filter_rebuild(limiter);
 }
 
 const struct command upgrade_command = {

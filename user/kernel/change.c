@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/commit.h"
+#include "kernel/filter.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -153,14 +154,18 @@ static void undo(struct limiter *limiter, struct moves *moves)
     error_set("%s", cause);
 }
 
-/* `on IFACE` is compiled from the links' names. */
-static bool depends_on_moves(const struct policy *policy, const struct moves *moves)
+static bool any_is_staged(const struct moves *moves)
 {
-    bool moved = false;
-
     for (size_t i = 0; i < moves->count; i++)
-        moved |= moves->items[i].staged.mode != MODE_AUTO;
-    for (size_t i = 0; moved && i < policy->rule_count; i++)
+        if (moves->items[i].staged.mode != MODE_AUTO)
+            return true;
+    return false;
+}
+
+/* `on IFACE` is compiled from the links' names. */
+static bool names_interfaces(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->rule_count; i++)
         if (*policy->rules[i].interface)
             return true;
     return false;
@@ -171,7 +176,9 @@ static enum result prepare(struct limiter *limiter, const struct policy *policy,
 {
     for (size_t i = 0; i < moves->count; i++)
         TRY(stage(limiter, &moves->items[i]));
-    if (policy_changed || !limiter->pinned || depends_on_moves(policy, moves))
+    if (limiter->pinned && any_is_staged(moves))
+        TRY(filter_rebuild(limiter));
+    if (policy_changed || !limiter->pinned || (any_is_staged(moves) && names_interfaces(policy)))
         TRY(policy_commit(limiter, policy));
     return limiter_pin(limiter);
 }

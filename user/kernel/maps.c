@@ -6,13 +6,14 @@
 #include <sys/param.h>
 
 #include "kernel/clock.h"
+#include "xdplimit/filter.h"
 #include "xdplimit/memo.h"
 
 enum {
     RULE_BANS = 32768,
     API_KEY_ENTRIES = 262144,
 
-    /* At eight fingerprints a bucket, the default remembers a second of 6M new sources a second. */
+    /* The default remembers a second of 6M new sources a second. */
     FILTER_BUCKETS_A_SOURCE = 7,
     MIN_FILTER_BUCKETS = 1 << 16,
     MAX_FILTER_BUCKETS = 1 << 22,
@@ -82,6 +83,18 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
     return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
 }
 
+uint32_t geometry_filter_lines(const struct xl_geometry *geometry)
+{
+    return xl_filter_lines(map_entries(geometry, MAP_FILTER), geometry->sources);
+}
+
+/* The map has one bucket more for each source, and must have room for a line for each. */
+static uint32_t filter_buckets(uint32_t sources)
+{
+    return MAX(MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),
+               sources * (XL_LINE_BUCKETS - 1));
+}
+
 static uint32_t memo_lines(uint32_t sources)
 {
     const size_t affordable = MAX_MEMO_BYTES / sizeof(struct xl_memo_line) / possible_cpus();
@@ -96,8 +109,7 @@ struct xl_geometry geometry_new(uint32_t sources)
 {
     struct xl_geometry geometry = {
         .sources = sources,
-        .filter_buckets =
-            MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),
+        .filter_buckets = filter_buckets(sources),
         .tick_ns = clock_tick_ns(),
         .memo_lines = memo_lines(sources),
     };

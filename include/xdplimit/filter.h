@@ -1,0 +1,82 @@
+/*
+ * The newcomers guard's filter, laid out so that one cache line tells whether a source is tracked
+ * and whether it has sent before.
+ *
+ * The map starts with lines of four buckets, and an address belongs to one line:
+ *
+ *   words 0-2  acquaintances: twelve sources that the ledger may hold under some rule
+ *   word 3     a deferred charge
+ *   words 4-7  two buckets of eight first packets
+ *
+ * The buckets after the lines are the overflow, which takes a share of the first packets only in
+ * the heaviest floods: the fewer pages a flood touches, the less it costs.
+ */
+#pragma once
+
+#include "xdplimit/lanes.h"
+#include "xdplimit/ledger.h"
+
+#define XL_LINE_BUCKETS         4
+#define XL_FIRST_PACKET_BUCKETS 2
+#define XL_ACQUAINTANCE_WORDS   3
+
+/* Fingerprints stand in lanes, the newest in the low bits of the first word. */
+struct xl_filter_bucket {
+    __u64 word[2];
+};
+
+/* One for each source that the table holds if they fit, and half of the map at least. */
+XL_INLINE __u32 xl_filter_lines(__u32 buckets, __u32 sources)
+{
+    const __u32 most = buckets / XL_LINE_BUCKETS;
+
+    return (__u32)xl_max(most / 2, xl_min(sources, most));
+}
+
+/* The top half chooses the line, and the low 16 bits are the fingerprint. */
+XL_INLINE __u64 xl_filter_hash(const volatile struct xl_seed *seed, __u64 high, __u64 low)
+{
+    __u64 hash = ((high >> 32) + seed->word[2]) * ((__u32)high + seed->word[3]);
+
+    if (low)
+        hash += (low >> 32) * seed->word[0] + (__u32)low * seed->word[1];
+    hash = (hash ^ hash >> 32) * XL_GOLDEN_RATIO;
+    return hash ^ hash >> 32;
+}
+
+/* The number of the line's first bucket. */
+XL_INLINE __u32 xl_filter_line(__u64 hash, __u32 lines)
+{
+    return (__u32)((hash >> 32) * lines >> 32) * XL_LINE_BUCKETS;
+}
+
+/* 15 bits, for xl_zero_lanes(). */
+XL_INLINE __u16 xl_acquaintance_print(__u64 hash)
+{
+    return hash & 0x7fff;
+}
+
+/*
+ * Moves a source to the front of a line's acquaintances, unless it is among the first four. It
+ * takes nine others at least to push it out, and a whole table has 1.25 for each line. CPUs write
+ * without a lock; what one overwrites comes back at the next renewal.
+ */
+XL_INLINE void xl_acquaint(__u64 *const words[XL_ACQUAINTANCE_WORDS], __u64 hash)
+{
+    __u64 carried = xl_acquaintance_print(hash);
+    const __u64 pattern = xl_lanes_of(carried);
+
+    if (xl_equal_lanes(*words[0], pattern))
+        return;
+    XL_UNROLL
+    for (__u32 index = 0; index < XL_ACQUAINTANCE_WORDS; index++) {
+        const __u64 word = *words[index];
+        const __u64 found = xl_equal_lanes(word, pattern);
+        const __u64 moving = found ^ (found - 1); /* the lanes up to its old one, or all */
+
+        *words[index] = (word & ~moving) | ((word << 16 | carried) & moving);
+        if (found)
+            return;
+        carried = word >> 48;
+    }
+}

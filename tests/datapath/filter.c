@@ -1,0 +1,132 @@
+/* What the newcomers guard remembers, and for how long. */
+#include "kernel/filter.h"
+#include "harness/forged.h"
+#include "model/random.h"
+
+enum {
+    SOURCES = 1024,
+    CLIENTS = 200,
+    EPOCH_MS = 8192,
+    FEW = CLIENTS / 20,
+};
+
+#define CLOSED "limit dns 9/s port 53\nlimit slow 9/h port 54\nguard newcomers 1/31day"
+
+struct clients {
+    struct prefix source[CLIENTS];
+};
+
+static struct clients new_clients(void)
+{
+    struct clients clients;
+
+    for (unsigned i = 0; i < CLIENTS; i++)
+        clients.source[i] = new_source();
+    return clients;
+}
+
+static unsigned send_from_each(struct rig *rig, const struct clients *clients, uint16_t port)
+{
+    unsigned passed = 0;
+
+    for (unsigned i = 0; i < CLIENTS; i++)
+        passed += send_frame(rig, UDP(clients->source[i], port)) == PASSED;
+    return passed;
+}
+
+/* Each bit of the fingerprint changes at one of these edges. */
+static void a_first_packet_is_remembered_until_the_next_epoch_ends(struct rig *rig)
+{
+    BEGIN(rig, CLOSED);
+    exhaust_guard(rig);
+    for (unsigned bit = 0; bit < 16; bit += scaled(1, 15)) {
+        const uint64_t cycle_ms = (uint64_t)EPOCH_MS << (bit + 1);
+        const struct clients prompt = new_clients(), late = new_clients();
+
+        wait_ms(rig, 2 * cycle_ms - rig->now_ms % cycle_ms + cycle_ms / 2 - 1);
+        exhaust_guard(rig);
+        ASSERT_BETWEEN(send_from_each(rig, &prompt, 53), 0, FEW);
+        ASSERT_BETWEEN(send_from_each(rig, &late, 53), 0, FEW);
+        wait_ms(rig, EPOCH_MS);
+        ASSERT_BETWEEN(send_from_each(rig, &prompt, 53), CLIENTS - FEW, CLIENTS);
+        wait_ms(rig, 1);
+        ASSERT_BETWEEN(send_from_each(rig, &late, 53), 0, FEW);
+    }
+}
+
+/*
+ * This filter has 16,640 buckets in its lines and twice as many in the overflow. With the lines
+ * alone, half of these clients would be forgotten.
+ */
+static void a_heavy_flood_spreads_into_the_overflow(struct rig *rig)
+{
+    const struct clients early = new_clients(), later = new_clients(), last = new_clients();
+    const unsigned sources_a_ms = 1000;
+
+    BEGIN(rig, CLOSED);
+    exhaust_guard(rig);
+    send_from_each(rig, &early, 53);
+    ASSERT_BETWEEN(flood(rig, 20, sources_a_ms), 0, 30);
+    ASSERT_BETWEEN(send_from_each(rig, &early, 53), CLIENTS - FEW, CLIENTS);
+    send_from_each(rig, &later, 53);
+    flood(rig, scaled(128, 1), sources_a_ms);
+    ASSERT_BETWEEN(send_from_each(rig, &later, 53), CLIENTS - FEW, CLIENTS);
+
+    /* And it is still read after the flood has ended. */
+    send_from_each(rig, &last, 53);
+    wait_ms(rig, EPOCH_MS);
+    ASSERT_BETWEEN(send_from_each(rig, &last, 53), CLIENTS - FEW, CLIENTS);
+}
+
+/* As after programs that laid the filter out in another way. */
+static void scramble_filter(const struct rig *rig)
+{
+    CLEANUP(mapping_close) struct mapping filter = {0};
+    struct random random = {1};
+
+    ASSERT_OK(mapping_open(rig->limiter->maps[MAP_FILTER], &filter));
+    for (size_t i = 0; i < filter.size / sizeof(uint64_t); i++)
+        ((uint64_t *)filter.bytes)[i] = random_next(&random);
+}
+
+static void a_rebuilt_filter_knows_the_ledger(struct rig *rig)
+{
+    const struct clients known = new_clients();
+
+    BEGIN(rig, "limit slow 9/h port 54\nguard newcomers off");
+    ASSERT_COUNT(send_from_each(rig, &known, 54), CLIENTS);
+    apply(rig, CLOSED);
+    exhaust_guard(rig);
+    scramble_filter(rig);
+    ASSERT_OK(filter_rebuild(rig->limiter));
+    ASSERT_COUNT(send_from_each(rig, &known, 54), CLIENTS);
+    ASSERT_COUNT(send_from_each(rig, &known, 53), CLIENTS);
+    ASSERT_BETWEEN(flood(rig, 1, CLIENTS), 0, FEW);
+}
+
+/* It takes no charge, which is what renews any other source. */
+static void an_offender_is_known_again_once_refused(struct rig *rig)
+{
+    const struct prefix offender = new_source();
+
+    BEGIN(rig, "limit slow 9/h port 54\nguard newcomers off");
+    ASSERT_COUNT(send_many(rig, 10, UDP(offender, 54)), 9);
+    apply(rig, CLOSED);
+    exhaust_guard(rig);
+
+    CLEANUP(mapping_close) struct mapping filter = {0};
+
+    ASSERT_OK(mapping_open(rig->limiter->maps[MAP_FILTER], &filter));
+    memset(filter.bytes, 0, filter.size);
+    cr_assert_eq(send_many(rig, 2, UDP(offender, 54)), 0);
+    wait_ms(rig, MINUTE_MS);
+    EXPECT(rig, "l", UDP(offender, 54));
+}
+
+ON_BOTH_HOOKS(filter, remembers_first_packets_and_tracked_sources, .sources = SOURCES)
+{
+    a_first_packet_is_remembered_until_the_next_epoch_ends(rig);
+    a_heavy_flood_spreads_into_the_overflow(rig);
+    a_rebuilt_filter_knows_the_ledger(rig);
+    an_offender_is_known_again_once_refused(rig);
+}
