@@ -17,10 +17,12 @@ enum {
 const struct label contenders[CONTENDERS] = {
     [BARE_XDP_DROP] = {"drop", "Bare XDP_DROP"},
     [BARE_XDP_PASS] = {"pass", "Bare XDP_PASS"},
+    [BARE_XDP_LOOKUP] = {"lookup", "One lookup"},
     [NFTABLES] = {"nftables", "nftables"},
     [HASHLIMIT] = {"hashlimit", "hashlimit"},
     [XDPLIMIT_PLAIN] = {"xdplimit", "xdplimit"},
     [XDPLIMIT_MANY_RULES] = {"rules", "63 further rules that do not match"},
+    [XDPLIMIT_WIDER_RULE] = {"wider", "A second rule that matches, `per /24,/48`"},
     [XDPLIMIT_DENY_UNLISTED] = {"unlisted", "Deny list of a million, sources not on it"},
     [XDPLIMIT_DENY_LISTED] = {"listed", "Deny list of a million, sources on it"},
     [XDPLIMIT_LARGE_TABLE] = {"large", "Ten times the default table"},
@@ -110,6 +112,8 @@ static enum result write_policy(enum contender_id contender, struct limit limit)
     for (unsigned n = 0; contender == XDPLIMIT_MANY_RULES && n < FURTHER_RULES; n++)
         write_further_rule(policy, n);
     fprintf(policy, "limit flood %u/%s udp\n", limit.packets, period_word(limit));
+    if (contender == XDPLIMIT_WIDER_RULE)
+        fputs("limit network 10M/s udp per /24,/48\n", policy);
     if (contender == XDPLIMIT_UNGUARDED)
         fputs("guard newcomers off\n", policy);
     return fflush(policy) ? FAIL("cannot write " POLICY ": %m") : RESULT_OK;
@@ -165,6 +169,8 @@ enum result contender_install(enum contender_id contender, const struct lab *lab
         return lab_attach_bare(lab, BARE_DROP);
     case BARE_XDP_PASS:
         return lab_attach_bare(lab, BARE_PASS);
+    case BARE_XDP_LOOKUP:
+        return lab_attach_bare(lab, BARE_LOOKUP);
     case NFTABLES:
         return install_nftables(lab, limit, ipv6);
     case HASHLIMIT:

@@ -129,9 +129,10 @@ void lab_close(struct lab *lab)
 
 enum result lab_attach_bare(const struct lab *lab, enum bare_program program)
 {
-    return attach(lab->interface,
-                  bpf_object__find_program_by_name(
-                      lab->programs, program == BARE_DROP ? "bare_drop" : "bare_pass"));
+    static const char *const names[] = {
+        [BARE_DROP] = "bare_drop", [BARE_PASS] = "bare_pass", [BARE_LOOKUP] = "bare_lookup"};
+
+    return attach(lab->interface, bpf_object__find_program_by_name(lab->programs, names[program]));
 }
 
 enum result lab_client_socket(const struct lab *lab, int type, int *fd)

@@ -24,6 +24,7 @@ enum {
 enum bare_program {
     BARE_DROP,
     BARE_PASS,
+    BARE_LOOKUP,
 };
 
 struct lab {

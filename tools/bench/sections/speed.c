@@ -10,6 +10,7 @@ enum {
     WARM_UP_FRAMES = 8192,
 
     RULES = 1U << XDPLIMIT_MANY_RULES,
+    WIDER = 1U << XDPLIMIT_WIDER_RULE,
     DENY = 1U << XDPLIMIT_DENY_UNLISTED | 1U << XDPLIMIT_DENY_LISTED,
     LARGE = 1U << XDPLIMIT_LARGE_TABLE,
     EPHEMERAL = 1U << XDPLIMIT_EPHEMERAL,
@@ -35,23 +36,28 @@ const struct speed_scene speed_scenes[SPEED_SCENES] = {
                     .traffic = {.sources = MANY_SOURCES},
                     .packets_a_second = 1,
                     .job = JOB_HOLD_TO_LIMIT,
-                    .variants = RULES | LARGE,
+                    .variants = RULES | WIDER | LARGE,
                     .nftables_factor = 3},
     [SCENE_NEW] = {.label = {"new", "Every source new"},
                    .packets_a_second = 1000,
                    .job = JOB_SHED_FORGED,
-                   .variants = RULES | DENY | LARGE | EPHEMERAL,
+                   .variants = RULES | WIDER | DENY | LARGE | EPHEMERAL,
                    .nftables_factor = 4},
+    [SCENE_NEW_TWO_CPUS] = {.label = {"new-two-cpus", "Every source new, on two CPUs"},
+                            .traffic = {.two_cpus = true},
+                            .packets_a_second = 1000,
+                            .job = JOB_SHED_FORGED},
     [SCENE_UNDER_ONE] = {.label = {"under-one", "One source under the limit"},
                          .traffic = {.sources = 1, .pace = UNDER_LIMIT_PACE},
                          .packets_a_second = HASHLIMIT_MAX_RATE,
                          .job = JOB_PASS_ALL,
-                         .variants = RULES,
+                         .variants = RULES | WIDER,
                          .nftables_factor = 1.3},
     [SCENE_UNDER_MANY] = {.label = {"under-many", "16k sources under the limit"},
                           .traffic = {.sources = MANY_SOURCES, .pace = UNDER_LIMIT_PACE},
                           .packets_a_second = 1000,
                           .job = JOB_PASS_ALL,
+                          .variants = WIDER,
                           .nftables_factor = 1.3},
 };
 
@@ -97,7 +103,8 @@ static bool job_done(const struct trial *trial, const struct outcome *outcome)
     const double budget = (double)scene->traffic.sources * scene->packets_a_second;
     enum job job = scene->job;
 
-    if (trial->contender == BARE_XDP_DROP || trial->contender == XDPLIMIT_DENY_LISTED)
+    if (trial->contender == BARE_XDP_DROP || trial->contender == BARE_XDP_LOOKUP ||
+        trial->contender == XDPLIMIT_DENY_LISTED)
         job = JOB_DROP_ALL;
     if (trial->contender == BARE_XDP_PASS)
         job = JOB_PASS_ALL;
@@ -181,6 +188,8 @@ static const struct label *scene_label(size_t index)
 
 static bool takes_part(size_t scene, size_t contender)
 {
+    if (contender == BARE_XDP_LOOKUP)
+        return speed_scenes[scene].job == JOB_SHED_FORGED;
     return contender <= XDPLIMIT_PLAIN || speed_scenes[scene].variants & 1U << contender;
 }
 

@@ -10,6 +10,7 @@ enum speed_scene_id {
     SCENE_IPV6,
     SCENE_MANY,
     SCENE_NEW,
+    SCENE_NEW_TWO_CPUS,
     SCENE_UNDER_ONE,
     SCENE_UNDER_MANY,
     SPEED_SCENES,

@@ -16,7 +16,8 @@ static void cost_cell(const json_t *samples, size_t scene, size_t contender)
 
 static void print_costs(const json_t *samples)
 {
-    table_begin("Scene | Bare `XDP_DROP` | Bare `XDP_PASS` | nftables | hashlimit | xdplimit | "
+    table_begin("Scene | Bare `XDP_DROP` | Bare `XDP_PASS` | One lookup | nftables | hashlimit | "
+                "xdplimit | "
                 "nftables ÷ xdplimit | hashlimit ÷ xdplimit",
                 1);
     for (size_t scene = 0; scene < SPEED_SCENES; scene++) {
