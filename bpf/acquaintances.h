@@ -47,7 +47,7 @@ XL_INLINE __u64 acquainted_lanes(const struct line *line, __u64 pattern)
 }
 
 /* In both of these, `address` is the first 64 bits of a key. */
-SUBPROGRAM bool is_acquaintance(__u64 address)
+XL_INLINE bool is_acquaintance(__u64 address)
 {
     const __u64 hash = filter_hash(address, 0);
     struct line line;

@@ -88,11 +88,10 @@ XL_INLINE enum progress judge_quickly(const struct hearing *hearing, __u64 rules
 
     __u64 others = rules ^ 1ULL << number;
 
+    /* Or the compiler keeps both masks. */
     barrier_var(others);
 
-    const bool is_alone = !others;
-
-    const enum progress progress = is_alone ? judge_stranger(hearing, rule, verdict) : UNDECIDED;
+    const enum progress progress = judge_stranger(hearing, rule, others, verdict);
 
     if (progress != UNDECIDED)
         return progress;
@@ -120,7 +119,7 @@ XL_INLINE enum progress judge_quickly(const struct hearing *hearing, __u64 rules
             count_dropped(hearing->stats, packet, XL_REASON_LIMIT);
             return DROPPED;
         }
-    } else if (is_alone && is_admitted_at(hearing, memo->slot, rule)) {
+    } else if (!others && is_admitted_at(hearing, memo->slot, rule)) {
         count_in_memo(memo, cpu, packet, TALLY_PASSED);
         add_packet(&counters->passed, packet);
     } else {

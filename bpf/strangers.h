@@ -1,6 +1,6 @@
 /*
  * The quick way for a source that has left no trace in the filter, while the newcomers guard is
- * pressed and a lone rule matches.
+ * pressed.
  *
  * Nearly all of its cost is the one miss on the source's line. The CPU runs on through that only
  * as far as its instruction window reaches, so the line is read last, and as little as possible
@@ -42,8 +42,51 @@ SUBPROGRAM bool admit_stranger(const struct xl_policy *policy, const struct xl_r
     return true;
 }
 
+/* Reads the stranger's line too, so that the two misses overlap. */
+SUBPROGRAM bool is_acquaintance_beside(__u64 address, __u64 stranger)
+{
+    const struct xl_filter_bucket *head =
+        element(&xdplimit_filter, xl_filter_line(filter_hash(stranger, 0), setup.filter_lines));
+
+    if (head)
+        (void)READ_ONCE(head->word[0]);
+    return is_acquaintance(address);
+}
+
+SUBPROGRAM bool may_refuse(const struct xl_rule *rule, const struct packet *packet, __u64 stranger)
+{
+    if (!rule || !packet || !rule->limit.amount)
+        return true;
+    if (rule->per_total) {
+        const struct xl_entry *total = entry_at(rule->slot);
+
+        return !total || is_blocked(total, rule->revision, packet->now_ms);
+    }
+
+    const __u64 key = key_address(packet, rule).high;
+
+    return key != stranger && is_acquaintance_beside(key, stranger);
+}
+
+/*
+ * Whether something ranks above the guard, if `key` is a stranger: the source is known though its
+ * key is wider, or one of the `others` among its rules may refuse the packet.
+ */
+SUBPROGRAM bool may_outrank_guard(const struct xl_policy *policy, const struct packet *packet,
+                                  __u64 key, __u64 others)
+{
+    if (!policy || !packet ||
+        (key != packet->source.high && is_acquaintance_beside(packet->source.high, key)))
+        return true;
+    FOR_EACH_BIT(number, others)
+        if (may_refuse(&policy->rules[number], packet, key))
+            return true;
+    return false;
+}
+
+/* `rule` is the first that matches. */
 XL_INLINE enum progress judge_stranger(const struct hearing *hearing, const struct xl_rule *rule,
-                                       struct verdict *verdict)
+                                       __u64 others, struct verdict *verdict)
 {
     const struct packet *packet = hearing->packet;
     const enum pressure pressure = guard_pressure(hearing->policy, packet->now_ms);
@@ -55,7 +98,9 @@ XL_INLINE enum progress judge_stranger(const struct hearing *hearing, const stru
 
     const __u64 key = packet->source.high & rule->key_mask[family_of(packet)].high;
 
-    if (unlikely(key != packet->source.high) && is_acquaintance(packet->source.high))
+    if (unlikely(key != packet->source.high || others) &&
+        ((others && pressure != GUARD_EXHAUSTED) ||
+         may_outrank_guard(hearing->policy, packet, key, others)))
         return UNDECIDED;
 
     const __u64 hash = filter_hash(key, 0);

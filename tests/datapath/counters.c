@@ -82,6 +82,24 @@ static void a_fast_burst_is_counted_once(struct rig *rig)
     expect_counted(rig, rule_of(rig, "web")->id, "192.0.2.9", 5501, 1500);
 }
 
+/* One source for each line of memos, so that some take one in the next line and some get none. */
+ON_BOTH_HOOKS(counters, a_crowd_is_counted_once, .sources = 1024)
+{
+    CLEANUP(source_counts_free) struct source_counts counts = {0};
+    const uint32_t crowd = rig->limiter->control->geometry.memo_lines;
+    uint32_t exact = 0;
+
+    BEGIN(rig, "limit web 1/h\nguard newcomers off");
+    pin_to_cpu(0);
+    for (unsigned round = 0; round < 3; round++)
+        for (uint32_t i = 0; i < crowd; i++)
+            EXPECT(rig, round ? "l" : "+", UDP(nth_source(XL_IPV4, i), 80));
+    ASSERT_OK(source_counts_read(rig->limiter, &counts));
+    for (size_t i = 0; i < counts.count; i++)
+        exact += counts.items[i].counters.passed == 1 && counts.items[i].counters.dropped == 2;
+    ASSERT_COUNT(exact, crowd);
+}
+
 static void budgets_tell_what_is_left_and_when(struct rig *rig, struct prefix source)
 {
     static const struct {

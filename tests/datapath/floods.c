@@ -128,6 +128,23 @@ static void retries_past_the_rate_are_held_by_wider_rules(struct rig *rig)
                    2000 - SOURCES - GUARD_RATE + 10);
 }
 
+static void a_rule_with_no_room_refuses_before_the_guard(struct rig *rig)
+{
+    BEGIN(rig,
+          "limit each 9/s\nlimit net 1/h port 123 per /24,/48\nlimit all 1/h port 25 per total\n"
+          "limit trap 0/s port 23\nguard newcomers 1/h");
+    EXPECT(rig, "+", UDP(ip("198.51.100.1"), 123));
+    exhaust_guard(rig);
+    EXPECT(rig, "l", UDP(ip("198.51.100.2"), 123));
+    ASSERT_TEXT(refuser(rig), "net");
+    EXPECT(rig, "l", UDP(ip("198.51.100.3"), 23));
+    ASSERT_TEXT(refuser(rig), "trap");
+    EXPECT(rig, "n+l", UDP(ip("203.0.113.1"), 123));
+    EXPECT(rig, "n+", UDP(ip("198.51.100.4"), 25));
+    EXPECT(rig, "l", UDP(ip("198.51.100.5"), 25));
+    ASSERT_TEXT(refuser(rig), "all");
+}
+
 static void control_traffic_has_a_gate_of_its_own(struct rig *rig)
 {
     BEGIN(rig, "limit all 20/s\nguard newcomers %d/s", GUARD_RATE);
@@ -156,6 +173,7 @@ ON_BOTH_HOOKS(floods, the_newcomers_guard, .sources = SOURCES)
     the_guard_admits_half_the_table_and_then_its_rate(rig);
     clients_get_through_and_abusers_do_not(rig);
     a_burst_fills_half_the_table_under_any_number_of_rules(rig);
+    a_rule_with_no_room_refuses_before_the_guard(rig);
     retries_past_the_rate_are_held_by_wider_rules(rig);
     control_traffic_has_a_gate_of_its_own(rig);
     what_needs_no_entry_is_never_guarded(rig);
