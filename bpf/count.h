@@ -9,11 +9,10 @@ XL_INLINE void add_packet(struct xl_count *count, const struct packet *packet)
     count->bytes += packet->bytes;
 }
 
-XL_INLINE void count_for_rule(const struct packet *packet, const struct xl_rule *rule,
-                              enum tally tally)
+XL_INLINE void count_in_slot(const struct packet *packet, __u32 slot, enum tally tally)
 {
     /* A guard's slot lies past the end. */
-    struct xl_rule_counters *counters = element(&xdplimit_rules, rule->slot);
+    struct xl_rule_counters *counters = element(&xdplimit_rules, slot);
 
     if (!counters)
         return;
@@ -46,7 +45,7 @@ SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rul
 
     source.refusal = refusal;
     source.slot = slot;
-    count_for_rule(packet, rule, tally);
+    count_in_slot(packet, rule->slot, tally);
     count_source(packet, &source, tally);
     return 0;
 }
@@ -60,7 +59,7 @@ SUBPROGRAM int count_observed(const struct packet *packet, const struct xl_rule 
 
     const struct source source = source_of(packet, rule);
 
-    count_for_rule(packet, rule, tally);
+    count_in_slot(packet, rule->slot, tally);
     return count_by_posting(packet, &source, tally);
 }
 

@@ -144,6 +144,15 @@ XL_INLINE struct xl_port_watch *watch_port(struct xl_cpu *cpu, const struct pack
     return watch;
 }
 
+/* Whether likely_flow() makes no lookup for such a packet during this tick. */
+XL_INLINE bool skips_lookup(const struct hearing *hearing)
+{
+    const struct packet *packet = hearing->packet;
+
+    return !may_have_flow(packet) || (packet->port < hearing->policy->first_ephemeral_port &&
+                                      watch_port(hearing->cpu, packet)->misses == PORT_MISSES);
+}
+
 /* Finds replies; may miss other flows. */
 XL_INLINE enum flow likely_flow(const struct hearing *hearing)
 {

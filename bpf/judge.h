@@ -1,8 +1,6 @@
 /* A packet's way: lists, exemptions, bans, guards, rules. It changes nothing but the ledger. */
 #pragma once
 
-#include "control_traffic.h"
-#include "flows.h"
 #include "fragments.h"
 #include "quick.h"
 
@@ -89,8 +87,7 @@ XL_INLINE void try_guard(const struct hearing *hearing, enum xl_guard guard,
 
 /* For a packet that allow and deny have left alone. `near` are the rules it matches but for ports.
  */
-XL_INLINE enum progress judge_unlisted(const struct hearing *hearing, __u64 near,
-                                       struct verdict *verdict)
+XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct verdict *verdict)
 {
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
@@ -111,7 +108,7 @@ XL_INLINE enum progress judge_unlisted(const struct hearing *hearing, __u64 near
 
     if (control) {
         if (!banned && !(rules & policy->enforcing))
-            return DECIDED;
+            return;
         verdict->refuser = 0;
         rules = 0;
         banned = false;
@@ -129,21 +126,23 @@ XL_INLINE enum progress judge_unlisted(const struct hearing *hearing, __u64 near
     verdict->rules = rules;
     if (unlikely(banned)) {
         verdict->reason = XL_REASON_BAN;
-        return DECIDED;
+        return;
     }
     if (unlikely(control ||
                  (is_later_fragment && (near & policy->with_ports & policy->enforcing)))) {
         try_guard(hearing, control ? XL_GUARD_CONTROL : XL_GUARD_FRAGMENTS, verdict);
         if (verdict->reason != XL_PASSED)
-            return DECIDED;
+            return;
     }
     if (rules & policy->enforcing) {
-        const enum progress progress = judge_quickly(hearing, rules & policy->enforcing, verdict);
+        struct precedent *precedent = set_precedent(hearing, verdict);
+        const enum ruling ruling =
+            precedent ? judge_quickly(hearing->control, precedent, packet) : NO_RULING;
 
-        if (progress == DROPPED)
-            return DROPPED;
-        if (progress == UNDECIDED)
+        if (ruling == NO_RULING)
             try_from(hearing, 0, rules & policy->enforcing, verdict);
+        else
+            record_ruling(verdict, precedent, ruling);
     }
     if (unlikely(packet->traits & FIRST_FRAGMENT) && verdict->reason == XL_PASSED) {
         if (verdict->flow == FLOW_REPLY)
@@ -151,17 +150,15 @@ XL_INLINE enum progress judge_unlisted(const struct hearing *hearing, __u64 near
         else if (is_claimed(policy, rules) && !(packet->traits & PORTS_HIDDEN))
             remember_datagram(packet, DATAGRAM_CLAIMED);
     }
-    return DECIDED;
 }
 
-XL_INLINE enum progress judge(const struct hearing *hearing, struct verdict *verdict)
+XL_INLINE void judge(const struct hearing *hearing, struct verdict *verdict)
 {
     __u32 listed = 0;
     const __u64 near = match_addresses(hearing->policy, hearing->packet, &listed);
 
     if (likely(!listed))
-        return judge_unlisted(hearing, near, verdict);
-    if (!(listed & XL_LISTED_ALLOW))
+        judge_unlisted(hearing, near, verdict);
+    else if (!(listed & XL_LISTED_ALLOW))
         verdict->reason = XL_REASON_DENY;
-    return DECIDED;
 }

@@ -46,8 +46,3 @@ XL_INLINE void aim(struct visit *visit, enum xl_table table, const struct packet
     visit->hash = xl_hash(&setup.geometry.seed, &visit->key);
     visit->table = table;
 }
-
-XL_INLINE struct xl_key spending_key(const struct packet *packet, const struct xl_rule *rule)
-{
-    return (struct xl_key){key_address(packet, rule), key_owner(packet, rule, rule->ledger_id), 0};
-}

@@ -3,6 +3,7 @@
 
 #include <linux/pkt_cls.h>
 
+#include "express.h"
 #include "judge.h"
 #include "reset.h"
 
@@ -39,14 +40,15 @@ XL_INLINE enum action refuse(const struct hearing *hearing, const struct verdict
     const struct xl_policy *policy = hearing->policy;
     const struct packet *packet = hearing->packet;
 
-    count_refusal(hearing, verdict);
+    if (!verdict->counted)
+        count_refusal(hearing, verdict);
     if (unlikely(policy->observe)) {
         count_passed(stats, packet);
         add_packet(&stats->observed, packet);
         return ACTION_PASS;
     }
     count_dropped(stats, packet, verdict->reason);
-    if (verdict->reason != XL_REASON_LIMIT)
+    if (verdict->reason != XL_REASON_LIMIT || verdict->counted)
         return ACTION_DROP;
 
     const struct xl_rule *rule = rule_at(policy, verdict->refuser - 1);
@@ -85,13 +87,8 @@ XL_INLINE void report(struct xl_probe *probe, enum frame frame, const struct pac
     probe->rules = verdict->rules;
 }
 
-XL_INLINE enum action handle(void *context, enum hook hook)
+XL_INLINE enum action handle_in_full(void *context, enum hook hook, struct xl_control *control)
 {
-    struct xl_control *control = element(&xdplimit_ctl, 0);
-
-    if (!control || !is_on_duty(control))
-        return ACTION_PASS;
-
     /* The one read of the generation: all else that the packet sees of the policy follows it. */
     const __u64 generation = READ_ONCE(control->generation);
     const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
@@ -105,19 +102,58 @@ XL_INLINE enum action handle(void *context, enum hook hook)
     struct hearing hearing = {context, hook, control, policy, &packet, stats, cpu};
     struct verdict verdict = {.stamp = stamp_of(control, generation)};
     const enum frame frame = parse(context, hook, &packet);
-    enum progress progress = DECIDED;
 
     if (likely(frame == FRAME_IP))
-        progress = judge(&hearing, &verdict);
+        judge(&hearing, &verdict);
     else if (frame == FRAME_BURIED &&
              ((policy->enforcing & ~policy->requests) || policy->has_lists ||
               control->hand_bans_end_ms > packet.now_ms))
         verdict.reason = XL_REASON_MALFORMED;
     if (setup.probed)
         report(&control->probe, frame, &packet, &verdict);
-    if (progress == DROPPED)
-        return ACTION_DROP;
     return verdict.reason == XL_PASSED ? admit(&hearing, &verdict) : refuse(&hearing, &verdict);
+}
+
+XL_INLINE enum action act_on(enum ruling ruling, const struct packet *packet)
+{
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+
+    if (!stats)
+        return ACTION_PASS;
+    if (ruling == RULED_ADMITTED) {
+        count_passed(stats, packet);
+        return ACTION_PASS;
+    }
+    if (ruling == RULED_OVER_LIMIT)
+        count_dropped(stats, packet, XL_REASON_LIMIT);
+    else
+        count_dropped(stats, packet, XL_REASON_NEWCOMERS);
+    return ACTION_DROP;
+}
+
+XL_INLINE enum action handle(void *context, enum hook hook)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (!control || !is_on_duty(control))
+        return ACTION_PASS;
+
+    struct packet packet = {.now_ms = clock_now(control)};
+    struct precedent *precedent = find_precedent(context, hook, control, &packet);
+    const enum ruling ruling = precedent ? judge_quickly(control, precedent, &packet) : NO_RULING;
+
+    if (unlikely(ruling == NO_RULING)) {
+        /* Or the compiler keeps what it has read so far, at a cost to every packet. */
+        barrier();
+        return handle_in_full(context, hook, control);
+    }
+    if (setup.probed) {
+        struct verdict verdict = {.rules = precedent->rules};
+
+        record_ruling(&verdict, precedent, ruling);
+        report(&control->probe, FRAME_IP, &packet, &verdict);
+    }
+    return act_on(ruling, &packet);
 }
 
 SEC("xdp.frags")

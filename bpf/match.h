@@ -4,6 +4,13 @@
 #include "lists.h"
 #include "packet.h"
 
+/* The verifier of 6.1 forgets the bounds of a narrow value that the compiler put on the stack. */
+XL_INLINE __u64 mask_at(const __u64 *masks, __u32 count, __u64 index)
+{
+    barrier_var(index);
+    return masks[index % count];
+}
+
 /* All but the ports and `otherwise`. Sets `listed` to what allow and deny say. */
 XL_INLINE __u64 match_addresses(const struct xl_policy *policy, const struct packet *packet,
                                 __u32 *listed)
@@ -11,7 +18,7 @@ XL_INLINE __u64 match_addresses(const struct xl_policy *policy, const struct pac
     __u64 rules = policy->by_link[setup.identity.link % XL_MAX_LINKS];
 
     if (likely(!(packet->traits & PROTOCOL_HIDDEN)))
-        rules &= policy->by_protocol[packet->protocol];
+        rules &= mask_at(policy->by_protocol, XL_PROTOCOLS, packet->protocol);
     if (!(packet->traits & (OPENS_CONNECTION | PORTS_HIDDEN)))
         rules &= ~policy->connections;
     if (unlikely(policy->has_lists || (rules & policy->with_from))) {
@@ -37,10 +44,21 @@ XL_INLINE __u64 match_ports(const struct xl_policy *policy, const struct packet 
     if (unlikely(!(packet->traits & HAS_PORTS)))
         return packet->traits & PORTS_HIDDEN ? rules : rules & ~policy->with_ports;
     if (rules & policy->with_ports)
-        rules &= policy->by_port[packet->port];
+        rules &= mask_at(policy->by_port, XL_PORTS, packet->port);
     if (rules & policy->with_source_ports)
-        rules &= policy->by_source_port[packet->source_port];
+        rules &= mask_at(policy->by_source_port, XL_PORTS, packet->source_port);
     return rules;
+}
+
+/* Whether packets that differ from it only in addresses or source port may fare differently. */
+XL_INLINE bool depends_on_ends(const struct xl_policy *policy, const struct packet *packet)
+{
+    __u64 rules = (policy->with_from | policy->with_to | policy->with_source_ports) &
+                  mask_at(policy->by_protocol, XL_PROTOCOLS, packet->protocol);
+
+    if (rules & policy->with_ports)
+        rules &= mask_at(policy->by_port, XL_PORTS, packet->port);
+    return rules || policy->has_lists;
 }
 
 XL_INLINE bool is_claimed(const struct xl_policy *policy, __u64 rules)

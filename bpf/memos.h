@@ -17,27 +17,35 @@ XL_INLINE __u32 stamp_of(const struct xl_control *control, __u64 generation)
     return (generation + READ_ONCE(control->pardons)) & STAMP_MASK;
 }
 
-XL_INLINE __u64 refusal_until(__u64 end_ms, __u64 now_ms, __u32 stamp)
+XL_INLINE __u64 moment_of(__u64 time_ms, __u32 stamp)
 {
-    return xl_min(end_ms, now_ms + LONGEST_REFUSAL_MS) << XL_STAMP_BITS | stamp;
+    return time_ms << XL_STAMP_BITS | stamp;
 }
 
-XL_INLINE bool memo_refuses(const struct xl_memo *memo, __u64 now_ms, __u32 stamp)
+XL_INLINE __u64 refusal_until(__u64 end_ms, __u64 now_ms, __u32 stamp)
 {
-    return memo->refusal >> XL_STAMP_BITS > now_ms && (memo->refusal & STAMP_MASK) == stamp;
+    return moment_of(xl_min(end_ms, now_ms + LONGEST_REFUSAL_MS), stamp);
+}
+
+XL_INLINE bool memo_refuses(const struct xl_memo *memo, __u64 moment)
+{
+    return memo->refusal > moment && !((memo->refusal ^ moment) & STAMP_MASK);
+}
+
+XL_INLINE __u32 first_memo_line(void)
+{
+    return bpf_get_smp_processor_id() * setup.geometry.memo_lines;
 }
 
 /* A source's memo stands in this line or, if that was in use, in its neighbour. */
-XL_INLINE __u32 memo_home(__u64 address, __u32 name)
+XL_INLINE __u32 memo_home(__u32 first_line, __u64 address, __u32 name)
 {
-    const __u32 cpu = bpf_get_smp_processor_id();
-    const __u32 lines = setup.geometry.memo_lines;
     const __u64 mixed = (address ^ address >> 32 ^ setup.geometry.seed.word[0]) *
                             (setup.geometry.seed.word[1] | 1) +
                         name * setup.geometry.seed.word[4];
     const __u64 hash = (mixed ^ mixed >> 32) * XL_GOLDEN_RATIO;
 
-    return cpu * lines + ((hash >> 32) & (lines - 1));
+    return first_line + ((hash >> 32) & (setup.geometry.memo_lines - 1));
 }
 
 XL_INLINE __u32 memo_neighbour(__u32 home)
@@ -63,9 +71,9 @@ XL_INLINE struct xl_memo *memo_in(__u32 line_number, __u64 address, __u32 name)
     return likely(memo->address == address && memo->name == name) ? memo : NULL;
 }
 
-XL_INLINE struct xl_memo *find_memo(__u64 address, __u32 name)
+XL_INLINE struct xl_memo *find_memo(__u32 first_line, __u64 address, __u32 name)
 {
-    const __u32 home = memo_home(address, name);
+    const __u32 home = memo_home(first_line, address, name);
     struct xl_memo *memo = memo_in(home, address, name);
 
     return likely(memo) ? memo : memo_in(memo_neighbour(home), address, name);

@@ -138,7 +138,7 @@ XL_INLINE enum frame parse_plain(const void *data, const void *end, struct packe
     if (!setup.ethernet || network + VLAN_TAG_SIZE > end)
         return FRAME_UNUSUAL;
 
-    __be16 type = ethernet->h_proto;
+    __be16 type = ((const __be16 *)network)[-1];
 
     packet->network_offset = ETH_HLEN;
     if (unlikely(is_vlan(type))) {
@@ -321,18 +321,30 @@ XL_INLINE void count_segments(const struct __sk_buff *skb, struct packet *packet
     packet->bytes += (packet->segments - 1) * headers;
 }
 
-XL_INLINE enum frame parse(void *context, enum hook hook, struct packet *packet)
+XL_INLINE bool parse_if_plain(void *context, enum hook hook, struct packet *packet)
 {
     const struct xdp_md *xdp = context;
     const struct __sk_buff *skb = context;
     const void *data = (void *)(long)(hook == HOOK_XDP ? xdp->data : skb->data);
     const void *end = (void *)(long)(hook == HOOK_XDP ? xdp->data_end : skb->data_end);
-    enum frame frame = parse_plain(data, end, packet);
 
-    if (unlikely(frame != FRAME_IP))
-        frame = CALL_FOR_HOOK(parse_any, context, hook, packet);
+    if (parse_plain(data, end, packet) != FRAME_IP)
+        return false;
+    packet->segments = 1;
+    if (hook == HOOK_TC)
+        count_segments(skb, packet);
+    return true;
+}
+
+XL_INLINE enum frame parse(void *context, enum hook hook, struct packet *packet)
+{
+    if (likely(parse_if_plain(context, hook, packet)))
+        return FRAME_IP;
+
+    const enum frame frame = CALL_FOR_HOOK(parse_any, context, hook, packet);
+
     packet->segments = 1;
     if (hook == HOOK_TC && frame == FRAME_IP)
-        count_segments(skb, packet);
+        count_segments(context, packet);
     return frame;
 }

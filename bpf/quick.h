@@ -26,13 +26,13 @@ XL_INLINE struct xl_entry *warm_slot(__u32 slot)
  * While the table is far from full, most keys stand first in one of their two sets. Reading both
  * lets the miss on the entry overlap with the one on the memo that tells which.
  */
-SUBPROGRAM int warm_likely_slots(const struct packet *packet, const struct xl_rule *rule)
+SUBPROGRAM int warm_likely_slots(const struct precedent *precedent, __u64 key)
 {
     struct visit visit;
 
-    if (!packet || !rule)
+    if (!precedent)
         return 0;
-    aim(&visit, XL_TABLE_SOURCES, packet, rule, key_owner(packet, rule, rule->ledger_id));
+    aim_under(&visit, precedent, key);
 
     const struct xl_place place = place_of(&visit);
     const struct group_lock *group = lock_of(place.set[0] * XL_SET_SLOTS);
@@ -44,87 +44,89 @@ SUBPROGRAM int warm_likely_slots(const struct packet *packet, const struct xl_ru
     return 0;
 }
 
-SUBPROGRAM bool charge_at(__u32 slot, const struct xl_rule *rule, const struct packet *packet)
+SUBPROGRAM bool charge_at(__u32 slot, const struct precedent *precedent, __u64 key, __u32 cost)
 {
-    if (!rule || !packet)
+    const struct xl_policy *policy = policy_of(precedent);
+
+    if (!precedent || !policy)
         return false;
 
-    const struct bill bill = bill_for(packet, rule);
-    const struct visit visit = {.key = spending_key(packet, rule), .slot = slot};
+    const struct bill bill = {time_of(precedent), cost, precedent->revision, .may_credit = true};
+    const struct visit visit = {.key = {.address.high = key, .owner = precedent->owner},
+                                .slot = slot};
 
-    return is_admission(charge_entry(&visit, &rule->limit, &bill));
+    warm_slot(slot);
+    return is_admission(charge_entry(&visit, &rule_at(policy, precedent->number)->limit, &bill));
 }
 
-XL_INLINE bool is_admitted_at(const struct hearing *hearing, __u32 slot, const struct xl_rule *rule)
+XL_INLINE bool is_admitted_at(__u32 slot, struct precedent *precedent, const struct packet *packet)
 {
-    const struct packet *packet = hearing->packet;
-    struct xl_entry *entry = warm_slot(slot);
-    const struct xl_key key = spending_key(packet, rule);
+    struct xl_entry *entry = entry_at(slot);
+    const struct xl_key key = {.address.high = packet->source.high & precedent->key_mask,
+                               .owner = precedent->owner};
+    const __u32 cost = cost_under(precedent, packet);
 
     if (!entry || !holds(entry, &key))
         return false;
-    if (!take_credit(entry, rule->revision, packet->now_ms, cost_of(packet, rule))) {
-        if (is_blocked(entry, rule->revision, packet->now_ms))
+    if (!take_credit(entry, precedent->revision, packet->now_ms, cost)) {
+        if (is_blocked(entry, precedent->revision, packet->now_ms))
             return false;
-        hearing->cpu->charged_last = true;
-        if (!charge_at(slot, rule, packet))
+        precedent->charged_last = true;
+        if (!charge_at(slot, precedent, key.address.high, cost))
             return false;
     }
-    if (unlikely(rule->sharing == XL_SHARED))
-        add_unsent(slot, (__s32)cost_of(packet, rule));
+    if (unlikely(precedent->is_shared))
+        add_unsent(slot, (__s32)cost);
     return true;
 }
 
-/* `rules` are the enforcing ones, at least one. */
-XL_INLINE enum progress judge_quickly(const struct hearing *hearing, __u64 rules,
-                                      struct verdict *verdict)
+XL_INLINE void count_under(struct precedent *precedent, struct xl_memo *memo,
+                           const struct packet *packet, enum tally tally)
 {
-    const struct packet *packet = hearing->packet;
-    const __u32 number = lowest_bit(rules);
-    const struct xl_rule *rule = &hearing->policy->rules[number];
+    count_in_slot(packet, precedent->slot, tally);
+    if (unlikely(count_in_memo(memo, packet, tally) || precedent->may_post))
+        precedent->may_post = post_memo_if_due(memo, packet->now_ms);
+}
 
-    if (unlikely(!(rule->quick >> family_of(packet) & 1) || !fits_memo(packet)))
-        return UNDECIDED;
+XL_INLINE enum ruling judge_quickly(const struct xl_control *control, struct precedent *precedent,
+                                    const struct packet *packet)
+{
+    const enum ruling ruling = judge_stranger(control, precedent, packet);
 
-    __u64 others = rules ^ 1ULL << number;
+    if (ruling != NO_RULING)
+        return ruling;
 
-    /* Or the compiler keeps both masks. */
-    barrier_var(others);
+    const __u64 key = packet->source.high & precedent->key_mask;
 
-    const enum progress progress = judge_stranger(hearing, rule, others, verdict);
-
-    if (progress != UNDECIDED)
-        return progress;
-
-    struct xl_cpu *cpu = hearing->cpu;
-
-    if (cpu->charged_last) {
-        cpu->charged_last = false;
-        warm_likely_slots(packet, rule);
+    if (precedent->charged_last) {
+        precedent->charged_last = false;
+        warm_likely_slots(precedent, key);
     }
 
-    struct xl_rule_counters *counters = element(&xdplimit_rules, rule->slot);
-    const __u64 address = packet->source.high & rule->key_mask[family_of(packet)].high;
-    const __u32 name = xl_memo_name(rule->id, family_of(packet), key_length(packet, rule));
-    struct xl_memo *memo = find_memo(address, name);
+    struct xl_memo *memo = find_memo(precedent->first_memo_line, key, precedent->memo_name);
 
-    if (unlikely(!memo || !counters))
-        return UNDECIDED;
-    if (memo_refuses(memo, packet->now_ms, verdict->stamp)) {
-        count_in_memo(memo, cpu, packet, TALLY_DROPPED);
-        add_packet(&counters->dropped, packet);
-        verdict->reason = XL_REASON_LIMIT;
-        verdict->refuser = number + 1;
-        if (likely(rule->action == XL_DROP && !rule->ban_ms)) {
-            count_dropped(hearing->stats, packet, XL_REASON_LIMIT);
-            return DROPPED;
-        }
-    } else if (!others && is_admitted_at(hearing, memo->slot, rule)) {
-        count_in_memo(memo, cpu, packet, TALLY_PASSED);
-        add_packet(&counters->passed, packet);
-    } else {
-        return UNDECIDED;
+    if (unlikely(!memo))
+        return NO_RULING;
+    if (memo_refuses(memo, precedent->moment)) {
+        if (unlikely(!precedent->is_silent))
+            return NO_RULING;
+        count_under(precedent, memo, packet, TALLY_DROPPED);
+        return RULED_OVER_LIMIT;
     }
+    if (precedent->others || !is_admitted_at(memo->slot, precedent, packet))
+        return NO_RULING;
+    count_under(precedent, memo, packet, TALLY_PASSED);
+    return RULED_ADMITTED;
+}
+
+XL_INLINE void record_ruling(struct verdict *verdict, const struct precedent *precedent,
+                             enum ruling ruling)
+{
     verdict->counted = true;
-    return DECIDED;
+    if (ruling == RULED_OVER_LIMIT) {
+        verdict->reason = XL_REASON_LIMIT;
+        verdict->refuser = precedent->number + 1;
+    } else if (ruling == RULED_NEWCOMER) {
+        verdict->reason = XL_REASON_NEWCOMERS;
+    }
 }

@@ -94,9 +94,21 @@ SUBPROGRAM int post_memo(struct xl_memo *memo, __u64 now_ms)
     return 0;
 }
 
-/* For a packet that fits_memo(). */
-XL_INLINE void count_in_memo(struct xl_memo *memo, struct xl_cpu *cpu, const struct packet *packet,
-                             enum tally tally)
+/* Returns whether the pace allows another in this tick. */
+SUBPROGRAM bool post_memo_if_due(struct xl_memo *memo, __u64 now_ms)
+{
+    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
+
+    if (!memo || !cpu)
+        return false;
+    if ((memo->passed | memo->dropped) >= XL_MEMO_MOST_COUNTED ||
+        take_pace(&cpu->updates_until_us, UPDATE_BURST_US, now_ms))
+        post_memo(memo, now_ms);
+    return has_pace(cpu->updates_until_us, UPDATE_BURST_US, now_ms);
+}
+
+/* For a packet that fits_memo(). Returns whether the memo must be posted now. */
+XL_INLINE bool count_in_memo(struct xl_memo *memo, const struct packet *packet, enum tally tally)
 {
     const __u32 count = (tally == TALLY_PASSED ? memo->passed : memo->dropped) + packet->segments;
 
@@ -105,9 +117,7 @@ XL_INLINE void count_in_memo(struct xl_memo *memo, struct xl_cpu *cpu, const str
     else
         memo->dropped = count;
     memo->seen_ms = packet->now_ms;
-    if (unlikely(count >= XL_MEMO_MOST_COUNTED ||
-                 take_pace(&cpu->updates_until_us, UPDATE_BURST_US, packet->now_ms)))
-        post_memo(memo, packet->now_ms);
+    return count >= XL_MEMO_MOST_COUNTED;
 }
 
 XL_INLINE bool fits_memo(const struct packet *packet)
@@ -137,7 +147,7 @@ SUBPROGRAM bool make_memo(const struct source *source, __u64 now_ms)
     if (!source)
         return false;
 
-    const __u32 home = memo_home(source->address.high, memo_name_of(source));
+    const __u32 home = memo_home(first_memo_line(), source->address.high, memo_name_of(source));
     struct xl_memo *memo = idle_memo(home, now_ms);
 
     if (!memo)
@@ -158,14 +168,14 @@ SUBPROGRAM bool count_by_memo(const struct packet *packet, const struct source *
     if (!packet || !source)
         return false;
 
-    struct xl_memo *memo = find_memo(source->address.high, memo_name_of(source));
-    struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
+    struct xl_memo *memo = find_memo(first_memo_line(), source->address.high, memo_name_of(source));
 
-    if (!memo || !cpu)
+    if (!memo)
         return false;
     memo->refusal = source->refusal;
     memo->slot = source->slot;
-    count_in_memo(memo, cpu, packet, tally);
+    count_in_memo(memo, packet, tally);
+    post_memo_if_due(memo, packet->now_ms);
     return true;
 }
 

@@ -8,37 +8,40 @@
  */
 #pragma once
 
-#include "parse.h"
-#include "verdict.h"
+#include "precedents.h"
 
-/* A packet that may belong to an open connection needs a lookup before the guard may refuse it. */
-XL_INLINE bool may_be_refused_as_new(const struct packet *packet, enum flow flow)
-{
-    return flow == FLOW_NONE &&
-           (packet->protocol != IPPROTO_TCP || (packet->traits & OPENS_CONNECTION));
-}
+/* All but the first have been counted for the rule and the source, but not in `stats`. */
+enum ruling {
+    NO_RULING,
+    RULED_ADMITTED,
+    RULED_OVER_LIMIT,
+    RULED_NEWCOMER,
+};
 
 /* On one of the guard's tokens. The source is counted and tracked from its next packet on. */
-SUBPROGRAM bool admit_stranger(const struct xl_policy *policy, const struct xl_rule *rule,
-                               const struct packet *packet)
+SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 key, __u32 cost)
 {
+    const struct xl_policy *policy = policy_of(precedent);
+
+    if (!precedent || !policy)
+        return false;
+
+    const struct xl_rule *rule = rule_at(policy, precedent->number);
+    const __u64 now_ms = time_of(precedent);
+    const __u64 hash = filter_hash(key, 0);
     struct deferral deferral;
     struct visit visit;
     struct line line;
 
-    if (!rule || !packet || !may_defer(rule, cost_of(packet, rule)))
+    if (!may_defer(rule, cost))
         return false;
-    aim(&visit, XL_TABLE_SOURCES, packet, rule, key_owner(packet, rule, rule->ledger_id));
-
-    const __u64 hash = filter_hash(visit.key.address.high, 0);
-
-    if (!find_line(&line, hash) || !prepare_deferral(&deferral, &visit, &line, packet->now_ms) ||
-        !charge_allowance(policy, XL_ALLOW_NEWCOMERS, packet->now_ms, 1) ||
-        !defer_charge(&deferral, visit.hash, packet->now_ms + rule->limit.period_ms))
+    aim_under(&visit, precedent, key);
+    if (!find_line(&line, hash) || !prepare_deferral(&deferral, &visit, &line, now_ms) ||
+        !charge_allowance(policy, XL_ALLOW_NEWCOMERS, now_ms, 1) ||
+        !defer_charge(&deferral, visit.hash, now_ms + rule->limit.period_ms))
         return false;
     /* Remembers it, so that its next packet gets past the guard. */
-    is_retry(hash, packet->now_ms);
-    count_for_rule(packet, rule, TALLY_PASSED);
+    is_retry(hash, now_ms);
     return true;
 }
 
@@ -69,39 +72,38 @@ SUBPROGRAM bool may_refuse(const struct xl_rule *rule, const struct packet *pack
 }
 
 /*
- * Whether something ranks above the guard, if `key` is a stranger: the source is known though its
- * key is wider, or one of the `others` among its rules may refuse the packet.
+ * Whether something ranks above the guard, if the source's key is a stranger: the source is known
+ * though its key is wider, or one of the other rules may refuse the packet.
  */
-SUBPROGRAM bool may_outrank_guard(const struct xl_policy *policy, const struct packet *packet,
-                                  __u64 key, __u64 others)
+SUBPROGRAM bool may_outrank_guard(const struct precedent *precedent, __u64 source)
 {
-    if (!policy || !packet ||
-        (key != packet->source.high && is_acquaintance_beside(packet->source.high, key)))
+    const struct xl_policy *policy = policy_of(precedent);
+    struct packet packet;
+
+    if (!precedent || !policy)
         return true;
-    FOR_EACH_BIT(number, others)
-        if (may_refuse(&policy->rules[number], packet, key))
+
+    const __u64 key = source & precedent->key_mask;
+
+    if (key != source && is_acquaintance_beside(source, key))
+        return true;
+    recall_packet(&packet, precedent, source, 0);
+    FOR_EACH_BIT(number, precedent->others)
+        if (may_refuse(&policy->rules[number], &packet, key))
             return true;
     return false;
 }
 
-/* `rule` is the first that matches. */
-XL_INLINE enum progress judge_stranger(const struct hearing *hearing, const struct xl_rule *rule,
-                                       __u64 others, struct verdict *verdict)
+XL_INLINE enum ruling judge_stranger(const struct xl_control *control,
+                                     const struct precedent *precedent, const struct packet *packet)
 {
-    const struct packet *packet = hearing->packet;
-    const enum pressure pressure = guard_pressure(hearing->policy, packet->now_ms);
+    const __u64 key = packet->source.high & precedent->key_mask;
 
-    /* With fewer lines, acquaintances would push each other out. */
-    if (pressure == GUARD_CALM || !may_be_refused_as_new(packet, verdict->flow) ||
-        setup.filter_lines < setup.geometry.sources)
-        return UNDECIDED;
-
-    const __u64 key = packet->source.high & rule->key_mask[family_of(packet)].high;
-
-    if (unlikely(key != packet->source.high || others) &&
-        ((others && pressure != GUARD_EXHAUSTED) ||
-         may_outrank_guard(hearing->policy, packet, key, others)))
-        return UNDECIDED;
+    if (precedent->pressure == GUARD_CALM ||
+        (unlikely(key != packet->source.high || precedent->others) &&
+         ((precedent->others && precedent->pressure != GUARD_EXHAUSTED) ||
+          may_outrank_guard(precedent, packet->source.high))))
+        return NO_RULING;
 
     const __u64 hash = filter_hash(key, 0);
     __u64 pattern = acquaintance_pattern(hash);
@@ -109,8 +111,8 @@ XL_INLINE enum progress judge_stranger(const struct hearing *hearing, const stru
     struct line line;
 
     if (!find_line(&line, hash) ||
-        !find_first_packets(&first, hearing->control, line.first_bucket, hash, packet->now_ms))
-        return UNDECIDED;
+        !find_first_packets(&first, control, line.first_bucket, hash, packet->now_ms))
+        return NO_RULING;
     first.compared &= ~XL_LANE_HIGHS;
     barrier_var(first.compared);
     barrier_var(first.pattern);
@@ -121,13 +123,13 @@ XL_INLINE enum progress judge_stranger(const struct hearing *hearing, const stru
     if (unlikely(first.other))
         lanes |= similar_lanes(first.other, &first);
     if (xl_any_zero(lanes))
-        return UNDECIDED;
-    if (unlikely(pressure != GUARD_EXHAUSTED)) {
-        verdict->counted = admit_stranger(hearing->policy, rule, packet);
-        return verdict->counted ? DECIDED : UNDECIDED;
+        return NO_RULING;
+    if (unlikely(precedent->pressure != GUARD_EXHAUSTED)) {
+        if (!admit_stranger(precedent, key, cost_under(precedent, packet)))
+            return NO_RULING;
+        count_in_slot(packet, precedent->slot, TALLY_PASSED);
+        return RULED_ADMITTED;
     }
     remember(&first, hash, packet->now_ms);
-    count_dropped(hearing->stats, packet, XL_REASON_NEWCOMERS);
-    verdict->reason = XL_REASON_NEWCOMERS;
-    return DROPPED;
+    return RULED_NEWCOMER;
 }

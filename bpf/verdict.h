@@ -10,12 +10,6 @@ enum flow {
     FLOW_REPLY,
 };
 
-enum progress {
-    UNDECIDED,
-    DECIDED, /* the verdict is made */
-    DROPPED, /* and the packet is in every counter, so all that is left is to drop it */
-};
-
 struct hearing {
     void *context;
     enum hook hook;
@@ -37,17 +31,24 @@ struct verdict {
     __u8 flow;    /* enum flow */
     __u8 first;   /* as in the trial under way */
     bool untracked;
-    bool counted; /* by the enforcing rules, already */
+    bool counted; /* by bpf/quick.h, which leaves a refusal nothing to do but drop */
 };
+
+/* As find_banning_rule(), for any rules. */
+XL_INLINE __u32 banning_rule(const struct xl_control *control, const struct xl_policy *policy,
+                             const struct packet *packet, __u64 rules)
+{
+    rules &= policy->banning;
+    return unlikely(rules && control->bans_end_ms > packet->now_ms)
+               ? find_banning_rule(policy, packet, rules)
+               : 0;
+}
 
 /* Sets the verdict's refuser if the ban is one by any of `rules`. */
 XL_INLINE bool is_banned_by_rules(const struct hearing *hearing, __u64 rules,
                                   struct verdict *verdict)
 {
-    rules &= hearing->policy->banning;
-    verdict->refuser = unlikely(rules && hearing->control->bans_end_ms > hearing->packet->now_ms)
-                           ? find_banning_rule(hearing->policy, hearing->packet, rules)
-                           : 0;
+    verdict->refuser = banning_rule(hearing->control, hearing->policy, hearing->packet, rules);
     return verdict->refuser;
 }
 
@@ -55,8 +56,6 @@ XL_INLINE void count_refusal(const struct hearing *hearing, const struct verdict
 {
     const enum tally tally = hearing->policy->observe ? TALLY_OBSERVED : TALLY_DROPPED;
 
-    if (verdict->counted)
-        return;
     if (verdict->refuser)
         count_rule(hearing->packet, rule_at(hearing->policy, verdict->refuser - 1), tally,
                    verdict->refusal, verdict->slot);

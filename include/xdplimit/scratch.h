@@ -14,8 +14,8 @@ struct xl_port_watch {
 };
 
 struct xl_cpu {
-    __u32 heir;             /* the program to which the packet in hand was left */
-    __u32 charged_last;     /* the last packet took a lock, so the next may well do so */
+    __u32 heir; /* the program to which the packet in hand was left */
+    __u32 unused;
     __u64 updates_until_us; /* these two pace `sources` */
     __u64 new_keys_until_us;
     struct xl_port_watch ports[XL_WATCHED_PORTS];
