@@ -35,7 +35,7 @@ XL_INLINE bool find_line(struct line *line, __u64 hash)
 
 XL_INLINE __u64 acquaintance_pattern(__u64 hash)
 {
-    return xl_lanes_of(xl_acquaintance_print(hash));
+    return xl_lanes_of(hash) & xl_lanes_of(xl_acquaintance_print(~0ULL));
 }
 
 /* As xl_zero_lanes(). */

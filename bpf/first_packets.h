@@ -23,6 +23,19 @@
 #define OVERFLOW_READ_MS    (OVERFLOW_WRITTEN_MS + (2 << EPOCH_SHIFT))
 #define PACKETS_A_SAMPLE    256
 
+enum overflow {
+    OVERFLOW_UNUSED,
+    OVERFLOW_READ,
+    OVERFLOW_WRITTEN,
+};
+
+/* How first packets are kept for the time being. */
+struct filter_phase {
+    __u64 epoch;    /* in each lane, as a Gray code: it differs from the last in one bit */
+    __u64 compared; /* all bits but that one, so that the last epoch's fingerprints match too */
+    enum overflow overflow;
+};
+
 /* Where to look for a key's first packet, and what for. */
 struct first_packets {
     struct xl_filter_bucket *written; /* takes it if it is not found */
@@ -70,29 +83,38 @@ SUBPROGRAM int sample_load(__u64 now_ms)
     return 0;
 }
 
-/*
- * `hash` is that of a key's address. Reads nothing of the filter yet. The epoch goes into the
- * fingerprint as a Gray code, so that with one bit left out it matches the last epoch's too.
- */
-XL_INLINE bool find_first_packets(struct first_packets *found, const struct xl_control *control,
-                                  __u32 first_bucket, __u64 hash, __u64 now_ms)
+XL_INLINE void find_phase(struct filter_phase *phase, const struct xl_control *control,
+                          __u64 now_ms)
 {
     const __u64 overflowed_ms = READ_ONCE(control->filter_load.overflowed_ms);
     const __u64 epoch = now_ms >> EPOCH_SHIFT;
 
-    found->pattern = xl_lanes_of(hash ^ epoch ^ epoch >> 1);
-    found->compared = ~xl_lanes_of(epoch & -epoch);
+    phase->epoch = xl_lanes_of(epoch ^ epoch >> 1);
+    phase->compared = ~xl_lanes_of(epoch & -epoch);
+    if (!overflowed_ms || now_ms >= overflowed_ms + OVERFLOW_READ_MS)
+        phase->overflow = OVERFLOW_UNUSED;
+    else
+        phase->overflow =
+            now_ms < overflowed_ms + OVERFLOW_WRITTEN_MS ? OVERFLOW_WRITTEN : OVERFLOW_READ;
+}
+
+/* `hash` is that of a key's address. Reads nothing of the filter yet. */
+XL_INLINE bool find_first_packets(struct first_packets *found, const struct filter_phase *phase,
+                                  __u32 first_bucket, __u64 hash)
+{
     found->written = bucket_in_line(first_bucket, hash);
     found->other = NULL;
-    if (unlikely(now_ms < overflowed_ms + OVERFLOW_READ_MS && overflowed_ms)) {
+    if (unlikely(phase->overflow != OVERFLOW_UNUSED)) {
         found->other = bucket_in_overflow(hash);
-        if (found->other && now_ms < overflowed_ms + OVERFLOW_WRITTEN_MS) {
+        if (found->other && phase->overflow == OVERFLOW_WRITTEN) {
             struct xl_filter_bucket *in_line = found->written;
 
             found->written = found->other;
             found->other = in_line;
         }
     }
+    found->pattern = xl_lanes_of(hash) ^ phase->epoch;
+    found->compared = phase->compared;
     return found->written;
 }
 
@@ -125,10 +147,13 @@ XL_INLINE void remember(const struct first_packets *first, __u64 hash, __u64 now
 SUBPROGRAM bool is_retry(__u64 hash, __u64 now_ms)
 {
     const struct xl_control *control = element(&xdplimit_ctl, 0);
+    struct filter_phase phase;
     struct first_packets first;
 
-    if (!control || !find_first_packets(&first, control, xl_filter_line(hash, setup.filter_lines),
-                                        hash, now_ms))
+    if (!control)
+        return false;
+    find_phase(&phase, control, now_ms);
+    if (!find_first_packets(&first, &phase, xl_filter_line(hash, setup.filter_lines), hash))
         return false;
     if (is_among(first.written, &first) || (first.other && is_among(first.other, &first)))
         return true;

@@ -136,8 +136,7 @@ XL_INLINE void judge_unlisted(const struct hearing *hearing, __u64 near, struct 
     }
     if (rules & policy->enforcing) {
         struct precedent *precedent = set_precedent(hearing, verdict);
-        const enum ruling ruling =
-            precedent ? judge_quickly(hearing->control, precedent, packet) : NO_RULING;
+        const enum ruling ruling = precedent ? judge_quickly(precedent, packet) : NO_RULING;
 
         if (ruling == NO_RULING)
             try_from(hearing, 0, rules & policy->enforcing, verdict);

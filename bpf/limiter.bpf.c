@@ -114,12 +114,9 @@ XL_INLINE enum action handle_in_full(void *context, enum hook hook, struct xl_co
     return verdict.reason == XL_PASSED ? admit(&hearing, &verdict) : refuse(&hearing, &verdict);
 }
 
-XL_INLINE enum action act_on(enum ruling ruling, const struct packet *packet)
+XL_INLINE enum action act_on(enum ruling ruling, const struct packet *packet,
+                             struct xl_stats *stats)
 {
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
-
-    if (!stats)
-        return ACTION_PASS;
     if (ruling == RULED_ADMITTED) {
         count_passed(stats, packet);
         return ACTION_PASS;
@@ -135,12 +132,14 @@ XL_INLINE enum action handle(void *context, enum hook hook)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
 
-    if (!control || !is_on_duty(control))
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+
+    if (!control || !stats || !is_on_duty(control))
         return ACTION_PASS;
 
     struct packet packet = {.now_ms = clock_now(control)};
     struct precedent *precedent = find_precedent(context, hook, control, &packet);
-    const enum ruling ruling = precedent ? judge_quickly(control, precedent, &packet) : NO_RULING;
+    const enum ruling ruling = precedent ? judge_quickly(precedent, &packet) : NO_RULING;
 
     if (unlikely(ruling == NO_RULING)) {
         /* Or the compiler keeps what it has read so far, at a cost to every packet. */
@@ -153,7 +152,7 @@ XL_INLINE enum action handle(void *context, enum hook hook)
         record_ruling(&verdict, precedent, ruling);
         report(&control->probe, FRAME_IP, &packet, &verdict);
     }
-    return act_on(ruling, &packet);
+    return act_on(ruling, &packet, stats);
 }
 
 SEC("xdp.frags")

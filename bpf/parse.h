@@ -30,8 +30,7 @@
 enum frame {
     FRAME_NOT_IP,
     FRAME_IP,
-    FRAME_BURIED,  /* under more VLAN tags than are read; the kernel may strip them all */
-    FRAME_UNUSUAL, /* not for the quick way */
+    FRAME_BURIED, /* under more VLAN tags than are read; the kernel may strip them all */
 };
 
 /* The start of any transport header. Only TCP needs more than UDP_HEADER_SIZE of it. */
@@ -128,57 +127,55 @@ XL_INLINE bool is_vlan(__be16 type)
     return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);
 }
 
-/* Whole TCP and UDP packets with no options or extensions, under one VLAN tag at most. */
-XL_INLINE enum frame parse_plain(const void *data, const void *end, struct packet *packet)
+/* The IP header has been decoded, and UDP_HEADER_SIZE bytes follow it in the frame. */
+XL_INLINE bool parse_plain_transport(const void *network, __u32 header_size, const void *end,
+                                     struct packet *packet)
 {
-    const struct ethhdr *ethernet = data;
-    const void *network = ethernet + 1;
-    const struct transport *transport;
+    const struct transport *transport = network + header_size;
+
+    /* Padding after the IP length is no part of a header. */
+    if (unlikely(packet->traits || packet->bytes > end - network))
+        return false;
+    if (packet->protocol == IPPROTO_UDP && packet->bytes >= header_size + UDP_HEADER_SIZE) {
+        decode_ports(transport, packet);
+        return true;
+    }
+    if (packet->protocol == IPPROTO_TCP && packet->bytes >= header_size + TCP_HEADER_SIZE &&
+        (const void *)(transport + 1) <= end) {
+        decode_tcp(transport, packet);
+        return true;
+    }
+    return false;
+}
+
+/* Whole TCP and UDP packets with no options or extensions, under one VLAN tag at most. */
+XL_INLINE bool parse_plain(const void *data, const void *end, struct packet *packet)
+{
+    const void *network = data + ETH_HLEN;
 
     if (!setup.ethernet || network + VLAN_TAG_SIZE > end)
-        return FRAME_UNUSUAL;
+        return false;
 
     __be16 type = ((const __be16 *)network)[-1];
 
     packet->network_offset = ETH_HLEN;
-    if (unlikely(is_vlan(type))) {
+    if (unlikely(type != bpf_htons(ETH_P_IP) && is_vlan(type))) {
         type = ((const __be16 *)network)[1];
         network += VLAN_TAG_SIZE;
         packet->network_offset += VLAN_TAG_SIZE;
     }
-    if (type == bpf_htons(ETH_P_IP)) {
+    if (likely(type == bpf_htons(ETH_P_IP))) {
         const struct iphdr *ip = network;
 
-        transport = (const void *)(ip + 1);
-        if ((const void *)transport + UDP_HEADER_SIZE > end || ip->ihl != sizeof(*ip) / 4)
-            return FRAME_UNUSUAL;
+        if (network + sizeof(*ip) + UDP_HEADER_SIZE > end || ip->ihl != sizeof(*ip) / 4)
+            return false;
         decode_ipv4(ip, packet);
-    } else if (type == bpf_htons(ETH_P_IPV6)) {
-        const struct ipv6hdr *ip = network;
-
-        transport = (const void *)(ip + 1);
-        if ((const void *)transport + UDP_HEADER_SIZE > end)
-            return FRAME_UNUSUAL;
-        decode_ipv6(ip, packet);
-    } else {
-        return FRAME_UNUSUAL;
+        return parse_plain_transport(network, sizeof(*ip), end, packet);
     }
-
-    /* Padding after the IP length is no part of a header. */
-    const __u32 ip_end = packet->network_offset + packet->bytes;
-
-    if (unlikely(packet->traits || ip_end > end - data))
-        return FRAME_UNUSUAL;
-    if (packet->protocol == IPPROTO_UDP && packet->transport_offset + UDP_HEADER_SIZE <= ip_end) {
-        decode_ports(transport, packet);
-        return FRAME_IP;
-    }
-    if (packet->protocol == IPPROTO_TCP && packet->transport_offset + TCP_HEADER_SIZE <= ip_end &&
-        (const void *)(transport + 1) <= end) {
-        decode_tcp(transport, packet);
-        return FRAME_IP;
-    }
-    return FRAME_UNUSUAL;
+    if (type != bpf_htons(ETH_P_IPV6) || network + sizeof(struct ipv6hdr) + UDP_HEADER_SIZE > end)
+        return false;
+    decode_ipv6(network, packet);
+    return parse_plain_transport(network, sizeof(struct ipv6hdr), end, packet);
 }
 
 XL_INLINE bool load_transport(void *context, enum hook hook, const struct packet *packet, void *to,
@@ -328,7 +325,7 @@ XL_INLINE bool parse_if_plain(void *context, enum hook hook, struct packet *pack
     const void *data = (void *)(long)(hook == HOOK_XDP ? xdp->data : skb->data);
     const void *end = (void *)(long)(hook == HOOK_XDP ? xdp->data_end : skb->data_end);
 
-    if (parse_plain(data, end, packet) != FRAME_IP)
+    if (!parse_plain(data, end, packet))
         return false;
     packet->segments = 1;
     if (hook == HOOK_TC)

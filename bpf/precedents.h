@@ -17,6 +17,7 @@ struct precedent {
     __u64 rules;  /* that the packet matched */
     __u64 others; /* those that enforce, but for the first, which the rest describes */
     __u64 key_mask;
+    struct filter_phase phase; /* these are set only under pressure */
     __u32 kind;
     __u32 memo_name;
     __u32 first_memo_line;
@@ -147,6 +148,10 @@ XL_INLINE struct precedent *set_precedent(const struct hearing *hearing,
     precedent->slot = rule->slot;
     precedent->family = family;
     precedent->pressure = pressure_on(hearing, verdict->flow);
+    if (precedent->pressure != GUARD_CALM) {
+        find_phase(&precedent->phase, hearing->control, packet->now_ms);
+        precedent->phase.compared &= ~XL_LANE_HIGHS;
+    }
     precedent->varies = depends_on_ends(policy, packet);
     precedent->counts_bytes = rule->unit == XL_BYTES;
     precedent->is_shared = rule->sharing == XL_SHARED;

@@ -88,10 +88,9 @@ XL_INLINE void count_under(struct precedent *precedent, struct xl_memo *memo,
         precedent->may_post = post_memo_if_due(memo, packet->now_ms);
 }
 
-XL_INLINE enum ruling judge_quickly(const struct xl_control *control, struct precedent *precedent,
-                                    const struct packet *packet)
+XL_INLINE enum ruling judge_quickly(struct precedent *precedent, const struct packet *packet)
 {
-    const enum ruling ruling = judge_stranger(control, precedent, packet);
+    const enum ruling ruling = judge_stranger(precedent, packet);
 
     if (ruling != NO_RULING)
         return ruling;

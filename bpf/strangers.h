@@ -94,8 +94,7 @@ SUBPROGRAM bool may_outrank_guard(const struct precedent *precedent, __u64 sourc
     return false;
 }
 
-XL_INLINE enum ruling judge_stranger(const struct xl_control *control,
-                                     const struct precedent *precedent, const struct packet *packet)
+XL_INLINE enum ruling judge_stranger(const struct precedent *precedent, const struct packet *packet)
 {
     const __u64 key = packet->source.high & precedent->key_mask;
 
@@ -106,14 +105,15 @@ XL_INLINE enum ruling judge_stranger(const struct xl_control *control,
         return NO_RULING;
 
     const __u64 hash = filter_hash(key, 0);
-    __u64 pattern = acquaintance_pattern(hash);
     struct first_packets first;
     struct line line;
 
     if (!find_line(&line, hash) ||
-        !find_first_packets(&first, control, line.first_bucket, hash, packet->now_ms))
+        !find_first_packets(&first, &precedent->phase, line.first_bucket, hash))
         return NO_RULING;
-    first.compared &= ~XL_LANE_HIGHS;
+
+    __u64 pattern = acquaintance_pattern(hash);
+
     barrier_var(first.compared);
     barrier_var(first.pattern);
     barrier_var(pattern);
