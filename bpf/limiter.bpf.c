@@ -131,7 +131,6 @@ XL_INLINE enum action act_on(enum ruling ruling, const struct packet *packet,
 XL_INLINE enum action handle(void *context, enum hook hook)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
-
     struct xl_stats *stats = element(&xdplimit_stats, 0);
 
     if (!control || !stats || !is_on_duty(control))

@@ -17,7 +17,7 @@ struct precedent {
     __u64 rules;  /* that the packet matched */
     __u64 others; /* those that enforce, but for the first, which the rest describes */
     __u64 key_mask;
-    struct filter_phase phase; /* these are set only under pressure */
+    struct filter_phase phase; /* only under pressure; `compared` as similar_lanes() needs it */
     __u32 kind;
     __u32 memo_name;
     __u32 first_memo_line;

@@ -7,24 +7,10 @@
 
 #include "strangers.h"
 
-/* Reads all that a charge may, so that the CPU waits for memory once, and not under the lock. */
-XL_INLINE struct xl_entry *warm_slot(__u32 slot)
-{
-    struct xl_entry *entry = entry_at(slot);
-    const struct xl_standing *standing = standing_of(slot);
-
-    if (entry && standing) {
-        (void)READ_ONCE(entry->owner);
-        (void)READ_ONCE(entry->usage.slices[0].last_ms);
-        (void)READ_ONCE(entry->usage.slices[XL_SLICES - 1].last_ms);
-        (void)READ_ONCE(standing->seen);
-    }
-    return entry;
-}
-
 /*
  * While the table is far from full, most keys stand first in one of their two sets. Reading both
- * lets the miss on the entry overlap with the one on the memo that tells which.
+ * lets the misses of a charge overlap with the one on the memo that tells which. The reads stand
+ * together, so that the CPU has all of them in view at once.
  */
 SUBPROGRAM int warm_likely_slots(const struct precedent *precedent, __u64 key)
 {
@@ -35,12 +21,21 @@ SUBPROGRAM int warm_likely_slots(const struct precedent *precedent, __u64 key)
     aim_under(&visit, precedent, key);
 
     const struct xl_place place = place_of(&visit);
-    const struct group_lock *group = lock_of(place.set[0] * XL_SET_SLOTS);
+    const __u32 slots[] = {place.set[0] * XL_SET_SLOTS, place.set[1] * XL_SET_SLOTS};
+    const struct xl_entry *entries[] = {entry_at(slots[0]), entry_at(slots[1])};
+    const struct xl_standing *standings[] = {standing_of(slots[0]), standing_of(slots[1])};
+    const struct group_lock *group = lock_of(slots[0]);
+    const struct xl_memo_line *memos =
+        element(&xdplimit_memos, memo_home(precedent->first_memo_line, key, precedent->memo_name));
 
-    warm_slot(place.set[1] * XL_SET_SLOTS);
-    warm_slot(place.set[0] * XL_SET_SLOTS);
-    if (group)
-        (void)READ_ONCE(group->claims);
+    if (!entries[0] || !entries[1] || !standings[0] || !standings[1] || !group || !memos)
+        return 0;
+    (void)READ_ONCE(entries[1]->owner);
+    (void)READ_ONCE(entries[0]->owner);
+    (void)READ_ONCE(memos->way[0].name);
+    (void)READ_ONCE(group->claims);
+    (void)READ_ONCE(standings[1]->seen);
+    (void)READ_ONCE(standings[0]->seen);
     return 0;
 }
 
@@ -55,7 +50,6 @@ SUBPROGRAM bool charge_at(__u32 slot, const struct precedent *precedent, __u64 k
     const struct visit visit = {.key = {.address.high = key, .owner = precedent->owner},
                                 .slot = slot};
 
-    warm_slot(slot);
     return is_admission(charge_entry(&visit, &rule_at(policy, precedent->number)->limit, &bill));
 }
 
