@@ -156,6 +156,6 @@ XL_INLINE struct precedent *set_precedent(const struct hearing *hearing,
     precedent->counts_bytes = rule->unit == XL_BYTES;
     precedent->is_shared = rule->sharing == XL_SHARED;
     precedent->is_silent = refuses_silently(rule, packet);
-    precedent->may_post = has_pace(hearing->cpu->updates_until_us, UPDATE_BURST_US, packet->now_ms);
+    precedent->may_post = true;
     return precedent;
 }

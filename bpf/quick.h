@@ -78,8 +78,11 @@ XL_INLINE void count_under(struct precedent *precedent, struct xl_memo *memo,
                            const struct packet *packet, enum tally tally)
 {
     count_in_slot(packet, precedent->slot, tally);
-    if (unlikely(count_in_memo(memo, packet, tally) || precedent->may_post))
-        precedent->may_post = post_memo_if_due(memo, packet->now_ms);
+
+    const bool is_full = count_in_memo(memo, packet, tally);
+
+    if (unlikely(is_full || precedent->may_post))
+        precedent->may_post = post_memo_if_due(memo, is_full, packet->now_ms);
 }
 
 XL_INLINE enum ruling judge_quickly(struct precedent *precedent, const struct packet *packet)

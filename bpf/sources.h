@@ -26,14 +26,9 @@ struct posting {
     __u32 urgent;    /* exempt from the pace of new keys */
 };
 
-XL_INLINE bool has_pace(__u64 spent_until_us, __u64 burst_us, __u64 now_ms)
-{
-    return spent_until_us < now_ms * 1000 + burst_us;
-}
-
 XL_INLINE bool take_pace(__u64 *spent_until_us, __u64 burst_us, __u64 now_ms)
 {
-    if (!has_pace(*spent_until_us, burst_us, now_ms))
+    if (*spent_until_us >= now_ms * 1000 + burst_us)
         return false;
     *spent_until_us = xl_max(*spent_until_us, now_ms * 1000) + PACE_US;
     return true;
@@ -94,20 +89,18 @@ SUBPROGRAM int post_memo(struct xl_memo *memo, __u64 now_ms)
     return 0;
 }
 
-/* Returns whether the pace allows another in this tick. */
-SUBPROGRAM bool post_memo_if_due(struct xl_memo *memo, __u64 now_ms)
+/* Returns whether it was. */
+XL_INLINE bool post_memo_if_due(struct xl_memo *memo, bool is_full, __u64 now_ms)
 {
     struct xl_cpu *cpu = element(&xdplimit_cpu, 0);
 
-    if (!memo || !cpu)
+    if (!cpu || !(is_full || take_pace(&cpu->updates_until_us, UPDATE_BURST_US, now_ms)))
         return false;
-    if ((memo->passed | memo->dropped) >= XL_MEMO_MOST_COUNTED ||
-        take_pace(&cpu->updates_until_us, UPDATE_BURST_US, now_ms))
-        post_memo(memo, now_ms);
-    return has_pace(cpu->updates_until_us, UPDATE_BURST_US, now_ms);
+    post_memo(memo, now_ms);
+    return true;
 }
 
-/* For a packet that fits_memo(). Returns whether the memo must be posted now. */
+/* For a packet that fits_memo(). Returns whether the memo is full. */
 XL_INLINE bool count_in_memo(struct xl_memo *memo, const struct packet *packet, enum tally tally)
 {
     const __u32 count = (tally == TALLY_PASSED ? memo->passed : memo->dropped) + packet->segments;
@@ -174,8 +167,7 @@ SUBPROGRAM bool count_by_memo(const struct packet *packet, const struct source *
         return false;
     memo->refusal = source->refusal;
     memo->slot = source->slot;
-    count_in_memo(memo, packet, tally);
-    post_memo_if_due(memo, packet->now_ms);
+    post_memo_if_due(memo, count_in_memo(memo, packet, tally), packet->now_ms);
     return true;
 }
 
