@@ -5,6 +5,7 @@
 #include "harness.h"
 
 #define FILE_SIZE 300000
+#define REPLIES   100
 
 LAB_SUITE(own_traffic);
 
@@ -36,6 +37,32 @@ TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_limits_and_bans)
     apply("");
     run("xdplimit ban " CLIENT4 " 1h; xdplimit ban " CLIENT6 " 1h");
     assert_downloads_and_look_ups_work();
+}
+
+static void assert_replies_pass_among_refusals(const struct family *family, uint16_t port)
+{
+    const struct endpoint local = ON_SERVER(family->server, port);
+    AUTO_CLOSE const int asking = udp_connect(local, ON_PEER(family->remote, 53));
+    AUTO_CLOSE const int answering = udp_connect(ON_PEER(family->remote, 53), local);
+    AUTO_CLOSE const int intruding = udp_connect(ON_PEER(family->remote, 54), local);
+
+    for (unsigned i = 0; i < REPLIES; i++) {
+        udp_send(answering, 32);
+        udp_send(intruding, 32);
+    }
+    lab_settle(LINK_FIRST);
+    ASSERT_COUNT(udp_drain(asking), REPLIES);
+}
+
+/* Each reply follows a refused packet that differs only in its source port. */
+TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_among_refusals)
+{
+    attach_with(mode, "limit all 1/h\n");
+    for (const struct family *f = families; f < families + ARRAY_SIZE(families); f++) {
+        ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 1);
+        assert_replies_pass_among_refusals(f, 50000);
+        assert_replies_pass_among_refusals(f, 123);
+    }
 }
 
 Test(own_traffic, replies_are_held_when_asked)

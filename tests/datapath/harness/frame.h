@@ -43,6 +43,7 @@ struct frame {
     uint8_t padding;
     uint16_t segment_size; /* TC: a merged packet */
     uint16_t segments;
+    bool is_reply; /* as `replay` marks one */
 };
 
 struct wire {

@@ -131,6 +131,7 @@ enum fate send_frame(struct rig *rig, struct frame frame)
         .now_ms = rig->now_ms,
         .gso_size = frame.segment_size,
         .gso_segments = frame.segments,
+        .is_reply = frame.is_reply,
         .answer = rig->answer,
     };
 
