@@ -58,7 +58,7 @@ static void a_known_client_loses_nothing_under_another_rule(struct rig *rig)
 {
     const char *rules = "limit syn 5/h connections port 80\nlimit dns 20/s udp port 53\n"
                         "limit net 9/s udp port 123 per /24,/48\nguard newcomers 1/h";
-    const struct prefix clients[] = {ip("192.0.2.1"), ip("2001:db8:ffff::1")};
+    const struct prefix clients[] = {ip("192.0.2.1"), ip("2001:db8:ffff:1::1")};
 
     BEGIN(rig, "%s", rules);
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)

@@ -128,9 +128,8 @@ int tcp_dial(struct endpoint local, struct endpoint remote)
     return open_socket(SOCK_STREAM, local, &remote);
 }
 
-struct connection tcp_connect(struct endpoint client, struct endpoint server)
+struct connection tcp_join(int listener, struct endpoint client, struct endpoint server)
 {
-    const int listener = tcp_listen(server);
     const int dialled = tcp_dial(client, server);
 
     cr_assert(await(dialled, POLLOUT) && await(listener, POLLIN), "no connection from %s to %s",
@@ -140,6 +139,11 @@ struct connection tcp_connect(struct endpoint client, struct endpoint server)
         .server = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
         .listener = listener,
     };
+}
+
+struct connection tcp_connect(struct endpoint client, struct endpoint server)
+{
+    return tcp_join(tcp_listen(server), client, server);
 }
 
 void tcp_close(struct connection connection)

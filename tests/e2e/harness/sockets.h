@@ -40,7 +40,8 @@ int tcp_listen(struct endpoint local);
 /* Sends the SYN and does not wait. */
 int tcp_dial(struct endpoint local, struct endpoint remote);
 
-/* Must succeed. */
+/* Both must succeed. The first uses a listener that is there already. */
+struct connection tcp_join(int listener, struct endpoint client, struct endpoint server);
 struct connection tcp_connect(struct endpoint client, struct endpoint server);
 void tcp_close(struct connection connection);
 
