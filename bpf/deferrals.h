@@ -3,7 +3,8 @@
  * again, yet an entry for one costs several misses and pushes a real client out of the table. So
  * under a short period, a first packet's charge waits in the source's line of the filter instead.
  * If the key gets an entry before the charge has lapsed, the entry starts with it, as of the time
- * when it was made: the count is as exact as if it had been there all along.
+ * when it was made: the count is as exact as if it had been there all along. Lapsed or not, the
+ * charge is also the receipt for the guard's token, so the entry costs no second one.
  *
  * A key has either an entry or a deferred charge: both are made under the lock of its group.
  */
@@ -15,13 +16,15 @@
 /* Longer, and few lines would be free. */
 #define LONGEST_DEFERRAL_MS 10000
 
-/* The word holds 32 bits of the key's hash, above the low bits of the time when it lapses. */
 XL_INLINE __u64 *deferred_charge_in(const struct line *line)
 {
-    return &line->tail->word[1];
+    return &line->tail->word[XL_DEFERRAL_WORD % 2];
 }
 
-/* 0 if it has lapsed. Another CPU's clock may be a little ahead. */
+/*
+ * 0 if it has lapsed. Another CPU's clock may be a little ahead. A charge that nothing overwrites
+ * for 2^32 ms counts once more, if its key comes back just then.
+ */
 XL_INLINE __u32 time_left_ms(__u64 charge, __u64 now_ms)
 {
     const __u32 left_ms = (__u32)charge - (__u32)now_ms;
@@ -78,10 +81,19 @@ XL_INLINE bool defer_charge(const struct deferral *deferral, __u64 key_hash, __u
     const bool deferred =
         !may_have_entry(deferral) &&
         __sync_val_compare_and_swap(deferral->word, deferral->was,
-                                    key_hash << 32 | (__u32)lapse_ms) == deferral->was;
+                                    xl_deferred_charge(key_hash, lapse_ms)) == deferral->was;
 
     bpf_spin_unlock(&deferral->group->lock);
     return deferred;
+}
+
+/* For a key that has no entry. */
+SUBPROGRAM bool has_deferred_charge(const struct visit *visit)
+{
+    struct line line;
+
+    return visit && find_line(&line, filter_hash(visit->key.address.high, 0)) &&
+           xl_is_charge_of(READ_ONCE(*deferred_charge_in(&line)), visit->hash);
 }
 
 /* Every CPU that finds an entry new calls this before it charges it. */
@@ -97,7 +109,7 @@ SUBPROGRAM int collect_deferred(const struct visit *visit, const struct xl_limit
     const __u64 was = READ_ONCE(*word);
     const __u32 left_ms = time_left_ms(was, now_ms);
 
-    if (!left_ms || was >> 32 != (__u32)xl_hash(&setup.geometry.seed, &visit->key))
+    if (!xl_is_charge_of(was, xl_hash(&setup.geometry.seed, &visit->key)))
         return 0;
 
     struct xl_entry *entry = entry_at(visit->slot);
@@ -106,7 +118,7 @@ SUBPROGRAM int collect_deferred(const struct visit *visit, const struct xl_limit
     if (!entry || !group)
         return 0;
     bpf_spin_lock(&group->lock);
-    if (holds(entry, &visit->key) && __sync_val_compare_and_swap(word, was, 0) == was &&
+    if (holds(entry, &visit->key) && __sync_val_compare_and_swap(word, was, 0) == was && left_ms &&
         !entry->usage.spent)
         xl_start_with_one(&entry->usage, limit, now_ms + left_ms - limit->period_ms);
     bpf_spin_unlock(&group->lock);

@@ -1,4 +1,4 @@
-/* A packet's way: lists, exemptions, bans, guards, rules. It changes nothing but the ledger. */
+/* A packet's way: lists, exemptions, bans, guards, rules. */
 #pragma once
 
 #include "fragments.h"

@@ -89,7 +89,7 @@ XL_INLINE void report(struct xl_probe *probe, enum frame frame, const struct pac
 
 XL_INLINE enum action handle_in_full(void *context, enum hook hook, struct xl_control *control)
 {
-    /* The one read of the generation: all else that the packet sees of the policy follows it. */
+    /* All else that the verdict takes from the policy follows this one read. */
     const __u64 generation = READ_ONCE(control->generation);
     const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
     struct xl_stats *stats = element(&xdplimit_stats, 0);

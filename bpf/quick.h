@@ -1,7 +1,7 @@
 /*
  * The three cases that make up nearly all of a heavy load, decided with few calls or none: a source
  * that the first rule is known to refuse, a forged source, and a busy source within its limit. Each
- * ends as it would in the two passes. Anything else is left to those.
+ * gets the verdict that the two passes would give. Anything else is left to those.
  */
 #pragma once
 

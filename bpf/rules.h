@@ -14,14 +14,14 @@
 struct trial {
     struct visit visit; /* for the rule numbered `visited` */
     __u64 rules;
-    __u64 newcomer_hash;    /* of the first key that the ledger lacks */
+    __u64 newcomer_hash;    /* of the first of the new keys */
     __u64 blocked_until_ms; /* of the entry that refused in the first pass */
     __u8 first;
     __u8 visited;
     __u8 may_track;
     __u8 untracked; /* a rule let the packet by with no entry */
     __u8 observed;  /* an observing rule would have refused */
-    __u8 new_keys;  /* how many the ledger lacks */
+    __u8 new_keys;  /* how many the ledger lacks, and the guard has yet to let in */
     __u8 unused;
     __u8 is_news; /* the visited entry has refused for the first time since a charge */
 };
@@ -105,6 +105,12 @@ XL_INLINE void note_refusal(const struct xl_policy *policy, const struct packet 
                   0);
 }
 
+/* Whether the guard has let in a key that has no entry yet. */
+XL_INLINE bool is_paid_for(const struct visit *visit)
+{
+    return !FOR_REQUESTS && has_deferred_charge(visit);
+}
+
 /* Whether the rule is known to have no room. */
 SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *packet,
                         struct trial *trial, __u32 number)
@@ -121,7 +127,7 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
 
     trial->visited = number;
     if (!entry) {
-        if (!rule->per_total && !trial->new_keys++)
+        if (!rule->per_total && !is_paid_for(&trial->visit) && !trial->new_keys++)
             trial->newcomer_hash =
                 filter_hash(trial->visit.key.address.high, trial->visit.key.address.low);
         return false;
@@ -181,7 +187,8 @@ SUBPROGRAM bool charge_rule(const struct xl_policy *policy, const struct packet 
     trial->visited = number;
     XL_LOOP
     for (__u32 tried = 0; tried < CHARGE_TRIES; tried++) {
-        if (visit->slot == XL_NO_SLOT && !(trial->may_track && claim(visit, packet->now_ms, 0)))
+        if (visit->slot == XL_NO_SLOT &&
+            !((trial->may_track || is_paid_for(visit)) && claim(visit, packet->now_ms, 0)))
             break;
 
         struct xl_entry *entry = entry_at(visit->slot);

@@ -19,6 +19,7 @@
 #define XL_LINE_BUCKETS         4
 #define XL_FIRST_PACKET_BUCKETS 2
 #define XL_ACQUAINTANCE_WORDS   3
+#define XL_DEFERRAL_WORD        3
 
 /* Fingerprints stand in lanes, the newest in the low bits of the first word. */
 struct xl_filter_bucket {
@@ -79,4 +80,15 @@ XL_INLINE void xl_acquaint(__u64 *const words[XL_ACQUAINTANCE_WORDS], __u64 hash
             return;
         carried = word >> 48;
     }
+}
+
+/* A deferred charge is 32 bits of its key's xl_hash(), above the low bits of the time it lapses. */
+XL_INLINE __u64 xl_deferred_charge(__u64 key_hash, __u64 lapse_ms)
+{
+    return key_hash << 32 | (__u32)lapse_ms;
+}
+
+XL_INLINE bool xl_is_charge_of(__u64 charge, __u64 key_hash)
+{
+    return charge >> 32 == (__u32)key_hash;
 }

@@ -1,6 +1,6 @@
 /*
  * The ledger: what each key has spent, shared by all CPUs. It is a two-choice, set-associative
- * table in plain arrays, so that an unknown source is found out from two cache lines of tags.
+ * table in plain arrays, so that a search reads two cache lines of tags.
  *
  * Slots come in sets, and sets in groups. A key may stand in either of two sets of one group, and
  * one lock covers a group. Slot numbers run through the fixed entries and then each table.

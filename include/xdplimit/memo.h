@@ -1,7 +1,7 @@
 /*
- * Each CPU's memos of the sources that it has seen of late: a two-way cache in a plain array, ahead
- * of the ledger and of the hash map `sources`. A flood that is being refused touches one line of
- * it, and no other memory that grows with the number of sources.
+ * Each CPU's memos of the sources that it has seen of late: a cache in a plain array, ahead of the
+ * ledger and of the hash map `sources`. A packet that is being refused touches one line of it, or
+ * seldom its neighbour too, and no other memory that grows with the number of sources.
  */
 #pragma once
 

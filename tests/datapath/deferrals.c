@@ -11,7 +11,8 @@
 
 enum {
     SOURCES = 1024,
-    TOKEN_MS = 10, /* under GUARD */
+    GUARD_RATE = 100,
+    TOKEN_MS = SECOND_MS / GUARD_RATE,
     PACKETS_A_CLIENT = 12,
     RACED_SOURCES = 8,
     TOKENS_A_RACE = 3, /* the loser may take a second */
@@ -125,6 +126,63 @@ static void a_charge_stays_with_its_rule(struct rig *rig)
     EXPECT(rig, "l", UDP(client, 53));
 }
 
+static void unban_takes_a_charge_back(struct rig *rig)
+{
+    static const char *const cases[][3] = {
+        {"192.0.2.1", "192.0.2.1", "+l"},
+        {"192.0.255.255", "192.0.0.0/16", "+l"},
+        {"2001:db8:5:ffff::1", "2001:db8:5::/48", "+l"},
+        {"192.0.3.1", "192.0.2.0/24", "ll"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        BEGIN(rig, "limit dns 1/10s" GUARD);
+        press_guard(rig);
+        EXPECT(rig, "+", UDP(ip(cases[i][0]), 53));
+        unban(rig, ip(cases[i][1]));
+        wait_ms(rig, TOKEN_MS);
+        EXPECT(rig, cases[i][2], UDP(ip(cases[i][0]), 53));
+    }
+}
+
+static void a_client_is_held_while_retries_go_untracked(struct rig *rig)
+{
+    const struct prefix client = new_source();
+    const uint64_t untracked = stats_of(rig).untracked.packets;
+
+    BEGIN(rig, "limit dns 1/10s port 53,54\nlimit ntp 9/s port 54" GUARD);
+    press_guard(rig);
+    EXPECT(rig, "+", UDP(client, 53));
+    for (unsigned i = 0; i < 2 * GUARD_RATE; i++)
+        send_many(rig, 2, UDP(new_source(), 53));
+    cr_assert_gt(stats_of(rig).untracked.packets, untracked);
+    EXPECT(rig, "l", UDP(client, 54));
+    EXPECT(rig, "ll", UDP(client, 53));
+}
+
+/* Clients come at four fifths of the guard's rate. Their second packets must cost it nothing. */
+static void a_client_takes_one_token(struct rig *rig, uint64_t gap_ms)
+{
+    enum {
+        CLIENTS = 4
+    };
+    struct prefix clients[CLIENTS];
+
+    BEGIN(rig, "limit dns 9/100ms\nguard newcomers 5/s");
+    exhaust_guard(rig);
+    wait_ms(rig, gap_ms);
+    for (unsigned second = 0; second < scaled(30, 5); second++) {
+        wait_ms(rig, SECOND_MS - gap_ms);
+        for (unsigned i = 0; i < CLIENTS; i++) {
+            clients[i] = new_source();
+            EXPECT(rig, "+", UDP(clients[i], 53));
+        }
+        wait_ms(rig, gap_ms);
+        for (unsigned i = 0; i < CLIENTS; i++)
+            EXPECT(rig, "+", UDP(clients[i], 53));
+    }
+}
+
 /* The guard lets in twice as many as the table has slots. */
 static void a_flood_pushes_nobody_out(struct rig *rig)
 {
@@ -218,6 +276,10 @@ ON_BOTH_HOOKS(deferrals, are_exact, .sources = SOURCES)
     clients_follow_the_model(rig);
     other_rules_take_an_entry_at_once(rig);
     a_charge_stays_with_its_rule(rig);
+    unban_takes_a_charge_back(rig);
+    a_client_is_held_while_retries_go_untracked(rig);
+    a_client_takes_one_token(rig, 20);
+    a_client_takes_one_token(rig, 500);
     a_flood_pushes_nobody_out(rig);
     two_cpus_admit_one_first_packet(rig);
 }

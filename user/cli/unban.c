@@ -4,6 +4,7 @@
 #include "cli/target.h"
 #include "kernel/bans.h"
 #include "kernel/events.h"
+#include "kernel/filter.h"
 #include "kernel/ledger.h"
 #include "kernel/snapshot.h"
 #include "report/status.h"
@@ -91,13 +92,14 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     const struct xl_policy *compiled = policy_in_force(limiter);
     const struct subject subject = subject_of_prefix(prefix);
     char text[PREFIX_TEXT_SIZE];
+    size_t forgotten = 0;
 
     TRY(bans_read(limiter, compiled, &bans));
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
-    const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
-
+    TRY(filter_forget_within(limiter, compiled, prefix, &forgotten));
+    forgotten += ledger_forget_within(limiter, compiled, prefix);
     TRY(bans_lift(limiter, &bans));
     if (forgotten && shares_budgets(limiter, compiled))
         TRY(bans_announce_lift(limiter, prefix));

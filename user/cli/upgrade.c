@@ -23,14 +23,11 @@ static enum result upgrade(struct limiter *limiter, const struct link_status *st
     return RESULT_OK;
 }
 
-static enum result run(const struct call *call)
+static enum result upgrade_all(struct limiter *limiter)
 {
-    CLEANUP(limiter_close) struct limiter *limiter = NULL;
     struct link_status links[XL_MAX_LINKS];
     bool any = false;
 
-    TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
-    TRY(filter_rebuild(limiter));
     for (size_t i = 0, count = links_status(limiter, links); i < count; i++) {
         if (links[i].state == LINK_ATTACHED)
             TRY(upgrade(limiter, &links[i]));
@@ -40,8 +37,21 @@ static enum result run(const struct call *call)
     }
     if (!any)
         puts(UNCHANGED);
-    /* For the sources that the old programs took in meanwhile. */
-    return filter_rebuild(limiter);
+    return RESULT_OK;
+}
+
+static enum result run(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+
+    TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(filter_rebuild(limiter));
+
+    const enum result upgraded = upgrade_all(limiter);
+
+    /* For the sources that the old programs took in meanwhile, even if only some have gone. */
+    TRY(filter_rebuild(limiter));
+    return upgraded;
 }
 
 const struct command upgrade_command = {

@@ -4,6 +4,10 @@
 #include "util/memory.h"
 #include "xdplimit/filter.h"
 
+enum {
+    MOST_KEY_BITS_TRIED = 16,
+};
+
 /* A top bit would make every source of the line seem known, and so send it the slow way. */
 static void clear_top_bits(__u64 *words)
 {
@@ -36,6 +40,41 @@ enum result filter_rebuild(const struct limiter *limiter)
         __u64 *words = words_from(&filter, xl_filter_line(hash, lines));
 
         xl_acquaint((__u64 *const[]){&words[0], &words[1], &words[2]}, hash);
+    }
+    return RESULT_OK;
+}
+
+static bool forget_charge(const struct xl_geometry *geometry, const struct mapping *filter,
+                          const struct xl_key *key)
+{
+    const uint32_t line = xl_filter_line(xl_filter_hash(&geometry->seed, key->address.high, 0),
+                                         geometry_filter_lines(geometry));
+    __u64 *word = &words_from(filter, line)[XL_DEFERRAL_WORD];
+    __u64 charge = __atomic_load_n(word, __ATOMIC_RELAXED);
+
+    return xl_is_charge_of(charge, xl_hash(&geometry->seed, key)) &&
+           __atomic_compare_exchange_n(word, &charge, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+}
+
+enum result filter_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
+                                 struct prefix prefix, size_t *forgotten)
+{
+    CLEANUP(mapping_close) struct mapping filter = {0};
+
+    TRY(mapping_open(limiter->maps[MAP_FILTER], &filter));
+    for (const struct xl_rule *rule = compiled->rules;
+         rule < compiled->rules + compiled->rule_count; rule++) {
+        const unsigned length = rule->key_length[prefix.family];
+
+        if (!length || length > 64 || length < prefix.length ||
+            length - prefix.length > MOST_KEY_BITS_TRIED)
+            continue;
+        for (uint64_t nth = 0; nth < 1ULL << (length - prefix.length); nth++) {
+            const struct xl_key key = {.address.high = prefix.address.high | nth << (64 - length),
+                                       .owner = rule->ledger_id << XL_KEY_ID_SHIFT | prefix.family};
+
+            *forgotten += forget_charge(&limiter->control->geometry, &filter, &key);
+        }
     }
     return RESULT_OK;
 }

@@ -88,7 +88,7 @@ uint32_t geometry_filter_lines(const struct xl_geometry *geometry)
     return xl_filter_lines(map_entries(geometry, MAP_FILTER), geometry->sources);
 }
 
-/* The map has one bucket more for each source, and must have room for a line for each. */
+/* Enough for a line for each source, with the one bucket for each that map_entries() adds. */
 static uint32_t filter_buckets(uint32_t sources)
 {
     return MAX(MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "kernel/commit.h"
+#include "kernel/filter.h"
 #include "kernel/hand_bans.h"
 #include "policy/file.h"
 #include "policy/keys.h"
@@ -189,6 +190,7 @@ void unban(struct rig *rig, struct prefix prefix)
             bans.items[within++] = bans.items[i];
     }
     bans.count = within;
+    ASSERT_OK(filter_forget_within(rig->limiter, compiled, prefix, &(size_t){0}));
     ledger_forget_within(rig->limiter, compiled, prefix);
     ASSERT_OK(bans_lift(rig->limiter, &bans));
 }
