@@ -10,7 +10,7 @@
 /* A key that goes on being charged renews its fingerprint every 4 s. */
 #define RENEWAL_SHIFT (12 - XL_SEEN_SHIFT)
 
-/* The first half of an address's line in the filter. */
+/* An address's line in the filter. */
 struct line {
     struct xl_filter_bucket *head;
     struct xl_filter_bucket *tail;
@@ -25,7 +25,7 @@ XL_INLINE __u64 filter_hash(__u64 high, __u64 low)
 /* Reads nothing of it yet. */
 XL_INLINE bool find_line(struct line *line, __u64 hash)
 {
-    line->first_bucket = xl_filter_line(hash, setup.filter_lines);
+    line->first_bucket = xl_filter_line(&setup.filter, hash);
     line->head = element(&xdplimit_filter, line->first_bucket);
     if (!line->head)
         return false;

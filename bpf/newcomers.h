@@ -52,7 +52,7 @@ XL_INLINE enum welcome welcome_retry(const struct xl_policy *policy, __u64 now_m
 }
 
 /*
- * `hash` is that of the first of the keys that the ledger lacks. The burst pays for each of them,
+ * `hash` is the source's. The burst pays for each of the `keys` that the ledger lacks,
  * or under several rules it would fill the whole table.
  */
 XL_INLINE enum welcome welcome(const struct xl_policy *policy, enum xl_allowance allowance,

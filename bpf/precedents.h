@@ -17,7 +17,7 @@ struct precedent {
     __u64 rules;  /* that the packet matched */
     __u64 others; /* those that enforce, but for the first, which the rest describes */
     __u64 key_mask;
-    struct filter_phase phase; /* only under pressure; `compared` as similar_lanes() needs it */
+    struct epoch epoch; /* only under pressure; `compared` as similar_lanes() needs it */
     __u32 kind;
     __u32 memo_name;
     __u32 first_memo_line;
@@ -103,7 +103,7 @@ XL_INLINE enum pressure pressure_on(const struct hearing *hearing, enum flow flo
 
     if (flow != FLOW_NONE ||
         (packet->protocol == IPPROTO_TCP && !(packet->traits & OPENS_CONNECTION)) ||
-        setup.filter_lines < setup.geometry.sources)
+        setup.filter.blocks < setup.geometry.sources)
         return GUARD_CALM;
     return guard_pressure(hearing->policy, packet->now_ms);
 }
@@ -149,8 +149,8 @@ XL_INLINE struct precedent *set_precedent(const struct hearing *hearing,
     precedent->family = family;
     precedent->pressure = pressure_on(hearing, verdict->flow);
     if (precedent->pressure != GUARD_CALM) {
-        find_phase(&precedent->phase, hearing->control, packet->now_ms);
-        precedent->phase.compared &= ~XL_LANE_HIGHS;
+        find_epoch(&precedent->epoch, packet->now_ms);
+        precedent->epoch.compared &= ~XL_LANE_HIGHS;
     }
     precedent->varies = depends_on_ends(policy, packet);
     precedent->counts_bytes = rule->unit == XL_BYTES;

@@ -14,7 +14,7 @@
 struct trial {
     struct visit visit; /* for the rule numbered `visited` */
     __u64 rules;
-    __u64 newcomer_hash;    /* of the first of the new keys */
+    __u64 newcomer_hash;    /* of the source, to 64 bits at least however wide the keys are */
     __u64 blocked_until_ms; /* of the entry that refused in the first pass */
     __u8 first;
     __u8 visited;
@@ -128,8 +128,7 @@ SUBPROGRAM bool refuses(const struct xl_policy *policy, const struct packet *pac
     trial->visited = number;
     if (!entry) {
         if (!rule->per_total && !is_paid_for(&trial->visit) && !trial->new_keys++)
-            trial->newcomer_hash =
-                filter_hash(trial->visit.key.address.high, trial->visit.key.address.low);
+            trial->newcomer_hash = filter_hash(packet->source.high, trial->visit.key.address.low);
         return false;
     }
 

@@ -2,9 +2,9 @@
  * The quick way for a source that has left no trace in the filter, while the newcomers guard is
  * pressed.
  *
- * Nearly all of its cost is the one miss on the source's line. The CPU runs on through that only
- * as far as its instruction window reaches, so the line is read last, and as little as possible
- * follows: the driver's work on the frame then falls within the wait.
+ * Nearly all of its cost is two misses in the filter, which overlap. The CPU runs on through them
+ * only as far as its instruction window reaches, so those reads come last, and as little as
+ * possible follows: the driver's work on the frame then falls within the wait.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ enum ruling {
 };
 
 /* On one of the guard's tokens. The source is counted and tracked from its next packet on. */
-SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 key, __u32 cost)
+SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 source, __u32 cost)
 {
     const struct xl_policy *policy = policy_of(precedent);
 
@@ -28,7 +28,7 @@ SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 key, __u
 
     const struct xl_rule *rule = rule_at(policy, precedent->number);
     const __u64 now_ms = time_of(precedent);
-    const __u64 hash = filter_hash(key, 0);
+    const __u64 key = source & precedent->key_mask;
     struct deferral deferral;
     struct visit visit;
     struct line line;
@@ -36,27 +36,33 @@ SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 key, __u
     if (!may_defer(rule, cost))
         return false;
     aim_under(&visit, precedent, key);
-    if (!find_line(&line, hash) || !prepare_deferral(&deferral, &visit, &line, now_ms) ||
+    if (!find_line(&line, filter_hash(key, 0)) ||
+        !prepare_deferral(&deferral, &visit, &line, now_ms) ||
         !charge_allowance(policy, XL_ALLOW_NEWCOMERS, now_ms, 1) ||
         !defer_charge(&deferral, visit.hash, now_ms + rule->limit.period_ms))
         return false;
     /* Remembers it, so that its next packet gets past the guard. */
-    is_retry(hash, now_ms);
+    is_retry(filter_hash(source, 0), now_ms);
     return true;
 }
 
-/* Reads the stranger's line too, so that the two misses overlap. */
-SUBPROGRAM bool is_acquaintance_beside(__u64 address, __u64 stranger)
+/* Reads what judge_stranger() will of the source too, so that the misses overlap. */
+SUBPROGRAM bool is_acquaintance_beside(__u64 key, __u64 source)
 {
-    const struct xl_filter_bucket *head =
-        element(&xdplimit_filter, xl_filter_line(filter_hash(stranger, 0), setup.filter_lines));
+    const __u64 hash = filter_hash(source, 0);
+    const __u32 line = xl_filter_line(&setup.filter, hash);
+    const struct xl_filter_bucket *head = element(&xdplimit_filter, line);
+    const struct xl_filter_bucket *first_packets = first_packets_at(line, hash);
 
-    if (head)
+    if (head && first_packets) {
         (void)READ_ONCE(head->word[0]);
-    return is_acquaintance(address);
+        (void)READ_ONCE(first_packets->word[0]);
+    }
+    return is_acquaintance(key);
 }
 
-SUBPROGRAM bool may_refuse(const struct xl_rule *rule, const struct packet *packet, __u64 stranger)
+/* If the source itself is no acquaintance. */
+SUBPROGRAM bool may_refuse(const struct xl_rule *rule, const struct packet *packet)
 {
     if (!rule || !packet || !rule->limit.amount)
         return true;
@@ -68,12 +74,12 @@ SUBPROGRAM bool may_refuse(const struct xl_rule *rule, const struct packet *pack
 
     const __u64 key = key_address(packet, rule).high;
 
-    return key != stranger && is_acquaintance_beside(key, stranger);
+    return key != packet->source.high && is_acquaintance_beside(key, packet->source.high);
 }
 
 /*
- * Whether something ranks above the guard, if the source's key is a stranger: the source is known
- * though its key is wider, or one of the other rules may refuse the packet.
+ * Whether something ranks above the guard, if the source itself is a stranger: the first rule may
+ * know its wider key, or one of the others may refuse the packet.
  */
 SUBPROGRAM bool may_outrank_guard(const struct precedent *precedent, __u64 source)
 {
@@ -85,51 +91,49 @@ SUBPROGRAM bool may_outrank_guard(const struct precedent *precedent, __u64 sourc
 
     const __u64 key = source & precedent->key_mask;
 
-    if (key != source && is_acquaintance_beside(source, key))
+    if (key != source && is_acquaintance_beside(key, source))
         return true;
     recall_packet(&packet, precedent, source, 0);
     FOR_EACH_BIT(number, precedent->others)
-        if (may_refuse(&policy->rules[number], &packet, key))
+        if (may_refuse(&policy->rules[number], &packet))
             return true;
     return false;
 }
 
 XL_INLINE enum ruling judge_stranger(const struct precedent *precedent, const struct packet *packet)
 {
-    const __u64 key = packet->source.high & precedent->key_mask;
+    const __u64 source = packet->source.high;
 
     if (precedent->pressure == GUARD_CALM ||
-        (unlikely(key != packet->source.high || precedent->others) &&
+        (unlikely((source & ~precedent->key_mask) || precedent->others) &&
          ((precedent->others && precedent->pressure != GUARD_EXHAUSTED) ||
-          may_outrank_guard(precedent, packet->source.high))))
+          may_outrank_guard(precedent, source))))
         return NO_RULING;
 
-    const __u64 hash = filter_hash(key, 0);
-    struct first_packets first;
+    const __u64 hash = filter_hash(source, 0);
     struct line line;
+    struct xl_filter_bucket *first_packets =
+        find_line(&line, hash) ? first_packets_at(line.first_bucket, hash) : NULL;
 
-    if (!find_line(&line, hash) ||
-        !find_first_packets(&first, &precedent->phase, line.first_bucket, hash))
+    if (!first_packets)
         return NO_RULING;
 
-    __u64 pattern = acquaintance_pattern(hash);
+    __u64 as_acquaintance = acquaintance_pattern(hash);
+    __u64 as_first_packet = first_packet_pattern(hash, &precedent->epoch);
+    __u64 compared = precedent->epoch.compared;
 
-    barrier_var(first.compared);
-    barrier_var(first.pattern);
-    barrier_var(pattern);
-
-    __u64 lanes = acquainted_lanes(&line, pattern) | similar_lanes(first.written, &first);
-
-    if (unlikely(first.other))
-        lanes |= similar_lanes(first.other, &first);
-    if (xl_any_zero(lanes))
+    barrier_var(as_acquaintance);
+    barrier_var(as_first_packet);
+    barrier_var(compared);
+    if (xl_any_zero(similar_lanes(first_packets, as_first_packet, compared) |
+                    acquainted_lanes(&line, as_acquaintance)))
         return NO_RULING;
     if (unlikely(precedent->pressure != GUARD_EXHAUSTED)) {
-        if (!admit_stranger(precedent, key, cost_under(precedent, packet)))
+        if (!admit_stranger(precedent, source, cost_under(precedent, packet)))
             return NO_RULING;
         count_in_slot(packet, precedent->slot, TALLY_PASSED);
         return RULED_ADMITTED;
     }
-    remember(&first, hash, packet->now_ms);
+    remember(first_packets, as_first_packet);
     return RULED_NEWCOMER;
 }

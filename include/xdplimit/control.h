@@ -2,6 +2,7 @@
 #pragma once
 
 #include "xdplimit/counters.h"
+#include "xdplimit/filter.h"
 #include "xdplimit/ledger.h"
 #include "xdplimit/policy.h"
 
@@ -89,12 +90,6 @@ struct xl_cluster {
     char fault[XL_REASON_SIZE];
 };
 
-/* How fast first packets are being refused. A hint. */
-struct xl_filter_load {
-    __u64 busy_until_us; /* when the filter's lines will have had time for them all */
-    __u64 overflowed_ms; /* when they last fell too far behind, or 0 */
-};
-
 struct xl_control {
     __u32 format_version; /* first in every format */
     __u32 next_id;        /* for rules and programs; ids are never used again */
@@ -114,8 +109,7 @@ struct xl_control {
     __u64 hand_bans_serial; /* counts the commands that changed bans by hand */
     struct xl_cluster cluster;
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
-    struct xl_filter_load filter_load;
-    __u64 spare[111];
+    __u64 spare[113];
     __u64 hand_ban_marks[XL_BAN_MARKS / 64]; /* spare most sources the lookups */
 };
 
@@ -156,7 +150,7 @@ struct xl_identity {
 struct xl_setup {
     struct xl_identity identity;
     struct xl_geometry geometry;
-    __u32 filter_lines;
+    struct xl_filter_shape filter;
     __u32 tick_ms;  /* if a tick is whole milliseconds, else 0 */
     bool ethernet;  /* frames start with an Ethernet header */
     bool sockets;   /* replies are looked up */

@@ -1,40 +1,45 @@
 /*
- * The newcomers guard's filter, laid out so that one cache line tells whether a source is tracked
- * and whether it has sent before.
- *
- * The map starts with lines of four buckets, and an address belongs to one line:
+ * The newcomers guard's filter, which tells from two reads whether a source is tracked and whether
+ * it has sent before. The map is a row of blocks, and an address belongs to one, so both reads fall
+ * in one page. A block starts with a line of two buckets:
  *
  *   words 0-2  acquaintances: twelve sources that the ledger may hold under some rule
  *   word 3     a deferred charge
- *   words 4-7  two buckets of eight first packets
  *
- * The buckets after the lines are the overflow, which takes a share of the first packets only in
- * the heaviest floods: the fewer pages a flood touches, the less it costs.
+ * Each of its other buckets holds eight first packets.
  */
 #pragma once
 
 #include "xdplimit/lanes.h"
 #include "xdplimit/ledger.h"
 
-#define XL_LINE_BUCKETS         4
-#define XL_FIRST_PACKET_BUCKETS 2
-#define XL_ACQUAINTANCE_WORDS   3
-#define XL_DEFERRAL_WORD        3
+#define XL_LINE_BUCKETS       2
+#define XL_ACQUAINTANCE_WORDS 3
+#define XL_DEFERRAL_WORD      3
 
 /* Fingerprints stand in lanes, the newest in the low bits of the first word. */
 struct xl_filter_bucket {
     __u64 word[2];
 };
 
-/* One for each source that the table holds if they fit, and half of the map at least. */
-XL_INLINE __u32 xl_filter_lines(__u32 buckets, __u32 sources)
-{
-    const __u32 most = buckets / XL_LINE_BUCKETS;
+struct xl_filter_shape {
+    __u32 blocks;
+    __u32 block_buckets;
+};
 
-    return (__u32)xl_max(most / 2, xl_min(sources, most));
+/* Blocks are as large as leaves one for each source that the table holds, within these bounds. */
+#define XL_SMALLEST_BLOCK 4
+#define XL_LARGEST_BLOCK  8
+
+XL_INLINE struct xl_filter_shape xl_filter_shape_of(__u32 buckets, __u32 sources)
+{
+    const __u32 block_buckets =
+        (__u32)xl_max(XL_SMALLEST_BLOCK, xl_min(buckets / sources & ~1U, XL_LARGEST_BLOCK));
+
+    return (struct xl_filter_shape){buckets / block_buckets, block_buckets};
 }
 
-/* The top half chooses the line, and the low 16 bits are the fingerprint. */
+/* The top half chooses the block, the next 16 bits the bucket, and the rest are the fingerprint. */
 XL_INLINE __u64 xl_filter_hash(const volatile struct xl_seed *seed, __u64 high, __u64 low)
 {
     __u64 hash = ((high >> 32) + seed->word[2]) * ((__u32)high + seed->word[3]);
@@ -46,9 +51,16 @@ XL_INLINE __u64 xl_filter_hash(const volatile struct xl_seed *seed, __u64 high, 
 }
 
 /* The number of the line's first bucket. */
-XL_INLINE __u32 xl_filter_line(__u64 hash, __u32 lines)
+XL_INLINE __u32 xl_filter_line(const volatile struct xl_filter_shape *shape, __u64 hash)
 {
-    return (__u32)((hash >> 32) * lines >> 32) * XL_LINE_BUCKETS;
+    return (__u32)((hash >> 32) * shape->blocks >> 32) * shape->block_buckets;
+}
+
+XL_INLINE __u32 xl_first_packet_bucket(const volatile struct xl_filter_shape *shape, __u32 line,
+                                       __u64 hash)
+{
+    return line + XL_LINE_BUCKETS +
+           (((__u32)hash >> 16) * (shape->block_buckets - XL_LINE_BUCKETS) >> 16);
 }
 
 /* 15 bits, for xl_zero_lanes(). */

@@ -126,6 +126,26 @@ static void a_charge_stays_with_its_rule(struct rig *rig)
     EXPECT(rig, "l", UDP(client, 53));
 }
 
+static void the_next_packet_passes_under_a_wider_key(struct rig *rig)
+{
+    const struct prefix client = ip("192.0.2.1");
+
+    BEGIN(rig, "limit dns 9/s port 53\nlimit ntp 9/s port 123 per /24,/48" GUARD);
+    press_guard(rig);
+    EXPECT(rig, "+", UDP(client, 53));
+    exhaust_guard(rig);
+    EXPECT(rig, "+", UDP(client, 123));
+}
+
+static void a_network_shares_its_charge(struct rig *rig)
+{
+    BEGIN(rig, "limit dns 9/s port 53\nlimit ntp 1/s port 123 per /24,/48" GUARD);
+    press_guard(rig);
+    EXPECT(rig, "+", UDP(ip("198.51.100.1"), 123));
+    wait_ms(rig, TOKEN_MS);
+    EXPECT(rig, "l", UDP(ip("198.51.100.2"), 123));
+}
+
 static void unban_takes_a_charge_back(struct rig *rig)
 {
     static const char *const cases[][3] = {
@@ -276,6 +296,8 @@ ON_BOTH_HOOKS(deferrals, are_exact, .sources = SOURCES)
     clients_follow_the_model(rig);
     other_rules_take_an_entry_at_once(rig);
     a_charge_stays_with_its_rule(rig);
+    the_next_packet_passes_under_a_wider_key(rig);
+    a_network_shares_its_charge(rig);
     unban_takes_a_charge_back(rig);
     a_client_is_held_while_retries_go_untracked(rig);
     a_client_takes_one_token(rig, 20);

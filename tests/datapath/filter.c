@@ -54,28 +54,27 @@ static void a_first_packet_is_remembered_until_the_next_epoch_ends(struct rig *r
     }
 }
 
-/*
- * This filter has 16,640 buckets in its lines and twice as many in the overflow. With the lines
- * alone, half of these clients would be forgotten.
- */
-static void a_heavy_flood_spreads_into_the_overflow(struct rig *rig)
+/* This filter has 49,920 buckets of eight, and each takes about two and a half meanwhile. */
+static void a_first_packet_outlasts_many_others(struct rig *rig)
 {
-    const struct clients early = new_clients(), later = new_clients(), last = new_clients();
-    const unsigned sources_a_ms = 1000;
+    const struct clients clients = new_clients();
 
     BEGIN(rig, CLOSED);
     exhaust_guard(rig);
-    send_from_each(rig, &early, 53);
-    ASSERT_BETWEEN(flood(rig, 20, sources_a_ms), 0, 30);
-    ASSERT_BETWEEN(send_from_each(rig, &early, 53), CLIENTS - FEW, CLIENTS);
-    send_from_each(rig, &later, 53);
-    flood(rig, scaled(128, 1), sources_a_ms);
-    ASSERT_BETWEEN(send_from_each(rig, &later, 53), CLIENTS - FEW, CLIENTS);
+    send_from_each(rig, &clients, 53);
+    ASSERT_BETWEEN(flood(rig, scaled(128, 1), 1000), 0, 128);
+    ASSERT_BETWEEN(send_from_each(rig, &clients, 53), CLIENTS - FEW, CLIENTS);
+}
 
-    /* And it is still read after the flood has ended. */
-    send_from_each(rig, &last, 53);
-    wait_ms(rig, EPOCH_MS);
-    ASSERT_BETWEEN(send_from_each(rig, &last, 53), CLIENTS - FEW, CLIENTS);
+/* A flood over all of IPv4 soon comes back to each /24, and that is no retry. */
+static void a_retry_comes_from_the_same_address(struct rig *rig)
+{
+    BEGIN(rig, CLOSED "\nlimit net 999/s port 123 per /24,/48");
+    exhaust_guard(rig);
+    EXPECT(rig, "n", UDP(ip("192.0.2.1"), 123));
+    EXPECT(rig, "n", UDP(ip("192.0.2.2"), 123));
+    EXPECT(rig, "+", UDP(ip("192.0.2.1"), 123));
+    EXPECT(rig, "+", UDP(ip("192.0.2.2"), 53));
 }
 
 /* As after programs that laid the filter out in another way. */
@@ -125,8 +124,9 @@ static void an_offender_is_known_again_once_refused(struct rig *rig)
 
 ON_BOTH_HOOKS(filter, remembers_first_packets_and_tracked_sources, .sources = SOURCES)
 {
+    a_retry_comes_from_the_same_address(rig);
     a_first_packet_is_remembered_until_the_next_epoch_ends(rig);
-    a_heavy_flood_spreads_into_the_overflow(rig);
+    a_first_packet_outlasts_many_others(rig);
     a_rebuilt_filter_knows_the_ledger(rig);
     an_offender_is_known_again_once_refused(rig);
 }

@@ -205,7 +205,6 @@ PINNED(xl_control, loaded_utc_ms, 11504, 8);
 PINNED(xl_control, hand_bans_serial, 11512, 8);
 PINNED(xl_control, cluster, 11520, 96);
 PINNED(xl_control, cluster_place, 11616, 8);
-PINNED(xl_control, filter_load, 11624, 16);
 PINNED(xl_control, hand_ban_marks, 12528, 8192);
 
 PINNED(xl_hand_ban_key, address, 0, 16);

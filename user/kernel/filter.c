@@ -24,20 +24,20 @@ static __u64 *words_from(const struct mapping *filter, uint32_t bucket)
 enum result filter_rebuild(const struct limiter *limiter)
 {
     const struct xl_geometry *geometry = &limiter->control->geometry;
-    const uint32_t lines = geometry_filter_lines(geometry);
+    const struct xl_filter_shape shape = geometry_filter(geometry);
     const struct slots slots = ledger_slots(limiter, XL_TABLE_SOURCES);
     CLEANUP(mapping_close) struct mapping filter = {0};
 
     TRY(mapping_open(limiter->maps[MAP_FILTER], &filter));
-    for (uint32_t line = 0; line < lines; line++)
-        clear_top_bits(words_from(&filter, line * XL_LINE_BUCKETS));
+    for (uint32_t block = 0; block < shape.blocks; block++)
+        clear_top_bits(words_from(&filter, block * shape.block_buckets));
     for (uint32_t slot = slots.first; slot < slots.end; slot++) {
         if (!ledger_is_used(limiter, slot))
             continue;
 
         const uint64_t hash =
             xl_filter_hash(&geometry->seed, ledger_entry(limiter, slot)->address.high, 0);
-        __u64 *words = words_from(&filter, xl_filter_line(hash, lines));
+        __u64 *words = words_from(&filter, xl_filter_line(&shape, hash));
 
         xl_acquaint((__u64 *const[]){&words[0], &words[1], &words[2]}, hash);
     }
@@ -47,8 +47,9 @@ enum result filter_rebuild(const struct limiter *limiter)
 static bool forget_charge(const struct xl_geometry *geometry, const struct mapping *filter,
                           const struct xl_key *key)
 {
-    const uint32_t line = xl_filter_line(xl_filter_hash(&geometry->seed, key->address.high, 0),
-                                         geometry_filter_lines(geometry));
+    const struct xl_filter_shape shape = geometry_filter(geometry);
+    const uint32_t line =
+        xl_filter_line(&shape, xl_filter_hash(&geometry->seed, key->address.high, 0));
     __u64 *word = &words_from(filter, line)[XL_DEFERRAL_WORD];
     __u64 charge = __atomic_load_n(word, __ATOMIC_RELAXED);
 

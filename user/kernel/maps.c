@@ -83,16 +83,16 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
     return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
 }
 
-uint32_t geometry_filter_lines(const struct xl_geometry *geometry)
+struct xl_filter_shape geometry_filter(const struct xl_geometry *geometry)
 {
-    return xl_filter_lines(map_entries(geometry, MAP_FILTER), geometry->sources);
+    return xl_filter_shape_of(map_entries(geometry, MAP_FILTER), geometry->sources);
 }
 
-/* Enough for a line for each source, with the one bucket for each that map_entries() adds. */
+/* Enough for a block for each source, with the one bucket for each that map_entries() adds. */
 static uint32_t filter_buckets(uint32_t sources)
 {
     return MAX(MIN(MAX(sources * FILTER_BUCKETS_A_SOURCE, MIN_FILTER_BUCKETS), MAX_FILTER_BUCKETS),
-               sources * (XL_LINE_BUCKETS - 1));
+               sources * (XL_SMALLEST_BLOCK - 1));
 }
 
 static uint32_t memo_lines(uint32_t sources)

@@ -61,7 +61,7 @@ struct xl_geometry geometry_new(uint32_t sources);
 /* How many entries a table is sure to hold. */
 uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table);
 
-uint32_t geometry_filter_lines(const struct xl_geometry *geometry);
+struct xl_filter_shape geometry_filter(const struct xl_geometry *geometry);
 
 /* 0 for a map whose size is fixed. */
 uint32_t map_entries(const struct xl_geometry *geometry, enum map map);

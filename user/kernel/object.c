@@ -122,7 +122,7 @@ enum result object_open(const struct limiter *limiter, enum program program, str
                         struct bpf_object **object)
 {
     setup.geometry = limiter->control->geometry;
-    setup.filter_lines = geometry_filter_lines(&setup.geometry);
+    setup.filter = geometry_filter(&setup.geometry);
     setup.tick_ms =
         setup.geometry.tick_ns % XL_NS_PER_MS ? 0 : setup.geometry.tick_ns / XL_NS_PER_MS;
     setup.probed = limiter->probed;

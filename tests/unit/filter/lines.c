@@ -60,9 +60,24 @@ Test(filter_lines, a_zero_lane_is_found_and_no_other)
 
 Test(filter_lines, fit_the_map)
 {
-    ASSERT_COUNT(xl_filter_lines(8 * 262144, 262144), 262144);
-    ASSERT_COUNT(xl_filter_lines(65536 + 1024, 1024), 8320);
-    ASSERT_COUNT(xl_filter_lines(4194304 + 1000000, 1000000), 1000000);
-    ASSERT_COUNT(xl_filter_lines(4194304 + 16777216, 16777216), 5242880);
-    ASSERT_COUNT(xl_filter_line(~0ULL, 8320), 8319ULL * XL_LINE_BUCKETS);
+    static const struct {
+        uint32_t buckets, sources, blocks, block_buckets;
+    } cases[] = {
+        {65536 + 1024, 1024, 8320, 8},
+        {8 * 262144, 262144, 262144, 8},
+        {4194304 + 700000, 700000, 815717, 6},
+        {4194304 + 1000000, 1000000, 1298576, 4},
+        {4194304 + 16777216, 16777216, 5242880, 4},
+    };
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        const struct xl_filter_shape shape = xl_filter_shape_of(cases[i].buckets, cases[i].sources);
+        const uint32_t last_line = xl_filter_line(&shape, ~0ULL);
+
+        ASSERT_COUNT(shape.blocks, cases[i].blocks);
+        ASSERT_COUNT(shape.block_buckets, cases[i].block_buckets);
+        ASSERT_COUNT(xl_first_packet_bucket(&shape, 0, 0), XL_LINE_BUCKETS);
+        ASSERT_COUNT(xl_first_packet_bucket(&shape, last_line, ~0ULL),
+                     (uint64_t)shape.blocks * shape.block_buckets - 1);
+    }
 }
