@@ -8,17 +8,19 @@ enum {
     MOST_KEY_BITS_TRIED = 16,
 };
 
-/* A top bit would make every source of the line seem known, and so send it the slow way. */
-static void clear_top_bits(__u64 *words)
-{
-    for (size_t i = 0; i < XL_ACQUAINTANCE_WORDS; i++)
-        if (words[i] & XL_LANE_HIGHS)
-            __atomic_fetch_and(&words[i], ~XL_LANE_HIGHS, __ATOMIC_RELAXED);
-}
-
 static __u64 *words_from(const struct mapping *filter, uint32_t bucket)
 {
     return (__u64 *)((struct xl_filter_bucket *)filter->bytes + bucket);
+}
+
+/* A top bit would make every source of the line seem known, and so send it the slow way. */
+static void clear_top_bits(const struct mapping *filter, uint32_t line)
+{
+    __u64 *words = words_from(filter, line);
+
+    for (size_t i = 0; i < XL_ACQUAINTANCE_WORDS; i++)
+        if (words[i] & XL_LANE_HIGHS)
+            __atomic_fetch_and(&words[i], ~XL_LANE_HIGHS, __ATOMIC_RELAXED);
 }
 
 enum result filter_rebuild(const struct limiter *limiter)
@@ -30,7 +32,7 @@ enum result filter_rebuild(const struct limiter *limiter)
 
     TRY(mapping_open(limiter->maps[MAP_FILTER], &filter));
     for (uint32_t block = 0; block < shape.blocks; block++)
-        clear_top_bits(words_from(&filter, block * shape.block_buckets));
+        clear_top_bits(&filter, block * shape.block_buckets);
     for (uint32_t slot = slots.first; slot < slots.end; slot++) {
         if (!ledger_is_used(limiter, slot))
             continue;
