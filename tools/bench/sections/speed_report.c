@@ -17,8 +17,7 @@ static void cost_cell(const json_t *samples, size_t scene, size_t contender)
 static void print_costs(const json_t *samples)
 {
     table_begin("Scene | Bare `XDP_DROP` | Bare `XDP_PASS` | One lookup | nftables | hashlimit | "
-                "xdplimit | "
-                "nftables ÷ xdplimit | hashlimit ÷ xdplimit",
+                "xdplimit | nftables ÷ xdplimit | hashlimit ÷ xdplimit",
                 1);
     for (size_t scene = 0; scene < SPEED_SCENES; scene++) {
         if (!summarize(samples, speed_scenes[scene].label.name, NULL, "ns").count)
@@ -26,8 +25,8 @@ static void print_costs(const json_t *samples)
         cell("%s", speed_scenes[scene].label.title);
         for (size_t contender = 0; contender <= XDPLIMIT_PLAIN; contender++)
             cost_cell(samples, scene, contender);
-        cell_number(ratio(samples, scene, NFTABLES, XDPLIMIT_PLAIN), 1, "×");
-        cell_number(ratio(samples, scene, HASHLIMIT, XDPLIMIT_PLAIN), 1, "×");
+        cell_number(ratio(samples, scene, NFTABLES, XDPLIMIT_PLAIN), 2, "×");
+        cell_number(ratio(samples, scene, HASHLIMIT, XDPLIMIT_PLAIN), 2, "×");
         row_end();
     }
 }
