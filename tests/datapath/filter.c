@@ -54,16 +54,25 @@ static void a_first_packet_is_remembered_until_the_next_epoch_ends(struct rig *r
     }
 }
 
-/* This filter has 49,920 buckets of eight, and each takes about two and a half meanwhile. */
+/* This filter has 49,920 buckets of eight, and the longer flood puts 2.6 in each. */
 static void a_first_packet_outlasts_many_others(struct rig *rig)
 {
-    const struct clients clients = new_clients();
+    const struct clients early = new_clients(), later = new_clients(), last = new_clients();
+    const unsigned sources_a_ms = 1000;
 
     BEGIN(rig, CLOSED);
     exhaust_guard(rig);
-    send_from_each(rig, &clients, 53);
-    ASSERT_BETWEEN(flood(rig, scaled(128, 1), 1000), 0, 128);
-    ASSERT_BETWEEN(send_from_each(rig, &clients, 53), CLIENTS - FEW, CLIENTS);
+    send_from_each(rig, &early, 53);
+    ASSERT_BETWEEN(flood(rig, 20, sources_a_ms), 0, 30);
+    ASSERT_BETWEEN(send_from_each(rig, &early, 53), CLIENTS - FEW, CLIENTS);
+    send_from_each(rig, &later, 53);
+    ASSERT_BETWEEN(flood(rig, scaled(128, 1), sources_a_ms), 0, 128);
+    ASSERT_BETWEEN(send_from_each(rig, &later, 53), CLIENTS - FEW, CLIENTS);
+
+    /* A full filter keeps them for an epoch too. */
+    send_from_each(rig, &last, 53);
+    wait_ms(rig, EPOCH_MS);
+    ASSERT_BETWEEN(send_from_each(rig, &last, 53), CLIENTS - FEW, CLIENTS);
 }
 
 /* A flood over all of IPv4 soon comes back to each /24, and that is no retry. */

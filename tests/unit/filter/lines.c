@@ -3,6 +3,7 @@
 
 #include "e2e/harness/assertions.h"
 #include "model/random.h"
+#include "util/memory.h"
 #include "xdplimit/filter.h"
 
 enum {
@@ -70,7 +71,7 @@ Test(filter_lines, fit_the_map)
         {4194304 + 16777216, 16777216, 5242880, 4},
     };
 
-    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         const struct xl_filter_shape shape = xl_filter_shape_of(cases[i].buckets, cases[i].sources);
         const uint32_t last_line = xl_filter_line(&shape, ~0ULL);
 
