@@ -8,13 +8,31 @@ enum {
     MOST_KEY_BITS_TRIED = 16,
 };
 
-static __u64 *words_from(const struct mapping *filter, uint32_t bucket)
+struct filter {
+    struct mapping mapping;
+    struct xl_filter_shape shape;
+    const struct xl_seed *seed;
+};
+
+static enum result filter_open(const struct limiter *limiter, struct filter *filter)
 {
-    return (__u64 *)((struct xl_filter_bucket *)filter->bytes + bucket);
+    filter->shape = geometry_filter(&limiter->control->geometry);
+    filter->seed = &limiter->control->geometry.seed;
+    return mapping_open(limiter->maps[MAP_FILTER], &filter->mapping);
+}
+
+static void filter_close(struct filter *filter)
+{
+    mapping_close(&filter->mapping);
+}
+
+static __u64 *words_from(const struct filter *filter, uint32_t bucket)
+{
+    return (__u64 *)((struct xl_filter_bucket *)filter->mapping.bytes + bucket);
 }
 
 /* A top bit would make every source of the line seem known, and so send it the slow way. */
-static void clear_top_bits(const struct mapping *filter, uint32_t line)
+static void clear_top_bits(const struct filter *filter, uint32_t line)
 {
     __u64 *words = words_from(filter, line);
 
@@ -25,46 +43,42 @@ static void clear_top_bits(const struct mapping *filter, uint32_t line)
 
 enum result filter_rebuild(const struct limiter *limiter)
 {
-    const struct xl_geometry *geometry = &limiter->control->geometry;
-    const struct xl_filter_shape shape = geometry_filter(geometry);
     const struct slots slots = ledger_slots(limiter, XL_TABLE_SOURCES);
-    CLEANUP(mapping_close) struct mapping filter = {0};
+    CLEANUP(filter_close) struct filter filter = {0};
 
-    TRY(mapping_open(limiter->maps[MAP_FILTER], &filter));
-    for (uint32_t block = 0; block < shape.blocks; block++)
-        clear_top_bits(&filter, block * shape.block_buckets);
+    TRY(filter_open(limiter, &filter));
+    for (uint32_t block = 0; block < filter.shape.blocks; block++)
+        clear_top_bits(&filter, block * filter.shape.block_buckets);
     for (uint32_t slot = slots.first; slot < slots.end; slot++) {
         if (!ledger_is_used(limiter, slot))
             continue;
 
         const uint64_t hash =
-            xl_filter_hash(&geometry->seed, ledger_entry(limiter, slot)->address.high, 0);
-        __u64 *words = words_from(&filter, xl_filter_line(&shape, hash));
+            xl_filter_hash(filter.seed, ledger_entry(limiter, slot)->address.high, 0);
+        __u64 *words = words_from(&filter, xl_filter_line(&filter.shape, hash));
 
         xl_acquaint((__u64 *const[]){&words[0], &words[1], &words[2]}, hash);
     }
     return RESULT_OK;
 }
 
-static bool forget_charge(const struct xl_geometry *geometry, const struct mapping *filter,
-                          const struct xl_key *key)
+static bool forget_charge(const struct filter *filter, const struct xl_key *key)
 {
-    const struct xl_filter_shape shape = geometry_filter(geometry);
     const uint32_t line =
-        xl_filter_line(&shape, xl_filter_hash(&geometry->seed, key->address.high, 0));
+        xl_filter_line(&filter->shape, xl_filter_hash(filter->seed, key->address.high, 0));
     __u64 *word = &words_from(filter, line)[XL_DEFERRAL_WORD];
     __u64 charge = __atomic_load_n(word, __ATOMIC_RELAXED);
 
-    return xl_is_charge_of(charge, xl_hash(&geometry->seed, key)) &&
+    return xl_is_charge_of(charge, xl_hash(filter->seed, key)) &&
            __atomic_compare_exchange_n(word, &charge, 0, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 }
 
 enum result filter_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
                                  struct prefix prefix, size_t *forgotten)
 {
-    CLEANUP(mapping_close) struct mapping filter = {0};
+    CLEANUP(filter_close) struct filter filter = {0};
 
-    TRY(mapping_open(limiter->maps[MAP_FILTER], &filter));
+    TRY(filter_open(limiter, &filter));
     for (const struct xl_rule *rule = compiled->rules;
          rule < compiled->rules + compiled->rule_count; rule++) {
         const unsigned length = rule->key_length[prefix.family];
@@ -76,7 +90,7 @@ enum result filter_forget_within(const struct limiter *limiter, const struct xl_
             const struct xl_key key = {.address.high = prefix.address.high | nth << (64 - length),
                                        .owner = rule->ledger_id << XL_KEY_ID_SHIFT | prefix.family};
 
-            *forgotten += forget_charge(&limiter->control->geometry, &filter, &key);
+            *forgotten += forget_charge(&filter, &key);
         }
     }
     return RESULT_OK;
