@@ -33,6 +33,7 @@ XL_INLINE bool find_line(struct line *line, __u64 hash)
     return line->tail;
 }
 
+/* The print in each lane. Masked last, to share a multiplication with first_packet_pattern(). */
 XL_INLINE __u64 acquaintance_pattern(__u64 hash)
 {
     return xl_lanes_of(hash) & xl_lanes_of(xl_acquaintance_print(~0ULL));

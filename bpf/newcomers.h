@@ -52,8 +52,8 @@ XL_INLINE enum welcome welcome_retry(const struct xl_policy *policy, __u64 now_m
 }
 
 /*
- * `hash` is the source's. The burst pays for each of the `keys` that the ledger lacks,
- * or under several rules it would fill the whole table.
+ * `hash` is the source's. The burst pays for each of the `keys` that the ledger lacks, or under
+ * several rules it would fill the whole table.
  */
 XL_INLINE enum welcome welcome(const struct xl_policy *policy, enum xl_allowance allowance,
                                __u64 hash, __u32 keys, __u64 now_ms)

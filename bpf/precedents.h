@@ -77,6 +77,11 @@ XL_INLINE __u32 cost_under(const struct precedent *precedent, const struct packe
 }
 
 /* A key that can be judged quickly has 64 bits at most. */
+XL_INLINE __u64 key_under(const struct precedent *precedent, __u64 source)
+{
+    return source & precedent->key_mask;
+}
+
 XL_INLINE void aim_under(struct visit *visit, const struct precedent *precedent, __u64 key)
 {
     *visit = (struct visit){.key = {.address.high = key, .owner = precedent->owner}};

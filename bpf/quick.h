@@ -56,7 +56,7 @@ SUBPROGRAM bool charge_at(__u32 slot, const struct precedent *precedent, __u64 k
 XL_INLINE bool is_admitted_at(__u32 slot, struct precedent *precedent, const struct packet *packet)
 {
     struct xl_entry *entry = entry_at(slot);
-    const struct xl_key key = {.address.high = packet->source.high & precedent->key_mask,
+    const struct xl_key key = {.address.high = key_under(precedent, packet->source.high),
                                .owner = precedent->owner};
     const __u32 cost = cost_under(precedent, packet);
 
@@ -92,7 +92,7 @@ XL_INLINE enum ruling judge_quickly(struct precedent *precedent, const struct pa
     if (ruling != NO_RULING)
         return ruling;
 
-    const __u64 key = packet->source.high & precedent->key_mask;
+    const __u64 key = key_under(precedent, packet->source.high);
 
     if (precedent->charged_last) {
         precedent->charged_last = false;

@@ -89,7 +89,7 @@ SUBPROGRAM int post_memo(struct xl_memo *memo, __u64 now_ms)
     return 0;
 }
 
-/* Returns whether it was. */
+/* Returns whether the memo was due. */
 XL_INLINE bool post_memo_if_due(struct xl_memo *memo, bool is_full, __u64 now_ms)
 {
     struct xl_cpu *cpu = element(&xdplimit_cpu, 0);

@@ -10,7 +10,7 @@
 
 #include "precedents.h"
 
-/* All but the first have been counted for the rule and the source, but not in `stats`. */
+/* After a ruling, only `stats` has yet to count the packet. */
 enum ruling {
     NO_RULING,
     RULED_ADMITTED,
@@ -28,7 +28,7 @@ SUBPROGRAM bool admit_stranger(const struct precedent *precedent, __u64 source, 
 
     const struct xl_rule *rule = rule_at(policy, precedent->number);
     const __u64 now_ms = time_of(precedent);
-    const __u64 key = source & precedent->key_mask;
+    const __u64 key = key_under(precedent, source);
     struct deferral deferral;
     struct visit visit;
     struct line line;
@@ -89,7 +89,7 @@ SUBPROGRAM bool may_outrank_guard(const struct precedent *precedent, __u64 sourc
     if (!precedent || !policy)
         return true;
 
-    const __u64 key = source & precedent->key_mask;
+    const __u64 key = key_under(precedent, source);
 
     if (key != source && is_acquaintance_beside(key, source))
         return true;
