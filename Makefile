@@ -9,7 +9,7 @@ BPFTOOL    ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-LIBRARIES := libbpf libxdp jansson libevent hiredis libpcap ncursesw sqlite3 libsodium
+LIBRARIES := libbpf libxdp libmnl jansson libevent hiredis libpcap ncursesw sqlite3 libsodium
 WARNINGS  := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 

@@ -16,11 +16,18 @@ groups:
           summary: "Nothing is being limited. Run 'xdplimit status'."
 
       - alert: XdplimitInterfaceLost
-        expr: xdplimit_interface_attached == 0
+        expr: xdplimit_interface_attached == 0 unless xdplimit_interface_shadowed == 1
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.interface }} has vanished or lost its program. Attach it again."
+
+      - alert: XdplimitInterfaceShadowed
+        expr: xdplimit_interface_shadowed == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Another TC program on {{ $labels.interface }} runs before the limiter. Attach it again."
 
       - alert: XdplimitFlood
         expr: sum without (reason) (rate(xdplimit_dropped_packets_total[2m])) > 10000

@@ -1,7 +1,7 @@
 /* Attaching, leaving, and living beside other programs. */
-#include <bpf/bpf.h>
 #include <linux/pkt_cls.h>
 
+#include "foreign.h"
 #include "harness.h"
 
 LAB_SUITE(attach);
@@ -141,18 +141,6 @@ Test(attach, sources_sets_the_capacity)
     ASSERT_COUNT(json_integer_at(status, "sources.capacity"), 4096);
     ASSERT_COUNT(json_integer_at(status, "sources.tracked"), 2);
     ASSERT_CONTAINS(run("xdplimit"), "wan");
-}
-
-/* Pins, at /sys/fs/bpf/foreign, a program that gives every packet one verdict. */
-static void pin_foreign_program(enum bpf_prog_type type, int verdict)
-{
-    const struct bpf_insn code[] = {
-        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0, .imm = verdict},
-        {.code = BPF_JMP | BPF_EXIT},
-    };
-    AUTO_CLOSE const int fd = bpf_prog_load(type, "foreign", "GPL", code, ARRAY_SIZE(code), NULL);
-
-    MUST(fd >= 0 && bpf_obj_pin(fd, "/sys/fs/bpf/foreign") == 0);
 }
 
 Test(attach, another_xdp_program_stays)

@@ -73,3 +73,53 @@ Test(errors, a_bad_file_changes_nothing)
     assert_refused(2, "/dev/zero", "xdplimit apply /dev/zero");
     ASSERT_COUNT(DATAGRAMS(15), 10);
 }
+
+Test(errors, an_escape_in_an_interface_name_never_reaches_the_terminal)
+{
+    static const char *const commands[] = {
+        "attach $name", "attach $name --mode tc", "status", "status --json", "show", "save",
+        "upgrade",      "detach $name",           "events",
+    };
+
+    run("ip link add 'a\033[2Jb' type veth peer name far");
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        const char *output = run("set -f; name='a\033[2Jb'; xdplimit %s 2>&1", commands[i]);
+
+        ASSERT_LACKS(output, "\033");
+        ASSERT_CONTAINS(output, "a?[2Jb");
+    }
+}
+
+/* With ever more descriptors, the command must name the cause until it gives its usual answer. */
+static void assert_outlasts_shortage(const char *command, const char *answer)
+{
+    for (unsigned limit = 4;; limit += scaled(1, 5)) {
+        const struct outcome outcome = attempt(
+            "export ASAN_OPTIONS=detect_leaks=0; ulimit -n %u; exec xdplimit %s", limit, command);
+
+        ASSERT_BETWEEN(limit, 0, 200);
+        if (outcome.status == 0) {
+            ASSERT_TEXT(outcome.out, answer);
+            ASSERT_TEXT(outcome.err, "");
+            return;
+        }
+        ASSERT_CONTAINS(outcome.err, "Too many open files");
+        ASSERT_LACKS(outcome.err, "unload");
+    }
+}
+
+Test(errors, running_out_of_descriptors_is_called_that)
+{
+    lab_add_second_link();
+    run("xdplimit attach wan --limit 10/h --sources 1024; xdplimit attach wan2 --mode tc;"
+        "xdplimit limit api 1/h requests; xdplimit save");
+    assert_outlasts_shortage("status", run("xdplimit status"));
+    assert_outlasts_shortage("show", run("xdplimit show"));
+    assert_outlasts_shortage("save", "unchanged\n");
+    assert_outlasts_shortage("attach wan wan2", "unchanged\n");
+    assert_outlasts_shortage("detach --vanished", "unchanged\n");
+    ASSERT_COUNT(DATAGRAMS(8) + DATAGRAMS(8, .link = LINK_SECOND), 10);
+    assert_outlasts_shortage("unload", "unloaded\n");
+    assert_no_trace();
+    ASSERT_COUNT(DATAGRAMS(8, .link = LINK_SECOND), 8);
+}

@@ -1,4 +1,5 @@
 /* Exactness while two CPUs flood, and while the policy and the programs change under them. */
+#include "foreign.h"
 #include "harness.h"
 
 LAB_SUITE(races);
@@ -74,6 +75,20 @@ Test(races, a_hundred_applies_and_upgrades)
     assert_exact_through_changes();
 }
 
+Test(races, upgrading_a_filter_leaves_no_gap)
+{
+    lab_add_second_link();
+    write_two_policies();
+    attempt_without_tcx("xdplimit attach wan wan2 --mode tc --policy /run/0.conf");
+    ASSERT_CONTAINS(run("tc filter show dev wan ingress"), "xdplimit_tc");
+    flood_start();
+    for (unsigned i = 0; i < scaled(10, 2); i++) {
+        run("xdplimit upgrade");
+        flood_await(500);
+    }
+    assert_exact_through_changes();
+}
+
 /* A veth loses frames while native XDP comes or goes, so that mode is left out. */
 Test(races, switching_hooks_leaves_no_gap)
 {
@@ -88,18 +103,22 @@ Test(races, switching_hooks_leaves_no_gap)
     assert_exact_through_changes();
 }
 
+static const char *programs_on_wan(void)
+{
+    return text("%s%u", run("ip link show wan; tc filter show dev wan ingress"),
+                first_tcx_program("wan"));
+}
+
 TEST_ON_BOTH_HOOKS(races, upgrade_swaps_the_program_and_keeps_state)
 {
-    static const char programs[] = "ip link show wan; tc filter show dev wan ingress";
-
     attach_with(mode, "limit all 10/h\n");
     run("xdplimit ban " OTHER4 " 1h");
     ASSERT_COUNT(DATAGRAMS(6), 6);
 
-    const char *before = run(programs);
+    const char *before = programs_on_wan();
 
     run("xdplimit upgrade");
-    cr_assert_str_neq(run(programs), before);
+    cr_assert_str_neq(programs_on_wan(), before);
     ASSERT_TEXT(hooks_on("wan"), mode);
     ASSERT_COUNT(DATAGRAMS(6), 4);
     ASSERT_COUNT(DATAGRAMS(6, .from = OTHER4), 0);

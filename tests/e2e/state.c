@@ -128,6 +128,58 @@ TEST_ON_BOTH_HOOKS(state, unload_reaches_other_namespaces)
     ASSERT_COUNT(DATAGRAMS(5), 5);
 }
 
+/* Runs a command as a container with the host's network would: with a BPF file system of its own.
+ */
+#define IN_CONTAINER(command)                                                                      \
+    "unshare -m sh -ec 'mount --make-rprivate /; mount --bind /run/other /sys/fs/bpf;" command "'"
+
+TEST_ON_BOTH_HOOKS(state, the_same_pin_path_in_another_mount_namespace_is_another_limiter)
+{
+    lab_add_second_link();
+    run("mkdir /run/other; mount -t bpf bpf /run/other");
+    run(IN_CONTAINER("xdplimit attach wan2 --limit 0/s --mode %s"), mode);
+    ASSERT_CONTAINS(run("xdplimit attach wan wan2 --mode tc 2>&1"), "wan2 is also limited");
+    ASSERT_LACKS(run("xdplimit status 2>&1"), "pins were deleted");
+    ASSERT_CONTAINS(run("xdplimit detach --all; xdplimit unload; xdplimit unload 2>&1"), "--force");
+    assert_no_trace();
+    ASSERT_COUNT(DATAGRAMS(5, .link = LINK_SECOND), 0);
+
+    run("xdplimit attach wan --limit 0/s --mode %s", mode);
+    run(IN_CONTAINER("xdplimit unload"));
+    ASSERT_COUNT(DATAGRAMS(5, .link = LINK_SECOND), 5);
+    ASSERT_COUNT(DATAGRAMS(5, .link = LINK_FIRST), 0);
+}
+
+TEST_ON_BOTH_HOOKS(state, a_limiter_whose_file_system_is_gone_unloads_by_force)
+{
+    run("xdplimit attach wan --limit 0/s --mode %s", mode);
+    MUST(umount("/sys/fs/bpf") == 0);
+    ASSERT_TEXT(run("xdplimit unload --force"), "unloaded\n");
+    ASSERT_COUNT(DATAGRAMS(5), 5);
+}
+
+Test(state, an_interface_that_moves_to_another_namespace_stays_attached)
+{
+    run("ip netns add guest; ip link add near type veth peer name far;"
+        "xdplimit attach wan near; ip link set near netns guest");
+    ASSERT_CONTAINS(run("xdplimit status"), "near (in another namespace), native mode");
+    ASSERT_TEXT(run("xdplimit detach --vanished"), "unchanged\n");
+    ASSERT_TEXT(run("xdplimit show"), "interface wan\n");
+
+    /* A new interface with the old name takes a place of its own. */
+    run("ip link add near type veth peer name far2; xdplimit attach near");
+    ASSERT_TEXT(json_string_at(run("xdplimit status --json"), "interfaces.1.state"), "attached");
+    ASSERT_TEXT(run("xdplimit detach near"), "detached from near\n");
+    ASSERT_CONTAINS(run("xdplimit upgrade"), "reloaded on near");
+
+    run("ip link delete near; ip -n guest link set near netns server");
+    ASSERT_TEXT(run("xdplimit attach near"), "unchanged\n");
+    run("ip link set near netns guest");
+    ASSERT_TEXT(run("ip netns exec guest xdplimit detach near; exit"), "detached from near\n");
+    ASSERT_LACKS(run("xdplimit status; ip -n guest link"), "xdp ");
+    ASSERT_LACKS(run("xdplimit status"), "near");
+}
+
 static void set_format_version(__u32 version)
 {
     AUTO_CLOSE const int map = bpf_obj_get(PIN_DIR "/control");

@@ -31,7 +31,17 @@ tests:
     input_series:
       - {series: 'xdplimit_interface_attached{interface="eth0",instance="ill"}', values: 1 0x20}
       - {series: 'xdplimit_interface_attached{interface="eth0",instance="well"}', values: 1x21}
+      - {series: 'xdplimit_interface_attached{interface="eth1",instance="ill"}', values: 1 0x20}
+      - {series: 'xdplimit_interface_shadowed{interface="eth0",instance="ill"}', values: 0x21}
+      - {series: 'xdplimit_interface_shadowed{interface="eth0",instance="well"}', values: 0x21}
+      - {series: 'xdplimit_interface_shadowed{interface="eth1",instance="ill"}', values: 0 1x20}
     alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitInterfaceShadowed
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical, interface: eth1}
+            exp_annotations:
+              summary: "Another TC program on eth1 runs before the limiter. Attach it again."
       - eval_time: 20m
         alertname: XdplimitInterfaceLost
         exp_alerts:

@@ -1,5 +1,6 @@
 /* /metrics and the shipped alerts, judged by Prometheus itself. */
 #include "client.h"
+#include "e2e/foreign.h"
 
 #define PROMETHEUS_PORT 9090
 #define LINT            "curl -fsS http://127.0.0.1:9464/metrics | promtool check metrics"
@@ -39,6 +40,23 @@ Test(metrics, count_what_happened_and_name_no_address)
         "{ echo \"no $name\" >&2; exit 1; }; done");
     stop(serve);
     ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4), 0);
+}
+
+#define WAN "{interface=\"wan\",mode=\"tc\",link=\"0\"}"
+
+Test(metrics, tell_of_a_shadowed_interface)
+{
+    const struct process serve = start_serve();
+
+    run("xdplimit attach wan --mode tc");
+    ASSERT_COUNT(metric("xdplimit_interface_shadowed" WAN), 0);
+    shadow_wan();
+    ASSERT_COUNT(metric("xdplimit_interface_shadowed" WAN), 1);
+    ASSERT_COUNT(metric("xdplimit_interface_attached" WAN), 0);
+    run("xdplimit attach wan --mode tc");
+    ASSERT_COUNT(metric("xdplimit_interface_shadowed" WAN), 0);
+    ASSERT_COUNT(metric("xdplimit_interface_attached" WAN), 1);
+    stop(serve);
 }
 
 Test(metrics, alerts_fire_when_they_should)

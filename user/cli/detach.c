@@ -12,7 +12,7 @@ static void report(const struct limiter *limiter, const char *name, bool *any)
 {
     AUTO_FREE char *text = format_text("detached from %s", name);
 
-    puts(text);
+    say("%s", text);
     if (limiter->control)
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
     *any = true;
@@ -30,12 +30,15 @@ static enum result detach(struct limiter *limiter, const char *name, bool *any)
 
 static enum result detach_named(struct limiter *limiter, const struct call *call, bool *any)
 {
-    for (size_t i = 0; i < call->count; i++)
-        if (!if_nametoindex(call->arguments[i]) &&
-            link_find(limiter, call->arguments[i]) == NO_LINK)
+    for (size_t i = 0; i < call->count; i++) {
+        uint32_t ifindex;
+
+        TRY(interface_index(call->arguments[i], &ifindex));
+        if (!ifindex && link_find(limiter, call->arguments[i]) == NO_LINK)
             return FAIL("there is no interface '%s' in this network namespace; 'xdplimit status' "
                         "lists those attached",
                         call->arguments[i]);
+    }
     for (size_t i = 0; i < call->count; i++)
         TRY(detach(limiter, call->arguments[i], any));
     return RESULT_OK;
@@ -43,10 +46,12 @@ static enum result detach_named(struct limiter *limiter, const struct call *call
 
 static enum result detach_all(struct limiter *limiter, bool *any)
 {
-    CLEANUP(strays_free) struct strays strays = strays_find(limiter);
+    CLEANUP(strays_free) struct strays strays = {0};
     struct link_status links[XL_MAX_LINKS];
-    const size_t count = limiter->control ? links_status(limiter, links) : 0;
+    size_t count;
 
+    TRY(strays_find(limiter, &strays));
+    TRY(links_status(limiter, links, &count));
     for (size_t i = 0; i < count; i++)
         if (!links[i].elsewhere)
             TRY(detach(limiter, links[i].name, any));
@@ -56,17 +61,19 @@ static enum result detach_all(struct limiter *limiter, bool *any)
 }
 
 /* A name would not do: a deleted container's eth0 is also the name of the host's. */
-static void forget_vanished(struct limiter *limiter, bool *any)
+static enum result forget_vanished(struct limiter *limiter, bool *any)
 {
     struct link_status links[XL_MAX_LINKS];
-    const size_t count = limiter->control ? links_status(limiter, links) : 0;
+    size_t count;
 
+    TRY(links_status(limiter, links, &count));
     for (size_t i = 0; i < count; i++) {
-        if (links[i].state != LINK_ATTACHED) {
+        if (!link_has_program(&links[i])) {
             link_forget(limiter, links[i].link);
             report(limiter, links[i].name, any);
         }
     }
+    return RESULT_OK;
 }
 
 static enum result run(const struct call *call)
@@ -81,7 +88,7 @@ static enum result run(const struct call *call)
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
     TRY(all ? detach_all(limiter, &any) : detach_named(limiter, call, &any));
     if (vanished)
-        forget_vanished(limiter, &any);
+        TRY(forget_vanished(limiter, &any));
     if (!any)
         puts(UNCHANGED);
     return RESULT_OK;

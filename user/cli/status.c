@@ -3,14 +3,16 @@
 #include "cli/command.h"
 #include "util/memory.h"
 
-static void warn_of_strays(const struct limiter *limiter)
+static enum result warn_of_strays(const struct limiter *limiter)
 {
-    CLEANUP(strays_free) struct strays strays = strays_find(limiter);
+    CLEANUP(strays_free) struct strays strays = {0};
 
+    TRY(strays_find(limiter, &strays));
     for (size_t i = 0; i < strays.count; i++)
         warning("%s still enforces the policy of a limiter whose pins were deleted; attach it "
                 "again, or detach it",
                 strays.items[i].name);
+    return RESULT_OK;
 }
 
 static enum result run(const struct call *call)
@@ -20,7 +22,7 @@ static enum result run(const struct call *call)
     struct status status;
 
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
-    warn_of_strays(limiter);
+    TRY(warn_of_strays(limiter));
     if (!limiter->control)
         return limiter_missing(limiter);
     TRY(status_gather(limiter, &status));

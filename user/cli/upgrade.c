@@ -6,19 +6,17 @@
 
 static enum result upgrade(struct limiter *limiter, const struct link_status *status)
 {
-    CLEANUP(netns_leave)
-    struct netns_stay stay = netns_enter(limiter->control->links[status->link].netns);
     bool same_code = false;
 
-    if (!stay.arrived || link_upgrade(limiter, status->link, &same_code) != RESULT_OK)
+    if (link_upgrade(limiter, status, &same_code) != RESULT_OK)
         return FAIL("cannot upgrade on %s, where the old program goes on: %s", status->name,
-                    stay.arrived ? error_message() : "its namespace is gone");
+                    error_message());
 
     AUTO_FREE char *text = format_text(same_code ? "reloaded on %s; the code is " UNCHANGED
                                                  : "upgraded on %s to " XDPLIMIT_VERSION,
                                        status->name);
 
-    puts(text);
+    say("%s", text);
     event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
     return RESULT_OK;
 }
@@ -26,14 +24,16 @@ static enum result upgrade(struct limiter *limiter, const struct link_status *st
 static enum result upgrade_all(struct limiter *limiter)
 {
     struct link_status links[XL_MAX_LINKS];
+    size_t count;
     bool any = false;
 
-    for (size_t i = 0, count = links_status(limiter, links); i < count; i++) {
-        if (links[i].state == LINK_ATTACHED)
+    TRY(links_status(limiter, links, &count));
+    for (size_t i = 0; i < count; i++) {
+        if (link_has_program(&links[i]))
             TRY(upgrade(limiter, &links[i]));
         else
             warning("skipped %s, which is no longer attached", links[i].name);
-        any |= links[i].state == LINK_ATTACHED;
+        any |= link_has_program(&links[i]);
     }
     if (!any)
         puts(UNCHANGED);

@@ -1,5 +1,6 @@
 #include "host/network.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <net/if_arp.h>
@@ -17,17 +18,47 @@ enum {
     USUAL_FIRST_EPHEMERAL_PORT = 32768
 };
 
+enum result interface_index(const char *name, uint32_t *ifindex)
+{
+    *ifindex = if_nametoindex(name);
+    return *ifindex || errno == ENODEV ? RESULT_OK : FAIL("cannot look for %s: %m", name);
+}
+
+enum result interface_name(uint32_t ifindex, char name[IF_NAMESIZE])
+{
+    if (if_indextoname(ifindex, name))
+        return RESULT_OK;
+    *name = '\0';
+    return errno == ENXIO ? RESULT_OK : FAIL("cannot look for an interface: %m");
+}
+
+enum result interfaces_list(struct if_nameindex **interfaces)
+{
+    *interfaces = if_nameindex();
+    return *interfaces ? RESULT_OK : FAIL("cannot list the interfaces: %m");
+}
+
+void interfaces_free(struct if_nameindex **interfaces)
+{
+    if (*interfaces)
+        if_freenameindex(*interfaces);
+}
+
 enum result device_find(const char *name, struct device *device)
 {
-    AUTO_CLOSE const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {0};
 
     /* The name may be an alternative one. */
-    *device = (struct device){.ifindex = if_nametoindex(name)};
-    if (!device->ifindex || !if_indextoname(device->ifindex, device->name))
+    *device = (struct device){0};
+    TRY(interface_index(name, &device->ifindex));
+    TRY(interface_name(device->ifindex, device->name));
+    if (!*device->name)
         return FAIL("there is no interface '%s'; list them with 'ip link'", name);
     text_copy(request.ifr_name, sizeof(request.ifr_name), device->name);
-    if (ioctl(fd, SIOCGIFHWADDR, &request))
+
+    AUTO_CLOSE const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || ioctl(fd, SIOCGIFHWADDR, &request))
         return FAIL("cannot tell what kind of interface %s is: %m", name);
     switch (request.ifr_hwaddr.sa_family) {
     case ARPHRD_ETHER:
@@ -68,67 +99,56 @@ uint64_t netns_current(void)
     return inode_of(OWN_NETNS);
 }
 
-static void add_netns(struct netns_list *list, const char *path)
+/* A namespace that is gone, or closed to this process, is left out. */
+static enum result visit_path(const char *path, netns_visitor visit, void *state)
 {
-    const uint64_t inode = inode_of(path);
+    AUTO_CLOSE const int home = open(OWN_NETNS, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE const int there = home < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
 
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].inode == inode)
-            return;
-    if (inode)
-        APPEND(list->items, list->count, ((struct netns){inode, format_text("%s", path)}));
+    if (there < 0 || setns(there, CLONE_NEWNET))
+        return is_shortage(errno) ? FAIL("cannot enter the namespace %s: %m", path) : RESULT_OK;
+
+    const enum result result = visit(state);
+
+    return setns(home, CLONE_NEWNET) ? FAIL("cannot leave the namespace %s: %m", path) : result;
 }
 
-struct netns_list netns_list(void)
+static int stops_search(const char *path __attribute__((unused)), int error)
 {
-    struct netns_list list = {0};
-    glob_t found;
+    return is_shortage(error);
+}
 
-    add_netns(&list, OWN_NETNS);
-    if (glob("{/run/netns/*,/proc/[0-9]*/ns/net}", GLOB_BRACE | GLOB_NOSORT, NULL, &found) == 0) {
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            add_netns(&list, found.gl_pathv[i]);
-        globfree(&found);
+enum result netns_visit(uint64_t inode, netns_visitor visit, void *state)
+{
+    static const char *const patterns[] = {"/run/netns/*", "/proc/[0-9]*/ns/net"};
+    const uint64_t own = netns_current();
+
+    if (inode == own)
+        return visit(state);
+    if (inode == EVERY_NETNS)
+        TRY(visit(state));
+
+    CLEANUP(globfree) glob_t paths = {0};
+    AUTO_FREE uint64_t *seen = NULL;
+    size_t seen_count = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+        const int status =
+            glob(patterns[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), stops_search, &paths);
+
+        if (status && status != GLOB_NOMATCH)
+            return FAIL("cannot list the network namespaces: %m");
     }
-    return list;
-}
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        const uint64_t found = inode_of(paths.gl_pathv[i]);
+        bool wanted = found && found != own && (inode == EVERY_NETNS || found == inode);
 
-void netns_list_free(struct netns_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i].path);
-    free(list->items);
-    *list = (struct netns_list){0};
-}
-
-struct netns_stay netns_enter_path(const struct netns *netns)
-{
-    if (netns->inode == netns_current())
-        return (struct netns_stay){-1, true};
-
-    AUTO_CLOSE const int there = open(netns->path, O_RDONLY | O_CLOEXEC);
-    struct netns_stay stay = {.home = open(OWN_NETNS, O_RDONLY | O_CLOEXEC)};
-
-    stay.arrived = stay.home >= 0 && setns(there, CLONE_NEWNET) == 0;
-    return stay;
-}
-
-struct netns_stay netns_enter(uint64_t inode)
-{
-    if (inode == netns_current())
-        return (struct netns_stay){-1, true};
-
-    CLEANUP(netns_list_free) struct netns_list list = netns_list();
-
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i].inode == inode)
-            return netns_enter_path(&list.items[i]);
-    return (struct netns_stay){-1, false};
-}
-
-void netns_leave(struct netns_stay *stay)
-{
-    if (stay->arrived && stay->home >= 0)
-        setns(stay->home, CLONE_NEWNET);
-    close_descriptor(&stay->home);
+        for (size_t j = 0; wanted && j < seen_count; j++)
+            wanted = seen[j] != found;
+        if (!wanted)
+            continue;
+        APPEND(seen, seen_count, found);
+        TRY(visit_path(paths.gl_pathv[i], visit, state));
+    }
+    return RESULT_OK;
 }

@@ -14,6 +14,14 @@ struct device {
     bool ethernet; /* its frames start with an Ethernet header; otherwise with IP */
 };
 
+/* These give 0 and "" if there is no such interface, and fail only if they cannot tell. */
+enum result interface_index(const char *name, uint32_t *ifindex);
+enum result interface_name(uint32_t ifindex, char name[IF_NAMESIZE]);
+
+/* Those of the current namespace, up to one with the index 0. */
+enum result interfaces_list(struct if_nameindex **interfaces);
+void interfaces_free(struct if_nameindex **interfaces);
+
 /* Fails if there is no such interface, or its frames are of neither kind. */
 enum result device_find(const char *name, struct device *device);
 
@@ -23,24 +31,14 @@ uint16_t first_ephemeral_port(void);
 /* A namespace goes by its inode number. */
 uint64_t netns_current(void);
 
-struct netns_list {
-    struct netns {
-        uint64_t inode;
-        char *path;
-    } * items;
-    size_t count;
+typedef enum result (*netns_visitor)(void *state);
+
+enum {
+    EVERY_NETNS = 0
 };
 
-/* Those that `ip netns` names or a process is in, the current one first. */
-struct netns_list netns_list(void);
-void netns_list_free(struct netns_list *list);
-
-/* A stay in a namespace, which ends with its scope. */
-struct netns_stay {
-    int home; /* -1 if it never left */
-    bool arrived;
-};
-
-struct netns_stay netns_enter(uint64_t inode);
-struct netns_stay netns_enter_path(const struct netns *netns);
-void netns_leave(struct netns_stay *stay);
+/*
+ * Calls `visit` inside one namespace, unless it is gone. EVERY_NETNS is each one that `ip netns`
+ * names or a process is in, the current one first.
+ */
+enum result netns_visit(uint64_t inode, netns_visitor visit, void *state);

@@ -2,16 +2,16 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <linux/if_link.h>
-#include <sodium.h>
 #include <string.h>
 #include <xdp/libxdp.h>
 
 #include "kernel/object.h"
 #include "util/memory.h"
+#include "util/text.h"
 
-#define PROGRAM_NAME_PREFIX "xdplimit_"
-#define DISPATCHER_NAME     "xdp_dispatcher"
+#define DISPATCHER_NAME "xdp_dispatcher"
 
 enum {
     MAX_PROGRAM_MAPS = 64
@@ -20,42 +20,52 @@ enum {
 struct search {
     const struct limiter *limiter;
     uint32_t ifindex;
-    bool same_bpffs;
-    struct attachments found;
+    enum claim claim;
+    struct attachments *found;
 };
-
-uint32_t tc_handle(const struct pins *pins)
-{
-    uint8_t digest[crypto_hash_sha256_BYTES];
-
-    crypto_hash_sha256(digest, (const uint8_t *)pins->path, strlen(pins->path));
-    return 0x78000000U | digest[0] << 16 | digest[1] << 8 | digest[2];
-}
 
 uint32_t xdp_mode_flags(enum attach_mode mode)
 {
     return mode == MODE_NATIVE ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
 }
 
-static bool read_identity(uint32_t id, struct xl_identity *identity)
+/* What has gone since it was listed is no error. `status` is libbpf's. */
+static enum result unless_gone(int status)
+{
+    if (status >= 0 || status == -ENOENT || status == -ENODEV)
+        return RESULT_OK;
+    return FAIL("%s", strerror(-status));
+}
+
+static enum result read_identity(uint32_t id, struct xl_identity *identity)
 {
     AUTO_CLOSE const int fd = bpf_map_get_fd_by_id(id);
     const struct bpf_map_info info = map_info(fd);
     const uint32_t key = 0;
 
     if (strcmp(info.name, SETUP_MAP_NAME) != 0 || info.value_size < sizeof(*identity))
-        return false;
+        return unless_gone(fd);
 
     AUTO_FREE struct xl_identity *value = allocate(1, info.value_size);
 
-    if (bpf_map_lookup_elem(fd, &key, value) || value->magic != XL_MAGIC)
-        return false;
-    *identity = *value;
-    return true;
+    TRY(unless_gone(bpf_map_lookup_elem(fd, &key, value)));
+    if (value->magic == XL_MAGIC)
+        *identity = *value;
+    return RESULT_OK;
 }
 
-/* Adds the program if it is the limiter's. Returns whether it is a dispatcher. */
-static bool consider(struct search *search, struct attachment attachment)
+static bool is_claimed(const struct search *search, const struct xl_identity *identity,
+                       const uint32_t *maps, size_t map_count)
+{
+    const struct pins *pins = &search->limiter->pins;
+
+    return identity->pin_device == pins->device || search->claim == CLAIM_SAME_PATH ||
+           (search->claim == CLAIM_ORPHANS && !pins_may_exist_elsewhere(pins, maps, map_count));
+}
+
+/* Adds the program if it is the limiter's. */
+static enum result consider(struct search *search, struct attachment attachment,
+                            bool *is_dispatcher)
 {
     const struct pins *pins = &search->limiter->pins;
     AUTO_CLOSE const int fd = bpf_prog_get_fd_by_id(attachment.program_id);
@@ -64,79 +74,113 @@ static bool consider(struct search *search, struct attachment attachment)
     uint32_t size = sizeof(info);
     struct xl_identity identity = {0};
 
-    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
-        return false;
+    TRY(unless_gone(fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, &info, &size)));
+    if (is_dispatcher)
+        *is_dispatcher = strcmp(info.name, DISPATCHER_NAME) == 0;
     if (strncmp(info.name, PROGRAM_NAME_PREFIX, strlen(PROGRAM_NAME_PREFIX)) != 0)
-        return strcmp(info.name, DISPATCHER_NAME) == 0;
+        return RESULT_OK;
 
     const uint32_t control = map_id(search->limiter->maps[MAP_CONTROL]);
+    const size_t map_count = xl_min(info.nr_map_ids, MAX_PROGRAM_MAPS);
 
-    for (size_t i = 0; i < info.nr_map_ids && i < MAX_PROGRAM_MAPS; i++) {
+    for (size_t i = 0; i < map_count; i++) {
         attachment.current |= maps[i] == control;
-        read_identity(maps[i], &identity);
+        TRY(read_identity(maps[i], &identity));
     }
+    if (!attachment.current && strncmp(identity.pin_path, pins->path, sizeof(pins->path)) != 0)
+        return RESULT_OK;
     attachment.instance = identity.instance;
     attachment.link = identity.link;
     memcpy(attachment.tag, info.tag, sizeof(attachment.tag));
-    if (attachment.current || (strncmp(identity.pin_path, pins->path, sizeof(pins->path)) == 0 &&
-                               (!search->same_bpffs || identity.pin_device == pins->device)))
-        APPEND(search->found.items, search->found.count, attachment);
-    return false;
+    if (attachment.current || is_claimed(search, &identity, maps, map_count))
+        APPEND(search->found->items, search->found->count, attachment);
+    else
+        search->found->any_unclaimed = true;
+    return RESULT_OK;
 }
 
-static void search_xdp(struct search *search, enum attach_mode mode)
+static enum result search_xdp(struct search *search, enum attach_mode mode)
 {
     struct attachment attachment = {.mode = mode};
+    enum result result = RESULT_OK;
+    bool is_dispatcher = false;
 
-    if (bpf_xdp_query_id((int)search->ifindex, (int)xdp_mode_flags(mode), &attachment.program_id) ||
-        !attachment.program_id || !consider(search, attachment))
-        return;
+    TRY(unless_gone(
+        bpf_xdp_query_id((int)search->ifindex, (int)xdp_mode_flags(mode), &attachment.program_id)));
+    if (attachment.program_id)
+        TRY(consider(search, attachment, &is_dispatcher));
+    if (!is_dispatcher)
+        return RESULT_OK;
 
     struct xdp_multiprog *dispatcher = xdp_multiprog__get_from_ifindex((int)search->ifindex);
+    const int error = (int)-libxdp_get_error(dispatcher);
 
-    if (libxdp_get_error(dispatcher))
-        return;
+    /* Otherwise it is a dispatcher that this libxdp cannot read, and so cannot have joined. */
+    if (error)
+        return is_shortage(error) ? FAIL("%s", strerror(error)) : RESULT_OK;
     attachment.dispatched = true;
     for (struct xdp_program *member = NULL;
-         (member = xdp_multiprog__next_prog(member, dispatcher));) {
+         result == RESULT_OK && (member = xdp_multiprog__next_prog(member, dispatcher));) {
         attachment.program_id = xdp_program__id(member);
-        consider(search, attachment);
+        result = consider(search, attachment, NULL);
     }
     xdp_multiprog__close(dispatcher);
+    return result;
 }
 
-static void search_tc(struct search *search)
+static enum result search_tc(struct search *search)
 {
-    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)search->ifindex, .attach_point = BPF_TC_INGRESS);
-    const uint32_t handle = tc_handle(&search->limiter->pins);
+    CLEANUP(tc_entries_free) struct tc_entries entries = {0};
 
-    /* libbpf would report each priority at which there is nothing. */
-    const libbpf_print_fn_t print = libbpf_set_print(NULL);
+    TRY(tc_list((struct tc_hook){search->ifindex, TC_INGRESS}, &entries));
 
-    for (uint32_t priority = 1; priority <= TC_PRIORITIES; priority++) {
-        LIBBPF_OPTS(bpf_tc_opts, filter, .handle = handle, .priority = priority);
+    const struct tc_entry *rival = tc_first_rival(&entries);
 
-        if (bpf_tc_query(&hook, &filter) == 0)
-            consider(search, (struct attachment){.mode = MODE_TC,
-                                                 .program_id = filter.prog_id,
-                                                 .priority = priority});
+    for (size_t i = 0; i < entries.count; i++) {
+        const struct tc_entry *entry = &entries.items[i];
+        struct attachment attachment = {
+            .mode = MODE_TC, .program_id = entry->program_id, .tc = *entry};
+
+        if (rival && rival < entry)
+            text_copy(attachment.behind, sizeof(attachment.behind), rival->label);
+        if (entry->program_id)
+            TRY(consider(search, attachment, NULL));
     }
-    libbpf_set_print(print);
+    return RESULT_OK;
 }
 
-struct attachments attachments_find(const struct limiter *limiter, uint32_t ifindex,
-                                    bool same_bpffs)
+enum result attachments_find(const struct limiter *limiter, uint32_t ifindex, enum claim claim,
+                             struct attachments *found)
 {
-    struct search search = {limiter, ifindex, same_bpffs, {0}};
+    struct search search = {limiter, ifindex, claim, found};
 
-    search_xdp(&search, MODE_NATIVE);
-    search_xdp(&search, MODE_GENERIC);
-    search_tc(&search);
-    return search.found;
+    *found = (struct attachments){0};
+    if (!ifindex ||
+        (search_xdp(&search, MODE_NATIVE) == RESULT_OK &&
+         search_xdp(&search, MODE_GENERIC) == RESULT_OK && search_tc(&search) == RESULT_OK))
+        return RESULT_OK;
+    return FAIL("cannot list an interface's programs: %s", error_message());
 }
 
 void attachments_free(struct attachments *attachments)
 {
     free(attachments->items);
     *attachments = (struct attachments){0};
+}
+
+struct attachment attachments_instance(const struct attachments *found, uint32_t link,
+                                       uint32_t instance)
+{
+    for (size_t i = 0; i < found->count; i++)
+        if (found->items[i].current && found->items[i].link == link &&
+            found->items[i].instance == instance)
+            return found->items[i];
+    return (struct attachment){0};
+}
+
+void warn_of_unclaimed(const char *interface)
+{
+    warning("%s is also limited from another mount namespace; unload that limiter there, or all "
+            "of them here with 'xdplimit unload --force'",
+            interface);
 }

@@ -2,26 +2,30 @@
 
 #include <string.h>
 
-#include "host/network.h"
+#include "kernel/link_status.h"
 #include "kernel/snapshot.h"
 #include "util/memory.h"
-#include "util/text.h"
 
-static void add_interfaces(const struct limiter *limiter, struct policy *policy)
+static enum result add_interfaces(const struct limiter *limiter, struct policy *policy)
 {
-    const uint64_t netns = netns_current();
+    struct link_status links[XL_MAX_LINKS];
+    size_t count;
 
-    for (uint32_t i = 0; i < XL_MAX_LINKS; i++) {
-        const struct xl_link *link = &limiter->control->links[i];
+    TRY(links_status(limiter, links, &count));
+    for (size_t i = 0; i < count; i++) {
         struct interface *interface = &policy->interfaces[policy->interface_count];
 
-        if (!*link->name || link->netns != netns)
+        if (links[i].elsewhere)
             continue;
-        if (!if_indextoname(link->ifindex, interface->name))
-            text_copy(interface->name, sizeof(interface->name), link->name);
-        interface->mode = link->wanted_mode;
+        if (interface_name_parse(links[i].name, interface->name) != RESULT_OK) {
+            warning("no policy can name the interface %s, so a boot leaves it unlimited; rename it",
+                    links[i].name);
+            continue;
+        }
+        interface->mode = limiter->control->links[links[i].link].wanted_mode;
         policy->interface_count++;
     }
+    return RESULT_OK;
 }
 
 enum result limiter_describe(const struct limiter *limiter, struct policy **policy)
@@ -32,7 +36,7 @@ enum result limiter_describe(const struct limiter *limiter, struct policy **poli
     TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
     *policy = snapshot.written;
     snapshot.written = NULL;
-    add_interfaces(limiter, *policy);
+    TRY(add_interfaces(limiter, *policy));
     (*policy)->sources = sources == DEFAULT_SOURCES ? 0 : sources;
     return RESULT_OK;
 }

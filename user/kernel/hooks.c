@@ -10,9 +10,6 @@
 #include "kernel/object.h"
 #include "util/memory.h"
 
-#define TC_INGRESS(name, index)                                                                    \
-    LIBBPF_OPTS(bpf_tc_hook, name, .ifindex = (int)(index), .attach_point = BPF_TC_INGRESS)
-
 static enum xdp_attach_mode libxdp_mode(enum attach_mode mode)
 {
     return mode == MODE_NATIVE ? XDP_MODE_NATIVE : XDP_MODE_SKB;
@@ -61,34 +58,12 @@ static enum result attach_xdp(const struct limiter *limiter, uint32_t ifindex,
     return error ? xdp_refusal(error) : RESULT_OK;
 }
 
-static int put_filter(const struct limiter *limiter, uint32_t ifindex, uint32_t priority, int fd,
-                      uint32_t flags)
-{
-    TC_INGRESS(hook, ifindex);
-    LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = fd, .flags = flags,
-                .handle = tc_handle(&limiter->pins), .priority = priority);
-
-    return -bpf_tc_attach(&hook, &filter);
-}
-
-/* The hook is never destroyed: others may have put filters on it since. */
 static enum result attach_tc(const struct limiter *limiter, uint32_t ifindex, struct xl_setup setup)
 {
-    TC_INGRESS(hook, ifindex);
     AUTO_CLOSE int fd = -1;
 
     TRY(program_load(limiter, PROGRAM_TC, setup, &fd));
-
-    int error = -bpf_tc_hook_create(&hook);
-
-    if (error && error != EEXIST)
-        return FAIL("the kernel gave it no clsact qdisc: %s", strerror(error));
-
-    /* A priority holds filters of one kind and protocol only. */
-    error = EINVAL;
-    for (uint32_t priority = 1; error == EINVAL && priority <= TC_PRIORITIES; priority++)
-        error = put_filter(limiter, ifindex, priority, fd, 0);
-    return error ? FAIL("the kernel refused the filter: %s", strerror(error)) : RESULT_OK;
+    return tc_attach((struct tc_hook){ifindex, TC_INGRESS}, fd);
 }
 
 enum result hook_attach(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
@@ -116,10 +91,10 @@ enum result hook_replace(const struct limiter *limiter, uint32_t ifindex,
     AUTO_CLOSE int fd = -1;
 
     TRY(program_load(limiter, old->mode == MODE_TC ? PROGRAM_TC : PROGRAM_XDP, setup, &fd));
+    if (old->mode == MODE_TC)
+        return tc_replace((struct tc_hook){ifindex, TC_INGRESS}, &old->tc, fd);
 
-    const int error = old->mode == MODE_TC
-                          ? put_filter(limiter, ifindex, old->priority, fd, BPF_TC_F_REPLACE)
-                          : swap_xdp(ifindex, old, fd);
+    const int error = swap_xdp(ifindex, old, fd);
 
     return error ? FAIL("%s", strerror(error)) : RESULT_OK;
 }
@@ -136,24 +111,27 @@ static int leave_dispatcher(uint32_t ifindex, const struct attachment *attachmen
     return error;
 }
 
-enum result hook_detach(const struct limiter *limiter, uint32_t ifindex,
-                        const struct attachment *attachment)
+static enum result take_off(uint32_t ifindex, const struct attachment *attachment)
 {
-    TC_INGRESS(hook, ifindex);
-    LIBBPF_OPTS(bpf_tc_opts, filter, .handle = tc_handle(&limiter->pins),
-                .priority = attachment->priority);
-    char name[IF_NAMESIZE];
-    int error;
-
     if (attachment->mode == MODE_TC)
-        error = -bpf_tc_detach(&hook, &filter);
-    else if (attachment->dispatched)
-        error = leave_dispatcher(ifindex, attachment);
-    else
-        error = swap_xdp(ifindex, attachment, -1);
+        return tc_detach((struct tc_hook){ifindex, TC_INGRESS}, &attachment->tc);
+
+    const int error = attachment->dispatched ? leave_dispatcher(ifindex, attachment)
+                                             : swap_xdp(ifindex, attachment, -1);
+
+    return error ? FAIL("%s", strerror(error)) : RESULT_OK;
+}
+
+enum result hook_detach(uint32_t ifindex, const struct attachment *attachment)
+{
+    char name[IF_NAMESIZE];
+
+    if (take_off(ifindex, attachment) == RESULT_OK)
+        return RESULT_OK;
+    TRY(interface_name(ifindex, name));
 
     /* An interface that is gone took its programs with it. */
-    if (error && if_indextoname(ifindex, name))
-        return FAIL("cannot detach from %s: %s; try again with --verbose", name, strerror(error));
-    return RESULT_OK;
+    if (!*name)
+        return RESULT_OK;
+    return FAIL("cannot detach from %s: %s; try again with --verbose", name, error_message());
 }

@@ -13,5 +13,4 @@ enum result hook_attach(const struct limiter *limiter, uint32_t ifindex, enum at
 enum result hook_replace(const struct limiter *limiter, uint32_t ifindex,
                          const struct attachment *old, struct xl_setup setup);
 
-enum result hook_detach(const struct limiter *limiter, uint32_t ifindex,
-                        const struct attachment *attachment);
+enum result hook_detach(uint32_t ifindex, const struct attachment *attachment);

@@ -1,7 +1,6 @@
 #include "kernel/limiter.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -83,7 +82,7 @@ static enum result open_maps(struct limiter *limiter, struct map_range range)
 {
     for (enum map map = range.first; map < range.end; map++) {
         if (limiter->maps[map] < 0)
-            limiter->maps[map] = pins_get(&limiter->pins, map);
+            TRY(pins_find(&limiter->pins, map_pin_name(map), &limiter->maps[map]));
         if (limiter->maps[map] < 0)
             return damaged(limiter, map, "missing");
 
@@ -102,8 +101,9 @@ static enum result open_control(struct limiter *limiter)
 {
     struct mapping *mapping = &limiter->mapped[MAP_CONTROL];
 
-    if (mapping_open(limiter->maps[MAP_CONTROL], mapping) != RESULT_OK)
+    if (!(map_info(limiter->maps[MAP_CONTROL]).map_flags & BPF_F_MMAPABLE))
         return damaged(limiter, MAP_CONTROL, "another map");
+    TRY(mapping_open(limiter->maps[MAP_CONTROL], mapping));
 
     const uint32_t version = *(const uint32_t *)mapping->bytes;
 
@@ -125,9 +125,9 @@ enum result limiter_find(const char *pin_dir, enum access access, struct limiter
     TRY(pins_open(pin_dir, access, &found->pins));
     if (found->pins.folder < 0)
         return RESULT_OK;
-    found->maps[MAP_CONTROL] = pins_get(&found->pins, MAP_CONTROL);
+    TRY(pins_find(&found->pins, map_pin_name(MAP_CONTROL), &found->maps[MAP_CONTROL]));
     if (found->maps[MAP_CONTROL] < 0)
-        return errno == ENOENT ? RESULT_OK : FAIL("cannot open the limiter in %s: %m", pin_dir);
+        return RESULT_OK;
     found->pinned = true;
     TRY(open_control(found));
     TRY(open_maps(found, PACKET_MAPS));
@@ -176,7 +176,7 @@ enum result limiter_pin(struct limiter *limiter)
     TRY(pins_put(&limiter->pins, (struct map_range){MAP_POLICY, MAP_CONTROL}, limiter->maps));
     if (limiter_has_request_maps(limiter))
         TRY(pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps));
-    TRY(pins_add(&limiter->pins, MAP_CONTROL, limiter->maps[MAP_CONTROL]));
+    TRY(pins_add(&limiter->pins, map_pin_name(MAP_CONTROL), limiter->maps[MAP_CONTROL]));
     limiter->pinned = true;
     return RESULT_OK;
 }
@@ -190,7 +190,8 @@ enum result limiter_find_request_maps(struct limiter *limiter)
 {
     if (limiter_has_request_maps(limiter) || !limiter->pinned)
         return RESULT_OK;
-    limiter->maps[MAP_REQUEST_LEDGER] = pins_get(&limiter->pins, MAP_REQUEST_LEDGER);
+    TRY(pins_find(&limiter->pins, map_pin_name(MAP_REQUEST_LEDGER),
+                  &limiter->maps[MAP_REQUEST_LEDGER]));
     if (limiter->maps[MAP_REQUEST_LEDGER] < 0)
         return RESULT_OK;
 
@@ -212,8 +213,11 @@ enum result limiter_add_request_maps(struct limiter *limiter)
 
 bool limiter_is_current(const struct limiter *limiter)
 {
-    AUTO_CLOSE const int pinned = pins_get(&limiter->pins, MAP_CONTROL);
+    AUTO_CLOSE int pinned = -1;
 
+    /* A daemon that is out of descriptors must not let go of the limiter that it has. */
+    if (pins_find(&limiter->pins, map_pin_name(MAP_CONTROL), &pinned) != RESULT_OK)
+        return true;
     return pinned >= 0 && map_id(pinned) == map_id(limiter->maps[MAP_CONTROL]);
 }
 

@@ -7,24 +7,53 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-uint32_t link_find(const struct limiter *limiter, const char *name)
+/* An interface that came from another namespace is known only by the program that it brought. */
+static enum result find_by_program(const struct limiter *limiter, uint32_t ifindex, uint32_t *link)
+{
+    CLEANUP(attachments_free) struct attachments found = {0};
+
+    TRY(attachments_find(limiter, ifindex, CLAIM_SAME_BPFFS, &found));
+    for (uint32_t i = 0; i < XL_MAX_LINKS; i++)
+        if (attachments_instance(&found, i, limiter->control->duties[i].owner).mode)
+            *link = i;
+    return RESULT_OK;
+}
+
+static enum result find_link(const struct limiter *limiter, const char *name, uint32_t *link)
 {
     const uint64_t netns = netns_current();
-    const uint32_t ifindex = if_nametoindex(name);
-    uint32_t namesake = NO_LINK;
-    char renamed[IF_NAMESIZE];
+    uint32_t ifindex;
 
-    for (uint32_t i = 0; limiter->control && i < XL_MAX_LINKS; i++) {
-        const struct xl_link *link = &limiter->control->links[i];
+    *link = NO_LINK;
+    TRY(interface_index(name, &ifindex));
+    if (!limiter->control)
+        return RESULT_OK;
+    TRY(find_by_program(limiter, ifindex, link));
+    if (*link != NO_LINK)
+        return RESULT_OK;
+    for (uint32_t i = 0; i < XL_MAX_LINKS; i++) {
+        const struct xl_link *record = &limiter->control->links[i];
+        struct link_status status;
 
-        if (!*link->name || link->netns != netns)
+        if (!*record->name || record->netns != netns ||
+            (record->ifindex != ifindex && strcmp(record->name, name) != 0))
             continue;
-        if (link->ifindex == ifindex)
-            return i;
-        if (!strcmp(link->name, name) && !(ifindex && if_indextoname(link->ifindex, renamed)))
-            namesake = i;
+        TRY(link_status(limiter, i, &status));
+        if (status.elsewhere)
+            continue;
+        if (status.ifindex == ifindex || !ifindex || status.state == LINK_VANISHED)
+            *link = i;
+        if (status.ifindex == ifindex)
+            break;
     }
-    return namesake;
+    return RESULT_OK;
+}
+
+uint32_t link_find(const struct limiter *limiter, const char *name)
+{
+    uint32_t link;
+
+    return find_link(limiter, name, &link) == RESULT_OK ? link : NO_LINK;
 }
 
 static union xl_duty duty_of(const struct limiter *limiter, uint32_t link)
@@ -39,106 +68,49 @@ static void set_duty(struct limiter *limiter, uint32_t link, uint32_t owner, uin
     __atomic_store_n(&limiter->control->duties[link].word, duty.word, __ATOMIC_RELEASE);
 }
 
-static struct attachment instance_among(const struct attachments *found, uint32_t link,
-                                        uint32_t instance)
+static struct attachment unless_shadowed(struct attachment attachment)
 {
-    for (size_t i = 0; i < found->count; i++)
-        if (found->items[i].current && found->items[i].link == link &&
-            found->items[i].instance == instance)
-            return found->items[i];
-    return (struct attachment){0};
-}
-
-static struct attachment find_instance(const struct limiter *limiter, uint32_t link,
-                                       uint32_t ifindex, uint32_t instance)
-{
-    CLEANUP(attachments_free) struct attachments found = attachments_find(limiter, ifindex, false);
-
-    return instance_among(&found, link, instance);
+    return *attachment.behind ? (struct attachment){0} : attachment;
 }
 
 struct attachment link_on_duty(const struct limiter *limiter, uint32_t link, uint32_t ifindex)
 {
-    return find_instance(limiter, link, ifindex, duty_of(limiter, link).owner);
+    CLEANUP(attachments_free) struct attachments found = {0};
+
+    (void)attachments_find(limiter, ifindex, CLAIM_SAME_BPFFS, &found);
+    return unless_shadowed(attachments_instance(&found, link, duty_of(limiter, link).owner));
 }
 
-size_t links_status(const struct limiter *limiter, struct link_status statuses[XL_MAX_LINKS])
+/* link_settle(), which gives a shadowed program too. */
+static enum result settle(struct limiter *limiter, uint32_t link, uint32_t ifindex,
+                          struct attachment *on_duty)
 {
-    size_t count = 0;
+    CLEANUP(attachments_free) struct attachments found = {0};
+    union xl_duty duty = duty_of(limiter, link);
 
-    for (uint32_t i = 0; i < XL_MAX_LINKS; i++) {
-        const struct xl_link link = limiter->control->links[i];
+    TRY(attachments_find(limiter, ifindex, CLAIM_ORPHANS, &found));
 
-        if (!*link.name)
-            continue;
-
-        struct link_status *status = &statuses[count++];
-
-        *status = (struct link_status){
-            i, "", LINK_VANISHED, link.mode, link.conntrack, link.netns != netns_current()};
-
-        CLEANUP(netns_leave) struct netns_stay stay = netns_enter(link.netns);
-
-        if (!stay.arrived || !if_indextoname(link.ifindex, status->name)) {
-            text_copy(status->name, sizeof(status->name), link.name);
-            continue;
-        }
-
-        const struct attachment owner = link_on_duty(limiter, i, link.ifindex);
-
-        status->state = owner.mode ? LINK_ATTACHED : LINK_DETACHED;
-        status->mode = owner.mode ? owner.mode : status->mode;
+    /* A packet that the owner has judged must be past the heir before the heir is the owner. */
+    if (duty.heir) {
+        TRY(wait_for_packets(limiter));
+        if (attachments_instance(&found, link, duty.heir).mode)
+            duty.owner = duty.heir;
+        set_duty(limiter, link, duty.owner, 0);
     }
-    return count;
-}
-
-struct strays strays_find(const struct limiter *limiter)
-{
-    struct if_nameindex *interfaces = if_nameindex();
-    struct strays strays = {0};
-
-    for (const struct if_nameindex *at = interfaces; at && at->if_index; at++) {
-        CLEANUP(attachments_free)
-        struct attachments found = attachments_find(limiter, at->if_index, false);
-        struct stray stray;
-        bool any = false;
-
-        for (size_t i = 0; i < found.count; i++)
-            any |= !found.items[i].current;
-        text_copy(stray.name, sizeof(stray.name), at->if_name);
-        if (any)
-            APPEND(strays.items, strays.count, stray);
-    }
-    if (interfaces)
-        if_freenameindex(interfaces);
-    return strays;
-}
-
-void strays_free(struct strays *strays)
-{
-    free(strays->items);
-    *strays = (struct strays){0};
+    *on_duty = attachments_instance(&found, link, duty.owner);
+    for (size_t i = 0; i < found.count; i++)
+        if (found.items[i].program_id != on_duty->program_id)
+            TRY(hook_detach(ifindex, &found.items[i]));
+    if (on_duty->mode)
+        limiter->control->links[link].mode = on_duty->mode;
+    return RESULT_OK;
 }
 
 enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex,
                         struct attachment *on_duty)
 {
-    CLEANUP(attachments_free) struct attachments found = attachments_find(limiter, ifindex, false);
-    union xl_duty duty = duty_of(limiter, link);
-
-    /* A packet that the owner has judged must be past the heir before the heir is the owner. */
-    if (duty.heir) {
-        TRY(wait_for_packets(limiter));
-        if (instance_among(&found, link, duty.heir).mode)
-            duty.owner = duty.heir;
-        set_duty(limiter, link, duty.owner, 0);
-    }
-    *on_duty = instance_among(&found, link, duty.owner);
-    for (size_t i = 0; i < found.count; i++)
-        if (found.items[i].program_id != on_duty->program_id)
-            TRY(hook_detach(limiter, ifindex, &found.items[i]));
-    if (on_duty->mode)
-        limiter->control->links[link].mode = on_duty->mode;
+    TRY(settle(limiter, link, ifindex, on_duty));
+    *on_duty = unless_shadowed(*on_duty);
     return RESULT_OK;
 }
 
@@ -160,10 +132,14 @@ static struct xl_setup setup_for(struct limiter *limiter, uint32_t link,
 enum result link_stage(struct limiter *limiter, uint32_t link, const struct device *device,
                        enum attach_mode mode, struct attachment *staged)
 {
+    CLEANUP(attachments_free) struct attachments found = {0};
     const uint32_t instance = limiter->control->next_id++;
 
     TRY(hook_attach(limiter, device->ifindex, mode, setup_for(limiter, link, device, instance)));
-    *staged = find_instance(limiter, link, device->ifindex, instance);
+    TRY(attachments_find(limiter, device->ifindex, CLAIM_ORPHANS, &found));
+    if (found.any_unclaimed)
+        warn_of_unclaimed(device->name);
+    *staged = attachments_instance(&found, link, instance);
     return staged->mode ? RESULT_OK : FAIL("something else took the program off at once");
 }
 
@@ -187,25 +163,54 @@ static enum result hand_over(struct limiter *limiter, uint32_t link, const struc
     return RESULT_OK;
 }
 
-enum result link_upgrade(struct limiter *limiter, uint32_t link, bool *same_code)
+static enum result move_to_front(struct limiter *limiter, uint32_t link,
+                                 const struct device *device)
 {
-    const struct xl_link *record = &limiter->control->links[link];
-    struct attachment old, new;
-    struct device device;
-    char name[IF_NAMESIZE] = "";
+    struct attachment staged;
 
-    TRY(device_find(if_indextoname(record->ifindex, name) ? name : record->name, &device));
-    TRY(link_settle(limiter, link, device.ifindex, &old));
-    if (!old.mode)
-        return FAIL("the limiter is no longer on it");
-    if (old.dispatched)
-        TRY(hand_over(limiter, link, &device, &old));
+    TRY(link_stage(limiter, link, device, MODE_TC, &staged));
+    return link_activate(limiter, link, &staged);
+}
+
+struct upgrade {
+    struct limiter *limiter;
+    const struct link_status *status;
+    struct attachment old;
+    struct attachment new;
+};
+
+static enum result upgrade_here(void *state)
+{
+    struct upgrade *upgrade = state;
+    struct limiter *limiter = upgrade->limiter;
+    const struct attachment *old = &upgrade->old;
+    const uint32_t link = upgrade->status->link;
+    struct device device;
+
+    TRY(device_find(upgrade->status->name, &device));
+    TRY(settle(limiter, link, device.ifindex, &upgrade->old));
+    if (!old->mode)
+        return RESULT_OK;
+    limiter->control->links[link].netns = upgrade->status->netns;
+    limiter->control->links[link].ifindex = device.ifindex;
+    if (old->dispatched)
+        TRY(hand_over(limiter, link, &device, old));
     else
-        TRY(hook_replace(limiter, device.ifindex, &old,
-                         setup_for(limiter, link, &device, old.instance)));
-    TRY(link_settle(limiter, link, device.ifindex, &new));
-    *same_code = memcmp(old.tag, new.tag, sizeof(old.tag)) == 0;
+        TRY(hook_replace(limiter, device.ifindex, old,
+                         setup_for(limiter, link, &device, old->instance)));
+    TRY(settle(limiter, link, device.ifindex, &upgrade->new));
+    if (*upgrade->new.behind && move_to_front(limiter, link, &device) != RESULT_OK)
+        warning("the limiter may not see the packets of %s: %s", device.name, error_message());
     return RESULT_OK;
+}
+
+enum result link_upgrade(struct limiter *limiter, const struct link_status *status, bool *same_code)
+{
+    struct upgrade upgrade = {.limiter = limiter, .status = status};
+
+    TRY(netns_visit(status->netns, upgrade_here, &upgrade));
+    *same_code = memcmp(upgrade.old.tag, upgrade.new.tag, sizeof(upgrade.old.tag)) == 0;
+    return upgrade.old.mode ? RESULT_OK : FAIL("the limiter is no longer on it");
 }
 
 void link_forget(struct limiter *limiter, uint32_t link)
@@ -216,14 +221,17 @@ void link_forget(struct limiter *limiter, uint32_t link)
 
 enum result link_detach(struct limiter *limiter, const char *name, bool *detached)
 {
-    const uint32_t link = link_find(limiter, name);
-    const uint32_t ifindex =
-        link == NO_LINK ? if_nametoindex(name) : limiter->control->links[link].ifindex;
-    CLEANUP(attachments_free) struct attachments found = attachments_find(limiter, ifindex, false);
+    CLEANUP(attachments_free) struct attachments found = {0};
+    uint32_t link, ifindex;
 
+    TRY(find_link(limiter, name, &link));
+    TRY(interface_index(name, &ifindex));
+    if (!ifindex && link != NO_LINK)
+        ifindex = limiter->control->links[link].ifindex;
+    TRY(attachments_find(limiter, ifindex, CLAIM_ORPHANS, &found));
     *detached = link != NO_LINK || found.count;
     for (size_t i = 0; i < found.count; i++)
-        TRY(hook_detach(limiter, ifindex, &found.items[i]));
+        TRY(hook_detach(ifindex, &found.items[i]));
     if (link != NO_LINK)
         link_forget(limiter, link);
     return RESULT_OK;

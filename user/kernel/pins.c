@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <libgen.h>
 #include <linux/capability.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "host/mounts.h"
 #include "policy/path.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -108,29 +110,33 @@ void pins_unlock(const struct pins *pins)
     flock(pins->folder, LOCK_UN);
 }
 
-static int get_by_name(const struct pins *pins, const char *name)
+enum result pins_find(const struct pins *pins, const char *name, int *fd)
 {
     AUTO_FREE char *path = format_text("%s/%s", pins->path, name);
-    const int fd = bpf_obj_get(path);
+    const int opened = bpf_obj_get(path);
 
-    return fd < 0 ? -1 : fd;
+    *fd = opened < 0 ? -1 : opened;
+    return opened >= 0 || errno == ENOENT ? RESULT_OK : FAIL("cannot open %s: %m", path);
 }
 
-int pins_get(const struct pins *pins, enum map map)
+/* Leaves alone what is not a limiter's map. */
+static enum result unpin(const struct pins *pins, const char *name, bool *removed)
 {
-    return get_by_name(pins, map_pin_name(map));
+    AUTO_CLOSE int fd = -1;
+
+    if (pins_find(pins, name, &fd) != RESULT_OK)
+        return is_shortage(errno) ? RESULT_FAILED : RESULT_OK;
+    if (strncmp(map_info(fd).name, MAP_NAME_PREFIX, strlen(MAP_NAME_PREFIX)) != 0)
+        return RESULT_OK;
+    if (unlinkat(pins->folder, name, 0))
+        return FAIL("cannot remove %s/%s: %m", pins->path, name);
+    *removed = true;
+    return RESULT_OK;
 }
 
-static bool is_our_map(const struct pins *pins, const char *name)
+enum result pins_add(const struct pins *pins, const char *name, int fd)
 {
-    AUTO_CLOSE const int fd = get_by_name(pins, name);
-
-    return strncmp(map_info(fd).name, MAP_NAME_PREFIX, strlen(MAP_NAME_PREFIX)) == 0;
-}
-
-enum result pins_add(const struct pins *pins, enum map map, int fd)
-{
-    AUTO_FREE char *path = format_text("%s/%s", pins->path, map_pin_name(map));
+    AUTO_FREE char *path = format_text("%s/%s", pins->path, name);
 
     if (bpf_obj_pin(fd, path))
         return FAIL("cannot pin %s: %m; give a folder of its own with --pin-dir", path);
@@ -139,12 +145,33 @@ enum result pins_add(const struct pins *pins, enum map map, int fd)
 
 enum result pins_put(const struct pins *pins, struct map_range range, const int maps[MAPS])
 {
+    bool removed = false;
+
     for (enum map map = range.first; map < MAPS; map++)
-        if (is_our_map(pins, map_pin_name(map)))
-            unlinkat(pins->folder, map_pin_name(map), 0);
+        TRY(unpin(pins, map_pin_name(map), &removed));
     for (enum map map = range.first; map < range.end; map++)
-        TRY(pins_add(pins, map, maps[map]));
+        TRY(pins_add(pins, map_pin_name(map), maps[map]));
     return RESULT_OK;
+}
+
+bool pins_may_exist_elsewhere(const struct pins *pins, const uint32_t *map_ids, size_t count)
+{
+    CLEANUP(globfree) glob_t processes = {0};
+
+    if (!sees_every_mount_namespace() || glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes))
+        return true;
+    for (size_t i = 0; i < processes.gl_pathc; i++) {
+        AUTO_FREE char *path = format_text("%s/root%s/%s", processes.gl_pathv[i], pins->path,
+                                           map_pin_name(MAP_CONTROL));
+        AUTO_CLOSE const int fd = bpf_obj_get(path);
+
+        if (fd < 0 && is_shortage(errno))
+            return true;
+        for (size_t j = 0; fd >= 0 && j < count; j++)
+            if (map_info(fd).id == map_ids[j])
+                return true;
+    }
+    return false;
 }
 
 static void close_folder(DIR **folder)
@@ -160,14 +187,8 @@ enum result pins_clear(const struct pins *pins, bool *removed)
 
     if (!folder)
         return errno == ENOENT ? RESULT_OK : FAIL("cannot read %s: %m", pins->path);
-    if (is_our_map(pins, map_pin_name(MAP_CONTROL)))
-        *removed |= unlinkat(pins->folder, map_pin_name(MAP_CONTROL), 0) == 0;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (!is_our_map(pins, entry->d_name))
-            continue;
-        if (unlinkat(pins->folder, entry->d_name, 0))
-            return FAIL("cannot remove %s/%s: %m", pins->path, entry->d_name);
-        *removed = true;
-    }
+    TRY(unpin(pins, map_pin_name(MAP_CONTROL), removed));
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        TRY(unpin(pins, entry->d_name, removed));
     return RESULT_OK;
 }

@@ -31,10 +31,16 @@ void pins_close(struct pins *pins);
 bool pins_try_lock(const struct pins *pins);
 void pins_unlock(const struct pins *pins);
 
-/* The descriptor of a pinned map, or -1 with errno set. */
-int pins_get(const struct pins *pins, enum map map);
+/* Leaves `fd` at -1 if there is no such pin, and fails if it cannot tell. */
+enum result pins_find(const struct pins *pins, const char *name, int *fd);
 
-enum result pins_add(const struct pins *pins, enum map map, int fd);
+enum result pins_add(const struct pins *pins, const char *name, int fd);
+
+/*
+ * False only if it is certain that no mount namespace has one of these maps pinned as the control
+ * block at this path. A container, for one, cannot see its host's.
+ */
+bool pins_may_exist_elsewhere(const struct pins *pins, const uint32_t *map_ids, size_t count);
 
 /* Pins maps in order, after removing what a killed command left of them and of later ones. */
 enum result pins_put(const struct pins *pins, struct map_range range, const int maps[MAPS]);

@@ -3,44 +3,45 @@
 #include "kernel/hooks.h"
 #include "util/memory.h"
 
-static void free_interfaces(struct if_nameindex **interfaces)
-{
-    if (*interfaces)
-        if_freenameindex(*interfaces);
-}
+struct removal {
+    const struct limiter *limiter;
+    uint64_t home;
+    enum claim claim; /* at home; other network namespaces may well be other limiters' */
+    bool *removed;
+};
 
-static enum result clear_namespace(const struct limiter *limiter, bool is_foreign, bool *removed)
+static enum result clear_namespace(void *state)
 {
-    CLEANUP(free_interfaces) struct if_nameindex *interfaces = if_nameindex();
+    const struct removal *removal = state;
+    const bool is_home = netns_current() == removal->home;
+    CLEANUP(interfaces_free) struct if_nameindex *interfaces = NULL;
 
-    if (!interfaces)
-        return FAIL("cannot list the interfaces: %m");
+    TRY(interfaces_list(&interfaces));
     for (const struct if_nameindex *interface = interfaces; interface->if_index; interface++) {
-        CLEANUP(attachments_free)
-        struct attachments found = attachments_find(limiter, interface->if_index, is_foreign);
+        CLEANUP(attachments_free) struct attachments found = {0};
 
+        TRY(attachments_find(removal->limiter, interface->if_index,
+                             is_home ? removal->claim : CLAIM_SAME_BPFFS, &found));
         for (size_t i = 0; i < found.count; i++)
-            TRY(hook_detach(limiter, interface->if_index, &found.items[i]));
-        *removed |= found.count > 0;
+            TRY(hook_detach(interface->if_index, &found.items[i]));
+        *removal->removed |= found.count > 0;
+        if (is_home && found.any_unclaimed)
+            warn_of_unclaimed(interface->if_name);
     }
     return RESULT_OK;
 }
 
-enum result limiter_unload(const char *pin_dir, bool *removed)
+enum result limiter_unload(const char *pin_dir, bool force, bool *removed)
 {
     CLEANUP(limiter_close) struct limiter *limiter = limiter_new();
+    struct removal removal = {limiter, netns_current(), force ? CLAIM_SAME_PATH : CLAIM_ORPHANS,
+                              removed};
 
     *removed = false;
     TRY(pins_open(pin_dir, ACCESS_CHANGE, &limiter->pins));
-    limiter->maps[MAP_CONTROL] = pins_get(&limiter->pins, MAP_CONTROL);
 
-    CLEANUP(netns_list_free) struct netns_list namespaces = netns_list();
-
-    for (size_t i = 0; i < namespaces.count; i++) {
-        CLEANUP(netns_leave) struct netns_stay stay = netns_enter_path(&namespaces.items[i]);
-
-        if (stay.arrived)
-            TRY(clear_namespace(limiter, i > 0, removed));
-    }
+    /* The control block only helps: without it, programs are known by their identity. */
+    (void)pins_find(&limiter->pins, map_pin_name(MAP_CONTROL), &limiter->maps[MAP_CONTROL]);
+    TRY(netns_visit(EVERY_NETNS, clear_namespace, &removal));
     return pins_clear(&limiter->pins, removed);
 }

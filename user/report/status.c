@@ -17,6 +17,7 @@ enum {
 
 static const char *const link_states[] = {
     [LINK_ATTACHED] = "attached",
+    [LINK_SHADOWED] = "shadowed",
     [LINK_VANISHED] = "vanished",
     [LINK_DETACHED] = "detached",
 };
@@ -52,7 +53,7 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
         .observe = snapshot.compiled->observe,
         .cluster = cluster_status(limiter),
     };
-    status->link_count = links_status(limiter, status->links);
+    TRY(links_status(limiter, status->links, &status->link_count));
     for (size_t i = 0; i < status->rules; i++)
         status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
     for (size_t i = 0; i < bans.count; i++)
@@ -92,11 +93,12 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
 
     for (const struct link_status *link = status->links; link < status->links + status->link_count;
          link++)
-        json_array_append_new(interfaces,
-                              json_pack("{sosssssbsb}", "name", json_text(link->name), "mode",
-                                        attach_mode_name(link->mode), "state",
-                                        link_states[link->state], "conntrack", link->conntrack,
-                                        "other_namespace", link->elsewhere));
+        json_array_append_new(
+            interfaces,
+            json_pack("{so ss ss so sb sb}", "name", json_text(link->name), "mode",
+                      attach_mode_name(link->mode), "state", link_states[link->state], "behind",
+                      *link->behind ? json_text(link->behind) : json_null(), "conntrack",
+                      link->conntrack, "other_namespace", link->elsewhere));
 
     json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
                             use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
@@ -130,6 +132,11 @@ static void add_link(struct table *table, const struct link_status *link)
     if (link->state == LINK_ATTACHED)
         table_cell(table, "%s%s, %s mode%s", link->name, place, attach_mode_name(link->mode),
                    link->conntrack ? "" : ", without conntrack");
+    else if (link->state == LINK_SHADOWED)
+        table_cell(table,
+                   "%s%s is shadowed: %s runs first, and may keep packets from the limiter; attach "
+                   "it again",
+                   link->name, place, link->behind);
     else
         table_cell(table, "%s%s %s; attach it again, or %s", link->name, place,
                    link->state == LINK_VANISHED ? "has vanished" : "has lost its program",

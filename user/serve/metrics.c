@@ -124,21 +124,30 @@ static void print_tables(const struct status *status, FILE *out)
     }
 }
 
-static void print_status(const struct status *status, FILE *out)
+static void print_links(struct family family, const struct status *status, enum link_state state)
 {
-    struct family family = declare(out, "interface_attached", "gauge",
-                                   "1, or 0 if the interface has vanished or lost its program.");
-
     for (size_t i = 0; i < status->link_count; i++) {
         const struct link_status *link = &status->links[i];
         /* Interfaces in different namespaces may share a name. */
         AUTO_FREE char *number = format_text("%" PRIu32, link->link);
 
         sample(
-            family, link->state == LINK_ATTACHED,
+            family, link->state == state,
             LABELS("interface", link->name, "mode", attach_mode_name(link->mode), "link", number));
     }
-    family = declare(out, "bans", "gauge", "Bans in force.");
+}
+
+static void print_status(const struct status *status, FILE *out)
+{
+    print_links(declare(out, "interface_attached", "gauge",
+                        "1, or 0 if the interface has vanished, lost its program or is shadowed."),
+                status, LINK_ATTACHED);
+    print_links(declare(out, "interface_shadowed", "gauge",
+                        "1 if another TC program or filter runs before the limiter."),
+                status, LINK_SHADOWED);
+
+    const struct family family = declare(out, "bans", "gauge", "Bans in force.");
+
     sample(family, status->hand_bans, LABELS("by", "hand"));
     sample(family, status->rule_bans, LABELS("by", "rule"));
     print_tables(status, out);

@@ -1,5 +1,6 @@
 #include "util/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -11,15 +12,23 @@ enum {
 
 static _Thread_local char message[MESSAGE_SIZE];
 
-void error_set(const char *format, ...)
+/* The arguments may point into `to`. */
+__attribute__((format(printf, 2, 0))) static void
+format_printable(char to[MESSAGE_SIZE], const char *format, va_list arguments)
 {
     char text[MESSAGE_SIZE];
+
+    vsnprintf(text, sizeof(text), format, arguments);
+    text_copy_printable(to, MESSAGE_SIZE, text);
+}
+
+void error_set(const char *format, ...)
+{
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    format_printable(message, format, arguments);
     va_end(arguments);
-    text_copy_printable(message, sizeof(message), text);
 }
 
 void error_prefix(const char *format, ...)
@@ -45,15 +54,30 @@ const char *error_message(void)
     return message;
 }
 
-void warning(const char *format, ...)
+bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+           error == EAGAIN || error == EINTR;
+}
+
+void say(const char *format, ...)
 {
     char text[MESSAGE_SIZE];
-    char printable[MESSAGE_SIZE];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    format_printable(text, format, arguments);
     va_end(arguments);
-    text_copy_printable(printable, sizeof(printable), text);
-    fprintf(stderr, "warning: %s\n", printable);
+    puts(text);
+}
+
+void warning(const char *format, ...)
+{
+    char text[MESSAGE_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    format_printable(text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "warning: %s\n", text);
 }

@@ -24,6 +24,12 @@ bool error_has_position(void);
 /* Safe for a terminal, whatever it quotes. */
 const char *error_message(void);
 
+/* Whether an errno says that the process or the machine ran out of something for now. */
+bool is_shortage(int error);
+
+/* Prints a line on standard output, safe for a terminal. */
+void say(const char *format, ...) PRINTF_LIKE(1);
+
 /* Prints "warning: ..." on standard error at once. */
 void warning(const char *format, ...) PRINTF_LIKE(1);
 
