@@ -9,8 +9,11 @@ BPFTOOL    ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
+# A newer compiler's new warning must not stop a user's build. .ci/run sets this to -Werror.
+WERROR ?=
+
 LIBRARIES := libbpf libxdp libmnl jansson libevent hiredis libpcap ncursesw sqlite3 libsodium
-WARNINGS  := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
+WARNINGS  := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes $(WERROR)
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclude -Iuser \

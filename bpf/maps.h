@@ -19,8 +19,11 @@
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
+/* libbpf has these from 1.6 on. */
+#ifndef likely
 #define likely(condition)   __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
 
 #define READ_ONCE(place)         (*(const volatile typeof(place) *)&(place))
 #define WRITE_ONCE(place, value) (*(volatile typeof(place) *)&(place) = (value))
