@@ -49,6 +49,7 @@ offset.
 	*generic*, *tc* or *auto*, the default, which takes native XDP or else TC.
 	A new limiter tracks _N_ pairs of a source and a rule (the policy's
 	*sources*, or 262144). Without *--mode*, an attached interface keeps its mode.
+	In TC mode, attaching again puts the limiter back before other programs.
 
 *detach* _IFACE_... | *--all* | *--vanished*
 	Leave interfaces. The policy, bans, budgets and counters stay. *--all* means
@@ -58,8 +59,10 @@ offset.
 *upgrade*
 	Swap in this binary's BPF programs, with no gap. All state stays.
 
-*unload*
+*unload* [*--force*]
 	Detach everywhere and remove all state, even if it is damaged. Files stay.
+	*--force* also detaches, in this network namespace, a limiter that was pinned
+	at the same path in another mount namespace.
 
 ## Statements
 
@@ -100,7 +103,8 @@ offset.
 	Print the policy in force, as a file that *apply* takes.
 
 *save*
-	Write that to _/etc/xdplimit/policy.conf_, for the next boot. The file that
+	Write that to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
+	stay, and so does a *sources* that waits for that boot. The file that
 	was there becomes _policy.conf.bak_. It fails if a list or key file of the
 	policy can no longer be read.
 
@@ -112,14 +116,17 @@ offset.
 
 ## Bans
 
-*ban* _PREFIX_|*-* _DURATION_ [*--reason* _TEXT_] [*--shared*] [*--force*]
+*ban* _PREFIX_|*-* _DURATION_ [*--reason* _TEXT_] [*--holder* _NAME_] [*--shared*] [*--force*]
 	Ban on all ports for a time such as *3600*, *3h59m58s* or *forever*. A bare
 	IPv6 address means its /64, and *-* reads a list from standard input.
 	*--shared* bans on every server that shares this one's Redis. *--force* is
-	as for *deny*.
+	as for *deny*. A ban with *--holder* neither replaces nor is replaced by
+	anyone else's, and cannot be shared.
 
-*unban* _PREFIX_ | *--customer* _NAME_
+*unban* _PREFIX_ | *--customer* _NAME_ | *--holder* _NAME_ _PREFIX_|*--all*
 	Lift every ban within a prefix, or on an API key, and clear what was spent.
+	With *--holder*, lift only that holder's ban on the address or prefix as it
+	was typed, or all of its bans, and clear nothing.
 
 *bans* [*--json*]
 	List the bans in force.
@@ -127,7 +134,9 @@ offset.
 ## Reports
 
 *status* [*--json*]
-	Show interfaces, table use and memory. This is the default command.
+	Show interfaces, table use and memory. This is the default command. An
+	interface is *attached*, *shadowed* by a TC program or filter that runs
+	first, *detached* by something else, or *vanished*.
 
 *stats* [*--watch*] [*--json*]
 	Show what passed and what was dropped, by reason and rule; with *--watch*,

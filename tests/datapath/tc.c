@@ -7,9 +7,9 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 
-#include "e2e/foreign.h"
 #include "harness/rig.h"
 #include "support/privilege.h"
+#include "support/tcx.h"
 
 enum {
     LOOPBACK = 1

@@ -105,3 +105,103 @@ Test(bans, unban_clears_spent_budgets)
     ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4), 5);
     ASSERT_COUNT(DATAGRAMS(9, .from = OTHER4), 0);
 }
+
+#define NEIGHBOUR6 "2001:db8:c000:7::b"
+
+static bool is_banned(const char *source)
+{
+    return DATAGRAMS(1, .from = source, .port = 7) == 0;
+}
+
+Test(bans, each_hold_ends_only_with_its_holder)
+{
+    static const char *const targets[] = {CLIENT6, NEIGHBOUR6, "2001:db8:c000::/48"};
+
+    run("xdplimit attach wan");
+    for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+        run("xdplimit ban " CLIENT6 " 1day --holder long; xdplimit ban %s 1h --holder short",
+            targets[i]);
+        run("xdplimit unban %s --holder short", targets[i]);
+        cr_assert(is_banned(CLIENT6));
+        cr_assert(!is_banned("2001:db8:c000:8::1"));
+        ASSERT_TEXT(run("xdplimit unban %s --holder short", targets[i]), "unchanged\n");
+        run("xdplimit unban " CLIENT6 " --holder long");
+        cr_assert(!is_banned(CLIENT6));
+    }
+    ASSERT_TEXT(run("xdplimit bans"), "no bans\n");
+    ASSERT_CONTAINS(run("bpftool map dump pinned " PIN_DIR "/holds"), "Found 0 elements");
+}
+
+Test(bans, one_holder_holds_each_target_apart)
+{
+    run("xdplimit attach wan; for target in " CLIENT6 " " NEIGHBOUR6 " " CLIENT4 " 203.0.113.0/24;"
+        "do xdplimit ban $target 1h --holder jail; done; xdplimit ban " OTHER6
+        " 1h --holder other");
+    ASSERT_CONTAINS(run("xdplimit bans"), "jail, for " NEIGHBOUR6);
+    ASSERT_TEXT(json_string_at(run("xdplimit bans --json"), "bans.0.holder"), "jail");
+    ASSERT_TEXT(run("xdplimit ban " CLIENT6 " 1h --holder jail"), "unchanged\n");
+    ASSERT_TEXT(run("xdplimit unban " NEIGHBOUR6 " --holder jail"),
+                "jail let go of 2001:db8:c000:7::/64, which stays banned\n");
+    run("xdplimit unban 203.0.113.0/24 --holder jail");
+    cr_assert(is_banned(CLIENT6) && is_banned(CLIENT4) && !is_banned(OTHER4));
+    ASSERT_TEXT(run("xdplimit unban --holder jail --all"), "jail let go of 2 bans\n");
+    cr_assert(!is_banned(CLIENT6) && !is_banned(CLIENT4) && is_banned(OTHER6));
+    ASSERT_CONTAINS(run("xdplimit events"), "jail let go of 2 bans");
+}
+
+Test(bans, a_holder_leaves_the_bans_of_the_owner_and_of_rules)
+{
+    attach_with("auto", "limit svc 1/h udp port 9000 ban 1h all\n");
+    ASSERT_COUNT(DATAGRAMS(2, .from = OTHER4), 1);
+    run("xdplimit ban " CLIENT4 " 10min --reason mine;"
+        "for source in " CLIENT4 " " OTHER4 " " CLIENT6
+        "; do xdplimit ban $source -1 --holder jail;"
+        "done; xdplimit ban " CLIENT6 " forever; xdplimit unban --holder jail --all");
+    cr_assert(is_banned(CLIENT4) && is_banned(OTHER4) && is_banned(CLIENT6));
+
+    const char *listed = run("xdplimit bans --json");
+
+    ASSERT_TEXT(json_string_at(listed, "bans.0.reason"), "mine");
+    ASSERT_BETWEEN(json_integer_at(listed, "bans.0.seconds_left"), 400, 600);
+}
+
+Test(bans, the_owner_lifts_every_hold_within_a_prefix)
+{
+    run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h --holder a; xdplimit ban " CLIENT4 " 2h;"
+        "xdplimit ban " CLIENT4 " 3h --holder b; xdplimit ban " CLIENT6 " 1h --holder a;"
+        "xdplimit unban 203.0.113.0/24");
+    cr_assert(!is_banned(CLIENT4) && is_banned(CLIENT6));
+    run("xdplimit ban " CLIENT4 " 1h --holder c; xdplimit unban " CLIENT4 " --holder c");
+    cr_assert(!is_banned(CLIENT4));
+}
+
+Test(bans, a_shorter_ban_replaces_only_its_holders_own)
+{
+    run("xdplimit attach wan; xdplimit ban " OTHER4 " 1h --holder long;"
+        "xdplimit ban " OTHER4 " 1 --holder short; xdplimit ban " OTHER4 " 1;"
+        "xdplimit ban " CLIENT4 " 1h --holder short; xdplimit ban " CLIENT4 " 1 --holder short");
+    await_release(CLIENT4);
+    cr_assert(is_banned(OTHER4));
+    run("xdplimit unban " OTHER4 " --holder long");
+    cr_assert(!is_banned(OTHER4));
+}
+
+Test(bans, holds_end_with_their_limiter)
+{
+    run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h --holder jail; rm " PIN_DIR "/control;"
+        "xdplimit attach wan; xdplimit ban " OTHER4 " 1h --holder jail");
+    cr_assert(!is_banned(CLIENT4));
+    run("xdplimit unload");
+    assert_no_trace();
+}
+
+Test(bans, a_bad_holder_is_refused)
+{
+    run("xdplimit attach wan");
+    assert_refused(2, "holder", "xdplimit ban " CLIENT4 " 1h --holder ''");
+    assert_refused(2, "79 bytes", text("xdplimit ban " CLIENT4 " 1h --holder %080d", 1));
+    assert_refused(2, "--shared", "xdplimit ban " CLIENT4 " 1h --holder a --shared");
+    assert_refused(2, "--all", "xdplimit unban --holder a");
+    assert_refused(2, "--holder", "xdplimit unban --all");
+    cr_assert(!is_banned(CLIENT4));
+}

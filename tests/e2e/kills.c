@@ -118,3 +118,25 @@ Test(kills, switching_mode)
 {
     kill_while_enforcing("xdplimit attach wan --mode tc", "native");
 }
+
+Test(kills, a_holder_never_costs_the_owner_a_ban)
+{
+    static const char *const commands[] = {"xdplimit ban " CLIENT4 " forever --holder jail",
+                                           "xdplimit unban " CLIENT4 " --holder jail"};
+
+    run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h; %s; %s", commands[0], commands[1]);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        run("%s", commands[!i]);
+
+        const unsigned steps = count_steps(commands[i]);
+
+        for (unsigned step = 0; step < steps; step += stride(steps)) {
+            run("%s", commands[!i]);
+            kill_at_step(commands[i], step);
+            ASSERT_COUNT(DATAGRAMS(1), 0);
+            run("%s", commands[1]);
+            ASSERT_BETWEEN(json_integer_at(run("xdplimit bans --json"), "bans.0.seconds_left"), 1,
+                           3600);
+        }
+    }
+}

@@ -83,12 +83,13 @@ Test(help, completion)
         {"limit web 5/s port ''", ""},
         {"remove ''", "limit allow deny tier"},
         {"remove limit ''", "svc"},
+        {"unban --holder j", "jail"},
         {"guard n", "newcomers"},
         {"ban 2001 : db8 :: 1 f", "forever"},
     };
 
     write_file(SAVED_POLICY, POLICY);
-    run("xdplimit apply " SAVED_POLICY);
+    run("xdplimit apply " SAVED_POLICY "; xdplimit ban " CLIENT4 " 1h --holder jail");
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
         ASSERT_TEXT(text("%s: %s", cases[i][0], complete(cases[i][0])),
                     text("%s: %s", cases[i][0], cases[i][1]));

@@ -15,6 +15,7 @@
 enum {
     OPTION_REASON = OPTION_FIRST,
     OPTION_SHARED,
+    OPTION_HOLDER,
 };
 
 enum {
@@ -22,11 +23,16 @@ enum {
     MOST_SLACK_MS = 60000,
 };
 
+static bool is_typed(const struct call *call)
+{
+    return strcmp(call->arguments[0], "-") != 0;
+}
+
 /* From standard input, a lifeline is skipped as it is in any list. */
 static enum result gather(const struct call *call, struct targets *targets)
 {
     CLEANUP(lifelines_free) struct statement_context context = lifelines_find(false);
-    const bool typed = strcmp(call->arguments[0], "-") != 0;
+    const bool typed = is_typed(call);
     char text[PREFIX_TEXT_SIZE], address[PREFIX_TEXT_SIZE];
     struct prefix prefix;
     size_t kept = 0;
@@ -61,8 +67,7 @@ static bool is_repeat(const struct xl_hand_ban *old, const struct xl_hand_ban *n
            !strcmp(old->reason, new->reason) && !((old->flags ^ new->flags) & XL_BAN_SHARED);
 }
 
-static void report(const struct limiter *limiter, const struct hand_bans *bans,
-                   uint64_t duration_ms)
+static void report(const struct limiter *limiter, const struct holds *bans, uint64_t duration_ms)
 {
     const char *preposition = duration_ms == XL_FOREVER ? "" : "for ";
     char text[PREFIX_TEXT_SIZE];
@@ -87,30 +92,45 @@ static void report(const struct limiter *limiter, const struct hand_bans *bans,
                span_text(duration_ms).text);
 }
 
+static bool find_terms(const struct limiter *limiter, int holds, struct hold *hold)
+{
+    return *hold->holder ? hold_find(holds, hold)
+                         : hand_ban_find(limiter, hold->prefix, &hold->terms);
+}
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(targets_free) struct targets targets = {0};
-    CLEANUP(hand_bans_free) struct hand_bans bans = {0};
+    CLEANUP(holds_free) struct holds bans = {0};
+    AUTO_CLOSE int holds = -1;
     struct xl_hand_ban terms = {.flags = option(call, OPTION_SHARED) ? XL_BAN_SHARED | XL_BAN_UNSENT
                                                                      : 0};
+    struct hold hold = {0};
     uint64_t duration_ms;
 
+    if (option(call, OPTION_HOLDER) && option(call, OPTION_SHARED))
+        return BAD_INPUT("a holder's ban is for this server alone; leave out --holder or --shared");
+    if (option(call, OPTION_HOLDER))
+        TRY(holder_parse(option(call, OPTION_HOLDER), hold.holder));
     TRY(duration_parse(call->arguments[1], &duration_ms));
     TRY(gather(call, &targets));
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(holds_open(limiter, &holds));
     terms.end_ms = duration_ms == XL_FOREVER ? XL_FOREVER : limiter_now_ms(limiter) + duration_ms;
     terms.start_utc_ms = limiter_utc_ms(limiter);
     if (option(call, OPTION_REASON))
         text_copy_printable(terms.reason, sizeof(terms.reason), option(call, OPTION_REASON));
     for (size_t i = 0; i < targets.count; i++) {
-        struct xl_hand_ban old;
-
-        if (!hand_ban_find(limiter, targets.items[i], &old) ||
-            !is_repeat(&old, &terms, duration_ms))
-            APPEND(bans.items, bans.count, ((struct hand_ban){targets.items[i], terms}));
+        hold.prefix = hold.target = targets.items[i];
+        if (*hold.holder && is_typed(call))
+            TRY(prefix_parse(call->arguments[0], &hold.target));
+        if (find_terms(limiter, holds, &hold) && is_repeat(&hold.terms, &terms, duration_ms))
+            continue;
+        hold.terms = terms;
+        APPEND(bans.items, bans.count, hold);
     }
-    TRY(hand_bans_put(limiter, &bans));
+    TRY(hand_bans_change(limiter, &bans));
     report(limiter, &bans, duration_ms);
     if (bans.count && policy_in_force(limiter)->observe)
         warning("the policy only observes, so a ban drops nothing until one is applied without "
@@ -130,12 +150,15 @@ const struct command ban_command = {
         "or 'forever' (also -1).\vExamples:\n"
         "  xdplimit ban 203.0.113.7 1h --reason 'bad logins'\n"
         "  xdplimit ban 2001:db8:bad::/48 forever\n"
+        "  xdplimit ban 203.0.113.7 1day --holder honeypot\n"
         "  xdplimit ban - 10min < attackers.txt",
     .options =
         (const struct argp_option[]){
             {"reason", OPTION_REASON, "TEXT", 0, "Shown by 'bans' and 'events'; 79 bytes are kept",
              0},
             {"shared", OPTION_SHARED, NULL, 0, "Ban on every server that shares this Redis", 0},
+            {"holder", OPTION_HOLDER, "NAME", 0,
+             "Keep this ban apart from all others, for 'unban --holder'", 0},
             FORCE_OPTION,
             {NULL, '1', NULL, OPTION_HIDDEN, NULL, 0},
             {0},

@@ -15,22 +15,38 @@ static uint64_t left_ms(const struct ban *ban, uint64_t now_ms)
 static void print_json(const struct bans *bans, const struct policy *labels, uint64_t now_ms)
 {
     json_t *all = json_array();
-    char text[SUBJECT_TEXT_SIZE];
+    char text[SUBJECT_TEXT_SIZE], target[PREFIX_TEXT_SIZE];
 
     for (size_t i = 0; i < bans->count; i++) {
         const struct ban *ban = &bans->items[i];
         const uint64_t left = left_ms(ban, now_ms);
 
         json_array_append_new(
-            all, json_pack("{so ss? sb sb ss so so}", "source",
-                           json_text(subject_format(ban->subject, labels, text)), "rule",
-                           ban->rule ? ban->rule->name : NULL, "all", ban->covers_all, "shared",
-                           ban->shared, "since", utc_text(ban->start_utc_ms).text, "seconds_left",
-                           left == XL_FOREVER ? json_null()
-                                              : json_integer((json_int_t)(left + 999) / 1000),
-                           "reason", json_text(ban->reason)));
+            all,
+            json_pack(
+                "{so ss? sb sb ss so so so so}", "source",
+                json_text(subject_format(ban->subject, labels, text)), "rule",
+                ban->rule ? ban->rule->name : NULL, "all", ban->covers_all, "shared", ban->shared,
+                "since", utc_text(ban->start_utc_ms).text, "seconds_left",
+                left == XL_FOREVER ? json_null() : json_integer((json_int_t)(left + 999) / 1000),
+                "reason", json_text(ban->reason), "holder",
+                *ban->holder ? json_text(ban->holder) : json_null(), "held_for",
+                *ban->holder ? json_string(prefix_format(ban->target, target)) : json_null()));
     }
     json_print(json_pack("{so}", "bans", all));
+}
+
+static void add_author(struct table *table, const struct ban *ban)
+{
+    char target[PREFIX_TEXT_SIZE];
+
+    if (!*ban->holder)
+        table_cell(table, "%s%s%s", ban->rule ? "rule " : "hand", ban->rule ? ban->rule->name : "",
+                   ban->shared ? ", shared" : "");
+    else if (ban->target.length == ban->subject.length)
+        table_cell(table, "%s", ban->holder);
+    else
+        table_cell(table, "%s, for %s", ban->holder, prefix_format(ban->target, target));
 }
 
 static void print_table(const struct bans *bans, const struct policy *labels, uint64_t now_ms)
@@ -45,8 +61,7 @@ static void print_table(const struct bans *bans, const struct policy *labels, ui
         table_cell(&table, "%s", subject_format(ban->subject, labels, text));
         table_cell(&table, "%s", span_text(left_ms(ban, now_ms)).text);
         table_cell(&table, "%s", utc_text(ban->start_utc_ms).text);
-        table_cell(&table, "%s%s%s", ban->rule ? "rule " : "hand", ban->rule ? ban->rule->name : "",
-                   ban->shared ? ", shared" : "");
+        add_author(&table, ban);
         table_cell(&table, ban->covers_all ? "all" : "the rule");
         table_cell(&table, "%s", ban->reason);
     }

@@ -5,13 +5,17 @@
 #include "kernel/bans.h"
 #include "kernel/events.h"
 #include "kernel/filter.h"
+#include "kernel/hand_bans.h"
 #include "kernel/ledger.h"
 #include "kernel/snapshot.h"
+#include "report/figures.h"
 #include "report/status.h"
 #include "util/memory.h"
 
 enum {
     OPTION_CUSTOMER = OPTION_FIRST,
+    OPTION_HOLDER,
+    OPTION_ALL,
     OPTION_SHARED, /* taken as for `ban`, though a shared ban is always lifted everywhere */
 };
 
@@ -29,7 +33,8 @@ static void keep_within(struct bans *bans, struct prefix prefix)
             continue;
         if (range_contains(range, prefix_range(subject_prefix(subject))))
             bans->items[kept++] = bans->items[i];
-        else if (range_overlaps(range, prefix_range(subject_prefix(subject))))
+        else if (range_overlaps(range, prefix_range(subject_prefix(subject))) &&
+                 (i + 1 == bans->count || subject_compare(&subject, &bans->items[i + 1].subject)))
             warning("a wider ban stays; lift it with 'xdplimit unban %s'",
                     subject_format(subject, NULL, text));
     }
@@ -113,18 +118,70 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     return RESULT_OK;
 }
 
+/* `target` is NULL for all. What the sources have spent is no holder's to clear. */
+static enum result let_go(const struct limiter *limiter, const char *holder,
+                          const struct prefix *target)
+{
+    CLEANUP(holds_free) struct holds held = {0};
+    CLEANUP(holds_free) struct holds ended = {0};
+    char text[PREFIX_TEXT_SIZE];
+
+    TRY(hand_bans_held(limiter, &held));
+    for (size_t i = 0; i < held.count; i++) {
+        struct hold *hold = &held.items[i];
+
+        hold->terms.end_ms = 0;
+        if (!strcmp(hold->holder, holder) && (!target || !prefix_order(hold->target, *target)))
+            APPEND(ended.items, ended.count, *hold);
+    }
+    TRY(hand_bans_change(limiter, &ended));
+    if (!ended.count) {
+        puts(UNCHANGED);
+        return RESULT_OK;
+    }
+    TRY(hand_bans_sweep(limiter));
+
+    const struct prefix first = ended.items[0].prefix;
+    const struct subject subject = subject_of_prefix(first);
+    const bool stays = hand_ban_end(limiter, first, limiter_now_ms(limiter));
+    AUTO_FREE char *report =
+        ended.count > 1 ? format_text("%s let go of %s bans", holder, count_text(ended.count).text)
+                        : format_text("%s let go of %s%s", holder, prefix_format(first, text),
+                                      stays ? ", which stays banned" : "");
+
+    puts(report);
+    event_log(limiter, XL_EVENT_UNBAN, ended.count > 1 || stays ? NULL : &subject, 0, report);
+    return RESULT_OK;
+}
+
+static enum result check_form(const struct call *call)
+{
+    const bool all = option(call, OPTION_ALL), held = option(call, OPTION_HOLDER);
+
+    if ((call->count > 0) == all || (all && !held) || (held && option(call, OPTION_CUSTOMER)))
+        return BAD_INPUT("write 'xdplimit unban PREFIX [--holder NAME]', 'xdplimit unban --holder "
+                         "NAME --all' or 'xdplimit unban --customer NAME'");
+    return RESULT_OK;
+}
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     struct prefix prefix = {0};
+    char holder[HOLDER_SIZE] = "";
 
-    if (!option(call, OPTION_CUSTOMER))
-        TRY(target_parse(call->arguments[0], &prefix));
+    TRY(check_form(call));
+    if (option(call, OPTION_HOLDER))
+        TRY(holder_parse(option(call, OPTION_HOLDER), holder));
+    if (call->count && !option(call, OPTION_CUSTOMER))
+        TRY((*holder ? prefix_parse : target_parse)(call->arguments[0], &prefix));
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
     if (!limiter->control) {
         puts(UNCHANGED);
         return RESULT_OK;
     }
+    if (*holder)
+        return let_go(limiter, holder, call->count ? &prefix : NULL);
     return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
                                          : unban_prefix(limiter, prefix);
 }
@@ -132,20 +189,23 @@ static enum result run(const struct call *call)
 const struct command unban_command = {
     .name = "unban",
     .summary = "Lift bans, and clear what a source has spent",
-    .usage = "PREFIX\n--customer NAME",
+    .usage = "PREFIX\n--holder NAME PREFIX|--all\n--customer NAME",
     .help = "Lift every ban within a prefix, by hand or by rule, and clear what its sources have "
             "spent. A shared ban is lifted on every server.\vExamples:\n"
             "  xdplimit unban 203.0.113.7\n"
             "  xdplimit unban 0.0.0.0/0\n"
+            "  xdplimit unban 203.0.113.7 --holder honeypot\n"
             "  xdplimit unban --customer 'Example Ltd'",
     .options =
         (const struct argp_option[]){
             {"customer", OPTION_CUSTOMER, NULL, 0,
              "Lift the bans on an API key, named as in 'bans'", 0},
+            {"holder", OPTION_HOLDER, "NAME", 0,
+             "Lift only this holder's ban, named as it was banned", 0},
+            {"all", OPTION_ALL, NULL, 0, "Lift all of the holder's bans", 0},
             {"shared", OPTION_SHARED, NULL, OPTION_HIDDEN, NULL, 0},
             {0},
         },
-    .least_arguments = 1,
     .most_arguments = 1,
     .run = run,
 };

@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <net/if_arp.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,18 +19,34 @@ enum {
     USUAL_FIRST_EPHEMERAL_PORT = 32768
 };
 
+/* Not if_nametoindex() and its kin, which report a lack of descriptors as ENOENT. */
+static enum result ask_kernel(unsigned long question, struct ifreq *request)
+{
+    AUTO_CLOSE const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || (ioctl(fd, question, request) && errno != ENODEV))
+        return FAIL("cannot ask about an interface: %m");
+    return RESULT_OK;
+}
+
 enum result interface_index(const char *name, uint32_t *ifindex)
 {
-    *ifindex = if_nametoindex(name);
-    return *ifindex || errno == ENODEV ? RESULT_OK : FAIL("cannot look for %s: %m", name);
+    struct ifreq request = {0};
+
+    text_copy(request.ifr_name, sizeof(request.ifr_name), name);
+    if (!strcmp(request.ifr_name, name))
+        TRY(ask_kernel(SIOCGIFINDEX, &request));
+    *ifindex = (uint32_t)request.ifr_ifindex;
+    return RESULT_OK;
 }
 
 enum result interface_name(uint32_t ifindex, char name[IF_NAMESIZE])
 {
-    if (if_indextoname(ifindex, name))
-        return RESULT_OK;
-    *name = '\0';
-    return errno == ENXIO ? RESULT_OK : FAIL("cannot look for an interface: %m");
+    struct ifreq request = {.ifr_ifindex = (int)ifindex};
+
+    TRY(ask_kernel(SIOCGIFNAME, &request));
+    text_copy(name, IF_NAMESIZE, request.ifr_name);
+    return RESULT_OK;
 }
 
 enum result interfaces_list(struct if_nameindex **interfaces)
@@ -55,11 +72,7 @@ enum result device_find(const char *name, struct device *device)
     if (!*device->name)
         return FAIL("there is no interface '%s'; list them with 'ip link'", name);
     text_copy(request.ifr_name, sizeof(request.ifr_name), device->name);
-
-    AUTO_CLOSE const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0 || ioctl(fd, SIOCGIFHWADDR, &request))
-        return FAIL("cannot tell what kind of interface %s is: %m", name);
+    TRY(ask_kernel(SIOCGIFHWADDR, &request));
     switch (request.ifr_hwaddr.sa_family) {
     case ARPHRD_ETHER:
     case ARPHRD_LOOPBACK:

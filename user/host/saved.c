@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "host/comments.h"
+#include "host/network.h"
 #include "policy/file.h"
 #include "policy/path.h"
 #include "policy/print.h"
@@ -103,16 +105,49 @@ static enum result check_lists(const struct policy *policy, char *text)
 
 static void warn_of_missing_interfaces(const struct policy *policy)
 {
+    uint32_t ifindex;
+
     for (size_t i = 0; i < policy->interface_count; i++)
-        if (!if_nametoindex(policy->interfaces[i].name))
+        if (interface_index(policy->interfaces[i].name, &ifindex) == RESULT_OK && !ifindex)
             warning("%s has vanished, and the saved policy fails without it; if it is gone for "
                     "good, detach it and save again",
                     policy->interfaces[i].name);
 }
 
-enum result policy_save(const struct policy *policy, bool *changed)
+/* Only a size that was chosen at loading, after the file was last written, overrules the file's. */
+static void keep_pending_size(struct policy *policy, uint32_t saved, uint32_t default_sources,
+                              uint64_t loaded_utc_ms)
 {
-    AUTO_FREE char *text = text_of(policy, policy_print);
+    const uint32_t loaded = policy->sources ?: default_sources;
+    struct stat file;
+
+    if (!saved || stat(SAVED_POLICY, &file))
+        return;
+
+    const uint64_t written_ms =
+        (uint64_t)file.st_mtim.tv_sec * 1000 + (uint64_t)file.st_mtim.tv_nsec / 1000000;
+
+    if (policy->sources && written_ms <= loaded_utc_ms)
+        return;
+    if (saved != loaded)
+        warning("the limiter was loaded for %u sources; the file keeps 'sources %u' for the next "
+                "boot",
+                loaded, saved);
+    policy->sources = saved;
+}
+
+enum result policy_save(struct policy *policy, uint32_t default_sources, uint64_t loaded_utc_ms,
+                        bool *changed)
+{
+    CLEANUP(comments_free) struct comments comments = {0};
+
+    if (comments_read(SAVED_POLICY, &comments) != RESULT_OK)
+        return FAIL("not saved, as the file's comments would be lost (%s); mend or remove it",
+                    error_message());
+    keep_pending_size(policy, comments.sources, default_sources, loaded_utc_ms);
+
+    AUTO_FREE char *bare = text_of(policy, policy_print);
+    AUTO_FREE char *text = comments_restore(&comments, bare);
     AUTO_FREE char *target = realpath(SAVED_POLICY, NULL);
     const char *path = target ? target : SAVED_POLICY;
     AUTO_FREE char *draft = format_text("%s.XXXXXX", path);

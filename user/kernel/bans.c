@@ -58,28 +58,40 @@ static void sort_bans(struct bans *bans)
         qsort(bans->items, bans->count, sizeof(*bans->items), compare_bans);
 }
 
+static void add_hand_ban(const struct hold *hold, struct bans *bans)
+{
+    struct ban ban = {
+        .subject = subject_of_prefix(hold->prefix),
+        .end_ms = hold->terms.end_ms,
+        .start_utc_ms = hold->terms.start_utc_ms,
+        .covers_all = true,
+        .shared = hold->terms.flags & XL_BAN_SHARED,
+        .target = hold->target,
+    };
+
+    text_copy(ban.reason, sizeof(ban.reason), hold->terms.reason);
+    text_copy(ban.holder, sizeof(ban.holder), hold->holder);
+    APPEND(bans->items, bans->count, ban);
+}
+
 enum result bans_read(const struct limiter *limiter, const struct xl_policy *compiled,
                       struct bans *bans)
 {
     CLEANUP(hand_bans_free) struct hand_bans by_hand = {0};
+    CLEANUP(holds_free) struct holds held = {0};
     const uint64_t now_ms = limiter_now_ms(limiter);
 
     *bans = (struct bans){0};
     TRY(hand_bans_read(limiter, &by_hand));
+    TRY(hand_bans_held(limiter, &held));
     for (size_t i = 0; i < by_hand.count; i++) {
-        const struct xl_hand_ban *terms = &by_hand.items[i].terms;
-        struct ban ban = {
-            .subject = subject_of_prefix(by_hand.items[i].prefix),
-            .end_ms = terms->end_ms,
-            .start_utc_ms = terms->start_utc_ms,
-            .covers_all = true,
-            .shared = terms->flags & XL_BAN_SHARED,
-        };
+        const struct hold own = hold_of_owner(by_hand.items[i].prefix, by_hand.items[i].terms);
 
-        text_copy(ban.reason, sizeof(ban.reason), terms->reason);
-        if (ban.end_ms > now_ms)
-            APPEND(bans->items, bans->count, ban);
+        if (own.terms.end_ms > now_ms)
+            add_hand_ban(&own, bans);
     }
+    for (size_t i = 0; i < held.count; i++)
+        add_hand_ban(&held.items[i], bans);
     add_rule_bans(limiter, compiled, bans);
     sort_bans(bans);
     return RESULT_OK;
@@ -112,7 +124,7 @@ uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint
 
     for (unsigned length = 0; length <= address.length; length++)
         if ((lengths[length / 64] >> length % 64 & 1) &&
-            hand_ban_find(limiter, prefix_widen(address, length), &terms))
+            ban_table_find(limiter, prefix_widen(address, length), &terms))
             end_ms = xl_max(end_ms, terms.end_ms);
     return end_ms > now_ms ? end_ms : 0;
 }
@@ -129,27 +141,32 @@ enum result bans_announce_lift(const struct limiter *limiter, struct prefix pref
 
 enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
 {
-    CLEANUP(hand_bans_free) struct hand_bans ended = {0};
+    CLEANUP(holds_free) struct holds ended = {0};
+    size_t last_word = SIZE_MAX; /* one stands for all the bans on a subject, but for holds */
 
     for (size_t i = 0; i < bans->count; i++) {
         const struct ban *ban = &bans->items[i];
-        const struct hand_ban word = {
-            .prefix = subject_prefix(ban->subject),
-            .terms = {.start_utc_ms = limiter_utc_ms(limiter),
-                      .flags = ban->shared ? XL_BAN_SHARED | XL_BAN_UNSENT : 0},
-        };
+        struct hold word = hold_of_owner(
+            subject_prefix(ban->subject),
+            (struct xl_hand_ban){.start_utc_ms = limiter_utc_ms(limiter),
+                                 .flags = ban->shared ? XL_BAN_SHARED | XL_BAN_UNSENT : 0});
 
+        if (i && subject_compare(&ban->subject, &ban[-1].subject))
+            last_word = SIZE_MAX;
         if (ban->rule)
             ledger_forget(limiter, ban->slot);
-        if (ban->rule && !ban->shared)
-            continue;
-        if (i && ended.count && !subject_compare(&ban->subject, &ban[-1].subject) &&
-            (!ban[-1].rule || ban[-1].shared))
-            ended.items[ended.count - 1].terms.flags |= word.terms.flags;
-        else
+        if (*ban->holder) {
+            word.target = ban->target;
+            text_copy(word.holder, sizeof(word.holder), ban->holder);
             APPEND(ended.items, ended.count, word);
+        } else if (last_word != SIZE_MAX) {
+            ended.items[last_word].terms.flags |= word.terms.flags;
+        } else if (!ban->rule || ban->shared) {
+            last_word = ended.count;
+            APPEND(ended.items, ended.count, word);
+        }
     }
-    TRY(hand_bans_put(limiter, &ended));
+    TRY(hand_bans_change(limiter, &ended));
     return hand_bans_sweep(limiter);
 }
 

@@ -1,7 +1,7 @@
 /* Bans of both kinds, by hand and by rule. Changes need the lock. */
 #pragma once
 
-#include "kernel/limiter.h"
+#include "kernel/holds.h"
 #include "kernel/subject.h"
 
 struct ban {
@@ -13,6 +13,8 @@ struct ban {
     bool covers_all;
     bool shared;
     char reason[XL_REASON_SIZE];
+    char holder[HOLDER_SIZE]; /* "" unless it is a hold */
+    struct prefix target;     /* of a hold */
 };
 
 struct bans {

@@ -1,135 +1,208 @@
 #include "kernel/hand_bans.h"
 
-#include <bpf/bpf.h>
+#include <string.h>
 
-#include "kernel/dump.h"
 #include "util/memory.h"
 
-/* What a packet reads to know which lookups are worth making. */
-struct horizon {
-    uint64_t end_ms;
-    uint64_t lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS];
-    uint64_t marks[XL_BAN_MARKS / 64];
+/*
+ * What a change takes, in the order in which it is done. A command killed in between loses no
+ * ban, and the next one makes the table agree with the holds again.
+ */
+struct plan {
+    struct holds owners; /* of prefixes that were not held before */
+    struct hand_bans table;
+    struct holds stores;
+    struct holds deletions;
+    size_t entries; /* the most that the map of holds will have */
 };
 
-static struct xl_hand_ban_key key_of(struct prefix prefix)
+/* The stored holds and the changes of one prefix. */
+struct run {
+    const struct hold *at;
+    const struct hold *end;
+};
+
+static void plan_free(struct plan *plan)
 {
-    return (struct xl_hand_ban_key){prefix.address, prefix.family, prefix.length};
+    holds_free(&plan->owners);
+    hand_bans_free(&plan->table);
+    holds_free(&plan->stores);
+    holds_free(&plan->deletions);
 }
 
-static void add_ban(const void *stored_key, const void *value, void *state)
+static struct run take_run(const struct holds *holds, size_t *next, struct prefix prefix)
 {
-    const struct xl_hand_ban_key *key = stored_key;
-    struct hand_bans *bans = state;
-    const struct hand_ban ban = {{key->address, key->family, key->prefix_length},
-                                 *(const struct xl_hand_ban *)value};
+    const size_t first = *next;
 
-    APPEND(bans->items, bans->count, ban);
+    while (*next < holds->count && !prefix_order(holds->items[*next].prefix, prefix))
+        ++*next;
+    return first == *next ? (struct run){0}
+                          : (struct run){holds->items + first, holds->items + *next};
 }
 
-enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans)
+/* Takes the owner's hold off the start of a run. NULL if it has none. */
+static const struct hold *take_owner(struct run *run)
 {
-    *bans = (struct hand_bans){0};
-    return dump_map(limiter->maps[MAP_BANS], sizeof(struct xl_hand_ban_key),
-                    sizeof(struct xl_hand_ban), add_ban, bans);
+    return run->at != run->end && !*run->at->holder ? run->at++ : NULL;
 }
 
-void hand_bans_free(struct hand_bans *bans)
+/* Plans the holders' entries, and gives the hold in force that ends last, or NULL. */
+static const struct hold *plan_holders(struct plan *plan, struct run stored, struct run changes,
+                                       uint64_t now_ms)
 {
-    free(bans->items);
-    *bans = (struct hand_bans){0};
-}
+    const struct hold *latest = NULL;
 
-bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms)
-{
-    const struct xl_hand_ban_key key = key_of(prefix);
+    while (stored.at != stored.end || changes.at != changes.end) {
+        int order = stored.at == stored.end ? 1 : -1;
 
-    return bpf_map_lookup_elem(limiter->maps[MAP_BANS], &key, terms) == 0;
-}
+        if (stored.at != stored.end && changes.at != changes.end)
+            order = hold_compare(stored.at, changes.at);
 
-static void widen(struct horizon *horizon, const struct hand_ban *ban)
-{
-    const struct prefix prefix = ban->prefix;
-    const uint32_t bits = xl_ban_mark_bits(prefix.family);
-    const uint64_t marks = xl_min(1ULL << xl_excess(bits, prefix.length), XL_BAN_MARKS);
+        const bool was_stored = order <= 0, is_changed = order >= 0;
+        const struct hold *hold = is_changed ? changes.at++ : stored.at;
 
-    if (!ban->terms.end_ms)
-        return;
-    horizon->end_ms = xl_max(horizon->end_ms, ban->terms.end_ms);
-    horizon->lengths[prefix.family][prefix.length / 64] |= 1ULL << prefix.length % 64;
-    for (uint64_t i = 0; i < marks; i++) {
-        const uint16_t mark = xl_ban_mark(prefix.family, prefix.address.high | i << (64 - bits));
-
-        horizon->marks[mark / 64] |= 1ULL << mark % 64;
-    }
-}
-
-/* Word by word, each of which covers the bans in force both before and after. */
-static void publish(const struct limiter *limiter, const struct horizon *horizon)
-{
-    struct xl_control *control = limiter->control;
-
-    for (size_t family = 0; family < XL_FAMILIES; family++)
-        for (size_t word = 0; word < XL_BAN_LENGTH_WORDS; word++)
-            __atomic_store_n(&control->hand_ban_lengths[family][word],
-                             horizon->lengths[family][word], __ATOMIC_RELEASE);
-    for (size_t word = 0; word < ARRAY_SIZE(horizon->marks); word++)
-        __atomic_store_n(&control->hand_ban_marks[word], horizon->marks[word], __ATOMIC_RELEASE);
-    __atomic_store_n(&control->hand_bans_end_ms, horizon->end_ms, __ATOMIC_RELEASE);
-}
-
-/* Word that a shared ban was lifted stays until it has been sent. */
-static enum result sweep(const struct limiter *limiter, struct horizon *horizon, size_t *kept)
-{
-    CLEANUP(hand_bans_free) struct hand_bans bans = {0};
-    const uint64_t now_ms = limiter_now_ms(limiter);
-
-    TRY(hand_bans_read(limiter, &bans));
-    for (size_t i = 0; i < bans.count; i++) {
-        const struct hand_ban *ban = &bans.items[i];
-        const struct xl_hand_ban_key key = key_of(ban->prefix);
-
-        if (ban->terms.end_ms > now_ms ||
-            (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
-            widen(horizon, ban);
-            ++*kept;
-        } else {
-            bpf_map_delete_elem(limiter->maps[MAP_BANS], &key);
+        if (was_stored)
+            stored.at++;
+        if (hold->terms.end_ms <= now_ms) {
+            if (was_stored)
+                APPEND(plan->deletions.items, plan->deletions.count, *hold);
+            continue;
         }
+        if (is_changed)
+            APPEND(plan->stores.items, plan->stores.count, *hold);
+        plan->entries += !was_stored;
+        if (!latest || hold->terms.end_ms > latest->terms.end_ms)
+            latest = hold;
     }
-    return RESULT_OK;
+    return latest;
 }
 
-enum result hand_bans_sweep(const struct limiter *limiter)
+static void plan_prefix(const struct limiter *limiter, struct plan *plan, struct prefix prefix,
+                        struct run stored, struct run changes)
 {
-    return hand_bans_put(limiter, &(struct hand_bans){0});
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    const struct hold *stored_owner = take_owner(&stored), *new_owner = take_owner(&changes);
+    const struct hold *latest = plan_holders(plan, stored, changes, now_ms);
+    struct xl_hand_ban enforced = {0};
+
+    ban_table_find(limiter, prefix, &enforced);
+
+    const struct hold old_owner = stored_owner ? *stored_owner : hold_of_owner(prefix, enforced);
+    struct hand_ban entry = {prefix, new_owner ? new_owner->terms : old_owner.terms};
+
+    if (latest && !stored_owner) {
+        APPEND(plan->owners.items, plan->owners.count, old_owner);
+        plan->entries++;
+    }
+    if (latest && new_owner)
+        APPEND(plan->stores.items, plan->stores.count, *new_owner);
+    if (!latest && stored_owner)
+        APPEND(plan->deletions.items, plan->deletions.count, old_owner);
+
+    if (latest && latest->terms.end_ms > entry.terms.end_ms)
+        entry.terms = latest->terms;
+    else if (!new_owner && entry.terms.end_ms && entry.terms.end_ms <= now_ms)
+        entry.terms = (struct xl_hand_ban){0};
+    if (new_owner || memcmp(&entry.terms, &enforced, sizeof(enforced)) != 0)
+        APPEND(plan->table.items, plan->table.count, entry);
+}
+
+/* Both are sorted. */
+static void make_plan(const struct limiter *limiter, struct plan *plan, const struct holds *stored,
+                      const struct holds *changes)
+{
+    plan->entries = stored->count;
+    for (size_t i = 0, j = 0; i < stored->count || j < changes->count;) {
+        const bool stored_first =
+            j == changes->count ||
+            (i < stored->count && hold_compare(&stored->items[i], &changes->items[j]) < 0);
+        const struct prefix prefix = (stored_first ? stored->items[i] : changes->items[j]).prefix;
+
+        plan_prefix(limiter, plan, prefix, take_run(stored, &i, prefix),
+                    take_run(changes, &j, prefix));
+    }
+}
+
+enum result hand_bans_change(const struct limiter *limiter, struct holds *changes)
+{
+    CLEANUP(holds_free) struct holds stored = {0};
+    CLEANUP(plan_free) struct plan plan = {0};
+    AUTO_CLOSE int map = -1;
+
+    TRY(holds_open(limiter, &map));
+    TRY(holds_read(map, &stored));
+    if (changes->count)
+        qsort(changes->items, changes->count, sizeof(*changes->items), hold_compare);
+    make_plan(limiter, &plan, &stored, changes);
+    if (plan.entries > MAX_HOLD_ENTRIES)
+        return FAIL("the table of holds is full; let go of some with 'xdplimit unban'");
+    if (map < 0 && plan.entries)
+        TRY(holds_create(limiter, &map));
+    TRY(holds_store(map, &plan.owners));
+    TRY(ban_table_put(limiter, &plan.table));
+    TRY(holds_store(map, &plan.stores));
+    holds_delete(map, &plan.deletions);
+
+    /* Again, for a daemon that read the owner's terms before they were stored. */
+    __atomic_fetch_add(&limiter->control->hand_bans_serial,
+                       plan.stores.count + plan.deletions.count > 0, __ATOMIC_RELEASE);
+    return RESULT_OK;
 }
 
 enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans *bans)
 {
-    struct horizon horizon = {0};
-    struct xl_hand_ban terms;
-    size_t total = 0;
+    CLEANUP(holds_free) struct holds changes = {0};
 
-    TRY(sweep(limiter, &horizon, &total));
-    for (size_t i = 0; i < bans->count && total <= XL_MAX_HAND_BANS; i++) {
-        total += !hand_ban_find(limiter, bans->items[i].prefix, &terms);
-        widen(&horizon, &bans->items[i]);
+    for (size_t i = 0; i < bans->count; i++)
+        APPEND(changes.items, changes.count,
+               hold_of_owner(bans->items[i].prefix, bans->items[i].terms));
+    return hand_bans_change(limiter, &changes);
+}
+
+enum result hand_bans_sweep(const struct limiter *limiter)
+{
+    return hand_bans_change(limiter, &(struct holds){0});
+}
+
+enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans)
+{
+    AUTO_CLOSE int map = -1;
+
+    TRY(ban_table_read(limiter, bans));
+    TRY(holds_open(limiter, &map));
+    for (size_t i = 0; i < bans->count; i++) {
+        struct hold owner = hold_of_owner(bans->items[i].prefix, bans->items[i].terms);
+
+        if (hold_find(map, &owner))
+            bans->items[i].terms = owner.terms;
     }
-    if (total > XL_MAX_HAND_BANS)
-        return FAIL("the table of bans is full: it holds %d; lift some with 'xdplimit unban', or "
-                    "keep long lists in 'deny file PATH'",
-                    XL_MAX_HAND_BANS);
-    publish(limiter, &horizon);
+    return RESULT_OK;
+}
 
-    enum result result = RESULT_OK;
+/* If the holds cannot be opened, the change that follows fails too. */
+bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms)
+{
+    struct hold owner = hold_of_owner(prefix, (struct xl_hand_ban){0});
+    AUTO_CLOSE int map = -1;
 
-    for (size_t i = 0; i < bans->count && result == RESULT_OK; i++) {
-        const struct xl_hand_ban_key key = key_of(bans->items[i].prefix);
+    if (!ban_table_find(limiter, prefix, terms))
+        return false;
+    if (holds_open(limiter, &map) == RESULT_OK && hold_find(map, &owner))
+        *terms = owner.terms;
+    return true;
+}
 
-        if (bpf_map_update_elem(limiter->maps[MAP_BANS], &key, &bans->items[i].terms, BPF_ANY))
-            result = FAIL("cannot store a ban: %m");
-    }
-    __atomic_fetch_add(&limiter->control->hand_bans_serial, bans->count > 0, __ATOMIC_RELEASE);
-    return result;
+enum result hand_bans_held(const struct limiter *limiter, struct holds *held)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    AUTO_CLOSE int map = -1;
+    size_t kept = 0;
+
+    TRY(holds_open(limiter, &map));
+    TRY(holds_read(map, held));
+    for (size_t i = 0; i < held->count; i++)
+        if (*held->items[i].holder && held->items[i].terms.end_ms > now_ms)
+            held->items[kept++] = held->items[i];
+    held->count = kept;
+    return RESULT_OK;
 }

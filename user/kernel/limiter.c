@@ -171,8 +171,12 @@ enum result limiter_create_private(uint32_t sources, struct limiter **limiter)
 
 enum result limiter_pin(struct limiter *limiter)
 {
+    bool removed = false;
+
     if (limiter->pinned)
         return RESULT_OK;
+    /* What a limiter with no control block has left, such as its holds, is not this one's. */
+    TRY(pins_clear(&limiter->pins, &removed));
     TRY(pins_put(&limiter->pins, (struct map_range){MAP_POLICY, MAP_CONTROL}, limiter->maps));
     if (limiter_has_request_maps(limiter))
         TRY(pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps));

@@ -69,6 +69,8 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
     case XL_EVENT_BAN:
         return describe_ban(event, &wording);
     case XL_EVENT_UNBAN:
+        if (!event->has_address)
+            return format_text("%s", wording.text);
         return format_text("%s unbanned%s%s", wording.source, *wording.text ? ": " : "",
                            wording.text);
     default:

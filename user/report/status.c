@@ -43,6 +43,8 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     CLEANUP(bans_free) struct bans bans = {0};
+    AUTO_CLOSE int holds = -1;
+    size_t held = 0;
 
     TRY(snapshot_take(limiter, SNAPSHOT_COMPILED, &snapshot));
     TRY(bans_read(limiter, snapshot.compiled, &bans));
@@ -56,12 +58,15 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     TRY(links_status(limiter, status->links, &status->link_count));
     for (size_t i = 0; i < status->rules; i++)
         status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
-    for (size_t i = 0; i < bans.count; i++)
+    for (size_t i = 0; i < bans.count; i++) {
         ++*(bans.items[i].rule ? &status->rule_bans : &status->hand_bans);
+        held += *bans.items[i].holder != '\0';
+    }
     for (enum xl_table table = 0; table < XL_TABLES; table++)
         if (table != XL_TABLE_BANS)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
-    status->memory_bytes = limiter_memory(limiter, status->hand_bans);
+    TRY(holds_open(limiter, &holds));
+    status->memory_bytes = limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * held);
     return RESULT_OK;
 }
 

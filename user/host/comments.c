@@ -1,0 +1,287 @@
+#include "host/comments.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "policy/address.h"
+#include "policy/keyword.h"
+#include "policy/line_reader.h"
+#include "policy/print.h"
+#include "policy/quantity.h"
+#include "util/memory.h"
+
+/* A line of the new text. */
+struct line {
+    const char *text;
+    struct words words;
+    size_t entries_at; /* in a typed list, the number of words before its entries; else 0 */
+    bool shortened;    /* some of its entries, now "", went to lines with comments */
+};
+
+static bool same_words(const struct words *a, const struct words *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (i >= a->count || i >= b->count || strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    return true;
+}
+
+/* The grammar decides which `#` starts the comment: the first that has all the words before it. */
+static size_t statement_length(const char *line, const struct words *words)
+{
+    const char *mark = strchr(line, '#');
+
+    for (; mark; mark = strchr(mark + 1, '#')) {
+        AUTO_FREE char *start = format_text("%.*s", (int)(mark - line), line);
+        CLEANUP(words_free) struct words before = {0};
+
+        if (words_split(&before, start) == RESULT_OK && same_words(&before, words, words->count))
+            break;
+    }
+    while (mark && mark > line && strchr(" \t", mark[-1]))
+        mark--;
+    return mark ? (size_t)(mark - line) : strlen(line);
+}
+
+/* Reads up to the next statement. False at the end, when only `above` is set. */
+static bool read_remark(struct line_reader *reader, struct remark *remark)
+{
+    size_t size = 0;
+    FILE *above = memory_stream(&remark->above, &size);
+    const char *line;
+
+    while ((line = line_reader_next(reader)) &&
+           (!line[blank_span(line)] || line[blank_span(line)] == '#'))
+        fprintf(above, "%s\n", line + (line[blank_span(line)] ? 0 : strlen(line)));
+    fclose(above);
+    if (!line)
+        return false;
+
+    /* Of a line that cannot be split, the words before the fault will do. */
+    (void)words_split(&remark->words, line);
+
+    const size_t length = statement_length(line, &remark->words);
+
+    remark->statement = format_text("%.*s", (int)length, line);
+    remark->beside = format_text("%s", line + length);
+    return true;
+}
+
+static char *take_head(char *above)
+{
+    size_t length = 0;
+
+    for (const char *at = above; (at = strstr(at, "\n\n")); at++)
+        length = (size_t)(at - above) + 2;
+
+    char *head = format_text("%.*s", (int)length, above);
+
+    memmove(above, above + length, strlen(above + length) + 1);
+    return head;
+}
+
+enum result comments_read(const char *path, struct comments *comments)
+{
+    AUTO_FCLOSE FILE *in = fopen(path, "re");
+
+    *comments = (struct comments){0};
+    if (!in)
+        return errno == ENOENT ? RESULT_OK : FAIL("cannot read %s: %m", path);
+
+    CLEANUP(line_reader_free) struct line_reader reader = line_reader_open(in, path);
+    struct remark remark = {0};
+
+    for (; read_remark(&reader, &remark); remark = (struct remark){0}) {
+        if (!comments->head)
+            comments->head = take_head(remark.above);
+        if (remark.words.count == 2 && keyword_is(remark.words.items[0], "sources"))
+            (void)source_count_parse(remark.words.items[1], &comments->sources);
+        APPEND(comments->remarks, comments->count, remark);
+    }
+    *(comments->count ? &comments->tail : &comments->head) = remark.above;
+    return line_reader_verdict(&reader, RESULT_OK);
+}
+
+void comments_free(struct comments *comments)
+{
+    for (size_t i = 0; i < comments->count; i++) {
+        free(comments->remarks[i].above);
+        free(comments->remarks[i].beside);
+        free(comments->remarks[i].statement);
+        words_free(&comments->remarks[i].words);
+    }
+    free(comments->remarks);
+    free(comments->head);
+    free(comments->tail);
+    *comments = (struct comments){0};
+}
+
+static bool has_comment(const struct remark *remark)
+{
+    return *remark->beside || strchr(remark->above, '#');
+}
+
+/* The number of words that name the list of an allow, a deny or a tier; else 0. */
+static size_t list_name_length(const struct words *words)
+{
+    const char *first = words_peek(words);
+
+    return keyword_is(first, "tier") ? 2 : keyword_is(first, "allow") || keyword_is(first, "deny");
+}
+
+static size_t find_entries(const struct words *words)
+{
+    const size_t first = list_name_length(words);
+    struct range range;
+
+    for (size_t i = first; first && i < words->count; i++)
+        if (strcmp(words->items[i], ",") != 0 && range_parse(words->items[i], &range) != RESULT_OK)
+            return 0;
+    return first < words->count ? first : 0;
+}
+
+static bool starts_alike(const struct words *a, const struct words *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (i >= a->count || i >= b->count || !keyword_is(a->items[i], b->items[i]))
+            return false;
+    return true;
+}
+
+/* Whether both set the same thing, which is not a typed list. */
+static bool has_same_subject(const struct words *old, const struct words *new)
+{
+    const char *first = words_peek(new);
+    const size_t list = list_name_length(new);
+
+    /* The old path may be relative. */
+    if (list && list + 1 < new->count)
+        return starts_alike(old, new, list + 1) && list + 1 < old->count &&
+               !strcmp(basename(old->items[list + 1]), basename(new->items[list + 1]));
+    return starts_alike(old, new,
+                        keyword_is(first, "limit") || keyword_is(first, "guard") ||
+                                keyword_is(first, "interface")
+                            ? 2
+                            : 1);
+}
+
+struct text {
+    struct line *lines;
+    size_t count;
+};
+
+/* Takes an entry out of the lines of its list, from `first` on. */
+static bool take_entry(struct text text, size_t first, const char *entry)
+{
+    const struct line *list = &text.lines[first];
+
+    for (struct line *line = &text.lines[first];
+         line < text.lines + text.count && same_words(&line->words, &list->words, list->entries_at);
+         line++) {
+        for (size_t i = line->entries_at; line->entries_at && i < line->words.count; i++) {
+            if (!strcmp(line->words.items[i], entry)) {
+                *line->words.items[i] = '\0';
+                line->shortened = true;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Prints the words that are not "", unless no entry is among them. */
+static void print_list(const struct words *words, size_t entries_at, const char *above,
+                       const char *beside, FILE *out)
+{
+    bool any = false;
+
+    for (size_t i = entries_at; i < words->count; i++)
+        any |= *words->items[i] != '\0';
+    if (!any)
+        return;
+    fputs(above, out);
+    for (size_t i = 0; i < words->count; i++)
+        if (*words->items[i])
+            fprintf(out, "%s%s", i ? " " : "", words->items[i]);
+    fprintf(out, "%s\n", beside);
+}
+
+/* A comment on some entries must not come to stand for others, so they keep their own line. */
+static void print_remarked_entries(struct remark *remark, struct text text, size_t first, FILE *out)
+{
+    const struct line *list = &text.lines[first];
+    CLEANUP(words_free) struct words kept = {0};
+
+    for (size_t i = 0; i < list->entries_at; i++)
+        words_append(&kept, list->words.items[i]);
+    for (size_t i = list->entries_at; i < remark->words.count; i++) {
+        char entry[RANGE_TEXT_SIZE];
+        struct range range;
+
+        if (range_parse(remark->words.items[i], &range) == RESULT_OK &&
+            take_entry(text, first, range_format(range, entry)))
+            words_append(&kept, entry);
+    }
+    remark->placed = kept.count > list->entries_at;
+    print_list(&kept, list->entries_at, remark->above, remark->beside, out);
+}
+
+static void print_line(struct comments *comments, struct text text, size_t number, FILE *out)
+{
+    const struct line *line = &text.lines[number];
+    const bool starts_list =
+        line->entries_at && !(number && line[-1].entries_at &&
+                              same_words(&line[-1].words, &line->words, line->entries_at));
+    const char *beside = "";
+
+    for (size_t i = 0; i < comments->count; i++) {
+        struct remark *remark = &comments->remarks[i];
+
+        if (remark->placed)
+            continue;
+        if (starts_list && has_comment(remark) &&
+            starts_alike(&remark->words, &line->words, line->entries_at)) {
+            print_remarked_entries(remark, text, number, out);
+        } else if (!line->entries_at && has_same_subject(&remark->words, &line->words)) {
+            fputs(remark->above, out);
+            beside = remark->beside;
+            remark->placed = true;
+            break;
+        }
+    }
+    if (line->shortened)
+        print_list(&line->words, line->entries_at, "", "", out);
+    else
+        fprintf(out, "%s%s\n", line->text, beside);
+}
+
+char *comments_restore(struct comments *comments, const char *text)
+{
+    AUTO_FREE char *copy = format_text("%s", text);
+    struct text new = {0};
+    char *rest = copy, *restored = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&restored, &size);
+
+    for (struct line line = {0}; (line.text = strsep(&rest, "\n")) && rest;
+         line = (struct line){0}) {
+        (void)words_split(&line.words, line.text);
+        line.entries_at = find_entries(&line.words);
+        APPEND(new.lines, new.count, line);
+    }
+    fputs(comments->head ?: "", out);
+    for (size_t i = 0; i < new.count; i++)
+        print_line(comments, new, i, out);
+    for (size_t i = 0; i < comments->count; i++) {
+        const struct remark *remark = &comments->remarks[i];
+
+        if (!remark->placed && has_comment(remark))
+            fprintf(out, "%s# %s%s\n", remark->above, remark->statement, remark->beside);
+    }
+    fputs(comments->tail ?: "", out);
+    fclose(out);
+    for (size_t i = 0; i < new.count; i++)
+        words_free(&new.lines[i].words);
+    free(new.lines);
+    return restored;
+}
