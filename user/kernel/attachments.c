@@ -69,7 +69,7 @@ static enum result consider(struct search *search, struct attachment attachment,
 {
     const struct pins *pins = &search->limiter->pins;
     AUTO_CLOSE const int fd = bpf_prog_get_fd_by_id(attachment.program_id);
-    uint32_t maps[MAX_PROGRAM_MAPS];
+    uint32_t maps[MAX_PROGRAM_MAPS] = {0};
     struct bpf_prog_info info = {.nr_map_ids = MAX_PROGRAM_MAPS, .map_ids = (uintptr_t)maps};
     uint32_t size = sizeof(info);
     struct xl_identity identity = {0};

@@ -114,7 +114,7 @@ static void make_plan(const struct limiter *limiter, struct plan *plan, const st
     plan->entries = stored->count;
     for (size_t i = 0, j = 0; i < stored->count || j < changes->count;) {
         const bool stored_first =
-            j == changes->count ||
+            j >= changes->count ||
             (i < stored->count && hold_compare(&stored->items[i], &changes->items[j]) < 0);
         const struct prefix prefix = (stored_first ? stored->items[i] : changes->items[j]).prefix;
 
@@ -131,8 +131,7 @@ enum result hand_bans_change(const struct limiter *limiter, struct holds *change
 
     TRY(holds_open(limiter, &map));
     TRY(holds_read(map, &stored));
-    if (changes->count)
-        qsort(changes->items, changes->count, sizeof(*changes->items), hold_compare);
+    holds_sort(changes);
     make_plan(limiter, &plan, &stored, changes);
     if (plan.entries > MAX_HOLD_ENTRIES)
         return FAIL("the table of holds is full; let go of some with 'xdplimit unban'");

@@ -55,6 +55,12 @@ int hold_compare(const void *a, const void *b)
                ?: strcmp(left->holder, right->holder) ?: prefix_order(left->target, right->target);
 }
 
+void holds_sort(struct holds *holds)
+{
+    if (holds->count)
+        qsort(holds->items, holds->count, sizeof(*holds->items), hold_compare);
+}
+
 enum result holder_parse(const char *text, char holder[HOLDER_SIZE])
 {
     text_copy_printable(holder, HOLDER_SIZE, text);
@@ -106,8 +112,7 @@ enum result holds_read(int map, struct holds *holds)
     *holds = (struct holds){0};
     if (map >= 0)
         TRY(dump_map(map, sizeof(struct hold_key), sizeof(struct xl_hand_ban), add_hold, holds));
-    if (holds->count)
-        qsort(holds->items, holds->count, sizeof(*holds->items), hold_compare);
+    holds_sort(holds);
     return RESULT_OK;
 }
 

@@ -31,6 +31,7 @@ int prefix_order(struct prefix a, struct prefix b);
 
 /* By prefix, then by holder and target. The owner comes first. */
 int hold_compare(const void *a, const void *b);
+void holds_sort(struct holds *holds);
 
 enum result holder_parse(const char *text, char holder[HOLDER_SIZE]);
 
