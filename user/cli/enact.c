@@ -91,7 +91,7 @@ static void print_plan(const struct limiter *limiter, const struct moves *moves,
     for (const struct move *move = moves->items; move && move < moves->items + moves->count;
          move++) {
         if (move_is_needed(limiter, move)) {
-            printf("+ interface %s %s\n", move->device.name, attach_mode_name(move->wanted));
+            say("+ interface %s %s", move->device.name, attach_mode_name(move->wanted));
             any = true;
         }
     }
@@ -129,7 +129,7 @@ static bool report_moves(const struct limiter *limiter, const struct moves *move
             format_text("attached to %s in %s mode%s%s", move->device.name,
                         attach_mode_name(move->staged.mode), *move->why ? ": " : "", move->why);
 
-        puts(text);
+        say("%s", text);
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
         any = true;
     }

@@ -129,6 +129,9 @@ static enum result stage(struct limiter *limiter, struct move *move)
             move->staged = on_duty;
         return RESULT_OK;
     }
+    /* An interface that needs a new program keeps the mode that was asked for. */
+    if (!move->insists && move->before.ifindex == move->device.ifindex)
+        move->wanted = move->before.wanted_mode;
     if (stage_wanted(limiter, move, on_duty.mode) == RESULT_OK)
         return RESULT_OK;
     return FAIL("cannot attach to %s in %s mode: %s; %s", move->device.name,

@@ -1,6 +1,7 @@
 #include "kernel/snapshot.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 
 #include "util/memory.h"
 
@@ -43,8 +44,8 @@ static enum result read_written(const struct limiter *limiter, struct snapshot *
     CLEANUP(mapping_close) struct mapping mapping = {0};
 
     if (fd < 0)
-        return FAIL(
-            "cannot open the stored policy: %m; run 'xdplimit unload', then apply it again");
+        return FAIL("cannot open the stored policy: %m%s",
+                    errno == ENOENT ? "; run 'xdplimit unload', then apply it again" : "");
     TRY(mapping_open(fd, &mapping));
 
     struct document_header *header = mapping.bytes;

@@ -133,11 +133,10 @@ enum result name_parse(const char *text, const char *what, char name[XL_NAME_SIZ
 
 enum result interface_name_parse(const char *text, char name[IF_NAMESIZE])
 {
-    bool valid = *text && strlen(text) < IF_NAMESIZE && strcmp(text, ",") != 0;
+    char printable[IF_NAMESIZE];
 
-    for (const char *at = text; valid && *at; at++)
-        valid = !iscntrl((unsigned char)*at) && !strchr(" /:", *at);
-    if (!valid)
+    text_copy_printable(printable, sizeof(printable), text);
+    if (!*text || strcmp(text, printable) != 0 || !strcmp(text, ",") || strpbrk(text, " /:"))
         return BAD_INPUT("'%.60s' cannot name an interface; list them with 'ip link'", text);
     text_copy(name, IF_NAMESIZE, text);
     return RESULT_OK;

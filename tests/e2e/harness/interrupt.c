@@ -24,6 +24,8 @@ static bool is_lasting_bpf_command(enum bpf_cmd command)
     case BPF_MAP_DELETE_BATCH:
     case BPF_OBJ_PIN:
     case BPF_PROG_TEST_RUN:
+    case BPF_PROG_ATTACH:
+    case BPF_PROG_DETACH:
     case BPF_LINK_CREATE:
     case BPF_LINK_UPDATE:
     case BPF_LINK_DETACH:
@@ -33,18 +35,14 @@ static bool is_lasting_bpf_command(enum bpf_cmd command)
     }
 }
 
-/* A search asks for the filter at each priority in turn, and changes nothing in between. */
-static bool continues_search(pid_t pid, uintptr_t message)
+static bool only_lists_filters(pid_t pid, uintptr_t message)
 {
-    struct {
-        struct nlmsghdr header;
-        struct tcmsg filter;
-    } request = {0};
+    struct nlmsghdr request = {0};
     const struct iovec ours = {&request, sizeof(request)};
     const struct iovec theirs = {(void *)message, sizeof(request)};
 
     return process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == sizeof(request) &&
-           request.header.nlmsg_type == RTM_GETTFILTER && request.filter.tcm_info >> 16 > 1;
+           request.nlmsg_type == RTM_GETTFILTER;
 }
 
 static bool is_entering_step(pid_t pid)
@@ -58,7 +56,7 @@ static bool is_entering_step(pid_t pid)
     case SYS_bpf:
         return is_lasting_bpf_command((enum bpf_cmd)call.entry.args[0]);
     case SYS_sendto: /* netlink */
-        return !continues_search(pid, call.entry.args[1]);
+        return !only_lists_filters(pid, call.entry.args[1]);
     case SYS_sendmsg:
     case SYS_mount:
     case SYS_mkdirat:

@@ -6,6 +6,7 @@
 #include "command.h"
 #include "json.h"
 #include "lab.h"
+#include "support/tcx.h"
 
 void attach_with(const char *mode, const char *policy)
 {
@@ -25,7 +26,7 @@ const char *hooks_on(const char *interface)
     const bool both = strstr(state, " xdpmulti ");
     const char *hooks = text("%s%s%s", both || strstr(state, " xdp ") ? " native" : "",
                              both || strstr(state, " xdpgeneric ") ? " generic" : "",
-                             strstr(state, " bpf ") ? " tc" : "");
+                             strstr(state, " bpf ") || first_tcx_program(interface) ? " tc" : "");
 
     return hooks + (hooks[0] == ' ');
 }
@@ -38,7 +39,8 @@ long long counter(const char *path)
 static const char *whole_state(void)
 {
     return run("ip link; tc filter show dev wan ingress; find /sys/fs/bpf -path '" PIN_DIR "*';"
-               "xdplimit show 2>&1 || true");
+               "echo %u; xdplimit show 2>&1 || true",
+               first_tcx_program("wan"));
 }
 
 void assert_refused(int status, const char *cause, const char *command)
