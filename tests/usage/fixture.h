@@ -2,7 +2,7 @@
 #pragma once
 
 #include "e2e/harness.h"
-#include "serve/meter.h"
+#include "usage/meter.h"
 
 #define STATE     "/run/disk/state"
 #define DATABASE  STATE "/usage.db"

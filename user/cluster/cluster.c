@@ -1,5 +1,5 @@
 /* The daemon's handle on the cluster: its clock, and what it tells operators. */
-#include "serve/cluster.h"
+#include "cluster/cluster.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/message.h"
-#include "serve/view.h"
+#include "view/view.h"
 
 enum {
     FRESH_MS = 1000, /* spending no older than this counts as if it had just happened */

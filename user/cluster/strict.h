@@ -1,9 +1,9 @@
 /* `shared strict`: Redis decides each request. */
 #pragma once
 
+#include "cluster/cluster.h"
 #include "cluster/connection.h"
 #include "kernel/subject.h"
-#include "serve/cluster.h"
 
 enum {
     STRICT_OUTCOMES = STRICT_REFUSED + 1,

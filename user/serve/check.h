@@ -1,8 +1,8 @@
 /* Deciding one request. The BPF program judges; this knows nothing of HTTP or of waiting. */
 #pragma once
 
-#include "serve/meter.h"
 #include "serve/reply.h"
+#include "usage/meter.h"
 
 struct request {
     struct prefix source;

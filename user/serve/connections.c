@@ -8,8 +8,8 @@
 #include <sys/resource.h>
 #include <sys/uio.h>
 
-#include "serve/uptime.h"
 #include "util/memory.h"
+#include "util/uptime.h"
 #include "xdplimit/base.h"
 
 enum {
@@ -45,7 +45,7 @@ struct connection {
 struct connections {
     struct evhttp *http;
     struct evconnlistener *listener;
-    struct event *adoption;
+    struct event *registration;
     struct event *sweep;
     request_handler handler;
     void *argument;
@@ -125,7 +125,7 @@ size_t connections_count(const struct connections *all)
 }
 
 /* evhttp 2.1 tells of no new connection, but makes it the argument of its stream's callbacks. */
-static void adopt(struct connection *connection)
+static void register_connection(struct connection *connection)
 {
     struct connections *all = connection->all;
     struct bufferevent *stream = connection->stream;
@@ -148,18 +148,18 @@ static void adopt(struct connection *connection)
             &all->lists[all->counts[PHASE_UNFINISHED] ? PHASE_UNFINISHED : PHASE_IDLE]));
 }
 
-static void adopt_new(evutil_socket_t fd __attribute__((unused)),
-                      short what __attribute__((unused)), void *argument)
+static void register_new(evutil_socket_t fd __attribute__((unused)),
+                         short what __attribute__((unused)), void *argument)
 {
     struct connections *all = argument;
 
     for (struct connection *each = TAILQ_FIRST(&all->lists[PHASE_NEW]), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        adopt(each);
+        register_connection(each);
     }
 }
 
-/* The adoption runs in this turn of the loop, before anything is read. */
+/* The registration runs in this turn of the loop, before anything is read. */
 static struct bufferevent *make_stream(struct event_base *base, void *argument)
 {
     struct connection *connection = allocate(1, sizeof(*connection));
@@ -169,20 +169,20 @@ static struct bufferevent *make_stream(struct event_base *base, void *argument)
     bufferevent_setwatermark(connection->stream, EV_READ, 0, MAX_UNREAD_SIZE);
     bufferevent_incref(connection->stream);
     join(connection, PHASE_NEW);
-    event_active(connection->all->adoption, 0, 0);
+    event_active(connection->all->registration, 0, 0);
     return connection->stream;
 }
 
 /* Thousands of requests may wait, and each can have thousands of headers. */
-static void shed_headers(struct evhttp_request *request)
+static void trim_headers(struct evhttp_request *request)
 {
     struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
     const char *found = evhttp_find_header(headers, "Connection");
-    AUTO_FREE char *wish = found ? format_text("%s", found) : NULL;
+    AUTO_FREE char *persistence = found ? format_text("%s", found) : NULL;
 
     evhttp_clear_headers(headers);
-    if (wish)
-        evhttp_add_header(headers, "Connection", wish);
+    if (persistence)
+        evhttp_add_header(headers, "Connection", persistence);
 }
 
 static void on_request(struct evhttp_request *request, void *argument)
@@ -197,7 +197,7 @@ static void on_request(struct evhttp_request *request, void *argument)
     all->in_handler = connection;
     all->handler(connection, request, all->argument);
     if (all->in_handler)
-        shed_headers(request);
+        trim_headers(request);
     all->in_handler = NULL;
 }
 
@@ -309,7 +309,7 @@ enum result connections_open(struct event_base *base, int listener, request_hand
         .http = evhttp_new(base),
         .listener = evconnlistener_new(base, NULL, NULL,
                                        LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener),
-        .adoption = event_new(base, -1, 0, adopt_new, all),
+        .registration = event_new(base, -1, 0, register_new, all),
         .sweep = event_new(base, -1, EV_PERSIST, sweep, all),
         .handler = handler,
         .argument = argument,
@@ -328,7 +328,7 @@ enum result connections_open(struct event_base *base, int listener, request_hand
     return RESULT_OK;
 }
 
-size_t connections_waiting_room(const struct connections *all)
+size_t connections_max_waiting(const struct connections *all)
 {
     return all->capacity / 4 * 3;
 }
@@ -339,9 +339,9 @@ void connections_close(struct connections **connections)
 
     if (!all)
         return;
-    adopt_new(-1, 0, all);
+    register_new(-1, 0, all);
     evhttp_free(all->http);
-    event_free(all->adoption);
+    event_free(all->registration);
     event_free(all->sweep);
     free(all->by_descriptor);
     free(all);

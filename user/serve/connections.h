@@ -22,7 +22,7 @@ enum result connections_open(struct event_base *base, int listener, request_hand
 void connections_close(struct connections **connections);
 
 /* How many requests may wait for replies and still leave room to serve others. */
-size_t connections_waiting_room(const struct connections *all);
+size_t connections_max_waiting(const struct connections *all);
 
 size_t connections_count(const struct connections *all);
 

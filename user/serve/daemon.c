@@ -4,8 +4,8 @@
 
 #include "serve/http.h"
 #include "serve/listener.h"
-#include "serve/uptime.h"
 #include "util/memory.h"
+#include "util/uptime.h"
 
 /* So that a request seldom pays for a change, and an unloaded limiter's memory is let go. */
 enum {
@@ -22,7 +22,7 @@ static void free_event(struct event **event)
 static void daemon_close(struct daemon *daemon)
 {
     cluster_close(&daemon->cluster);
-    desk_close(&daemon->desk);
+    dispatcher_close(&daemon->dispatcher);
     connections_close(&daemon->connections);
     meter_close(&daemon->meter);
     view_close(&daemon->view);
@@ -76,8 +76,8 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
         TRY(cluster_open(daemon->base, &daemon->view, options->redis_url, &daemon->cluster));
     TRY(check_pin_dir(options->pin_dir));
     TRY(meter_open(options->state_dir, &daemon->meter));
-    daemon->desk =
-        desk_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster, http_deliver);
+    daemon->dispatcher =
+        dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster, http_deliver);
     TRY(listener_open(options->listen, &listener));
     /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);

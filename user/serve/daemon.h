@@ -2,7 +2,7 @@
 #pragma once
 
 #include "serve/connections.h"
-#include "serve/desk.h"
+#include "serve/dispatcher.h"
 
 struct daemon_options {
     const char *pin_dir;
@@ -16,7 +16,7 @@ struct daemon {
     struct view view;
     struct meter *meter;
     struct cluster *cluster; /* NULL without Redis */
-    struct desk *desk;
+    struct dispatcher *dispatcher;
     struct connections *connections;
     uint64_t bad_checks; /* answered with 400 */
 };

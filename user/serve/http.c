@@ -125,7 +125,8 @@ static void check(struct daemon *daemon, struct connection *connection, const ch
     const struct check_headers headers = read_headers(connection_request(connection));
     struct request request = {
         .has_key = headers.key,
-        .cannot_wait = desk_waiting(daemon->desk) >= connections_waiting_room(daemon->connections),
+        .cannot_wait =
+            dispatcher_waiting(daemon->dispatcher) >= connections_max_waiting(daemon->connections),
     };
 
     if (headers.addresses != 1 || strchr(headers.address, '/') ||
@@ -138,7 +139,7 @@ static void check(struct daemon *daemon, struct connection *connection, const ch
     if (headers.key)
         request.key = key_digest(headers.key, strlen(headers.key));
     read_route(route_path, request.route);
-    desk_submit(daemon->desk, &request, headers.id, connection);
+    dispatcher_submit(daemon->dispatcher, &request, headers.id, connection);
 }
 
 static void send_metrics(struct daemon *daemon, struct connection *connection)

@@ -6,5 +6,5 @@
 /* A request_handler. */
 void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon);
 
-/* A reply_callback for what http_handle() gave the desk. */
+/* A reply_callback for what http_handle() gave the dispatcher. */
 void http_deliver(void *connection, const struct reply *reply);

@@ -1,7 +1,7 @@
 /* What a client is told of a request, read from the ledger and the bans just after the decision. */
 #pragma once
 
-#include "serve/cluster.h"
+#include "cluster/cluster.h"
 
 /* Retry-After has no word for "never". */
 enum {

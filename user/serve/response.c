@@ -60,12 +60,13 @@ static const char *date(void)
 /* Says what evhttp will do with the connection. */
 static void add_persistence(struct response *response, struct evhttp_request *request)
 {
-    const char *wish = evhttp_find_header(evhttp_request_get_input_headers(request), "Connection");
+    const char *persistence =
+        evhttp_find_header(evhttp_request_get_input_headers(request), "Connection");
     const bool is_old = request->major < 1 || (request->major == 1 && request->minor < 1);
 
-    if (is_old && wish && strncasecmp(wish, "keep-alive", strlen("keep-alive")) == 0)
+    if (is_old && persistence && strncasecmp(persistence, "keep-alive", strlen("keep-alive")) == 0)
         response_add_text(response, "Connection", "keep-alive");
-    else if (is_old || (wish && strcasecmp(wish, "close") == 0))
+    else if (is_old || (persistence && strcasecmp(persistence, "close") == 0))
         response_add_text(response, "Connection", "close");
 }
 

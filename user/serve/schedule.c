@@ -2,14 +2,14 @@
 
 #include "util/memory.h"
 
-static bool is_before(const struct appointment *a, const struct appointment *b)
+static bool is_before(const struct schedule_entry *a, const struct schedule_entry *b)
 {
     return a->due_us != b->due_us ? a->due_us < b->due_us : a->arrival < b->arrival;
 }
 
 void schedule_add(struct schedule *schedule, uint64_t due_us, void *item)
 {
-    const struct appointment added = {due_us, schedule->arrivals++, item};
+    const struct schedule_entry added = {due_us, schedule->arrivals++, item};
     size_t at = schedule->count;
 
     APPEND(schedule->heap, schedule->count, added);
@@ -20,13 +20,13 @@ void schedule_add(struct schedule *schedule, uint64_t due_us, void *item)
 
 void *schedule_take(struct schedule *schedule, uint64_t now_us)
 {
-    struct appointment *heap = schedule->heap;
+    struct schedule_entry *heap = schedule->heap;
 
     if (!schedule->count || heap[0].due_us > now_us)
         return NULL;
 
     void *item = heap[0].item;
-    const struct appointment last = heap[--schedule->count];
+    const struct schedule_entry last = heap[--schedule->count];
     size_t at = 0;
 
     for (size_t child = 1; child < schedule->count; at = child, child = 2 * at + 1) {

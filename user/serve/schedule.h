@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct appointment {
+struct schedule_entry {
     uint64_t due_us;
     uint64_t arrival;
     void *item;
@@ -12,7 +12,7 @@ struct appointment {
 
 /* A binary heap, so heap[0] is next. Zeroed, it is empty. */
 struct schedule {
-    struct appointment *heap;
+    struct schedule_entry *heap;
     size_t count;
     uint64_t arrivals;
 };

@@ -1,5 +1,5 @@
 /* The caller counts in memory; a thread takes the counts away as a batch, and stores it. */
-#include "serve/meter.h"
+#include "usage/meter.h"
 
 #include <inttypes.h>
 #include <pthread.h>

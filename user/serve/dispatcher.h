@@ -3,19 +3,20 @@
 
 #include "serve/check.h"
 
-struct desk;
+struct dispatcher;
 
 typedef void (*reply_callback)(void *caller, const struct reply *reply);
 
 /* `cluster` may be NULL. All are borrowed. */
-struct desk *desk_new(struct event_base *base, struct view *view, struct meter *meter,
-                      struct cluster *cluster, reply_callback deliver);
+struct dispatcher *dispatcher_new(struct event_base *base, struct view *view, struct meter *meter,
+                                  struct cluster *cluster, reply_callback deliver);
 
 /* For CLEANUP. Close the cluster first. Requests in a queue were admitted, and leave at once. */
-void desk_close(struct desk **desk);
+void dispatcher_close(struct dispatcher **dispatcher);
 
 /* Delivers exactly one reply to `caller`, perhaps before it returns. `id` may be NULL. */
-void desk_submit(struct desk *desk, const struct request *request, const char *id, void *caller);
+void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
+                       void *caller);
 
 /* How many callers have no reply yet. */
-size_t desk_waiting(const struct desk *desk);
+size_t dispatcher_waiting(const struct dispatcher *dispatcher);

@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "serve/view.h"
+#include "view/view.h"
 
 struct cluster;
 

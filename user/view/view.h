@@ -13,7 +13,7 @@ struct view {
     uint64_t serial; /* grows whenever the limiter or the snapshot is another */
 
     bool asker_counts_requests; /* it was loaded with the maps for requests */
-    uint64_t next_look_ms;      /* at the pins */
+    uint64_t next_poll_ms;      /* of the pins */
     char fault[256];            /* why `limiter` is NULL */
 };
 

@@ -1,14 +1,14 @@
-#include "serve/view.h"
+#include "view/view.h"
 
 #include <string.h>
 
-#include "serve/uptime.h"
 #include "util/memory.h"
 #include "util/text.h"
+#include "util/uptime.h"
 
 /* Trying again may take as long as verifying a program. */
 enum {
-    REST_AFTER_FAULT_MS = 1000
+    FAULT_BACKOFF_MS = 1000
 };
 
 void view_close(struct view *view)
@@ -53,37 +53,37 @@ static enum result catch_up(struct view *view)
 }
 
 /* Tells of each fault once. */
-static bool lose(struct view *view, uint64_t rest_ms)
+static bool report_fault(struct view *view, uint64_t backoff_ms)
 {
     if (strncmp(view->fault, error_message(), sizeof(view->fault) - 1) != 0)
         warning("%s", error_message());
     text_copy(view->fault, sizeof(view->fault), error_message());
     view_close(view);
-    view->next_look_ms = uptime_ms() + rest_ms;
+    view->next_poll_ms = uptime_ms() + backoff_ms;
     return false;
 }
 
-static bool look_at_pins(struct view *view)
+static bool poll_pins(struct view *view)
 {
-    view->next_look_ms = uptime_ms() + 1;
+    view->next_poll_ms = uptime_ms() + 1;
     if (view->limiter && limiter_is_current(view->limiter))
         return true;
     view_close(view);
     if (limiter_find(view->pin_dir, ACCESS_READ, &view->limiter) != RESULT_OK)
-        return lose(view, REST_AFTER_FAULT_MS);
+        return report_fault(view, FAULT_BACKOFF_MS);
     if (view->limiter->control)
         return true;
     limiter_missing(view->limiter);
-    return lose(view, 1);
+    return report_fault(view, 1);
 }
 
 bool view_refresh(struct view *view)
 {
-    if (view->pin_dir && uptime_ms() >= view->next_look_ms && !look_at_pins(view))
+    if (view->pin_dir && uptime_ms() >= view->next_poll_ms && !poll_pins(view))
         return false;
     if (!view->limiter)
         return false;
     if (view->snapshot.compiled && view->snapshot.generation == generation_in_force(view->limiter))
         return true;
-    return catch_up(view) == RESULT_OK || lose(view, REST_AFTER_FAULT_MS);
+    return catch_up(view) == RESULT_OK || report_fault(view, FAULT_BACKOFF_MS);
 }

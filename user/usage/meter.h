@@ -1,0 +1,29 @@
+/* Metering for the daemon. No call waits for the disk. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "util/error.h"
+
+#define DEFAULT_STATE_DIR "/var/lib/xdplimit"
+
+struct meter;
+
+/* Touches the disk only once there is something to store. */
+enum result meter_open(const char *state_dir, struct meter **meter);
+
+/* For CLEANUP. Stores what is left. */
+void meter_close(struct meter **meter);
+
+struct metered {
+    const char *customer; /* key_name(), or NULL for a client with no key in any tier */
+    const char *tier;     /* "" for none */
+    const char *rule;     /* "" if no rule judged the request */
+};
+
+void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms);
+
+/* In Prometheus's text format. */
+void meter_print_metrics(struct meter *meter, FILE *out);
