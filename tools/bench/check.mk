@@ -4,5 +4,5 @@
 
 bench-check:
 	@tools/setup build bench >&2
-	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit >&2
-	@tools/bench/check/run $(BUILD)/xdplimit
+	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit nginx-module-file >&2
+	@tools/bench/check/run $(BUILD)/xdplimit $(NGINX_MODULE)

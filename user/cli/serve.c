@@ -11,6 +11,7 @@ enum {
     OPTION_LISTEN = OPTION_FIRST,
     OPTION_REDIS,
     OPTION_STATE_DIR,
+    OPTION_TRUST_REQUEST_ID,
 };
 
 /* Arguments and the environment show in /proc, and a URL may hold a password. */
@@ -37,6 +38,7 @@ static enum result run(const struct call *call)
         .listen = option_or(call, OPTION_LISTEN, DEFAULT_LISTEN),
         .state_dir = option_or(call, OPTION_STATE_DIR, DEFAULT_STATE_DIR),
         .redis_url = given ? given : (inherited && *inherited ? inherited : NULL),
+        .trusts_request_id = option(call, OPTION_TRUST_REQUEST_ID),
     };
 
     /* Refused here so as not to be quoted: it may be a URL that lacks its option. */
@@ -62,6 +64,8 @@ const struct command serve_command = {
              0},
             {"state-dir", OPTION_STATE_DIR, "DIR", 0,
              "For usage records (default: " DEFAULT_STATE_DIR ")", 0},
+            {"trust-request-id", OPTION_TRUST_REQUEST_ID, NULL, 0,
+             "Answer a repeated X-Request-Id free of charge; only if no client can choose it", 0},
             {0},
         },
     .most_arguments = SIZE_MAX,

@@ -42,15 +42,16 @@ static bool refresh(struct checker *checker)
     return true;
 }
 
-static uint64_t rules_for_route(const struct checker *checker, const char *route)
+static uint64_t rules_for_route(const struct checker *checker, const struct request *request)
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
+    const char *route = request->route;
     uint64_t rules = checker->unrouted_rules;
 
     for (uint64_t left = *route ? snapshot->compiled->requests & ~rules : 0; left; left &= left - 1)
         if (strcmp(rule_as_written(snapshot, __builtin_ctzll(left))->route, route) == 0)
             rules |= left & -left;
-    return rules;
+    return request->route_only ? rules & ~checker->unrouted_rules : rules;
 }
 
 static void identify(const struct checker *checker, const struct request *request,
@@ -189,7 +190,7 @@ static bool judge(struct checker *checker, struct check *check, struct customer 
             .question = XL_ASK_REQUEST,
             .source = request->source.address,
             .family = request->source.family,
-            .rules = rules_for_route(checker, request->route),
+            .rules = rules_for_route(checker, request),
             .provisional =
                 checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
         };
@@ -212,6 +213,12 @@ void check_begin(struct checker *checker, struct check *check)
     check->reply = (struct reply){.kind = REPLY_UNAVAILABLE};
     check->strict_rules = 0;
     check->queued = false;
+    /* With no rule left to ask, it must not be counted a second time. */
+    if (check->request.route_only && refresh(checker) &&
+        !rules_for_route(checker, &check->request)) {
+        check->reply.kind = REPLY_ADMITTED;
+        return;
+    }
     if (!judge(checker, check, &customer))
         return;
 

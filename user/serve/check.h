@@ -8,7 +8,9 @@ struct request {
     struct prefix source;
     struct xl_address key; /* the digest of whatever key was given */
     bool has_key;
-    bool cannot_wait;         /* a queue must refuse it rather than hold it */
+    bool cannot_wait;   /* a queue must refuse it rather than hold it */
+    bool caller_delays; /* a queue's reply goes at once, and says how long to hold the request */
+    bool route_only;    /* rules with no route have judged it already */
     char route[XL_NAME_SIZE]; /* in lower case; "" for none */
 };
 

@@ -16,9 +16,10 @@ enum {
     MAX_CONNECTIONS = 32768,
     MAX_UNFINISHED = 256, /* a web server sends a request in one piece */
     MAX_HEADERS_SIZE = 16384,
+    MAX_BODY_SIZE = 16384, /* evhttp leaves a body unread until all of it has come */
     MAX_UNREAD_SIZE = 2 * MAX_HEADERS_SIZE,
     SPARE_FILES = 96, /* for two limiters' maps, the meter and Redis */
-    IDLE_MS = 75000,  /* longer than nginx keeps its own */
+    IDLE_MS = 75000,  /* longer than the shipped proxy configurations keep theirs */
     UNFINISHED_MS = 10000,
     SWEEP_MS = 1000,
     ACCEPT_PAUSE_MS = 10,
@@ -253,6 +254,16 @@ void connection_reply(struct connection *connection, const struct response *resp
     evhttp_send_reply_end(request);
 }
 
+void connection_reply_text(struct connection *connection, const char *status, const char *type,
+                           const char *body)
+{
+    struct response response;
+
+    response_start(&response, status);
+    response_finish(&response, connection->request, type, body);
+    connection_reply(connection, &response);
+}
+
 static void drop_older(struct connections *all, enum phase phase, uint64_t age_ms)
 {
     while (all->counts[phase] && TAILQ_FIRST(&all->lists[phase])->since_ms + age_ms <= uptime_ms())
@@ -322,7 +333,7 @@ enum result connections_open(struct event_base *base, int listener, request_hand
     evhttp_set_bevcb(all->http, make_stream, all);
     evhttp_set_gencb(all->http, on_request, all);
     evhttp_set_max_headers_size(all->http, MAX_HEADERS_SIZE);
-    evhttp_set_max_body_size(all->http, 0);
+    evhttp_set_max_body_size(all->http, MAX_BODY_SIZE);
     evhttp_bind_listener(all->http, all->listener);
     evconnlistener_set_error_cb(all->listener, pause_accepting);
     return RESULT_OK;

@@ -31,3 +31,7 @@ struct evhttp_request *connection_request(const struct connection *connection);
 
 /* The connection and its request may be gone afterwards. */
 void connection_reply(struct connection *connection, const struct response *response);
+
+/* The same, for a response with no header of its own. */
+void connection_reply_text(struct connection *connection, const char *status, const char *type,
+                           const char *body);

@@ -77,7 +77,7 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
     TRY(check_pin_dir(options->pin_dir));
     TRY(meter_open(options->state_dir, &daemon->meter));
     daemon->dispatcher =
-        dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster, http_deliver);
+        dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster);
     TRY(listener_open(options->listen, &listener));
     /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);
@@ -94,7 +94,11 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
 
 enum result daemon_run(const struct daemon_options *options)
 {
-    CLEANUP(daemon_close) struct daemon daemon = {.view = {.pin_dir = options->pin_dir}};
+    CLEANUP(daemon_close)
+    struct daemon daemon = {
+        .view = {.pin_dir = options->pin_dir},
+        .trusts_request_id = options->trusts_request_id,
+    };
     const struct timeval period = timeval_of_ms(REFRESH_MS);
 
     TRY(open_base(&daemon.base));

@@ -9,6 +9,7 @@ struct daemon_options {
     const char *listen;
     const char *state_dir;
     const char *redis_url; /* or NULL */
+    bool trusts_request_id;
 };
 
 struct daemon {
@@ -19,6 +20,8 @@ struct daemon {
     struct dispatcher *dispatcher;
     struct connections *connections;
     uint64_t bad_checks; /* answered with 400 */
+    bool trusts_request_id;
+    bool warned_of_snippet;
 };
 
 /* Returns after SIGTERM or SIGINT. */

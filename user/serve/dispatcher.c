@@ -9,12 +9,12 @@
 struct dispatcher {
     struct checker checker;
     struct cluster *cluster;
-    reply_callback deliver;
     struct repeats *repeats;
     struct schedule schedule; /* of pending checks, on the limiter's clock */
     uint64_t clock_lead_ms;   /* of the limiter's clock over uptime_ms(), modulo 2^64 */
     struct event *timer;
-    size_t waiting;
+    size_t held;
+    struct schedule delayed; /* when requests that callers hold will leave, by uptime_ms() */
 };
 
 struct pending {
@@ -22,9 +22,14 @@ struct pending {
     struct check check;
     bool has_id;
     struct fingerprint fingerprint;
-    void **callers; /* the first, then those that repeated its id */
+    struct caller *callers; /* the first, then those that repeated its id */
     size_t caller_count;
 };
+
+static void deliver(struct caller caller, const struct reply *reply)
+{
+    caller.on_reply(caller.argument, reply);
+}
 
 static void remember(struct repeat *repeat, const struct reply *reply)
 {
@@ -33,10 +38,10 @@ static void remember(struct repeat *repeat, const struct reply *reply)
     repeat->end_ms = reply->kind == REPLY_UNAVAILABLE ? 0 : uptime_ms() + REPEAT_WINDOW_MS;
 }
 
-static void add_caller(struct pending *pending, void *caller)
+static void add_caller(struct pending *pending, struct caller caller)
 {
     APPEND(pending->callers, pending->caller_count, caller);
-    pending->dispatcher->waiting++;
+    pending->dispatcher->held++;
 }
 
 static void finish(struct pending *pending)
@@ -48,9 +53,9 @@ static void finish(struct pending *pending)
 
     if (repeat && repeat->pending == pending)
         remember(repeat, &pending->check.reply);
-    dispatcher->waiting -= pending->caller_count;
+    dispatcher->held -= pending->caller_count;
     for (size_t i = 0; i < pending->caller_count; i++)
-        dispatcher->deliver(pending->callers[i], &pending->check.reply);
+        deliver(pending->callers[i], &pending->check.reply);
     free(pending->callers);
     free(pending);
 }
@@ -76,12 +81,34 @@ static void on_timer(evutil_socket_t fd __attribute__((unused)), short what __at
     release_until(dispatcher, (uptime_ms() + dispatcher->clock_lead_ms) * 1000);
 }
 
+static size_t count_delayed(struct dispatcher *dispatcher)
+{
+    const uint64_t now_us = uptime_ms() * 1000;
+
+    while (schedule_take(&dispatcher->delayed, now_us))
+        continue;
+    return dispatcher->delayed.count;
+}
+
+static void leave_delay_to_caller(struct dispatcher *dispatcher, struct check *check)
+{
+    const uint64_t delay_us = xl_excess(check->release_us, check->exchange.answer.now_ms * 1000);
+
+    check->reply.delay_ms = (delay_us + 999) / 1000;
+    check->queued = false;
+    count_delayed(dispatcher);
+    /* Only the times matter, but an item may not be NULL. */
+    schedule_add(&dispatcher->delayed, uptime_ms() * 1000 + delay_us, dispatcher);
+}
+
 /* Even one that is due goes through the schedule, so as not to overtake others that are. */
 static void dispatch(struct pending *pending)
 {
     struct dispatcher *dispatcher = pending->dispatcher;
     const uint64_t now_ms = pending->check.exchange.answer.now_ms;
 
+    if (pending->check.queued && pending->check.request.caller_delays)
+        leave_delay_to_caller(dispatcher, &pending->check);
     if (!pending->check.queued) {
         finish(pending);
         return;
@@ -100,7 +127,7 @@ static void on_verdict(const struct strict_verdict *verdict, void *argument)
 }
 
 static void hold(struct dispatcher *dispatcher, const struct check *check, struct repeat *repeat,
-                 void *caller)
+                 struct caller caller)
 {
     struct pending *pending = allocate(1, sizeof(*pending));
 
@@ -118,7 +145,7 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
 }
 
 void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
-                       void *caller)
+                       struct caller caller)
 {
     struct repeat *repeat = NULL;
     struct check check;
@@ -130,7 +157,7 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
         if (repeat && repeat->pending)
             add_caller(repeat->pending, caller);
         else if (repeat)
-            dispatcher->deliver(caller, &repeat->reply);
+            deliver(caller, &repeat->reply);
         if (repeat)
             return;
         repeat = repeats_add(dispatcher->repeats, fingerprint);
@@ -143,12 +170,17 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
     }
     if (repeat)
         remember(repeat, &check.reply);
-    dispatcher->deliver(caller, &check.reply);
+    deliver(caller, &check.reply);
 }
 
-size_t dispatcher_waiting(const struct dispatcher *dispatcher)
+size_t dispatcher_held(const struct dispatcher *dispatcher)
 {
-    return dispatcher->waiting;
+    return dispatcher->held;
+}
+
+size_t dispatcher_waiting(struct dispatcher *dispatcher)
+{
+    return dispatcher->held + count_delayed(dispatcher);
 }
 
 static void count(void *meter, struct metered metered, bool admitted)
@@ -157,14 +189,13 @@ static void count(void *meter, struct metered metered, bool admitted)
 }
 
 struct dispatcher *dispatcher_new(struct event_base *base, struct view *view, struct meter *meter,
-                                  struct cluster *cluster, reply_callback deliver)
+                                  struct cluster *cluster)
 {
     struct dispatcher *dispatcher = allocate(1, sizeof(*dispatcher));
 
     dispatcher->checker = (struct checker){
         .view = view, .has_cluster = cluster, .meter = count, .meter_argument = meter};
     dispatcher->cluster = cluster;
-    dispatcher->deliver = deliver;
     dispatcher->repeats = repeats_new();
     dispatcher->timer = evtimer_new(base, on_timer, dispatcher);
     return dispatcher;
@@ -176,6 +207,7 @@ void dispatcher_close(struct dispatcher **dispatcher)
         return;
     release_until(*dispatcher, UINT64_MAX);
     schedule_free(&(*dispatcher)->schedule);
+    schedule_free(&(*dispatcher)->delayed);
     event_free((*dispatcher)->timer);
     repeats_free(&(*dispatcher)->repeats);
     free(*dispatcher);

@@ -5,18 +5,24 @@
 
 struct dispatcher;
 
-typedef void (*reply_callback)(void *caller, const struct reply *reply);
+struct caller {
+    void (*on_reply)(void *argument, const struct reply *reply);
+    void *argument;
+};
 
 /* `cluster` may be NULL. All are borrowed. */
 struct dispatcher *dispatcher_new(struct event_base *base, struct view *view, struct meter *meter,
-                                  struct cluster *cluster, reply_callback deliver);
+                                  struct cluster *cluster);
 
 /* For CLEANUP. Close the cluster first. Requests in a queue were admitted, and leave at once. */
 void dispatcher_close(struct dispatcher **dispatcher);
 
 /* Delivers exactly one reply to `caller`, perhaps before it returns. `id` may be NULL. */
 void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
-                       void *caller);
+                       struct caller caller);
 
 /* How many callers have no reply yet. */
-size_t dispatcher_waiting(const struct dispatcher *dispatcher);
+size_t dispatcher_held(const struct dispatcher *dispatcher);
+
+/* Those, and the requests that their callers are holding. */
+size_t dispatcher_waiting(struct dispatcher *dispatcher);

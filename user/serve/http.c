@@ -1,41 +1,23 @@
 #include "serve/http.h"
 
 #include <ctype.h>
+#include <event2/buffer.h>
 #include <event2/keyvalq_struct.h>
 #include <string.h>
 #include <sys/queue.h>
 
-#include "policy/keys.h"
 #include "policy/print.h"
+#include "serve/check_batch.h"
+#include "serve/check_text.h"
 #include "serve/metrics.h"
 #include "util/memory.h"
 
-#define CHECK_PATH "/check"
-#define DENY_403   "deny=403"
-#define PLAIN_TEXT "text/plain; charset=utf-8"
-
-static void send_response(struct connection *connection, struct response *response,
-                          const char *type, const char *body)
-{
-    if (*body)
-        response_add_text(response, "Content-Type", type);
-    response_finish(response, connection_request(connection), body);
-    connection_reply(connection, response);
-}
-
-static void send_text(struct connection *connection, const char *status, const char *type,
-                      const char *body)
-{
-    struct response response;
-
-    response_start(&response, status);
-    send_response(connection, &response, type, body);
-}
+#define DENY_403 "deny=403"
 
 static void send_unavailable(struct connection *connection)
 {
-    send_text(connection, "503 Service Unavailable", PLAIN_TEXT,
-              "no limiter is loaded; 'xdplimit status' tells more\n");
+    connection_reply_text(connection, reply_status(REPLY_UNAVAILABLE), PLAIN_TEXT,
+                          "no limiter is loaded; 'xdplimit status' tells more\n");
 }
 
 static bool wants_403(struct evhttp_request *request)
@@ -50,45 +32,26 @@ static bool wants_403(struct evhttp_request *request)
     return false;
 }
 
-void http_deliver(void *connection, const struct reply *reply)
+static void on_reply(void *connection, const struct reply *reply)
 {
     const bool admitted = reply->kind == REPLY_ADMITTED;
-    const bool for_nginx = !admitted && wants_403(connection_request(connection));
-    const bool limited = reply->kind == REPLY_LIMITED && !for_nginx;
-    const char *refusal = limited ? "Too Many Requests\n" : "Forbidden\n";
+    const bool as_403 = !admitted && wants_403(connection_request(connection));
+    const char *refusal = reply->kind == REPLY_LIMITED ? "Too Many Requests\n" : "Forbidden\n";
+    struct reply_header headers[REPLY_MAX_HEADERS];
+    const size_t count = reply_headers(reply, headers);
     struct response response;
 
     if (reply->kind == REPLY_UNAVAILABLE) {
         send_unavailable(connection);
         return;
     }
-    response_start(&response,
-                   admitted ? "200 OK" : (limited ? "429 Too Many Requests" : "403 Forbidden"));
-    if (reply->has_quota) {
-        response_add_number(&response, "RateLimit-Limit", reply->limit);
-        response_add_number(&response, "RateLimit-Remaining", reply->remaining);
-        response_add_number(&response, "RateLimit-Reset", reply->reset_s);
-    }
-    if (reply->kind == REPLY_LIMITED)
-        response_add_number(&response, "Retry-After", reply->retry_after_s);
-    /* nginx would close the connection rather than read a body. */
-    send_response(connection, &response, PLAIN_TEXT, admitted || for_nginx ? "" : refusal);
-}
-
-/* The first segment of the decoded path. What cannot be a route's name is left as no route. */
-static void read_route(const char *path, char route[XL_NAME_SIZE])
-{
-    size_t size = 0;
-    AUTO_FREE char *decoded = *path ? evhttp_uridecode(path, false, &size) : NULL;
-
-    if (!decoded)
-        return;
-
-    const char *segment = decoded + strspn(decoded, "/");
-    const size_t length = strcspn(segment, "/");
-
-    for (size_t i = 0; length < XL_NAME_SIZE && i < length; i++)
-        route[i] = (char)tolower((unsigned char)segment[i]);
+    response_start(&response, reply_status(as_403 ? REPLY_FORBIDDEN : reply->kind));
+    for (size_t i = 0; i < count; i++)
+        response_add_number(&response, headers[i].name, headers[i].value);
+    /* nginx's auth_request would close the connection rather than read a body. */
+    response_finish(&response, connection_request(connection), PLAIN_TEXT,
+                    admitted || as_403 ? "" : refusal);
+    connection_reply(connection, &response);
 }
 
 struct check_headers {
@@ -96,6 +59,7 @@ struct check_headers {
     const char *key;
     const char *id;
     unsigned addresses;
+    unsigned others;
 };
 
 static struct check_headers read_headers(struct evhttp_request *request)
@@ -105,41 +69,69 @@ static struct check_headers read_headers(struct evhttp_request *request)
     for (const struct evkeyval *header = TAILQ_FIRST(evhttp_request_get_input_headers(request));
          header; header = TAILQ_NEXT(header, next)) {
         const char *value = header->value + strspn(header->value, " \t");
+        const char *name = tolower((unsigned char)*header->key) == 'x' && *value ? header->key : "";
 
-        if (tolower((unsigned char)*header->key) != 'x' || !*value)
-            continue;
-        if (strcasecmp(header->key, "X-Real-IP") == 0) {
+        if (strcasecmp(name, "X-Real-IP") == 0) {
             found.address = value;
             found.addresses++;
-        } else if (!found.key && strcasecmp(header->key, "X-Api-Key") == 0) {
+        } else if (!found.key && strcasecmp(name, "X-Api-Key") == 0) {
             found.key = value;
-        } else if (!found.id && strcasecmp(header->key, "X-Request-Id") == 0) {
+        } else if (!found.id && strcasecmp(name, "X-Request-Id") == 0) {
             found.id = value;
+        } else {
+            found.others++;
         }
     }
     return found;
 }
 
-static void check(struct daemon *daemon, struct connection *connection, const char *route_path)
+/*
+ * Sites hold copies of release 0.1's snippet, which asks again after each internal redirect, with
+ * an id that nginx made. A proxy that passes on what its client sent adds headers of its own.
+ */
+static bool is_auth_request_snippet(struct evhttp_request *request,
+                                    const struct check_headers *headers)
 {
-    const struct check_headers headers = read_headers(connection_request(connection));
+    const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
+
+    return headers->others == 1 && host && strcmp(host, "xdplimit") == 0 && wants_403(request);
+}
+
+/* NULL if the client may have chosen it. */
+static const char *trusted_id(struct daemon *daemon, struct evhttp_request *request,
+                              const struct check_headers *headers)
+{
+    if (!headers->id)
+        return NULL;
+    if (!is_auth_request_snippet(request, headers))
+        return daemon->trusts_request_id ? headers->id : NULL;
+    if (!daemon->warned_of_snippet)
+        warning("nginx uses the auth_request snippet of release 0.1, which can open protected "
+                "pages; move to the module, as the changelog of 0.2.0 describes");
+    daemon->warned_of_snippet = true;
+    return headers->id;
+}
+
+static void check(struct daemon *daemon, struct connection *connection, const char *route,
+                  bool route_only)
+{
+    struct evhttp_request *http = connection_request(connection);
+    const struct check_headers headers = read_headers(http);
+    const struct request_text text = {headers.address, headers.key, route};
     struct request request = {
-        .has_key = headers.key,
+        .route_only = route_only,
         .cannot_wait =
-            dispatcher_waiting(daemon->dispatcher) >= connections_max_waiting(daemon->connections),
+            dispatcher_held(daemon->dispatcher) >= connections_max_waiting(daemon->connections),
     };
 
-    if (headers.addresses != 1 || strchr(headers.address, '/') ||
-        prefix_parse(headers.address, &request.source) != RESULT_OK) {
+    if (headers.addresses != 1 || !request_parse(&text, &request)) {
         daemon->bad_checks++;
-        send_text(connection, "400 Bad Request", PLAIN_TEXT,
-                  "/check needs one X-Real-IP header with the client's IP address\n");
+        connection_reply_text(connection, "400 Bad Request", PLAIN_TEXT,
+                              "/check needs one X-Real-IP header with the client's IP address\n");
         return;
     }
-    if (headers.key)
-        request.key = key_digest(headers.key, strlen(headers.key));
-    read_route(route_path, request.route);
-    dispatcher_submit(daemon->dispatcher, &request, headers.id, connection);
+    dispatcher_submit(daemon->dispatcher, &request, trusted_id(daemon, http, &headers),
+                      (struct caller){on_reply, connection});
 }
 
 static void send_metrics(struct daemon *daemon, struct connection *connection)
@@ -150,37 +142,66 @@ static void send_metrics(struct daemon *daemon, struct connection *connection)
 
     metrics_print(daemon, out);
     fclose(out);
-    send_text(connection, "200 OK", "text/plain; version=0.0.4; charset=utf-8", text);
+    connection_reply_text(connection, "200 OK", "text/plain; version=0.0.4; charset=utf-8", text);
 }
 
 static void send_health(struct daemon *daemon, struct connection *connection)
 {
     if (view_refresh(&daemon->view))
-        send_text(connection, "200 OK", PLAIN_TEXT, "");
+        connection_reply_text(connection, "200 OK", PLAIN_TEXT, "");
     else
         send_unavailable(connection);
+}
+
+static void refuse_method(struct connection *connection, const char *allowed)
+{
+    struct response response;
+
+    response_start(&response, "405 Method Not Allowed");
+    response_add_text(&response, "Allow", allowed);
+    response_finish(&response, connection_request(connection), PLAIN_TEXT,
+                    "use POST for /check-batch, and GET for the rest\n");
+    connection_reply(connection, &response);
+}
+
+/* What follows `page` in the path, or NULL if the path is another page's. */
+static const char *path_under(const char *path, const char *page)
+{
+    const size_t length = strlen(page);
+
+    return strncmp(path, page, length) == 0 && (!path[length] || path[length] == '/')
+               ? path + length
+               : NULL;
+}
+
+static void handle_get(struct daemon *daemon, struct connection *connection, const char *path)
+{
+    const char *route = path_under(path, "/check"), *only_route = path_under(path, "/check-route");
+
+    if (route || only_route)
+        check(daemon, connection, route ? route : only_route, !route);
+    else if (strcmp(path, "/metrics") == 0)
+        send_metrics(daemon, connection);
+    else if (strcmp(path, "/health") == 0)
+        send_health(daemon, connection);
+    else
+        connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
+                              "xdplimit serves /check, /check/ROUTE, /metrics and /health\n");
 }
 
 void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon)
 {
     const char *given = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     const char *path = given ? given : "";
-    const size_t length = strlen(CHECK_PATH);
+    const bool is_batch = strcmp(path, "/check-batch") == 0;
+    const unsigned allowed = is_batch ? EVHTTP_REQ_POST : EVHTTP_REQ_GET | EVHTTP_REQ_HEAD;
 
-    if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
-        struct response response;
-
-        response_start(&response, "405 Method Not Allowed");
-        response_add_text(&response, "Allow", "GET, HEAD");
-        send_response(connection, &response, PLAIN_TEXT, "use GET\n");
-    } else if (strncmp(path, CHECK_PATH, length) == 0 && (!path[length] || path[length] == '/')) {
-        check(daemon, connection, path + length);
-    } else if (strcmp(path, "/metrics") == 0) {
-        send_metrics(daemon, connection);
-    } else if (strcmp(path, "/health") == 0) {
-        send_health(daemon, connection);
-    } else {
-        send_text(connection, "404 Not Found", PLAIN_TEXT,
-                  "xdplimit serves /check, /check/ROUTE, /metrics and /health\n");
-    }
+    if (!(evhttp_request_get_command(request) & allowed))
+        refuse_method(connection, is_batch ? "POST" : "GET, HEAD");
+    else if (is_batch)
+        check_batch_handle(daemon, connection);
+    else if (evbuffer_get_length(evhttp_request_get_input_buffer(request)))
+        connection_reply_text(connection, "413 Content Too Large", PLAIN_TEXT, "send no body\n");
+    else
+        handle_get(daemon, connection, path);
 }

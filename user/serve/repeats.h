@@ -1,4 +1,4 @@
-/* Recent requests by their ids: nginx asks again after each internal redirect. */
+/* Recent requests by their ids, for callers that ask about one request more than once. */
 #pragma once
 
 #include <sys/queue.h>

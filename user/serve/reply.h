@@ -22,6 +22,7 @@ struct reply {
     uint64_t remaining;
     uint64_t reset_s;       /* until all is back; if limited, as retry_after_s */
     uint64_t retry_after_s; /* if limited: until every rule has room and every ban is over */
+    uint64_t delay_ms;      /* under `caller_delays`: until its turn in a queue */
 };
 
 /* `strict` is NULL, or what Redis said; it then stands in for the ledger under strict rules. */

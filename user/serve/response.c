@@ -32,16 +32,23 @@ void response_add_text(struct response *response, const char *name, const char *
     append(response, "\r\n");
 }
 
-void response_add_number(struct response *response, const char *name, uint64_t value)
+const char *decimal(uint64_t value, char text[DECIMAL_SIZE])
 {
-    char text[sizeof("18446744073709551615")] = "";
-    char *first = text + sizeof(text) - 1;
+    char *first = text + DECIMAL_SIZE - 1;
 
+    *first = '\0';
     do {
         *--first = (char)('0' + value % 10);
         value /= 10;
     } while (value);
-    response_add_text(response, name, first);
+    return first;
+}
+
+void response_add_number(struct response *response, const char *name, uint64_t value)
+{
+    char text[DECIMAL_SIZE];
+
+    response_add_text(response, name, decimal(value, text));
 }
 
 static const char *date(void)
@@ -70,10 +77,13 @@ static void add_persistence(struct response *response, struct evhttp_request *re
         response_add_text(response, "Connection", "close");
 }
 
-void response_finish(struct response *response, struct evhttp_request *request, const char *body)
+void response_finish(struct response *response, struct evhttp_request *request, const char *type,
+                     const char *body)
 {
     response->body = body;
     response->body_size = strlen(body);
+    if (*body)
+        response_add_text(response, "Content-Type", type);
     response_add_number(response, "Content-Length", response->body_size);
     response_add_text(response, "Date", date());
     add_persistence(response, request);

@@ -7,8 +7,11 @@
 #include <event2/http.h>
 #include <stdint.h>
 
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
 enum {
-    RESPONSE_HEAD_SIZE = 512 /* holds every header that the daemon has, at its longest */
+    RESPONSE_HEAD_SIZE = 512, /* holds every header that the daemon has, at its longest */
+    DECIMAL_SIZE = sizeof("18446744073709551615"),
 };
 
 struct response {
@@ -25,4 +28,8 @@ void response_add_text(struct response *response, const char *name, const char *
 void response_add_number(struct response *response, const char *name, uint64_t value);
 
 /* Adds the body, which may be "", and the headers that HTTP itself needs. */
-void response_finish(struct response *response, struct evhttp_request *request, const char *body);
+void response_finish(struct response *response, struct evhttp_request *request, const char *type,
+                     const char *body);
+
+/* Returns where in `text` the number begins. */
+const char *decimal(uint64_t value, char text[DECIMAL_SIZE]);

@@ -1,0 +1,33 @@
+# `make nginx-module`, for Debian's nginx or, with NGINX_SOURCE=DIR, for the version unpacked there.
+
+NGINX_SOURCE ?= /usr/share/nginx/src
+NGINX_BUILD  := $(abspath $(BUILD))/nginx$(subst /,-,$(abspath $(NGINX_SOURCE)))
+NGINX_MODULE := $(BUILD)/ngx_http_xdplimit_module.so
+
+# For clang-tidy.
+NGINX_INCLUDES = $(addprefix -isystem ,$(NGINX_BUILD) $(addprefix $(NGINX_SOURCE)/src/, \
+                 core event event/modules os/unix http http/modules http/v2))
+
+.PHONY: nginx-module nginx-module-file
+
+nginx-module:
+	$(if $(filter file,$(origin NGINX_SOURCE)),tools/setup nginx-module)
+	$(MAKE) nginx-module-file
+
+# Copied each time, because the last one may have been for another NGINX_SOURCE.
+nginx-module-file: $(NGINX_BUILD)/$(notdir $(NGINX_MODULE))
+	install -C -m 644 $< $(NGINX_MODULE)
+
+# With --with-compat, a module fits every build of the same version that has it too. Neither the
+# rewrite nor the gzip module is built, so their libraries are not needed.
+$(NGINX_BUILD)/Makefile: user/nginx/config $(NGINX_SOURCE)/src/core/nginx.h
+	rm -rf $(@D) && mkdir -p $(@D)/tree
+	ln -s $(abspath $(NGINX_SOURCE))/auto $(abspath $(NGINX_SOURCE))/src $(@D)/tree
+	cd $(@D)/tree && sh $(abspath $(NGINX_SOURCE))/configure --builddir=$(@D) --with-compat \
+	    --with-cc='$(CC)' --without-http_rewrite_module --without-http_gzip_module \
+	    --add-dynamic-module=$(abspath user/nginx) >../configure.log
+
+# Warnings stop CI alone: a user's compiler may be newer.
+$(NGINX_BUILD)/$(notdir $(NGINX_MODULE)): $(NGINX_BUILD)/Makefile $(wildcard user/nginx/src/*)
+	$(MAKE) -C $(@D)/tree -f $< modules \
+	    CFLAGS='$(CFLAGS) -Wall -Wextra -Wno-unused-parameter $(if $(filter true,$(CI)),-Werror)'

@@ -1,0 +1,407 @@
+#include "xdplimit_client.h"
+
+#include <ngx_event_connect.h>
+
+/* The length has a fixed width, so that the body can be written first. */
+#define HEAD_START  "POST /check-batch HTTP/1.1\r\nHost: xdplimit\r\nContent-Length: "
+#define HEAD_FORMAT HEAD_START "%05uz\r\n\r\n"
+#define HEAD_SIZE   (sizeof(HEAD_START "00000\r\n\r\n") - 1)
+
+#define STATUS_OK      "HTTP/1.1 200 "
+#define CONTENT_LENGTH "\r\nContent-Length: "
+
+enum {
+    CONNECTIONS = 4,             /* so that a batch that awaits Redis does not hold up the next */
+    MAX_BATCH_LINES = 256,       /* as in serve */
+    MAX_RESPONSE_SIZE = 1 << 20, /* only the pages in use take memory */
+};
+
+struct connection {
+    struct xdplimit_client *client;
+    ngx_peer_connection_t peer; /* peer.connection is NULL while it is closed */
+    bool busy;                  /* a batch awaits its response */
+    bool reused;
+    ngx_queue_t checks; /* of that batch, but for those cancelled since */
+    ngx_buf_t *output;
+    ngx_buf_t *input;
+};
+
+struct xdplimit_client {
+    ngx_addr_t *server;
+    ngx_msec_t timeout;
+    ngx_queue_t unsent;
+    ngx_event_t flush;
+    bool failing; /* the log has said so */
+    bool stalled; /* since a timeout, checks fail at once and empty batches probe serve */
+    struct connection connections[CONNECTIONS];
+};
+
+ngx_str_t xdplimit_split(ngx_str_t *rest, u_char separator)
+{
+    const u_char *found = memchr(rest->data, separator, rest->len);
+    const ngx_str_t first = {found ? (size_t)(found - rest->data) : rest->len, rest->data};
+    const size_t taken = first.len + (found != NULL);
+
+    rest->data += taken;
+    rest->len -= taken;
+    return first;
+}
+
+static struct xdplimit_check *first_check(ngx_queue_t *queue)
+{
+    if (ngx_queue_empty(queue))
+        return NULL;
+    return ngx_queue_data(ngx_queue_head(queue), struct xdplimit_check, link);
+}
+
+static void unlink_check(struct xdplimit_check *check)
+{
+    if (!check->link.next)
+        return;
+    ngx_queue_remove(&check->link);
+    check->link.next = NULL;
+}
+
+/* Posted, because resuming a request may submit or cancel other checks. */
+static void complete(struct xdplimit_check *check, ngx_str_t answer)
+{
+    unlink_check(check);
+    check->answer.data = answer.len ? ngx_pstrdup(check->pool, &answer) : NULL;
+    check->answer.len = check->answer.data ? answer.len : 0;
+    ngx_post_event(&check->done, &ngx_posted_events);
+}
+
+static void fail_checks(ngx_queue_t *queue)
+{
+    for (struct xdplimit_check *check; (check = first_check(queue));)
+        complete(check, (ngx_str_t)ngx_null_string);
+}
+
+/* Posted events run at the end of the pass, when all of its requests have been read. */
+static void schedule_flush(struct xdplimit_client *client)
+{
+    client->flush.log = ngx_cycle->log;
+    ngx_post_event(&client->flush, &ngx_posted_events);
+}
+
+static void log_failure(struct xdplimit_client *client, ngx_err_t error, const char *cause)
+{
+    if (!client->failing)
+        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, error,
+                      "xdplimit: requests are not checked, because serve at %V %s",
+                      &client->server->name, cause);
+    client->failing = true;
+}
+
+static void disconnect(struct connection *connection)
+{
+    if (connection->peer.connection)
+        ngx_close_connection(connection->peer.connection);
+    connection->peer.connection = NULL;
+    connection->busy = connection->reused = false;
+}
+
+static void fail(struct connection *connection, ngx_err_t error, const char *cause)
+{
+    struct xdplimit_client *client = connection->client;
+
+    log_failure(client, error, cause);
+    client->stalled = error == NGX_ETIMEDOUT;
+    fail_checks(&connection->checks);
+    if (client->stalled)
+        fail_checks(&client->unsent);
+    disconnect(connection);
+    schedule_flush(client);
+}
+
+/* serve closes idle connections, and restarts. A batch that crossed with that was never read. */
+static void on_closed(struct connection *connection, ngx_err_t error)
+{
+    struct xdplimit_client *client = connection->client;
+
+    if (connection->busy &&
+        (!connection->reused || connection->input->last != connection->input->start)) {
+        fail(connection, error, error ? "cannot be reached" : "closed the connection");
+        return;
+    }
+    while (!ngx_queue_empty(&connection->checks)) {
+        ngx_queue_t *last = ngx_queue_last(&connection->checks);
+
+        ngx_queue_remove(last);
+        ngx_queue_insert_head(&client->unsent, last);
+    }
+    disconnect(connection);
+    schedule_flush(client);
+}
+
+/* NGX_OK with the body, NGX_AGAIN while more is to come, or NGX_ERROR. */
+static ngx_int_t parse_response(const ngx_buf_t *input, ngx_str_t *body)
+{
+    const size_t size = input->last - input->start;
+    u_char *blank = memmem(input->start, size, "\r\n\r\n", 4);
+
+    if (!blank)
+        return NGX_AGAIN;
+
+    u_char *field =
+        memmem(input->start, blank - input->start, CONTENT_LENGTH, strlen(CONTENT_LENGTH));
+
+    if (!field || ngx_strncmp(input->start, STATUS_OK, strlen(STATUS_OK)) != 0)
+        return NGX_ERROR;
+    field += strlen(CONTENT_LENGTH);
+
+    const ssize_t length = ngx_atosz(field, ngx_strlchr(field, input->last, '\r') - field);
+
+    *body = (ngx_str_t){input->last - (blank + 4), blank + 4};
+    if (length == NGX_ERROR || body->len > (size_t)length)
+        return NGX_ERROR;
+    return body->len == (size_t)length ? NGX_OK : NGX_AGAIN;
+}
+
+static void finish_batch(struct connection *connection, ngx_str_t body)
+{
+    struct xdplimit_client *client = connection->client;
+    ngx_event_t *timer = connection->peer.connection->read;
+    struct xdplimit_check *check;
+
+    for (ngx_uint_t position = 0; (check = first_check(&connection->checks)); position++) {
+        const ngx_str_t answer = xdplimit_split(&body, '\n');
+
+        if (check->position == position)
+            complete(check, answer);
+    }
+    if (timer->timer_set)
+        ngx_del_timer(timer);
+    timer->timedout = 0;
+    connection->input->last = connection->input->start;
+    connection->busy = false;
+    connection->reused = true;
+    if (client->failing)
+        ngx_log_error(NGX_LOG_NOTICE, ngx_cycle->log, 0, "xdplimit: serve at %V answers again",
+                      &client->server->name);
+    client->failing = client->stalled = false;
+    schedule_flush(client);
+}
+
+/* False once the connection is closed. */
+static bool receive(struct connection *connection)
+{
+    ngx_connection_t *c = connection->peer.connection;
+    ngx_buf_t *input = connection->input;
+    const ssize_t size = c->recv(c, input->last, input->end - input->last);
+    ngx_str_t body;
+
+    if (size == NGX_AGAIN)
+        return true;
+    if (size <= 0 || !connection->busy) {
+        on_closed(connection, size == NGX_ERROR ? ngx_socket_errno : 0);
+        return false;
+    }
+    input->last += size;
+
+    const ngx_int_t parsed = parse_response(input, &body);
+
+    if (parsed == NGX_OK) {
+        finish_batch(connection, body);
+    } else if (parsed == NGX_ERROR || input->last == input->end) {
+        fail(connection, 0, "is another program, or older than this module");
+        return false;
+    }
+    return true;
+}
+
+static void on_readable(ngx_event_t *event)
+{
+    ngx_connection_t *c = event->data;
+    struct connection *connection = c->data;
+
+    /* If it is this worker that fell behind, the response is there to be read. */
+    if (event->timedout) {
+        event->ready = 1;
+        event->available = -1;
+    }
+    while (event->ready)
+        if (!receive(connection))
+            return;
+    if (event->timedout)
+        fail(connection, NGX_ETIMEDOUT, "does not answer");
+    else if (ngx_handle_read_event(event, 0) != NGX_OK)
+        fail(connection, 0, "cannot be polled");
+}
+
+static void on_writable(ngx_event_t *event)
+{
+    ngx_connection_t *c = event->data;
+    struct connection *connection = c->data;
+    ngx_buf_t *output = connection->output;
+
+    while (output->pos < output->last) {
+        const ssize_t size = c->send(c, output->pos, output->last - output->pos);
+
+        if (size == NGX_AGAIN)
+            break;
+        if (size == NGX_ERROR) {
+            on_closed(connection, ngx_socket_errno);
+            return;
+        }
+        output->pos += size;
+    }
+    if (ngx_handle_write_event(event, 0) != NGX_OK)
+        fail(connection, 0, "cannot be polled");
+}
+
+static bool connect_to_serve(struct connection *connection)
+{
+    ngx_addr_t *server = connection->client->server;
+
+    connection->peer = (ngx_peer_connection_t){
+        .sockaddr = server->sockaddr,
+        .socklen = server->socklen,
+        .name = &server->name,
+        .get = ngx_event_get_peer,
+        .log = ngx_cycle->log,
+        .log_error = NGX_ERROR_INFO, /* log_failure() tells of an outage, once */
+    };
+
+    const ngx_int_t result = ngx_event_connect_peer(&connection->peer);
+    ngx_connection_t *c = connection->peer.connection;
+
+    if (result != NGX_OK && result != NGX_AGAIN)
+        return false;
+    c->data = connection;
+    c->read->handler = on_readable;
+    c->write->handler = on_writable;
+    ngx_tcp_nodelay(c);
+    return true;
+}
+
+static void send_batch(struct connection *connection)
+{
+    struct xdplimit_client *client = connection->client;
+    ngx_connection_t *c = connection->peer.connection;
+    ngx_buf_t *output = connection->output;
+
+    output->pos = output->start;
+    output->last = output->start + HEAD_SIZE;
+    for (ngx_uint_t position = 0; position < MAX_BATCH_LINES; position++) {
+        struct xdplimit_check *check = first_check(&client->unsent);
+
+        if (!check || check->line.len > (size_t)(output->end - output->last))
+            break;
+        output->last = ngx_cpymem(output->last, check->line.data, check->line.len);
+        check->position = position;
+        ngx_queue_remove(&check->link);
+        ngx_queue_insert_tail(&connection->checks, &check->link);
+    }
+    ngx_sprintf(output->start, HEAD_FORMAT, (size_t)(output->last - output->start) - HEAD_SIZE);
+    connection->input->last = connection->input->start;
+    connection->busy = true;
+
+    /* nginx's clock stands still during a pass, and a long one must not count against serve. */
+    ngx_time_update();
+    /* A worker that is shutting down need not wait for a probe. */
+    c->read->cancelable = ngx_queue_empty(&connection->checks);
+    ngx_add_timer(c->read, client->timeout);
+    on_writable(c->write);
+}
+
+static bool is_any_busy(const struct xdplimit_client *client)
+{
+    for (size_t i = 0; i < CONNECTIONS; i++)
+        if (client->connections[i].busy)
+            return true;
+    return false;
+}
+
+static bool has_batch_to_send(struct xdplimit_client *client)
+{
+    return client->stalled ? !is_any_busy(client) : !ngx_queue_empty(&client->unsent);
+}
+
+/* An open one if it can: nginx may have none to spare. NULL if all are busy, or none opens. */
+static struct connection *find_idle(struct xdplimit_client *client)
+{
+    struct connection *closed = NULL;
+
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        struct connection *connection = &client->connections[i];
+
+        if (!connection->peer.connection)
+            closed = connection;
+        else if (!connection->busy)
+            return connection;
+    }
+    return closed && connect_to_serve(closed) ? closed : NULL;
+}
+
+/* What is left unsent goes when a busy connection has its response, or fails. */
+static void flush(ngx_event_t *event)
+{
+    struct xdplimit_client *client = event->data;
+
+    while (has_batch_to_send(client)) {
+        struct connection *connection = find_idle(client);
+
+        if (connection) {
+            send_batch(connection);
+            continue;
+        }
+        if (!is_any_busy(client)) {
+            log_failure(client, 0, "cannot be reached");
+            client->stalled = false;
+            fail_checks(&client->unsent);
+        }
+        return;
+    }
+}
+
+void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check *check)
+{
+    if (client->stalled) {
+        complete(check, (ngx_str_t)ngx_null_string);
+        return;
+    }
+    ngx_queue_insert_tail(&client->unsent, &check->link);
+    schedule_flush(client);
+}
+
+void xdplimit_check_cancel(struct xdplimit_check *check)
+{
+    unlink_check(check);
+    if (check->done.posted) {
+        ngx_delete_posted_event(&check->done);
+    }
+    if (check->done.timer_set)
+        ngx_del_timer(&check->done);
+}
+
+struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server,
+                                            ngx_msec_t timeout)
+{
+    struct xdplimit_client *client = ngx_pcalloc(pool, sizeof(*client));
+
+    if (!client)
+        return NULL;
+    client->server = server;
+    client->timeout = timeout;
+    client->flush.handler = flush;
+    client->flush.data = client;
+    ngx_queue_init(&client->unsent);
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        struct connection *connection = &client->connections[i];
+
+        connection->client = client;
+        connection->output = ngx_create_temp_buf(pool, HEAD_SIZE + XDPLIMIT_MAX_BATCH_SIZE);
+        connection->input = ngx_create_temp_buf(pool, MAX_RESPONSE_SIZE);
+        ngx_queue_init(&connection->checks);
+        if (!connection->output || !connection->input)
+            return NULL;
+    }
+    return client;
+}
+
+void xdplimit_client_close(struct xdplimit_client *client)
+{
+    for (size_t i = 0; i < CONNECTIONS; i++)
+        disconnect(&client->connections[i]);
+}

@@ -1,0 +1,41 @@
+/*
+ * A worker's client of `xdplimit serve`. The checks of one pass of the event loop go in one request
+ * to /check-batch, which user/serve/check_batch.h describes. Nothing here blocks.
+ */
+#pragma once
+
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_event.h>
+#include <stdbool.h>
+
+enum {
+    XDPLIMIT_MAX_BATCH_SIZE = 16384 /* as in serve; no line may be longer */
+};
+
+struct xdplimit_check {
+    /* Set by the caller. */
+    ngx_str_t line; /* with its newline */
+    ngx_pool_t *pool;
+    ngx_event_t done; /* posted once there is an answer, or none will come */
+
+    ngx_str_t answer; /* in `pool`, without its newline; empty if serve gave none */
+
+    ngx_queue_t link; /* link.next is NULL unless the client holds the check */
+    ngx_uint_t position;
+};
+
+struct xdplimit_client;
+
+/* Connects only when first used, so each worker's copy has connections of its own. */
+struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server,
+                                            ngx_msec_t timeout);
+void xdplimit_client_close(struct xdplimit_client *client);
+
+void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check *check);
+
+/* Safe in any state. Afterwards `done` will not run, whether it was posted or is a timer. */
+void xdplimit_check_cancel(struct xdplimit_check *check);
+
+/* Takes from `rest` what stands before the first `separator`, or all of it. */
+ngx_str_t xdplimit_split(ngx_str_t *rest, u_char separator);

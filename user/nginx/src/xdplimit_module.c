@@ -1,0 +1,438 @@
+/*
+ * Asks `xdplimit serve` about each request, and refuses or delays it as told. It runs in the
+ * preaccess phase, as limit_req does, so it comes before passwords and can never grant access.
+ */
+#include "xdplimit_client.h"
+
+#include <ngx_http.h>
+
+#define DEFAULT_HOST "127.0.0.1"
+
+/* A client on a Unix socket has no address, unless realip gives it one. It is on this host. */
+#define LOCAL_CLIENT "127.0.0.1"
+
+enum {
+    DEFAULT_PORT = 9464,
+    DEFAULT_TIMEOUT_MS = 1000,
+
+    /* Longer values are cut, or a client could have its check refused and so pass unjudged. */
+    MAX_ROUTE_SIZE = 256,
+    MAX_KEY_SIZE = 4097, /* one more than any key has, so that a cut one matches none */
+    ESCAPED_SIZE = 3,
+    MAX_FRAME_SIZE = 128, /* the fields' names, and an address */
+};
+
+_Static_assert(MAX_FRAME_SIZE + ESCAPED_SIZE * (MAX_ROUTE_SIZE + MAX_KEY_SIZE) <=
+                   XDPLIMIT_MAX_BATCH_SIZE,
+               "a line must fit in a batch");
+
+enum failure_mode {
+    FAIL_OPEN,
+    FAIL_CLOSED,
+};
+
+struct main_conf {
+    ngx_addr_t *server;
+    ngx_msec_t timeout;
+    ngx_int_t route_index; /* of variables */
+    ngx_int_t key_index;
+    struct xdplimit_client *client;
+};
+
+struct location_conf {
+    ngx_flag_t enabled;
+    ngx_uint_t failure_mode; /* enum failure_mode, in the type that nginx sets */
+};
+
+struct route {
+    struct route *next;
+    ngx_str_t name;
+};
+
+/* It lives in a cleanup of the request's pool, because an internal redirect clears contexts. */
+struct request_state {
+    ngx_http_request_t *request;
+    struct xdplimit_check check;
+    struct route *routes; /* that it has been checked under, "" for none */
+    ngx_uint_t status;    /* of the last check; 503 if that failed */
+    ngx_str_t headers;    /* "Name: value", with tabs between */
+    bool refused;
+};
+
+extern ngx_module_t ngx_http_xdplimit_module;
+
+static ngx_http_output_header_filter_pt next_header_filter;
+
+static void release_state(void *data)
+{
+    struct request_state *state = data;
+
+    xdplimit_check_cancel(&state->check);
+}
+
+static struct request_state *find_state(const ngx_http_request_t *r)
+{
+    for (const ngx_pool_cleanup_t *cleanup = r->pool->cleanup; cleanup; cleanup = cleanup->next)
+        if (cleanup->handler == release_state)
+            return cleanup->data;
+    return NULL;
+}
+
+static struct request_state *create_state(ngx_http_request_t *r)
+{
+    ngx_pool_cleanup_t *cleanup = ngx_pool_cleanup_add(r->pool, sizeof(struct request_state));
+
+    if (!cleanup)
+        return NULL;
+
+    struct request_state *state = cleanup->data;
+
+    *state = (struct request_state){
+        .request = r,
+        .check = {.pool = r->pool, .done = {.data = state, .log = r->connection->log}},
+    };
+    cleanup->handler = release_state;
+    return state;
+}
+
+static void resume(ngx_event_t *event)
+{
+    const struct request_state *state = event->data;
+    ngx_http_request_t *r = state->request;
+    ngx_connection_t *c = r->connection;
+
+    ngx_http_set_log_request(c->log, r);
+    r->read_event_handler = ngx_http_block_reading;
+    r->write_event_handler = ngx_http_core_run_phases;
+    if (c->error)
+        ngx_http_finalize_request(r, NGX_HTTP_CLIENT_CLOSED_REQUEST);
+    else if (ngx_handle_read_event(c->read, 0) != NGX_OK)
+        ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+    else
+        ngx_http_core_run_phases(r);
+    ngx_http_run_posted_requests(c);
+}
+
+/* A client that hangs up meanwhile, or has already, ends its request at once. */
+static void delay(struct request_state *state, ngx_msec_t delay_ms)
+{
+    ngx_http_request_t *r = state->request;
+    ngx_event_t *read = r->connection->read;
+
+    state->check.done.handler = resume;
+    ngx_add_timer(&state->check.done, delay_ms);
+    r->read_event_handler = ngx_http_test_reading;
+    if (read->ready) {
+        ngx_post_event(read, &ngx_posted_events);
+    } else if (ngx_handle_read_event(read, 0) != NGX_OK) {
+        ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+    }
+}
+
+static ngx_int_t take_number(ngx_str_t *fields)
+{
+    const ngx_str_t field = xdplimit_split(fields, '\t');
+
+    return ngx_atoi(field.data, field.len);
+}
+
+static void on_answer(ngx_event_t *event)
+{
+    struct request_state *state = event->data;
+    ngx_str_t fields = state->check.answer;
+    const ngx_int_t status = fields.len ? take_number(&fields) : NGX_ERROR;
+    const ngx_int_t delay_ms = fields.len ? take_number(&fields) : 0;
+    const bool judged = status == NGX_HTTP_OK || status == NGX_HTTP_TOO_MANY_REQUESTS ||
+                        status == NGX_HTTP_FORBIDDEN;
+
+    state->status = judged ? (ngx_uint_t)status : NGX_HTTP_SERVICE_UNAVAILABLE;
+    if (fields.len)
+        state->headers = fields;
+    if (delay_ms > 0 && !state->request->connection->error)
+        delay(state, delay_ms);
+    else
+        resume(event);
+}
+
+static ngx_str_t variable_text(ngx_http_request_t *r, ngx_int_t index, size_t max_size)
+{
+    const ngx_http_variable_value_t *value = ngx_http_get_flushed_variable(r, index);
+
+    if (!value || value->not_found)
+        return (ngx_str_t)ngx_string("");
+    return (ngx_str_t){ngx_min((size_t)value->len, max_size), value->data};
+}
+
+static u_char *write_field(u_char *at, const char *start, ngx_str_t value)
+{
+    if (!value.len)
+        return at;
+    at = ngx_cpymem(at, start, strlen(start));
+    return (u_char *)ngx_escape_uri(at, value.data, value.len, NGX_ESCAPE_URI_COMPONENT);
+}
+
+static bool write_line(struct request_state *state, ngx_str_t route, ngx_str_t key)
+{
+    const ngx_connection_t *c = state->request->connection;
+    const ngx_str_t address =
+        c->sockaddr->sa_family == AF_UNIX ? (ngx_str_t)ngx_string(LOCAL_CLIENT) : c->addr_text;
+    u_char *start =
+        ngx_pnalloc(state->check.pool, MAX_FRAME_SIZE + ESCAPED_SIZE * (route.len + key.len));
+
+    if (!start)
+        return false;
+
+    u_char *at = ngx_sprintf(start, "address=%V%s", &address, state->routes ? "&only=route" : "");
+
+    at = write_field(at, "&route=", route);
+    at = write_field(at, "&key=", key);
+    *at++ = '\n';
+    state->check.line = (ngx_str_t){at - start, start};
+    return true;
+}
+
+static ngx_int_t begin_check(struct request_state *state, const struct main_conf *conf,
+                             ngx_str_t route)
+{
+    ngx_http_request_t *r = state->request;
+    struct route *checked = ngx_palloc(r->pool, sizeof(*checked));
+
+    if (!checked || !write_line(state, route, variable_text(r, conf->key_index, MAX_KEY_SIZE)))
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    *checked = (struct route){state->routes, route};
+    state->routes = checked;
+    state->check.done.handler = on_answer;
+    r->read_event_handler = ngx_http_block_reading;
+    r->write_event_handler = ngx_http_request_empty_handler;
+    xdplimit_check_submit(conf->client, &state->check);
+    return NGX_AGAIN;
+}
+
+/* An internal redirect may bring a request to a route whose rules have yet to see it. */
+static bool is_checked(const struct request_state *state, ngx_str_t route)
+{
+    for (const struct route *each = state->routes; each; each = each->next)
+        if (!route.len || (each->name.len == route.len &&
+                           ngx_strncasecmp(each->name.data, route.data, route.len) == 0))
+            return true;
+    return false;
+}
+
+/* Runs again when a check or a delay is over, and after each internal redirect. */
+static ngx_int_t preaccess_handler(ngx_http_request_t *r)
+{
+    const struct location_conf *location =
+        ngx_http_get_module_loc_conf(r, ngx_http_xdplimit_module);
+    const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
+
+    if (!location->enabled || r != r->main)
+        return NGX_DECLINED;
+
+    struct request_state *state = find_state(r);
+
+    if (!state && !(state = create_state(r)))
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    /* This is the site's error_page for the refusal. */
+    if (state->refused)
+        return NGX_DECLINED;
+
+    const bool excused =
+        state->status == NGX_HTTP_SERVICE_UNAVAILABLE && location->failure_mode == FAIL_OPEN;
+
+    if (state->routes && state->status != NGX_HTTP_OK && !excused) {
+        ngx_log_error(NGX_LOG_INFO, r->connection->log, 0, "xdplimit: refused with %ui",
+                      state->status);
+        state->refused = true;
+        return (ngx_int_t)state->status;
+    }
+    /* A volatile variable may differ at each reading, so read it once for each location. */
+    if (ngx_http_get_module_ctx(r, ngx_http_xdplimit_module))
+        return NGX_DECLINED;
+    ngx_http_set_ctx(r, state, ngx_http_xdplimit_module);
+
+    const ngx_str_t route = variable_text(r, conf->route_index, MAX_ROUTE_SIZE);
+
+    return is_checked(state, route) ? NGX_DECLINED : begin_check(state, conf, route);
+}
+
+static ngx_int_t header_filter(ngx_http_request_t *r)
+{
+    const struct request_state *state = r == r->main ? find_state(r) : NULL;
+
+    for (ngx_str_t rest = state ? state->headers : (ngx_str_t)ngx_null_string; rest.len;) {
+        ngx_str_t value = xdplimit_split(&rest, '\t');
+        const ngx_str_t name = xdplimit_split(&value, ':');
+        ngx_table_elt_t *header = ngx_list_push(&r->headers_out.headers);
+
+        if (!header)
+            return NGX_ERROR;
+        xdplimit_split(&value, ' ');
+        *header = (ngx_table_elt_t){.hash = 1, .key = name, .value = value};
+    }
+    return next_header_filter(r);
+}
+
+static ngx_addr_t *resolve(ngx_conf_t *cf, ngx_str_t text)
+{
+    ngx_url_t url = {.url = text, .default_port = DEFAULT_PORT};
+
+    if (ngx_parse_url(cf->pool, &url) == NGX_OK && url.family != AF_UNIX)
+        return url.addrs;
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                       "%s in \"%V\"; give xdplimit_server the HOST:PORT that serve listens on",
+                       url.err ? url.err : "no TCP address", &text);
+    return NULL;
+}
+
+static char *set_server(ngx_conf_t *cf, ngx_command_t *command, void *data)
+{
+    struct main_conf *conf = data;
+    const ngx_str_t *words = cf->args->elts;
+
+    (void)command;
+    if (conf->server)
+        return "is duplicate";
+    conf->server = resolve(cf, words[1]);
+    return conf->server ? NGX_CONF_OK : NGX_CONF_ERROR;
+}
+
+static char *check_timeout(ngx_conf_t *cf, void *post, void *timeout)
+{
+    (void)cf;
+    (void)post;
+    return *(ngx_msec_t *)timeout ? NGX_CONF_OK : "must be more than 0";
+}
+
+static void *create_main_conf(ngx_conf_t *cf)
+{
+    struct main_conf *conf = ngx_pcalloc(cf->pool, sizeof(*conf));
+
+    if (conf)
+        conf->timeout = NGX_CONF_UNSET_MSEC;
+    return conf;
+}
+
+static char *init_main_conf(ngx_conf_t *cf, void *data)
+{
+    static ngx_str_t route = ngx_string("xdplimit_route"), key = ngx_string("http_x_api_key");
+    struct main_conf *conf = data;
+
+    ngx_conf_init_msec_value(conf->timeout, DEFAULT_TIMEOUT_MS);
+    if (!conf->server)
+        conf->server = resolve(cf, (ngx_str_t)ngx_string(DEFAULT_HOST));
+    conf->route_index = ngx_http_get_variable_index(cf, &route);
+    conf->key_index = ngx_http_get_variable_index(cf, &key);
+    conf->client = xdplimit_client_new(cf->pool, conf->server, conf->timeout);
+    if (!conf->server || !conf->client || conf->route_index == NGX_ERROR ||
+        conf->key_index == NGX_ERROR)
+        return NGX_CONF_ERROR;
+    return NGX_CONF_OK;
+}
+
+static void *create_location_conf(ngx_conf_t *cf)
+{
+    struct location_conf *conf = ngx_palloc(cf->pool, sizeof(*conf));
+
+    if (conf)
+        *conf = (struct location_conf){NGX_CONF_UNSET, NGX_CONF_UNSET_UINT};
+    return conf;
+}
+
+static char *merge_location_conf(ngx_conf_t *cf, void *outer, void *inner)
+{
+    const struct location_conf *parent = outer;
+    struct location_conf *conf = inner;
+
+    (void)cf;
+    ngx_conf_merge_value(conf->enabled, parent->enabled, 0);
+    ngx_conf_merge_uint_value(conf->failure_mode, parent->failure_mode, FAIL_OPEN);
+    return NGX_CONF_OK;
+}
+
+static ngx_int_t get_no_route(ngx_http_request_t *r, ngx_http_variable_value_t *value,
+                              uintptr_t data)
+{
+    (void)r;
+    (void)data;
+    *value = ngx_http_variable_null_value;
+    return NGX_OK;
+}
+
+/* `set` and `map` may both give it a value. */
+static ngx_int_t add_variables(ngx_conf_t *cf)
+{
+    static ngx_str_t name = ngx_string("xdplimit_route");
+    ngx_http_variable_t *route = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_CHANGEABLE);
+
+    if (!route)
+        return NGX_ERROR;
+    route->get_handler = get_no_route;
+    return NGX_OK;
+}
+
+/* A phase runs its handlers from last to first. Ours must follow realip's, which sets the address.
+ */
+static ngx_int_t add_handlers(ngx_conf_t *cf)
+{
+    ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_array_t *phase = &core->phases[NGX_HTTP_PREACCESS_PHASE].handlers;
+
+    if (!ngx_array_push(phase))
+        return NGX_ERROR;
+
+    ngx_http_handler_pt *handlers = phase->elts;
+
+    ngx_memmove(handlers + 1, handlers, (phase->nelts - 1) * sizeof(*handlers));
+    handlers[0] = preaccess_handler;
+    next_header_filter = ngx_http_top_header_filter;
+    ngx_http_top_header_filter = header_filter;
+    return NGX_OK;
+}
+
+static void exit_process(ngx_cycle_t *cycle)
+{
+    const struct main_conf *conf =
+        ngx_http_cycle_get_module_main_conf(cycle, ngx_http_xdplimit_module);
+
+    if (conf)
+        xdplimit_client_close(conf->client);
+}
+
+#define ANY_LEVEL (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_HTTP_LIF_CONF)
+
+static ngx_conf_enum_t failure_modes[] = {
+    {ngx_string("open"), FAIL_OPEN},
+    {ngx_string("closed"), FAIL_CLOSED},
+    {ngx_null_string, 0},
+};
+
+static ngx_conf_post_t timeout_bounds = {check_timeout};
+
+static ngx_command_t commands[] = {
+    {ngx_string("xdplimit"), ANY_LEVEL | NGX_CONF_FLAG, ngx_conf_set_flag_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, enabled), NULL},
+    {ngx_string("xdplimit_fail"), ANY_LEVEL | NGX_CONF_TAKE1, ngx_conf_set_enum_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, failure_mode), failure_modes},
+    {ngx_string("xdplimit_server"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, set_server,
+     NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
+    {ngx_string("xdplimit_timeout"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_conf_set_msec_slot,
+     NGX_HTTP_MAIN_CONF_OFFSET, offsetof(struct main_conf, timeout), &timeout_bounds},
+    ngx_null_command,
+};
+
+static ngx_http_module_t context = {
+    .preconfiguration = add_variables,
+    .postconfiguration = add_handlers,
+    .create_main_conf = create_main_conf,
+    .init_main_conf = init_main_conf,
+    .create_loc_conf = create_location_conf,
+    .merge_loc_conf = merge_location_conf,
+};
+
+ngx_module_t ngx_http_xdplimit_module = {
+    NGX_MODULE_V1,
+    .ctx = &context,
+    .commands = commands,
+    .type = NGX_HTTP_MODULE,
+    .exit_process = exit_process,
+};
