@@ -18,13 +18,12 @@ nginx-module:
 nginx-module-file: $(NGINX_BUILD)/$(notdir $(NGINX_MODULE))
 	install -C -m 644 $< $(NGINX_MODULE)
 
-# With --with-compat, a module fits every build of the same version that has it too. Neither the
-# rewrite nor the gzip module is built, so their libraries are not needed.
+# With --with-compat, a module fits every build of the same version that has it too.
 $(NGINX_BUILD)/Makefile: user/nginx/config $(NGINX_SOURCE)/src/core/nginx.h
 	rm -rf $(@D) && mkdir -p $(@D)/tree
 	ln -s $(abspath $(NGINX_SOURCE))/auto $(abspath $(NGINX_SOURCE))/src $(@D)/tree
 	cd $(@D)/tree && sh $(abspath $(NGINX_SOURCE))/configure --builddir=$(@D) --with-compat \
-	    --with-cc='$(CC)' --without-http_rewrite_module --without-http_gzip_module \
+	    --with-cc='$(CC)' \
 	    --add-dynamic-module=$(abspath user/nginx) >../configure.log
 
 # Warnings stop CI alone: a user's compiler may be newer.
