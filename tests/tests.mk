@@ -4,7 +4,8 @@
 TEST_ARGS ?=
 TEST_LIBS  = $(shell $(PKG_CONFIG) --libs criterion) -lm -pthread
 
-SUPPORT_SOURCES  := $(wildcard tests/support/*.c)
+LAB_SOURCES      := $(wildcard tests/lab/*.c) user/policy/address.c
+SUPPORT_SOURCES  := $(wildcard tests/support/*.c) $(LAB_SOURCES)
 MODEL_SOURCES    := $(wildcard tests/model/*.c)
 UNIT_SOURCES     := $(sort $(shell find tests/unit -name '*.c' 2>/dev/null)) $(MODEL_SOURCES) \
                     tests/support/leaks.c $(wildcard user/util/*.c user/policy/*.c)

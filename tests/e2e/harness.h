@@ -1,4 +1,4 @@
-/* All that an end-to-end test needs. harness/lab.h draws the network. */
+/* All that an end-to-end test needs. lab/lab.h draws the network. */
 #pragma once
 
 #include "harness/assertions.h"

@@ -1,9 +1,10 @@
-# sudo make bench [BENCH_OPTIONS='--scenes one --rounds 3']; `bench --help` lists the options.
+# sudo make bench [BENCH_OPTIONS='--scenes passing']; `bench --help` lists the options.
 
 BENCH          := $(BUILD)/bench/bench
 BENCH_SOURCES  := $(filter-out %.bpf.c tools/bench/demo/%,\
                     $(sort $(wildcard tools/bench/*.c tools/bench/*/*.c)))
-BENCH_UTIL     := $(addprefix $(BUILD)/plain/user/util/,error.o memory.o text.o)
+LAB_OBJECTS    := $(patsubst %.c,$(BUILD)/plain/%.o,$(LAB_SOURCES) tools/lab/fail.c \
+                    $(addprefix user/util/,error.c memory.c text.c))
 BENCH_SKELETON := $(BUILD)/generated/programs.skel.h
 
 .PHONY: bench bench-packets
@@ -18,15 +19,15 @@ bench-packets:
 	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit $(BENCH) >&2
 	@$(BENCH) --program $(BUILD)/xdplimit --output $(BUILD)/bench $(BENCH_OPTIONS)
 
-$(BENCH): $(BENCH_SOURCES:%.c=$(BUILD)/plain/%.o) $(BENCH_UTIL)
+$(BENCH): $(BENCH_SOURCES:%.c=$(BUILD)/plain/%.o) $(LAB_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(USER_LIBS) -lm
 
-$(BUILD)/plain/tools/bench/%.o: USER_FLAGS += -Itools/bench
+$(BUILD)/plain/tools/%.o: USER_FLAGS += -Itools/bench -Itests
 
-$(BUILD)/plain/tools/bench/lab/lab.o: $(BENCH_SKELETON)
+$(BUILD)/plain/tools/bench/rig/relay.o: $(BENCH_SKELETON)
 
-$(BENCH_SKELETON): $(BUILD)/tools/bench/lab/programs.bpf.o
+$(BENCH_SKELETON): $(BUILD)/tools/bench/rig/programs.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name programs_bpf > $@
 

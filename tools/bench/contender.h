@@ -1,59 +1,44 @@
-/* The limiters under test, each set up to hold UDP to the same rate a source. */
+/* What stands in front of the server. Within a scene they take turns, in this order. */
 #pragma once
 
-#include <stdbool.h>
+#include "policy.h"
 
-#include "lab/command.h"
-#include "lab/lab.h"
-
-/* xdplimit's default, which is checked; the peers get tables of the same size. */
-enum {
-    TABLE_SOURCES = 262144,
-    LARGE_TABLE_FACTOR = 10
-};
-
-enum contender_id {
-    BARE_XDP_DROP,
-    BARE_XDP_PASS,
-    BARE_XDP_LOOKUP,
+enum contender {
+    NO_LIMITER,
+    BARE_DROP,
+    BARE_PASS,
+    BARE_LOOKUP,
     NFTABLES,
     HASHLIMIT,
-    XDPLIMIT_PLAIN,
-    XDPLIMIT_MANY_RULES,
-    XDPLIMIT_WIDER_RULE,
-    XDPLIMIT_DENY_UNLISTED,
-    XDPLIMIT_DENY_LISTED,
-    XDPLIMIT_LARGE_TABLE,
-    XDPLIMIT_EPHEMERAL,
+    XDPLIMIT_XDP,
+    XDPLIMIT_TC,
+    XDPLIMIT_GENERIC,
+    XDPLIMIT_AUTO,
     XDPLIMIT_UNGUARDED,
     CONTENDERS,
 };
 
-struct label {
-    const char *name; /* On the command line and in the results. */
-    const char *title;
-};
+/* A set of contenders has these bits. */
+#define WITH(contender) (1U << (contender))
 
 extern const struct label contenders[CONTENDERS];
 
-enum period {
-    PER_SECOND = 1,
-    PER_HOUR = 3600,
-};
-
-struct limit {
-    unsigned packets;
-    enum period period;
-};
-
-static inline bool is_xdplimit(enum contender_id contender)
+static inline bool is_xdplimit(enum contender contender)
 {
-    return contender >= XDPLIMIT_PLAIN;
+    return contender >= XDPLIMIT_XDP;
 }
 
-/* Notes in `sample` what it learns on the way: "memory_bytes", "load_seconds". */
-enum result contender_install(enum contender_id contender, const struct lab *lab,
-                              struct limit limit, bool ipv6, json_t *sample);
+/*
+ * Takes the last contender's place, and notes in `sample` what it learns: "load_seconds" for the
+ * long list. xdplimit goes from XDP to TC as it is, with its tables warm; this returns true then.
+ */
+bool contender_install(enum contender contender, const struct setup *setup, json_t *sample);
 
-/* Frees the tables now, rather than in the background of the next trial. */
-enum result contender_remove(enum contender_id contender, bool ipv6);
+/* Notes "memory_bytes" for xdplimit. */
+void contender_note_memory(const struct setup *setup, json_t *sample);
+
+/* Frees the tables now, rather than in the background of the next scene. */
+void contender_remove(const struct setup *setup);
+
+/* What `xdplimit COMMAND --json` prints. The caller releases it. */
+json_t *xdplimit_json(const char *command);

@@ -1,8 +1,6 @@
-/* What the figures were taken on. */
 #pragma once
 
 #include "options.h"
-#include "util/error.h"
 
-/* One line of Markdown, which the caller frees. */
-enum result machine_describe(const struct options *options, char **description);
+/* One paragraph: the processor, the kernel, the limiters and the rounds. Call it in a lab. */
+const char *machine_describe(const struct options *options);

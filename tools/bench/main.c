@@ -1,183 +1,213 @@
-/* Runs the chosen trials, keeps their raw results, and reports on them. */
+/* Runs the chosen scenes, keeps their raw results, and reports on them. */
 #include <errno.h>
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include "lab/sandbox.h"
+#include "lab/clock.h"
+#include "lab/command.h"
+#include "lab/fail.h"
+#include "lists.h"
 #include "machine.h"
+#include "rig/relay.h"
 #include "section.h"
-#include "sections/speed.h"
+#include "sections/floods.h"
+#include "util/memory.h"
+
+#define HANDOVER SCRATCH "/results.json"
 
 static const struct section *const sections[] = {
-    &speed_section,
-    &bulk_section,
-    &behaviour_section,
-    &churn_section,
+    &floods_section, &passing_section,   &variants_section,
+    &bulk_section,   &behaviour_section, &churn_section,
 };
 
-static void list_names(void)
+/* The scene's contenders that the options ask for: none if they leave the scene out. */
+static unsigned chosen(const struct section *section, const struct scene *scene,
+                       const struct options *options)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-        const struct section *section = sections[i];
+    unsigned set = 0;
 
-        printf("%s\n", section->name);
-        for (size_t scene = 0; scene < section->scene_count; scene++) {
-            printf("  %-16s", section->scene(scene)->name);
-            for (size_t contender = 0; contender < section->contender_count; contender++)
-                if (!section->takes_part || section->takes_part(scene, contender))
-                    printf(" %s", section->contenders[contender].name);
-            putchar('\n');
+    if (!list_matches(options->scenes, scene->name) &&
+        !list_matches(options->scenes, section->name))
+        return 0;
+    for (enum contender contender = 0; contender < CONTENDERS; contender++)
+        if (list_matches(options->contenders, contenders[contender].name))
+            set |= WITH(contender);
+    return set & scene->contenders;
+}
+
+/* Returns how many there are. */
+static size_t list_scenes(const struct options *options, FILE *output)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+        for (size_t index = 0; index < sections[i]->scene_count; index++) {
+            const struct scene scene = sections[i]->scene(index);
+            const unsigned set = chosen(sections[i], &scene, options);
+
+            count += set != 0;
+            if (!set || !output)
+                continue;
+            fprintf(output, "%-10s %-26s", sections[i]->name, scene.name);
+            for (enum contender contender = 0; contender < CONTENDERS; contender++)
+                if (set & WITH(contender))
+                    fprintf(output, " %s", contenders[contender].name);
+            fputc('\n', output);
         }
-    }
+    return count;
 }
 
-static bool is_scene(const struct section *section, const char *name)
-{
-    for (size_t i = 0; i < section->scene_count; i++)
-        if (!strcmp(name, section->scene(i)->name))
-            return true;
-    return !strcmp(name, section->name);
-}
-
-static bool is_contender(const struct section *section, const char *name)
-{
-    for (size_t i = 0; i < section->contender_count; i++)
-        if (!strcmp(name, section->contenders[i].name))
-            return true;
-    return false;
-}
-
-static enum result check_names(const char *list,
-                               bool (*known)(const struct section *, const char *))
+/* A misspelt name must not quietly leave its scenes out. */
+static void check_names(const char *list, bool of_scenes)
 {
     AUTO_FREE char *copy = list ? format_text("%s", list) : NULL;
 
     for (char *rest = copy; rest;) {
         const char *name = strsep(&rest, ",");
-        bool found = false;
+        const struct options alone = {.scenes = of_scenes ? name : NULL,
+                                      .contenders = of_scenes ? NULL : name};
 
-        for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-            found |= known(sections[i], name);
-        if (!found)
-            return BAD_INPUT("unknown name '%s'; --list shows the scenes and contenders", name);
+        REQUIRE(list_scenes(&alone, NULL), "nothing is named '%s'; --list shows the names", name);
     }
-    return RESULT_OK;
 }
 
-static enum result run_trial(const struct section *section, struct trial trial, json_t *samples)
+/*
+ * A lab lasts as long as its process. This forks one, and returns NULL in it; there, leave_lab()
+ * ends it. In the caller it returns what was given to leave_lab().
+ */
+static json_t *fork_lab(const struct options *options, const char *purpose)
 {
-    const char *scene = section->scene(trial.scene)->name;
-    const char *contender = section->contenders[trial.contender].name;
-    AUTO_LAB struct lab lab;
+    const pid_t child = fork();
+    int status;
 
-    TRY(lab_open(&lab));
-    trial.lab = &lab;
-    trial.sample = sample_add(samples, scene, contender);
-    if (section->measure(&trial) != RESULT_OK)
-        return FAIL("%s, %s: %s", scene, contender, error_message());
-    return RESULT_OK;
-}
-
-static enum result run_scene(const struct section *section, size_t scene, unsigned round,
-                             const struct options *options, json_t *samples)
-{
-    /* Each round starts one contender later, so that none always runs in the same place. */
-    for (size_t turn = 0; turn < section->contender_count; turn++) {
-        const size_t contender = (turn + round) % section->contender_count;
-        const struct trial trial = {.scene = scene, .contender = contender, .options = options};
-
-        if (list_holds(options->contenders, section->contenders[contender].name) &&
-            (!section->takes_part || section->takes_part(scene, contender)))
-            TRY(run_trial(section, trial, samples));
+    MUST(child >= 0);
+    if (child == 0) {
+        MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+        lab_build(options->program, rig_interface());
+        return NULL;
     }
-    return RESULT_OK;
+    MUST(waitpid(child, &status, 0) == child);
+    REQUIRE(status == 0, "%s failed", purpose);
+
+    json_t *result = json_load_file(HANDOVER, JSON_DECODE_ANY, NULL);
+
+    MUST(result);
+    return result;
 }
 
-static enum result run_section(const struct section *section, const struct options *options,
-                               json_t *samples)
+static _Noreturn void leave_lab(const json_t *result)
 {
-    const unsigned rounds = section->timed ? options->rounds : 1;
-
-    for (unsigned round = 0; round < rounds; round++)
-        for (size_t scene = 0; scene < section->scene_count; scene++) {
-            const char *name = section->scene(scene)->name;
-
-            if (!list_holds(options->scenes, name) && !list_holds(options->scenes, section->name))
-                continue;
-            fprintf(stderr, "%s, round %u of %u: %s\n", section->name, round + 1, rounds, name);
-            TRY(run_scene(section, scene, round, options, samples));
-        }
-    return RESULT_OK;
+    MUST(json_dump_file(result, HANDOVER, JSON_ENCODE_ANY) == 0);
+    _exit(0);
 }
 
-static enum result measure(const struct options *options, json_t *results)
+static json_t *run_scene(const struct section *section, size_t index, const struct options *options)
 {
-    AUTO_FREE char *path = format_text("%s/results.json", options->output);
-    AUTO_FREE char *machine = NULL;
+    const struct scene scene = section->scene(index);
+    const unsigned set = chosen(section, &scene, options);
+    json_t *samples = set ? fork_lab(options, scene.name) : json_array();
 
-    TRY(check_names(options->scenes, is_scene));
-    TRY(check_names(options->contenders, is_contender));
-    TRY(sandbox_enter(options->program));
-    TRY(machine_describe(options, &machine));
-    json_object_set_new(results, "machine", json_string(machine));
+    if (samples)
+        return samples;
+
+    struct trial trial = {
+        .index = index, .scene = &scene, .options = options, .samples = json_array()};
+    const double start = clock_seconds();
+
+    section->prepare(index);
+    for (trial.contender = 0; trial.contender < CONTENDERS; trial.contender++) {
+        if (!(set & WITH(trial.contender)))
+            continue;
+        trial.sample = trial_add_round(&trial);
+        trial.is_warm = contender_install(trial.contender, &scene.setup, trial.sample);
+        section->measure(&trial);
+    }
+    contender_remove(&scene.setup);
+    fprintf(stderr, "%s: %.1f s\n", scene.name, clock_seconds() - start);
+    leave_lab(trial.samples);
+}
+
+static void mount_scratch(void)
+{
+    REQUIRE(unshare(CLONE_NEWNS) == 0, "cannot make namespaces: %m; run as root");
+    MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    MUST(mount("scratch", SCRATCH, "tmpfs", 0, NULL) == 0);
+}
+
+static void measure(const struct options *options, json_t *results)
+{
+    const char *path = text("%s/results.json", options->output);
+
+    REQUIRE(list_scenes(options, NULL), "no such trial; --list shows each scene's contenders");
+    REQUIRE(access("docs/examples", R_OK) == 0, "run it from the top of the source tree");
+    mount_scratch();
+
+    json_t *machine = fork_lab(options, "describing the machine");
+
+    if (!machine)
+        leave_lab(json_string(machine_describe(options)));
+    json_object_set_new(results, "machine", machine);
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
         json_t *samples = json_array();
 
         json_object_set_new(results, sections[i]->name, samples);
-        TRY(run_section(sections[i], options, samples));
-        if (json_dump_file(results, path, JSON_INDENT(1) | JSON_REAL_PRECISION(10)))
-            return FAIL("cannot write %s: %m", path);
+        for (size_t index = 0; index < sections[i]->scene_count; index++) {
+            AUTO_JSON json_t *more = run_scene(sections[i], index, options);
+
+            json_array_extend(samples, more);
+            /* After each scene, so that a failure loses none of those before it. */
+            if (json_array_size(more))
+                REQUIRE(json_dump_file(results, path, JSON_INDENT(1) | JSON_REAL_PRECISION(10)) ==
+                            0,
+                        "cannot write %s: %m", path);
+        }
     }
     fprintf(stderr, "Raw results: %s\n", path);
-    return RESULT_OK;
 }
 
-static enum result report(const struct options *options, const json_t *results)
+static void report(const struct options *options, const json_t *results)
 {
-    AUTO_FREE char *chart = format_text("%s/speed.svg", options->output);
     const char *machine = json_string_value(json_object_get(results, "machine"));
-    bool any = false;
 
-    for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-        any |= json_array_size(json_object_get(results, sections[i]->name)) > 0;
-    if (!machine || !any)
-        return BAD_INPUT("no results; --list shows which contenders each scene has");
+    REQUIRE(machine, "%s holds no results", options->from);
     puts(machine);
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
         const json_t *samples = json_object_get(results, sections[i]->name);
+
         if (json_array_size(samples))
             sections[i]->report(samples);
     }
-    if (fflush(stdout))
-        return FAIL("cannot write the report: %m");
-    return speed_chart(json_object_get(results, speed_section.name), chart);
-}
-
-static enum result run(const struct options *options)
-{
-    json_error_t error;
-    AUTO_JSON json_t *results =
-        options->from ? json_load_file(options->from, 0, &error) : json_object();
-
-    if (options->from && !results)
-        return BAD_INPUT("%s: %s", options->from, error.text);
-    if (mkdir(options->output, 0777) && errno != EEXIST)
-        return FAIL("cannot make %s: %m", options->output);
-    if (!options->from)
-        TRY(measure(options, results));
-    return report(options, results);
+    floods_headline(json_object_get(results, floods_section.name));
+    REQUIRE(fflush(stdout) == 0, "cannot write the report: %m");
+    floods_chart(json_object_get(results, floods_section.name),
+                 text("%s/speed.svg", options->output));
 }
 
 int main(int argc, char **argv)
 {
     const struct options options = options_parse(argc, argv);
+    json_error_t error;
 
+    check_names(options.scenes, true);
+    check_names(options.contenders, false);
     if (options.list) {
-        list_names();
-        return RESULT_OK;
+        list_scenes(&options, stdout);
+        return 0;
     }
-    const enum result result = run(&options);
-    if (result != RESULT_OK)
-        fprintf(stderr, "bench: %s\n", error_message());
-    return (int)result;
+
+    AUTO_JSON json_t *results =
+        options.from ? json_load_file(options.from, 0, &error) : json_object();
+
+    REQUIRE(results, "%s: %s", options.from, error.text);
+    REQUIRE(mkdir(options.output, 0777) == 0 || errno == EEXIST, "cannot make %s: %m",
+            options.output);
+    if (!options.from)
+        measure(&options, results);
+    report(&options, results);
+    return 0;
 }

@@ -1,10 +1,11 @@
 #include "options.h"
 
 #include <argp.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/error.h"
+#include "util/memory.h"
 
 /* Keeps every flood far short of the point where its sources would repeat. */
 enum {
@@ -13,13 +14,14 @@ enum {
 };
 
 static const struct argp_option known[] = {
-    {"scenes", 's', "NAME,...", 0, "Only these scenes, or whole sections", 0},
+    {"scenes", 's', "PATTERN,...", 0, "Only these scenes, or whole sections", 0},
     {"contenders", 'c', "NAME,...", 0, "Only these contenders", 0},
-    {"list", 'l', NULL, 0, "List the sections, scenes and contenders", 0},
-    {"rounds", 'r', "N", 0, "Rounds of each timed trial (7)", 0},
-    {"duration", 'd', "SECONDS", 0, "Length of each timed trial (0.2)", 0},
+    {"list", 'l', NULL, 0, "List the chosen scenes, with their sections and contenders", 0},
+    {"rounds", 'r', "N", 0, "Rounds of each timed trial (5)", 0},
+    {"duration", 'd', "SECONDS", 0, "Length of each round (0.03)", 0},
     {"beside", 'b', "COMMAND", 0,
-     "Run this in the server's namespaces during each timed flood, with the receiving threads in "
+     "Run this in the server's namespaces during each round of a flood, with the receiving threads "
+     "in "
      "$NAPI_THREADS",
      0},
     {"program", 'p', "PATH", 0, "The xdplimit to measure (build/xdplimit)", 0},
@@ -84,29 +86,24 @@ struct options options_parse(int argc, char **argv)
         .doc = "Measures xdplimit beside nftables and hashlimit, in network namespaces of its own, "
                "and prints Markdown.\v"
                "Examples:\n"
-               "  bench -s one,new -c nftables,xdplimit -r 3\n"
-               "  bench -s new -c xdplimit -r 1 -d 3 \\\n"
+               "  bench -s 'web/*/4,passing' -c nftables,xdp\n"
+               "  bench -s web/syn-new/4 -c xdp -r 1 -d 3 \\\n"
                "      -b 'perf record -a -g -e cpu-clock -- sleep 2'",
     };
     struct options options = {
-        .program = "build/xdplimit", .output = "build/bench", .rounds = 7, .seconds = 0.2};
+        .program = "build/xdplimit", .output = "build/bench", .rounds = 5, .seconds = 0.03};
 
     argp_err_exit_status = RESULT_BAD_INPUT;
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
 }
 
-bool list_holds(const char *list, const char *name)
+bool list_matches(const char *list, const char *name)
 {
-    if (!list)
-        return true;
-    for (;; list++) {
-        const size_t length = strcspn(list, ",");
+    AUTO_FREE char *copy = format_text("%s", list ? list : "*");
 
-        if (length == strlen(name) && !strncmp(list, name, length))
+    for (char *rest = copy; rest;)
+        if (fnmatch(strsep(&rest, ","), name, 0) == 0)
             return true;
-        list += length;
-        if (!*list)
-            return false;
-    }
+    return false;
 }

@@ -5,7 +5,7 @@
 struct options {
     const char *program;
     const char *output;
-    const char *scenes;     /* Comma-separated; NULL for all. */
+    const char *scenes;     /* Comma-separated patterns; NULL for all. */
     const char *contenders; /* Likewise. */
     const char *beside;
     const char *from;
@@ -17,5 +17,5 @@ struct options {
 /* Ends the program on bad usage. */
 struct options options_parse(int argc, char **argv);
 
-/* Whether a comma-separated list holds the name. NULL holds every name. */
-bool list_holds(const char *list, const char *name);
+/* Whether a comma-separated list of shell patterns matches the name. NULL matches all. */
+bool list_matches(const char *list, const char *name);

@@ -1,11 +1,18 @@
 /*
- * Raw results: a JSON array with one flat object a trial, holding its "scene", its "contender" and
+ * Raw results: a JSON array with flat objects, each holding its "scene", its "contender" and
  * numbers. Reports are drawn from this alone.
  */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
+
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
+
+struct label {
+    const char *name; /* On the command line and in the results. */
+    const char *title;
+};
 
 /* Over the rounds. With no sample the count is 0 and the rest NaN. */
 struct summary {

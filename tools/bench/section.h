@@ -1,34 +1,47 @@
 /*
- * A section is a grid of scenes by contenders, with a report. To add one, define it in a file under
- * sections/, declare it here and list it in main.c.
+ * A section is a list of scenes, with a report. Each scene gets a process and a lab of its own, in
+ * which its contenders take turns. To add a section, define it in a file under sections/, declare
+ * it here and list it in main.c.
  */
 #pragma once
 
 #include "contender.h"
 #include "options.h"
-#include "results.h"
 
+struct scene {
+    const char *name;
+    unsigned contenders;
+    struct setup setup;
+};
+
+/* One contender's turn. It is installed already. */
 struct trial {
-    size_t scene;
-    size_t contender;
+    size_t index; /* of the scene in its section */
+    const struct scene *scene;
+    enum contender contender;
+    bool is_warm; /* See contender_install(). */
     const struct options *options;
-    const struct lab *lab; /* Fresh for each trial. */
-    json_t *sample;
+    json_t *samples;
+    json_t *sample; /* for figures that are taken once, and not in each round */
 };
 
 struct section {
     const char *name;
     size_t scene_count;
-    const struct label *(*scene)(size_t index);
-    size_t contender_count;
-    const struct label *contenders;
-    bool timed;                                         /* Repeated for each round. */
-    bool (*takes_part)(size_t scene, size_t contender); /* NULL: all do, in every scene. */
-    enum result (*measure)(const struct trial *trial);
+    struct scene (*scene)(size_t index);
+    void (*prepare)(size_t index); /* adds to the bare lab */
+    void (*measure)(const struct trial *trial);
     void (*report)(const json_t *samples);
 };
 
-extern const struct section speed_section;
+static inline json_t *trial_add_round(const struct trial *trial)
+{
+    return sample_add(trial->samples, trial->scene->name, contenders[trial->contender].name);
+}
+
+extern const struct section floods_section;
+extern const struct section passing_section;
+extern const struct section variants_section;
 extern const struct section bulk_section;
 extern const struct section behaviour_section;
 extern const struct section churn_section;

@@ -4,6 +4,8 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
+#include "lab/fail.h"
+
 #define ASSERT_CONTAINS(whole, part)                                                               \
     do {                                                                                           \
         const char *searched = (whole);                                                            \
@@ -34,6 +36,3 @@
         cr_assert(got >= low && got <= high, "%s is %lld, not %lld to %lld", #actual, got, low,    \
                   high);                                                                           \
     } while (0)
-
-/* For system calls. */
-#define MUST(condition) cr_assert(condition, "%s: %m", #condition)

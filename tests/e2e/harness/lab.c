@@ -1,187 +1,21 @@
 #include "lab.h"
 
-#include <arpa/inet.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <linux/if_ether.h>
-#include <linux/if_packet.h>
-#include <net/if.h>
-#include <poll.h>
-#include <sched.h>
+#include <stdlib.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include "assertions.h"
-#include "command.h"
-#include "machine.h"
+#include "lab/fail.h"
+#include "lab/machine.h"
 #include "support/privilege.h"
-#include "util/memory.h"
-
-static int namespaces[HOST_COUNT];
-
-/* Packet sockets at both ends of each link, for frames that no policy touches as they are not IP.
- */
-static struct {
-    int server;
-    int peer;
-} markers[LINK_COUNT];
-
-static void isolate_files(void)
-{
-    const char *named = getenv("XDPLIMIT");
-    char program[PATH_MAX];
-
-    cr_assert(realpath(named ? named : "build/sanitized/xdplimit", program),
-              "no program to test; set XDPLIMIT or run 'make test-e2e'");
-    MUST(umount2("/sys", MNT_DETACH) == 0);
-    MUST(mount("sysfs", "/sys", "sysfs", 0, NULL) == 0);
-    MUST(mount("bpf", "/sys/fs/bpf", "bpf", 0, "mode=700") == 0);
-    MUST(mount("etc", "/etc", "tmpfs", 0, "mode=755") == 0);
-    /* Shared with commands alone, so that what they mount lasts, except for their /proc. */
-    MUST(mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0);
-    MUST(mount(NULL, "/proc", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
-    MUST(mkdir("/run/bin", 0755) == 0);
-    /* A mount, so that other users can run it even if the checkout is closed to them. */
-    write_file("/run/bin/xdplimit", "");
-    MUST(mount(program, "/run/bin/xdplimit", NULL, MS_BIND, NULL) == 0);
-}
-
-void lab_enter(enum host host)
-{
-    MUST(setns(namespaces[host], CLONE_NEWNET) == 0);
-}
-
-static void create_host(enum host host, const char *name)
-{
-    static const char own[] = "/proc/thread-self/ns/net";
-    const char *path = text("/run/netns/%s", name);
-
-    MUST(unshare(CLONE_NEWNET) == 0);
-    write_file(path, "");
-    MUST(mount(own, path, NULL, MS_BIND, NULL) == 0);
-    MUST((namespaces[host] = open(own, O_RDONLY | O_CLOEXEC)) >= 0);
-    write_file("/proc/sys/net/ipv6/conf/default/accept_dad", "0");
-    write_file("/proc/sys/net/ipv6/conf/default/router_solicitations", "0");
-    write_file("/proc/sys/net/ipv4/conf/all/rp_filter", "0");
-    write_file("/proc/sys/net/ipv4/conf/default/rp_filter", "0");
-    lab_enter(HOST_SERVER);
-}
-
-/* One process for many lines: starting one is slow under emulation. */
-static void configure(enum host host, const char *lines)
-{
-    lab_enter(host);
-    run("ip -batch - <<END\n%sEND", lines);
-    lab_enter(HOST_SERVER);
-}
-
-/* End 1 or 2 of subnet 1, 2 or 3. Neighbours are fixed so that no packet waits for discovery. */
-static const char *end_of_link(const char *name, int subnet, int end)
-{
-    const int base = (subnet - 1) * 64, far = 3 - end;
-
-    return text("link set %1$s address 02:00:00:00:0%2$d:0%3$d addrgenmode none\n"
-                "link set %1$s up\n"
-                "address add 198.51.100.%4$d/26 dev %1$s\n"
-                "address add 2001:db8:%2$d::%3$d/64 dev %1$s nodad\n"
-                "address add fe80::%3$d/64 dev %1$s nodad\n"
-                "neighbour add 198.51.100.%6$d dev %1$s lladdr 02:00:00:00:0%2$d:0%5$d\n"
-                "neighbour add 2001:db8:%2$d::%5$d dev %1$s lladdr 02:00:00:00:0%2$d:0%5$d\n"
-                "neighbour add fe80::%5$d dev %1$s lladdr 02:00:00:00:0%2$d:0%5$d\n",
-                name, subnet, end, base + end, far, base + far);
-}
-
-static int open_marker(enum host host, const char *interface)
-{
-    lab_enter(host);
-
-    const int fd = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    const struct sockaddr_ll address = {
-        .sll_family = AF_PACKET,
-        .sll_protocol = htons(ETH_P_802_EX1),
-        .sll_ifindex = (int)if_nametoindex(interface),
-    };
-
-    MUST(bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0);
-    lab_enter(HOST_SERVER);
-    return fd;
-}
-
-/* Runs on flood threads too, so it asserts only on failure: Criterion's reports are slow. */
-static void pass_marker(int from, int to)
-{
-    struct {
-        struct ethhdr header;
-        char padding[ETH_ZLEN - ETH_HLEN];
-    } frame = {.header = {.h_source = {2}, .h_proto = htons(ETH_P_802_EX1)}};
-    struct pollfd arrival = {.fd = to, .events = POLLIN};
-
-    memset(frame.header.h_dest, 0xff, ETH_ALEN);
-    /* A link that has been down leaves one ENETDOWN on each socket. */
-    for (int tries = 0; send(from, &frame, sizeof(frame), 0) < 0; tries++)
-        if (tries)
-            cr_assert_fail("sending a frame: %m");
-    while (recv(to, &frame, sizeof(frame), 0) < 0) {
-        if (poll(&arrival, 1, patience_ms()) == 0)
-            cr_assert_fail("a frame that is not IP was lost");
-    }
-}
-
-void lab_settle(enum link link)
-{
-    pass_marker(markers[link].peer, markers[link].server);
-    pass_marker(markers[link].server, markers[link].peer);
-}
-
-static void add_link(enum link link, const char *near, const char *far, const char *routes)
-{
-    configure(HOST_SERVER, text("link add %s type veth peer name %s netns peer\n%s%s", near, far,
-                                end_of_link(near, (int)link + 1, 1), routes));
-    configure(HOST_PEER, end_of_link(far, (int)link + 1, 2));
-    /* The end that came up first carries nothing until the kernel notices its carrier. */
-    while (!strstr(run("ip link show %s", near), "state UP"))
-        usleep(10000);
-    markers[link].server = open_marker(HOST_SERVER, near);
-    markers[link].peer = open_marker(HOST_PEER, far);
-}
 
 void lab_open(void)
 {
+    const char *program = getenv("XDPLIMIT");
+
     require_privilege();
     alarm(scaled(300, 900));
     /* Queues are per CPU: on one CPU, a marker cannot overtake what was sent before it. */
     MUST(pin_to_cpu((unsigned)getpid() % 2) || pin_to_cpu(0));
-    MUST(unshare(CLONE_NEWNS) == 0);
-    MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
-    MUST(mount("run", "/run", "tmpfs", 0, "mode=755") == 0);
-    MUST(mkdir("/run/netns", 0755) == 0);
-    create_host(HOST_SERVER, "server");
-    create_host(HOST_PEER, "peer");
-    isolate_files();
-    add_link(LINK_FIRST, "wan", "wire",
-             "link set lo up\n"
-             "route add default via " GATEWAY4 "\n"
-             "route add default via " GATEWAY6 "\n");
-    configure(HOST_PEER, "link set lo up\n"
-                         "route add local 203.0.113.0/24 dev lo\n"
-                         "route add local 2001:db8:c000::/36 dev lo\n");
-}
-
-void lab_add_second_link(void)
-{
-    add_link(LINK_SECOND, "wan2", "wire2", "");
-}
-
-void lab_add_host(enum host router)
-{
-    create_host(HOST_INNER, "inner");
-    lab_enter(router);
-    write_file("/proc/sys/net/ipv4/ip_forward", "1");
-    write_file("/proc/sys/net/ipv6/conf/all/forwarding", "1");
-    configure(router, text("link add inside type veth peer name outside netns inner\n%s",
-                           end_of_link("inside", 3, 1)));
-    configure(HOST_INNER, text("%sroute add default via 198.51.100.129\n"
-                               "route add default via 2001:db8:3::1\n",
-                               end_of_link("outside", 3, 2)));
+    lab_build(program ? program : "build/sanitized/xdplimit", "wan");
+    MUST(mount("etc", "/etc", "tmpfs", 0, "mode=755") == 0);
 }

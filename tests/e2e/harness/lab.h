@@ -1,55 +1,7 @@
-/* Each test's private world, which vanishes with its process. The test runs on the server, with
- * empty /etc, /run and bpffs of its own. The peer is its gateway and plays the whole Internet:
- * it owns all of 203.0.113.0/24 and 2001:db8:c000::/36, and has no route out.
- *
- *     server  wan  ---- wire   peer
- *             wan2 ---- wire2          (after lab_add_second_link)
- */
+/* A lab for one test, which also has an empty /etc and keeps to one CPU. */
 #pragma once
 
-#define SERVER4  "198.51.100.1"
-#define SERVER6  "2001:db8:1::1"
-#define GATEWAY4 "198.51.100.2"
-#define GATEWAY6 "2001:db8:1::2"
-#define CLIENT4  "203.0.113.7"
-#define CLIENT6  "2001:db8:c000:7::7"
-#define OTHER4   "203.0.113.200"
-#define OTHER6   "2001:db8:c001:8::8"
-
-/* The server's addresses on the second link. */
-#define SECOND4 "198.51.100.65"
-#define SECOND6 "2001:db8:2::1"
-
-/* The host that lab_add_host() makes. */
-#define INNER4 "198.51.100.130"
-#define INNER6 "2001:db8:3::2"
-
-#define PIN_DIR "/sys/fs/bpf/xdplimit"
-
-enum host {
-    HOST_SERVER,
-    HOST_PEER,
-    HOST_INNER,
-    HOST_COUNT,
-};
-
-enum link {
-    LINK_FIRST,
-    LINK_SECOND,
-    LINK_COUNT,
-};
+#include "lab/lab.h"
 
 /* Every suite's .init. */
 void lab_open(void);
-
-void lab_add_second_link(void);
-
-/* Adds the namespace `inner` behind `router`, which forwards to it on its interface `inside`. */
-void lab_add_host(enum host router);
-
-/* Moves the calling thread's new sockets and commands to a host. Go back to the server after. */
-void lab_enter(enum host host);
-
-/* Returns once all that this thread sent over the link has been handled, and any direct answer too.
- * That is what makes counts exact with no sleep. One thread a link. */
-void lab_settle(enum link link);

@@ -1,16 +1,7 @@
-/* What differs between a real machine and tools/vm-test's emulated ones. */
+/* Tests that need what only some machines have. */
 #pragma once
 
-#include <stdbool.h>
-
-/* A count or a duration for this machine: emulation is tens of times slower. */
-unsigned scaled(unsigned real, unsigned emulated);
-
-/* How long to wait for what must happen. Only a failing test waits it out. */
-int patience_ms(void);
+#include "lab/machine.h"
 
 /* Skips the test if the feature is missing, or fails it in the VM, which exists to have it. */
 void require_feature(bool present, const char *feature);
-
-/* Keeps the calling thread on the Nth CPU that the process may use. False if there are fewer. */
-bool pin_to_cpu(unsigned nth);

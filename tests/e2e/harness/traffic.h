@@ -1,7 +1,7 @@
 /* Traffic from the peer to the server, counted at the sockets behind the limiter. */
 #pragma once
 
-#include "sockets.h"
+#include "lab/sockets.h"
 
 #define SERVICE_PORT 9000
 

@@ -1,12 +1,12 @@
 /* How real clients and abusers fare during a flood of forged sources. */
 #include <assert.h>
 
-#include "lab/clients.h"
 #include "lab/clock.h"
-#include "lab/sink.h"
+#include "lab/fail.h"
 #include "markdown.h"
+#include "rig/clients.h"
 #include "sections/forged.h"
-#include "sections/speed.h"
+#include "util/memory.h"
 
 /* Rates are packets a second, and times milliseconds. */
 enum {
@@ -21,6 +21,7 @@ enum {
     WINDOW = NEWCOMERS * NEWCOMER_GAP + RETRY_AFTER,
     /* Abusers stop this early, so that no delay carries a packet into a further period. */
     ABUSE_MARGIN = 100,
+    MOST_PERCENT_IN = 10,
 };
 
 enum {
@@ -82,54 +83,52 @@ static void note_clients(json_t *sample, const struct clients *clients, unsigned
     sample_set(sample, "late_abuser", clients->received[LATE_ABUSER] / allowed);
 }
 
-static enum result run_flood(const struct trial *trial, const struct traffic *traffic)
+static void measure(const struct trial *trial)
 {
-    const struct phase burst = {MARK_WARM_UP, 3ULL * TABLE_SOURCES, FIRST_BURST / 1000.0};
-    AUTO_NAPI struct napi napi = {0};
-    AUTO_FLOOD struct flood flood = {0};
-    struct clients clients;
-    struct sink_count passed;
-    struct wire_count wire;
+    const struct traffic traffic = forged_traffic(trial->index);
+    const uint64_t passed_before = sink_count(), lost_before = relay_count().lost;
+    CLEANUP(clients_close) struct clients clients;
+    struct flood flood;
 
-    TRY(napi_open(&napi, trial->lab));
-    flood_prepare(&flood, traffic, trial->lab, &napi);
-    clients_prepare(&clients, trial->lab, traffic->ipv6);
+    flood_prepare(&flood, &traffic);
+    clients_open(&clients, traffic.family);
     run_clients(&clients, BEFORE_FLOOD, false);
-    if (!clients.received[KNOWN])
-        return FAIL("no client got in even before the flood");
+    REQUIRE(clients.received[KNOWN], "no client got in even before the flood");
 
-    TRY(flood_start(&flood, burst));
+    flood_begin(&flood, (struct phase){MARK_WARM_UP, 3ULL * TABLE_SOURCES, FIRST_BURST / 1000.0});
     run_clients(&clients, FIRST_BURST, false);
     flood_finish(&flood);
 
     const unsigned early_before = clients.received[EARLY_ABUSER];
-    TRY(flood_start(&flood, (struct phase){MARK_FLOOD, .seconds = WINDOW / 1000.0}));
+    flood_begin(&flood, (struct phase){MARK_FLOOD, .seconds = WINDOW / 1000.0});
     run_clients(&clients, WINDOW, true);
     const double sent = (double)flood_finish(&flood);
     clients_settle(&clients);
 
-    TRY(sink_read(&passed));
-    TRY(lab_count_wire(trial->lab, &wire));
     note_clients(trial->sample, &clients, early_before);
     sample_set(trial->sample, "million_a_second", sent / WINDOW / 1000);
-    sample_set(trial->sample, "flood_percent", 100 * (double)passed.flood / sent);
-    sample_set(trial->sample, "lost_on_wire", (double)wire.lost);
-    return RESULT_OK;
+    sample_set(trial->sample, "flood_percent", 100 * (double)(sink_count() - passed_before) / sent);
+    sample_set(trial->sample, "lost_on_wire", (double)(relay_count().lost - lost_before));
 }
 
-static enum result measure(const struct trial *trial)
+static struct scene describe(size_t flood)
 {
-    return forged_measure(trial, (struct limit){LIMIT, PER_SECOND}, run_flood);
+    struct scene scene = forged_scene("behaviour", flood, LIMIT, PER_SECOND);
+
+    /* The peers treat all ports alike, and a source's second packet like its first. */
+    if (flood == FORGED_ONCE || flood == FORGED_IPV6)
+        scene.contenders |= WITH(NFTABLES) | WITH(HASHLIMIT);
+    return scene;
 }
 
 static double figure(const json_t *samples, size_t flood, size_t contender, const char *field)
 {
-    return summarize(samples, forged_labels[flood].name, contenders[contender].name, field).median;
+    return summarize(samples, describe(flood).name, contenders[contender].name, field).median;
 }
 
 static void print_row(const json_t *samples, size_t flood, size_t contender)
 {
-    cell("%s", forged_labels[flood].title);
+    cell("%s", forged_title(flood));
     cell("%s", contenders[contender].title);
     cell_number(figure(samples, flood, contender, "million_a_second"), 2, "M/s");
     cell("%.0f of %.0f", figure(samples, flood, contender, "known_lost"),
@@ -152,13 +151,13 @@ static void print_targets(const json_t *samples)
         {"New clients in by their second try", "newcomers_percent", {AT_LEAST, 95, 1, "%"}},
         {"Abuser from before the flood ÷ limit", "early_abuser", {AT_MOST, 1, 2, "×"}},
         {"Abuser from during the flood ÷ limit", "late_abuser", {AT_MOST, 1, 2, "×"}},
-        {"Flood that gets in", "flood_percent", {AT_MOST, FORGED_PERCENT, 1, "%"}},
+        {"Flood that gets in", "flood_percent", {AT_MOST, MOST_PERCENT_IN, 1, "%"}},
     };
 
     targets_begin();
     for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
         target_row(targets[i].what, targets[i].target,
-                   figure(samples, FORGED_ONCE, XDPLIMIT_PLAIN, targets[i].field), true);
+                   figure(samples, FORGED_ONCE, XDPLIMIT_XDP, targets[i].field), true);
 }
 
 static void report(const json_t *samples)
@@ -184,20 +183,5 @@ static void report(const json_t *samples)
     print_targets(samples);
 }
 
-static bool takes_part(size_t flood, size_t contender)
-{
-    /* The peers treat all ports alike. */
-    return contender == XDPLIMIT_PLAIN ||
-           ((contender == NFTABLES || contender == HASHLIMIT) && flood != FORGED_EPHEMERAL);
-}
-
-const struct section behaviour_section = {
-    .name = "behaviour",
-    .scene_count = FORGED_FLOODS,
-    .scene = forged_label,
-    .contender_count = CONTENDERS,
-    .contenders = contenders,
-    .takes_part = takes_part,
-    .measure = measure,
-    .report = report,
-};
+const struct section behaviour_section = {"behaviour",    FORGED_FLOODS, describe,
+                                          forged_prepare, measure,       report};

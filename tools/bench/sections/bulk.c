@@ -1,228 +1,221 @@
-/* What each attach mode costs one TCP transfer into the server, in frames of 1500 bytes. */
-#include <arpa/inet.h>
+/* What each attach mode costs one real TCP transfer into the server. */
+#include <math.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
 #include <sys/socket.h>
 
 #include "lab/clock.h"
-#include "lab/frame.h"
-#include "lab/napi.h"
-#include "lab/sandbox.h"
+#include "lab/command.h"
+#include "lab/fail.h"
+#include "lab/sockets.h"
 #include "markdown.h"
+#include "rig/napi.h"
 #include "section.h"
+#include "util/memory.h"
 
 /* A chunk is about 90 frames, which fits the ring. */
 enum {
     BULK_PORT = 443,
     CHUNK_BYTES = 128 << 10,
     SOCKET_BUFFER = 4 << 20,
-    CONNECT_SECONDS = 3
+    MODES = WITH(NO_LIMITER) | WITH(XDPLIMIT_XDP) | WITH(XDPLIMIT_TC) | WITH(XDPLIMIT_GENERIC),
 };
 
-enum {
-    UPLOAD,
-    DOWNLOAD,
-    DIRECTIONS
-};
-enum {
-    NO_LIMITER,
-    MODES = 4
-};
-
-static const struct label directions[DIRECTIONS] = {
-    [UPLOAD] = {"upload", "Upload, under a byte rule"},
-    [DOWNLOAD] = {"download", "Download, exempt as replies"},
-};
-
-/* The download's rule would stall it at once if replies were not exempt. */
-static const char *const rules[DIRECTIONS] = {
-    [UPLOAD] = "1000000mbit/s tcp",
-    [DOWNLOAD] = "10/s tcp",
-};
-
-static const struct label modes[MODES] = {
-    {"none", "No limiter"},
-    {"native", "`native`"},
-    {"generic", "`generic`"},
-    {"tc", "`tc`"},
+static const struct kind {
+    struct label label;
+    bool is_download; /* The web example's `rest` rule would stall it if it were not exempt. */
+    bool with_conntrack;
+    bool is_direct; /* No relay: the sender's merged packets reach the veth, as in a container. */
+} kinds[] = {
+    {{"download", "Download, under the web example"}, .is_download = true},
+    {{"download-conntrack", "The same, with conntrack"},
+     .is_download = true,
+     .with_conntrack = true},
+    {{"upload", "Upload, under a byte rule"}, .is_download = false},
+    {{"upload-veth", "Upload, straight into a veth"}, .is_direct = true},
 };
 
 struct transfer {
-    int sender_fd;
-    int receiver_fd;
-    const struct napi_thread *receiver;
+    const struct kind *kind;
+    int sender;
+    int receiver;
     double seconds;
-    uint64_t received;
+    uint64_t bytes;
+    double receiving_seconds;
 };
 
-/* One thread plays both ends, so that the window is open whenever it sends. */
+static double thread_seconds(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/*
+ * One thread plays both ends, so that the window is open whenever it sends. ACKs leave from the
+ * NAPI thread and from recv(), so that is timed too; MSG_TRUNC keeps copying out of its time.
+ */
 static void *pump(void *argument)
 {
     static char chunk[CHUNK_BYTES];
     struct transfer *transfer = argument;
     const double end = clock_seconds() + transfer->seconds;
 
-    transfer->received = 0;
+    transfer->bytes = 0;
+    transfer->receiving_seconds = 0;
     while (clock_seconds() < end) {
-        ssize_t size;
+        send(transfer->sender, chunk, sizeof(chunk), MSG_NOSIGNAL);
+        if (!transfer->kind->is_direct)
+            napi_drain(0);
 
-        send(transfer->sender_fd, chunk, sizeof(chunk), MSG_DONTWAIT | MSG_NOSIGNAL);
-        napi_drain(transfer->receiver);
-        while ((size = recv(transfer->receiver_fd, chunk, sizeof(chunk), MSG_DONTWAIT)) > 0)
-            transfer->received += (uint64_t)size;
+        const double start = thread_seconds();
+
+        for (ssize_t size; (size = recv(transfer->receiver, chunk, sizeof(chunk), MSG_TRUNC)) > 0;)
+            transfer->bytes += (uint64_t)size;
+        transfer->receiving_seconds += thread_seconds() - start;
     }
     return NULL;
 }
 
-static enum result run_pump(struct transfer *transfer, double seconds)
+/* Returns the frames delivered through the relay. */
+static uint64_t time_round(struct transfer *transfer, json_t *sample)
 {
-    pthread_t thread;
+    uint64_t frames = 0;
 
-    transfer->seconds = seconds;
-    TRY(napi_start_sender(transfer->receiver, pump, transfer, &thread));
-    pthread_join(thread, NULL);
-    return RESULT_OK;
+    if (transfer->kind->is_direct) {
+        pump(transfer);
+    } else {
+        const uint64_t frames_before = relay_count().delivered, ns_before = napi_run_time();
+
+        pthread_join(napi_start_sender(0, pump, transfer), NULL);
+
+        const double napi_ns = (double)(napi_run_time() - ns_before);
+
+        frames = relay_count().delivered - frames_before;
+        if (frames) {
+            sample_set(sample, "napi_ns", napi_ns / (double)frames);
+            sample_set(sample, "ns",
+                       (napi_ns + transfer->receiving_seconds * 1e9) / (double)frames);
+        }
+    }
+    sample_set(sample, "gbit", (double)transfer->bytes * 8 / 1e9 / transfer->seconds);
+    sample_set(sample, "did_job", transfer->bytes > 0);
+    return frames;
 }
 
 /* A congestion control that paces would send from timers, on the receiving thread's time. */
-static enum result tune(int fd)
+static void tune(int fd)
 {
-    const struct timeval patience = {.tv_sec = CONNECT_SECONDS};
     const int buffer = SOCKET_BUFFER;
 
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer, sizeof(buffer)) ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
-        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno")))
-        return FAIL("cannot set up a TCP socket: %m");
-    return RESULT_OK;
-}
-
-static enum result join(int listener, const char *host, int caller, int *accepted)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(BULK_PORT)};
-
-    inet_pton(AF_INET, host, &address.sin_addr);
-    TRY(tune(listener));
-    TRY(tune(caller));
-    if (bind(listener, (const struct sockaddr *)&address, sizeof(address)) || listen(listener, 1) ||
-        connect(caller, (const struct sockaddr *)&address, sizeof(address)))
-        return FAIL("cannot connect to %s: %m", host);
-    *accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    return *accepted < 0 ? FAIL("cannot accept on %s: %m", host) : RESULT_OK;
-}
-
-static enum result time_transfer(const struct trial *trial, const struct napi *napi,
-                                 struct transfer *transfer)
-{
-    struct wire_count wire_before;
-    struct wire_count wire_after;
-    uint64_t ns_before = 0;
-    uint64_t ns_after = 0;
-
-    TRY(run_pump(transfer, trial->options->seconds / 2));
-    TRY(lab_count_wire(trial->lab, &wire_before));
-    TRY(napi_run_time(napi, &ns_before));
-    TRY(run_pump(transfer, trial->options->seconds));
-    TRY(napi_run_time(napi, &ns_after));
-    TRY(lab_count_wire(trial->lab, &wire_after));
-
-    const double frames = (double)(wire_after.delivered - wire_before.delivered);
-    const double bytes = (double)transfer->received;
-    sample_set(trial->sample, "frames", frames);
-    sample_set(trial->sample, "ns", (double)(ns_after - ns_before) / frames);
-    sample_set(trial->sample, "gbit", bytes * 8 / 1e9 / transfer->seconds);
-    return RESULT_OK;
-}
-
-static enum result run_transfer(const struct trial *trial)
-{
-    const bool upload = trial->scene == UPLOAD;
-    AUTO_NAPI struct napi napi = {0};
-    AUTO_CLOSE const int server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    AUTO_CLOSE int client = -1;
-    AUTO_CLOSE int accepted = -1;
-
-    TRY(napi_open(&napi, trial->lab));
-    TRY(lab_client_socket(trial->lab, SOCK_STREAM, &client));
-    TRY(upload ? join(server, SERVER_IPV4, client, &accepted)
-               : join(client, CLIENT_IPV4, server, &accepted));
-
-    struct transfer transfer = {
-        .sender_fd = upload ? client : accepted,
-        .receiver_fd = upload ? accepted : server,
-        .receiver = &napi.threads[0],
-    };
-    TRY(time_transfer(trial, &napi, &transfer));
-    sample_set(trial->sample, "did_job", transfer.received > 0);
-    return RESULT_OK;
+    MUST(setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer, sizeof(buffer)) == 0);
+    MUST(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno")) == 0);
 }
 
 /* The limiter must have seen the transfer, and dropped none of it. */
-static enum result check_limiter(json_t *sample)
+static bool passed_all(uint64_t frames)
 {
-    AUTO_JSON json_t *stats = NULL;
-    json_int_t passed = 0;
-    json_int_t dropped = 0;
+    AUTO_JSON json_t *stats = xdplimit_json("stats");
+    json_int_t passed = 0, dropped = 0;
 
-    TRY(command_read_json(XDPLIMIT " stats --json", &stats));
-    if (json_unpack(stats, "{s:{s:I},s:{s:I}}", "passed", "packets", &passed, "dropped", "packets",
-                    &dropped))
-        return FAIL("'stats --json' lacks its totals");
-    if (dropped || (double)passed < json_number_value(json_object_get(sample, "frames")))
-        sample_set(sample, "did_job", false);
-    return RESULT_OK;
+    REQUIRE(json_unpack(stats, "{s:{s:I},s:{s:I}}", "passed", "packets", &passed, "dropped",
+                        "packets", &dropped) == 0,
+            "'stats --json' lacks its totals");
+    return !dropped && passed > 0 && (uint64_t)passed >= frames;
 }
 
-static enum result measure(const struct trial *trial)
+static void measure(const struct trial *trial)
 {
-    if (trial->contender == NO_LIMITER)
-        return run_transfer(trial);
-    TRY(command_run(XDPLIMIT " attach %s --mode %s", trial->lab->interface,
-                    modes[trial->contender].name));
-    TRY(command_run(XDPLIMIT " limit bulk %s", rules[trial->scene]));
-    TRY(run_transfer(trial));
-    TRY(check_limiter(trial->sample));
-    return command_run(XDPLIMIT " unload");
+    const struct kind *kind = &kinds[trial->index];
+    AUTO_JSON json_t *warm_up = json_object();
+    uint64_t frames = 0;
+
+    if (!kind->is_direct)
+        napi_find();
+
+    const struct connection connection =
+        kind->is_download ? tcp_connect(ON_SERVER(SERVER4, 0), ON_PEER(CLIENT4, BULK_PORT))
+                          : tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, BULK_PORT));
+    struct transfer transfer = {
+        .kind = kind,
+        .sender = kind->is_download ? connection.server : connection.client,
+        .receiver = kind->is_download ? connection.client : connection.server,
+        /* Longer than a flood's round, as a frame of this takes longer to make. */
+        .seconds = 2 * trial->options->seconds,
+    };
+
+    tune(transfer.sender);
+    tune(transfer.receiver);
+    time_round(&transfer, warm_up);
+    for (unsigned round = 0; round < trial->options->rounds; round++)
+        frames += time_round(&transfer, trial_add_round(trial));
+    if (is_xdplimit(trial->contender))
+        sample_set(trial->sample, "did_job", passed_all(frames));
+    tcp_close(connection);
+}
+
+static struct summary figure(const json_t *samples, const struct kind *kind, enum contender mode,
+                             const char *field)
+{
+    return summarize(samples, kind->label.name, contenders[mode].name, field);
+}
+
+static double cost_ratio(const json_t *samples, const struct kind *kind, enum contender mode,
+                         const char *field)
+{
+    return figure(samples, kind, mode, field).median /
+           figure(samples, kind, NO_LIMITER, field).median;
 }
 
 static void report(const json_t *samples)
 {
-    puts("\n## Bulk TCP by attach mode\n\n"
-         "One transfer into the server, with both of its ends on one CPU.");
-    table_begin("Transfer | Mode | Receive-side ns a frame | ÷ no limiter | Gbit/s", 2);
-    for (size_t direction = 0; direction < DIRECTIONS; direction++)
-        for (size_t mode = 0; mode < MODES; mode++) {
-            const char *scene = directions[direction].name;
-            const struct summary cost = summarize(samples, scene, modes[mode].name, "ns");
-            const struct summary rate = summarize(samples, scene, modes[mode].name, "gbit");
-            const struct summary base = summarize(samples, scene, modes[NO_LIMITER].name, "ns");
+    const struct kind *end = kinds + ARRAY_SIZE(kinds);
 
-            if (!rate.count)
+    puts("\n## Bulk TCP by attach mode\n\nOne transfer into the server, with both of its ends on "
+         "one "
+         "CPU. The cost includes the ACKs that the server sends.");
+    table_begin("Transfer | Limiter | Receive-side ns a frame | ÷ no limiter | The same, without "
+                "`recv()` | Gbit/s",
+                2);
+    for (const struct kind *kind = kinds; kind < end; kind++)
+        for (enum contender mode = 0; mode < CONTENDERS; mode++) {
+            if (!figure(samples, kind, mode, "gbit").count)
                 continue;
-            cell("%s", directions[direction].title);
-            cell("%s", modes[mode].title);
-            cell_summary(cost, 0, true);
-            cell_number(cost.median / base.median, 2, "×");
-            cell_summary(rate, 1, did_job(samples, scene, modes[mode].name));
+            cell("%s", kind->label.title);
+            cell("%s", contenders[mode].title);
+            cell_summary(figure(samples, kind, mode, "ns"), 0, true);
+            cell_number(cost_ratio(samples, kind, mode, "ns"), 2, "×");
+            cell_number(cost_ratio(samples, kind, mode, "napi_ns"), 2, "×");
+            cell_summary(figure(samples, kind, mode, "gbit"), 1,
+                         did_job(samples, kind->label.name, contenders[mode].name));
             row_end();
         }
     if (!did_job(samples, NULL, NULL))
         puts("\n† The transfer stalled, or the limiter dropped or missed some of it.");
+    targets_begin();
+    for (const struct kind *kind = kinds; kind < end; kind++)
+        for (enum contender mode = XDPLIMIT_XDP; kind->is_download && mode <= XDPLIMIT_TC; mode++)
+            target_row(text("%s: %s ÷ no limiter", kind->label.title, contenders[mode].title),
+                       (struct target){AT_MOST, 1.25, 2, "×"},
+                       fmax(cost_ratio(samples, kind, mode, "ns"),
+                            cost_ratio(samples, kind, mode, "napi_ns")),
+                       did_job(samples, kind->label.name, contenders[mode].name));
 }
 
-static const struct label *scene_label(size_t index)
+static struct scene describe(size_t index)
 {
-    return &directions[index];
+    const struct kind *kind = &kinds[index];
+
+    return (struct scene){
+        kind->label.name,
+        MODES | (kind->is_direct ? WITH(XDPLIMIT_AUTO) : 0),
+        {.policy = kind->is_download ? POLICY_WEB : POLICY_BYTES, .family = XL_IPV4}};
 }
 
-const struct section bulk_section = {
-    .name = "bulk",
-    .scene_count = DIRECTIONS,
-    .scene = scene_label,
-    .contender_count = MODES,
-    .contenders = modes,
-    .timed = true,
-    .measure = measure,
-    .report = report,
-};
+static void prepare(size_t index)
+{
+    if (!kinds[index].is_direct)
+        relay_open();
+    if (kinds[index].with_conntrack)
+        run("nft 'table inet firewall { chain in { type filter hook input priority 0; "
+            "ct state established accept; }; }'");
+}
+
+const struct section bulk_section = {"bulk", ARRAY_SIZE(kinds), describe, prepare, measure, report};

@@ -1,11 +1,11 @@
 /* Whether offenders are still known after staying silent while forged sources churn the table. */
-#include "lab/clients.h"
 #include "lab/clock.h"
-#include "lab/sandbox.h"
-#include "lab/sink.h"
+#include "lab/command.h"
+#include "lab/fail.h"
 #include "markdown.h"
-#include "section.h"
+#include "rig/clients.h"
 #include "sections/forged.h"
+#include "util/memory.h"
 
 /* The limit is hourly, so that silence earns nothing back. */
 enum {
@@ -40,47 +40,43 @@ static void send_several(struct clients *clients, unsigned client, uint16_t port
     }
 }
 
-static enum result offend(struct clients *clients, bool with_bans)
+static void offend(struct clients *clients, bool with_bans)
 {
     if (with_bans) {
-        AUTO_FREE char *address = clients_address_text(clients, BANNED_BY_COMMAND);
+        char address[PREFIX_TEXT_SIZE];
 
-        TRY(command_run(XDPLIMIT " limit trap 1/hour udp port %d ban 1h all", TRAP_PORT));
-        TRY(command_run(XDPLIMIT " ban %s 1h", address));
+        run("xdplimit limit trap 1/hour udp port %d ban 1h all; xdplimit ban %s 1h", TRAP_PORT,
+            prefix_format(clients->addresses[BANNED_BY_COMMAND], address));
         send_several(clients, BANNED_BY_RULE, TRAP_PORT, 2);
     }
     send_several(clients, OVER_LIMIT, SERVICE_PORT, LIMIT + 2);
     send_several(clients, BYSTANDER, SERVICE_PORT, 1);
     clients_settle(clients);
-    if (clients->received[OVER_LIMIT] != LIMIT)
-        return FAIL("%u packets got in before the churn, under a limit of %d",
-                    clients->received[OVER_LIMIT], LIMIT);
+    REQUIRE(clients->received[OVER_LIMIT] == LIMIT,
+            "%u packets got in before the churn, under a limit of %d",
+            clients->received[OVER_LIMIT], LIMIT);
     clients_forget(clients);
-    return RESULT_OK;
 }
 
-static enum result run_churn(const struct trial *trial, const struct traffic *traffic)
+static void measure(const struct trial *trial)
 {
+    const struct traffic traffic = forged_traffic(trial->index);
     const bool with_bans = is_xdplimit(trial->contender);
-    const uint64_t frames = (uint64_t)TABLES_OF_CHURN * TABLE_SOURCES * (traffic->twice ? 2 : 1);
-    AUTO_NAPI struct napi napi = {0};
-    AUTO_FLOOD struct flood flood = {0};
-    struct clients clients;
-    struct sink_count passed;
-    struct wire_count wire;
+    const uint64_t frames = (uint64_t)TABLES_OF_CHURN * TABLE_SOURCES * (traffic.twice ? 2 : 1);
+    const uint64_t passed_before = sink_count(), delivered_before = relay_count().delivered;
+    CLEANUP(clients_close) struct clients clients;
+    struct flood flood;
 
-    TRY(napi_open(&napi, trial->lab));
-    clients_prepare(&clients, trial->lab, traffic->ipv6);
-    TRY(offend(&clients, with_bans));
+    flood_prepare(&flood, &traffic);
+    clients_open(&clients, traffic.family);
+    offend(&clients, with_bans);
 
-    flood_prepare(&flood, traffic, trial->lab, &napi);
-    TRY(flood_start(&flood, (struct phase){MARK_FLOOD, .frames = frames}));
+    flood_begin(&flood, (struct phase){MARK_FLOOD, .frames = frames});
     flood_finish(&flood);
-    TRY(lab_count_wire(trial->lab, &wire));
-    if (wire.delivered < frames)
-        return FAIL("part of the churn was lost before it reached the limiter");
-    TRY(sink_read(&passed));
-    sample_set(trial->sample, "churn_percent", 100 * (double)passed.flood / (double)frames);
+    REQUIRE(relay_count().delivered - delivered_before >= frames,
+            "part of the churn was lost before it reached the limiter");
+    sample_set(trial->sample, "churn_percent",
+               100 * (double)(sink_count() - passed_before) / (double)frames);
 
     for (unsigned subject = 0; subject < SUBJECTS; subject++) {
         if (!with_bans && (subject == BANNED_BY_RULE || subject == BANNED_BY_COMMAND))
@@ -90,31 +86,36 @@ static enum result run_churn(const struct trial *trial, const struct traffic *tr
         sample_set(trial->sample, subjects[subject].name, clients.received[subject]);
     }
     sample_set(trial->sample, "did_job", clients.received[BYSTANDER] > 0);
-    return RESULT_OK;
 }
 
-static enum result measure(const struct trial *trial)
+static struct scene describe(size_t flood)
 {
-    return forged_measure(trial, (struct limit){LIMIT, PER_HOUR}, run_churn);
+    struct scene scene = forged_scene("churn", flood, LIMIT, PER_HOUR);
+
+    /* These take in every source alike, so one kind of churn tells all. */
+    if (flood == FORGED_ONCE)
+        scene.contenders |= WITH(NFTABLES) | WITH(HASHLIMIT) | WITH(XDPLIMIT_UNGUARDED);
+    return scene;
 }
 
-static void print_row(const json_t *samples, const struct label *flood, const struct label *limiter)
+static void print_row(const json_t *samples, size_t flood, const struct label *limiter)
 {
-    const struct summary churn = summarize(samples, flood->name, limiter->name, "churn_percent");
+    const char *scene = describe(flood).name;
+    const struct summary churn = summarize(samples, scene, limiter->name, "churn_percent");
 
     if (!churn.count)
         return;
-    cell("%s", flood->title);
+    cell("%s", forged_title(flood));
     cell("%s", limiter->title);
     cell_number(churn.median, 1, "%");
     for (size_t i = 0; i < SUBJECTS; i++)
-        cell_number(summarize(samples, flood->name, limiter->name, subjects[i].name).median, 0, "");
+        cell_number(summarize(samples, scene, limiter->name, subjects[i].name).median, 0, "");
     row_end();
 }
 
 static void report(const json_t *samples)
 {
-    const char *xdplimit = contenders[XDPLIMIT_PLAIN].name;
+    const char *xdplimit = contenders[XDPLIMIT_XDP].name;
 
     printf("\n## After churn of ten times the table\n\n"
            "Four sources stay silent while %d forged ones arrive, then send %d packets each. The "
@@ -125,7 +126,7 @@ static void report(const json_t *samples)
                 2);
     for (size_t flood = 0; flood < FORGED_FLOODS; flood++)
         for (size_t contender = 0; contender < CONTENDERS; contender++)
-            print_row(samples, &forged_labels[flood], &contenders[contender]);
+            print_row(samples, flood, &contenders[contender]);
     targets_begin();
     for (size_t i = 0; i < BYSTANDER; i++) {
         AUTO_FREE char *what = format_text("Packets in from %s, worst churn", subjects[i].title);
@@ -138,20 +139,5 @@ static void report(const json_t *samples)
         puts("\n† The source under its limit was shut out too.");
 }
 
-static bool takes_part(size_t flood, size_t contender)
-{
-    /* The peers never evict, so one kind of churn tells all. */
-    return contender == XDPLIMIT_PLAIN || contender == XDPLIMIT_UNGUARDED ||
-           ((contender == NFTABLES || contender == HASHLIMIT) && flood == FORGED_ONCE);
-}
-
-const struct section churn_section = {
-    .name = "churn",
-    .scene_count = FORGED_FLOODS,
-    .scene = forged_label,
-    .contender_count = CONTENDERS,
-    .contenders = contenders,
-    .takes_part = takes_part,
-    .measure = measure,
-    .report = report,
-};
+const struct section churn_section = {"churn",        FORGED_FLOODS, describe,
+                                      forged_prepare, measure,       report};

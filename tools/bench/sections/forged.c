@@ -1,38 +1,45 @@
 #include "sections/forged.h"
 
-#include "lab/sink.h"
+#include "lab/command.h"
+#include "rig/clients.h"
 
-const struct label forged_labels[FORGED_FLOODS] = {
-    [FORGED_ONCE] = {"forged", "Every source new"},
-    [FORGED_TWICE] = {"forged-twice", "Each source twice"},
-    [FORGED_IPV6] = {"forged-ipv6", "IPv6, through a /32"},
-    [FORGED_EPHEMERAL] = {"forged-port", "At an ephemeral port"},
+/* In Linux's default range for outgoing connections. No socket has it. */
+enum {
+    EPHEMERAL_PORT = 50000
 };
 
-const struct label *forged_label(size_t flood)
+static const struct label labels[FORGED_FLOODS] = {
+    [FORGED_ONCE] = {"once", "Every source new"},
+    [FORGED_TWICE] = {"twice", "Each source twice"},
+    [FORGED_IPV6] = {"ipv6", "IPv6, through a /32"},
+    [FORGED_EPHEMERAL] = {"ephemeral", "At an ephemeral port"},
+};
+
+const char *forged_title(size_t flood)
 {
-    return &forged_labels[flood];
+    return labels[flood].title;
 }
 
-/* On both CPUs, as fast as they can send. */
-static struct traffic forged_traffic(size_t flood)
+struct traffic forged_traffic(size_t flood)
 {
     return (struct traffic){
-        .pool = POOL_FLOOD,
+        .port = flood == FORGED_EPHEMERAL ? EPHEMERAL_PORT : SERVICE_PORT,
+        .family = flood == FORGED_IPV6 ? XL_IPV6 : XL_IPV4,
         .twice = flood == FORGED_TWICE,
-        .ipv6 = flood == FORGED_IPV6,
-        .ephemeral = flood == FORGED_EPHEMERAL,
         .two_cpus = true,
     };
 }
 
-enum result forged_measure(const struct trial *trial, struct limit limit,
-                           enum result (*run)(const struct trial *, const struct traffic *))
+struct scene forged_scene(const char *section, size_t flood, unsigned packets, enum period period)
 {
-    const struct traffic traffic = forged_traffic(trial->scene);
+    return (struct scene){text("%s/%s", section, labels[flood].name),
+                          WITH(XDPLIMIT_XDP),
+                          {POLICY_ONE, forged_traffic(flood).family, packets, .period = period}};
+}
 
-    TRY(sink_install());
-    TRY(contender_install(trial->contender, trial->lab, limit, traffic.ipv6, trial->sample));
-    TRY(run(trial, &traffic));
-    return contender_remove(trial->contender, traffic.ipv6);
+void forged_prepare(size_t flood)
+{
+    relay_open();
+    relay_discard_answers();
+    sink_install(forged_traffic(flood).family);
 }

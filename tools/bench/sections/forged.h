@@ -1,8 +1,7 @@
 /* The floods of forged sources that the behaviour and churn sections share. */
 #pragma once
 
-#include "contender.h"
-#include "lab/flood.h"
+#include "rig/flood.h"
 #include "section.h"
 
 enum forged_id {
@@ -13,10 +12,11 @@ enum forged_id {
     FORGED_FLOODS,
 };
 
-extern const struct label forged_labels[FORGED_FLOODS];
+const char *forged_title(size_t flood);
 
-const struct label *forged_label(size_t flood);
+/* Under one rule. The name is SECTION/FLOOD. */
+struct scene forged_scene(const char *section, size_t flood, unsigned packets, enum period period);
+void forged_prepare(size_t flood);
 
-/* Installs the contender, and has `run` send the trial's flood at it. */
-enum result forged_measure(const struct trial *trial, struct limit limit,
-                           enum result (*run)(const struct trial *, const struct traffic *));
+/* On both CPUs, as fast as they can send. */
+struct traffic forged_traffic(size_t flood);

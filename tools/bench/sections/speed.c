@@ -1,206 +1,215 @@
 #include "sections/speed.h"
 
-#include "lab/clock.h"
-#include "lab/sink.h"
+#include <math.h>
+#include <stdlib.h>
+
+#include "lab/command.h"
+#include "lab/fail.h"
+#include "lab/sockets.h"
+#include "lists.h"
+#include "markdown.h"
 
 enum {
-    MANY_SOURCES = 16384,
+    SSH_PORT = 22,
+    USUAL_LIMIT = 1000,
     HASHLIMIT_MAX_RATE = 1000000,
-    UNDER_LIMIT_PACE = HASHLIMIT_MAX_RATE / 2,
-    WARM_UP_FRAMES = 8192,
-
-    RULES = 1U << XDPLIMIT_MANY_RULES,
-    WIDER = 1U << XDPLIMIT_WIDER_RULE,
-    DENY = 1U << XDPLIMIT_DENY_UNLISTED | 1U << XDPLIMIT_DENY_LISTED,
-    LARGE = 1U << XDPLIMIT_LARGE_TABLE,
-    EPHEMERAL = 1U << XDPLIMIT_EPHEMERAL,
+    PASSING_PACE = HASHLIMIT_MAX_RATE / 2,
+    /* Whether a crowd is over its limits hangs on its rate, so that must not hang on the CPU. */
+    CROWD_PACE = 250000,
+    REFLECTORS = 4096,
+    MANY_SOURCES = 16384,
+    /* More than any burst in the policies that a flood of these draws on. */
+    WARM_UP_FRAMES = 32768,
 };
 
-const struct speed_scene speed_scenes[SPEED_SCENES] = {
-    [SCENE_ONE] = {.label = {"one", "One source"},
-                   .traffic = {.sources = 1},
-                   .packets_a_second = 1000,
-                   .job = JOB_HOLD_TO_LIMIT,
-                   .variants = RULES | DENY | EPHEMERAL,
-                   .nftables_factor = 4},
-    [SCENE_TWO_CPUS] = {.label = {"two-cpus", "One source on two CPUs"},
-                        .traffic = {.sources = 1, .two_cpus = true},
-                        .packets_a_second = 1000,
-                        .job = JOB_HOLD_TO_LIMIT,
-                        .nftables_factor = 4},
-    [SCENE_IPV6] = {.label = {"ipv6", "One IPv6 source"},
-                    .traffic = {.sources = 1, .ipv6 = true},
-                    .packets_a_second = 1000,
-                    .job = JOB_HOLD_TO_LIMIT},
-    [SCENE_MANY] = {.label = {"many", "16k sources, all over the limit"},
-                    .traffic = {.sources = MANY_SOURCES},
-                    .packets_a_second = 1,
-                    .job = JOB_HOLD_TO_LIMIT,
-                    .variants = RULES | WIDER | LARGE,
-                    .nftables_factor = 3},
-    [SCENE_NEW] = {.label = {"new", "Every source new"},
-                   .packets_a_second = 1000,
-                   .job = JOB_SHED_FORGED,
-                   .variants = RULES | WIDER | DENY | LARGE | EPHEMERAL,
-                   .nftables_factor = 4},
-    [SCENE_NEW_TWO_CPUS] = {.label = {"new-two-cpus", "Every source new, on two CPUs"},
-                            .traffic = {.two_cpus = true},
-                            .packets_a_second = 1000,
-                            .job = JOB_SHED_FORGED},
-    [SCENE_UNDER_ONE] = {.label = {"under-one", "One source under the limit"},
-                         .traffic = {.sources = 1, .pace = UNDER_LIMIT_PACE},
-                         .packets_a_second = HASHLIMIT_MAX_RATE,
-                         .job = JOB_PASS_ALL,
-                         .variants = RULES | WIDER,
-                         .nftables_factor = 1.3},
-    [SCENE_UNDER_MANY] = {.label = {"under-many", "16k sources under the limit"},
-                          .traffic = {.sources = MANY_SOURCES, .pace = UNDER_LIMIT_PACE},
-                          .packets_a_second = 1000,
-                          .job = JOB_PASS_ALL,
-                          .variants = WIDER,
-                          .nftables_factor = 1.3},
+static const struct {
+    struct label label;
+    struct traffic traffic;
+    unsigned limit; /* for a source, a second, where the policy leaves it open; 0 for the usual */
+} traffics[TRAFFICS] = {
+    [SYN_ONE] = {{"syn-one", "SYN, one source"}, {PACKET_SYN, .sources = 1}, 0},
+    [SSH_BANNED] = {{"ssh-banned", "SYN to SSH, from a banned source"},
+                    {PACKET_SYN, SSH_PORT, .sources = 1},
+                    0},
+    [SYN_NEW] = {{"syn-new", "SYN, every source new"}, {.packet = PACKET_SYN}, 0},
+    [SYN_BLOCK] = {{"syn-block", "SYN, forged from a /16"},
+                   {PACKET_SYN, .sources = 65536, .adjacent = true, .pace = CROWD_PACE},
+                   0},
+    [ACK_NEW] = {{"ack-new", "ACK, every source new"}, {.packet = PACKET_ACK}, 0},
+    [SCAN_ONE] = {{"scan-one", "UDP to random ports, one source"},
+                  {PACKET_UDP_ANY_PORT, .sources = 1},
+                  0},
+    [SCAN_NEW] = {{"scan-new", "UDP to random ports, every source new"},
+                  {.packet = PACKET_UDP_ANY_PORT},
+                  0},
+    [NTP_REFLECTION] = {{"ntp", "NTP reflection, 4,096 sources"},
+                        {PACKET_NTP_ANSWER, .sources = REFLECTORS, .pace = CROWD_PACE},
+                        0},
+    [ICMP_ERRORS] = {{"icmp", "ICMP errors, 4,096 sources"},
+                     {PACKET_ICMP_ERROR, .sources = REFLECTORS, .pace = CROWD_PACE},
+                     0},
+    [UDP_ONE] = {{"udp-one", "UDP, one source"}, {.sources = 1}, 0},
+    [UDP_TWO_CPUS] = {{"udp-one-cpus", "UDP, one source on two CPUs"},
+                      {.sources = 1, .two_cpus = true},
+                      0},
+    [UDP_MANY] = {{"udp-many", "UDP, 16k sources over the limit"}, {.sources = MANY_SOURCES}, 1},
+    [UDP_NEW] = {{"udp-new", "UDP, every source new"}, {.packet = PACKET_UDP}, 0},
+    [UDP_NEW_TWO_CPUS] = {{"udp-new-cpus", "UDP, every source new, on two CPUs"},
+                          {.two_cpus = true},
+                          0},
+    [SYN_LISTED] = {{"syn-listed", "SYN, 100,000 sources on the list"},
+                    {PACKET_SYN, .pool = POOL_LISTED, .sources = DENIED_SOURCES},
+                    0},
+    [PASS_ONE] = {{"pass-one", "One source"},
+                  {.sources = 1, .pace = PASSING_PACE},
+                  HASHLIMIT_MAX_RATE},
+    [PASS_MANY] = {{"pass-many", "16k sources"},
+                   {.sources = MANY_SOURCES, .pace = PASSING_PACE},
+                   0},
 };
 
-struct outcome {
-    uint64_t ns;
-    uint64_t delivered;
-    struct sink_count passed;
-    double seconds; /* With the warm-up. */
-};
-
-static struct traffic traffic_of(const struct trial *trial)
+const char *traffic_title(enum traffic_id traffic)
 {
-    struct traffic traffic = speed_scenes[trial->scene].traffic;
+    return traffics[traffic].label.title;
+}
 
-    traffic.pool = POOL_FLOOD;
-    traffic.ephemeral = trial->contender == XDPLIMIT_EPHEMERAL;
-    if (trial->contender == XDPLIMIT_DENY_LISTED) {
-        traffic.pool = POOL_LISTED;
-        traffic.sources = traffic.sources ? traffic.sources : DENY_LIST_ENTRIES;
+const char *family_title(enum xl_family family)
+{
+    return family == XL_IPV4 ? "IPv4" : "IPv6";
+}
+
+static const char *name_of(struct speed_scene scene)
+{
+    return text("%s/%s/%d", policies[scene.policy].label.name, traffics[scene.traffic].label.name,
+                scene.family == XL_IPV4 ? 4 : 6);
+}
+
+struct scene speed_describe(struct speed_scene scene)
+{
+    const unsigned limit = traffics[scene.traffic].limit;
+    struct setup setup = {scene.policy, scene.family, limit ? limit : USUAL_LIMIT,
+                          .period = PER_SECOND};
+
+    /* Under an example, the source earns its ban from the `ssh` rule while warming up. */
+    if (scene.traffic == SSH_BANNED && !policies[scene.policy].is_example) {
+        struct sources sources = sources_start(POOL_FLOOD, 1, 0);
+
+        setup.banned = source_address(scene.family, sources_next(&sources));
     }
+    return (struct scene){name_of(scene), scene.contenders, setup};
+}
+
+void speed_prepare(struct speed_scene scene)
+{
+    relay_open();
+    relay_discard_answers();
+    sink_install(scene.family);
+    /* The services are there for a limiter to look up, though the sink lets nothing reach them. */
+    tcp_listen(ON_SERVER("::", SSH_PORT));
+    tcp_listen(ON_SERVER("::", policies[scene.policy].tcp_port));
+    udp_open(ON_SERVER("::", policies[scene.policy].udp_port));
+}
+
+static struct traffic traffic_of(struct speed_scene scene)
+{
+    const struct policy *policy = &policies[scene.policy];
+    struct traffic traffic = traffics[scene.traffic].traffic;
+    const bool is_tcp = traffic.packet == PACKET_SYN || traffic.packet == PACKET_ACK;
+
+    traffic.family = scene.family;
+    if (!traffic.port)
+        traffic.port = is_tcp ? policy->tcp_port : policy->udp_port;
     return traffic;
 }
 
 /* Enough to spend every budget or, with new sources, any first burst and the peers' tables. */
-static uint64_t warm_up_frames(const struct trial *trial)
+static uint64_t warm_up_frames(const struct trial *trial, const struct traffic *traffic)
 {
-    const struct speed_scene *scene = &speed_scenes[trial->scene];
+    const uint64_t capacity = policy_capacity(&trial->scene->setup);
 
-    if (scene->job != JOB_SHED_FORGED)
-        return WARM_UP_FRAMES + 2ULL * scene->traffic.sources;
-    /* xdplimit's first burst is half its table, plus what it earns meanwhile. */
-    if (trial->contender == XDPLIMIT_LARGE_TABLE)
-        return 3ULL * TABLE_SOURCES * LARGE_TABLE_FACTOR / 5;
-    if (trial->contender < NFTABLES || trial->contender == XDPLIMIT_DENY_LISTED)
+    if (trial->contender < NFTABLES)
+        return WARM_UP_FRAMES / 4;
+    if (traffic->sources)
+        return WARM_UP_FRAMES + traffic->sources;
+    if (trial->is_warm)
         return WARM_UP_FRAMES;
-    return (uint64_t)WARM_UP_FRAMES + TABLE_SOURCES;
+    /* xdplimit's first burst is half its table, plus what it earns meanwhile. */
+    return WARM_UP_FRAMES + (is_xdplimit(trial->contender) ? capacity * 3 / 5 : capacity);
 }
 
-static bool job_done(const struct trial *trial, const struct outcome *outcome)
+static void run_beside(const char *script)
 {
-    const struct speed_scene *scene = &speed_scenes[trial->scene];
-    const double passed = (double)(outcome->passed.flood + outcome->passed.warm_up);
-    const double budget = (double)scene->traffic.sources * scene->packets_a_second;
-    enum job job = scene->job;
-
-    if (trial->contender == BARE_XDP_DROP || trial->contender == BARE_XDP_LOOKUP ||
-        trial->contender == XDPLIMIT_DENY_LISTED)
-        job = JOB_DROP_ALL;
-    if (trial->contender == BARE_XDP_PASS)
-        job = JOB_PASS_ALL;
-    switch (job) {
-    case JOB_HOLD_TO_LIMIT:
-        /* A token bucket starts full; the margins allow for clock ticks. */
-        return passed >= 0.98 * budget && passed <= budget * (outcome->seconds + 1.02);
-    case JOB_SHED_FORGED:
-        return passed > 0 && outcome->passed.flood * 100 <= outcome->delivered * FORGED_PERCENT;
-    case JOB_PASS_ALL:
-        return outcome->passed.flood == outcome->delivered;
-    default:
-        return passed == 0;
-    }
+    MUST(setenv("NAPI_THREADS", text("%d,%d", napi_pid(0), napi_pid(1)), 1) == 0);
+    /* Not run(), whose PID namespace would hide those threads from a profiler. */
+    /* NOLINTNEXTLINE(cert-env33-c): the command is the user's own */
+    REQUIRE(system(text("exec >&2; %s", script)) == 0, "'%s' failed", script);
 }
 
-static enum result run_beside(const char *script, const struct napi *napi)
+/* Returns the frames delivered. */
+static uint64_t time_round(const struct trial *trial, struct flood *flood)
 {
-    AUTO_FREE char *pids = format_text("%d,%d", napi->threads[0].pid, napi->threads[1].pid);
+    const uint64_t frames_before = relay_count().delivered, ns_before = napi_run_time();
 
-    if (setenv("NAPI_THREADS", pids, 1))
-        return FAIL("cannot set NAPI_THREADS: %m");
-    return command_shell(script);
-}
-
-static enum result run_flood(const struct trial *trial, struct outcome *outcome)
-{
-    const struct traffic traffic = traffic_of(trial);
-    AUTO_NAPI struct napi napi = {0};
-    AUTO_FLOOD struct flood flood = {0};
-    struct wire_count wire_before;
-    struct wire_count wire_after;
-    uint64_t ns_before = 0;
-
-    TRY(napi_open(&napi, trial->lab));
-    flood_prepare(&flood, &traffic, trial->lab, &napi);
-    const double start = clock_seconds();
-    TRY(flood_start(&flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial)}));
-    flood_finish(&flood);
-
-    TRY(lab_count_wire(trial->lab, &wire_before));
-    TRY(napi_run_time(&napi, &ns_before));
-    TRY(flood_start(&flood, (struct phase){MARK_FLOOD, .seconds = trial->options->seconds}));
+    flood_begin(flood, (struct phase){MARK_FLOOD, .seconds = trial->options->seconds});
     if (trial->options->beside)
-        TRY(run_beside(trial->options->beside, &napi));
+        run_beside(trial->options->beside);
+    flood_finish(flood);
+
+    const uint64_t ns = napi_run_time() - ns_before;
+    const uint64_t frames = relay_count().delivered - frames_before;
+
+    REQUIRE(frames, "no frame reached the server");
+    sample_set(trial_add_round(trial), "ns", (double)ns / (double)frames);
+    return frames;
+}
+
+void speed_measure(struct speed_scene scene, const struct trial *trial)
+{
+    /* It carries on when the limiter does, so that new sources stay new. */
+    static struct flood flood;
+    const struct traffic traffic = traffic_of(scene);
+    const uint64_t passed_before = sink_count();
+    uint64_t frames = 0;
+
+    if (trial->is_warm)
+        napi_find();
+    else
+        flood_prepare(&flood, &traffic);
+    flood_begin(&flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial, &traffic)});
     flood_finish(&flood);
-    outcome->seconds = clock_seconds() - start;
-    TRY(napi_run_time(&napi, &outcome->ns));
-    TRY(lab_count_wire(trial->lab, &wire_after));
-
-    outcome->ns -= ns_before;
-    outcome->delivered = wire_after.delivered - wire_before.delivered;
-    if (!outcome->delivered)
-        return FAIL("no frame reached the server");
-    return sink_read(&outcome->passed);
+    for (unsigned round = 0; round < trial->options->rounds; round++)
+        frames += time_round(trial, &flood);
+    sample_set(trial->sample, "frames", (double)frames);
+    sample_set(trial->sample, "percent_in",
+               100 * (double)(sink_count() - passed_before) / (double)frames);
 }
 
-static enum result measure(const struct trial *trial)
+double speed_cost(const json_t *samples, struct speed_scene scene, enum contender contender)
 {
-    const struct speed_scene *scene = &speed_scenes[trial->scene];
-    const struct limit limit = {scene->packets_a_second, PER_SECOND};
-    struct outcome outcome = {0};
-
-    TRY(sink_install());
-    TRY(contender_install(trial->contender, trial->lab, limit, scene->traffic.ipv6, trial->sample));
-    TRY(run_flood(trial, &outcome));
-
-    const double frames = (double)outcome.delivered;
-    sample_set(trial->sample, "frames", frames);
-    sample_set(trial->sample, "ns", (double)outcome.ns / frames);
-    sample_set(trial->sample, "passed_percent", 100 * (double)outcome.passed.flood / frames);
-    sample_set(trial->sample, "passed_in_warm_up", (double)outcome.passed.warm_up);
-    sample_set(trial->sample, "did_job", job_done(trial, &outcome));
-    return contender_remove(trial->contender, scene->traffic.ipv6);
+    return summarize(samples, name_of(scene), contenders[contender].name, "ns").median;
 }
 
-static const struct label *scene_label(size_t index)
+double speed_percent_in(const json_t *samples, struct speed_scene scene, enum contender contender)
 {
-    return &speed_scenes[index].label;
+    return summarize(samples, name_of(scene), contenders[contender].name, "percent_in").median;
 }
 
-static bool takes_part(size_t scene, size_t contender)
+double speed_gain(const json_t *samples, struct speed_scene scene, enum contender contender)
 {
-    if (contender == BARE_XDP_LOOKUP)
-        return speed_scenes[scene].job == JOB_SHED_FORGED;
-    return contender <= XDPLIMIT_PLAIN || speed_scenes[scene].variants & 1U << contender;
+    return speed_cost(samples, scene, NFTABLES) / speed_cost(samples, scene, contender);
 }
 
-const struct section speed_section = {
-    .name = "speed",
-    .scene_count = SPEED_SCENES,
-    .scene = scene_label,
-    .contender_count = CONTENDERS,
-    .contenders = contenders,
-    .timed = true,
-    .takes_part = takes_part,
-    .measure = measure,
-    .report = speed_report,
-};
+bool speed_was_measured(const json_t *samples, struct speed_scene scene)
+{
+    return summarize(samples, name_of(scene), NULL, "ns").count > 0;
+}
+
+void speed_cell(const json_t *samples, struct speed_scene scene, enum contender contender)
+{
+    const double cost = speed_cost(samples, scene, contender);
+
+    if (isnan(cost) || contender < NFTABLES)
+        cell_number(cost, 0, "");
+    else
+        cell("%.0f (%.0f%%)", cost, speed_percent_in(samples, scene, contender));
+}

@@ -1,61 +1,56 @@
-/* Receive-side CPU time a frame. A sample holds "ns", "passed_percent" and "did_job". */
+/* Receive-side CPU time a frame, which three sections measure. */
 #pragma once
 
-#include "lab/flood.h"
+#include "rig/flood.h"
 #include "section.h"
 
-enum speed_scene_id {
-    SCENE_ONE,
-    SCENE_TWO_CPUS,
-    SCENE_IPV6,
-    SCENE_MANY,
-    SCENE_NEW,
-    SCENE_NEW_TWO_CPUS,
-    SCENE_UNDER_ONE,
-    SCENE_UNDER_MANY,
-    SPEED_SCENES,
+enum traffic_id {
+    SYN_ONE,
+    SSH_BANNED,
+    SYN_NEW,
+    SYN_BLOCK,
+    ACK_NEW,
+    SCAN_ONE,
+    SCAN_NEW,
+    NTP_REFLECTION,
+    ICMP_ERRORS,
+    EVERYDAY_FLOODS,
+
+    UDP_ONE = EVERYDAY_FLOODS,
+    UDP_TWO_CPUS,
+    UDP_MANY,
+    UDP_NEW,
+    UDP_NEW_TWO_CPUS,
+    SYN_LISTED,
+    PASS_ONE,
+    PASS_MANY,
+    TRAFFICS,
 };
 
-enum job {
-    JOB_HOLD_TO_LIMIT,
-    JOB_SHED_FORGED,
-    JOB_PASS_ALL,
-    JOB_DROP_ALL,
-};
-
-/* The most that may get in of a flood whose every source is new. */
-enum {
-    FORGED_PERCENT = 10
-};
-
+/* One kind of traffic under one policy. */
 struct speed_scene {
-    struct label label;
-    struct traffic traffic;
-    unsigned packets_a_second;
-    enum job job;
-    unsigned variants;      /* Of xdplimit: a bit for each contender. */
-    double nftables_factor; /* How many times cheaper xdplimit must be; 0 for no target. */
+    enum policy_id policy;
+    enum traffic_id traffic;
+    enum xl_family family;
+    unsigned contenders;
 };
 
-extern const struct speed_scene speed_scenes[SPEED_SCENES];
+const char *traffic_title(enum traffic_id traffic);
+const char *family_title(enum xl_family family);
 
-static inline struct summary speed_cost(const json_t *samples, size_t scene, size_t contender)
-{
-    return summarize(samples, speed_scenes[scene].label.name, contenders[contender].name, "ns");
-}
+/* For a section's members. */
+struct scene speed_describe(struct speed_scene scene);
+void speed_prepare(struct speed_scene scene);
+void speed_measure(struct speed_scene scene, const struct trial *trial);
 
-static inline bool speed_did_job(const json_t *samples, size_t scene, size_t contender)
-{
-    return did_job(samples, speed_scenes[scene].label.name, contenders[contender].name);
-}
+/* NaN where it was not measured. */
+double speed_cost(const json_t *samples, struct speed_scene scene, enum contender contender);
+double speed_percent_in(const json_t *samples, struct speed_scene scene, enum contender contender);
 
-/* The bare program that does with the scene's frames what a limiter should. */
-static inline enum contender_id speed_floor(size_t scene)
-{
-    return speed_scenes[scene].job == JOB_PASS_ALL ? BARE_XDP_PASS : BARE_XDP_DROP;
-}
+/* How many times cheaper than nftables. */
+double speed_gain(const json_t *samples, struct speed_scene scene, enum contender contender);
 
-void speed_report(const json_t *samples);
+bool speed_was_measured(const json_t *samples, struct speed_scene scene);
 
-/* Draws nothing if there are no samples. */
-enum result speed_chart(const json_t *samples, const char *path);
+/* The cost, and the share that got in: "103 (4%)". */
+void speed_cell(const json_t *samples, struct speed_scene scene, enum contender contender);

@@ -1,0 +1,60 @@
+/* Sends traffic through the relay, in phases between which the sources carry on where they were. */
+#pragma once
+
+#include "rig/napi.h"
+#include "rig/sink.h"
+#include "rig/sources.h"
+
+enum packet {
+    PACKET_UDP,
+    PACKET_UDP_ANY_PORT,
+    PACKET_SYN,
+    PACKET_ACK,
+    PACKET_NTP_ANSWER,
+    PACKET_ICMP_ERROR,
+};
+
+struct traffic {
+    enum packet packet;
+    uint16_t port;
+    enum xl_family family;
+    enum pool pool;
+    uint32_t sources; /* 0: every source is new. */
+    bool adjacent;    /* The sources fill 256 networks, /24 or /48, rather than lie scattered. */
+    bool twice;       /* Each source sends two frames in a row. */
+    bool two_cpus;
+    unsigned pace; /* Frames a second on each CPU; 0: all that it can send. */
+};
+
+/* Lasts until both its frames and its seconds are reached. */
+struct phase {
+    enum mark mark;
+    uint64_t frames;
+    double seconds;
+};
+
+/* Aligned, so that the lanes do not fight over a cache line at every frame. */
+struct flood_lane {
+    _Alignas(64) const struct flood *flood;
+    unsigned index;
+    struct sources sources;
+    uint32_t source;
+    uint32_t serial;
+    pthread_t sender;
+    uint64_t sent;
+};
+
+struct flood {
+    struct flood_lane lanes[LANES];
+    struct traffic traffic;
+    struct phase phase;
+    double end;
+    struct wire quoted; /* by ICMP errors */
+    unsigned lane_count;
+};
+
+void flood_prepare(struct flood *flood, const struct traffic *traffic);
+void flood_begin(struct flood *flood, struct phase phase);
+
+/* Waits for the phase to end and the server to take its last frame. Returns the frames sent. */
+uint64_t flood_finish(struct flood *flood);

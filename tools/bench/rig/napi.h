@@ -1,0 +1,23 @@
+/*
+ * The kernel threads that do all of the server's receiving, one a lane. Their run time is the
+ * receive-side CPU time. Each shares a CPU with its lane's sender, and the two take turns.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "rig/relay.h"
+
+/* Call it after attaching, which can replace the threads. Sends a few frames that are not IP. */
+void napi_find(void);
+
+pid_t napi_pid(unsigned lane);
+
+/* Runs `work` on a new thread on the lane's CPU. */
+pthread_t napi_start_sender(unsigned lane, void *(*work)(void *), void *argument);
+
+/* Hands the CPU over until the lane's thread has emptied its ring. */
+void napi_drain(unsigned lane);
+
+/* Of all lanes, in nanoseconds. */
+uint64_t napi_run_time(void);

@@ -1,0 +1,99 @@
+#include "rig/relay.h"
+
+#include <ifaddrs.h>
+#include <linux/if_link.h>
+#include <net/if.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lab/command.h"
+#include "lab/fail.h"
+#include "programs.skel.h"
+
+static struct bpf_object *programs;
+static struct sender senders[LANES];
+
+const char *rig_interface(void)
+{
+    return text("wan%06x", (unsigned)getpid());
+}
+
+static void attach(enum host host, const char *interface, const char *program)
+{
+    const int fd =
+        program ? bpf_program__fd(bpf_object__find_program_by_name(programs, program)) : -1;
+
+    lab_enter(host);
+    REQUIRE(bpf_xdp_attach((int)if_nametoindex(interface), fd, XDP_FLAGS_DRV_MODE, NULL) == 0,
+            "cannot attach native XDP to %s: %m", interface);
+    lab_enter(HOST_SERVER);
+}
+
+static void load_programs(uint32_t wire_ifindex)
+{
+    const uint32_t key = 0;
+    size_t size;
+    const void *bytes = programs_bpf__elf_bytes(&size);
+
+    programs = bpf_object__open_mem(bytes, size, NULL);
+    REQUIRE(programs && bpf_object__load(programs) == 0, "cannot load the relay: %m");
+    MUST(bpf_map__update_elem(bpf_object__find_map_by_name(programs, ".bss"), &key, sizeof(key),
+                              &wire_ifindex, sizeof(wire_ifindex), 0) == 0);
+}
+
+void relay_open(void)
+{
+    /* GRO gives a veth its NAPI, with or without an XDP program. */
+    run("ethtool -L %1$s rx %2$d tx %2$d; ethtool -K %1$s gro on", rig_interface(), LANES);
+    lab_enter(HOST_PEER);
+    load_programs(if_nametoindex("wire"));
+    /* Keeps the lanes' own multicast out of the counts. */
+    write_file("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
+    for (unsigned lane = 0; lane < LANES; lane++)
+        run("ip link add inject%1$u up type veth peer name relay%1$u; ip link set relay%1$u up",
+            lane);
+    /* An XDP frame cannot carry an unfinished checksum. */
+    run("ethtool -L wire rx %1$d tx %1$d; ethtool -K inject0 tx off\n"
+        "ip route add " SERVER4 " dev inject0\n"
+        "ip neighbour add " SERVER4 " dev inject0 lladdr $(ip neighbour show " SERVER4
+        " dev wire | cut -d ' ' -f 3)",
+        LANES);
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        attach(HOST_PEER, text("relay%u", lane), "relay");
+        senders[lane] = sender_open(HOST_PEER, text("inject%u", lane), lab_server_end(LINK_FIRST));
+    }
+}
+
+const struct sender *relay_sender(unsigned lane)
+{
+    return &senders[lane];
+}
+
+struct wire_count relay_count(void)
+{
+    struct ifaddrs *entries = NULL;
+    const struct rtnl_link_stats *stats = NULL;
+
+    lab_enter(HOST_PEER);
+    MUST(getifaddrs(&entries) == 0);
+    lab_enter(HOST_SERVER);
+    for (const struct ifaddrs *entry = entries; entry && !stats; entry = entry->ifa_next)
+        if (!strcmp(entry->ifa_name, "wire"))
+            stats = entry->ifa_data;
+    REQUIRE(stats, "the lab's wire has no counters");
+
+    const struct wire_count count = {.delivered = stats->tx_packets, .lost = stats->tx_dropped};
+
+    freeifaddrs(entries);
+    return count;
+}
+
+void relay_discard_answers(void)
+{
+    attach(HOST_PEER, "wire", "bare_drop");
+}
+
+void relay_attach_bare(const char *program)
+{
+    attach(HOST_SERVER, rig_interface(), program);
+}

@@ -1,0 +1,37 @@
+/*
+ * The lab, with a relay in front of its first link:
+ *
+ *     peer:  inject0 == relay0 --.
+ *            inject1 == relay1 --+-- XDP_REDIRECT --> wire ====== server's interface
+ *
+ * A frame sent straight into a veth arrives as an skb, which hides what XDP saves. Through the
+ * relay it arrives as an XDP frame, as from a NIC.
+ */
+#pragma once
+
+#include "lab/flooder.h"
+
+enum {
+    LANES = 2
+};
+
+/* Frames that the server's interface took, and that found its ring full. */
+struct wire_count {
+    uint64_t delivered;
+    uint64_t lost;
+};
+
+/* The server's interface. NAPI threads are found by its name, so no other lab has the same. */
+const char *rig_interface(void);
+
+/* Adds the relay to the lab. What the peer's IPv4 sockets send to the server takes lane 0. */
+void relay_open(void);
+
+const struct sender *relay_sender(unsigned lane);
+struct wire_count relay_count(void);
+
+/* Has the peer take and drop all that the server sends. Until then, a veth refuses XDP_TX. */
+void relay_discard_answers(void);
+
+/* Puts one of programs.bpf.c on the server's interface, or takes it off again with NULL. */
+void relay_attach_bare(const char *program);
