@@ -1,5 +1,6 @@
 # sudo make bench [BENCH_OPTIONS='--scenes passing']; `bench --help` lists the options.
 
+BENCH_PROGRAM  ?= $(BUILD)/xdplimit
 BENCH          := $(BUILD)/bench/bench
 BENCH_SOURCES  := $(filter-out %.bpf.c tools/bench/demo/%,\
                     $(sort $(wildcard tools/bench/*.c tools/bench/*/*.c)))
@@ -17,7 +18,7 @@ bench:
 bench-packets:
 	@tools/setup build bench >&2
 	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit $(BENCH) >&2
-	@$(BENCH) --program $(BUILD)/xdplimit --output $(BUILD)/bench $(BENCH_OPTIONS)
+	@$(BENCH) --program $(BENCH_PROGRAM) --output $(BUILD)/bench $(BENCH_OPTIONS)
 
 $(BENCH): $(BENCH_SOURCES:%.c=$(BUILD)/plain/%.o) $(LAB_OBJECTS)
 	@mkdir -p $(@D)
