@@ -1,10 +1,8 @@
 #include "clients.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
-#include <sched.h>
 
 enum {
     BATCH = 32, /* well within a veth's ring and a socket's buffer */
@@ -14,20 +12,13 @@ enum {
     RESPONSE_SIZE = 1 << 16,
 };
 
-/* For what runs too often for Criterion's reports. */
-#define QUIETLY(condition)                                                                         \
-    do {                                                                                           \
-        if (!(condition))                                                                          \
-            cr_assert_fail("%s: %m", #condition);                                                  \
-    } while (0)
-
 static bool call_with(__typeof__(bind) *call, int fd, const char *address, uint16_t port)
 {
     struct addrinfo *found = NULL;
     char service[sizeof("65535")];
 
     snprintf(service, sizeof(service), "%u", port);
-    QUIETLY(!getaddrinfo(address, service, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found));
+    MUST(!getaddrinfo(address, service, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found));
 
     const bool done = call(fd, found->ai_addr, found->ai_addrlen) == 0;
 
@@ -37,9 +28,7 @@ static bool call_with(__typeof__(bind) *call, int fd, const char *address, uint1
 
 static int socket_on(enum server server, int family, int type)
 {
-    AUTO_CLOSE const int namespace = open(text("/run/netns/s%d", server), O_RDONLY | O_CLOEXEC);
-
-    QUIETLY(setns(namespace, CLONE_NEWNET) == 0);
+    lab_enter(HOST_FLEET + server);
 
     const int fd = socket(family, type | SOCK_CLOEXEC, 0);
 
@@ -69,8 +58,8 @@ static unsigned target_drain(const struct target *target)
 {
     struct pollfd arrival = {.fd = target->marker_in, .events = POLLIN};
 
-    QUIETLY(send(target->marker_out, "", 1, 0) == 1);
-    QUIETLY(poll(&arrival, 1, patience_ms()) == 1);
+    MUST(send(target->marker_out, "", 1, 0) == 1);
+    MUST(poll(&arrival, 1, patience_ms()) == 1);
     udp_drain(target->marker_in);
     return udp_drain(target->receiver);
 }
@@ -100,9 +89,9 @@ static void send_from(const struct target *target, const char *from)
     static const char payload[PAYLOAD_SIZE];
     AUTO_CLOSE const int fd = socket(target->family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    QUIETLY(setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int)) == 0);
-    QUIETLY(call_with(bind, fd, from, 0) && call_with(connect, fd, target->address, target->port));
-    QUIETLY(send(fd, payload, sizeof(payload), 0) == sizeof(payload));
+    MUST(setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int)) == 0);
+    MUST(call_with(bind, fd, from, 0) && call_with(connect, fd, target->address, target->port));
+    MUST(send(fd, payload, sizeof(payload), 0) == sizeof(payload));
 }
 
 unsigned arrivals(enum server server, const char *from, uint16_t port, unsigned count)
@@ -149,8 +138,8 @@ int http_begin(enum server server, const char *path, const char *headers)
 {
     const int fd = socket_on(server, AF_INET, SOCK_STREAM);
 
-    QUIETLY(call_with(connect, fd, "127.0.0.1", DAEMON_PORT));
-    QUIETLY(dprintf(fd, "GET %s HTTP/1.0\r\n%s\r\n", path, headers) > 0);
+    MUST(call_with(connect, fd, "127.0.0.1", DAEMON_PORT));
+    MUST(dprintf(fd, "GET %s HTTP/1.0\r\n%s\r\n", path, headers) > 0);
     return fd;
 }
 
@@ -161,8 +150,8 @@ const char *http_finish(int fd)
     size_t size = 0;
 
     for (ssize_t got = 1; got > 0; size += (size_t)got) {
-        QUIETLY(poll(&arrival, 1, 3 * patience_ms()) == 1);
-        QUIETLY((got = read(fd, response + size, RESPONSE_SIZE - 1 - size)) >= 0);
+        MUST(poll(&arrival, 1, 3 * patience_ms()) == 1);
+        MUST((got = read(fd, response + size, RESPONSE_SIZE - 1 - size)) >= 0);
     }
     close(fd);
     return text("%s", response);

@@ -14,30 +14,14 @@ const char *on(enum server server, const char *commands)
                server, commands);
 }
 
-static void add_server(enum server server)
-{
-    run("ip netns add s%1$d; ip -batch - <<END\n"
-        "link add h%1$d type veth peer name eth0 netns s%1$d\n"
-        "address add 10.0.%1$d.1/24 dev h%1$d\n"
-        "address add fd00:%1$d::1/64 dev h%1$d nodad\n"
-        "link set h%1$d up\nEND",
-        server);
-    on(server, text("ip link set lo up; ip link set eth0 up\n"
-                    "ip address add 10.0.%1$d.2/24 dev eth0\n"
-                    "ip address add fd00:%1$d::2/64 dev eth0 nodad\n"
-                    "ip route add default via 10.0.%1$d.1; ip route add default via fd00:%1$d::1",
-                    server));
-}
-
 void fleet_open(void)
 {
     lab_open();
     write_file("/etc/hosts", REDIS_ADDRESS " redis.test\n");
     write_file("/etc/nsswitch.conf", "hosts: files\n");
-    run("ip address add " REDIS_ADDRESS " dev lo; ip route add local 203.0.113.0/24 dev lo;"
-        "ip route add local 100.64.0.0/10 dev lo; ip route add local 2001:db8:c000::/36 dev lo");
+    lab_make_hub();
     for (enum server server = A; server < SERVERS; server++)
-        add_server(server);
+        lab_add_server(server);
     redis_start("");
 }
 

@@ -8,7 +8,7 @@
 
 #include "redis.h"
 
-#define REDIS_ADDRESS "10.9.9.9"
+#define REDIS_ADDRESS HUB_ADDRESS
 #define REDIS_URL     "redis://" REDIS_ADDRESS
 
 enum server {

@@ -55,7 +55,7 @@ static const char *read_and_close(int fd)
 
 static _Noreturn void become_shell(const struct process *process, bool traced)
 {
-    static const char search[] = "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+    static const char search[] = "PATH=" LAB_PATH;
     /* LeakSanitizer uses ptrace itself, and a process can have one tracer only. */
     const char *environment[] = {search, traced ? "ASAN_OPTIONS=detect_leaks=0" : NULL, NULL};
     const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);

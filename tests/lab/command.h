@@ -7,6 +7,8 @@
 
 #include "util/error.h"
 
+#define LAB_PATH "/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* The texts last until the process ends. */
 struct outcome {
     const char *command;

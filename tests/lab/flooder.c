@@ -66,14 +66,6 @@ static void fill(struct batch *batch, const struct flooder *flooder)
     }
 }
 
-/* Short waits spin: a CPU that sleeps wakes with cold caches. */
-static void wait_until(double due)
-{
-    for (double left; (left = due - clock_seconds()) > 0;)
-        if (left > 0.001)
-            clock_nap_ms(1);
-}
-
 uint64_t flooder_run(const struct flooder *flooder)
 {
     const double start = clock_seconds();
@@ -82,8 +74,9 @@ uint64_t flooder_run(const struct flooder *flooder)
 
     MUST(flooder->batch >= 1 && flooder->batch <= MOST_BATCH);
     do {
-        if (flooder->pace)
-            wait_until(start + (double)built / flooder->pace);
+        while (flooder->pace && clock_seconds() < start + (double)built / flooder->pace)
+            if (!flooder->spins)
+                clock_nap_ms(1);
         fill(&batch, flooder);
 
         const int taken = sendmmsg(flooder->sender->fd, batch.messages, flooder->batch, 0);

@@ -26,11 +26,13 @@ struct flooder {
     const struct sender *sender;
     unsigned batch; /* 1 to MOST_BATCH frames */
     unsigned pace;  /* frames a second at most; 0 for all that the CPU can send */
+    bool spins;     /* between batches, as a CPU that sleeps wakes with cold caches */
     struct frame (*next_frame)(void *context);
     /* Lets the receiver catch up, and says whether to go on. `built` counts refused frames too. */
     bool (*after_batch)(void *context, uint64_t built);
     void *context;
 };
 
-/* Floods on the calling thread, and returns how many frames the interface took. */
+/* Floods on the calling thread, and returns how many frames the interface took. `after_batch` may
+ * change the sender. */
 uint64_t flooder_run(const struct flooder *flooder);

@@ -219,7 +219,8 @@ void frame_build(const struct frame *frame, bool ethernet, struct wire *wire)
 
     const uint32_t transport = wire->size;
 
-    put_transport(wire, frame);
+    if (!frame->payload || !(fragment_offset(frame) || has_more_fragments(frame)))
+        put_transport(wire, frame);
     wire->header_bytes = wire->size - wire->network;
     MUST(wire->size + frame->payload_size <= FRAME_CAPACITY);
     if (frame->payload)

@@ -36,8 +36,9 @@ struct frame {
     uint8_t icmp_type;
     uint8_t icmp_code;
     uint8_t hop_limit;
-    uint32_t size;       /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
-    const void *payload; /* follows the transport header; any more bytes are zeros */
+    uint32_t size; /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
+    /* Follows the transport header, or in a fragment replaces it. Any more bytes are zeros. */
+    const void *payload;
     uint16_t payload_size;
 
     uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */

@@ -40,20 +40,28 @@ static void isolate_files(const char *program)
     MUST(mount(program, "/run/bin/xdplimit", NULL, MS_BIND, NULL) == 0);
 }
 
+static const char *path_of(enum host host)
+{
+    static const char *const names[HOST_FLEET] = {"server", "peer", "inner"};
+
+    return host < HOST_FLEET ? text("/run/netns/%s", names[host])
+                             : text("/run/netns/s%d", host - HOST_FLEET);
+}
+
+/* By path the first time, so that programs started in the lab can do this too. */
 void lab_enter(enum host host)
 {
+    if (!namespaces[host])
+        REQUIRE((namespaces[host] = open(path_of(host), O_RDONLY | O_CLOEXEC)) > 0,
+                "the lab has no %s: %m", path_of(host));
     MUST(setns(namespaces[host], CLONE_NEWNET) == 0);
 }
 
-static void create_host(enum host host, const char *name)
+static void create_host(enum host host)
 {
-    static const char own[] = "/proc/thread-self/ns/net";
-    const char *path = text("/run/netns/%s", name);
-
     MUST(unshare(CLONE_NEWNET) == 0);
-    write_file(path, "");
-    MUST(mount(own, path, NULL, MS_BIND, NULL) == 0);
-    MUST((namespaces[host] = open(own, O_RDONLY | O_CLOEXEC)) >= 0);
+    write_file(path_of(host), "");
+    MUST(mount("/proc/thread-self/ns/net", path_of(host), NULL, MS_BIND, NULL) == 0);
     write_file("/proc/sys/net/ipv6/conf/default/accept_dad", "0");
     write_file("/proc/sys/net/ipv6/conf/default/router_solicitations", "0");
     write_file("/proc/sys/net/ipv4/conf/all/rp_filter", "0");
@@ -157,8 +165,8 @@ void lab_build(const char *program, const char *interface)
     MUST(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
     MUST(mount("run", "/run", "tmpfs", 0, "mode=755") == 0);
     MUST(mkdir("/run/netns", 0755) == 0);
-    create_host(HOST_SERVER, "server");
-    create_host(HOST_PEER, "peer");
+    create_host(HOST_SERVER);
+    create_host(HOST_PEER);
     isolate_files(path);
     add_link(LINK_FIRST, interface, "wire",
              "link set lo up\n"
@@ -174,9 +182,43 @@ void lab_add_second_link(void)
     add_link(LINK_SECOND, "wan2", "wire2", "");
 }
 
+void lab_make_hub(void)
+{
+    configure(HOST_SERVER, "address add " HUB_ADDRESS " dev lo\n"
+                           "route add local 203.0.113.0/24 dev lo\n"
+                           "route add local 100.64.0.0/10 dev lo\n"
+                           "route add local 2001:db8:c000::/36 dev lo\n");
+}
+
+struct link_end lab_fleet_end(unsigned number)
+{
+    return (struct link_end){0x020000010000 | number, text("10.0.%u.2", number),
+                             text("fd00:%u::2", number)};
+}
+
+void lab_add_server(unsigned number)
+{
+    MUST(number < FLEET_SIZE);
+    create_host(HOST_FLEET + number);
+    configure(
+        HOST_SERVER,
+        text("link add h%1$u type veth peer name eth0 address 02:00:00:01:00:%1$02x netns s%1$u\n"
+             "address add 10.0.%1$u.1/24 dev h%1$u\n"
+             "address add fd00:%1$u::1/64 dev h%1$u nodad\n"
+             "link set h%1$u up\n",
+             number));
+    configure(HOST_FLEET + number, text("link set lo up\n"
+                                        "link set eth0 up\n"
+                                        "address add 10.0.%1$u.2/24 dev eth0\n"
+                                        "address add fd00:%1$u::2/64 dev eth0 nodad\n"
+                                        "route add default via 10.0.%1$u.1\n"
+                                        "route add default via fd00:%1$u::1\n",
+                                        number));
+}
+
 void lab_add_host(enum host router)
 {
-    create_host(HOST_INNER, "inner");
+    create_host(HOST_INNER);
     lab_enter(router);
     write_file("/proc/sys/net/ipv4/ip_forward", "1");
     write_file("/proc/sys/net/ipv6/conf/all/forwarding", "1");

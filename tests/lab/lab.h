@@ -4,6 +4,7 @@
  *
  *     server  wan  ---- wire   peer
  *             wan2 ---- wire2          (after lab_add_second_link)
+ *             hN   ---- eth0   sN      (after lab_add_server: 10.0.N.1 and 10.0.N.2)
  */
 #pragma once
 
@@ -26,13 +27,21 @@
 #define INNER4 "198.51.100.130"
 #define INNER6 "2001:db8:3::2"
 
+/* Where a fleet finds its hub. */
+#define HUB_ADDRESS "10.9.9.9"
+
 #define PIN_DIR "/sys/fs/bpf/xdplimit"
+
+enum {
+    FLEET_SIZE = 16
+};
 
 enum host {
     HOST_SERVER,
     HOST_PEER,
     HOST_INNER,
-    HOST_COUNT,
+    HOST_FLEET, /* plus N, for sN */
+    HOST_COUNT = HOST_FLEET + FLEET_SIZE,
 };
 
 enum link {
@@ -56,6 +65,14 @@ void lab_add_second_link(void);
 
 /* Adds the namespace `inner` behind `router`, which forwards to it on its interface `inside`. */
 void lab_add_host(enum host router);
+
+/* Makes the server a hub for further ones. It takes HUB_ADDRESS, the clients' addresses and
+ * 100.64.0.0/10 for its own. */
+void lab_make_hub(void);
+
+/* Adds the namespace sN, whose gateway is the hub. */
+void lab_add_server(unsigned number);
+struct link_end lab_fleet_end(unsigned number);
 
 /* Moves the calling thread's new sockets and commands to a host. Go back to the server after. */
 void lab_enter(enum host host);

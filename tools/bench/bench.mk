@@ -2,10 +2,7 @@
 
 BENCH_PROGRAM  ?= $(BUILD)/xdplimit
 BENCH          := $(BUILD)/bench/bench
-BENCH_SOURCES  := $(filter-out %.bpf.c tools/bench/demo/%,\
-                    $(sort $(wildcard tools/bench/*.c tools/bench/*/*.c)))
-LAB_OBJECTS    := $(patsubst %.c,$(BUILD)/plain/%.o,$(LAB_SOURCES) tools/lab/fail.c \
-                    $(addprefix user/util/,error.c memory.c text.c))
+BENCH_SOURCES  := $(filter-out %.bpf.c,$(sort $(wildcard tools/bench/*.c tools/bench/*/*.c)))
 BENCH_SKELETON := $(BUILD)/generated/programs.skel.h
 
 .PHONY: bench bench-packets
@@ -24,7 +21,7 @@ $(BENCH): $(BENCH_SOURCES:%.c=$(BUILD)/plain/%.o) $(LAB_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(USER_LIBS) -lm
 
-$(BUILD)/plain/tools/%.o: USER_FLAGS += -Itools/bench -Itests
+$(BUILD)/plain/tools/bench/%.o: USER_FLAGS += -Itools/bench
 
 $(BUILD)/plain/tools/bench/rig/relay.o: $(BENCH_SKELETON)
 

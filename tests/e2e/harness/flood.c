@@ -5,11 +5,13 @@
 #include <stdatomic.h>
 
 #include "assertions.h"
+#include "lab/flooder.h"
 #include "machine.h"
 #include "traffic.h"
 #include "util/memory.h"
 
-#define BATCH 32
+#define BATCH   32
+#define PAYLOAD 32
 
 /* Rounds sent flat out, for the race at the start; later ones leave commands some CPU time. */
 #define SPRINT_ROUNDS 256
@@ -17,8 +19,8 @@
 struct lane {
     pthread_t thread;
     enum link link;
-    int flooder;
-    int bystander;
+    struct sender sender;
+    struct frame frame;
     int receiver;
     atomic_uint rounds;
     struct flood_totals totals;
@@ -41,6 +43,24 @@ static void count_arrivals(struct lane *lane)
     }
 }
 
+static struct frame next_frame(void *context)
+{
+    return ((const struct lane *)context)->frame;
+}
+
+static bool end_round(void *context, uint64_t built __attribute__((unused)))
+{
+    struct lane *lane = context;
+
+    MUST(sender_send(&lane->sender, UDP(ip(BYSTANDER), SERVICE_PORT, .payload_size = PAYLOAD)));
+    lab_settle(lane->link);
+    count_arrivals(lane);
+    if (++lane->rounds > SPRINT_ROUNDS)
+        usleep(scaled(300, 10000));
+    REQUIRE(lane->rounds < BYSTANDER_MOST / LINK_COUNT, "the flood has gone on for too long");
+    return !stopping;
+}
+
 static void *drive(void *argument)
 {
     struct lane *lane = argument;
@@ -49,35 +69,31 @@ static void *drive(void *argument)
     /* Spins, so that both threads are on their CPUs when the first packets leave. */
     for (lanes_ready++; lanes_ready < LINK_COUNT;)
         ;
-    while (!stopping) {
-        if (lane->rounds >= BYSTANDER_MOST / LINK_COUNT)
-            cr_assert_fail("the flood has gone on for too long");
-        for (int i = 0; i < BATCH; i++)
-            udp_send(lane->flooder, 32);
-        udp_send(lane->bystander, 32);
-        lab_settle(lane->link);
-        count_arrivals(lane);
-        if (++lane->rounds > SPRINT_ROUNDS)
-            usleep(scaled(300, 10000));
-    }
+    lane->totals.flooder_sent = flooder_run(&(struct flooder){
+        .sender = &lane->sender,
+        .batch = BATCH,
+        .next_frame = next_frame,
+        .after_batch = end_round,
+        .context = lane,
+    });
     return NULL;
 }
 
 void flood_start(void)
 {
-    static const char *const targets[LINK_COUNT] = {SERVER4, SECOND4};
+    static const char *const wires[LINK_COUNT] = {"wire", "wire2"};
 
     require_feature(pin_to_cpu(1), "a second CPU");
     lanes_ready = 0;
     stopping = false;
     for (enum link link = 0; link < LINK_COUNT; link++) {
-        const struct endpoint target = ON_SERVER(targets[link], SERVICE_PORT);
+        const struct link_end target = lab_server_end(link);
 
         lanes[link] = (struct lane){
             .link = link,
-            .receiver = udp_open(target),
-            .flooder = udp_connect(ON_PEER(FLOODER, 0), target),
-            .bystander = udp_connect(ON_PEER(BYSTANDER, 0), target),
+            .receiver = udp_open(ON_SERVER(target.ipv4, SERVICE_PORT)),
+            .sender = sender_open(HOST_PEER, wires[link], target),
+            .frame = UDP(ip(FLOODER), SERVICE_PORT, .payload_size = PAYLOAD),
         };
     }
     for (enum link link = 0; link < LINK_COUNT; link++)
@@ -101,12 +117,11 @@ struct flood_totals flood_stop(void)
     stopping = true;
     for (struct lane *lane = lanes; lane < lanes + LINK_COUNT; lane++) {
         cr_assert(pthread_join(lane->thread, NULL) == 0);
-        sum.flooder_sent += (uint64_t)lane->rounds * BATCH;
+        sum.flooder_sent += lane->totals.flooder_sent;
         sum.flooder_delivered += lane->totals.flooder_delivered;
         sum.bystander_sent += lane->rounds;
         sum.bystander_delivered += lane->totals.bystander_delivered;
-        close(lane->flooder);
-        close(lane->bystander);
+        close(lane->sender.fd);
         close(lane->receiver);
     }
     return sum;

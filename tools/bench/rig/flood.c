@@ -85,6 +85,7 @@ static void *send_phase(void *context)
         .sender = relay_sender(lane->index),
         .batch = MOST_BATCH,
         .pace = lane->flood->traffic.pace,
+        .spins = true,
         .next_frame = next_frame,
         .after_batch = after_batch,
         .context = lane,
