@@ -26,14 +26,24 @@ void recording_start(struct recording *recording)
     WRITE_WORDS(recording, 1, 20, recording->link, snap_length, 20);
 }
 
+void recording_add_interface(struct recording *recording, enum link_type link, uint32_t snap_length)
+{
+    recording->interface++;
+    recording->link = link;
+    recording->snap_length = snap_length;
+    WRITE_WORDS(recording, 1, 28, link, snap_length, 1 << 16 | 9, recording->nanoseconds ? 9 : 6,
+                28);
+}
+
 void recording_add_bytes(struct recording *recording, uint64_t at_ms, const void *bytes,
                          uint32_t size, uint32_t wire_size)
 {
     const uint32_t padding = -size % 4, block_size = 32 + size + padding;
+    const uint64_t ticks = at_ms * (recording->nanoseconds ? 1000000 : 1000);
 
     if (recording->pcapng)
-        WRITE_WORDS(recording, 6, block_size, 0, at_ms * 1000 >> 32, (uint32_t)(at_ms * 1000), size,
-                    wire_size);
+        WRITE_WORDS(recording, 6, block_size, recording->interface, ticks >> 32, (uint32_t)ticks,
+                    size, wire_size);
     else
         WRITE_WORDS(recording, at_ms / 1000, at_ms % 1000 * 1000, size, wire_size);
     fwrite(bytes, 1, size, recording->file);

@@ -23,6 +23,8 @@ struct recording {
     enum link_type link;
     bool pcapng;
     uint32_t snap_length; /* 0 for whole frames */
+    bool nanoseconds;     /* pcapng: for the interfaces that are added from now on */
+    uint32_t interface;
     FILE *file;
 };
 
@@ -38,6 +40,9 @@ struct packet {
 };
 
 void recording_start(struct recording *recording);
+/* pcapng only. The packets that follow are from it. */
+void recording_add_interface(struct recording *recording, enum link_type link,
+                             uint32_t snap_length);
 void recording_add(struct recording *recording, unsigned count, struct packet packet);
 void recording_add_bytes(struct recording *recording, uint64_t at_ms, const void *bytes,
                          uint32_t size, uint32_t wire_size);

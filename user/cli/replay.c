@@ -144,13 +144,13 @@ const struct command replay_command = {
     .name = "replay",
     .summary = "Show what a policy would have done to a capture",
     .usage = "CAPTURE|- --policy FILE",
-    .help =
-        "Run a pcap or pcapng capture through the real program, on the capture's own clock, and "
-        "report by rule and by source. It needs root, and touches no live limiter.\vExamples:\n"
-        "  tcpdump -i any -s 128 -w day.pcap\n"
-        "  xdplimit replay day.pcap --policy policy.conf\n"
-        "  xdplimit replay day.pcap --policy /dev/null --filter 'udp dst port 53'\n"
-        "  zcat day.pcap.gz | xdplimit replay - --policy policy.conf --json",
+    .help = "Run a pcap or pcapng capture, gzip or not, through the real program, on the capture's "
+            "own clock, and "
+            "report by rule and by source. It needs root, and touches no live limiter.\vExamples:\n"
+            "  tcpdump -i any -s 128 -w day.pcap\n"
+            "  xdplimit replay day.pcap --policy policy.conf\n"
+            "  xdplimit replay day.pcap --policy /dev/null --filter 'udp dst port 53'\n"
+            "  xzcat day.pcap.xz | xdplimit replay - --policy policy.conf --json",
     .options =
         (const struct argp_option[]){
             {"policy", OPTION_POLICY, "FILE", 0, "The policy to try", 0},

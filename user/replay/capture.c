@@ -8,6 +8,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "policy/gzip.h"
+#include "replay/pcapng.h"
 #include "report/figures.h"
 #include "util/memory.h"
 
@@ -16,6 +18,7 @@ enum {
     LOOPBACK_HEADER_SIZE = 4,
     BY_IP_VERSION = -1,
     NOWHERE = -1,
+    MAX_SNAP_LENGTH = 262144,
 };
 
 /* Where a link type keeps what. */
@@ -41,10 +44,15 @@ static const struct link_format {
 
 struct capture {
     const char *name;
-    pcap_t *pcap;
-    const struct link_format *format;
-    struct bpf_program filter;
-    off_t size; /* 0 unless a regular file */
+    FILE *file;
+    FILE *unpacked; /* NULL unless it is gzip */
+    pcap_t *pcap;   /* NULL for pcapng; closes the stream that it reads */
+    struct pcapng pcapng;
+    struct captured next;
+    bool has_next; /* the first packet of a pcapng is read on opening, for its link type */
+    const char *filter;
+    struct bpf_program programs[ARRAY_SIZE(formats)]; /* the filter, for each link type seen */
+    off_t size;                                       /* 0 unless a regular file */
     uint64_t frames;
 };
 
@@ -57,53 +65,88 @@ static enum result open_file(const char *path, struct capture *capture)
     capture->name = is_input ? "standard input" : path;
     if (is_input && isatty(STDIN_FILENO))
         return BAD_INPUT("standard input is a terminal; pipe a capture in, or name a file");
-
-    FILE *in = is_input ? stdin : fopen(path, "rbe");
-
-    if (!in)
+    capture->file = is_input ? stdin : fopen(path, "rbe");
+    if (!capture->file)
         return BAD_INPUT("cannot read the capture %s: %m", path);
-    if (fstat(fileno(in), &status) == 0 && S_ISREG(status.st_mode))
+    if (fstat(fileno(capture->file), &status) == 0 && S_ISREG(status.st_mode))
         capture->size = status.st_size;
-    capture->pcap = pcap_fopen_offline(in, fault);
-    if (capture->pcap)
+    capture->unpacked = gzip_open(capture->file);
+
+    FILE *in = capture->unpacked ?: capture->file;
+
+    if (pcapng_comes_next(in)) {
+        capture->pcapng.in = in;
+        capture->has_next = pcapng_next(&capture->pcapng, &capture->next) == RESULT_OK;
+    } else if (!(capture->pcap = pcap_fopen_offline(in, fault))) {
+        error_set("%s", fault);
+    }
+    if (capture->pcap || capture->has_next)
         return RESULT_OK;
-    fclose(in);
     return BAD_INPUT("%s is not a pcap or pcapng capture (%s); make one with 'tcpdump -w FILE', or "
-                     "if it is compressed, unpack it into 'xdplimit replay -'",
-                     capture->name, fault);
+                     "unless it is gzip, unpack it into 'xdplimit replay -'",
+                     capture->name, error_message());
+}
+
+static enum result filter_compile(const struct capture *capture, int type,
+                                  struct bpf_program *program)
+{
+    pcap_t *compiler = capture->pcap ?: pcap_open_dead(type, MAX_SNAP_LENGTH);
+    enum result result = RESULT_OK;
+
+    if (!compiler)
+        return FAIL("out of memory");
+    if (pcap_compile(compiler, program, capture->filter, 1, PCAP_NETMASK_UNKNOWN))
+        result = BAD_INPUT("cannot use the filter '%.200s': %s; write one as for tcpdump, like "
+                           "'dst host 192.0.2.1'",
+                           capture->filter, pcap_geterr(compiler));
+    if (compiler != capture->pcap)
+        pcap_close(compiler);
+    return result;
+}
+
+/* Sets `index` to the link type's place in `formats`, and has the filter ready for it. */
+static enum result link_prepare(struct capture *capture, int type, size_t *index)
+{
+    for (*index = 0; *index < ARRAY_SIZE(formats); ++*index)
+        if (formats[*index].type == type)
+            return capture->filter && !capture->programs[*index].bf_insns
+                       ? filter_compile(capture, type, &capture->programs[*index])
+                       : RESULT_OK;
+    return BAD_INPUT("%s has the link type '%s'; replay reads Ethernet, raw IP, loopback and "
+                     "'tcpdump -i any' captures",
+                     capture->name, pcap_datalink_val_to_description_or_dlt(type));
 }
 
 enum result capture_open(const char *path, const char *filter, struct capture **opened)
 {
     struct capture *capture = *opened = allocate(1, sizeof(*capture));
+    size_t index = 0;
 
+    capture->filter = filter;
+    capture->next.link_type = DLT_EN10MB;
     TRY(open_file(path, capture));
-
-    const int type = pcap_datalink(capture->pcap);
-
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-        if (formats[i].type == type)
-            capture->format = &formats[i];
-    if (!capture->format)
-        return BAD_INPUT("%s has the link type '%s'; replay reads Ethernet, raw IP, loopback and "
-                         "'tcpdump -i any' captures",
-                         capture->name, pcap_datalink_val_to_description_or_dlt(type));
-    if (filter && pcap_compile(capture->pcap, &capture->filter, filter, 1, PCAP_NETMASK_UNKNOWN))
-        return BAD_INPUT("cannot use the filter '%.200s': %s; write one as for tcpdump, like 'dst "
-                         "host 192.0.2.1'",
-                         filter, pcap_geterr(capture->pcap));
-    return RESULT_OK;
+    if (capture->pcap)
+        capture->next.link_type = pcap_datalink(capture->pcap);
+    return link_prepare(capture, capture->next.link_type, &index);
 }
 
-void capture_close(struct capture **capture)
+void capture_close(struct capture **closed)
 {
-    if (!*capture)
+    struct capture *capture = *closed;
+
+    if (!capture)
         return;
-    pcap_freecode(&(*capture)->filter);
-    if ((*capture)->pcap)
-        pcap_close((*capture)->pcap);
-    free(*capture);
-    *capture = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        pcap_freecode(&capture->programs[i]);
+    if (capture->pcap) {
+        pcap_close(capture->pcap);
+        *(capture->unpacked ? &capture->unpacked : &capture->file) = NULL;
+    }
+    close_stream(&capture->unpacked);
+    close_stream(&capture->file);
+    pcapng_free(&capture->pcapng);
+    free(capture);
+    *closed = NULL;
 }
 
 static uint16_t word_of(const uint8_t *bytes)
@@ -143,49 +186,75 @@ static void make_frame(const struct link_format *format, const struct pcap_pkthd
     frame->wire_size = MIN(length - format->header_size + ETH_HLEN, UINT32_MAX);
 }
 
-static enum capture_step broken(const struct capture *capture, const char *fault)
+/* The message has the cause. */
+static enum capture_step broken(const struct capture *capture)
 {
-    const bool cut = feof(pcap_file(capture->pcap));
+    const bool cut = feof(capture->file);
 
-    error_set("%s is %s after %s packet%s (%s); the report covers only those. %s", capture->name,
+    error_set("%s is %s after %s packet%s (%s); the report covers only those%s", capture->name,
               cut ? "cut off" : "unreadable", count_text(capture->frames).text,
-              plural(capture->frames), fault,
-              cut ? "Copy it again once tcpdump has stopped"
-                  : "Capture again, with one interface to a file");
+              plural(capture->frames), error_message(),
+              cut ? ". Copy it again once tcpdump has stopped" : "");
     return CAPTURE_BROKEN;
+}
+
+static enum result packet_read(struct capture *capture)
+{
+    struct pcap_pkthdr *header = NULL;
+
+    if (capture->has_next) {
+        capture->has_next = false;
+        return RESULT_OK;
+    }
+    if (!capture->pcap)
+        return pcapng_next(&capture->pcapng, &capture->next);
+
+    const int status = pcap_next_ex(capture->pcap, &header, &capture->next.bytes);
+
+    if (status == 1)
+        capture->next.header = *header;
+    else if (status == PCAP_ERROR_BREAK)
+        capture->next.bytes = NULL;
+    else
+        return BAD_INPUT("%s", pcap_geterr(capture->pcap));
+    return RESULT_OK;
 }
 
 enum capture_step capture_next(struct capture *capture, struct frame *frame)
 {
-    const struct link_format *format = capture->format;
-    struct pcap_pkthdr *header = NULL;
-    const uint8_t *bytes = NULL;
-    const int status = pcap_next_ex(capture->pcap, &header, &bytes);
+    const struct pcap_pkthdr *header = &capture->next.header;
+    size_t index = 0;
 
-    if (status == PCAP_ERROR_BREAK)
+    if (packet_read(capture) != RESULT_OK)
+        return broken(capture);
+    if (!capture->next.bytes)
         return CAPTURE_END;
-    if (status != 1)
-        return broken(capture, pcap_geterr(capture->pcap));
+    if (link_prepare(capture, capture->next.link_type, &index) != RESULT_OK)
+        return broken(capture);
 
+    const struct link_format *format = &formats[index];
+    const uint8_t *bytes = capture->next.bytes;
     /* libpcap takes a pcap's 32-bit seconds for signed, which they are not. */
     const time_t seconds = header->ts.tv_sec;
 
-    if (seconds < INT32_MIN || seconds > UINT32_MAX)
-        return broken(capture, "the next has a time outside 1970 to 2106");
+    if (seconds < INT32_MIN || seconds > UINT32_MAX) {
+        error_set("the next has a time outside 1970 to 2106");
+        return broken(capture);
+    }
     capture->frames++;
     frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
     make_frame(format, header, bytes, frame);
     if (format->direction_at != NOWHERE && header->caplen >= format->header_size &&
         bytes[format->direction_at] == LINUX_SLL_OUTGOING)
         return CAPTURE_OUTGOING;
-    if (capture->filter.bf_insns && !pcap_offline_filter(&capture->filter, header, bytes))
+    if (capture->filter && !pcap_offline_filter(&capture->programs[index], header, bytes))
         return CAPTURE_FILTERED;
     return CAPTURE_FRAME;
 }
 
 int capture_percent(const struct capture *capture)
 {
-    const off_t at = capture->size ? ftello(pcap_file(capture->pcap)) : -1;
+    const off_t at = capture->size ? ftello(capture->file) : -1;
 
     return at < 0 ? -1 : (int)MIN(at * 100 / capture->size, 100);
 }

@@ -1,4 +1,4 @@
-/* Reading a pcap or pcapng capture as Ethernet frames, whatever its link type. */
+/* Reading a pcap or pcapng capture, gzip or not, as Ethernet frames, whatever its link types. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,9 +30,10 @@ enum capture_step {
 
 struct capture;
 
-/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL. */
+/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL; it is borrowed.
+ */
 enum result capture_open(const char *path, const char *filter, struct capture **opened);
-void capture_close(struct capture **capture);
+void capture_close(struct capture **closed);
 
 enum capture_step capture_next(struct capture *capture, struct frame *frame);
 

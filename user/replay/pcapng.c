@@ -1,0 +1,196 @@
+#include "replay/pcapng.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "util/memory.h"
+
+enum block_type {
+    BLOCK_INTERFACE = 1,
+    BLOCK_OLD_PACKET = 2,
+    BLOCK_SIMPLE_PACKET = 3,
+    BLOCK_PACKET = 6,
+    BLOCK_SECTION = 0x0a0d0d0a,
+};
+
+enum {
+    BYTE_ORDER_MAGIC = 0x1a2b3c4d,
+    OPTION_TIME_RESOLUTION = 9,
+    OPTION_TIME_OFFSET = 14,
+    BINARY_RESOLUTION = 0x80,
+    LINKTYPE_RAW = 101,
+    LINKTYPE_LOOP = 108,
+
+    BLOCK_FRAME_SIZE = 12, /* the type, and the size before and after the body */
+    INTERFACE_HEAD_SIZE = 8,
+    PACKET_HEAD_SIZE = 20,
+    MAX_BLOCK_SIZE = 16 << 20, /* as in libpcap */
+    MAX_INTERFACES = 1 << 16,
+    MICROSECONDS = 1000000,
+};
+
+struct pcapng_interface {
+    int link_type;
+    uint32_t snap_length; /* 0 for no limit */
+    uint64_t ticks_per_second;
+    int64_t offset_seconds;
+};
+
+struct block {
+    uint32_t type;
+    const uint8_t *body;
+    size_t size;
+};
+
+bool pcapng_comes_next(FILE *in)
+{
+    return ungetc(getc(in), in) == BLOCK_SECTION >> 24;
+}
+
+static uint64_t number_at(const struct pcapng *file, const uint8_t *bytes, size_t size)
+{
+    uint64_t number = 0;
+
+    for (size_t i = 0; i < size; i++)
+        number = number << 8 | bytes[file->big_endian ? i : size - 1 - i];
+    return number;
+}
+
+static enum result read_exactly(struct pcapng *file, uint8_t *bytes, size_t size)
+{
+    if (fread(bytes, 1, size, file->in) == size)
+        return RESULT_OK;
+    return ferror(file->in) ? BAD_INPUT("%m") : BAD_INPUT("a block is incomplete");
+}
+
+static enum result block_read(struct pcapng *file, struct block *block)
+{
+    uint8_t head[BLOCK_FRAME_SIZE];
+
+    TRY(read_exactly(file, head, sizeof(head)));
+    block->type = number_at(file, head, 4);
+    if (block->type == BLOCK_SECTION) {
+        file->big_endian = head[8] == BYTE_ORDER_MAGIC >> 24;
+        file->in_section = number_at(file, head + 8, 4) == BYTE_ORDER_MAGIC;
+        file->interface_count = 0;
+    }
+    if (!file->in_section)
+        return BAD_INPUT("unknown file format");
+
+    const size_t size = number_at(file, head + 4, 4);
+    if (size < sizeof(head) || size % 4 || size > MAX_BLOCK_SIZE)
+        return BAD_INPUT("a block has the impossible size %zu", size);
+    if (size > file->block_room) {
+        free(file->block);
+        file->block = allocate(file->block_room = size, 1);
+    }
+    memcpy(file->block, head, sizeof(head));
+    TRY(read_exactly(file, file->block + sizeof(head), size - sizeof(head)));
+    if (number_at(file, file->block + size - 4, 4) != size)
+        return BAD_INPUT("a block ends with another size than it starts with");
+    block->body = file->block + 8;
+    block->size = size - BLOCK_FRAME_SIZE;
+    return RESULT_OK;
+}
+
+static enum result resolution_take(uint8_t code, uint64_t *ticks_per_second)
+{
+    *ticks_per_second = 1;
+    for (int power = code & ~BINARY_RESOLUTION; power; power--)
+        if (__builtin_mul_overflow(*ticks_per_second, code & BINARY_RESOLUTION ? 2 : 10,
+                                   ticks_per_second))
+            return BAD_INPUT("an interface has an impossible time resolution");
+    return RESULT_OK;
+}
+
+static enum result interface_add(struct pcapng *file, struct block block)
+{
+    if (block.size < INTERFACE_HEAD_SIZE || file->interface_count == MAX_INTERFACES)
+        return BAD_INPUT("an interface is incomplete, or one too many");
+
+    /* Of the link types that replay reads, only these two have another number in files. */
+    const int type = (int)number_at(file, block.body, 2);
+    struct pcapng_interface interface = {
+        .link_type = type == LINKTYPE_RAW ? DLT_RAW : (type == LINKTYPE_LOOP ? DLT_LOOP : type),
+        .snap_length = number_at(file, block.body + 4, 4),
+        .ticks_per_second = MICROSECONDS,
+    };
+
+    for (size_t at = INTERFACE_HEAD_SIZE; at + 4 <= block.size;) {
+        const uint16_t code = number_at(file, block.body + at, 2);
+        const size_t size = number_at(file, block.body + at + 2, 2);
+        const uint8_t *value = block.body + at + 4;
+
+        at += 4 + roundup(size, 4);
+        if (at > block.size)
+            return BAD_INPUT("an option runs past its block");
+        if (code == OPTION_TIME_RESOLUTION && size == 1)
+            TRY(resolution_take(*value, &interface.ticks_per_second));
+        if (code == OPTION_TIME_OFFSET && size == 8)
+            interface.offset_seconds = (int64_t)number_at(file, value, size);
+    }
+    APPEND(file->interfaces, file->interface_count, interface);
+    return RESULT_OK;
+}
+
+static struct timeval time_of(const struct pcapng_interface *interface, uint64_t ticks)
+{
+    const uint64_t per_second = interface->ticks_per_second;
+    const unsigned __int128 fraction = ticks % per_second;
+    time_t seconds = 0;
+
+    if (__builtin_add_overflow(ticks / per_second, interface->offset_seconds, &seconds) ||
+        seconds < 0)
+        seconds = INT64_MAX;
+    return (struct timeval){seconds, (suseconds_t)(fraction * MICROSECONDS / per_second)};
+}
+
+static enum result packet_take(struct pcapng *file, struct block block, struct captured *packet)
+{
+    const bool simple = block.type == BLOCK_SIMPLE_PACKET;
+    const size_t head_size = simple ? 4 : PACKET_HEAD_SIZE;
+
+    if (block.size < head_size)
+        return BAD_INPUT("a packet's block is incomplete");
+
+    const size_t index =
+        simple ? 0 : number_at(file, block.body, block.type == BLOCK_OLD_PACKET ? 2 : 4);
+    if (index >= file->interface_count)
+        return BAD_INPUT("a packet is from an interface that the file does not describe");
+
+    const struct pcapng_interface *interface = &file->interfaces[index];
+    const uint32_t length = number_at(file, block.body + head_size - 4, 4);
+    const uint32_t kept =
+        simple ? MIN(length, interface->snap_length ? interface->snap_length : length)
+               : number_at(file, block.body + 12, 4);
+    if (kept > block.size - head_size)
+        return BAD_INPUT("a packet runs past its block");
+    if (!simple)
+        file->time = time_of(interface, number_at(file, block.body + 4, 4) << 32 |
+                                            number_at(file, block.body + 8, 4));
+    *packet =
+        (struct captured){interface->link_type, {file->time, kept, length}, block.body + head_size};
+    return RESULT_OK;
+}
+
+enum result pcapng_next(struct pcapng *file, struct captured *packet)
+{
+    packet->bytes = NULL;
+    while (ungetc(getc(file->in), file->in) != EOF) {
+        struct block block;
+
+        TRY(block_read(file, &block));
+        if (block.type == BLOCK_INTERFACE)
+            TRY(interface_add(file, block));
+        if (block.type == BLOCK_PACKET || block.type == BLOCK_SIMPLE_PACKET ||
+            block.type == BLOCK_OLD_PACKET)
+            return packet_take(file, block, packet);
+    }
+    return ferror(file->in) ? BAD_INPUT("%m") : RESULT_OK;
+}
+
+void pcapng_free(struct pcapng *file)
+{
+    free(file->interfaces);
+    free(file->block);
+}
