@@ -11,7 +11,7 @@ _/etc/xdplimit/policy.conf_
 # DESCRIPTION
 
 A policy has one statement a line, the same as on the command line of
-*xdplimit*(8). *#* starts a comment, and quotes keep a path whole. A relative
+*xdplimit*(8). *#* starts a comment, and quotes keep a word whole. A relative
 path starts at the policy file's folder.
 
 Only incoming packets are seen. What is not IP passes; then *allow* passes and
@@ -30,16 +30,18 @@ narrowest key to the widest, and the first refusal decides.
 	is loaded; one that is running keeps its size. Files only.
 
 *limit* _NAME_ _RATE_ [_WORD_...]
-	A rule, of which there may be 64. The words come in any order.
+	A rule, of which there may be 64. The words come in any order. Typed with
+	none, it changes only the rate of a rule that exists.
 
 *allow* _ENTRY_...
 	Pass these sources, whatever else the policy says.
 
 *deny* _ENTRY_...
 	Drop these sources. An entry that covers this host's own address, its
-	gateway or the caller's SSH address is skipped with a warning.
+	gateway or the caller's SSH address is skipped with a warning. A wider entry
+	spares 0.0.0.0, :: and fe80::/10, which DHCP and neighbour discovery need.
 
-*tier* _NAME_ _ENTRY_... | *keys* _PATH_
+*tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty*
 	Name a group of sources or API keys. A key file has a key on each line, then
 	an optional label.
 
@@ -50,9 +52,21 @@ narrowest key to the widest, and the first refusal decides.
 *observe*
 	Count as usual, and drop nothing at all. Files only.
 
-An _ENTRY_ is an address, a prefix, a range _FIRST_-_LAST_, or *file* _PATH_. In
-a list file the first field of each line counts, or in JSON every string in CIDR
-form. Files are read when the statement is applied.
+An _ENTRY_ is an address, a prefix, a range _FIRST_-_LAST_, or *file* _PATH_. A
+list file is text, a table or JSON, perhaps packed with gzip, and each line or
+record gives the entry that it holds. Files are read when the statement is
+applied. One that leaves doubt is refused with its columns; these words after
+the path settle it:
+
+*column* _NAME_[,...]
+	The column or JSON field with the addresses or keys, by name or number.
+	_FIRST_-_LAST_ and _ADDRESS_/_LENGTH_ make one entry of two columns.
+
+*label* _NAME_
+	The column with the labels of a key file.
+
+*where* _NAME_=_VALUE_[,...]
+	Only those rows, as in *where country=JP,KR*.
 
 # RULES
 

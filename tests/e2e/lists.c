@@ -90,6 +90,32 @@ Test(lists, a_file_skips_lifelines_with_a_warning)
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 0);
 }
 
+Test(lists, the_source_of_dhcp_clients_is_a_lifeline)
+{
+    run("xdplimit attach wan; xdplimit deny 0.0.0.0/8");
+    assert_refused(2, "DHCP clients", "xdplimit deny 0.0.0.0");
+    assert_refused(2, "DHCP clients", "xdplimit ban 0.0.0.0/8 1h");
+}
+
+/* The recipe in the policy reference. */
+Test(lists, countries)
+{
+    write_file("/run/countries.csv", "start_ip,end_ip,country\n203.0.113.0,203.0.113.15,JP\n"
+                                     "203.0.113.16,203.0.113.255,US\n"
+                                     "2001:db8:c000::,2001:db8:c000:ffff:ffff:ffff:ffff:ffff,KR\n");
+    run("gzip /run/countries.csv");
+    attach_with("auto", "tier asia file countries.csv.gz where country=JP,KR\n"
+                        "limit abroad 2/h udp not from @asia\n");
+    run("xdplimit save; xdplimit unload; xdplimit apply /etc/xdplimit/policy.conf");
+    ASSERT_CONTAINS(run("xdplimit show"), "file /run/countries.csv.gz where country=JP,KR\n");
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.15") + DATAGRAMS(5, .from = CLIENT6), 10);
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.16"), 2);
+
+    run("xdplimit tier asia file /run/countries.csv.gz where country=US");
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.17"), 5);
+    ASSERT_COUNT(DATAGRAMS(5, .from = "203.0.113.14"), 2);
+}
+
 Test(lists, a_typed_lifeline_needs_force)
 {
     run("xdplimit attach wan");

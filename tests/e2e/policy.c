@@ -31,6 +31,18 @@ Test(policy, apply_replaces_all_but_bans_budgets_and_counters)
     ASSERT_COUNT(counter("rules.fresh.passed.packets"), 2);
 }
 
+Test(policy, an_empty_file_removes_nothing_unless_forced)
+{
+    write_file("/run/empty.conf", "# nothing\n");
+    run("xdplimit apply /run/empty.conf");
+    attach_with("auto", "limit all 3/h\n");
+    assert_refused(2, "no statement", "xdplimit apply /run/empty.conf");
+    assert_refused(2, "no statement", "true | xdplimit attach wan --policy /dev/stdin");
+    ASSERT_COUNT(DATAGRAMS(5), 3);
+    run("xdplimit apply /run/empty.conf --force");
+    ASSERT_COUNT(DATAGRAMS(5), 5);
+}
+
 Test(policy, dry_run_prints_the_difference_only)
 {
     write_file("/run/next.conf", "interface wan\nlimit same 7/h tcp\nlimit added 0/s udp\n");

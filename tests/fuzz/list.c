@@ -6,7 +6,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FCLOSE FILE *in = input_stream(data, size);
     CLEANUP(ranges_free) struct ranges entries = {0};
-    const enum result result = list_read_stream(in, "fuzz", &entries);
+    const enum result result = list_read_stream(in, "fuzz", &(struct selection){0}, &entries);
 
     if (result != RESULT_OK) {
         check_refusal(result);

@@ -37,6 +37,57 @@ Test(replay_input, every_link_type_gives_the_same)
     ASSERT_TEXT(run("cat " CAPTURE_FILE " | " REPLAY "- --json"), expected);
 }
 
+Test(replay_input, gzip_gives_the_same)
+{
+    for (int pcapng = 0; pcapng <= 1; pcapng++) {
+        record_ten((struct recording){.link = LINK_ETHERNET, .pcapng = pcapng});
+
+        const char *expected = replay(THREE, "");
+
+        run("gzip < " CAPTURE_FILE " > /run/packed");
+        ASSERT_TEXT(run(REPLAY "/run/packed --json"), expected);
+        ASSERT_TEXT(run("cat /run/packed | " REPLAY "- --json"), expected);
+        ASSERT_COUNT(attempt("head -c -9 /run/packed | " REPLAY "-").status, 2);
+    }
+}
+
+static void record_on(struct recording *recording, enum link_type link, uint32_t snap_length,
+                      uint64_t at_ms)
+{
+    recording_add_interface(recording, link, snap_length);
+    RECORD(recording, 2, .at_ms = at_ms);
+    RECORD(recording, 1, .at_ms = at_ms, .port = 1);
+}
+
+Test(replay_input, interfaces_of_a_pcapng_may_differ)
+{
+    struct recording recording = {.link = LINK_ETHERNET, .pcapng = true};
+
+    recording_start(&recording);
+    record_on(&recording, LINK_RAW, 0, START_MS);
+    record_on(&recording, LINK_ETHERNET, 64, START_MS);
+    recording.nanoseconds = true;
+    record_on(&recording, LINK_SLL2, 96, START_MS + 1);
+    record_on(&recording, LINK_RAW, 0, START_MS + 7200000);
+    recording_end(&recording);
+    ASSERT_COUNT(json_integer_at(replay(THREE, ""), "dropped.packets"), 3);
+    ASSERT_COUNT(json_integer_at(replay("", "--filter 'dst port 1'"), "passed.packets"), 4);
+
+    /* Each section numbers its interfaces anew. */
+    run("mv " CAPTURE_FILE " /run/first");
+    record_ten((struct recording){.link = LINK_SLL, .pcapng = true});
+    ASSERT_COUNT(json_integer_at(run("cat " CAPTURE_FILE " /run/first | " REPLAY "- --json"),
+                                 "passed.bytes"),
+                 2200);
+
+    recording = (struct recording){.link = LINK_ETHERNET, .pcapng = true};
+    recording_start(&recording);
+    RECORD(&recording, 1, .at_ms = START_MS);
+    record_on(&recording, LINK_WIFI, 0, START_MS);
+    recording_end(&recording);
+    assert_refused(2, "802.11", REPLAY CAPTURE_FILE);
+}
+
 /* Under TC, a capture still sees what the limiter goes on to drop. */
 static pcap_t *listen_on_any(int link_type)
 {
@@ -122,6 +173,30 @@ Test(replay_input, leaves_out_loopback_where_the_policy_is_for_another_interface
     ASSERT_COUNT(json_integer_at(replay("interface lo\n" THREE, ""), "dropped.packets"), 7);
     ASSERT_COUNT(json_integer_at(replay(THREE, "--interface wan"), "dropped.packets"), 1);
     ASSERT_CONTAINS(attempt(REPLAY CAPTURE_FILE).err, "9 packets came over lo");
+}
+
+/* Here, because no socket of the lab can send from these. */
+Test(replay_input, bogons_spare_dhcp_and_discovery)
+{
+    static const char *const policies[] = {"deny file bogons.txt\n",
+                                           "deny 0.0.0.0/8 ::/8 8000::/1\n"};
+    static const char *const spared[] = {"0.0.0.0", "::", "fe80::7"};
+    static const char *const denied[] = {"0.0.0.1", "::2", "fe7f::7", "fec0::"};
+    struct recording recording = {.link = LINK_ETHERNET};
+
+    write_file("/run/bogons.txt", "0.0.0.0/8\n::/8\nfe80::/10\n8000::/1\n");
+    recording_start(&recording);
+    for (size_t i = 0; i < ARRAY_SIZE(spared); i++)
+        RECORD(&recording, 10, .at_ms = START_MS, .from = spared[i], .port = 67);
+    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
+        RECORD(&recording, 1, .at_ms = START_MS, .from = denied[i], .port = 67);
+    recording_end(&recording);
+    for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
+        const char *report = replay(policies[i], "");
+
+        ASSERT_COUNT(json_integer_at(report, "passed.packets"), 30);
+        ASSERT_COUNT(json_integer_at(report, "dropped.packets"), 4);
+    }
 }
 
 Test(replay_input, needs_no_bpffs_but_needs_root)

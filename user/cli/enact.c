@@ -32,6 +32,9 @@ enum result wish_read_policy(struct wish *wish, const struct call *call, const c
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
     TRY(policy_read(path, &context, &wish->policy));
+    /* Only /dev/null is empty on purpose. */
+    if (wish->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0)
+        wish->blank_file = path;
     for (size_t i = 0; i < wish->policy->interface_count; i++)
         TRY(moves_add(&wish->moves, wish->policy->interfaces[i].name,
                       wish->policy->interfaces[i].mode,
@@ -199,6 +202,16 @@ static enum result check_sources(uint32_t loaded, const struct wish *wish)
     return RESULT_OK;
 }
 
+/* A full disk or a failed template leaves an empty file, and a reload must not obey that. */
+static enum result check_blank(const struct policy *before, const struct wish *wish)
+{
+    if (wish->blank_file && policy_print_difference(before, wish->policy, NULL))
+        return BAD_INPUT("%1$s has no statement, and would remove the whole policy; if you mean "
+                         "that, run 'xdplimit apply --force %1$s'",
+                         wish->blank_file);
+    return RESULT_OK;
+}
+
 enum result enact(const struct call *call, struct wish *wish)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
@@ -209,6 +222,7 @@ enum result enact(const struct call *call, struct wish *wish)
     if (limiter->control)
         TRY(check_sources(limiter->control->geometry.sources, wish));
     TRY(read_in_force(limiter, &before));
+    TRY(check_blank(before, wish));
     if (!wish->policy)
         TRY(read_in_force(limiter, &wish->policy));
     if (wish->word_count)

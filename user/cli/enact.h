@@ -6,7 +6,8 @@
 
 /* A change as the operator asked for it: a policy to start from, then a statement on top. */
 struct wish {
-    struct policy *policy; /* NULL for the one in force */
+    struct policy *policy;  /* NULL for the one in force */
+    const char *blank_file; /* its path, if it had no statement and that may be an accident */
     char *const *words;
     size_t word_count;
     bool removes; /* the statement is taken back */

@@ -5,7 +5,8 @@ const struct command limit_command = {
     .name = "limit",
     .summary = "Add or change a rule",
     .usage = "NAME RATE [WORD...]",
-    .help = "Add a rule, or change the one of that name. What sources have spent stays."
+    .help = "Add a rule, or change the one of that name. What sources have spent stays. With no "
+            "word after the rate, a rule that exists keeps its words."
             "\vWords, in any order:\n"
             "  rate       100/s 600/min 5/10s 1M/day 0/s 10MB/s 100mbit/s\n"
             "  unit       packets | connections | requests\n"
@@ -26,12 +27,17 @@ const struct command limit_command = {
     .run = enact_statement,
 };
 
+#define FILE_WORDS                                                                                 \
+    "\vWords after a path:\n"                                                                      \
+    "  column NAME     the column or JSON field to read, by name or number\n"                      \
+    "  where NAME=A,B  only these rows\n"
+
 const struct command allow_command = {
     .name = "allow",
     .summary = "Exempt sources from all lists, bans and rules",
     .usage = "PREFIX...\nfile PATH",
-    .help = "Pass all that these sources send. Naming a file again replaces its entries."
-            "\vExamples:\n"
+    .help = "Pass all that these sources send. Naming a file again replaces its entries." FILE_WORDS
+            "\nExamples:\n"
             "  xdplimit allow 192.0.2.10 2001:db8:aa::/48\n"
             "  xdplimit allow file /etc/xdplimit/offices.txt",
     .least_arguments = 1,
@@ -44,7 +50,7 @@ const struct command deny_command = {
     .summary = "Drop all that some sources send",
     .usage = "PREFIX...\nfile PATH",
     .help = "Drop all that these sources send, replies too. Naming a file again replaces its "
-            "entries.\vExamples:\n"
+            "entries." FILE_WORDS "\nExamples:\n"
             "  xdplimit deny 203.0.113.0/24\n"
             "  xdplimit deny file /etc/xdplimit/drop.txt",
     .options = (const struct argp_option[]){FORCE_OPTION, {0}},
@@ -57,11 +63,13 @@ const struct command tier_command = {
     .name = "tier",
     .summary = "Put sources or API keys in a tier that rules can name",
     .usage = "NAME PREFIX...\nNAME file PATH\nNAME keys PATH",
-    .help = "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
-            "entries.\vExamples:\n"
-            "  xdplimit tier paid 198.51.100.0/24\n"
-            "  xdplimit tier paid keys customers.txt\n"
-            "  xdplimit limit free 1000/h requests not from @paid",
+    .help =
+        "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
+        "entries." FILE_WORDS "  label NAME      the column with the labels of keys\n\nExamples:\n"
+        "  xdplimit tier paid 198.51.100.0/24\n"
+        "  xdplimit tier asia file countries.csv where country=JP,KR\n"
+        "  xdplimit tier paid keys customers.txt\n"
+        "  xdplimit limit free 1000/h requests not from @paid",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .run = enact_statement,

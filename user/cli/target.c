@@ -35,8 +35,7 @@ static void add_prefixes(struct ranges *prefixes, struct range range)
         APPEND(prefixes->items, prefixes->count, piece);
         if (!xl_address_below(piece.last, range.last))
             return;
-        range.first.low = piece.last.low + 1;
-        range.first.high = piece.last.high + !range.first.low;
+        range.first = address_after(piece.last);
     }
 }
 
@@ -45,7 +44,7 @@ enum result targets_read(size_t most, struct targets *targets)
     CLEANUP(ranges_free) struct ranges entries = {0};
     CLEANUP(ranges_free) struct ranges prefixes = {0};
 
-    TRY(list_read_stream(stdin, "stdin", &entries));
+    TRY(list_read_stream(stdin, "stdin", &(struct selection){0}, &entries));
     for (size_t i = 0; i < entries.count && prefixes.count <= POLICY_MAX_ENTRIES; i++)
         add_prefixes(&prefixes, entries.items[i]);
     if (prefixes.count <= POLICY_MAX_ENTRIES)

@@ -81,6 +81,18 @@ static void add_own_addresses(struct lifelines *lifelines)
     freeifaddrs(all);
 }
 
+/* A deny spares these by itself unless it names them alone; a ban does not. */
+static void add_unspecified(struct lifelines *lifelines)
+{
+    static const struct lifeline unspecified[] = {
+        {{.family = XL_IPV4, .length = 32}, "the source of DHCP clients"},
+        {{.family = XL_IPV6, .length = 128}, "the source of duplicate address detection"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(unspecified); i++)
+        APPEND(lifelines->items, lifelines->count, unspecified[i]);
+}
+
 struct statement_context lifelines_find(bool force)
 {
     struct lifelines lifelines = {0};
@@ -89,6 +101,7 @@ struct statement_context lifelines_find(bool force)
     add_gateways(&lifelines, XL_IPV4);
     add_gateways(&lifelines, XL_IPV6);
     add_own_addresses(&lifelines);
+    add_unspecified(&lifelines);
     return (struct statement_context){lifelines.items, lifelines.count, force};
 }
 

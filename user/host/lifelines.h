@@ -3,6 +3,6 @@
 
 #include "policy/statement.h"
 
-/* The caller's SSH address, the gateways, and the host's own addresses. */
+/* The caller's SSH address, the gateways, the host's own addresses, 0.0.0.0 and ::. */
 struct statement_context lifelines_find(bool force);
 void lifelines_free(struct statement_context *context);

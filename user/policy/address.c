@@ -9,7 +9,8 @@
 #define DIGITS "0123456789"
 
 enum {
-    MAPPED_LENGTH = 96
+    MAPPED_LENGTH = 96,
+    SORT_BUCKETS = XL_FAMILIES << 16,
 };
 
 uint8_t family_bits(enum xl_family family)
@@ -211,6 +212,11 @@ int address_compare(struct xl_address a, struct xl_address b)
     return xl_address_below(b, a) - xl_address_below(a, b);
 }
 
+struct xl_address address_after(struct xl_address address)
+{
+    return (struct xl_address){address.high + (address.low == UINT64_MAX), address.low + 1};
+}
+
 int range_compare(const struct range *a, const struct range *b)
 {
     if (a->family != b->family)
@@ -225,6 +231,34 @@ static int compare_items(const void *a, const void *b)
     return range_compare(a, b);
 }
 
+static size_t bucket_of(const struct range *range)
+{
+    return (size_t)range->family << 16 | range->first.high >> 48;
+}
+
+/* Parting a long list by its first 16 bits saves most of the comparisons. */
+static void items_sort(struct range *items, size_t count)
+{
+    if (count < SORT_BUCKETS) {
+        qsort(items, count, sizeof(*items), compare_items);
+        return;
+    }
+
+    AUTO_FREE uint32_t *starts = allocate(SORT_BUCKETS + 1, sizeof(*starts));
+    AUTO_FREE struct range *parted = allocate(count, sizeof(*parted));
+
+    for (size_t i = 0; i < count; i++)
+        starts[bucket_of(&items[i])]++;
+    for (size_t bucket = 1; bucket <= SORT_BUCKETS; bucket++)
+        starts[bucket] += starts[bucket - 1];
+    for (size_t i = count; i--;)
+        parted[--starts[bucket_of(&items[i])]] = items[i];
+    for (size_t bucket = 0; bucket < SORT_BUCKETS; bucket++)
+        qsort(parted + starts[bucket], starts[bucket + 1] - starts[bucket], sizeof(*parted),
+              compare_items);
+    memcpy(items, parted, count * sizeof(*items));
+}
+
 void ranges_sort(struct ranges *ranges)
 {
     struct range *items = ranges->items;
@@ -235,7 +269,7 @@ void ranges_sort(struct ranges *ranges)
     if (kept >= ranges->count)
         return;
 
-    qsort(items, ranges->count, sizeof(*items), compare_items);
+    items_sort(items, ranges->count);
     kept = 1;
     for (size_t i = 1; i < ranges->count; i++)
         if (range_compare(&items[kept - 1], &items[i]) != 0)

@@ -70,6 +70,9 @@ struct range *ranges_find(const struct ranges *ranges, struct range range);
 /* With the sign of strcmp(). */
 int address_compare(struct xl_address a, struct xl_address b);
 
+/* Wraps around after the last. */
+struct xl_address address_after(struct xl_address address);
+
 /* The order of ranges_sort(), with the sign of strcmp(). */
 int range_compare(const struct range *a, const struct range *b);
 

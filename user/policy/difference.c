@@ -6,19 +6,17 @@
 #include "policy/print.h"
 #include "util/memory.h"
 
-/* The entries of `list` that `other`, which may be NULL, lacks. */
-static struct ranges entries_only_in(const struct list *list, const struct list *other)
+static struct ranges entries_only_in(const struct ranges *ours, const struct ranges *theirs)
 {
-    const struct ranges theirs = other ? other->entries : (struct ranges){0};
     struct ranges only = {0};
     size_t at = 0;
 
-    for (size_t i = 0; i < list->entries.count; i++) {
-        const struct range *entry = &list->entries.items[i];
+    for (size_t i = 0; i < ours->count; i++) {
+        const struct range *entry = &ours->items[i];
 
-        while (at < theirs.count && range_compare(&theirs.items[at], entry) < 0)
+        while (at < theirs->count && range_compare(&theirs->items[at], entry) < 0)
             at++;
-        if (at == theirs.count || range_compare(&theirs.items[at], entry) != 0)
+        if (at == theirs->count || range_compare(&theirs->items[at], entry) != 0)
             APPEND(only.items, only.count, *entry);
     }
     return only;
@@ -34,13 +32,13 @@ static void print_lists_only_in(const struct policy *policy, const struct policy
         if (!counterpart) {
             list_print(&list, margin, out);
         } else if (!list.path) {
-            list.entries = entries_only_in(&list, counterpart);
+            list.typed = entries_only_in(&list.typed, &counterpart->typed);
             list_print(&list, margin, out);
-            ranges_free(&list.entries);
+            ranges_free(&list.typed);
         }
     }
     for (size_t i = 0; i < policy->key_list_count; i++)
-        if (!key_lists_find(other, policy->key_lists[i].tier, policy->key_lists[i].path))
+        if (!key_lists_find(other, key_list_key_of(&policy->key_lists[i])))
             key_list_print(&policy->key_lists[i], margin, out);
 }
 
@@ -56,8 +54,8 @@ static void print_changed_keys(const struct key_list *old, const struct key_list
         relabelled += key && strcmp(key->label, list->keys[i].label) != 0;
     }
     if (relabelled || kept != old->count || kept != list->count)
-        fprintf(out, "~ tier %s keys %s: %zu added, %zu removed, %zu relabelled\n", list->tier,
-                list->path, list->count - kept, old->count - kept, relabelled);
+        fprintf(out, "~ tier %s keys %s%s: %zu added, %zu removed, %zu relabelled\n", list->tier,
+                list->path, list->selection, list->count - kept, old->count - kept, relabelled);
 }
 
 static void print_changed_files(const struct policy *before, const struct policy *after, FILE *out)
@@ -69,14 +67,14 @@ static void print_changed_files(const struct policy *before, const struct policy
         if (!list->path || !old || ranges_equal(&old->entries, &list->entries))
             continue;
 
-        CLEANUP(ranges_free) struct ranges added = entries_only_in(list, old);
-        fprintf(out, "~ %s%s%s file %s: %zu added, %zu removed\n", list_kind_name(list->kind),
-                *list->tier ? " " : "", list->tier, list->path, added.count,
+        CLEANUP(ranges_free) struct ranges added = entries_only_in(&list->entries, &old->entries);
+        fprintf(out, "~ %s%s%s file %s%s: %zu added, %zu removed\n", list_kind_name(list->kind),
+                *list->tier ? " " : "", list->tier, list->path, list->selection, added.count,
                 old->entries.count + added.count - list->entries.count);
     }
     for (size_t i = 0; i < after->key_list_count; i++) {
         const struct key_list *list = &after->key_lists[i];
-        const struct key_list *old = key_lists_find(before, list->tier, list->path);
+        const struct key_list *old = key_lists_find(before, key_list_key_of(list));
 
         if (old)
             print_changed_keys(old, list, out);

@@ -6,10 +6,12 @@
  *     the number of IPv4 entries, and of IPv6 entries
  *     each entry's first and last address in network order, sorted: 8 or 32 bytes an entry
  *   then, for each `keys` statement in order:
- *     the number of keys
+ *     the number of keys, which may be 0
  *     each key's 16-byte digest, a byte with the length of its label, and the label, sorted
  *
- * Guards at their defaults are left out, so they follow the release that opens the document.
+ * The statements may hold any word that the writing release knows. A file's entries are those that
+ * its `column` and `where` chose. Guards at their defaults are left out, so they follow the release
+ * that opens the document.
  */
 #include "policy/document.h"
 
@@ -87,7 +89,8 @@ struct document document_from_policy(const struct policy *policy)
         if (policy->lists[i].path)
             put_entries(&policy->lists[i].entries, out);
     for (size_t i = 0; i < policy->key_list_count; i++)
-        put_keys(&policy->key_lists[i], out);
+        if (*policy->key_lists[i].path)
+            put_keys(&policy->key_lists[i], out);
     fclose(out);
     return (struct document){bytes, size};
 }
@@ -171,7 +174,7 @@ static enum result take_keys(void *rest, struct key_list *list)
     uint32_t count = 0;
 
     TRY(take_number(rest, &count));
-    if (!count || count > POLICY_MAX_ENTRIES)
+    if (count > POLICY_MAX_ENTRIES)
         return FAIL("the list %s has an impossible size", list->path);
     for (uint32_t i = 0; i < count; i++)
         TRY(take_key(rest, list));

@@ -4,7 +4,7 @@
 #include "policy/file.h"
 #include "policy/line_reader.h"
 #include "policy/lists.h"
-#include "policy/words.h"
+#include "policy/selection.h"
 
 struct edit {
     struct policy *policy;
@@ -14,7 +14,22 @@ struct edit {
     struct list_loader loader;
     size_t rule_lines[XL_MAX_RULES];
     size_t skipped; /* deny entries left out for covering a lifeline */
+    bool read_keys; /* from a key file */
 };
+
+/* What follows `file` or `keys`. */
+struct named_file {
+    char *path; /* absolute */
+    struct selection selection;
+    char *words; /* its text */
+};
+
+enum result named_file_parse(struct words *words, const char *directory, bool of_keys,
+                             struct named_file *file);
+void named_file_free(struct named_file *file);
+
+/* Makes the tier exist even with nothing in it. */
+enum result tier_keep(struct policy *policy, const char *tier);
 
 /* Applies one statement. Lists are left unsorted until edit_finish(), so that many cost one sort.
  */
@@ -31,5 +46,6 @@ enum result entry_count_check(const struct policy *policy);
 /* The first tier that `rule` names and that holds nothing it could match, or NULL. */
 const char *missing_tier(const struct policy *policy, const struct rule *rule);
 
-/* Cuts a command's arguments into words. One may hold several, unless it is a path. */
+/* Cuts a command's arguments into words. One may hold several, unless it names a file or a column.
+ */
 enum result words_from_arguments(struct words *words, size_t count, char *const arguments[]);

@@ -13,6 +13,7 @@ static enum result apply_line(struct edit *edit, const char *line)
     TRY(words_split(&words, line));
     if (!words.count)
         return RESULT_OK;
+    edit->policy->is_blank = false;
     TRY(edit_apply(edit, &words));
     return entry_count_check(edit->policy);
 }
@@ -32,6 +33,7 @@ enum result policy_read_stream(struct policy_source source, const struct stateme
     enum result result = RESULT_OK;
 
     *policy = NULL;
+    built->is_blank = true;
     for (const char *line; result == RESULT_OK && (line = line_reader_next(&reader));)
         result = apply_line(&edit, line);
     TRY(line_reader_verdict(&reader, result));

@@ -1,36 +1,22 @@
-/* One line of a key file: its fields, and whether it is a heading rather than a key. */
+/* One key of a key file, with its label. */
 #pragma once
 
-#include <stdbool.h>
+#include "policy/policy.h"
 
-#include "util/error.h"
-
-/* Both point into the line, and may be empty. */
+/* All may be empty. */
 struct key_row {
     const char *key;
     const char *label;
+    const char *comment; /* what a '#' cut from the label */
 };
 
-/*
- * Cuts up `line` in place. A comment or a blank row gives two empty fields. The label is the rest
- * of the line, or with a `delimiter` the second column.
- */
-enum result key_row_split(char *line, char delimiter, struct key_row *row);
+/* Cuts up `line` in place: the key, then the rest of the line. */
+enum result key_row_split(char *line, struct key_row *row);
 
-/* What parts the columns of a line that has three or more, else 0. */
-char wide_table_delimiter(const char *line);
+/* Like "Total" or "GOLD PLAN". Taken for a key, it would be one that anyone can guess. */
+bool key_row_is_title(struct key_row row);
 
-/* Like "api_key,label". Files joined with cat have these anywhere. */
-bool key_row_is_header(struct key_row row);
+/* Whether the label looks as a generated secret does, and more so than the key. */
+bool key_row_looks_swapped(struct key_row row);
 
-enum title_odds {
-    TITLE_UNLIKELY,
-    TITLE_LIKELY,  /* "Exported on Monday", but also a key "Alpha" with a label */
-    TITLE_CERTAIN, /* "Paid customers", "licence,name" */
-};
-
-/* Taken for a key, a title's first word would be one that anyone can guess. */
-enum title_odds key_row_title_odds(struct key_row row);
-
-/* Like "customer,key". Takes the line before it is cut up. */
-bool header_puts_keys_later(const char *line);
+enum result key_row_add(struct key_list *list, struct key_row row);

@@ -1,8 +1,10 @@
 #include "policy/line_reader.h"
 
+#include <errno.h>
 #include <string.h>
 #include <uniconv.h>
 
+#include "policy/gzip.h"
 #include "util/memory.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
@@ -31,7 +33,9 @@ static bool fill(struct line_reader *reader, size_t capacity)
     reader->chunk_size += size;
     reader->chunk[reader->chunk_size] = '\0';
     reader->total += size;
-    if (ferror(reader->in))
+    if (ferror(reader->in) && errno == EBADMSG)
+        stop(reader, BAD_INPUT("the gzip data is damaged or cut short; fetch the file again"));
+    else if (ferror(reader->in))
         stop(reader, BAD_INPUT("cannot read it: %m; name a readable text file"));
     else if (reader->total > READER_MAX_BYTES)
         stop(reader, BAD_INPUT("the input is over %d MiB; shorten it", READER_MAX_BYTES >> 20));
@@ -79,9 +83,11 @@ static size_t mark_length(const char *text)
 
 struct line_reader line_reader_open(FILE *in, const char *name)
 {
+    FILE *unpacked = gzip_open(in);
     struct line_reader reader = {
         .name = name,
-        .in = in,
+        .in = unpacked ?: in,
+        .unpacked = unpacked,
         .chunk = allocate(CHUNK_SIZE + 1, 1),
         .previous = '\n',
         .line = allocate(FIRST_LINE_SIZE, 1),
@@ -97,6 +103,7 @@ struct line_reader line_reader_open(FILE *in, const char *name)
 
 void line_reader_free(struct line_reader *reader)
 {
+    close_stream(&reader->unpacked);
     free(reader->chunk);
     free(reader->line);
 }
@@ -130,19 +137,26 @@ char *line_reader_next(struct line_reader *reader)
     int byte;
 
     while ((byte = line_reader_byte(reader)) != EOF && byte != '\n') {
-        if (length == READER_MAX_LINE) {
+        /* The chunk ends in a NUL, so this stays within it. */
+        const char *more = reader->chunk + reader->chunk_used;
+        const size_t size = strcspn(more, "\r\n");
+
+        if (length + size >= READER_MAX_LINE) {
             stop(reader, BAD_INPUT("the line is over %d MiB; split it", READER_MAX_LINE >> 20));
             break;
         }
+        for (; length + size + 1 >= reader->line_size; reader->line_size *= 2)
+            reader->line = grow(reader->line, reader->line_size, 1);
         reader->line[length++] = (char)byte;
-        if (length == reader->line_size) {
-            reader->line = grow(reader->line, length, 1);
-            reader->line_size *= 2;
-        }
+        memcpy(reader->line + length, more, size);
+        length += size;
+        reader->chunk_used += size;
     }
     if (reader->result != RESULT_OK || (byte == EOF && !length))
         return NULL;
     reader->line[length] = '\0';
+    if (byte == EOF)
+        reader->unended = reader->number;
     /* Files joined with cat have marks in the middle. */
     return reader->line + mark_length(reader->line);
 }

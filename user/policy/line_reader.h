@@ -1,6 +1,6 @@
 /*
- * Text as people save it: any line ending, with or without a byte order mark, in UTF-8 or UTF-16.
- * Input that never ends is refused in bounded time and memory.
+ * Text as people save it: any line ending, with or without a byte order mark, in UTF-8 or UTF-16,
+ * perhaps packed with gzip. Input that never ends is refused in bounded time and memory.
  */
 #pragma once
 
@@ -19,9 +19,11 @@ enum {
 struct line_reader {
     const char *name;
     size_t number;      /* of the line last read from */
+    size_t unended;     /* that of the last line, once read, if it has no ending */
     enum result result; /* why reading stopped early; the message is set */
 
     FILE *in; /* NULL once it has no more */
+    FILE *unpacked;
     char *chunk;
     size_t chunk_size;
     size_t chunk_used;

@@ -2,12 +2,18 @@
 
 #include <string.h>
 
+#include "policy/link_sources.h"
 #include "util/memory.h"
 #include "util/text.h"
 
 struct list_key list_key_of(const struct list *list)
 {
-    return (struct list_key){list->kind, list->tier, list->path};
+    return (struct list_key){list->kind, list->tier, list->path, list->selection};
+}
+
+struct list_key key_list_key_of(const struct key_list *list)
+{
+    return (struct list_key){LIST_TIER, list->tier, list->path, list->selection};
 }
 
 const char *list_kind_name(enum list_kind kind)
@@ -26,19 +32,29 @@ bool list_belongs(const struct list *list, struct list_key key)
     return list->kind == key.kind && strcmp(list->tier, key.tier) == 0;
 }
 
-static int compare(const struct list *list, struct list_key key)
+static int compare(struct list_key a, struct list_key b)
 {
-    if (list->kind != key.kind)
-        return list->kind < key.kind ? -1 : 1;
+    if (a.kind != b.kind)
+        return a.kind < b.kind ? -1 : 1;
+    return strcmp(a.tier, b.tier) ?: strcmp(a.path ?: "", b.path ?: "") ?: strcmp(a.selection ?: "", b.selection ?: "");
+}
 
-    const int order = strcmp(list->tier, key.tier);
-    return order ? order : strcmp(list->path ? list->path : "", key.path ? key.path : "");
+static bool matches(struct list_key key, struct list_key pattern)
+{
+    pattern.path = pattern.path ?: key.path;
+    pattern.selection = pattern.selection ?: key.selection;
+    return compare(key, pattern) == 0;
+}
+
+static char *copy_of(const char *text)
+{
+    return text ? format_text("%s", text) : NULL;
 }
 
 struct list *lists_find(const struct policy *policy, struct list_key key)
 {
     for (size_t i = 0; i < policy->list_count; i++)
-        if (compare(&policy->lists[i], key) == 0)
+        if (compare(list_key_of(&policy->lists[i]), key) == 0)
             return &policy->lists[i];
     return NULL;
 }
@@ -96,64 +112,97 @@ enum result lists_open(struct policy *policy, struct list_key key, struct list *
         return RESULT_OK;
     TRY(room_check(policy, key.tier));
 
-    struct list added = {.kind = key.kind, .path = key.path ? format_text("%s", key.path) : NULL};
+    struct list added = {
+        .kind = key.kind, .path = copy_of(key.path), .selection = copy_of(key.selection)};
     size_t at = policy->list_count;
 
     text_copy(added.tier, sizeof(added.tier), key.tier);
     APPEND(policy->lists, policy->list_count, added);
-    for (; at && compare(&policy->lists[at - 1], key) > 0; at--)
+    for (; at && compare(list_key_of(&policy->lists[at - 1]), key) > 0; at--)
         policy->lists[at] = policy->lists[at - 1];
     policy->lists[at] = added;
     *list = &policy->lists[at];
     return RESULT_OK;
 }
 
-static int compare_key_list(const struct key_list *list, const char *tier, const char *path)
-{
-    const int order = strcmp(list->tier, tier);
-
-    return order ? order : strcmp(list->path, path);
-}
-
-struct key_list *key_lists_find(const struct policy *policy, const char *tier, const char *path)
+struct key_list *key_lists_find(const struct policy *policy, struct list_key key)
 {
     for (size_t i = 0; i < policy->key_list_count; i++)
-        if (compare_key_list(&policy->key_lists[i], tier, path) == 0)
+        if (compare(key_list_key_of(&policy->key_lists[i]), key) == 0)
             return &policy->key_lists[i];
     return NULL;
 }
 
-enum result key_lists_open(struct policy *policy, const char *tier, const char *path,
-                           struct key_list **list)
+enum result key_lists_open(struct policy *policy, struct list_key key, struct key_list **list)
 {
-    *list = key_lists_find(policy, tier, path);
+    *list = key_lists_find(policy, key);
     if (*list)
         return RESULT_OK;
-    TRY(room_check(policy, tier));
+    TRY(room_check(policy, key.tier));
 
-    struct key_list added = {.path = format_text("%s", path)};
+    struct key_list added = {.path = copy_of(key.path), .selection = copy_of(key.selection)};
     size_t at = policy->key_list_count;
 
-    text_copy(added.tier, sizeof(added.tier), tier);
+    text_copy(added.tier, sizeof(added.tier), key.tier);
     APPEND(policy->key_lists, policy->key_list_count, added);
-    for (; at && compare_key_list(&policy->key_lists[at - 1], tier, path) > 0; at--)
+    for (; at && compare(key_list_key_of(&policy->key_lists[at - 1]), key) > 0; at--)
         policy->key_lists[at] = policy->key_lists[at - 1];
     policy->key_lists[at] = added;
     *list = &policy->key_lists[at];
     return RESULT_OK;
 }
 
-static void drop_empty_key_lists(struct policy *policy)
+void lists_drop(struct policy *policy, struct list_key key)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->list_count; i++) {
+        if (matches(list_key_of(&policy->lists[i]), key))
+            list_free(&policy->lists[i]);
+        else
+            policy->lists[kept++] = policy->lists[i];
+    }
+    policy->list_count = kept;
+}
+
+void key_lists_drop(struct policy *policy, struct list_key key)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < policy->key_list_count; i++) {
-        if (policy->key_lists[i].count)
-            policy->key_lists[kept++] = policy->key_lists[i];
+        if (matches(key_list_key_of(&policy->key_lists[i]), key))
+            key_list_free(&policy->key_lists[i]);
         else
-            free(policy->key_lists[i].path);
+            policy->key_lists[kept++] = policy->key_lists[i];
     }
     policy->key_list_count = kept;
+}
+
+static void typed_settle(struct list *list)
+{
+    ranges_sort(&list->typed);
+    ranges_free(&list->entries);
+    for (size_t i = 0; i < list->typed.count; i++) {
+        const struct range range = list->typed.items[i];
+
+        if (list->kind == LIST_DENY && !is_link_source(range))
+            append_sparing_link(&list->entries, range);
+        else
+            APPEND(list->entries.items, list->entries.count, range);
+    }
+}
+
+/* `tier NAME empty` goes once the tier has anything else. It sorts first. */
+static void drop_needless_placeholders(struct policy *policy)
+{
+    for (size_t i = policy->key_list_count; i--;) {
+        const struct key_list list = policy->key_lists[i];
+        const bool has_file =
+            i + 1 < policy->key_list_count && strcmp(policy->key_lists[i + 1].tier, list.tier) == 0;
+
+        if (!*list.path && (has_file || tier_has_addresses(policy, list.tier)))
+            key_lists_drop(policy, (struct list_key){LIST_TIER, list.tier, "", NULL});
+    }
 }
 
 void lists_settle(struct policy *policy)
@@ -163,16 +212,16 @@ void lists_settle(struct policy *policy)
     for (size_t i = 0; i < policy->list_count; i++) {
         struct list list = policy->lists[i];
 
-        if (list.entries.count) {
-            ranges_sort(&list.entries);
+        if (!list.path)
+            typed_settle(&list);
+        ranges_sort(&list.entries);
+        if (list.entries.count)
             policy->lists[kept++] = list;
-        } else {
-            free(list.path);
-            ranges_free(&list.entries);
-        }
+        else
+            list_free(&list);
     }
     policy->list_count = kept;
-    drop_empty_key_lists(policy);
+    drop_needless_placeholders(policy);
 }
 
 size_t policy_entry_count(const struct policy *policy)
@@ -180,7 +229,8 @@ size_t policy_entry_count(const struct policy *policy)
     size_t count = 0;
 
     for (size_t i = 0; i < policy->list_count; i++)
-        count += policy->lists[i].entries.count;
+        count +=
+            policy->lists[i].path ? policy->lists[i].entries.count : policy->lists[i].typed.count;
     for (size_t i = 0; i < policy->key_list_count; i++)
         count += policy->key_lists[i].count;
     for (size_t i = 0; i < policy->rule_count; i++)

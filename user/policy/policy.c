@@ -45,20 +45,31 @@ void rule_free(struct rule *rule)
     *rule = (struct rule){0};
 }
 
+void list_free(struct list *list)
+{
+    free(list->path);
+    free(list->selection);
+    ranges_free(&list->typed);
+    ranges_free(&list->entries);
+}
+
+void key_list_free(struct key_list *list)
+{
+    free(list->path);
+    free(list->selection);
+    free(list->keys);
+}
+
 void policy_free(struct policy **policy)
 {
     if (!*policy)
         return;
     for (size_t i = 0; i < (*policy)->rule_count; i++)
         rule_free(&(*policy)->rules[i]);
-    for (size_t i = 0; i < (*policy)->list_count; i++) {
-        free((*policy)->lists[i].path);
-        ranges_free(&(*policy)->lists[i].entries);
-    }
-    for (size_t i = 0; i < (*policy)->key_list_count; i++) {
-        free((*policy)->key_lists[i].path);
-        free((*policy)->key_lists[i].keys);
-    }
+    for (size_t i = 0; i < (*policy)->list_count; i++)
+        list_free(&(*policy)->lists[i]);
+    for (size_t i = 0; i < (*policy)->key_list_count; i++)
+        key_list_free(&(*policy)->key_lists[i]);
     free((*policy)->lists);
     free((*policy)->key_lists);
     free(*policy);

@@ -83,20 +83,24 @@ enum list_kind {
 struct list {
     enum list_kind kind;
     char tier[XL_NAME_SIZE];
-    char *path; /* absolute; NULL for typed entries */
-    struct ranges entries;
+    char *path;      /* absolute; NULL for typed entries */
+    char *selection; /* the words after the path, as selection_text() gives them; NULL likewise */
+    struct ranges typed;   /* as written; none for a file */
+    struct ranges entries; /* in force: a deny leaves out the sources that a link needs */
 };
 
 /* A customer. The key itself is never kept. */
 struct api_key {
     struct xl_address digest;
     char label[KEY_LABEL_SIZE]; /* printable; "" for none */
+    uint64_t comment;           /* a digest of what a '#' cut from the label, or 0; not stored */
 };
 
-/* The keys that one file gave a tier. Sorted by digest, and never empty. */
+/* The keys that one file gave a tier, sorted by digest. There may be none. */
 struct key_list {
     char tier[XL_NAME_SIZE];
-    char *path; /* absolute */
+    char *path;      /* absolute; "" for `tier NAME empty`, which only keeps the name in being */
+    char *selection; /* as in a list */
     struct api_key *keys;
     size_t count;
 };
@@ -121,14 +125,15 @@ struct interface {
 struct policy {
     struct rule rules[XL_MAX_RULES]; /* in the order written */
     size_t rule_count;
-    struct list *lists; /* by kind, tier and path, typed entries first */
+    struct list *lists; /* by kind, tier, path and selection, typed entries first */
     size_t list_count;
-    struct key_list *key_lists; /* by tier and path */
+    struct key_list *key_lists; /* by tier, path and selection */
     size_t key_list_count;
     struct guard guards[XL_GUARDS];
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;
     uint32_t sources; /* the table's size for a limiter that is yet to be loaded; 0 if not given */
+    bool is_blank;    /* read from a file with no statement */
     bool observe;     /* the statement `observe`: nothing at all is dropped */
 };
 
@@ -149,6 +154,8 @@ extern const struct guard default_guards[XL_GUARDS];
 enum result guard_name_parse(const char *text, enum xl_guard *guard);
 
 void rule_free(struct rule *rule);
+void list_free(struct list *list);
+void key_list_free(struct key_list *list);
 
 /* These copy `text` if it is a valid name. `what` is "rule", "tier" or "route". */
 enum result name_parse(const char *text, const char *what, char name[XL_NAME_SIZE]);

@@ -175,12 +175,12 @@ void list_print(const struct list *list, const char *margin, FILE *out)
     if (list->path) {
         fprintf(out, "%s file ", head);
         word_print(list->path, out);
-        fputc('\n', out);
+        fprintf(out, "%s\n", list->selection);
         return;
     }
-    for (size_t i = 0; i < list->entries.count; i++) {
+    for (size_t i = 0; i < list->typed.count; i++) {
         char entry[RANGE_TEXT_SIZE];
-        const size_t length = 1 + strlen(range_format(list->entries.items[i], entry));
+        const size_t length = 1 + strlen(range_format(list->typed.items[i], entry));
 
         if (!width || width + length > LINE_WIDTH) {
             fprintf(out, "%s%s", width ? "\n" : "", head);
@@ -195,9 +195,10 @@ void list_print(const struct list *list, const char *margin, FILE *out)
 
 void key_list_print(const struct key_list *list, const char *margin, FILE *out)
 {
-    fprintf(out, "%stier %s keys ", margin, list->tier);
-    word_print(list->path, out);
-    fputc('\n', out);
+    fprintf(out, "%stier %s %s", margin, list->tier, *list->path ? "keys " : "empty");
+    if (*list->path)
+        word_print(list->path, out);
+    fprintf(out, "%s\n", list->selection);
 }
 
 bool guard_equal(struct guard a, struct guard b)

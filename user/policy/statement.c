@@ -1,9 +1,12 @@
 #include "policy/statement.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "policy/edit.h"
+#include "policy/keys.h"
 #include "policy/keyword.h"
+#include "policy/print.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
 #include "util/memory.h"
@@ -28,14 +31,36 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_SOURCES] = "sources", [STATEMENT_OBSERVE] = "observe",
 };
 
+/* Reads the rule again with its new rate, which its other words must suit. */
+static enum result rate_change(const struct rule *old, const char *rate, struct rule *rule)
+{
+    CLEANUP(words_free) struct words words = {0};
+    AUTO_FREE char *text = rule_words(old);
+    enum xl_unit unit = XL_PACKETS;
+
+    TRY(rate_parse(rate, &(struct rate){0}, &unit));
+    if ((unit == XL_BYTES) != (old->unit == XL_BYTES))
+        return BAD_INPUT("'%s' has another unit than 'limit %s %s'; to change more than the rate, "
+                         "type the whole rule",
+                         rate, old->name, text);
+    words_append(&words, old->name);
+    words_append(&words, rate);
+    TRY(words_split(&words, strchrnul(text, ' ')));
+    return rule_parse(&words, rule);
+}
+
 static enum result edit_limit(struct edit *edit, struct words *words)
 {
     struct policy *policy = edit->policy;
+    const struct rule *old = policy_rule(policy, words_peek(words) ?: "");
+    const char *last = words->items[words->count - 1];
     struct rule rule;
 
-    TRY(rule_parse(words, &rule));
+    if (old && !edit->file && words->count == words->next + 2 && isdigit((unsigned char)*last))
+        TRY(rate_change(old, last, &rule));
+    else
+        TRY(rule_parse(words, &rule));
 
-    const struct rule *old = policy_rule(policy, rule.name);
     const size_t index = old ? (size_t)(old - policy->rules) : policy->rule_count;
     if (index == XL_MAX_RULES) {
         error_set("no room for rule '%s', as a policy holds %d rules; remove or merge some",
@@ -179,9 +204,22 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
     return RESULT_BAD_INPUT;
 }
 
+/* Within one file this is an error. Across files, the stored keys have lost their comments. */
+static void warn_of_merged_labels(const struct policy *policy)
+{
+    const char *label = label_merged_by_comment(policy->key_lists, policy->key_list_count);
+
+    if (label)
+        warning("keys of several files count as the customer '%s', as a comment starts at \" #\"; "
+                "put the labels in double quotes, with the '#' inside if they are different",
+                label);
+}
+
 enum result edit_finish(struct edit *edit)
 {
     lists_settle(edit->policy);
+    if (edit->read_keys)
+        warn_of_merged_labels(edit->policy);
     for (size_t i = 0; i < edit->policy->rule_count; i++) {
         const char *tier = missing_tier(edit->policy, &edit->policy->rules[i]);
 
@@ -191,25 +229,55 @@ enum result edit_finish(struct edit *edit)
     return entry_count_check(edit->policy);
 }
 
-static bool path_comes_next(const struct words *words)
+enum argument_kind {
+    ARGUMENT_WORDS,
+    ARGUMENT_PATH,
+    ARGUMENT_NAMES, /* of columns or values, which may hold blanks */
+};
+
+static enum argument_kind next_argument(const struct words *words)
 {
     if (words->count < 2 || keyword_is(words->items[0], "limit"))
-        return false;
+        return ARGUMENT_WORDS;
 
     const char *last = words->items[words->count - 1];
     /* A tier may be called "file" or "keys". */
-    if (keyword_is(words->items[0], "tier"))
-        return words->count > 2 && (keyword_is(last, "file") || keyword_is(last, "keys"));
-    return keyword_is(last, "file");
+    const bool is_tier = keyword_is(words->items[0], "tier");
+    if (is_tier && words->count == 2)
+        return ARGUMENT_WORDS;
+    if (keyword_is(last, "file") || (is_tier && keyword_is(last, "keys")))
+        return ARGUMENT_PATH;
+    if (keyword_is(last, "column") || keyword_is(last, "label") || keyword_is(last, "where"))
+        return ARGUMENT_NAMES;
+    return ARGUMENT_WORDS;
+}
+
+static void names_split(struct words *words, const char *argument)
+{
+    AUTO_FREE char *copy = format_text("%s", argument);
+    char *rest = copy;
+
+    for (const char *name; (name = strsep(&rest, ","));) {
+        if (*name)
+            words_append(words, name + blank_span(name));
+        if (rest)
+            words_append(words, ",");
+    }
 }
 
 enum result words_from_arguments(struct words *words, size_t count, char *const arguments[])
 {
+    enum argument_kind kind = ARGUMENT_WORDS;
+
     for (size_t i = 0; i < count; i++) {
-        if (path_comes_next(words))
+        /* The last word was itself a path or a name, whatever it reads like. */
+        kind = kind == ARGUMENT_WORDS ? next_argument(words) : ARGUMENT_WORDS;
+        if (kind == ARGUMENT_PATH)
             words_append(words, arguments[i]);
+        else if (kind == ARGUMENT_NAMES && !strchr(arguments[i], '"'))
+            names_split(words, arguments[i]);
         else
-            TRY(words_split(words, arguments[i]));
+            TRY(words_split_argument(words, arguments[i]));
     }
     return RESULT_OK;
 }

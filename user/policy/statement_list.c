@@ -2,6 +2,7 @@
 #include "policy/edit.h"
 #include "policy/key_file.h"
 #include "policy/keys.h"
+#include "policy/link_sources.h"
 #include "policy/list_file.h"
 #include "policy/path.h"
 #include "util/memory.h"
@@ -33,62 +34,115 @@ static void warn_skipped(struct edit *edit, const char *place, struct range rang
         warning("%s: skipped more such entries, which are not shown", place);
 }
 
-static void skip_lifelines(struct edit *edit, const char *path, struct ranges *entries)
+/* Appends what a deny of `range` would drop. Returns a lifeline among that instead, if any. */
+static const struct lifeline *deny_append(const struct edit *edit, struct range range,
+                                          struct ranges *out)
 {
+    const size_t start = out->count;
+    const struct lifeline *lifeline = NULL;
+
+    append_sparing_link(out, range);
+    for (size_t i = start; !lifeline && i < out->count; i++)
+        lifeline = lifeline_within(edit->context, out->items[i]);
+    if (lifeline)
+        out->count = start;
+    return lifeline;
+}
+
+static void spare_in_file(struct edit *edit, struct list *list)
+{
+    CLEANUP(ranges_free) struct ranges pieces = {0};
+    struct ranges *entries = &list->entries;
     size_t kept = 0;
 
     for (size_t i = 0; i < entries->count; i++) {
-        const struct lifeline *lifeline = lifeline_within(edit->context, entries->items[i]);
+        const struct range entry = entries->items[i];
+        const bool whole = !covers_link_source(entry);
+        const struct lifeline *lifeline =
+            whole ? lifeline_within(edit->context, entry) : deny_append(edit, entry, &pieces);
 
         if (lifeline)
-            warn_skipped(edit, path, entries->items[i], lifeline);
-        else
-            entries->items[kept++] = entries->items[i];
+            warn_skipped(edit, list->path, entry, lifeline);
+        else if (whole)
+            entries->items[kept++] = entry;
     }
     entries->count = kept;
+    for (size_t i = 0; i < pieces.count; i++)
+        APPEND(entries->items, entries->count, pieces.items[i]);
+}
+
+void named_file_free(struct named_file *file)
+{
+    free(file->path);
+    free(file->words);
+    selection_free(&file->selection);
+}
+
+enum result named_file_parse(struct words *words, const char *directory, bool of_keys,
+                             struct named_file *file)
+{
+    const char *word = NULL;
+
+    TRY(words_need(words, of_keys ? "the path of a file of API keys" : "the path of a list",
+                   &word));
+    TRY(path_absolute(directory, word, &file->path));
+    TRY(selection_parse(words, of_keys, &file->selection));
+    file->words = selection_text(&file->selection);
+    return RESULT_OK;
 }
 
 static enum result add_file(struct edit *edit, struct list_key key, struct words *words)
 {
-    AUTO_FREE char *path = NULL;
-    const char *word = NULL;
+    CLEANUP(named_file_free) struct named_file file = {0};
     struct list *list = NULL;
 
-    TRY(words_need(words, "the path of a list", &word));
-    TRY(path_absolute(edit->directory, word, &path));
-    key.path = path;
+    TRY(named_file_parse(words, edit->directory, false, &file));
+
+    const struct list_key whole = {key.kind, key.tier, file.path, NULL};
+    key = (struct list_key){key.kind, key.tier, file.path, file.words};
     if (edit->file && lists_find(edit->policy, key))
         return RESULT_OK;
+    /* Typed with other words, a file is read anew by those alone. */
+    if (!edit->file)
+        lists_drop(edit->policy, lists_find(edit->policy, key) ? key : whole);
 
     TRY(lists_open(edit->policy, key, &list));
-    ranges_free(&list->entries);
-    TRY(edit->loader.load ? edit->loader.load(edit->loader.state, path, &list->entries)
-                          : list_read_file(path, &list->entries));
+    TRY(edit->loader.load ? edit->loader.load(edit->loader.state, file.path, &list->entries)
+                          : list_read_file(file.path, &file.selection, &list->entries));
     if (key.kind == LIST_DENY)
-        skip_lifelines(edit, path, &list->entries);
+        spare_in_file(edit, list);
     return entry_count_check(edit->policy);
 }
 
 static enum result add_keys(struct edit *edit, struct list_key key, struct words *words)
 {
-    AUTO_FREE char *path = NULL;
-    const char *word = NULL;
+    CLEANUP(named_file_free) struct named_file file = {0};
     struct key_list *list = NULL;
 
     if (key.kind != LIST_TIER)
         return BAD_INPUT("'%s' takes only addresses; put the keys in a tier with 'tier NAME keys "
                          "FILE', and name it in a rule for requests",
                          list_kind_name(key.kind));
-    TRY(words_need(words, "the path of a file of API keys", &word));
-    TRY(path_absolute(edit->directory, word, &path));
-    if (edit->file && key_lists_find(edit->policy, key.tier, path))
-        return RESULT_OK;
+    TRY(named_file_parse(words, edit->directory, true, &file));
 
-    TRY(key_lists_open(edit->policy, key.tier, path, &list));
-    key_list_clear(list);
+    const struct list_key whole = {key.kind, key.tier, file.path, NULL};
+    key = (struct list_key){key.kind, key.tier, file.path, file.words};
+    if (edit->file && key_lists_find(edit->policy, key))
+        return RESULT_OK;
+    if (!edit->file)
+        key_lists_drop(edit->policy, key_lists_find(edit->policy, key) ? key : whole);
+
+    TRY(key_lists_open(edit->policy, key, &list));
     TRY(edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
-                               : keys_read_file(list));
+                               : keys_read_file(&file.selection, list));
+    edit->read_keys = !edit->loader.load_keys;
     return entry_count_check(edit->policy);
+}
+
+enum result tier_keep(struct policy *policy, const char *tier)
+{
+    return key_lists_open(policy, (struct list_key){LIST_TIER, tier, "", ""},
+                          &(struct key_list *){NULL});
 }
 
 /*
@@ -121,13 +175,17 @@ static enum result add_entry(struct edit *edit, struct list_key key, const char 
                    ? RESULT_BAD_INPUT
                    : BAD_INPUT("%s, or 'file PATH' for a list", error_message());
 
-    const struct lifeline *lifeline =
-        key.kind == LIST_DENY ? lifeline_within(edit->context, range) : NULL;
+    CLEANUP(ranges_free) struct ranges denied = {0};
+    const struct lifeline *lifeline = NULL;
+
+    if (key.kind == LIST_DENY)
+        lifeline = is_link_source(range) ? lifeline_within(edit->context, range)
+                                         : deny_append(edit, range, &denied);
     if (lifeline && !edit->context->force)
         return spare_lifeline(edit, range, lifeline);
 
     TRY(lists_open(edit->policy, key, &list));
-    APPEND(list->entries.items, list->entries.count, range);
+    APPEND(list->typed.items, list->typed.count, range);
     return RESULT_OK;
 }
 
@@ -148,6 +206,8 @@ enum result edit_list(struct edit *edit, enum list_kind kind, struct words *word
             TRY(add_file(edit, key, words));
         } else if (words_accept(words, "keys")) {
             TRY(add_keys(edit, key, words));
+        } else if (kind == LIST_TIER && words_accept(words, "empty")) {
+            TRY(tier_keep(edit->policy, tier));
         } else {
             TRY(words_need(words, "addresses, prefixes or ranges, or 'file PATH'", &word));
             TRY(add_entry(edit, key, word));

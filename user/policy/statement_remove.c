@@ -2,9 +2,7 @@
 #include <string.h>
 
 #include "policy/edit.h"
-#include "policy/keys.h"
 #include "policy/keyword.h"
-#include "policy/path.h"
 #include "util/memory.h"
 
 static enum result remove_limit(struct policy *policy, struct words *words)
@@ -28,32 +26,26 @@ static enum result remove_limit(struct policy *policy, struct words *words)
     return RESULT_OK;
 }
 
-static enum result remove_file(struct policy *policy, struct list_key key, struct words *words)
+/* A path alone stands for the file with whatever words followed it. */
+static enum result remove_file(struct policy *policy, struct list_key key, bool of_keys,
+                               struct words *words)
 {
-    AUTO_FREE char *path = NULL;
-    const char *word = NULL;
+    CLEANUP(named_file_free) struct named_file file = {0};
+    const bool existed = policy_has_tier(policy, key.tier);
 
-    TRY(words_need(words, "the path of a list", &word));
-    TRY(path_absolute(NULL, word, &path));
-    key.path = path;
+    TRY(named_file_parse(words, NULL, of_keys, &file));
+    key.path = file.path;
+    key.selection = *file.words ? file.words : NULL;
 
-    struct list *list = lists_find(policy, key);
-    if (list)
-        ranges_free(&list->entries);
-    return RESULT_OK;
-}
-
-static enum result remove_keys(struct policy *policy, const char *tier, struct words *words)
-{
-    AUTO_FREE char *path = NULL;
-    const char *word = NULL;
-
-    TRY(words_need(words, "the path of a file of API keys", &word));
-    TRY(path_absolute(NULL, word, &path));
-
-    struct key_list *list = key_lists_find(policy, tier, path);
-    if (list)
-        key_list_clear(list);
+    const size_t count = policy->list_count + policy->key_list_count;
+    (of_keys ? key_lists_drop : lists_drop)(policy, key);
+    if (key.selection && count == policy->list_count + policy->key_list_count)
+        warning("%s is not there with%s; to remove it whatever follows it, give the path alone",
+                file.path, file.words);
+    /* Revoking keys must not wait until the rules for their tier are changed. */
+    for (size_t i = 0; of_keys && existed && i < policy->rule_count; i++)
+        if (missing_tier(policy, &policy->rules[i]))
+            return tier_keep(policy, key.tier);
     return RESULT_OK;
 }
 
@@ -62,15 +54,15 @@ static void remove_typed(struct list *list, const struct ranges *unwanted, struc
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < list->entries.count; i++) {
-        const struct range entry = list->entries.items[i];
+    for (size_t i = 0; i < list->typed.count; i++) {
+        const struct range entry = list->typed.items[i];
 
         if (ranges_find(unwanted, entry))
             APPEND(removed->items, removed->count, entry);
         else
-            list->entries.items[kept++] = entry;
+            list->typed.items[kept++] = entry;
     }
-    list->entries.count = kept;
+    list->typed.count = kept;
 }
 
 /* Describes an entry that stands in `relation` to `range`. NULL if there is none. */
@@ -81,13 +73,14 @@ static char *describe_entry(const struct policy *policy, struct list_key key, st
 
     for (size_t i = 0; i < policy->list_count; i++) {
         const struct list *list = &policy->lists[i];
+        const struct ranges *entries = list->path ? &list->entries : &list->typed;
 
         if (!list_belongs(list, key))
             continue;
-        for (size_t j = 0; j < list->entries.count; j++) {
-            if (!relation(list->entries.items[j], range))
+        for (size_t j = 0; j < entries->count; j++) {
+            if (!relation(entries->items[j], range))
                 continue;
-            range_format(list->entries.items[j], text);
+            range_format(entries->items[j], text);
             if (list->path)
                 return format_text("the entry %s of the file %s; edit that file and load it "
                                    "again, or remove it with 'file PATH'",
@@ -127,9 +120,9 @@ static enum result remove_items(struct policy *policy, struct list_key key, stru
         struct range range;
 
         if (words_accept(words, "file")) {
-            TRY(remove_file(policy, key, words));
+            TRY(remove_file(policy, key, false, words));
         } else if (key.kind == LIST_TIER && words_accept(words, "keys")) {
-            TRY(remove_keys(policy, key.tier, words));
+            TRY(remove_file(policy, key, true, words));
         } else {
             TRY(words_need(words, "the entries to remove, or 'file PATH'", &word));
             TRY(range_parse(word, &range));
@@ -160,13 +153,8 @@ static enum result remove_tier(struct policy *policy, struct words *words)
     if (words_peek(words)) {
         TRY(remove_items(policy, key, words));
     } else {
-        for (size_t i = 0; i < policy->list_count; i++)
-            if (list_belongs(&policy->lists[i], key))
-                ranges_free(&policy->lists[i].entries);
-        for (size_t i = 0; i < policy->key_list_count; i++)
-            if (strcmp(policy->key_lists[i].tier, tier) == 0)
-                key_list_clear(&policy->key_lists[i]);
-        lists_settle(policy);
+        lists_drop(policy, key);
+        key_lists_drop(policy, key);
     }
 
     for (size_t i = 0; i < policy->rule_count; i++)
@@ -194,6 +182,7 @@ enum result statement_remove(struct policy *policy, size_t count, char *const wo
     if (keyword_is(kind, "tier"))
         return remove_tier(policy, &split);
 
-    const struct list_key key = {keyword_is(kind, "allow") ? LIST_ALLOW : LIST_DENY, "", NULL};
+    const struct list_key key = {.kind = keyword_is(kind, "allow") ? LIST_ALLOW : LIST_DENY,
+                                 .tier = ""};
     return remove_items(policy, key, &split);
 }

@@ -33,6 +33,11 @@ static bool ends_word(const char *text)
     return !*text || *text == '#' || *text == ',' || blank_span(text);
 }
 
+static bool is_quote(char character)
+{
+    return character == '"' || character == '\'';
+}
+
 /* Copies the word that starts at `*text` with a quote, and moves past it. */
 static enum result unquote(const char **text, char *word)
 {
@@ -54,24 +59,38 @@ static enum result unquote(const char **text, char *word)
     return RESULT_OK;
 }
 
-enum result words_split(struct words *words, const char *text)
+static enum result split(struct words *words, const char *text, bool is_argument)
 {
     AUTO_FREE char *word = allocate(strlen(text) + 1, 1);
+    const char *start = text;
 
-    for (text += blank_span(text); *text && *text != '#'; text += blank_span(text)) {
-        if (*text == '"' || *text == '\'') {
-            TRY(unquote(&text, word));
-        } else {
-            size_t length = 0;
+    for (text += blank_span(text); *text; text += blank_span(text)) {
+        size_t length = 0;
 
-            do
-                word[length++] = *text++;
-            while (word[0] != ',' && !ends_word(text));
-            word[length] = '\0';
+        if (*text == '#' && (!is_argument || (text > start && text[-1] != ',')))
+            break;
+        /* A quote opens a word, or the value in NAME="a b". */
+        while (!is_quote(*text) || (length && word[length - 1] != '=')) {
+            word[length++] = *text++;
+            if (word[0] == ',' || (ends_word(text) && !(is_argument && *text == '#')))
+                break;
         }
+        word[length] = '\0';
+        if (is_quote(*text) && word[0] != ',')
+            TRY(unquote(&text, word + length));
         words_append(words, word);
     }
     return RESULT_OK;
+}
+
+enum result words_split(struct words *words, const char *text)
+{
+    return split(words, text, false);
+}
+
+enum result words_split_argument(struct words *words, const char *text)
+{
+    return split(words, text, true);
 }
 
 void words_free(struct words *words)
@@ -117,7 +136,7 @@ void word_print(const char *word, FILE *out)
 {
     const char *at = word;
 
-    while (!ends_word(at) && *at != '"' && *at != '\'')
+    while (!ends_word(at) && !is_quote(*at))
         at++;
     if (*word && !*at) {
         fputs(word, out);

@@ -15,6 +15,9 @@ struct words {
 /* Appends the words of `text`, up to a `#`. Quotes keep a word whole. */
 enum result words_split(struct words *words, const char *text);
 
+/* The same where a shell has taken the quotes off: only after a blank is `#` a comment. */
+enum result words_split_argument(struct words *words, const char *text);
+
 /* Appends one word, whatever it holds. */
 void words_append(struct words *words, const char *word);
 

@@ -10,6 +10,27 @@ static struct range range_of(const char *text)
     return range;
 }
 
+Test(address_sort, a_long_list_comes_out_whole_and_in_order)
+{
+    enum {
+        DISTINCT = 1 << 17
+    };
+    CLEANUP(ranges_free) struct ranges ranges = {0};
+
+    /* An odd factor gives each number its own address. Each comes twice. */
+    for (uint32_t i = 0; i < 2 * DISTINCT; i++) {
+        const uint32_t bytes[4] = {i % DISTINCT * 2654435761U};
+
+        APPEND(ranges.items, ranges.count,
+               prefix_range(prefix_from_bytes(i % 2 ? XL_IPV6 : XL_IPV4, bytes)));
+    }
+    ranges_sort(&ranges);
+    ASSERT_COUNT(ranges.count, DISTINCT);
+    for (size_t i = 1; i < ranges.count; i++)
+        if (range_compare(&ranges.items[i - 1], &ranges.items[i]) >= 0)
+            cr_assert_fail("entry %zu is out of order", i);
+}
+
 Test(address, each_range_has_one_spelling)
 {
     static const struct text_case cases[] = {

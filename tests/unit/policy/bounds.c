@@ -111,7 +111,7 @@ Test(policy_bounds, endless_lists)
     static const struct text_case cases[] = {
         {"1", "l:1: the line is over 1 MiB"},
         {"::1\n", "l:2000001: the list has over 2000000 entries"},
-        {"title\n", "l:1001: no entry up to here"},
+        {"title\n", "l:200001: no entry up to here"},
         {"[", "bad JSON"},
         {"\xff\xfe", "64 MiB of UTF-16"},
     };
@@ -120,7 +120,7 @@ Test(policy_bounds, endless_lists)
         AUTO_FCLOSE FILE *in = endless_stream(cases[i].input);
         struct ranges entries;
 
-        assert_bad_input(list_read_stream(in, "l", &entries), cases[i].expected);
+        assert_bad_input(list_read_stream(in, "l", WHOLE, &entries), cases[i].expected);
     }
 }
 
@@ -135,6 +135,7 @@ Test(policy_bounds, endless_key_files)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_FCLOSE FILE *in = endless_stream(cases[i].input);
 
-        assert_bad_input(keys_read_stream(in, "k", &(struct key_list){0}), cases[i].expected);
+        assert_bad_input(keys_read_stream(in, "k", WHOLE, &(struct key_list){0}),
+                         cases[i].expected);
     }
 }

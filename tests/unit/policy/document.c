@@ -125,7 +125,7 @@ Test(document, damaged)
         {LIST_AT + 8, 0xc1, "out of order"},
         {LIST_AT + 16, 0x01, "out of order"},
         {KEYS_AT, 0xff, "impossible size"},
-        {KEYS_AT + 3, 0, "impossible size"},
+        {KEYS_AT + 3, 0, "more than a policy"},
         {KEYS_AT + 4, 0xff, "out of order"},
         {KEYS_AT + 20, KEY_LABEL_SIZE, "label is too long"},
     };

@@ -102,6 +102,19 @@ const char *policy_text(const struct policy *policy)
     return without_folder(text);
 }
 
+const char *entries_text(const struct list *list)
+{
+    char entry[RANGE_TEXT_SIZE];
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    for (size_t i = 0; i < list->entries.count; i++)
+        fprintf(out, "%s%s", i ? " " : "", range_format(list->entries.items[i], entry));
+    fclose(out);
+    return keep_text(text);
+}
+
 const char *difference_text(const struct policy *before, const struct policy *after)
 {
     AUTO_FREE char *text = NULL;

@@ -8,6 +8,9 @@
 #define POLICY_SUITE(suite) TestSuite(suite, .init = scratch_enter, .fini = scratch_leave)
 #define AUTO_POLICY         CLEANUP(policy_free) struct policy
 
+/* No `column` and no `where`. */
+#define WHOLE (&(struct selection){0})
+
 void scratch_enter(void);
 void scratch_leave(void);
 
@@ -30,6 +33,7 @@ enum result try_policy(const char *text, const struct statement_context *context
 struct policy *policy_of(const char *text);
 
 const char *policy_text(const struct policy *policy);
+const char *entries_text(const struct list *list);
 const char *difference_text(const struct policy *before, const struct policy *after);
 
 /* Runs a command such as "deny file a" or "remove limit a", cut into arguments at spaces. */

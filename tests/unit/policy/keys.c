@@ -26,7 +26,7 @@ static struct key_list keys_of(const char *text)
     struct key_list list = {.path = "k"};
 
     put_file("k", text);
-    cr_assert(keys_read_file(&list) == RESULT_OK, "%s, in:\n%.200s", error_message(), text);
+    cr_assert(keys_read_file(WHOLE, &list) == RESULT_OK, "%s, in:\n%.200s", error_message(), text);
     return list;
 }
 
@@ -59,7 +59,7 @@ Test(api_keys, layouts_however_saved)
             AUTO_KEYS list = {.path = "k"};
 
             put_saved_form("k", layouts[i], form);
-            ASSERT_OK(keys_read_file(&list));
+            ASSERT_OK(keys_read_file(WHOLE, &list));
             cr_assert(list.count == 3, "%zu keys in:\n%s", list.count, layouts[i]);
             ASSERT_TEXT(label_of(&list, "sk_A1"), "Café, Inc.");
             ASSERT_TEXT(label_of(&list, "sk_b2"), "");
@@ -72,8 +72,8 @@ Test(api_keys, layouts_however_saved)
 
 Test(api_keys, a_title_is_no_key)
 {
-    static const char *const titles[] = {"Exported on Monday", "Schlüssel;Kunde", "GOLD PLAN",
-                                         "Date: 2026-08-22", "\"Our gold plan\","};
+    static const char *const titles[] = {"Exported on Monday", "GOLD PLAN", "Date: 2026-08-22",
+                                         "\"Our gold plan\","};
 
     for (size_t i = 0; i < ARRAY_SIZE(titles); i++) {
         AUTO_KEYS list = keys_of(TEXT("%s\nsk_A1\n", titles[i]));
@@ -94,18 +94,12 @@ Test(api_keys, a_footer_is_no_key)
 Test(api_keys, a_first_key_is_no_title)
 {
     static const struct text_case cases[] = {
-        {"alpha", "Customer A"},
-        {"key-a", "Ann's key"},
-        {"k1", "customer"},
-        {"A", ""},
-        {"AAAA", "ann"},
-        {"secret", "ann"},
-        {"QwErTyUiOp", "Our clients"},
-        {"key1", "key"},
+        {"alpha", "Customer A"}, {"key-a", "Ann's key"},        {"k1", "customer"}, {"A", ""},
+        {"AAAA", "ann"},         {"QwErTyUiOp", "Our clients"}, {"key1", "key"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_KEYS list = keys_of(TEXT("%s,%s\n", cases[i].input, cases[i].expected));
+        AUTO_KEYS list = keys_of(TEXT("%s %s\n", cases[i].input, cases[i].expected));
 
         ASSERT_TEXT(label_of(&list, cases[i].input), cases[i].expected);
     }
@@ -116,8 +110,9 @@ Test(api_keys, labels_are_printable_and_bounded)
     AUTO_KEYS list =
         keys_of(TEXT("k1 \033[2Ja\xff\nk2 %062dé\nk3 \"a \"\"b\"\"\"\nk4 't Hoekje", 0));
 
-    ASSERT_TEXT(label_of(&list, "k1"), "?[2Ja?");
-    ASSERT_TEXT(label_of(&list, "k2"), TEXT("%062d", 0));
+    ASSERT_TEXT(label_of(&list, "k1"), "?[2Ja?~0a957857c455");
+    ASSERT_COUNT(strlen(label_of(&list, "k2")), KEY_LABEL_SIZE - 1);
+    ASSERT_CONTAINS(label_of(&list, "k2"), TEXT("%050d~", 0));
     ASSERT_TEXT(label_of(&list, "k3"), "a \"b\"");
     ASSERT_TEXT(label_of(&list, "k4"), "'t Hoekje");
 }
@@ -133,20 +128,33 @@ Test(api_keys, one_key_with_two_labels_is_warned_of)
 Test(api_keys, errors_quote_no_key)
 {
     const struct text_case cases[] = {
-        {"", "k: the file has no key"},
-        {"key,label\n# SECRET1\n", "k: the file has no key"},
+        {"Service Unavailable\n", "k:1: the file has text but no key"},
         {"k1\n,SECRET1\n", "k:2: the first field is empty"},
         {"k1\n\"SECRET1\n", "k:2: the quotes do not enclose"},
         {"k1\n\"SECRET1\"x\n", "k:2: the quotes do not enclose"},
         {"SECRET1,\"Ann\nand Bob\"\n", "k:1: the label's quote is not closed"},
         {"k1\n\"SECRET1 x\"\n", "k:2: the key holds a blank"},
         {"SECRET1\u200b\n", "k:1: the key holds a blank"},
-        {"customer,api_key\nann,SECRET1\n", "k:1: this header has the keys in a later column"},
-        {"\"id\";\"name\";\"API key\"\n1;ann;SECRET1\n", "k:1: this header has the keys"},
-        {"name key\nann SECRET1\n", "k:1: this header has the keys"},
-        {"{\"SECRET1\": \"ann\"}\n", "k:1: this looks like JSON"},
-        {"[\n\"SECRET1\",\n\"SECRET2\"\n]\n", "k:1: this looks like JSON"},
-        {"{\n\"SECRET1\" : \"ann\"\n}\n", "k:1: this looks like JSON"},
+        {"id,secret\n1,SECRET1\n", "k:1: cannot tell which column holds the keys: id, secret;"},
+        {"account,key_value\nann,SECRET\n", "holds the keys: account, key_value;"},
+        {"Export\nuser_id;credential\n1;SECRET1\n", "k:2: cannot tell which column"},
+        {"API keys\nKunde\tSchlüssel\nann\tSECRET\n", "holds the keys: Kunde, Schlüssel;"},
+        {"key,secret\nAKIA1,SECRET1\n", "holds the keys: key, secret;"},
+        {"# id,secret\n1,SECRET1\n", "holds the keys: id, secret;"},
+        {"name key\nann SECRET1\n", "holds the keys: name, key;"},
+        {"Account Secret\nann SECRET1\n", "holds the keys: Account, Secret;"},
+        {"kunde wert\nann SECRET1\n", "k:1: cannot tell which column"},
+        {"ann,SECRET1\n", "holds the keys: 1, 2;"},
+        {"17,SECRET1a2b3c4d5e6f7\n", "k:1: the label looks more like a secret"},
+        {"key,label\nk1,ann\nid,secret\n2,SECRET1\n", "k:3: this is a header with other columns"},
+        {"name,key\nShop, Inc.,SECRET1\n", "k:2: this line has more columns"},
+        {"{\"SECRET1\": \"ann\"}\n", "cannot tell which field of this JSON"},
+        {"[\n\"SECRET1\",\n\"SECRET2\"\n]\n", "cannot tell which field of this JSON"},
+        {"[{\"id\": \"a\", \"value\": \"SECRET1\"}]", "holds the keys: id, value;"},
+        {"[{\"key\": \"SECRET1", "bad JSON"},
+        {"<html>\n", "k:1: this looks like markup"},
+        {"k1 Shop # 1\nk2 Shop # 2\n", "k: labels differ only after \"Shop #\""},
+        {"k1,Shop\nk2,Shop # 2\n", "k: labels differ only after"},
         {TEXT("SECRET%0*d", KEY_MAX_LENGTH - 5, 1), "k:1: the key is over 4096"},
     };
 
@@ -154,9 +162,105 @@ Test(api_keys, errors_quote_no_key)
         AUTO_KEYS list = {.path = "k"};
 
         put_file("k", cases[i].input);
-        assert_bad_input(keys_read_file(&list), cases[i].expected);
+        assert_bad_input(keys_read_file(WHOLE, &list), cases[i].expected);
         ASSERT_LACKS(error_message(), "SECRET");
         ASSERT_COUNT(list.count, 0);
+    }
+}
+
+Test(api_keys, the_named_column_holds_the_keys)
+{
+    static const struct {
+        const char *content, *words, *label;
+    } cases[] = {
+        {"id,secret\nann,sk_1\n", "column secret", "ann"},
+        {"Export of Monday\n\naccount;key_value\nann;sk_1\n", "column \"Key value\"", "ann"},
+        {"# kunde,wert\nann,sk_1\n", "column wert", "ann"},
+        {"name key\nann sk_1\n", "column key", "ann"},
+        {"customer,api_key\nann,sk_1\n", "", "ann"},
+        {"id,name,API key\n7,\"Ann, Inc.\",sk_1\n", "", "Ann, Inc."},
+        {"id,name,API key\n7,Ann,sk_1\n", "label id", "7"},
+        {"key,secret\nsk_1,hidden\n", "column key", ""},
+        {"a,b,c\nhidden,hidden,sk_1\n", "column c", ""},
+        {"ann,sk_1\n", "column 2", "ann"},
+        {"id,secret\nann,sk_1\n", "column 2", "ann"},
+        {"key,name,plan\nsk_1,Ann # 1,pro\nsk_2,Bob,free\n", "where plan=pro", "Ann # 1"},
+        {"{\"data\": [{\"id\": 7, \"value\": \"sk_1\", \"name\": \"Zoë\"}]}", "column value",
+         "Zoë"},
+        {"{\"key\": \"sk_1\", \"x\": \"hidden\", \"on\": true}\n{\"key\": \"sk_2\", \"on\": false}",
+         "where on=true", ""},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases) * SAVED_FORMS; i++) {
+        const char *statement = TEXT("tier t keys k %s", cases[i / SAVED_FORMS].words);
+
+        put_saved_form("k", cases[i / SAVED_FORMS].content, i % SAVED_FORMS);
+
+        AUTO_POLICY *policy = policy_of(statement);
+
+        ASSERT_COUNT(policy->key_lists[0].count, 1);
+        ASSERT_TEXT(label_of(&policy->key_lists[0], "sk_1"), cases[i / SAVED_FORMS].label);
+        ASSERT_TEXT(policy_text(policy),
+                    TEXT("tier t keys k%s%s\n", *cases[i / SAVED_FORMS].words ? " " : "",
+                         cases[i / SAVED_FORMS].words));
+    }
+    ASSERT_TEXT(take_warnings(), "");
+    put_file("k", "Export\nid,secret\n1,sk_1\n");
+    assert_bad_input(
+        try_policy("tier t keys k column key", NULL, &(struct policy *){NULL}),
+        "k:2: the header does not have all of column key; its columns are: id, secret");
+}
+
+Test(api_keys, different_labels_stay_different)
+{
+    AUTO_KEYS list =
+        keys_of(TEXT("k1 %1$070d-a\nk2 %1$070d-b\nk3 %1$070d-a\nk4 M\xfcller\nk5 M\xf6ller\n"
+                     "k6 \"Shop # 1\"\nk7 \"Shop # 2\"\nk8 \"Ann\" # old\nk9 \"Ann\" # new\n",
+                     0));
+
+    cr_assert_str_neq(label_of(&list, "k1"), label_of(&list, "k2"));
+    ASSERT_TEXT(label_of(&list, "k1"), label_of(&list, "k3"));
+    cr_assert_str_neq(label_of(&list, "k4"), label_of(&list, "k5"));
+    ASSERT_TEXT(label_of(&list, "k7"), "Shop # 2");
+    ASSERT_TEXT(label_of(&list, "k8"), label_of(&list, "k9"));
+
+    put_file("a", "k1 Shop # 1\n");
+    put_file("b", "k2 Shop # 2\n");
+
+    AUTO_POLICY *policy = policy_of("tier a keys a\ntier b keys b");
+
+    cr_assert(policy);
+    ASSERT_CONTAINS(take_warnings(), "count as the customer 'Shop'");
+}
+
+Test(api_keys, the_last_key_can_be_revoked)
+{
+    static const struct text_case cases[] = {
+        {"", "tier t keys k"},
+        {"# sk_1 Ann\n", "tier t keys k"},
+        {"key,label\n", "tier t keys k"},
+        {"[]", "tier t keys k"},
+        {"sk_1\n", "remove tier t keys k"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        put_file("k", "sk_1 Ann\n");
+
+        AUTO_POLICY *policy = policy_of("tier t keys k\nlimit a 1/s requests from @t");
+        AUTO_POLICY *opened = NULL;
+
+        put_file("k", cases[i].input);
+        must_type(policy, cases[i].expected);
+
+        CLEANUP(document_free) struct document document = document_from_policy(policy);
+
+        ASSERT_OK(document_to_policy(document, &opened));
+        ASSERT_COUNT(policy_entry_count(opened), 0);
+        ASSERT_CONTAINS(policy_text(opened),
+                        *cases[i].input == 's' ? "tier t empty\n" : "tier t keys k\n");
+        put_file("k", "sk_2\n");
+        must_type(opened, "tier t keys k");
+        ASSERT_TEXT(policy_text(opened), "tier t keys k\nlimit a 1/s requests from @t\n");
     }
 }
 
@@ -200,7 +304,7 @@ Test(api_keys, a_hundred_thousand)
     for (unsigned i = 0; i < COUNT; i++)
         fprintf(out, "sk_%u,customer %u\n", i, i);
     MUST(fclose(out) == 0);
-    ASSERT_OK(keys_read_file(&list));
+    ASSERT_OK(keys_read_file(WHOLE, &list));
     ASSERT_COUNT(list.count, COUNT);
     for (unsigned i = 0; i < COUNT; i += 997)
         ASSERT_TEXT(label_of(&list, TEXT("sk_%u", i)), TEXT("customer %u", i));

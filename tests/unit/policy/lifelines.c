@@ -53,6 +53,27 @@ Test(lifelines, a_list_file_skips_the_entry_even_when_forced)
     }
 }
 
+Test(lifelines, bogons_spare_the_sources_that_a_link_needs)
+{
+    static const char bogons[] = "0.0.0.0/8 ::/8 fc00::/6";
+    static const char denied[] = "0.0.0.1-0.255.255.255 ::1-ff:ffff:ffff:ffff:ffff:ffff:ffff:ffff "
+                                 "fc00::-fe7f:ffff:ffff:ffff:ffff:ffff:ffff:ffff "
+                                 "fec0::-ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff";
+
+    put_file("l.txt", TEXT("%s 0.0.0.0 ::/128 fe80::/10 fe80::/64\n", bogons));
+
+    AUTO_POLICY *policy = policy_of(TEXT("allow 0.0.0.0/8\ndeny %s file l.txt", bogons));
+
+    ASSERT_TEXT(entries_text(&policy->lists[0]), "0.0.0.0/8");
+    ASSERT_TEXT(entries_text(&policy->lists[1]), denied);
+    ASSERT_TEXT(entries_text(&policy->lists[2]), denied);
+    ASSERT_CONTAINS(policy_text(policy), bogons);
+    must_type(policy, TEXT("remove deny file l.txt %s", bogons));
+    must_type(policy, "deny 0.0.0.0 fe80::/10");
+    ASSERT_TEXT(entries_text(&policy->lists[1]), "0.0.0.0 fe80::/10");
+    ASSERT_TEXT(take_warnings(), "");
+}
+
 Test(lifelines, warnings_are_bounded)
 {
     const struct statement_context context = context_of(false);

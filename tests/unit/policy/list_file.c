@@ -5,19 +5,15 @@
 
 POLICY_SUITE(list_file);
 
-#define SAMPLES "../shared/samples/lists"
-#define THREE   "192.0.2.0/25 198.51.100.0/24 2001:db8:bad::/48 "
+#define SAMPLES "../shared/samples"
+#define THREE   "192.0.2.0/25 198.51.100.0/24 2001:db8:bad::/48"
 
 static const char *entries_of(const char *path)
 {
-    CLEANUP(ranges_free) struct ranges entries = {0};
-    const char *all = "";
-    char text[RANGE_TEXT_SIZE];
+    CLEANUP(list_free) struct list list = {0};
 
-    ASSERT_OK(list_read_file(path, &entries));
-    for (size_t i = 0; i < entries.count; i++)
-        all = TEXT("%s%s ", all, range_format(entries.items[i], text));
-    return all;
+    ASSERT_OK(list_read_file(path, WHOLE, &list.entries));
+    return entries_text(&list);
 }
 
 Test(list_file, layouts_however_saved)
@@ -53,19 +49,9 @@ Test(list_file, layouts_however_saved)
 Test(list_file, other_columns_may_be_in_any_encoding)
 {
     put_file("l", "R\xe9seaux\n192.0.2.1,Z\xfcrich\n");
-    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1");
     put_file("l", "[\"Z\xfcrich\", \"192.0.2.1/32\"]");
-    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
-}
-
-Test(list_file, addresses_that_do_not_count_are_warned_of)
-{
-    put_file("l", "192.0.2.1 192.0.2.9\n");
-    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
-    ASSERT_CONTAINS(take_warnings(), "l:1: only the first address of a line counts");
-    put_file("l", "[\"192.0.2.1/32\", \"192.0.2.9\"]");
-    ASSERT_TEXT(entries_of("l"), "192.0.2.1 ");
-    ASSERT_CONTAINS(take_warnings(), "no prefix length");
+    ASSERT_TEXT(entries_of("l"), "192.0.2.1");
 }
 
 Test(list_file, bad_lists_give_no_entry)
@@ -73,7 +59,8 @@ Test(list_file, bad_lists_give_no_entry)
     static const struct text_case cases[] = {
         {"", "l: the list has no entry"},
         {"# only a comment\n\n", "l: the list has no entry"},
-        {"<html>\n<h1>503</h1>\n", "l:2: no entry up to here"},
+        {"<html>\n<h1>503</h1>\n", "l:1: this is a web page"},
+        {"Service Unavailable\nTry later\n", "l:2: no entry up to here"},
         {"192.0.2.300\n192.0.2.1\n", "l:1: '192.0.2.300' is not"},
         {"192.0.2.1\r\n\r\nTotal: 1\r\n", "l:3: 'Total:' is not"},
         {"192.0.2.1\n198.51.", "l:2: '198.51.' is not"},
@@ -88,7 +75,7 @@ Test(list_file, bad_lists_give_no_entry)
         struct ranges entries;
 
         put_file("l", cases[i].input);
-        assert_bad_input(list_read_file("l", &entries), cases[i].expected);
+        assert_bad_input(list_read_file("l", WHOLE, &entries), cases[i].expected);
         ASSERT_COUNT(entries.count, 0);
     }
 }
@@ -96,14 +83,32 @@ Test(list_file, bad_lists_give_no_entry)
 /* In a suite that stays in the checkout. */
 Test(list_samples, load_as_they_are)
 {
-    static const char *const names[] = {"cloud-ranges.json", "lines.json", "scored.tsv",
-                                        "semicolon-comments.txt", "spreadsheet.csv"};
+    static const struct text_case cases[] = {
+        {"lists/cloud-ranges.json", THREE},
+        {"lists/lines.json", THREE},
+        {"lists/scored.tsv", THREE},
+        {"lists/semicolon-comments.txt", THREE},
+        {"lists/spreadsheet.csv", THREE},
+        {"layouts/first-last.csv", "192.0.2.0/24 198.51.100.0/24"},
+        {"layouts/first-last.tsv", "192.0.2.0/24 198.51.100.0/24"},
+        {"layouts/address-length.csv", "192.0.2.0/24 198.51.100.0/24"},
+        {"layouts/mixed.jsonl", "192.0.2.0/24 198.51.100.7"},
+        {"layouts/ipset.save", "192.0.2.0/24 198.51.100.7"},
+        {"layouts/nginx-deny.conf", "192.0.2.0/24 198.51.100.7"},
+        {"layouts/hosts.deny", "192.0.2.0/24 198.51.100.7"},
+        {"layouts/list.txt.gz", "192.0.2.0/24 198.51.100.7"},
+        {"layouts/set.nft", "192.0.2.0/25 192.0.2.128/25 198.51.100.7"},
+        {"layouts/bare.json", "192.0.2.7 198.51.100.7"},
+        {"layouts/later-column.csv", "192.0.2.7 198.51.100.7"},
+        {"layouts/ip-port.txt", "192.0.2.7 198.51.100.7"},
+        {"layouts/tor-exits.txt", "192.0.2.7"},
+    };
     CLEANUP(ranges_free) struct ranges entries = {0};
 
     if (access(SAMPLES, R_OK) != 0)
         SKIP("the sample lists are not in " SAMPLES);
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        ASSERT_TEXT(entries_of(TEXT(SAMPLES "/%s", names[i])), THREE);
-    ASSERT_OK(list_read_file(SAMPLES "/amazon-ipv4.txt", &entries));
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        ASSERT_TEXT(entries_of(TEXT(SAMPLES "/%s", cases[i].input)), cases[i].expected);
+    ASSERT_OK(list_read_file(SAMPLES "/lists/amazon-ipv4.txt", WHOLE, &entries));
     ASSERT_COUNT(entries.count, 7904);
 }

@@ -94,15 +94,25 @@ static const char *some_rule(void)
                               1 + below(3))));
 }
 
+/* In a file, a short length with bits set past it is taken for a cut one. */
+static const char *some_entry(void)
+{
+    char text[RANGE_TEXT_SIZE];
+    struct range range;
+
+    ASSERT_OK(range_parse(some_range(), &range));
+    return TEXT("%s", range_format(range, text));
+}
+
 static struct policy *some_policy(void)
 {
-    put_file("a list", TEXT("%s\n%s\n%s\n", some_range(), some_range(), some_range()));
+    put_file("a list", TEXT("%s\n%s\n%s\n", some_entry(), some_entry(), some_entry()));
     put_file("keys", TEXT("k%u Zoë %u\nk%u\n", below(99), below(99), below(99)));
 
     struct policy *policy = policy_of(
         TEXT("%s\ntier a %s\ntier b file 'a list'\n%s\n%s\nguard %s %s", maybe(4, "observe"),
              some_range(), maybe(2, "tier b keys keys\ntier a keys keys"),
-             maybe(2, "deny file 'a list'"), PICK("control", "fragments", "newcomers"),
+             maybe(2, "deny file 'a list' column 1"), PICK("control", "fragments", "newcomers"),
              PICK("off", "7/3s")));
 
     for (unsigned i = 0; i < TRIES_A_POLICY; i++) {

@@ -122,6 +122,37 @@ Test(statements, an_argument_holds_many_words_or_one_path)
                                      "#1.txt\"\nlimit a 1/s requests route file\n");
 }
 
+Test(statements, an_argument_keeps_its_hash)
+{
+    AUTO_POLICY *policy = policy_new();
+
+    must_type(policy, "limit a 1/s on eth#0");
+    ASSERT_OK(statement_apply(policy, NULL, 2, (char *[]){"limit", "b 1/s on 'a#b' # why"}));
+    ASSERT_TEXT(policy_text(policy), "limit a 1/s on \"eth#0\"\nlimit b 1/s on \"a#b\"\n");
+    assert_bad_input(try_typed(policy, NULL, "limit c 1/s requests route a#b"),
+                     "'a#b' cannot name");
+    assert_bad_input(try_typed(policy, NULL, "limit c 1/s port 80 #443"), "'#443'");
+}
+
+Test(statements, a_typed_rate_alone_changes_only_the_rate)
+{
+    AUTO_POLICY *policy =
+        policy_of("limit web 50/s connections port 80 ban 1h\nlimit b 5/s bucket\n"
+                  "limit c 1MB/s udp burst 2MB\nlimit d 1/s udp\nlimit e 1/s udp\nlimit e 2/s\n"
+                  "limit q 10/s requests leaky queue 50");
+
+    must_type(policy, "limit web 20/min");
+    must_type(policy, "limit b 9/s");
+    must_type(policy, "limit c 3MB/s");
+    must_type(policy, "limit d 2/s packets");
+    assert_bad_input(try_typed(policy, NULL, "limit c 100/s"), "has another unit");
+    assert_bad_input(try_typed(policy, NULL, "limit q 1/s"), "would hold a request");
+    ASSERT_TEXT(policy_text(policy),
+                "limit web 20/min connections tcp port 80 ban 1h\nlimit b 9/s bucket\n"
+                "limit c 3MB/s udp bucket burst 2MB\nlimit d 2/s\nlimit e 2/s\n"
+                "limit q 10/s requests leaky queue 50\n");
+}
+
 Test(statements, some_are_only_for_files)
 {
     AUTO_POLICY *policy = policy_new();
@@ -230,7 +261,7 @@ Test(statements, refused_removals)
         {"remove deny 192.0.2.0/24", "of the file l.txt"},
         {"remove tier y", "nothing for rule 'a' to match"},
         {"remove tier y ::1", "nothing for rule 'a' to match"},
-        {"remove tier z ::1 keys k.txt", "nothing for rule 'b' to match"},
+        {"remove tier z", "nothing for rule 'b' to match"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -1,0 +1,17 @@
+/*
+ * The sources that hosts on a link use before they have an address, or beside it: 0.0.0.0 for DHCP,
+ * :: for duplicate address detection and MLD, and fe80::/10 for discovery and DHCPv6. No router
+ * forwards them, yet lists of bogons hold them all.
+ */
+#pragma once
+
+#include "policy/address.h"
+
+/* Whether `range` holds nothing else. */
+bool is_link_source(struct range range);
+
+/* Whether append_sparing_link() would change it. */
+bool covers_link_source(struct range range);
+
+/* Appends what is left of `range` without them. A few link-local hosts are no link, and stay. */
+void append_sparing_link(struct ranges *out, struct range range);
