@@ -44,7 +44,7 @@ bool are_names(const struct cells *cells)
 }
 
 /* Words are parted by punctuation or a capital. "key_value" has one, and "Turkey" has none. */
-static bool has_secret_word(const char *heading, bool as_last)
+static bool has_word(const char *heading, const char *const words[], bool as_last)
 {
     bool found = false;
 
@@ -56,7 +56,7 @@ static bool has_secret_word(const char *heading, bool as_last)
                !(length && isupper(heading[length]) && islower(heading[length - 1])))
             length++;
         snprintf(word, sizeof(word), "%.*s", (int)length, heading);
-        found = length ? heading_among(word, secret_words) : found;
+        found = length ? heading_among(word, words) : found;
         heading += length ?: 1;
     }
     return found;
@@ -68,9 +68,27 @@ bool puts_secret_later(const struct cells *cells)
         heading_among(cell_at(cells, 0), label_headings) || is_key_heading(cell_at(cells, 0));
 
     for (size_t i = 1; known && i < cells->count; i++)
-        if (is_name(cells->items[i]) && has_secret_word(cells->items[i], false))
+        if (is_name(cells->items[i]) && has_word(cells->items[i], secret_words, false))
             return true;
     return false;
+}
+
+enum header_odds header_odds(const struct cells *cells)
+{
+    const char *first = cell_at(cells, 0);
+
+    for (size_t i = 1; i < cells->count; i++) {
+        const char *cell = cells->items[i];
+
+        if (is_name(cell) && (is_name(first) || !strchr(cell, ' ')) &&
+            has_word(cell, secret_words, false))
+            return HEADER_LIKELY;
+    }
+    if (!is_name(first))
+        return HEADER_UNLIKELY;
+    return strpbrk(first, "_-") && !strchr(first, ' ') && !has_word(first, label_headings, false)
+               ? HEADER_POSSIBLE
+               : HEADER_LIKELY;
 }
 
 static size_t key_column_find(const struct cells *header)
@@ -78,7 +96,7 @@ static size_t key_column_find(const struct cells *header)
     size_t found = NO_COLUMN;
 
     for (size_t i = 0; i < header->count; i++) {
-        if (!is_key_heading(header->items[i]) && !has_secret_word(header->items[i], true))
+        if (!is_key_heading(header->items[i]) && !has_word(header->items[i], secret_words, true))
             continue;
         if (found != NO_COLUMN)
             return NO_COLUMN;
@@ -98,7 +116,7 @@ static void label_column_find(const struct cells *header, struct key_columns *co
 {
     const size_t beside = !columns->key ? 1 : header->count == 2 ? 0 : NO_COLUMN;
 
-    columns->label = has_secret_word(cell_at(header, beside), false) ? NO_COLUMN : beside;
+    columns->label = has_word(cell_at(header, beside), secret_words, false) ? NO_COLUMN : beside;
     columns->label_is_named = heading_among(cell_at(header, beside), label_headings);
     /* After keys in the first column come their labels, whatever else the file holds. */
     if (!columns->key && columns->label != NO_COLUMN)

@@ -29,5 +29,14 @@ bool are_names(const struct cells *cells);
 /* Like "account,key_value": one name is known for labels, and a later one speaks of secrets. */
 bool puts_secret_later(const struct cells *cells);
 
+enum header_odds {
+    HEADER_UNLIKELY,
+    HEADER_POSSIBLE, /* "sk_live_acme,Acme", but also "kunde_nr,wert" */
+    HEADER_LIKELY,
+};
+
+/* For the first row of a table. */
+enum header_odds header_odds(const struct cells *cells);
+
 /* The names of the columns, or if they might be a row with a key, their numbers. */
 char *key_choices(const struct cells *cells);

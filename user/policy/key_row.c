@@ -121,6 +121,7 @@ bool key_row_is_title(struct key_row row)
 
 bool key_row_looks_swapped(struct key_row row)
 {
+    const bool weak = strlen(row.key) < MIN_SECRET_LENGTH;
     size_t run = 0, changes = 0;
 
     if (strlen(row.label) <= strlen(row.key) || strchr(row.label, ' ') ||
@@ -132,7 +133,8 @@ bool key_row_looks_swapped(struct key_row row)
             run = changes = 0;
         else if (run++ && *at != '-' && at[-1] != '-')
             changes += !isdigit((unsigned char)*at) != !isdigit((unsigned char)at[-1]);
-        if (run > MAX_WORD_LENGTH && changes >= MIN_RANDOM_CHANGES)
+        if ((run > MAX_WORD_LENGTH || (weak && strlen(row.label) > MIN_SECRET_LENGTH)) &&
+            changes >= MIN_RANDOM_CHANGES)
             return true;
     }
     return false;

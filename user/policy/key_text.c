@@ -12,6 +12,7 @@
 enum {
     MAX_TITLE_LINES = 100,
     MAX_TOTAL_DIGITS = 7,
+    ROWS_THAT_VOUCH = 3, /* for a first key with no digit, by having none either */
 };
 
 struct reading {
@@ -24,7 +25,8 @@ struct reading {
     char *choices; /* of a line that may be the header, and does not say where the keys are */
     size_t choices_line;
     bool choices_are_known;  /* some are usual names of columns */
-    bool first_key_in_doubt; /* that line went in as a key, until the next shows that it is none */
+    bool first_key_in_doubt; /* that line went in as a key, until a row is unlike it */
+    char *stem;              /* of that key, like "sk_live_"; NULL unless it has such */
 
     bool in_rows;
     bool has_header;
@@ -37,6 +39,7 @@ static void reading_free(struct reading *reading)
 {
     free(reading->choices);
     free(reading->key_heading);
+    free(reading->stem);
 }
 
 static bool selects(const struct selection *selection)
@@ -154,6 +157,8 @@ static enum result read_row(struct reading *reading, char *line)
     const struct key_columns *columns = &reading->columns;
     struct key_row row;
 
+    if (reading->stem && strncmp(line, reading->stem, strlen(reading->stem)) == 0)
+        reading->first_key_in_doubt = false;
     if (reading->first_key_in_doubt && strpbrk(line, DIGITS))
         return refuse_doubt(reading);
     TRY(second_header_check(reading, line));
@@ -172,7 +177,7 @@ static enum result read_row(struct reading *reading, char *line)
     if (!columns->label_is_named && key_row_looks_swapped(row))
         return BAD_INPUT("the label looks more like a secret than the key does; say which is "
                          "which after the path, like 'column 2 label 1' or 'column 1 label 2'");
-    reading->first_key_in_doubt &= !reading->list->count;
+    reading->first_key_in_doubt &= reading->list->count < ROWS_THAT_VOUCH;
     return key_row_add(reading->list, row);
 }
 
@@ -200,8 +205,9 @@ static enum result begin_table(struct reading *reading, char *line, const struct
     return RESULT_OK;
 }
 
-/* A line whose fields only blanks part, or that has one. */
-static enum result read_top_words(struct reading *reading, char *line, const struct cells *cells)
+/* A line that is no header of a table: a title, or the first key. */
+static enum result read_top_words(struct reading *reading, char *line, const struct cells *cells,
+                                  bool tabular)
 {
     AUTO_FREE char *copy = format_text("%s", line);
     struct key_row row;
@@ -223,10 +229,16 @@ static enum result read_top_words(struct reading *reading, char *line, const str
         warn_of_title(reading, reading->title_line);
     reading->in_rows = true;
     reading->columns = (struct key_columns){.label = 1};
+
+    const bool plain = !strpbrk(line, "-ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    const char *last = strrchr(row.key, '_');
+
     TRY(read_row(reading, line));
-    if (!reading->has_header && are_names(cells) && !strpbrk(line, "-ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    if (!reading->has_header && are_names(cells) && (plain || tabular)) {
         doubt(reading, cells);
         reading->first_key_in_doubt = true;
+        if (last != strchr(row.key, '_'))
+            reading->stem = format_text("%.*s", (int)(last + 1 - row.key), row.key);
     }
     return RESULT_OK;
 }
@@ -254,14 +266,14 @@ static enum result read_top_line(struct reading *reading, char *line)
         return begin_table(reading, line, &cells, delimiter);
 
     const bool may_be_header =
-        puts_secret_later(&cells) || (!comment && tabular && is_name(cells.items[0]));
+        puts_secret_later(&cells) || (!comment && tabular && header_odds(&cells) == HEADER_LIKELY);
     if (may_be_header || (!comment && selects(selection) && (tabular || !are_names(&cells))))
         doubt(reading, &cells);
     if (comment)
         return RESULT_OK;
     if (may_be_header || selects(selection))
         return title_count(reading);
-    return read_top_words(reading, line, &cells);
+    return read_top_words(reading, line, &cells, tabular);
 }
 
 enum result keys_read_text(struct line_reader *reader, struct selection *selection,

@@ -76,13 +76,13 @@ static enum result widen(struct range *range, uint32_t length)
 
 static enum result extend_to_last(struct range *range, const char *text)
 {
-    char first[RANGE_TEXT_SIZE], copy[RANGE_TEXT_SIZE];
+    char first[RANGE_TEXT_SIZE], copy[RANGE_TEXT_SIZE] = "";
     struct range last;
 
     if (!strpbrk(text, ".:") || strpbrk(text, "/-") || strlen(text) >= sizeof(copy))
         return BAD_INPUT("'%.60s' is not the last address of a range; correct the line", text);
 
-    *(char *)mempcpy(copy, text, strlen(text)) = '\0';
+    memcpy(copy, text, strlen(text) + 1);
     unpad(copy);
     TRY(range_parse(copy, &last));
     if (last.family != range->family || xl_address_below(last.first, range->first))
@@ -140,7 +140,7 @@ static bool is_entry_character(char character)
 
 enum entry_kind entry_read(const char *word, struct range *range)
 {
-    char text[RANGE_TEXT_SIZE];
+    char text[RANGE_TEXT_SIZE] = "";
     size_t length = 0, dots = 0, colons = 0;
     bool block = false;
 
@@ -156,7 +156,8 @@ enum entry_kind entry_read(const char *word, struct range *range)
     }
     text[length] = '\0';
 
-    const bool ipv4 = dots >= 3 && !colons && isdigit((unsigned char)*text);
+    const bool ipv4 =
+        dots >= 3 && !colons && isdigit((unsigned char)*text) && memchr(text, '.', sizeof("255"));
     const bool ipv6 = colons >= 7 || (colons >= 2 && strstr(text, "::"));
     if (!ipv4 && !ipv6 && !(colons >= 2 && resembles_address(text)))
         return ENTRY_NONE;

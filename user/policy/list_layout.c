@@ -48,11 +48,12 @@ void layout_read(const struct layout *layout, const char *line, struct row *row)
     }
 }
 
-static bool starts_with_entry(const char *cell)
+/* Among its first `fields`. */
+static bool holds_entry(const char *cell, size_t fields)
 {
     CLEANUP(row_free) struct row row = {0};
 
-    row_read(&row, cell, 1);
+    row_read(&row, cell, fields);
     return row.entries;
 }
 
@@ -65,7 +66,7 @@ char *layout_choices(struct layout *layout, const char *line, bool only_addresse
         const char *cell = cell_at(&layout->cells, i), *name = cell_at(&layout->header, i);
         AUTO_FREE char *numbered = format_text("%zu (%.45s)", i + 1, cell);
 
-        if (!only_addresses || starts_with_entry(cell))
+        if (!only_addresses || holds_entry(cell, SIZE_MAX))
             choices_add(&choices, *name ? name : numbered);
     }
     return choices_text(&choices);
@@ -281,7 +282,7 @@ static bool holds_lengths(struct layout *layout, const struct sample *sample, si
 
         if (*cell)
             return entry_extend(&range, EXTENT_LENGTH, cell) == RESULT_OK ||
-                   (expected && !starts_with_entry(cell));
+                   (expected && !holds_entry(cell, 1));
     }
     return false;
 }
@@ -375,7 +376,7 @@ static bool columns_infer(struct layout *layout, const struct sample *sample)
     for (size_t i = layout->titles; i < sample->count; i++) {
         layout_split(layout, sample->lines[i].text);
         for (size_t j = 0; j < layout->cells.count; j++)
-            holds[j] = holds[j] || starts_with_entry(layout->cells.items[j]);
+            holds[j] = holds[j] || holds_entry(layout->cells.items[j], 1);
     }
     for (size_t i = MAX_COLUMNS; i--;)
         first = holds[i] ? i : first;
@@ -405,7 +406,8 @@ static bool has_runs(struct layout *layout, const struct sample *sample)
     bool unlike_pair = false;
 
     for (size_t i = layout->titles; i < sample->count; i++) {
-        const struct row *row = whole_row(layout, sample->lines[i].text);
+        const char *line = sample->lines[i].text;
+        const struct row *row = whole_row(layout, line);
         const size_t at = row->first_entry;
         size_t run = 0;
 
@@ -413,9 +415,11 @@ static bool has_runs(struct layout *layout, const struct sample *sample)
             run++;
         if (!run)
             continue;
-        /* "sshd: A, B" */
+        /* "sshd: A, B" and "[A,B]" */
         if (run > 1 && at && strchr(row->fields[at - 1].text, '\0')[-1] == ':' &&
             isalpha((unsigned char)*row->fields[0].text))
+            return true;
+        if (run > 1 && row->fields[at].starts_item && strchr(line, '[') && strchr(line, ']'))
             return true;
         unlike_pair |= run > 2 || (run == 2 && row->fields[at + 1].kind == ENTRY_BLOCK);
         least = xl_min(least, run);

@@ -226,6 +226,15 @@ static enum result extend(const struct reading *reading, size_t *at, struct rang
     return entry_extend(range, layout->extent, next->text);
 }
 
+/* Tables spell out the ends of a prefix beside it. */
+static bool is_end_of(const struct field *block, const struct field *field)
+{
+    return block->kind == ENTRY_BLOCK && field->kind == ENTRY_ADDRESS &&
+           block->range.family == field->range.family &&
+           (address_compare(block->range.first, field->range.first) == 0 ||
+            address_compare(block->range.last, field->range.last) == 0);
+}
+
 static enum result read_entries(struct reading *reading, const char *line)
 {
     const enum spread spread = reading->layout.spread;
@@ -240,7 +249,7 @@ static enum result read_entries(struct reading *reading, const char *line)
 
         if (adjoins || spread == SPREAD_RUN || spread == SPREAD_ALL)
             TRY(broken_check(row, at, at + 1));
-        if (!field_is_entry(field))
+        if (!field_is_entry(field) || is_end_of(&row->fields[row->first_entry], field))
             continue;
         if (at == row->first_entry)
             TRY(extend(reading, &at, &range));
@@ -265,15 +274,30 @@ static bool is_selected(struct reading *reading)
     return selected;
 }
 
-/* A last line with no ending may have lost a digit of its length and still start a block. */
-static enum result ending_check(const char *line)
+static size_t occurrences_of(char character, const char *text)
 {
-    const char *slash = strrchr(line, '/');
+    size_t count = 0;
 
-    if (slash && (strcmp(slash, "/1") == 0 || strcmp(slash, "/2") == 0))
-        return BAD_INPUT("the file ends in '%s', which looks cut short; fetch it again, or end "
-                         "the line",
-                         slash);
+    for (; *text; text++)
+        count += *text == character;
+    return count;
+}
+
+/* A last line with no ending may have lost its end and still be valid. */
+static enum result ending_check(const struct reading *reading, const char *line)
+{
+    const struct layout *layout = &reading->layout;
+    const struct row *row = &reading->row;
+    const char *slash = strrchr(line, '/');
+    const size_t delimiters =
+        occurrences_of(layout->delimiter, reading->sample.lines[layout->titles].text);
+    const bool lost_digit = slash && (strcmp(slash, "/1") == 0 || strcmp(slash, "/2") == 0) &&
+                            row->fields[row->count - 1].kind == ENTRY_BLOCK;
+    const bool lost_column = layout->extent == EXTENT_LAST && layout->delimiter != BLANKS &&
+                             delimiters > 1 && occurrences_of(layout->delimiter, line) < 2;
+
+    if (lost_digit || lost_column)
+        return BAD_INPUT("the last line looks cut short; fetch the file again, or end the line");
     return RESULT_OK;
 }
 
@@ -302,9 +326,8 @@ static enum result read_line(struct reading *reading, const char *line)
                          "to a DNS resolver, and use a list of addresses here");
     TRY(broken_check(row, 0, row->first_entry));
     TRY(senses_check(reading));
-    if (reading->reader->unended == reading->reader->number && !row->end[0] &&
-        row->fields[row->count - 1].kind == ENTRY_BLOCK)
-        TRY(ending_check(line));
+    if (reading->reader->unended == reading->reader->number)
+        TRY(ending_check(reading, line));
     return read_entries(reading, line);
 }
 

@@ -105,6 +105,15 @@ Test(api_keys, a_first_key_is_no_title)
     }
 }
 
+Test(api_keys, a_first_key_needs_no_digit_if_the_next_are_like_it)
+{
+    AUTO_KEYS stemmed = keys_of("sk_live_ann,Ann\nsk_live_77b0,Bob\n");
+    AUTO_KEYS plain = keys_of("gold-key,Ann\nfree-key,Bob\n");
+
+    ASSERT_TEXT(label_of(&stemmed, "sk_live_ann"), "Ann");
+    ASSERT_TEXT(label_of(&plain, "gold-key"), "Ann");
+}
+
 Test(api_keys, labels_are_printable_and_bounded)
 {
     AUTO_KEYS list =
@@ -144,6 +153,9 @@ Test(api_keys, errors_quote_no_key)
         {"name key\nann SECRET1\n", "holds the keys: name, key;"},
         {"Account Secret\nann SECRET1\n", "holds the keys: Account, Secret;"},
         {"kunde wert\nann SECRET1\n", "k:1: cannot tell which column"},
+        {"oauth2_id,secret\n7,SECRET\n", "k:1: cannot tell which column"},
+        {"kunde_nr,wert\nkunde_7,SECRET\n", "k:1: cannot tell which column"},
+        {"col1,col2\nann,SECRET_8f3a1c\n", "k:2: the label looks more like a secret"},
         {"ann,SECRET1\n", "holds the keys: 1, 2;"},
         {"17,SECRET1a2b3c4d5e6f7\n", "k:1: the label looks more like a secret"},
         {"key,label\nk1,ann\nid,secret\n2,SECRET1\n", "k:3: this is a header with other columns"},

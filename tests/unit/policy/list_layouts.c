@@ -84,6 +84,8 @@ Test(list_layouts, tables)
              "192.0.2.0/24"),
         LIST("192.000.002.007\t41\t7\t2026-01-02\n198.051.100.007\t9\t1\t2026-01-02\n", TWO_HOSTS),
         LIST("land;IP from;IP to\nZZ;192.0.2.10;192.0.2.20\n", "192.0.2.10-192.0.2.20"),
+        LIST("Version 2026.01.02.3\ncidr,first,last\n192.0.2.0/24,192.0.2.0,192.0.2.255\n",
+             "192.0.2.0/24"),
         LIST("start end\n192.0.2.10 192.0.2.20\n", "192.0.2.10-192.0.2.20"),
         LIST("length,address\n24,192.0.2.0\n32,2001:db8::\n", BOTH),
         LIST("address,length\n192.0.2.0,24\n2001:db8::,32\n", BOTH),
@@ -145,6 +147,7 @@ Test(list_layouts, configurations)
         LIST("access-list 9 deny ip 192.0.2.0 0.0.0.255 any\naccess-list 9 deny ip host "
              "198.51.100.7 any\n",
              NET_HOST),
+        LIST("alert ip [192.0.2.7,198.51.100.7] any -> any any (sid:1;)\n", TWO_HOSTS),
         LIST("ip route 192.0.2.0 255.255.255.0 Null0\n", "192.0.2.0/24"),
         LIST("<RequireAll>\nRequire all granted\nRequire not ip 192.0.2.0/24\nRequire not ip "
              "198.51.100.7\n</RequireAll>\n",
@@ -259,6 +262,8 @@ Test(list_layouts, refusals_name_the_cause)
         LIST("address,length\n192.0.2.0,n/a\n", "'n/a' is a bad prefix length"),
         LIST("note,ip\na,192.0.2.7\n\"b\nc\",198.51.100.7\n", "l:3: a quote is not closed"),
         LIST("// made up\n{\n\"ip\": \"192.0.2.7\"\n}\n", "l:3: this is JSON with something"),
+        LIST("192.0.2.0,192.0.2.255,ZZ\n198.51.100.0,198.51.100.25",
+             "l:2: the last line looks cut"),
         LIST("first,last\n192.0.2.20,192.0.2.10\n", "is no range"),
         LIST(ALERTS, "several fields hold addresses: decisions.value, source.ip, source.range"),
         LIST("{'ip':'192.0.2.7','asn':{'route':'192.0.2.0/24'}}\n", "several fields"),
