@@ -101,6 +101,10 @@ A rule applies where all its matches hold. Commas join the items of a list.
 *otherwise*
 	What no other enforcing rule matches.
 
+*also*
+	Leave what this rule matches to *otherwise* rules too. A *per total* rule with
+	no match always does.
+
 ## Keys
 
 *per source*

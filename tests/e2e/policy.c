@@ -43,6 +43,19 @@ Test(policy, an_empty_file_removes_nothing_unless_forced)
     ASSERT_COUNT(DATAGRAMS(5), 5);
 }
 
+Test(policy, taking_traffic_from_otherwise_is_told)
+{
+    static const char note[] = "'dns' takes what it matches from the 'otherwise' rule 'rest'";
+
+    attach_with("auto", "limit rest 3/h otherwise\n");
+    write_file("/run/next.conf", "limit rest 3/h otherwise\nlimit dns 9/s port 53\n");
+    ASSERT_CONTAINS(run("xdplimit apply /run/next.conf --dry-run"), note);
+    ASSERT_LACKS(run("xdplimit limit dns 9/s port 53 also"), "note");
+    ASSERT_CONTAINS(run("xdplimit apply /run/next.conf"), note);
+    ASSERT_LACKS(run("xdplimit limit dns 5/s"), "note");
+    ASSERT_CONTAINS(run("xdplimit limit dns 5/s udp"), note);
+}
+
 Test(policy, dry_run_prints_the_difference_only)
 {
     write_file("/run/next.conf", "interface wan\nlimit same 7/h tcp\nlimit added 0/s udp\n");

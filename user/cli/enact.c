@@ -232,9 +232,11 @@ enum result enact(const struct call *call, struct wish *wish)
 
     AUTO_FREE char *difference = difference_text(before, wish->policy, &differs);
 
-    if (!wish->dry_run)
-        return make(limiter, wish, differs, difference);
-    print_plan(limiter, &wish->moves, difference);
+    if (wish->dry_run)
+        print_plan(limiter, &wish->moves, difference);
+    else
+        TRY(make(limiter, wish, differs, difference));
+    policy_print_takeovers(before, wish->policy, stdout);
     return RESULT_OK;
 }
 

@@ -12,7 +12,7 @@ const struct command limit_command = {
             "  unit       packets | connections | requests\n"
             "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
             "             sport LIST, [not] from PREFIX,...|@TIER, to PREFIX,...,\n"
-            "             on IFACE, route NAME, otherwise\n"
+            "             on IFACE, route NAME, otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
             "  action     drop | reject | observe, ban DURATION [all] [after N]\n"

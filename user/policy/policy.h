@@ -2,6 +2,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <stdio.h>
 
 #include "policy/address.h"
 
@@ -61,6 +62,7 @@ struct rule {
     char interface[IF_NAMESIZE]; /* "" for any */
     char route[XL_NAME_SIZE];    /* in lower case; "" for any */
     bool otherwise;
+    bool also; /* as written; rule_yields_to_otherwise() says what holds */
     bool replies;
 
     bool per_total;
@@ -144,6 +146,15 @@ struct policy *policy_new(void);
 void policy_free(struct policy **policy);
 
 const struct rule *policy_rule(const struct policy *policy, const char *name);
+
+/*
+ * Whether `otherwise` rules still get what this rule matches: it says `also`, or it is a ceiling,
+ * `per total` with no match.
+ */
+bool rule_yields_to_otherwise(const struct rule *rule);
+
+/* Prints a line for each rule that, as of `after`, takes traffic from an `otherwise` rule. */
+void policy_print_takeovers(const struct policy *before, const struct policy *after, FILE *out);
 
 const char *guard_name(enum xl_guard guard);
 const char *attach_mode_name(enum attach_mode mode);

@@ -97,6 +97,8 @@ static void print_match(const struct rule *rule, FILE *out)
         fprintf(out, " route %s", rule->route);
     if (rule->otherwise)
         fputs(" otherwise", out);
+    if (rule->also)
+        fputs(" also", out);
     if (rule->replies)
         fputs(" replies", out);
 }
@@ -155,6 +157,17 @@ char *rule_words(const struct rule *rule)
     print_match(rule, out);
     print_counting(rule, out);
     print_action(rule, out);
+    fclose(out);
+    return text;
+}
+
+char *rule_match_words(const struct rule *rule)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    print_match(rule, out);
     fclose(out);
     return text;
 }

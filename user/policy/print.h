@@ -8,6 +8,9 @@
 /* The words after "limit NAME", with defaults left out. The caller frees them. */
 char *rule_words(const struct rule *rule);
 
+/* Those of them that say which traffic it is for, less the unit. */
+char *rule_match_words(const struct rule *rule);
+
 void policy_print(const struct policy *policy, FILE *out);
 
 /*

@@ -21,6 +21,7 @@ enum rule_part {
     PART_INTERFACE,
     PART_ROUTE,
     PART_OTHERWISE,
+    PART_ALSO,
     PART_KEY,
     PART_ALGORITHM,
     PART_BURST,

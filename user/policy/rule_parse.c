@@ -211,6 +211,7 @@ static const struct rule_word vocabulary[] = {
     {"on", parse_interface, PART_INTERFACE, {0}},
     {"route", parse_route, PART_ROUTE, {0}},
     {"otherwise", NULL, PART_OTHERWISE, {0}},
+    {"also", NULL, PART_ALSO, {0}},
     {"per", parse_key, PART_KEY, {0}},
     {"sliding", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_SLIDING}},
     {"fixed", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_FIXED}},

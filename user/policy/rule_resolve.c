@@ -193,9 +193,13 @@ enum result rule_resolve(struct rule_draft *draft)
     struct rule *rule = &draft->rule;
 
     rule->otherwise = said(draft, PART_OTHERWISE);
+    rule->also = said(draft, PART_ALSO);
     rule->replies = said(draft, PART_REPLIES);
     if (rule->per_total)
         memset(rule->key_length, 0, sizeof(rule->key_length));
+    if (rule->also && rule->otherwise)
+        return clash(draft, PART_ALSO, PART_OTHERWISE,
+                     "one 'otherwise' rule takes nothing from another, so remove 'also'");
     TRY(resolve_unit(draft));
     TRY(rule->unit == XL_REQUESTS ? refuse_packet_words(draft) : refuse_request_words(draft));
     TRY(resolve_protocols(draft));

@@ -89,7 +89,7 @@ static const char *some_rule(void)
                 maybe(3, PICK("per total", TEXT("per /%u,/%u", 1 + below(32), 1 + below(128)))),
                 maybe(2, PICK("sliding", "fixed", "anchored", "bucket",
                               TEXT("bucket burst %s", some_number()))),
-                maybe(2, PICK("observe", "otherwise", "shared")),
+                maybe(2, PICK("observe", "otherwise", "also", "shared")),
                 maybe(3, TEXT("ban %s %s after %u", PICK("forever", some_span()), maybe(2, "all"),
                               1 + below(3))));
 }
