@@ -2,7 +2,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/enact.h"
 #include "policy/keyword.h"
 #include "policy/print.h"
 #include "util/memory.h"
@@ -15,7 +15,7 @@ static const struct {
 } groups[] = {
     {"Interfaces", {&attach_command, &detach_command, &upgrade_command, &unload_command}},
     {"Change the policy, live",
-     {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command,
+     {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command, &nat64_command,
       &remove_command}},
     {"Policy files",
      {&apply_command, &check_command, &show_command, &save_command, &replay_command}},

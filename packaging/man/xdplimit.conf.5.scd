@@ -49,6 +49,10 @@ narrowest key to the widest, and the first refusal decides.
 	Limit control traffic per source (1000/s), later fragments per source
 	(10k/s), or sources not yet tracked, in total (10k/s).
 
+*nat64* _PREFIX_
+	Treat a source in this prefix, as in 64:ff9b::/96, as the IPv4 address that
+	it embeds. Up to 4, of length 32, 40, 48, 56, 64 or 96.
+
 *observe*
 	Count as usual, and drop nothing at all. Files only.
 

@@ -56,6 +56,14 @@ Test(policy, taking_traffic_from_otherwise_is_told)
     ASSERT_CONTAINS(run("xdplimit limit dns 5/s udp"), note);
 }
 
+Test(policy, nat64_is_a_command)
+{
+    run("xdplimit attach wan");
+    ASSERT_TEXT(run("xdplimit nat64 2001:db8:64::/96"), "+ nat64 2001:db8:64::/96\n");
+    ASSERT_CONTAINS(run("xdplimit show"), "\nnat64 2001:db8:64::/96\n");
+    ASSERT_TEXT(run("xdplimit remove nat64 2001:db8:64::/96"), "- nat64 2001:db8:64::/96\n");
+}
+
 Test(policy, dry_run_prints_the_difference_only)
 {
     write_file("/run/next.conf", "interface wan\nlimit same 7/h tcp\nlimit added 0/s udp\n");

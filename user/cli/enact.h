@@ -39,5 +39,7 @@ enum result wish_read_policy(struct wish *wish, const struct call *call, const c
 /* Makes the change, prints it and logs it. */
 enum result enact(const struct call *call, struct wish *wish);
 
-/* The `run` of limit, allow, deny, tier and guard. */
+/* The `run` of limit, allow, deny, tier, guard and nat64. */
 enum result enact_statement(const struct call *call);
+
+extern const struct command nat64_command;

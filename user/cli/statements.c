@@ -91,3 +91,16 @@ const struct command guard_command = {
     .most_arguments = ANY_NUMBER,
     .run = enact_statement,
 };
+
+const struct command nat64_command = {
+    .name = "nat64",
+    .summary = "Name a translator whose clients count as IPv4",
+    .usage = "PREFIX",
+    .help = "Treat each source in a NAT64 or SIIT prefix as the IPv4 address that it embeds, in "
+            "rules, lists, bans and /check. 64:ff9b::/96 needs no statement. The length is 32, 40, "
+            "48, 56, 64 or 96.\vExample:\n"
+            "  xdplimit nat64 2001:db8:64::/96",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = enact_statement,
+};

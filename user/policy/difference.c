@@ -3,6 +3,7 @@
 
 #include "policy/keys.h"
 #include "policy/lists.h"
+#include "policy/nat64.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
@@ -122,6 +123,8 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
 
     if (before->observe != after->observe)
         fputs(after->observe ? "+ observe\n" : "- observe\n", lines);
+    nat64_print(before, after, "- ", lines);
+    nat64_print(after, before, "+ ", lines);
     print_lists_only_in(before, after, "- ", lines);
     print_lists_only_in(after, before, "+ ", lines);
     print_changed_files(before, after, lines);

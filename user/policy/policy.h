@@ -11,6 +11,7 @@ enum {
     POLICY_MAX_INTERFACES = 256,
     POLICY_MAX_ENTRIES = 2000000,
     POLICY_MAX_LISTS = 1024,
+    POLICY_MAX_NAT64 = 4,
     POLICY_MAX_SOURCES = 16777216,
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     PROTOCOL_COUNT = 256,
@@ -132,6 +133,8 @@ struct policy {
     struct key_list *key_lists; /* by tier, path and selection */
     size_t key_list_count;
     struct guard guards[XL_GUARDS];
+    struct prefix nat64[POLICY_MAX_NAT64]; /* translators' prefixes; sorted, and none overlap */
+    size_t nat64_count;
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;
     uint32_t sources; /* the table's size for a limiter that is yet to be loaded; 0 if not given */
@@ -155,6 +158,13 @@ bool rule_yields_to_otherwise(const struct rule *rule);
 
 /* Prints a line for each rule that, as of `after`, takes traffic from an `otherwise` rule. */
 void policy_print_takeovers(const struct policy *before, const struct policy *after, FILE *out);
+
+/*
+ * The IPv4 address or prefix that one within 64:ff9b::/96 or a `nat64` prefix embeds (RFC 6052).
+ * Any other comes back as it is, and so does a translator's whole prefix: bogon lists hold that,
+ * and do not mean all of IPv4.
+ */
+struct prefix policy_untranslate(const struct policy *policy, struct prefix prefix);
 
 const char *guard_name(enum xl_guard guard);
 const char *attach_mode_name(enum attach_mode mode);

@@ -6,6 +6,7 @@
 
 #include "policy/lists.h"
 #include "policy/match.h"
+#include "policy/nat64.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
 #include "util/memory.h"
@@ -233,6 +234,7 @@ void policy_print_statements(const struct policy *policy, FILE *out)
 {
     if (policy->observe)
         fputs("observe\n", out);
+    nat64_print(policy, NULL, "", out);
     for (size_t i = 0; i < policy->list_count; i++)
         list_print(&policy->lists[i], "", out);
     for (size_t i = 0; i < policy->key_list_count; i++)

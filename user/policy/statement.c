@@ -6,6 +6,7 @@
 #include "policy/edit.h"
 #include "policy/keys.h"
 #include "policy/keyword.h"
+#include "policy/nat64.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
@@ -17,6 +18,7 @@ enum statement {
     STATEMENT_DENY,
     STATEMENT_TIER,
     STATEMENT_GUARD,
+    STATEMENT_NAT64,
     TYPED_STATEMENTS,
     STATEMENT_INTERFACE = TYPED_STATEMENTS,
     STATEMENT_SOURCES,
@@ -29,6 +31,7 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_DENY] = "deny",       [STATEMENT_TIER] = "tier",
     [STATEMENT_GUARD] = "guard",     [STATEMENT_INTERFACE] = "interface",
     [STATEMENT_SOURCES] = "sources", [STATEMENT_OBSERVE] = "observe",
+    [STATEMENT_NAT64] = "nat64",
 };
 
 /* Reads the rule again with its new rate, which its other words must suit. */
@@ -149,6 +152,8 @@ enum result edit_apply(struct edit *edit, struct words *words)
         return edit_list(edit, LIST_TIER, words);
     case STATEMENT_GUARD:
         return edit_guard(edit->policy, words);
+    case STATEMENT_NAT64:
+        return nat64_add(edit->policy, words);
     case STATEMENT_INTERFACE:
         return edit_interface(edit->policy, words);
     case STATEMENT_SOURCES:

@@ -19,12 +19,12 @@ struct statement_context {
 const struct lifeline *lifeline_within(const struct statement_context *context, struct range range);
 
 /*
- * Applies a typed statement: words[0] is limit, allow, deny, tier or guard. A deny that covers a
- * lifeline is refused unless forced; in a list file such an entry is skipped with a warning.
- * After an error, the policy is only fit to be freed.
+ * Applies a typed statement: words[0] is limit, allow, deny, tier, guard or nat64. A deny that
+ * covers a lifeline is refused unless forced; in a list file such an entry is skipped with a
+ * warning. After an error, the policy is only fit to be freed.
  */
 enum result statement_apply(struct policy *policy, const struct statement_context *context,
                             size_t count, char *const words[]);
 
-/* Takes one back: words[0] is limit, allow, deny or tier. What is not there is no error. */
+/* Takes one back: words[0] is limit, allow, deny, tier or nat64. What is not there is no error. */
 enum result statement_remove(struct policy *policy, size_t count, char *const words[]);

@@ -3,6 +3,7 @@
 
 #include "policy/edit.h"
 #include "policy/keyword.h"
+#include "policy/nat64.h"
 #include "util/memory.h"
 
 static enum result remove_limit(struct policy *policy, struct words *words)
@@ -167,7 +168,7 @@ static enum result remove_tier(struct policy *policy, struct words *words)
 
 enum result statement_remove(struct policy *policy, size_t count, char *const words[])
 {
-    static const char *const kinds[] = {"limit", "allow", "deny", "tier"};
+    static const char *const kinds[] = {"limit", "allow", "deny", "tier", "nat64"};
     CLEANUP(words_free) struct words split = {0};
     size_t index = 0;
 
@@ -175,10 +176,12 @@ enum result statement_remove(struct policy *policy, size_t count, char *const wo
 
     const char *kind = words_take(&split);
     if (!kind)
-        return BAD_INPUT("nothing follows 'remove'; add limit, allow, deny or tier");
+        return BAD_INPUT("nothing follows 'remove'; add limit, allow, deny, tier or nat64");
     TRY(keyword_choose(kind, "thing to remove", kinds, ARRAY_SIZE(kinds), &index));
     if (keyword_is(kind, "limit"))
         return remove_limit(policy, &split);
+    if (keyword_is(kind, "nat64"))
+        return nat64_remove(policy, &split);
     if (keyword_is(kind, "tier"))
         return remove_tier(policy, &split);
 

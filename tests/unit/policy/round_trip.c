@@ -149,7 +149,7 @@ static bool same_rule(const struct rule *a, const struct rule *b)
            SAME(from.tier_count) &&
            same_bytes(a->from.tiers, b->from.tiers, a->from.tier_count * XL_NAME_SIZE) &&
            ranges_equal(&a->to, &b->to) && SAME_ARRAY(interface) && SAME_ARRAY(route) &&
-           SAME(otherwise) && SAME(replies) && SAME(per_total) && SAME(per_key) &&
+           SAME(otherwise) && SAME(also) && SAME(replies) && SAME(per_total) && SAME(per_key) &&
            SAME_ARRAY(key_length) && SAME(action) && SAME(ban_ms) && SAME(ban_after) &&
            SAME(ban_all);
 }

@@ -36,7 +36,7 @@ Test(statements, errors_name_the_line_and_the_remedy)
 {
     static const struct text_case cases[] = {
         {"# note\r\n\r\nlimti a 1/s", "p.conf:3: unknown statement 'limti'; did you mean 'limit'?"},
-        {"block ::1", "use limit, allow, deny, tier, guard, interface, sources or observe"},
+        {"block ::1", "use limit, allow, deny, tier, guard, nat64, interface, sources or observe"},
         {"allow", "nothing follows 'allow'"},
         {"deny drop.txt", "or 'file PATH'"},
         {"deny file", "the path of a list"},
@@ -253,7 +253,7 @@ Test(statements, remove)
 Test(statements, refused_removals)
 {
     static const struct text_case cases[] = {
-        {"remove", "add limit, allow, deny or tier"},
+        {"remove", "add limit, allow, deny, tier or nat64"},
         {"remove guard control", "unknown thing to remove"},
         {"remove limit a b", "unexpected 'b'"},
         {"remove allow", "the entries to remove"},
