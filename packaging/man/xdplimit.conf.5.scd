@@ -38,8 +38,9 @@ narrowest key to the widest, and the first refusal decides.
 
 *deny* _ENTRY_...
 	Drop these sources. An entry that covers this host's own address, its
-	gateway or the caller's SSH address is skipped with a warning. A wider entry
-	spares 0.0.0.0, :: and fe80::/10, which DHCP and neighbour discovery need.
+	gateway or the caller's SSH address is skipped with a warning. Short of /0, a
+	wider entry spares 0.0.0.0, :: and fe80::/10, which DHCP and neighbour
+	discovery need.
 
 *tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty*
 	Name a group of sources or API keys. A key file has a key on each line, then

@@ -14,12 +14,12 @@ static const struct {
     {{{LINK_LOCAL, 0}, XL_IPV6, 64}, {{LINK_LOCAL, 0}, XL_IPV6, 10}},
 };
 
-bool is_link_source(struct range range)
+bool denies_link_on_purpose(struct range range)
 {
     for (size_t i = 0; i < ARRAY_SIZE(link_sources); i++)
         if (range_contains(prefix_range(link_sources[i].spared), range))
             return true;
-    return false;
+    return range_contains(range, prefix_range((struct prefix){.family = range.family}));
 }
 
 static bool covers(struct range range, struct prefix used)

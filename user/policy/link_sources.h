@@ -7,8 +7,9 @@
 
 #include "policy/address.h"
 
-/* Whether `range` holds nothing else. */
-bool is_link_source(struct range range);
+/* Whether a typed entry holds nothing else, or is a whole family: neither comes from a bogon list.
+ */
+bool denies_link_on_purpose(struct range range);
 
 /* Whether append_sparing_link() would change it. */
 bool covers_link_source(struct range range);

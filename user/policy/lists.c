@@ -185,7 +185,7 @@ static void typed_settle(struct list *list)
     for (size_t i = 0; i < list->typed.count; i++) {
         const struct range range = list->typed.items[i];
 
-        if (list->kind == LIST_DENY && !is_link_source(range))
+        if (list->kind == LIST_DENY && !denies_link_on_purpose(range))
             append_sparing_link(&list->entries, range);
         else
             APPEND(list->entries.items, list->entries.count, range);

@@ -179,8 +179,8 @@ static enum result add_entry(struct edit *edit, struct list_key key, const char 
     const struct lifeline *lifeline = NULL;
 
     if (key.kind == LIST_DENY)
-        lifeline = is_link_source(range) ? lifeline_within(edit->context, range)
-                                         : deny_append(edit, range, &denied);
+        lifeline = denies_link_on_purpose(range) ? lifeline_within(edit->context, range)
+                                                 : deny_append(edit, range, &denied);
     if (lifeline && !edit->context->force)
         return spare_lifeline(edit, range, lifeline);
 

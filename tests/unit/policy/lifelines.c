@@ -69,8 +69,8 @@ Test(lifelines, bogons_spare_the_sources_that_a_link_needs)
     ASSERT_TEXT(entries_text(&policy->lists[2]), denied);
     ASSERT_CONTAINS(policy_text(policy), bogons);
     must_type(policy, TEXT("remove deny file l.txt %s", bogons));
-    must_type(policy, "deny 0.0.0.0 fe80::/10");
-    ASSERT_TEXT(entries_text(&policy->lists[1]), "0.0.0.0 fe80::/10");
+    must_type(policy, "deny 0.0.0.0 ::/0 fe80::/10");
+    ASSERT_TEXT(entries_text(&policy->lists[1]), "0.0.0.0 ::/0 fe80::/10");
     ASSERT_TEXT(take_warnings(), "");
 }
 
