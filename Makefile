@@ -22,9 +22,9 @@ USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
 BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map=$(CURDIR)=. \
              -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
 
-USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c))
+USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c user/kernel/*/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)
-SKELETON     := $(BUILD)/generated/limiter.skel.h $(BUILD)/generated/asker.skel.h
+SKELETON     := $(addprefix $(BUILD)/generated/,xdp.skel.h tc.skel.h asker.skel.h)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -56,7 +56,7 @@ $(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen object $(@D)/$*.o $<
 	$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
 
-$(BUILD)/plain/user/kernel/object.o $(BUILD)/sanitized/user/kernel/object.o: $(SKELETON)
+$(BUILD)/plain/user/kernel/load/object.o $(BUILD)/sanitized/user/kernel/load/object.o: $(SKELETON)
 $(BUILD)/plain/user/cluster/scripts.o $(BUILD)/sanitized/user/cluster/scripts.o: \
     $(wildcard user/cluster/*.lua)
 

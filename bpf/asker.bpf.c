@@ -1,41 +1,144 @@
-/* The entry point for requests. */
-#define FOR_REQUESTS 1
+/* The entry point for requests, and for what was spent or banned elsewhere. */
+#define HOOK HOOK_REQUESTS
 
-#include "requests.h"
+#include "judge.h"
+#include "xdplimit/ask.h"
 
-/* Never attached: `serve` runs it once for each question. */
+/* For rules that another question has charged. */
+SUBPROGRAM int find_again(struct packet *request, const struct xl_policy *policy, __u64 rules)
+{
+    if (!request || !policy)
+        return 0;
+    FOR_EACH_BIT(number, rules) {
+        struct key *key = make_rule_key(request, policy, number);
+
+        key->slot = policy->rules[number].slot;
+        if (!policy->rules[number].per_total)
+            locate(key);
+    }
+    return 0;
+}
+
+/* Returns whether the key had spent nothing, and now has `usage`. */
+SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u32 flags,
+                        const struct xl_usage *usage)
+{
+    if (!request || !rule || !usage)
+        return false;
+
+    struct key *key = &request->other_key;
+
+    make_key(key, request, rule, rule->ledger_id, flags);
+    key->slot = rule->slot;
+    if (!usage->spent || (!rule->per_total && !claim(key, rule->slot, request->now_ms))) {
+        note_admitted_source(request, true);
+        return !usage->spent;
+    }
+
+    struct xl_entry *entry = entry_at(key->slot);
+    struct group_lock *group = lock_at(key->slot);
+
+    if (!entry || !group)
+        return false;
+    bpf_spin_lock(&group->lock);
+    if (rule->per_total && !holds(entry, key))
+        reset_entry(entry, 0, 0, key->owner & ~XL_KEY_KIND_MASK);
+
+    const bool is_unspent = holds(entry, key) && !entry->usage.spent;
+
+    if (is_unspent)
+        entry->usage = *usage;
+    bpf_spin_unlock(&group->lock);
+    if (is_unspent && !rule->per_total)
+        renew(request, rule, key, xl_worth_of(usage->spent), true);
+    return is_unspent;
+}
+
+XL_INLINE void take_in(struct packet *request, const struct xl_policy *policy,
+                       struct xl_exchange *exchange)
+{
+    const struct xl_ask *ask = &exchange->ask;
+    const struct xl_rule *rule = rule_at(policy, ask->rule);
+    const __u32 flags = ask->strikes ? XL_KEY_STRIKES : 0;
+
+    if (ask->question == XL_ASK_RESTORE_BAN) {
+        impose_ban(request, rule, ask->amount, exchange->restored.at_ms);
+    } else if (ask->question == XL_ASK_BAN) {
+        make_rule_key(request, policy, ask->rule);
+        if (impose_ban(request, rule, ask->amount, clock_utc(request)))
+            log_event(request, policy, ask->rule, XL_EVENT_BAN, ask->amount);
+    } else if (ask->question == XL_ASK_RESTORE &&
+               restore(request, rule, flags, &exchange->restored)) {
+        exchange->answer.is_restored = true;
+    } else {
+        impose(request, rule, xl_debt_of(ask->amount), flags);
+    }
+}
+
+XL_INLINE void answer(struct xdp_md *context, struct packet *request,
+                      const struct xl_policy *policy, const struct xl_control *control,
+                      const struct xl_ask *ask)
+{
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
+    struct xl_verdict *verdict = &request->verdict;
+
+    if (ask->question == XL_ASK_REQUEST) {
+        judge(context, request, policy, control);
+        if (verdict->reason == XL_PASSED && (verdict->rules & ask->provisional))
+            return;
+    } else {
+        verdict->rules = ask->rules;
+        find_again(request, policy, ask->rules & policy->enforcing);
+    }
+    if (ask->question == XL_ASK_OVERRULE) {
+        refund_rules(request, policy, 0, ask->rules & policy->enforcing);
+        refuse(request, XL_REASON_LIMIT, ask->rule + 1);
+    }
+    if (verdict->reason == XL_PASSED)
+        settle_admission(request, policy);
+    else
+        settle_refusal(request, policy);
+    if (stats && (verdict->reason == XL_PASSED || policy->observe))
+        stats->requests_admitted++;
+    else if (stats)
+        stats->requests_refused++;
+}
+
+/* A copy, because 6.1 lets no subprogram have a pointer into the packet. */
+MAP(xdplimit_asked, PERCPU_ARRAY, 0, __u32, struct xl_exchange, 1);
+
+/* Never attached: user space runs it once for each question. */
 SEC("xdp")
 int xdplimit_ask(struct xdp_md *context)
 {
-    struct xl_exchange *exchange = (void *)(long)context->data;
     const struct xl_control *control = element(&xdplimit_ctl, 0);
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
+    struct packet *request = element(&xdplimit_packet, 0);
+    struct xl_exchange *exchange = element(&xdplimit_asked, 0);
 
-    if ((void *)(exchange + 1) > (void *)(long)context->data_end || !control || !stats)
+    if (!control || !request || !exchange || !load_bytes(context, 0, exchange, sizeof(*exchange)))
         return XDP_ABORTED;
 
     const struct xl_ask *ask = &exchange->ask;
     const __u64 generation = READ_ONCE(control->generation);
-    const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
-    const struct packet request = {
-        .source = ask->source,
-        .api_key = ask->api_key,
-        .now_ms = clock_now(control),
-        .segments = 1,
-        .family = ask->family,
-        .traits = ask->has_key ? HAS_API_KEY : 0,
-    };
-    struct hearing hearing = {context, HOOK_XDP, control, policy, &request, stats, NULL};
-    struct verdict verdict = {};
+    const struct xl_policy *policy = begin(request, control, generation);
 
     if (!policy)
         return XDP_ABORTED;
+    set_source(request, &ask->source, ask->family);
+    request->ip.traits = ask->has_key ? HAS_API_KEY : 0;
+    request->api_key = ask->api_key;
+    request->route_rules = ask->rules;
+    request->key_rules = ask->key_rules;
+    request->segments = 1;
+    if (generation == ask->generation && ask->question >= XL_ASK_SPEND)
+        take_in(request, policy, exchange);
+    else if (generation == ask->generation)
+        answer(context, request, policy, control, ask);
+    exchange->answer.verdict = request->verdict;
+    exchange->answer.now_ms = request->now_ms;
     exchange->answer.stale = generation != ask->generation;
-    if (generation == ask->generation)
-        answer(&hearing, ask, &verdict);
-    exchange->answer.now_ms = request.now_ms;
-    exchange->answer.rules = verdict.rules;
-    exchange->answer.refuser = verdict.refuser;
-    exchange->answer.reason = verdict.reason;
-    return XDP_PASS;
+    return bpf_xdp_store_bytes(context, offsetof(struct xl_exchange, answer), &exchange->answer,
+                               sizeof(exchange->answer))
+               ? XDP_ABORTED
+               : XDP_PASS;
 }

@@ -1,7 +1,7 @@
 /* Time in milliseconds. */
 #pragma once
 
-#include "maps.h"
+#include "packet.h"
 
 /* Moves in kernel ticks, and costs one load. User space reads the same clock with times(2). */
 XL_INLINE __u64 clock_now(const struct xl_control *control)
@@ -14,12 +14,29 @@ XL_INLINE __u64 clock_now(const struct xl_control *control)
 }
 
 /* TAI follows every change to the system's time, with no process running. */
-XL_INLINE __u64 clock_utc(__u64 now_ms)
+SUBPROGRAM __u64 read_utc(void)
 {
-    if (setup.probed)
-        return now_ms;
+    struct xl_control *control = element(&xdplimit_ctl, 0);
 
-    const struct xl_control *control = element(&xdplimit_ctl, 0);
+    if (!control)
+        return 0;
 
-    return control ? bpf_ktime_get_tai_ns() / XL_NS_PER_MS - control->tai_offset_ms : 0;
+    const union xl_clock before = {.word = READ_ONCE(control->clock.word)};
+    const __u64 tai_ns = bpf_ktime_get_tai_ns();
+    const union xl_clock clock =
+        xl_clock_follow(before, (__s64)((tai_ns - bpf_ktime_get_boot_ns()) / XL_NS_PER_MS));
+
+    if (clock.word != before.word)
+        __sync_val_compare_and_swap(&control->clock.word, before.word, clock.word);
+    return tai_ns / XL_NS_PER_MS - (__s64)clock.tai_offset_s * 1000;
+}
+
+/* Read once a tick. */
+XL_INLINE __u64 clock_utc(struct packet *packet)
+{
+    if (packet->utc_read_ms != packet->now_ms) {
+        packet->utc_ms = setup.probed ? packet->now_ms : read_utc();
+        packet->utc_read_ms = packet->now_ms;
+    }
+    return packet->utc_ms;
 }

@@ -1,7 +1,14 @@
-/* The packets without which a host loses its neighbours, its path MTU or its address. */
+/*
+ * The stage for the packets without which a host loses its neighbours, its path MTU or its address.
+ * They skip bans and rules, and the control guard holds them instead. It has three totals, so that
+ * a flood of one kind takes nothing from the others: for what this side has solicited, for what
+ * comes from the link, and for the rest.
+ */
 #pragma once
 
-#include "parse.h"
+#include "bans.h"
+#include "classify.h"
+#include "rules.h"
 
 enum icmp_type {
     ICMP_UNREACHABLE = 3,
@@ -12,6 +19,7 @@ enum icmp_type {
     ICMP6_FIRST_MLD = 130,
     ICMP6_LAST_MLD = 132,
     ICMP6_FIRST_DISCOVERY = 133,
+    ICMP6_NEIGHBOUR_SOLICITATION = 135,
     ICMP6_LAST_DISCOVERY = 137,
     ICMP6_MLD2_REPORT = 143,
 };
@@ -23,38 +31,141 @@ enum dhcp_port {
     DHCP6_SERVER = 547,
 };
 
-XL_INLINE bool is_from_neighbour(const struct packet *packet)
+#define ICMP_HEADER_SIZE 8
+
+XL_INLINE bool is_link_local(const struct headers *ip)
 {
-    return packet->family == XL_IPV6 && (packet->hop_limit == 255 || is_link_local(packet));
+    return xl_scope_of(ip->family, ip->source.high) == XL_SCOPE_LINK_LOCAL;
 }
 
-/* Discovery and MLD count only with the marks that keep them from crossing a router. */
-XL_INLINE bool is_control_icmp6(const struct packet *packet)
+/* A packet whose ICMP type is hidden has it as 0. */
+XL_INLINE bool is_icmp_error(const struct headers *ip)
 {
-    const __u8 type = packet->icmp_type;
+    const __u8 type = ip->icmp_type;
 
-    if (type >= ICMP6_FIRST_DISCOVERY && type <= ICMP6_LAST_DISCOVERY)
-        return packet->hop_limit == 255;
-    if ((type >= ICMP6_FIRST_MLD && type <= ICMP6_LAST_MLD) || type == ICMP6_MLD2_REPORT)
-        return packet->hop_limit == 1 && (is_link_local(packet) || !packet->source.high);
-    return type >= ICMP6_FIRST_ERROR && type <= ICMP6_LAST_ERROR;
-}
-
-/* A packet whose ports or ICMP type are hidden has them as 0, and so is none of these. */
-XL_INLINE bool is_control(const struct packet *packet)
-{
-    if (likely(packet->protocol == IPPROTO_TCP))
+    if (!is_icmp(ip))
         return false;
-    if (packet->protocol == IPPROTO_UDP)
-        return packet->family == XL_IPV4
-                   ? packet->port == DHCP_CLIENT && packet->source_port == DHCP_SERVER
-                   : packet->port == DHCP6_CLIENT &&
-                         (packet->source_port == DHCP6_SERVER || is_link_local(packet));
-    if (packet->family == XL_IPV6)
-        return packet->protocol == IPPROTO_ICMPV6 && is_control_icmp6(packet);
-    if (packet->protocol == IPPROTO_IGMP)
-        return packet->hop_limit == 1;
-    return packet->protocol == IPPROTO_ICMP &&
-           (packet->icmp_type == ICMP_UNREACHABLE || packet->icmp_type == ICMP_TIME_EXCEEDED ||
-            packet->icmp_type == ICMP_PARAMETER_PROBLEM);
+    if (ip->family == XL_IPV6)
+        return type >= ICMP6_FIRST_ERROR && type <= ICMP6_LAST_ERROR;
+    return type == ICMP_UNREACHABLE || type == ICMP_TIME_EXCEEDED || type == ICMP_PARAMETER_PROBLEM;
+}
+
+/* Discovery, MLD and IGMP count only with the marks that keep them from crossing a router. */
+XL_INLINE bool is_link_control(const struct headers *ip)
+{
+    const __u8 type = ip->icmp_type;
+
+    if (ip->family == XL_IPV4)
+        return ip->protocol == IPPROTO_IGMP && ip->hop_limit == 1;
+    if (ip->protocol != IPPROTO_ICMPV6)
+        return false;
+    if (type >= ICMP6_FIRST_DISCOVERY && type <= ICMP6_LAST_DISCOVERY)
+        return ip->hop_limit == 255;
+    return ((type >= ICMP6_FIRST_MLD && type <= ICMP6_LAST_MLD) || type == ICMP6_MLD2_REPORT) &&
+           ip->hop_limit == 1 && (is_link_local(ip) || !ip->source.high);
+}
+
+XL_INLINE bool is_dhcp_reply(const struct headers *ip)
+{
+    if (ip->family == XL_IPV4)
+        return ip->port == DHCP_CLIENT && ip->source_port == DHCP_SERVER;
+    return ip->port == DHCP6_CLIENT && (ip->source_port == DHCP6_SERVER || is_link_local(ip));
+}
+
+/* Requests are broadcast, so their flows go by the transaction. Returns 0 if it shows none. */
+XL_INLINE __u64 dhcp_flow_hash(struct hook_context *context, const struct headers *ip)
+{
+    const __u32 message = ip->transport_offset + UDP_HEADER_SIZE;
+    __u32 transaction = 0;
+
+    if (!(ip->family == XL_IPV4 ? load_bytes(context, message + 4, &transaction, 4)
+                                : load_bytes(context, message + 1, &transaction, 3)))
+        return 0;
+    return hash_of(transaction, 0, IPPROTO_UDP);
+}
+
+XL_INLINE __u64 neighbour_flow_hash(const struct xl_address *neighbour)
+{
+    return hash_of(neighbour->high, neighbour->low, IPPROTO_ICMPV6);
+}
+
+/* Whether an ICMP error quotes a packet of a flow of this side's. */
+SUBPROGRAM bool quotes_own_flow(struct hook_context *context, struct packet *packet)
+{
+    if (!packet)
+        return false;
+
+    const struct headers *ip = &packet->ip;
+    struct headers *quoted = &packet->quoted;
+
+    quoted->network_offset = ip->transport_offset + ICMP_HEADER_SIZE;
+    if (!parse_ip(context, quoted,
+                  ip->family == XL_IPV4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6)))
+        return false;
+
+    const __u64 hash = outgoing_hash(quoted);
+
+    return find_flow(packet, hash, XL_FLOW_OUTBOUND) || find_flow(packet, hash, XL_FLOW_INBOUND);
+}
+
+SUBPROGRAM bool is_solicited(struct hook_context *context, struct packet *packet)
+{
+    if (!packet)
+        return false;
+
+    const struct headers *ip = &packet->ip;
+    const __u64 hash = ip->protocol == IPPROTO_UDP ? dhcp_flow_hash(context, ip)
+                                                   : neighbour_flow_hash(&ip->source);
+    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_OUTBOUND);
+
+    if (flow)
+        renew_flow(flow, packet);
+    return flow || (ip->traits & IS_REPLY);
+}
+
+SUBPROGRAM int hold_control_traffic(struct hook_context *context, struct packet *packet,
+                                    const struct xl_policy *policy)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct headers *ip = &packet->ip;
+    enum xl_builtin_rule total = XL_RULE_CONTROL_TOTAL, each = XL_RULE_CONTROL;
+
+    if (is_link_control(ip) || is_link_local(ip)) {
+        total = XL_RULE_NEIGHBOURS_TOTAL;
+        each = XL_RULE_NEIGHBOURS;
+    }
+#if HOOK == HOOK_TC
+    if (is_icmp_error(ip))
+        bpf_skb_pull_data(context, xl_min(context->len, ip->transport_offset + 128));
+#endif
+    if (is_icmp_error(ip) ? quotes_own_flow(context, packet) : is_solicited(context, packet)) {
+        total = XL_RULE_SOLICITED_TOTAL;
+        each = is_link_control(ip) ? XL_RULE_NEIGHBOURS : XL_RULE_SOLICITED;
+        /* Anyone can forge a router, so such an error counts for the peer whose flow it names. */
+        if (is_icmp_error(ip))
+            set_client(packet, policy, &packet->quoted.destination, ip->family);
+    }
+    return apply_guard(packet, policy, total, each);
+}
+
+XL_INLINE bool guard_control_traffic(struct hook_context *context, struct packet *packet,
+                                     const struct xl_policy *policy,
+                                     const struct xl_control *control)
+{
+    const struct headers *ip = &packet->ip;
+
+    if (FOR_REQUESTS || likely(ip->protocol == IPPROTO_TCP) ||
+        likely(ip->protocol == IPPROTO_UDP ? !is_dhcp_reply(ip)
+                                           : !is_icmp_error(ip) && !is_link_control(ip)))
+        return true;
+
+    const bool is_touched =
+        (packet->verdict.rules & policy->enforcing) || !check_bans(packet, policy, control);
+
+    exempt(packet);
+    if (is_touched && guard_is_on(policy, XL_GUARD_CONTROL))
+        hold_control_traffic(context, packet, policy);
+    return false;
 }

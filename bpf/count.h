@@ -1,100 +1,123 @@
-/* The counters. Each CPU writes only its own. */
+/*
+ * The counters. Each CPU writes only its own. An update of the hash map `sources` costs more than
+ * all the rest of a drop, so it is paced, and past that pace counts wait in the cache.
+ */
 #pragma once
 
-#include "sources.h"
+#include "cache.h"
+
+#define FLUSH_BURST       4096
+#define NEW_COUNTER_BURST 16384
 
 XL_INLINE void add_packet(struct xl_count *count, const struct packet *packet)
 {
     count->packets += packet->segments;
-    count->bytes += packet->bytes;
+    count->bytes += packet->ip.bytes;
 }
 
-XL_INLINE void count_in_slot(const struct packet *packet, __u32 slot, enum tally tally)
+/*
+ * Moves what is pending to `sources`, with `more` packets for one tally. A source that finds no
+ * room there is counted from a later packet on, and a heavy one always finds room.
+ */
+SUBPROGRAM int flush(struct packet *packet, struct xl_cached *cached, enum xl_tally tally,
+                     __u32 more)
 {
-    /* A guard's slot lies past the end. */
-    struct xl_rule_counters *counters = element(&xdplimit_rules, slot);
+    static const struct xl_source_counters none;
+    struct xl_source_key key;
 
+    if (!packet || !cached)
+        return 0;
+    xl_source_key_of(&key, cached);
+
+    struct xl_source_counters *counters = bpf_map_lookup_elem(&xdplimit_source, &key);
+    const bool is_heavy =
+        (cached->pending >> tally * XL_TALLY_BITS % 32 & XL_MOST_PENDING) + more > XL_MOST_PENDING;
+
+    if (!counters && (is_heavy || keep_pace(&packet->new_counters_until_us, NEW_COUNTER_BURST,
+                                            packet->now_ms))) {
+        bpf_map_update_elem(&xdplimit_source, &key, &none, BPF_NOEXIST);
+        counters = bpf_map_lookup_elem(&xdplimit_source, &key);
+    }
     if (!counters)
+        return 0;
+    xl_add_pending(counters, cached, packet->now_ms);
+    (&counters->passed)[bounded(tally, XL_TALLY_OBSERVED + 1)] += more;
+    cached->pending &= XL_SEEN_AGAIN;
+    return 0;
+}
+
+/* Gives a key that is not cached an entry. Where none can be had, it counts the packet itself. */
+SUBPROGRAM bool make_cached(struct packet *packet, const struct key *key, enum xl_tally tally)
+{
+    if (!packet || !key)
+        return false;
+
+    struct xl_cached *victim = cache_victim(key, packet->now_ms);
+    struct xl_cached entry = {key->address, key->name, packet->now_ms, 0, 0, 0};
+
+    if (!victim) {
+        flush(packet, &entry, tally, packet->segments);
+        return false;
+    }
+    if (victim->pending > XL_SEEN_AGAIN)
+        flush(packet, victim, tally, 0);
+    *victim = entry;
+    return true;
+}
+
+/* Counts for a rule whose key has been made, and caches a refusal that lasts. */
+XL_INLINE void count_rule(struct packet *packet, const struct xl_policy *policy, __u64 number,
+                          enum xl_tally tally, __u64 refused_ms)
+{
+    /* A built-in rule's slot lies past the end. */
+    struct xl_rule_counters *counters = element(&xdplimit_rules, rule_at(policy, number)->slot);
+    const struct key *key = key_at(packet, number);
+    struct xl_cached *cached = find_cached(key);
+
+    if (counters)
+        add_packet(&counters->passed + bounded(tally, XL_TALLY_OBSERVED + 1), packet);
+    if (likely(cached))
+        cached->pending |= XL_SEEN_AGAIN;
+    else if (!make_cached(packet, key, tally) || !(cached = find_cached(key)))
         return;
-    if (tally == TALLY_PASSED)
-        add_packet(&counters->passed, packet);
-    else if (tally == TALLY_DROPPED)
-        add_packet(&counters->dropped, packet);
-    else
-        add_packet(&counters->observed, packet);
+
+    const __u32 shift = tally * XL_TALLY_BITS % 32;
+
+    cached->seen_ms = packet->now_ms;
+    cached->refused_ms = xl_min(refused_ms, LONGEST_REFUSAL_MS);
+    cached->stamp = packet->stamp;
+    if (unlikely((cached->pending >> shift & XL_MOST_PENDING) + packet->segments >
+                 XL_MOST_PENDING)) {
+        flush(packet, cached, tally, packet->segments);
+        return;
+    }
+    cached->pending += packet->segments << shift;
+    if (unlikely(keep_pace(&packet->flushes_until_us, FLUSH_BURST, packet->now_ms)))
+        flush(packet, cached, tally, 0);
 }
 
-XL_INLINE struct source source_of(const struct packet *packet, const struct xl_rule *rule)
+/* The same, for callers that are in no hurry. */
+SUBPROGRAM int count_rule_apart(struct packet *packet, const struct xl_policy *policy, __u32 number,
+                                enum xl_tally tally)
 {
-    return (struct source){
-        .address = key_address(packet, rule),
-        .rule_id = rule->id,
-        .kind = key_kind(packet, rule),
-        .prefix_length = key_length(packet, rule),
-    };
-}
-
-/* `refusal` and `slot` go into the source's memo. */
-SUBPROGRAM int count_rule(const struct packet *packet, const struct xl_rule *rule, enum tally tally,
-                          __u64 refusal, __u32 slot)
-{
-    if (!packet || !rule)
-        return 0;
-
-    struct source source = source_of(packet, rule);
-
-    source.refusal = refusal;
-    source.slot = slot;
-    count_in_slot(packet, rule->slot, tally);
-    count_source(packet, &source, tally);
+    if (packet && policy)
+        count_rule(packet, policy, number, tally, 0);
     return 0;
 }
 
-/* For a rule that only observes, which has no use for a memo. */
-SUBPROGRAM int count_observed(const struct packet *packet, const struct xl_rule *rule,
-                              enum tally tally)
+/* The newcomers guard and malformed frames are counted for no source. */
+XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *policy)
 {
-    if (!packet || !rule)
-        return 0;
+    const enum xl_reason reason = packet->verdict.reason;
+    __u64 number = packet->verdict.refuser - 1ULL;
 
-    const struct source source = source_of(packet, rule);
-
-    count_in_slot(packet, rule->slot, tally);
-    return count_by_posting(packet, &source, tally);
-}
-
-/* For what a deny list or a ban by hand refuses. */
-SUBPROGRAM int count_listed(const struct packet *packet, enum xl_builtin_id id, enum tally tally)
-{
-    if (!packet)
-        return 0;
-
-    const struct source source = {
-        .address.high = packet->source.high,
-        .rule_id = id,
-        .kind = packet->family,
-        .prefix_length = packet->family == XL_IPV4 ? 32 : 64,
-    };
-
-    count_source(packet, &source, tally);
-    return 0;
-}
-
-XL_INLINE void count_dropped(struct xl_stats *stats, const struct packet *packet,
-                             enum xl_reason reason)
-{
-    __u64 index = reason - XL_REASON_LIMIT;
-
-    stats->dropped_packets += packet->segments;
-    stats->dropped_bytes += packet->bytes;
-    if (!__builtin_constant_p(reason))
-        barrier_var(index);
-    if (index < XL_REASONS - XL_REASON_LIMIT)
-        add_packet(xl_dropped_for(stats, XL_REASON_LIMIT) + index, packet);
-}
-
-XL_INLINE void count_passed(struct xl_stats *stats, const struct packet *packet)
-{
-    stats->passed_packets += packet->segments;
-    stats->passed_bytes += packet->bytes;
+    if (!packet->verdict.refuser) {
+        if (reason != XL_REASON_DENY && reason != XL_REASON_BAN)
+            return;
+        number = reason == XL_REASON_DENY ? XL_RULE_DENY : XL_RULE_HAND_BAN;
+    }
+    if (!packet->refused_until_ms)
+        make_rule_key(packet, policy, number);
+    count_rule(packet, policy, number, policy->observe ? XL_TALLY_OBSERVED : XL_TALLY_DROPPED,
+               xl_excess(packet->refused_until_ms, packet->now_ms));
 }

@@ -1,38 +1,74 @@
 /* Appending to the log of events, at a bounded rate. */
 #pragma once
 
-#include "count.h"
 #include "ledger.h"
 
-SUBPROGRAM int log_event(const struct xl_policy *policy, const struct xl_rule *rule,
-                         const struct packet *packet, enum xl_event_kind kind, __u64 duration_ms)
+#define HAS_REFUSED 0x8000
+
+SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, __u32 number,
+                         enum xl_event_kind kind, __u64 duration_ms)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
     struct xl_stats *stats = element(&xdplimit_stats, 0);
 
-    if (!policy || !rule || !packet || !control || !stats)
+    if (!packet || !policy || !control || !stats)
         return 0;
-    if (!is_allowed(policy, kind == XL_EVENT_BAN ? XL_ALLOW_BAN_EVENTS : XL_ALLOW_REFUSAL_EVENTS,
-                    packet->now_ms)) {
+    if (!(kind == XL_EVENT_BAN ? take_tokens(packet, policy, XL_RULE_BAN_EVENTS, 1)
+                               : take_tokens(packet, policy, XL_RULE_REFUSAL_EVENTS, 1))) {
         stats->events_missed++;
         return 0;
     }
 
-    const __u64 number = __sync_fetch_and_add(&control->next_event, 1);
-    struct xl_event *event = element(&xdplimit_events, number % XL_EVENTS);
+    const __u64 serial = __sync_fetch_and_add(&control->next_event, 1);
+    struct xl_event *event = element(&xdplimit_events, serial % XL_EVENTS);
+    const struct xl_rule *rule = rule_at(policy, number);
+    const struct key *key = key_at(packet, number);
 
     if (!event)
         return 0;
     __sync_lock_test_and_set(&event->serial, 0);
-    event->utc_ms = clock_utc(packet->now_ms);
+    event->utc_ms = clock_utc(packet);
     event->duration_ms = duration_ms;
-    event->address = key_address(packet, rule);
+    event->address = key->address;
     event->kind = kind;
-    event->key_kind = key_kind(packet, rule);
-    event->prefix_length = key_length(packet, rule);
+    event->key_kind = key->owner & XL_KEY_KIND_MASK;
+    event->prefix_length = key_length(key);
     event->has_address = !rule->per_total;
     __builtin_memcpy(event->rule, rule->name, sizeof(event->rule));
     event->text[0] = '\0';
-    __sync_lock_test_and_set(&event->serial, number + 1);
+    __sync_lock_test_and_set(&event->serial, serial + 1);
+    return 0;
+}
+
+/*
+ * For an entry that has refused until refused_until_ms. It gains the highest worth, and is logged
+ * unless its last refusal ended in this period or the one before.
+ */
+SUBPROGRAM int note_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+    const __u32 slot = key_at(packet, number)->slot;
+    struct xl_entry *entry = entry_at(slot);
+
+    if (!entry)
+        return 0;
+
+    const __u64 until_ms = packet->refused_until_ms, period_ms = rule->limit.period_ms;
+    const __u16 before = READ_ONCE(entry->refusal_mark), mark = until_ms / period_ms | HAS_REFUSED;
+
+    if (!rule->per_total)
+        set_priority(slot, XL_WORTH_REFUSED, xl_lapse_of(&entry->usage, &rule->limit, until_ms));
+    if (likely(mark == before))
+        return 0;
+    WRITE_ONCE(entry->refusal_mark, mark);
+    if (!before || (__u16)(mark - before) % HAS_REFUSED >
+                       until_ms / period_ms - packet->now_ms / period_ms + 1)
+        log_event(packet, policy, number,
+                  policy->observe || rule->action == XL_OBSERVE ? XL_EVENT_OBSERVED
+                                                                : XL_EVENT_REFUSAL,
+                  0);
     return 0;
 }

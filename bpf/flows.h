@@ -1,41 +1,84 @@
-/* Whose connection is it? Conntrack knows where it runs; elsewhere the sockets tell. */
+/* The stage that tells replies, from the flows that egress.h has learnt: see xdplimit/flow.h. */
 #pragma once
 
 #include "parse.h"
-#include "verdict.h"
 
-/*
- * A lookup costs more than all the rest. So a port outside the ephemeral range gets only this many
- * fruitless ones a second on each CPU, unless one has borne fruit within the last minute.
- */
-#define PORT_MISSES     64
-#define PORT_WINDOW_MS  1000
-#define PORT_TRUSTED_MS 60000
-#define PORT_TRUSTED    (~0U)
+#define FLOW_PUT_TRIES      2
+#define SOCKET_LOOKUP_BURST 256
 
-/* As in 6.1. Later kernels have more fields, and still take this size. */
-struct bpf_ct_opts {
-    __s32 netns_id;
-    __s32 error;
-    __u8 l4proto;
-    __u8 dir;
-    __u8 reserved[2];
-};
+XL_INLINE __u32 flow_time(const struct packet *packet)
+{
+    return packet->now_ms >> XL_FLOW_TIME_SHIFT;
+}
 
-#define CONNTRACK_DIRECTION_REPLY 1
+XL_INLINE __u64 incoming_hash(const struct headers *ip)
+{
+    return xl_flow_hash(&setup.geometry.seed, &ip->source, &ip->destination, ip->source_port,
+                        ip->port, ip->protocol);
+}
 
-/* Never read. The loader matches it to the kernel's only if it is a complete type. */
-struct nf_conn {
-    __u8 opaque;
-};
+XL_INLINE __u64 outgoing_hash(const struct headers *ip)
+{
+    return xl_flow_hash(&setup.geometry.seed, &ip->destination, &ip->source, ip->port,
+                        ip->source_port, ip->protocol);
+}
 
-extern struct nf_conn *bpf_xdp_ct_lookup(struct xdp_md *, struct bpf_sock_tuple *, __u32,
-                                         struct bpf_ct_opts *, __u32)
-__ksym __weak;
-extern struct nf_conn *bpf_skb_ct_lookup(struct __sk_buff *, struct bpf_sock_tuple *, __u32,
-                                         struct bpf_ct_opts *, __u32)
-__ksym __weak;
-extern void bpf_ct_release(struct nf_conn *) __ksym __weak;
+XL_INLINE struct xl_flow_bucket *flow_bucket(__u64 hash, enum xl_flow_origin origin)
+{
+    return element(&xdplimit_flows, xl_flow_bucket_of(hash, origin, setup.geometry.flow_buckets));
+}
+
+XL_INLINE union xl_flow *find_flow(const struct packet *packet, __u64 hash,
+                                   enum xl_flow_origin origin)
+{
+    struct xl_flow_bucket *bucket = flow_bucket(hash, origin);
+
+    return bucket ? xl_flow_find(bucket, hash, flow_time(packet)) : NULL;
+}
+
+XL_INLINE __u16 *port_mark(__u8 protocol, __u16 port)
+{
+    struct xl_open_ports *ports = element(&xdplimit_ports, 0);
+
+    return ports ? &ports->until[bounded(protocol != IPPROTO_TCP, 2)][bounded(port, XL_PORTS)]
+                 : NULL;
+}
+
+/* Adds a flow, or starts it anew. */
+SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_origin origin,
+                        enum xl_flow_lifetime lifetime)
+{
+    struct xl_flow_bucket *bucket = flow_bucket(hash, origin);
+
+    if (!packet || !bucket)
+        return 0;
+
+    const union xl_flow flow = {.fingerprint = hash, .end = flow_time(packet) + lifetime};
+
+    XL_LOOP
+    for (__u32 tried = 0; tried < FLOW_PUT_TRIES; tried++)
+        if (xl_flow_put(bucket, flow, flow_time(packet)))
+            break;
+    return 0;
+}
+
+/* Renews a flow for a packet of it, and returns its end. It writes once a second at most. */
+XL_INLINE __u32 renew_flow(union xl_flow *place, const struct packet *packet)
+{
+    const struct headers *ip = &packet->ip;
+    const union xl_flow before = {.word = READ_ONCE(place->word)};
+    const bool is_tcp = ip->protocol == IPPROTO_TCP;
+    const bool closing = before.closing || (is_tcp && (ip->tcp_flags & (TCP_FIN | TCP_RST)));
+    const union xl_flow after = {
+        .fingerprint = before.fingerprint,
+        .closing = closing,
+        .end = flow_time(packet) + (is_tcp && !closing ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF),
+    };
+
+    if (unlikely(after.word != before.word))
+        __sync_val_compare_and_swap(&place->word, before.word, after.word);
+    return after.end;
+}
 
 XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
 {
@@ -45,144 +88,109 @@ XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
     word[3] = bpf_htonl((__u32)address->low);
 }
 
-/* Returns the size of the tuple. */
-XL_INLINE __u32 write_tuple(struct bpf_sock_tuple *tuple, const struct packet *packet,
-                            __u16 source_port)
+/* For a SYN-ACK whose SYN may have left by an interface that is not attached. */
+SUBPROGRAM bool answers_local_socket(struct hook_context *context, struct packet *packet)
 {
-    if (packet->family == XL_IPV4) {
-        tuple->ipv4.saddr = bpf_htonl(packet->source.high >> 32);
-        tuple->ipv4.daddr = bpf_htonl(packet->destination.high >> 32);
-        tuple->ipv4.sport = bpf_htons(source_port);
-        tuple->ipv4.dport = bpf_htons(packet->port);
-        return sizeof(tuple->ipv4);
-    }
-    write_ipv6(tuple->ipv6.saddr, &packet->source);
-    write_ipv6(tuple->ipv6.daddr, &packet->destination);
-    tuple->ipv6.sport = bpf_htons(source_port);
-    tuple->ipv6.dport = bpf_htons(packet->port);
-    return sizeof(tuple->ipv6);
-}
+    if (!packet)
+        return false;
 
-XL_INLINE enum flow ask_conntrack(void *context, enum hook hook, const struct packet *packet)
-{
-    struct bpf_ct_opts options = {.netns_id = BPF_F_CURRENT_NETNS, .l4proto = packet->protocol};
+    const struct headers *ip = &packet->ip;
     struct bpf_sock_tuple tuple = {};
-    const __u32 size = write_tuple(&tuple, packet, packet->source_port);
-    struct nf_conn *connection =
-        hook == HOOK_XDP ? bpf_xdp_ct_lookup(context, &tuple, size, &options, sizeof(options))
-                         : bpf_skb_ct_lookup(context, &tuple, size, &options, sizeof(options));
 
-    if (!connection)
-        return FLOW_NONE;
-    bpf_ct_release(connection);
-    return READ_ONCE(options.dir) == CONNTRACK_DIRECTION_REPLY ? FLOW_REPLY : FLOW_INBOUND;
-}
-
-/* The state of the socket that would get the packet if it came from `source_port`, or 0. */
-XL_INLINE __u32 socket_state(void *context, const struct packet *packet, __u16 source_port)
-{
-    struct bpf_sock_tuple tuple = {};
-    const __u32 size = write_tuple(&tuple, packet, source_port);
-    __u32 state = 0;
-
-    /* The verifier wants each kind of socket read by instructions of its own. */
-    if (packet->protocol == IPPROTO_TCP) {
-        struct bpf_sock *socket = bpf_skc_lookup_tcp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
-
-        if (socket) {
-            state = socket->state;
-            asm volatile("%0 += 0" : "+r"(state));
-            bpf_sk_release(socket);
-        }
+    if (ip->family == XL_IPV4) {
+        tuple.ipv4.saddr = bpf_htonl(ip->source.high >> 32);
+        tuple.ipv4.daddr = bpf_htonl(ip->destination.high >> 32);
+        tuple.ipv4.sport = bpf_htons(ip->source_port);
+        tuple.ipv4.dport = bpf_htons(ip->port);
     } else {
-        struct bpf_sock *socket = bpf_sk_lookup_udp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
-
-        if (socket) {
-            state = socket->state;
-            asm volatile("%0 |= 0" : "+r"(state));
-            bpf_sk_release(socket);
-        }
-    }
-    return state;
-}
-
-XL_INLINE enum flow ask_sockets(void *context, const struct packet *packet)
-{
-    const __u32 state = socket_state(context, packet, packet->source_port);
-
-    /* CLOSE is the state of a UDP socket that is not connected. */
-    if (!state || state == BPF_TCP_LISTEN || state == BPF_TCP_CLOSE)
-        return FLOW_NONE;
-
-    /* An accepted connection looks the same, but has a listener: what port 0 would reach. */
-    return socket_state(context, packet, 0) ? FLOW_INBOUND : FLOW_REPLY;
-}
-
-XL_INLINE enum flow find_flow(void *context, enum hook hook, const struct packet *packet)
-{
-    const enum flow tracked = setup.conntrack ? ask_conntrack(context, hook, packet) : FLOW_NONE;
-
-    return tracked != FLOW_NONE ? tracked : ask_sockets(context, packet);
-}
-
-FOR_BOTH_HOOKS(enum flow, find_flow, const struct packet *)
-
-XL_INLINE bool may_have_flow(const struct packet *packet)
-{
-    return setup.sockets && (packet->traits & (HAS_PORTS | OPENS_CONNECTION)) == HAS_PORTS &&
-           (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP);
-}
-
-XL_INLINE struct xl_port_watch *watch_port(struct xl_cpu *cpu, const struct packet *packet)
-{
-    const __u32 port = (__u32)packet->protocol << 16 | packet->port;
-    struct xl_port_watch *watch = &cpu->ports[port * 0x9e3779b1U >> 24];
-
-    barrier_var(watch);
-    if (unlikely(watch->port != port || packet->now_ms >= watch->window_end_ms))
-        *watch = (struct xl_port_watch){port, 0, packet->now_ms + PORT_WINDOW_MS};
-    return watch;
-}
-
-/* Whether likely_flow() makes no lookup for such a packet during this tick. */
-XL_INLINE bool skips_lookup(const struct hearing *hearing)
-{
-    const struct packet *packet = hearing->packet;
-
-    return !may_have_flow(packet) || (packet->port < hearing->policy->first_ephemeral_port &&
-                                      watch_port(hearing->cpu, packet)->misses == PORT_MISSES);
-}
-
-/* Finds replies; may miss other flows. */
-XL_INLINE enum flow likely_flow(const struct hearing *hearing)
-{
-    const struct packet *packet = hearing->packet;
-    struct xl_port_watch *watch = NULL;
-
-    if (!may_have_flow(packet))
-        return FLOW_NONE;
-    if (likely(packet->port < hearing->policy->first_ephemeral_port)) {
-        watch = watch_port(hearing->cpu, packet);
-        if (likely(watch->misses == PORT_MISSES))
-            return FLOW_NONE;
+        write_ipv6(tuple.ipv6.saddr, &ip->source);
+        write_ipv6(tuple.ipv6.daddr, &ip->destination);
+        tuple.ipv6.sport = bpf_htons(ip->source_port);
+        tuple.ipv6.dport = bpf_htons(ip->port);
     }
 
-    const enum flow flow = CALL_FOR_HOOK(find_flow, hearing->context, hearing->hook, packet);
+    struct bpf_sock *socket = bpf_skc_lookup_tcp(
+        context, &tuple, ip->family == XL_IPV4 ? sizeof(tuple.ipv4) : sizeof(tuple),
+        BPF_F_CURRENT_NETNS, 0);
 
-    if (watch && flow == FLOW_REPLY) {
-        watch->misses = PORT_TRUSTED;
-        watch->window_end_ms = packet->now_ms + PORT_TRUSTED_MS;
-    } else if (watch && watch->misses != PORT_TRUSTED) {
-        watch->misses++;
+    if (!socket)
+        return false;
+
+    const bool is_connecting = socket->state == BPF_TCP_SYN_SENT;
+    __u16 *mark = port_mark(IPPROTO_TCP, ip->port);
+
+    bpf_sk_release(socket);
+    if (is_connecting && mark) {
+        xl_keep_port_open(mark, flow_time(packet) + XL_FLOW_BRIEF, flow_time(packet));
+        put_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
     }
-    return flow;
+    return is_connecting;
 }
 
-/* `flow` is what likely_flow() found. TCP is worth a lookup that it may have skipped. */
-XL_INLINE bool is_established(void *context, enum hook hook, const struct xl_policy *policy,
-                              const struct packet *packet, enum flow flow)
+XL_INLINE bool has_flow(const struct headers *ip)
 {
-    return flow != FLOW_NONE ||
-           (packet->protocol == IPPROTO_TCP && packet->port < policy->first_ephemeral_port &&
-            may_have_flow(packet) && CALL_FOR_HOOK(find_flow, context, hook, packet) != FLOW_NONE);
+    return ip->traits & HAS_PORTS ? ip->protocol == IPPROTO_TCP || ip->protocol == IPPROTO_UDP
+                                  : ip->traits & IS_ECHO;
+}
+
+XL_INLINE bool is_echo_request(const struct headers *ip)
+{
+    return (ip->traits & IS_ECHO) &&
+           (ip->icmp_type == ICMP_ECHO_REQUEST || ip->icmp_type == ICMP6_ECHO_REQUEST);
+}
+
+/* A port with no outbound flow needs no lookup, so a flood at a service pays for none. */
+XL_INLINE bool mark_reply(struct hook_context *context, struct packet *packet)
+{
+    struct headers *ip = &packet->ip;
+
+    if (FOR_REQUESTS || (ip->traits & OPENS_CONNECTION) || !has_flow(ip) || is_echo_request(ip))
+        return true;
+
+    __u16 *mark = port_mark(ip->protocol, ip->port);
+    union xl_flow *flow = mark && xl_port_time_left(*mark, flow_time(packet))
+                              ? find_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND)
+                              : NULL;
+
+    if (flow && mark) {
+        xl_keep_port_open(mark, renew_flow(flow, packet), flow_time(packet));
+        ip->traits |= IS_REPLY;
+    } else if (unlikely(ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_SYN)) &&
+               !setup.probed &&
+               keep_pace(&packet->socket_lookups_until_us, SOCKET_LOOKUP_BURST, packet->now_ms) &&
+               answers_local_socket(context, packet)) {
+        ip->traits |= IS_REPLY;
+    }
+    return true;
+}
+
+XL_INLINE bool is_of_inbound_connection(const struct packet *packet)
+{
+    const struct headers *ip = &packet->ip;
+
+    return ip->protocol == IPPROTO_TCP &&
+           (ip->traits & (HAS_PORTS | OPENS_CONNECTION)) == HAS_PORTS &&
+           find_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND);
+}
+
+/*
+ * For a packet that passes and is no reply. Once UDP is noted, the answer to it opens no flow. A
+ * reset is noted because nothing answers it.
+ */
+XL_INLINE void note_inbound_flow(const struct packet *packet)
+{
+    const struct headers *ip = &packet->ip;
+    const bool is_udp = ip->protocol == IPPROTO_UDP;
+
+    if ((ip->traits & (HAS_PORTS | IS_REPLY)) != HAS_PORTS ||
+        !(is_udp || (ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_RST))))
+        return;
+
+    const __u64 hash = incoming_hash(ip);
+    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_INBOUND);
+
+    if (flow)
+        renew_flow(flow, packet);
+    else if (is_udp)
+        put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
 }

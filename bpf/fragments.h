@@ -1,59 +1,143 @@
-/* Later fragments show no ports. What their first fragment turned out to be is kept for them. */
+/*
+ * Later fragments show no ports, and in IPv6 no protocol that counts (RFC 8200, 4.5). So they take
+ * both from their first fragment, and share its fate: half a datagram would only fill the kernel's
+ * reassembly memory. Records are written without a lock; one that is lost makes orphans.
+ */
 #pragma once
 
-#include "packet.h"
+#include "rules.h"
 
-/* A first fragment is remembered for 2 to 4 s, or until another takes its place. */
-#define FRAGMENT_EPOCH_SHIFT 11
-#define DATAGRAM_MASK        3ULL
+#define DATAGRAM_LIFETIME_MS 4000
 
-enum datagram {
-    DATAGRAM_UNKNOWN,
-    DATAGRAM_CLAIMED, /* a rule admitted it, so `otherwise` is not for its fragments */
-    DATAGRAM_REPLY,
+/* More than the largest datagram has at the least MTU of 576. */
+#define MOST_FRAGMENTS 128
+
+/* Each has records of its own, so that a flood that is refused overwrites none that is admitted. */
+enum datagram_state {
+    DATAGRAM_ADMITTED,
+    DATAGRAM_REFUSED,
+    DATAGRAM_ORPHANED, /* its later fragments came first, and were admitted */
 };
 
-XL_INLINE __u64 datagram_hash(const struct packet *packet)
+XL_INLINE __u64 datagram_hash(const struct headers *ip)
 {
-    const struct xl_key key = {
-        .address = {packet->source.high,
-                    packet->source.low ^ packet->destination.high ^ packet->destination.low},
-        .owner = packet->fragment_id,
-    };
-
-    return xl_hash(&setup.geometry.seed, &key);
+    return xl_flow_hash(&setup.geometry.seed, &ip->source, &ip->destination, ip->fragment_id >> 16,
+                        ip->fragment_id, IPPROTO_FRAGMENT);
 }
 
-XL_INLINE __u64 datagram_mark(__u64 hash, __u64 epoch)
+XL_INLINE struct datagram *datagram_place(__u64 hash, enum datagram_state state)
 {
-    return (hash & ~DATAGRAM_MASK) + epoch * (DATAGRAM_MASK + 1);
+    return element(&xdplimit_frags, state * DATAGRAMS + xl_scale(hash, DATAGRAMS));
 }
 
-SUBPROGRAM int remember_datagram(const struct packet *packet, enum datagram datagram)
+XL_INLINE struct datagram *find_datagram(const struct packet *packet, __u64 hash,
+                                         enum datagram_state state)
+{
+    struct datagram *datagram = datagram_place(hash, state);
+
+    return datagram && datagram->fingerprint == (__u32)hash &&
+                   datagram->end_ms - (__u32)packet->now_ms - 1 < 2 * DATAGRAM_LIFETIME_MS
+               ? datagram
+               : NULL;
+}
+
+SUBPROGRAM bool recall_first_fragment(struct packet *packet)
 {
     if (!packet)
+        return true;
+
+    struct headers *ip = &packet->ip;
+    const __u64 hash = datagram_hash(ip);
+    struct datagram *first = find_datagram(packet, hash, DATAGRAM_ADMITTED);
+
+    if (first && first->fragments < MOST_FRAGMENTS) {
+        first->fragments++;
+        ip->protocol = first->protocol;
+        ip->source_port = first->source_port;
+        ip->port = first->port;
+        ip->traits = LATER_FRAGMENT | FOLLOWS_FIRST | first->traits;
+        return true;
+    }
+    first = find_datagram(packet, hash, DATAGRAM_REFUSED);
+    if (first)
+        return refuse(packet, first->reason, first->refuser);
+    ip->traits |= IS_ORPHAN | PORTS_HIDDEN | (ip->family == XL_IPV6 ? PROTOCOL_HIDDEN : 0);
+    return true;
+}
+
+XL_INLINE bool follow_first_fragment(struct packet *packet)
+{
+    return FOR_REQUESTS || likely(!(packet->ip.traits & LATER_FRAGMENT)) ||
+           recall_first_fragment(packet);
+}
+
+XL_INLINE bool guard_fragments(struct packet *packet, const struct xl_policy *policy)
+{
+    return likely(!(packet->ip.traits & IS_ORPHAN)) || !packet->is_guarded ||
+           !guard_is_on(policy, XL_GUARD_FRAGMENTS) ||
+           apply_guard(packet, policy, XL_RULE_FRAGMENTS_TOTAL, XL_RULE_FRAGMENTS);
+}
+
+/* Orphans that were only early give the total back, and are charged to the rules that missed them.
+ */
+SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *policy,
+                             struct datagram *orphans)
+{
+    if (!packet || !policy || !orphans)
         return 0;
 
-    const __u64 hash = datagram_hash(packet);
-    __u64 *memory = element(&xdplimit_frags, (hash >> 32) % XL_FRAGMENTS);
+    const __u64 missed = policy->with_ports | ~policy->by_protocol[orphans->protocol];
+    struct key *total = make_rule_key(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
 
-    if (memory)
-        WRITE_ONCE(*memory, datagram_mark(hash, packet->now_ms >> FRAGMENT_EPOCH_SHIFT) | datagram);
+    orphans->fingerprint = ~orphans->fingerprint;
+    total->slot = XL_BUILTIN_SLOT(XL_RULE_FRAGMENTS_TOTAL);
+    refund(&policy->rules[XL_RULE_FRAGMENTS_TOTAL], total, orphans->fragments ?: 1);
+    FOR_EACH_BIT(number, packet->verdict.rules & policy->bytes & missed)
+        impose(packet, &policy->rules[number], orphans->orphan_bytes, 0);
     return 0;
 }
 
-SUBPROGRAM enum datagram recall_datagram(const struct packet *packet)
+/* After the verdict on a first fragment or an orphan. */
+SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *policy)
 {
-    if (!packet)
-        return DATAGRAM_UNKNOWN;
+    if (!packet || !policy)
+        return 0;
 
-    const __u64 hash = datagram_hash(packet);
-    const __u64 epoch = packet->now_ms >> FRAGMENT_EPOCH_SHIFT;
-    const __u64 *memory = element(&xdplimit_frags, (hash >> 32) % XL_FRAGMENTS);
-    const __u64 remembered = memory ? READ_ONCE(*memory) : 0;
-    const __u64 mark = remembered & ~DATAGRAM_MASK;
+    const struct headers *ip = &packet->ip;
+    const __u64 hash = datagram_hash(ip);
+    const bool is_admitted = packet->verdict.reason == XL_PASSED,
+               is_orphan = ip->traits & IS_ORPHAN;
+    struct datagram *earlier =
+        find_datagram(packet, hash, is_admitted ? DATAGRAM_ORPHANED : DATAGRAM_ADMITTED);
 
-    if (mark == datagram_mark(hash, epoch) || mark == datagram_mark(hash, epoch - 1))
-        return remembered & DATAGRAM_MASK;
-    return DATAGRAM_UNKNOWN;
+    if (is_orphan && !is_admitted)
+        return 0;
+    if (is_orphan && earlier) {
+        earlier->fragments += earlier->fragments < MOST_FRAGMENTS;
+        earlier->orphan_bytes += ip->bytes;
+        earlier->protocol = earlier->protocol == ip->protocol ? ip->protocol : IPPROTO_NONE;
+        return 0;
+    }
+    if (earlier && is_admitted)
+        adopt_orphans(packet, policy, earlier);
+    else if (earlier)
+        earlier->fragments = MOST_FRAGMENTS; /* The identification has come round again. */
+
+    struct datagram *record = datagram_place(
+        hash, is_orphan ? DATAGRAM_ORPHANED : (is_admitted ? DATAGRAM_ADMITTED : DATAGRAM_REFUSED));
+
+    if (record)
+        *record = (struct datagram){
+            .fingerprint = hash,
+            .orphan_bytes = ip->bytes,
+            .source_port = ip->source_port,
+            .port = ip->port,
+            .protocol = ip->protocol,
+            .traits = ip->traits & (HAS_PORTS | PORTS_HIDDEN | PROTOCOL_HIDDEN | IS_ECHO),
+            .fragments = is_orphan,
+            .reason = packet->verdict.reason,
+            .end_ms = packet->now_ms + DATAGRAM_LIFETIME_MS,
+            .refuser = packet->verdict.refuser,
+        };
+    return 0;
 }

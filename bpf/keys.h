@@ -2,47 +2,48 @@
 #pragma once
 
 #include "packet.h"
-#include "table.h"
 
-XL_INLINE bool uses_api_key(const struct packet *packet, const struct xl_rule *rule)
+XL_INLINE struct key *key_at(struct packet *packet, __u64 number)
 {
-    return FOR_REQUESTS && rule->per_key && (packet->traits & HAS_API_KEY);
+    return &packet->keys[bounded(number, XL_ALL_RULES)];
 }
 
-XL_INLINE struct xl_address key_address(const struct packet *packet, const struct xl_rule *rule)
+/* `id` is the rule's ledger id, but for a ban. `flags` is XL_KEY_STRIKES or 0. */
+XL_INLINE void make_key(struct key *key, const struct packet *packet, const struct xl_rule *rule,
+                        __u32 id, __u32 flags)
 {
-    const struct xl_address *mask = &rule->key_mask[family_of(packet)];
+    const __u64 scope = bounded(packet->scope, XL_SCOPES);
+    __u64 high = packet->source.high & rule->key_mask[scope].high;
+    __u64 low = packet->source.low & rule->key_mask[scope].low;
+    __u32 kind = packet->family, length = rule->key_length[scope];
 
-    if (uses_api_key(packet, rule))
-        return packet->api_key;
-    return (struct xl_address){packet->source.high & mask->high, packet->source.low & mask->low};
+    if (FOR_REQUESTS && rule->per_key && (packet->ip.traits & HAS_API_KEY)) {
+        high = packet->api_key.high;
+        low = packet->api_key.low;
+        kind = XL_KEY_API;
+        length = XL_API_KEY_BITS;
+    }
+
+    const __u32 owner = id << XL_KEY_ID_SHIFT | kind | flags;
+
+    key->address = (struct xl_address){high, low};
+    key->owner = owner;
+    key->name = xl_cache_name(rule->id, kind, length);
+    key->hash = hash_of(high, low, owner);
+    key->table = FOR_REQUESTS ? xl_table_of(rule->unit, kind) : XL_TABLE_SOURCES;
 }
 
-XL_INLINE enum xl_key_kind key_kind(const struct packet *packet, const struct xl_rule *rule)
+XL_INLINE struct key *make_rule_key(struct packet *packet, const struct xl_policy *policy,
+                                    __u64 number)
 {
-    return uses_api_key(packet, rule) ? XL_KEY_API : (enum xl_key_kind)family_of(packet);
+    const struct xl_rule *rule = rule_at(policy, number);
+    struct key *key = key_at(packet, number);
+
+    make_key(key, packet, rule, rule->ledger_id, 0);
+    return key;
 }
 
-XL_INLINE __u8 key_length(const struct packet *packet, const struct xl_rule *rule)
+XL_INLINE __u8 key_length(const struct key *key)
 {
-    return uses_api_key(packet, rule) ? XL_API_KEY_BITS : rule->key_length[family_of(packet)];
-}
-
-XL_INLINE __u32 key_owner(const struct packet *packet, const struct xl_rule *rule, __u32 id)
-{
-    return id << XL_KEY_ID_SHIFT | key_kind(packet, rule);
-}
-
-XL_INLINE enum xl_table key_table(const struct packet *packet, const struct xl_rule *rule)
-{
-    return FOR_REQUESTS ? xl_table_of(rule->unit, key_kind(packet, rule)) : XL_TABLE_SOURCES;
-}
-
-XL_INLINE void aim(struct visit *visit, enum xl_table table, const struct packet *packet,
-                   const struct xl_rule *rule, __u32 owner)
-{
-    visit->key.address = key_address(packet, rule);
-    visit->key.owner = owner;
-    visit->hash = xl_hash(&setup.geometry.seed, &visit->key);
-    visit->table = table;
+    return key->name;
 }

@@ -1,213 +1,181 @@
-/* Charging the ledger's entries. All room is given out under the lock of the entry's group. */
+/* Charging one key. All room is given out under the lock of the entry's group. */
 #pragma once
 
+#include "claim.h"
 #include "clock.h"
-#include "deferrals.h"
+#include "filter.h"
 #include "xdplimit/algorithm.h"
-#include "xdplimit/credit.h"
 
-enum outcome {
-    OUTCOME_GONE, /* the entry went to another key */
-    OUTCOME_ADMITTED,
-    OUTCOME_LAST_ADMITTED, /* and no room is left */
-    OUTCOME_REFUSED,
+/* An entry can go to another key between being found and being charged. */
+#define CHARGE_TRIES 3
+
+/* Added to a cost that is charged even if there is no room. */
+#define IMPOSED (1ULL << 32)
+
+enum charge {
+    CHARGE_ADMITTED,
+    CHARGE_REFUSED,
+    CHARGE_EVICTED,
 };
 
-XL_INLINE bool is_admission(enum outcome outcome)
+XL_INLINE const struct xl_limit *limit_of(const struct xl_rule *rule, const struct key *key)
 {
-    return outcome == OUTCOME_ADMITTED || outcome == OUTCOME_LAST_ADMITTED;
+    return key->owner & XL_KEY_STRIKES ? &rule->strikes : &rule->limit;
 }
 
-struct bill {
-    __u64 now_ms;
-    __u32 cost;
-    __u16 revision;
-    __u8 imposed; /* admitted by another server */
-    __u8 may_credit;
-};
-
-/* Credit is negative. */
-XL_INLINE bool is_blocked(const struct xl_entry *entry, __u16 revision, __u64 now_ms)
+/* Sets the key's slot. A total is always there, though it may have been another rule's. */
+XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
 {
-    return (__s64)now_ms < (__s64)READ_ONCE(entry->blocked_until_ms) && entry->revision == revision;
+    if (!rule->per_total)
+        return find(key);
+    key->slot = rule->slot;
+
+    struct xl_entry *total = entry_at(rule->slot);
+
+    return total && holds(total, key) ? total : NULL;
 }
 
-XL_INLINE bool take_credit(struct xl_entry *entry, __u16 revision, __u64 now_ms, __u32 cost)
+XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms)
 {
-    const __u64 word = READ_ONCE(entry->blocked_until_ms);
-
-    return xl_credit_is_of(word, now_ms) && (word & XL_MAX_CREDIT) >= cost &&
-           entry->revision == revision &&
-           __sync_val_compare_and_swap(&entry->blocked_until_ms, word, word - cost) == word;
+    return now_ms < READ_ONCE(entry->blocked_until_ms) && entry->revision == rule->revision;
 }
 
-/* Under the lock, before the usage is touched. Returns the word as it was. */
-XL_INLINE __u64 settle_credit(struct xl_entry *entry, const struct xl_limit *limit)
+/* After a charge that has changed the entry's worth, or is its first in a second. */
+SUBPROGRAM int renew(const struct packet *packet, const struct xl_rule *rule, const struct key *key,
+                     __u32 worth, bool is_returning)
 {
-    __u64 word = READ_ONCE(entry->blocked_until_ms);
+    const struct xl_entry *entry = key ? entry_at(key->slot) : NULL;
 
-    if (xl_credit_left(word)) {
-        word = __sync_lock_test_and_set(&entry->blocked_until_ms, 0);
-        xl_refund(&entry->usage, limit, xl_credit_left(word));
-    }
-    return word;
+    if (!packet || !rule || !key || !entry)
+        return 0;
+    set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit_of(rule, key), packet->now_ms));
+    if (key->table == XL_TABLE_SOURCES && key_length(key) >= (packet->family == XL_IPV4 ? 32 : 64))
+        note_admitted_source(packet, is_returning);
+    return 0;
 }
 
-/* Just after an admission. The last of the room is kept, so that the lock sees it run out. */
-XL_INLINE __u32 grant_credit(struct xl_usage *usage, const struct xl_limit *limit)
+/* Sets refused_until_ms to when there is room again, if there is none now. */
+SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *rule,
+                                   const struct key *key, __u64 cost)
 {
-    const __u32 credit =
-        usage->debt ? 0 : xl_min(xl_excess(xl_room(usage, limit), 1), XL_MAX_CREDIT);
+    if (!packet || !rule || !key)
+        return CHARGE_EVICTED;
 
-    usage->spent += credit;
-    if (limit->algorithm == XL_SLIDING)
-        usage->open_amount += credit;
-    return credit;
-}
+    const struct xl_limit *limit = limit_of(rule, key);
+    const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc(packet) : packet->now_ms;
+    struct xl_entry *entry = entry_at(key->slot);
+    struct group_lock *group = lock_at(key->slot);
 
-XL_INLINE void aim_fixed(struct visit *visit, __u32 slot, __u32 id)
-{
-    *visit = (struct visit){.key.owner = id << XL_KEY_ID_SHIFT, .slot = slot};
-}
-
-SUBPROGRAM enum outcome charge_under_lock(const struct visit *visit, const struct xl_limit *limit,
-                                          const struct bill *bill)
-{
-    if (!visit || !limit || !bill)
-        return OUTCOME_GONE;
-
-    struct xl_entry *entry = entry_at(visit->slot);
-    struct xl_standing *standing = standing_of(visit->slot);
-    struct group_lock *group = lock_of(visit->slot);
-    const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc(bill->now_ms) : bill->now_ms;
-    const __u32 seen = bill->now_ms >> XL_SEEN_SHIFT;
-
-    if (!entry || !standing || !group)
-        return OUTCOME_GONE;
-    if (standing->seen != seen)
-        standing->seen = seen;
+    if (!entry || !group)
+        return CHARGE_EVICTED;
     bpf_spin_lock(&group->lock);
-    if (unlikely(!holds(entry, &visit->key))) {
-        if (visit->slot >= XL_FIXED_SLOTS) {
+    if (unlikely(!holds(entry, key))) {
+        if (key->slot >= XL_TOTAL_SLOTS) {
             bpf_spin_unlock(&group->lock);
-            return OUTCOME_GONE;
+            return CHARGE_EVICTED;
         }
-        reset_entry(entry, &visit->key);
+        reset_entry(entry, 0, 0, key->owner & ~XL_KEY_KIND_MASK);
     }
 
-    const bool is_busy = xl_credit_is_of(settle_credit(entry, limit), bill->now_ms);
+    const __u64 spent_before = entry->usage.spent, at_before_ms = entry->usage.at_ms;
     const struct xl_decision decision =
-        FOR_REQUESTS && bill->imposed
-            ? (struct xl_decision){xl_impose(&entry->usage, limit, time_ms, bill->cost), true}
-            : xl_charge(&entry->usage, limit, time_ms, bill->cost);
+        xl_spend(&entry->usage, limit, time_ms, (__u32)cost, cost & IMPOSED);
+    const __u64 spent = entry->usage.spent;
+    const bool is_later = (entry->usage.at_ms ^ at_before_ms) >> XL_RENEWAL_SHIFT;
 
-    const __u32 credit = is_busy && bill->may_credit ? grant_credit(&entry->usage, limit) : 0;
-
-    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? bill->now_ms + decision.wait_ms
-                                                         : xl_credit_word(bill->now_ms, credit));
-    entry->revision = bill->revision;
-    entry->held = false;
+    packet->refused_until_ms = decision.wait_ms ? packet->now_ms + decision.wait_ms : 0;
+    WRITE_ONCE(entry->blocked_until_ms, packet->refused_until_ms);
+    entry->revision = rule->revision;
     bpf_spin_unlock(&group->lock);
     if (!decision.admitted)
-        return OUTCOME_REFUSED;
-    return decision.wait_ms ? OUTCOME_LAST_ADMITTED : OUTCOME_ADMITTED;
+        return CHARGE_REFUSED;
+    if (unlikely(is_later || xl_is_worth_more(spent, spent_before)) && key->slot >= XL_TOTAL_SLOTS)
+        renew(packet, rule, key, spent == cost ? XL_WORTH_NEW : xl_worth_of(spent),
+              is_later && at_before_ms);
+    return CHARGE_ADMITTED;
 }
 
-/* Whether the entry is new, which a word of 0 tells, or its acquaintance is due for renewal. */
-XL_INLINE bool needs_filter(__u32 slot, __u64 now_ms)
+/* For a key that has no slot, or has just lost it. */
+SUBPROGRAM enum charge charge_new_slot(struct packet *packet, const struct xl_rule *rule,
+                                       struct key *key, __u64 cost)
 {
-    const struct xl_entry *entry = entry_at(slot);
-    const struct xl_standing *standing = standing_of(slot);
+    XL_LOOP
+    for (__u32 tried = 0; packet && rule && tried < CHARGE_TRIES; tried++) {
+        const enum charge charge = claim(key, rule->slot, packet->now_ms)
+                                       ? charge_slot(packet, rule, key, cost)
+                                       : CHARGE_EVICTED;
 
-    return entry && standing &&
-           (!READ_ONCE(entry->blocked_until_ms) ||
-            (standing->seen ^ (__u32)(now_ms >> XL_SEEN_SHIFT)) >> RENEWAL_SHIFT);
-}
-
-XL_INLINE enum outcome charge_entry(const struct visit *visit, const struct xl_limit *limit,
-                                    const struct bill *bill)
-{
-    if ((!FOR_REQUESTS || visit->table == XL_TABLE_SOURCES) &&
-        unlikely(needs_filter(visit->slot, bill->now_ms))) {
-        acquaint(visit->key.address.high);
-        collect_deferred(visit, limit, bill->now_ms);
+        if (charge != CHARGE_EVICTED)
+            return charge;
     }
-    return charge_under_lock(visit, limit, bill);
+    if (packet)
+        packet->is_untracked = true;
+    return CHARGE_ADMITTED;
 }
 
-/* A cost of 0 takes back everything. */
-SUBPROGRAM int refund_entry(const struct visit *visit, const struct xl_limit *limit, __u32 cost)
+/* Returns whether the cost is admitted. The key's slot must have been looked for. */
+XL_INLINE bool charge(struct packet *packet, const struct xl_rule *rule, struct key *key,
+                      __u64 cost)
 {
-    if (!visit || !limit)
+    const enum charge charge =
+        likely(key->slot != XL_NO_SLOT) ? charge_slot(packet, rule, key, cost) : CHARGE_EVICTED;
+
+    return (unlikely(charge == CHARGE_EVICTED) ? charge_new_slot(packet, rule, key, cost)
+                                               : charge) == CHARGE_ADMITTED;
+}
+
+/* Takes back a charge just made. A cost of 0 takes back everything. */
+SUBPROGRAM int refund(const struct xl_rule *rule, const struct key *key, __u32 cost)
+{
+    if (!rule || !key)
         return 0;
 
-    struct xl_entry *entry = entry_at(visit->slot);
-    struct group_lock *group = lock_of(visit->slot);
+    struct xl_entry *entry = entry_at(key->slot);
+    struct group_lock *group = lock_at(key->slot);
     struct xl_control *control = element(&xdplimit_ctl, 0);
     bool was_blocked = false;
 
     if (!entry || !group || !control)
         return 0;
     bpf_spin_lock(&group->lock);
-    if (holds(entry, &visit->key)) {
-        was_blocked = (__s64)settle_credit(entry, limit) > 0;
+    if (holds(entry, key)) {
+        was_blocked = entry->blocked_until_ms;
         if (cost)
-            xl_refund(&entry->usage, limit, cost);
+            xl_refund(&entry->usage, limit_of(rule, key), cost);
         else
             xl_usage_clear(&entry->usage);
         WRITE_ONCE(entry->blocked_until_ms, 0);
     }
     bpf_spin_unlock(&group->lock);
-    if (was_blocked && cost && !FOR_REQUESTS)
-        __sync_fetch_and_add(&control->pardons, 1);
+    /* Another CPU may have cached a refusal meanwhile. */
+    if (was_blocked && cost && !FOR_REQUESTS && rule->slot < XL_RULE_SLOTS)
+        __sync_fetch_and_add(&control->unblocks, 1);
     return 0;
 }
 
-XL_INLINE bool is_in_burst(const struct xl_entry *allowance, const struct xl_limit *limit,
-                           __u32 cost)
+/* Whether a built-in total has no room. */
+XL_INLINE bool is_exhausted(const struct packet *packet, const struct xl_policy *policy,
+                            enum xl_builtin_rule number)
 {
-    return allowance->usage.spent + cost < limit->capacity - limit->capacity / 16;
+    const struct xl_entry *total = entry_at(XL_BUILTIN_SLOT(number));
+
+    return total && is_blocked(total, &policy->rules[number], packet->now_ms);
 }
 
-/*
- * Costs `burst_cost` until the burst is nearly spent, and 1 from then on. No allowance is a sliding
- * window, and saying so leaves most of the code out.
- */
-SUBPROGRAM bool charge_allowance(const struct xl_policy *policy, enum xl_allowance allowance,
-                                 __u64 now_ms, __u32 burst_cost)
+/* Takes from a built-in total. While it has no room, this only reads. */
+XL_INLINE bool take_tokens(struct packet *packet, const struct xl_policy *policy,
+                           enum xl_builtin_rule number, __u32 tokens)
 {
-    struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
-    struct group_lock *group = lock_of(XL_RULE_SLOTS + allowance);
+    struct key *key = &packet->keys[number];
 
-    if (!policy || !entry || !group)
+    if (is_exhausted(packet, policy, number))
         return false;
+    key->owner = policy->rules[number].ledger_id << XL_KEY_ID_SHIFT;
+    key->slot = XL_BUILTIN_SLOT(number);
 
-    struct xl_limit limit = policy->allowances[allowance % XL_ALLOWANCES];
+    const __u64 refused_until_ms = packet->refused_until_ms;
+    const enum charge charge = charge_slot(packet, &policy->rules[number], key, tokens);
 
-    limit.algorithm = limit.algorithm == XL_BUCKET ? XL_BUCKET : XL_ANCHORED;
-    bpf_spin_lock(&group->lock);
-    if (unlikely(!entry->owner)) {
-        xl_usage_clear(&entry->usage);
-        entry->owner = XL_ID_ALLOWANCE << XL_KEY_ID_SHIFT;
-    }
-
-    const __u32 cost = is_in_burst(entry, &limit, burst_cost) ? burst_cost : 1;
-    const struct xl_decision decision = xl_charge(&entry->usage, &limit, now_ms, cost);
-
-    WRITE_ONCE(entry->blocked_until_ms, decision.wait_ms ? now_ms + decision.wait_ms : 0);
-    bpf_spin_unlock(&group->lock);
-    return decision.admitted;
-}
-
-XL_INLINE bool is_exhausted(enum xl_allowance allowance, __u64 now_ms)
-{
-    const struct xl_entry *entry = entry_at(XL_RULE_SLOTS + allowance);
-
-    return !entry || now_ms < READ_ONCE(entry->blocked_until_ms);
-}
-
-/* Takes a token. While there is none, this only reads. */
-XL_INLINE bool is_allowed(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
-{
-    return !is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms, 1);
+    packet->refused_until_ms = refused_until_ms;
+    return charge == CHARGE_ADMITTED;
 }

@@ -60,9 +60,10 @@ SUBPROGRAM int search_spans(const struct xl_address_table *table, struct listing
 }
 
 XL_INLINE struct listing look_up(const struct xl_policy *policy,
-                                 const struct xl_address_table *table,
+                                 const struct xl_address_table tables[XL_FAMILIES], __u8 family,
                                  const struct xl_address *address)
 {
+    const struct xl_address_table *table = &tables[bounded(family, XL_FAMILIES)];
     const __u64 offset = address->high - table->base;
     const __u64 mark = (offset >> table->coarse_shift % 64) % XL_COARSE_MARKS;
 

@@ -1,38 +1,15 @@
-/*
- * The maps, and the constants of this program. User space sets the sizes given here as 1. Each
- * entry file defines FOR_REQUESTS as 0 or 1, so that packets pay nothing for what only requests
- * need.
- */
+/* The maps, and the constants of this program. User space sets the sizes given here as 1. */
 #pragma once
 
-#include <linux/bpf.h>
-#include <stddef.h>
-
-#include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
-
+#include "compiler.h"
+#include "xdplimit/cache.h"
 #include "xdplimit/control.h"
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
-#include "xdplimit/memo.h"
-#include "xdplimit/scratch.h"
+#include "xdplimit/flow.h"
+#include "xdplimit/priority.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
-
-/* libbpf has these from 1.6 on. */
-#ifndef likely
-#define likely(condition)   __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#endif
-
-#define READ_ONCE(place)         (*(const volatile typeof(place) *)&(place))
-#define WRITE_ONCE(place, value) (*(volatile typeof(place) *)&(place) = (value))
-
-/*
- * A global function, which the verifier checks once and alone; that keeps the program within 6.1's
- * limits. It must allow for null pointers among its arguments.
- */
-#define SUBPROGRAM __attribute__((noinline))
 
 /* In a section of its own, so that the identity comes first. */
 const volatile struct xl_setup setup SEC(".rodata.setup") = {};
@@ -56,25 +33,43 @@ struct group_lock {
     __u8 rest_of_line[56];
 };
 
+/* What became of a first fragment: see fragments.h. */
+struct datagram {
+    __u32 fingerprint;
+    __u32 orphan_bytes;
+    __u16 source_port;
+    __u16 port;
+    __u8 protocol;
+    __u8 traits;
+    __u8 fragments; /* later ones so far */
+    __u8 reason;
+    __u32 end_ms; /* the low bits */
+    __u32 refuser;
+};
+
+#define DATAGRAMS 4096
+
 SHARED_ARRAY(xdplimit_ctl, struct xl_control, 1);
 SHARED_ARRAY(xdplimit_policy, struct xl_policy, XL_BANKS);
 SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_tags, union xl_tags, 1);
-SHARED_ARRAY(xdplimit_stand, struct xl_standings, 1);
+SHARED_ARRAY(xdplimit_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_unsent, struct xl_unsent, 1);
 SHARED_ARRAY(xdplimit_rq_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
-SHARED_ARRAY(xdplimit_rq_stand, struct xl_standings, 1);
+SHARED_ARRAY(xdplimit_rq_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
-SHARED_ARRAY(xdplimit_memos, struct xl_memo_line, 1);
-SHARED_ARRAY(xdplimit_filter, struct xl_filter_bucket, 1);
+SHARED_ARRAY(xdplimit_cache, struct xl_cache_line, 1);
+SHARED_ARRAY(xdplimit_filter, struct xl_filter_line, 1);
+SHARED_ARRAY(xdplimit_flows, struct xl_flow_bucket, 1);
+SHARED_ARRAY(xdplimit_ports, struct xl_open_ports, 1);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
-MAP(xdplimit_frags, ARRAY, 0, __u32, __u64, XL_FRAGMENTS);
+MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 3 * DATAGRAMS);
 MAP(xdplimit_bans, HASH, BPF_F_NO_PREALLOC, struct xl_hand_ban_key, struct xl_hand_ban,
     XL_MAX_HAND_BANS);
-MAP(xdplimit_cpu, PERCPU_ARRAY, 0, __u32, struct xl_cpu, 1);
+MAP(xdplimit_cpu, PERCPU_ARRAY, 0, __u32, __u32, 1); /* the program that a packet was left to */
 MAP(xdplimit_stats, PERCPU_ARRAY, 0, __u32, struct xl_stats, 1);
 MAP(xdplimit_rules, PERCPU_ARRAY, 0, __u32, struct xl_rule_counters, XL_RULE_SLOTS);
 MAP(xdplimit_source, LRU_PERCPU_HASH, 0, struct xl_source_key, struct xl_source_counters, 1);
@@ -99,41 +94,12 @@ struct cells {
 BANKED(xdplimit_lists);
 BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
 
-/* Beware of passing structs by value: when it inlines the call, clang 14 copies them byte by byte.
- */
-
 XL_INLINE void *element(void *array, __u32 index)
 {
     return bpf_map_lookup_elem(array, &index);
 }
 
-/* Of one of the ledger's arrays, whose elements each serve `slots` slots. */
-#define LEDGER_ELEMENT(array, slots, index)                                                        \
-    ({                                                                                             \
-        const __u32 first_of_requests =                                                            \
-            setup.geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS / (slots);           \
-                                                                                                   \
-        FOR_REQUESTS && (index) >= first_of_requests                                               \
-            ? element(&xdplimit_rq_##array, (index)-first_of_requests)                             \
-            : element(&xdplimit_##array, index);                                                   \
-    })
-
-/* The number of the lowest bit that is set. BPF has no instruction for it. */
-XL_INLINE __u32 lowest_bit(__u64 bits)
+XL_INLINE __u64 hash_of(__u64 high, __u64 low, __u32 extra)
 {
-    static const __u8 by_de_bruijn_window[64] = {
-        0,  1,  48, 2,  57, 49, 28, 3,  61, 58, 50, 42, 38, 29, 17, 4,  62, 55, 59, 36, 53, 51,
-        43, 22, 45, 39, 33, 30, 24, 18, 12, 5,  63, 47, 56, 27, 60, 41, 37, 16, 54, 35, 52, 21,
-        44, 32, 23, 11, 46, 26, 40, 15, 34, 20, 31, 10, 25, 14, 19, 9,  13, 8,  7,  6,
-    };
-    __u32 number = by_de_bruijn_window[(bits & -bits) * 0x03f79d71b4cb0a89ULL >> 58];
-
-    barrier_var(number);
-    return number % 64;
+    return xl_hash(&setup.geometry.seed, high, low, extra);
 }
-
-/* Runs with `bit` as the number of each bit of `bits`, the lowest first. */
-#define FOR_EACH_BIT(bit, bits)                                                                    \
-    XL_LOOP for (__u64 left = (bits), steps = 0, bit = 0;                                          \
-                 left && steps < 64 && ((bit) = lowest_bit(left), true);                           \
-                 left &= left - 1, steps++)

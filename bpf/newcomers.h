@@ -4,62 +4,43 @@
  */
 #pragma once
 
-#include "first_packets.h"
+#include "flows.h"
 #include "ledger.h"
 
-/* The guard counts as pressed until this long after its last newcomer. */
-#define PRESSED_MS 1000
-
-enum pressure {
-    GUARD_CALM,
-    GUARD_PRESSED,   /* its burst is spent, so it admits no faster than its rate */
-    GUARD_EXHAUSTED, /* and for now nobody */
-};
-
-enum welcome {
-    WELCOME_REFUSED,
-    WELCOME_TRACKED,
-    WELCOME_UNTRACKED,
-};
-
-XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
+XL_INLINE bool is_turned_away(const struct packet *packet)
 {
-    return policy->guards >> guard & 1;
+    return !(packet->ip.traits & (IS_REPLY | FOLLOWS_FIRST)) && !is_of_inbound_connection(packet) &&
+           is_first_packet(packet);
 }
 
-XL_INLINE enum pressure guard_pressure(const struct xl_policy *policy, __u64 now_ms)
+/* While the guard has no room, a forged source ends here, with one cache line read. */
+XL_INLINE bool guard_newcomers(struct packet *packet, const struct xl_policy *policy)
 {
-    const struct xl_entry *entry = entry_at(XL_RULE_SLOTS + XL_ALLOW_NEWCOMERS);
+    const __u64 rules = packet->verdict.rules;
 
-    if (!entry || !guard_is_on(policy, XL_GUARD_NEWCOMERS))
-        return GUARD_CALM;
-    if (now_ms < READ_ONCE(entry->blocked_until_ms))
-        return GUARD_EXHAUSTED;
-    return now_ms < (__u64)entry->usage.at_ms + PRESSED_MS &&
-                   !is_in_burst(entry, &policy->allowances[XL_ALLOW_NEWCOMERS], 1)
-               ? GUARD_PRESSED
-               : GUARD_CALM;
-}
-
-XL_INLINE bool may_track(const struct xl_policy *policy, enum xl_allowance allowance, __u64 now_ms)
-{
-    return !guard_is_on(policy, XL_GUARD_NEWCOMERS) || is_allowed(policy, allowance, now_ms);
-}
-
-XL_INLINE enum welcome welcome_retry(const struct xl_policy *policy, __u64 now_ms)
-{
-    return may_track(policy, XL_ALLOW_RETRIES, now_ms) ? WELCOME_TRACKED : WELCOME_UNTRACKED;
+    if (FOR_REQUESTS || !is_exhausted(packet, policy, XL_RULE_NEWCOMERS) ||
+        !guard_is_on(policy, XL_GUARD_NEWCOMERS) || !(rules & policy->per_source) ||
+        (rules & policy->closed) || !is_turned_away(packet))
+        return true;
+    return refuse(packet, XL_REASON_NEWCOMERS, 0);
 }
 
 /*
- * `hash` is the source's. The burst pays for each of the `keys` that the ledger lacks, or under
- * several rules it would fill the whole table.
+ * Whether a packet may have `keys` new entries. Until it is nearly spent the burst pays for each,
+ * or under several rules it would fill the whole table; the rate goes by sources.
  */
-XL_INLINE enum welcome welcome(const struct xl_policy *policy, enum xl_allowance allowance,
-                               __u64 hash, __u32 keys, __u64 now_ms)
+SUBPROGRAM bool admit_newcomer(struct packet *packet, const struct xl_policy *policy, __u32 keys)
 {
-    if (!guard_is_on(policy, XL_GUARD_NEWCOMERS) ||
-        (!is_exhausted(allowance, now_ms) && charge_allowance(policy, allowance, now_ms, keys)))
-        return WELCOME_TRACKED;
-    return is_retry(hash, now_ms) ? welcome_retry(policy, now_ms) : WELCOME_REFUSED;
+    const struct xl_entry *total = entry_at(XL_BUILTIN_SLOT(XL_RULE_NEWCOMERS));
+
+    /* A request took a handshake, so its source is no forgery. */
+    if (FOR_REQUESTS || !packet || !policy || !total || !guard_is_on(policy, XL_GUARD_NEWCOMERS))
+        return true;
+
+    const struct xl_limit *limit = &policy->rules[XL_RULE_NEWCOMERS].limit;
+    const bool is_in_burst = packet->now_ms > (__u64)total->usage.at_ms + limit->period_ms ||
+                             total->usage.spent + keys < limit->capacity - limit->capacity / 16;
+
+    return take_tokens(packet, policy, XL_RULE_NEWCOMERS, is_in_burst ? keys : 1) ||
+           !is_turned_away(packet);
 }

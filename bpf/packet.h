@@ -1,83 +1,137 @@
-/* What is known of the packet in hand, and the two hooks that it may come from. */
+/* All that is known of the packet or request in hand. Each stage reads it and adds to it. */
 #pragma once
 
 #include "maps.h"
 
-/* Always a constant: code that takes a hook is inlined once for each. */
-enum hook {
-    HOOK_XDP,
-    HOOK_TC,
-};
-
 enum trait {
-    PORTS_HIDDEN = 1 << 0,
-    PROTOCOL_HIDDEN = 1 << 1,
-    HAS_PORTS = 1 << 2,
+    HAS_PORTS = 1 << 0,
+    PORTS_HIDDEN = 1 << 1,
+    PROTOCOL_HIDDEN = 1 << 2,
     FIRST_FRAGMENT = 1 << 3,
     LATER_FRAGMENT = 1 << 4,
     OPENS_CONNECTION = 1 << 5, /* a SYN with no ACK */
-    HAS_API_KEY = 1 << 6,
+    IS_ECHO = 1 << 6,          /* a ping or its answer; both ports are its identifier */
+    IS_CUT = 1 << 7,           /* a header goes on past the bytes that the program can read */
+    FOLLOWS_FIRST = 1 << 8,    /* a later fragment whose first was admitted */
+    IS_ORPHAN = 1 << 9,        /* a later fragment with no known first */
+    IS_REPLY = 1 << 10,
+    HAS_API_KEY = 1 << 11,
 };
 
-/* A request is one of these too, with only a source and perhaps a key. */
-struct packet {
+/* As on the wire. */
+struct headers {
     struct xl_address source;
-    union {
-        struct xl_address destination;
-        struct xl_address api_key;
-    };
-    __u64 now_ms;
+    struct xl_address destination;
     __u32 bytes; /* from the IP header on; of a merged packet, as its segments had */
-    __u32 segments;
     __u32 fragment_id;
-    __u32 network_offset;
-    __u32 transport_offset;
     __u16 source_port;
     __u16 port;
+    __u16 traits; /* enum trait */
+    union {
+        __u8 tcp_flags;
+        __u8 icmp_type;
+    };
+    __u8 transport_length; /* of its header */
+    __u16 network_offset;
+    __u16 transport_offset;
     __u8 family; /* enum xl_family */
     __u8 protocol;
-    __u8 traits; /* enum trait */
     __u8 hop_limit;
-    __u8 icmp_type;
-    __u8 transport_length; /* of its header */
-    __u8 unused[2];
+    __u8 unused;
 };
 
-/* For use as an index: the verifier must see the bound. */
-XL_INLINE enum xl_family family_of(const struct packet *packet)
-{
-    return packet->family & 1;
-}
+/* What one rule counts the packet under, and where that stands. */
+struct key {
+    struct xl_address address;
+    __u64 hash;
+    __u32 owner;  /* as in struct xl_entry */
+    __u32 name;   /* as in struct xl_cached */
+    __u32 slot;   /* in the ledger, or XL_NO_SLOT */
+    __u16 claims; /* of its group, when a claim began */
+    __u8 table;   /* enum xl_table */
+    __u8 unused;
+};
 
-XL_INLINE bool is_link_local(const struct packet *packet)
-{
-    return packet->family == XL_IPV6 && packet->source.high >> 54 == 0xfe80 >> 6;
-}
+struct packet {
+    struct headers ip;
+    struct xl_address source; /* as the policy sees it: an IPv4 client behind NAT64 is that */
+    struct xl_verdict verdict;
+    __u64 now_ms;
+    __u64 refused_until_ms; /* if a rule has refused it, and that is known */
+    __u32 segments;
+    __u16 stamp; /* changes whenever room may have come back early */
+    __u8 family; /* these two are the source's */
+    __u8 scope;
+    __u8 is_untracked;
+    __u8 is_observed;       /* an observing rule would have refused it */
+    __u8 is_guarded;        /* an orphan that some enforcing rule might have matched */
+    __u8 ppp_protocol_size; /* 0 unless it came in a PPPoE session */
+    __u32 new_keys;         /* how many the ledger lacks */
 
-XL_INLINE bool load_bytes(void *context, enum hook hook, __u32 offset, void *to, __u32 size)
-{
-    return (hook == HOOK_XDP ? bpf_xdp_load_bytes(context, offset, to, size)
-                             : bpf_skb_load_bytes(context, offset, to, size)) == 0;
-}
+    /* These outlast the packet. */
+    __u64 utc_read_ms; /* the tick in which utc_ms was read */
+    __u64 utc_ms;
+    __u64 flushes_until_us; /* these three pace what is costly */
+    __u64 new_counters_until_us;
+    __u64 socket_lookups_until_us;
 
-XL_INLINE bool store_bytes(void *context, enum hook hook, __u32 offset, void *from, __u32 size)
-{
-    return (hook == HOOK_XDP
-                ? bpf_xdp_store_bytes(context, offset, from, size)
-                : bpf_skb_store_bytes(context, offset, from, size, BPF_F_RECOMPUTE_CSUM)) == 0;
-}
+    struct xl_address api_key; /* these three only for a request */
+    __u64 route_rules;
+    __u64 key_rules;
 
-/* Makes a subprogram for each hook out of `name`, an inline function of (context, hook, argument).
+    struct headers quoted; /* in an ICMP error */
+    struct key other_key;  /* of a ban, of strikes */
+    struct key keys[XL_ALL_RULES];
+};
+
+/*
+ * Off the stack, of which 6.1 allows little. Each loaded program has its own, and runs to its end
+ * before it runs again on that CPU.
  */
-#define FOR_BOTH_HOOKS(result_type, name, argument_type)                                           \
-    SUBPROGRAM result_type name##_xdp(struct xdp_md *context, argument_type argument)              \
-    {                                                                                              \
-        return argument ? name(context, HOOK_XDP, argument) : 0;                                   \
-    }                                                                                              \
-    SUBPROGRAM result_type name##_tc(struct __sk_buff *context, argument_type argument)            \
-    {                                                                                              \
-        return argument ? name(context, HOOK_TC, argument) : 0;                                    \
-    }
+MAP(xdplimit_packet, PERCPU_ARRAY, 0, __u32, struct packet, 1);
 
-#define CALL_FOR_HOOK(name, context, hook, ...)                                                    \
-    ((hook) == HOOK_XDP ? name##_xdp(context, __VA_ARGS__) : name##_tc(context, __VA_ARGS__))
+/* A stage returns whether the packet goes on to the next. These two end its way. */
+XL_INLINE bool refuse(struct packet *packet, enum xl_reason reason, __u32 refuser)
+{
+    packet->verdict.reason = reason;
+    packet->verdict.refuser = refuser;
+    return false;
+}
+
+XL_INLINE bool exempt(struct packet *packet)
+{
+    packet->verdict = (struct xl_verdict){};
+    return false;
+}
+
+XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)
+{
+    return &policy->rules[bounded(number, XL_ALL_RULES)];
+}
+
+XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
+{
+    return policy->guards >> guard & 1;
+}
+
+XL_INLINE __u32 cost_of(const struct packet *packet, const struct xl_rule *rule)
+{
+    return rule->unit == XL_BYTES ? packet->ip.bytes : packet->segments;
+}
+
+/* A per-CPU token bucket in one word, of 2,500 a second. */
+XL_INLINE bool keep_pace(__u64 *spent_until_us, __u64 burst, __u64 now_ms)
+{
+    const __u64 interval_us = 400;
+
+    if (*spent_until_us >= now_ms * 1000 + burst * interval_us)
+        return false;
+    *spent_until_us = xl_max(*spent_until_us, now_ms * 1000) + interval_us;
+    return true;
+}
+
+XL_INLINE bool load_bytes(struct hook_context *context, __u32 offset, void *to, __u32 size)
+{
+    return (HOOK == HOOK_TC ? bpf_skb_load_bytes(context, offset, to, size)
+                            : bpf_xdp_load_bytes((void *)context, offset, to, size)) == 0;
+}

@@ -1,7 +1,4 @@
-/*
- * From a frame to a struct packet. Plain frames are read in place; all others through helpers,
- * which also reach headers that are not in the linear part. Both ways share the decoding.
- */
+/* From a frame to its headers, which are read in place. What cannot be read counts as hidden. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -14,7 +11,13 @@
 
 #define MAX_VLAN_TAGS         8
 #define MAX_EXTENSION_HEADERS 8
+#define MAX_TUNNEL_HEADERS    256  /* bytes */
+#define MAX_PULLED_HEADERS    2048 /* likewise */
+#define MAX_OFFSET            0x8000
 #define VLAN_TAG_SIZE         4
+#define PPPOE_HEADER_SIZE     6
+#define PPP_IPV4              0x21
+#define PPP_IPV6              0x57
 
 #define IPV4_DONT_FRAGMENT   0x4000
 #define IPV4_MORE_FRAGMENTS  0x2000
@@ -24,13 +27,19 @@
 
 #define TCP_HEADER_SIZE 20
 #define UDP_HEADER_SIZE 8
-#define TCP_SYN         0x02
-#define TCP_ACK         0x10
 
-enum frame {
-    FRAME_NOT_IP,
-    FRAME_IP,
-    FRAME_BURIED, /* under more VLAN tags than are read; the kernel may strip them all */
+enum tcp_flag {
+    TCP_FIN = 0x01,
+    TCP_SYN = 0x02,
+    TCP_RST = 0x04,
+    TCP_ACK = 0x10,
+};
+
+enum echo_type {
+    ICMP_ECHO_REPLY = 0,
+    ICMP_ECHO_REQUEST = 8,
+    ICMP6_ECHO_REQUEST = 128,
+    ICMP6_ECHO_REPLY = 129,
 };
 
 /* The start of any transport header. Only TCP needs more than UDP_HEADER_SIZE of it. */
@@ -40,7 +49,10 @@ struct transport {
         __u8 icmp_type;
     };
     __be16 port;
-    __be32 sequence;
+    union {
+        __be32 sequence;
+        __be16 echo_id;
+    };
     __be32 acknowledgment;
     __u8 data_offset;
     __u8 flags;
@@ -56,64 +68,37 @@ struct extension {
     __be32 fragment_id;
 };
 
-XL_INLINE struct xl_address ipv6_address(const struct in6_addr *address)
+XL_INLINE const void *bytes_at(const struct hook_context *context, struct headers *ip, __u64 offset,
+                               __u32 size)
 {
-    const __be32 *word = address->in6_u.u6_addr32;
+    const void *bytes = (void *)(long)context->data + bounded(offset, MAX_OFFSET);
 
-    return (struct xl_address){
-        .high = (__u64)bpf_ntohl(word[0]) << 32 | bpf_ntohl(word[1]),
-        .low = (__u64)bpf_ntohl(word[2]) << 32 | bpf_ntohl(word[3]),
-    };
+    if (likely(bytes + size <= (void *)(long)context->data_end))
+        return bytes;
+    ip->traits |= IS_CUT;
+    return NULL;
 }
 
-XL_INLINE void decode_ipv4(const struct iphdr *ip, struct packet *packet)
+/* Padding after the IP length is no part of a header. */
+XL_INLINE const void *transport_bytes(const struct hook_context *context, struct headers *ip,
+                                      __u32 size)
 {
-    const __u16 fragment = bpf_ntohs(ip->frag_off);
+    const __u32 offset = READ_ONCE(ip->transport_offset);
 
-    packet->family = XL_IPV4;
-    packet->source.high = (__u64)bpf_ntohl(ip->saddr) << 32;
-    packet->destination.high = (__u64)bpf_ntohl(ip->daddr) << 32;
-    packet->protocol = ip->protocol;
-    packet->hop_limit = ip->ttl;
-    packet->bytes = bpf_ntohs(ip->tot_len);
-    packet->transport_offset = packet->network_offset + ip->ihl * 4;
-    if (unlikely(fragment & (IPV4_FRAGMENT_OFFSET | IPV4_MORE_FRAGMENTS))) {
-        packet->traits = fragment & IPV4_FRAGMENT_OFFSET ? LATER_FRAGMENT : FIRST_FRAGMENT;
-        packet->fragment_id = ip->id;
-    }
+    return likely(offset + size <= ip->network_offset + ip->bytes)
+               ? bytes_at(context, ip, offset, size)
+               : NULL;
 }
 
-XL_INLINE void decode_ipv6(const struct ipv6hdr *ip, struct packet *packet)
+XL_INLINE __u64 read_half(const __be32 word[2])
 {
-    packet->family = XL_IPV6;
-    packet->source = ipv6_address(&ip->saddr);
-    packet->destination = ipv6_address(&ip->daddr);
-    packet->protocol = ip->nexthdr;
-    packet->hop_limit = ip->hop_limit;
-    packet->bytes = ip->payload_len ? sizeof(*ip) + bpf_ntohs(ip->payload_len) : 0;
-    packet->transport_offset = packet->network_offset + sizeof(*ip);
+    return (__u64)bpf_ntohl(word[0]) << 32 | bpf_ntohl(word[1]);
 }
 
-XL_INLINE void decode_ports(const struct transport *header, struct packet *packet)
+XL_INLINE void read_ipv6(struct xl_address *address, const struct in6_addr *wire)
 {
-    packet->source_port = bpf_ntohs(header->source_port);
-    packet->port = bpf_ntohs(header->port);
-    packet->transport_length = UDP_HEADER_SIZE;
-    packet->traits |= HAS_PORTS;
-}
-
-XL_INLINE void decode_tcp(const struct transport *header, struct packet *packet)
-{
-    decode_ports(header, packet);
-    packet->transport_length = (header->data_offset >> 4) * 4;
-    if ((header->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
-        packet->traits |= OPENS_CONNECTION;
-}
-
-XL_INLINE bool has_ports(__u8 protocol)
-{
-    return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE ||
-           protocol == IPPROTO_SCTP || protocol == IPPROTO_DCCP;
+    address->high = read_half(wire->in6_u.u6_addr32);
+    address->low = read_half(wire->in6_u.u6_addr32 + 2);
 }
 
 XL_INLINE bool is_extension(__u8 protocol)
@@ -122,226 +107,288 @@ XL_INLINE bool is_extension(__u8 protocol)
            protocol == IPPROTO_FRAGMENT || protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
 }
 
-XL_INLINE bool is_vlan(__be16 type)
+SUBPROGRAM int skip_extensions(struct hook_context *context, struct headers *ip)
 {
-    return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);
-}
-
-/* The IP header has been decoded, and UDP_HEADER_SIZE bytes follow it in the frame. */
-XL_INLINE bool parse_plain_transport(const void *network, __u32 header_size, const void *end,
-                                     struct packet *packet)
-{
-    const struct transport *transport = network + header_size;
-
-    /* Padding after the IP length is no part of a header. */
-    if (unlikely(packet->traits || packet->bytes > end - network))
-        return false;
-    if (packet->protocol == IPPROTO_UDP && packet->bytes >= header_size + UDP_HEADER_SIZE) {
-        decode_ports(transport, packet);
-        return true;
-    }
-    if (packet->protocol == IPPROTO_TCP && packet->bytes >= header_size + TCP_HEADER_SIZE &&
-        (const void *)(transport + 1) <= end) {
-        decode_tcp(transport, packet);
-        return true;
-    }
-    return false;
-}
-
-/* Whole TCP and UDP packets with no options or extensions, under one VLAN tag at most. */
-XL_INLINE bool parse_plain(const void *data, const void *end, struct packet *packet)
-{
-    const void *network = data + ETH_HLEN;
-
-    if (!setup.ethernet || network + VLAN_TAG_SIZE > end)
-        return false;
-
-    __be16 type = ((const __be16 *)network)[-1];
-
-    packet->network_offset = ETH_HLEN;
-    if (unlikely(type != bpf_htons(ETH_P_IP) && is_vlan(type))) {
-        type = ((const __be16 *)network)[1];
-        network += VLAN_TAG_SIZE;
-        packet->network_offset += VLAN_TAG_SIZE;
-    }
-    if (likely(type == bpf_htons(ETH_P_IP))) {
-        const struct iphdr *ip = network;
-
-        if (network + sizeof(*ip) + UDP_HEADER_SIZE > end || ip->ihl != sizeof(*ip) / 4)
-            return false;
-        decode_ipv4(ip, packet);
-        return parse_plain_transport(network, sizeof(*ip), end, packet);
-    }
-    if (type != bpf_htons(ETH_P_IPV6) || network + sizeof(struct ipv6hdr) + UDP_HEADER_SIZE > end)
-        return false;
-    decode_ipv6(network, packet);
-    return parse_plain_transport(network, sizeof(struct ipv6hdr), end, packet);
-}
-
-XL_INLINE bool load_transport(void *context, enum hook hook, const struct packet *packet, void *to,
-                              __u32 size)
-{
-    return packet->transport_offset + size <= packet->network_offset + packet->bytes &&
-           load_bytes(context, hook, packet->transport_offset, to, size);
-}
-
-XL_INLINE void skip_extensions(void *context, enum hook hook, struct packet *packet)
-{
+    if (!ip)
+        return 0;
     XL_LOOP
     for (__u32 count = 0; count < MAX_EXTENSION_HEADERS; count++) {
-        struct extension header;
+        const __u8 protocol = READ_ONCE(ip->protocol);
+        const struct extension *header = is_extension(protocol) && !(ip->traits & LATER_FRAGMENT)
+                                             ? transport_bytes(context, ip, sizeof(*header))
+                                             : NULL;
 
-        if (!is_extension(packet->protocol) || (packet->traits & LATER_FRAGMENT) ||
-            !load_transport(context, hook, packet, &header, sizeof(header)))
+        if (!header)
             break;
-        if (packet->protocol == IPPROTO_FRAGMENT) {
-            if (header.fragment & bpf_htons(IPV6_FRAGMENT_OFFSET))
-                packet->traits = LATER_FRAGMENT;
-            else if (header.fragment & bpf_htons(IPV6_MORE_FRAGMENTS))
-                packet->traits = FIRST_FRAGMENT;
-            packet->fragment_id = header.fragment_id;
-            packet->transport_offset += sizeof(header);
-        } else if (packet->protocol == IPPROTO_AH) {
-            packet->transport_offset += (header.length + 2) * 4;
+        if (protocol == IPPROTO_FRAGMENT) {
+            if (header->fragment & bpf_htons(IPV6_FRAGMENT_OFFSET))
+                ip->traits = LATER_FRAGMENT;
+            else if (header->fragment & bpf_htons(IPV6_MORE_FRAGMENTS))
+                ip->traits = FIRST_FRAGMENT;
+            ip->fragment_id = header->fragment_id;
+            ip->transport_offset += sizeof(*header);
         } else {
-            packet->transport_offset += (header.length + 1) * 8;
+            ip->transport_offset +=
+                protocol == IPPROTO_AH ? (header->length + 2) * 4 : (header->length + 1) * 8;
         }
-        packet->protocol = header.next;
+        ip->protocol = header->next;
     }
-    if (is_extension(packet->protocol))
-        packet->traits |= PROTOCOL_HIDDEN;
+    if (is_extension(ip->protocol))
+        ip->traits |= PROTOCOL_HIDDEN;
+    return 0;
 }
 
-XL_INLINE void parse_transport(void *context, enum hook hook, struct packet *packet)
+XL_INLINE bool is_icmp(const struct headers *ip)
 {
-    struct transport header = {};
+    return ip->protocol == (ip->family == XL_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+}
 
-    if (packet->traits & LATER_FRAGMENT)
+XL_INLINE bool has_ports(__u8 protocol)
+{
+    return protocol == IPPROTO_UDP || protocol == IPPROTO_TCP || protocol == IPPROTO_UDPLITE ||
+           protocol == IPPROTO_SCTP || protocol == IPPROTO_DCCP;
+}
+
+XL_INLINE void parse_icmp(const struct transport *header, struct headers *ip)
+{
+    const __u8 type = header->icmp_type;
+
+    ip->icmp_type = type;
+    if (ip->family == XL_IPV4 ? type == ICMP_ECHO_REQUEST || type == ICMP_ECHO_REPLY
+                              : type == ICMP6_ECHO_REQUEST || type == ICMP6_ECHO_REPLY) {
+        ip->source_port = ip->port = header->echo_id;
+        ip->traits |= IS_ECHO;
+    }
+}
+
+/* A TCP header that is cut after its ports keeps them, for the sake of those that ICMP quotes. */
+XL_INLINE void parse_transport(const struct hook_context *context, struct headers *ip)
+{
+    if (unlikely(ip->traits & (LATER_FRAGMENT | PROTOCOL_HIDDEN))) {
+        ip->traits |= ip->traits & LATER_FRAGMENT ? 0 : PORTS_HIDDEN;
         return;
-    if (packet->traits & PROTOCOL_HIDDEN) {
-        packet->traits |= PORTS_HIDDEN;
-    } else if (packet->protocol == IPPROTO_TCP) {
-        if (load_transport(context, hook, packet, &header, TCP_HEADER_SIZE))
-            decode_tcp(&header, packet);
-        else
-            packet->traits |= PORTS_HIDDEN;
-    } else if (has_ports(packet->protocol)) {
-        if (load_transport(context, hook, packet, &header, UDP_HEADER_SIZE))
-            decode_ports(&header, packet);
-        else
-            packet->traits |= PORTS_HIDDEN;
-    } else if (load_transport(context, hook, packet, &header, UDP_HEADER_SIZE)) {
-        packet->icmp_type = header.icmp_type;
     }
+
+    const struct transport *header = transport_bytes(context, ip, UDP_HEADER_SIZE);
+
+    if (!has_ports(ip->protocol)) {
+        if (header && is_icmp(ip))
+            parse_icmp(header, ip);
+        return;
+    }
+    if (likely(header)) {
+        ip->source_port = bpf_ntohs(header->source_port);
+        ip->port = bpf_ntohs(header->port);
+        ip->transport_length = UDP_HEADER_SIZE;
+    }
+    if (header && ip->protocol == IPPROTO_TCP &&
+        (header = transport_bytes(context, ip, TCP_HEADER_SIZE))) {
+        ip->tcp_flags = header->flags;
+        ip->transport_length = (header->data_offset >> 4) * 4;
+        if ((header->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
+            ip->traits |= OPENS_CONNECTION;
+    }
+    ip->traits |= likely(header) ? HAS_PORTS : PORTS_HIDDEN;
 }
 
-/* Sets network_offset, and returns the EtherType of what stands there. */
-XL_INLINE __be16 parse_link(void *context, enum hook hook, struct packet *packet)
-{
-    __be16 type = 0;
-
-    if (!setup.ethernet) {
-        __u8 first = 0;
-
-        packet->network_offset = 0;
-        load_bytes(context, hook, 0, &first, sizeof(first));
-        return first >> 4 == 4 ? bpf_htons(ETH_P_IP)
-                               : (first >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : 0);
-    }
-    XL_LOOP
-    for (__u32 tags = 0; tags <= MAX_VLAN_TAGS; tags++) {
-        WRITE_ONCE(packet->network_offset, ETH_HLEN + tags * VLAN_TAG_SIZE);
-        if (!load_bytes(context, hook, packet->network_offset - sizeof(type), &type, sizeof(type)))
-            return 0;
-        if (!is_vlan(type))
-            break;
-    }
-    return type;
-}
-
-XL_INLINE __u32 frame_length(void *context, enum hook hook)
+XL_INLINE __u32 frame_length(struct hook_context *context)
 {
     const struct xl_control *control = setup.probed ? element(&xdplimit_ctl, 0) : NULL;
 
     if (control && control->probe.frame_length)
         return control->probe.frame_length;
-    return hook == HOOK_XDP ? bpf_xdp_get_buff_len(context) : ((struct __sk_buff *)context)->len;
+#if HOOK == HOOK_TC
+    return context->len;
+#else
+    return bpf_xdp_get_buff_len(context);
+#endif
 }
 
-XL_INLINE enum frame parse_any(void *context, enum hook hook, struct packet *packet)
+/* A packet merged to more than 64 KiB states no length, and none is longer than its frame. */
+XL_INLINE void set_length(struct hook_context *context, struct headers *ip, __u32 stated)
 {
-    const __be16 type = parse_link(context, hook, packet);
-    const __u32 present = xl_excess(frame_length(context, hook), packet->network_offset);
-    union {
-        struct iphdr v4;
-        struct ipv6hdr v6;
-    } ip;
+    const __u64 linear = (void *)(long)context->data_end - (void *)(long)context->data;
 
-    packet->traits = 0;
-    packet->bytes = present;
-    if (type == bpf_htons(ETH_P_IP) &&
-        load_bytes(context, hook, packet->network_offset, &ip.v4, sizeof(ip.v4)))
-        decode_ipv4(&ip.v4, packet);
-    else if (type == bpf_htons(ETH_P_IPV6) &&
-             load_bytes(context, hook, packet->network_offset, &ip.v6, sizeof(ip.v6)))
-        decode_ipv6(&ip.v6, packet);
-    else
-        return is_vlan(type) ? FRAME_BURIED : FRAME_NOT_IP;
-
-    /* A packet merged to more than 64 KiB states no length. */
-    if (!packet->bytes || packet->bytes > present)
-        packet->bytes = present;
-    if (packet->family == XL_IPV6)
-        skip_extensions(context, hook, packet);
-    else if (packet->transport_offset < packet->network_offset + sizeof(ip.v4))
-        packet->transport_offset = packet->network_offset + packet->bytes;
-    parse_transport(context, hook, packet);
-    return FRAME_IP;
+    ip->bytes = stated;
+    if (unlikely(!stated || ip->network_offset + stated > linear))
+        ip->bytes = xl_min(stated ?: ~0U, xl_excess(frame_length(context), ip->network_offset));
 }
 
-FOR_BOTH_HOOKS(enum frame, parse_any, struct packet *)
+/* Parses what stands at network_offset. Returns whether that is an IP packet of this EtherType. */
+XL_INLINE bool parse_ip(struct hook_context *context, struct headers *ip, __be16 type)
+{
+    const __u32 offset = READ_ONCE(ip->network_offset);
+
+    ip->source_port = ip->port = ip->traits = ip->tcp_flags = ip->transport_length = 0;
+    if (type == bpf_htons(ETH_P_IP)) {
+        const struct iphdr *header = bytes_at(context, ip, offset, sizeof(*header));
+
+        if (!header)
+            return false;
+        ip->family = XL_IPV4;
+        ip->source = (struct xl_address){(__u64)bpf_ntohl(header->saddr) << 32, 0};
+        ip->destination = (struct xl_address){(__u64)bpf_ntohl(header->daddr) << 32, 0};
+        ip->protocol = header->protocol;
+        ip->hop_limit = header->ttl;
+        ip->transport_offset = likely(header->ihl >= 5) ? offset + header->ihl * 4 : MAX_OFFSET - 1;
+        if (unlikely(header->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET | IPV4_MORE_FRAGMENTS))) {
+            ip->traits = header->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET) ? LATER_FRAGMENT
+                                                                            : FIRST_FRAGMENT;
+            ip->fragment_id = (__u32)header->protocol << 16 | header->id;
+        }
+        set_length(context, ip, bpf_ntohs(header->tot_len));
+    } else {
+        const struct ipv6hdr *header =
+            type == bpf_htons(ETH_P_IPV6) ? bytes_at(context, ip, offset, sizeof(*header)) : NULL;
+
+        if (!header)
+            return false;
+        ip->family = XL_IPV6;
+        read_ipv6(&ip->source, &header->saddr);
+        read_ipv6(&ip->destination, &header->daddr);
+        ip->protocol = header->nexthdr;
+        ip->hop_limit = header->hop_limit;
+        ip->transport_offset = offset + sizeof(*header);
+        set_length(context, ip,
+                   header->payload_len ? sizeof(*header) + bpf_ntohs(header->payload_len) : 0);
+        if (unlikely(is_extension(ip->protocol)))
+            skip_extensions(context, ip);
+    }
+    parse_transport(context, ip);
+    return true;
+}
+
+XL_INLINE bool is_vlan(__be16 type)
+{
+    return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);
+}
+
+/*
+ * The kernel knows where a tunnel's outer headers end, but tells only by refusing to read past the
+ * linear part from there. So this searches for the least offset at which it does not refuse.
+ */
+XL_INLINE __u32 tunnel_header_length(const struct hook_context *context)
+{
+    const __u32 linear = (void *)(long)context->data_end - (void *)(long)context->data;
+    __u32 length = 0;
+    __u8 byte;
+
+    XL_UNROLL
+    for (__u32 step = MAX_TUNNEL_HEADERS / 2; step; step /= 2)
+        if (length + step <= linear && bpf_skb_load_bytes_relative(context, linear - length - step,
+                                                                   &byte, 1, BPF_HDR_START_NET))
+            length += step;
+    return length;
+}
+
+/* For anything but plain Ethernet. Sets network_offset, and returns the EtherType of what is there.
+ */
+SUBPROGRAM __u32 parse_link(struct hook_context *context, struct packet *packet)
+{
+    if (!packet)
+        return 0;
+
+    struct headers *ip = &packet->ip;
+    const __be16 *type = NULL;
+
+    if (setup.framing != XL_FRAMING_ETHERNET) {
+        ip->network_offset = HOOK == HOOK_TC && setup.framing == XL_FRAMING_TUNNEL
+                                 ? tunnel_header_length(context)
+                                 : 0;
+
+        const __u8 *first = bytes_at(context, ip, ip->network_offset, 1);
+
+        if (!first || (*first >> 4 != 4 && *first >> 4 != 6))
+            return 0;
+        return *first >> 4 == 4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+    }
+    XL_LOOP
+    for (__u32 tags = 0; tags <= MAX_VLAN_TAGS && (!type || is_vlan(*type)); tags++) {
+        ip->network_offset = ETH_HLEN + tags * VLAN_TAG_SIZE;
+        type = bytes_at(context, ip, ip->network_offset - sizeof(*type), sizeof(*type));
+        if (!type)
+            return 0;
+    }
+    if (*type != bpf_htons(ETH_P_PPP_SES))
+        return *type;
+
+    /* Linux takes PPP's protocol number without its leading zero too. */
+    const __u8 *ppp = bytes_at(context, ip, ip->network_offset + PPPOE_HEADER_SIZE, 2);
+
+    if (!ppp)
+        return 0;
+
+    const __u8 protocol = ppp[0] ?: ppp[1];
+
+    packet->ppp_protocol_size = ppp[0] ? 1 : 2;
+    ip->network_offset += PPPOE_HEADER_SIZE + packet->ppp_protocol_size;
+    if (protocol != PPP_IPV4 && protocol != PPP_IPV6)
+        return 0;
+    return protocol == PPP_IPV4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+}
+
+enum frame {
+    FRAME_NOT_IP,
+    FRAME_IP,
+    FRAME_BURIED, /* under more VLAN tags than are read; the kernel may strip them all */
+};
+
+XL_INLINE enum frame parse_linear(struct hook_context *context, struct packet *packet)
+{
+    struct headers *ip = &packet->ip;
+    const struct ethhdr *ethernet = bytes_at(context, ip, 0, sizeof(*ethernet));
+    __be16 type = setup.framing == XL_FRAMING_ETHERNET && ethernet ? ethernet->h_proto : 0;
+
+    packet->ppp_protocol_size = 0;
+    ip->network_offset = ETH_HLEN;
+    if (unlikely(type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))) {
+        ip->traits = 0;
+        type = parse_link(context, packet);
+        if (ip->traits & IS_CUT)
+            return FRAME_NOT_IP;
+    }
+    if (likely(parse_ip(context, ip, type)))
+        return FRAME_IP;
+    return is_vlan(type) ? FRAME_BURIED : FRAME_NOT_IP;
+}
+
+#if HOOK == HOOK_TC
+SUBPROGRAM enum frame parse_again(struct __sk_buff *skb, struct packet *packet)
+{
+    return packet ? parse_linear(skb, packet) : FRAME_NOT_IP;
+}
 
 /* A merged packet counts as its segments did. gso_segs is 0 if a guest or a tun merged it. */
 XL_INLINE void count_segments(const struct __sk_buff *skb, struct packet *packet)
 {
+    struct headers *ip = &packet->ip;
     const __u32 size = skb->gso_size;
 
     if (!size)
         return;
 
-    const __u32 headers =
-        packet->transport_offset - packet->network_offset + packet->transport_length;
+    const __u32 headers = ip->transport_offset - ip->network_offset + ip->transport_length;
 
-    packet->segments = skb->gso_segs;
-    if (!packet->segments)
-        packet->segments = xl_max(1, (xl_excess(packet->bytes, headers) + size - 1) / size);
-    packet->bytes += (packet->segments - 1) * headers;
+    packet->segments =
+        skb->gso_segs ?: xl_max(1, (xl_excess(ip->bytes, headers) + size - 1) / size);
+    ip->bytes += (packet->segments - 1) * headers;
 }
+#endif
 
-XL_INLINE bool parse_if_plain(void *context, enum hook hook, struct packet *packet)
+XL_INLINE enum frame parse(struct hook_context *context, struct packet *packet)
 {
-    const struct xdp_md *xdp = context;
-    const struct __sk_buff *skb = context;
-    const void *data = (void *)(long)(hook == HOOK_XDP ? xdp->data : skb->data);
-    const void *end = (void *)(long)(hook == HOOK_XDP ? xdp->data_end : skb->data_end);
-
-    if (!parse_plain(data, end, packet))
-        return false;
-    packet->segments = 1;
-    if (hook == HOOK_TC)
-        count_segments(skb, packet);
-    return true;
-}
-
-XL_INLINE enum frame parse(void *context, enum hook hook, struct packet *packet)
-{
-    if (likely(parse_if_plain(context, hook, packet)))
-        return FRAME_IP;
-
-    const enum frame frame = CALL_FOR_HOOK(parse_any, context, hook, packet);
+    enum frame frame = parse_linear(context, packet);
 
     packet->segments = 1;
-    if (hook == HOOK_TC && frame == FRAME_IP)
+#if HOOK == HOOK_TC
+    /* Some drivers leave even the IP header outside the linear part. */
+    if (unlikely(packet->ip.traits & IS_CUT) &&
+        !bpf_skb_pull_data(context, xl_min(context->len, MAX_PULLED_HEADERS)))
+        frame = parse_again(context, packet);
+    if (frame == FRAME_IP)
         count_segments(context, packet);
+#endif
+    if (unlikely(frame != FRAME_IP))
+        packet->ip.bytes = xl_excess(frame_length(context), packet->ip.network_offset);
     return frame;
 }

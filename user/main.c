@@ -2,7 +2,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "cli/enact.h"
+#include "cli/command.h"
 #include "policy/keyword.h"
 #include "policy/print.h"
 #include "util/memory.h"
@@ -20,6 +20,7 @@ static const struct {
     {"Policy files",
      {&apply_command, &check_command, &show_command, &save_command, &replay_command}},
     {"Bans", {&ban_command, &unban_command, &bans_command}},
+    {"State", {&resize_command, &backup_command, &restore_command}},
     {"Reports",
      {&status_command, &stats_command, &top_command, &events_command, &explain_command,
       &usage_command}},

@@ -94,9 +94,12 @@ struct xl_decision {
     bool admitted;
 };
 
-/* Admits any cost whole while there is any room. */
-XL_INLINE struct xl_decision xl_charge(struct xl_usage *usage, const struct xl_limit *limit,
-                                       __u64 now_ms, __u64 cost)
+/*
+ * Admits any cost whole while there is any room. What is `imposed` was admitted already, as by
+ * another server, and is added even if there is none.
+ */
+XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_limit *limit,
+                                      __u64 now_ms, __u64 cost, bool imposed)
 {
     /* With room to spare in the open slice, it does not matter which slices have expired. */
     if (limit->algorithm == XL_SLIDING && usage->open_amount && !usage->debt &&
@@ -106,20 +109,13 @@ XL_INLINE struct xl_decision xl_charge(struct xl_usage *usage, const struct xl_l
     }
     xl_advance(usage, limit, now_ms);
 
-    const bool admitted = xl_room(usage, limit) > 0;
+    const bool has_room = xl_room(usage, limit) > 0;
 
-    if (admitted)
+    if (has_room || (imposed && limit->algorithm != XL_SLIDING))
         xl_add(usage, limit, now_ms, cost);
-    return (struct xl_decision){xl_wait(usage, limit, now_ms), admitted};
-}
-
-/* As xl_charge() of 1 with nothing spent, in far less code. Not for a fixed window. */
-XL_INLINE void xl_start_with_one(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
-{
-    xl_usage_clear(usage);
-    usage->at_ms = limit->algorithm == XL_ANCHORED ? now_ms + limit->period_ms : now_ms;
-    usage->spent = 1;
-    usage->open_amount = limit->algorithm == XL_SLIDING;
+    else if (imposed)
+        usage->debt = xl_debt_of(usage->debt + cost);
+    return (struct xl_decision){xl_wait(usage, limit, now_ms), has_room || imposed};
 }
 
 /* Takes back a charge just made. If its slice has closed meanwhile, part of it may stand. */
@@ -138,16 +134,4 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
     /* A packet that was refused after all starts no window. */
     if (limit->algorithm == XL_ANCHORED && !usage->spent)
         usage->at_ms = 0;
-}
-
-/* Adds what was admitted elsewhere, room or none. Returns the wait, as xl_wait(). */
-XL_INLINE __u64 xl_impose(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms,
-                          __u64 cost)
-{
-    xl_advance(usage, limit, now_ms);
-    if (limit->algorithm == XL_SLIDING && !xl_room(usage, limit))
-        usage->debt = xl_debt_of(usage->debt + cost);
-    else
-        xl_add(usage, limit, now_ms, cost);
-    return xl_wait(usage, limit, now_ms);
 }

@@ -1,15 +1,17 @@
-/* What `serve` asks of the program xdplimit_ask. It goes in and comes back as the program's packet.
- */
+/* What user space asks of the program xdplimit_ask. It goes in and comes back as the packet. */
 #pragma once
 
-#include "xdplimit/base.h"
+#include "xdplimit/ledger.h"
+#include "xdplimit/verdict.h"
 
 enum xl_question {
     XL_ASK_REQUEST,  /* judge a request */
     XL_ASK_CONFIRM,  /* count a provisional admission under `rules` as final */
     XL_ASK_OVERRULE, /* take one back, because `rule` has no room in the cluster */
-    XL_ASK_SPEND,    /* other servers have spent `amount` of `rule` */
+    XL_ASK_SPEND,    /* `amount` of `rule` has been spent elsewhere */
     XL_ASK_BAN,      /* `rule` on another server has made a ban that lasts `amount` ms more */
+    XL_ASK_RESTORE,  /* as XL_ASK_SPEND, but a key that has spent nothing takes `restored` whole */
+    XL_ASK_RESTORE_BAN, /* as XL_ASK_BAN, but it began at restored.at_ms in UTC, and is no news */
 };
 
 struct xl_ask {
@@ -19,24 +21,25 @@ struct xl_ask {
     __u64 rules;               /* those for the request's route */
     __u64 key_rules;           /* those that name a tier which holds the key */
     __u64 provisional;         /* an admission by any of these awaits CONFIRM or OVERRULE */
-    __u64 amount;
-    __u8 question; /* enum xl_question */
+    __u64 amount;              /* one question spends 2^32 - 1 at most */
+    __u8 question;             /* enum xl_question */
     __u8 family;
     __u8 has_key;
     __u8 rule;
-    __u32 unused;
+    __u8 strikes; /* SPEND and RESTORE are about the rule's strikes */
+    __u8 unused[3];
 };
 
 struct xl_answer {
+    struct xl_verdict verdict;
     __u64 now_ms;
-    __u64 rules;   /* that the request matched */
-    __u32 refuser; /* one more than the number of the rule that refused or banned, or 0 */
-    __u8 reason;   /* enum xl_reason; under `observe`, what it would have been */
-    __u8 stale;    /* the policy has changed, and nothing was done */
-    __u8 unused[2];
+    __u8 stale;       /* the policy has changed, and nothing was done */
+    __u8 is_restored; /* `restored` was taken whole */
+    __u8 unused[6];
 };
 
 struct xl_exchange {
     struct xl_ask ask;
     struct xl_answer answer;
+    struct xl_usage restored;
 };

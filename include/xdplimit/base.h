@@ -16,6 +16,12 @@
 #define XL_UNROLL
 #endif
 
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define XL_BIG_ENDIAN(word) __builtin_bswap64(word)
+#else
+#define XL_BIG_ENDIAN(word) (word)
+#endif
+
 #define XL_MAX_RULES 64
 #define XL_NAME_SIZE 32
 
@@ -32,6 +38,14 @@ enum xl_family {
     XL_IPV4,
     XL_IPV6,
     XL_FAMILIES,
+};
+
+/* What a rule's key length goes by. All neighbours share fe80::/64, so that prefix names nobody. */
+enum xl_scope {
+    XL_SCOPE_IPV4 = XL_IPV4,
+    XL_SCOPE_IPV6 = XL_IPV6,
+    XL_SCOPE_LINK_LOCAL,
+    XL_SCOPES,
 };
 
 enum xl_unit {
@@ -106,4 +120,16 @@ XL_INLINE struct xl_address xl_masked(struct xl_address address, struct xl_addre
 XL_INLINE bool xl_address_below(struct xl_address a, struct xl_address b)
 {
     return a.high < b.high || (a.high == b.high && a.low < b.low);
+}
+
+XL_INLINE enum xl_scope xl_scope_of(enum xl_family family, __u64 high)
+{
+    return family == XL_IPV6 && high >> 54 == 0xfe80 >> 6 ? XL_SCOPE_LINK_LOCAL
+                                                          : (enum xl_scope)family;
+}
+
+/* Maps the top half of a hash onto [0, count), in order. */
+XL_INLINE __u32 xl_scale(__u64 hash, __u32 count)
+{
+    return (__u32)((hash >> 32) * count >> 32);
 }

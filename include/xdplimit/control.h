@@ -1,13 +1,13 @@
 /* What steers a limiter: the one value of the map `control`, and what is fixed in each program. */
 #pragma once
 
+#include "xdplimit/clock.h"
 #include "xdplimit/counters.h"
-#include "xdplimit/filter.h"
 #include "xdplimit/ledger.h"
 #include "xdplimit/policy.h"
 
 /* Raise it, and add a migration, when the layout or the meaning of a pinned map changes. */
-#define XL_FORMAT_VERSION 1
+#define XL_FORMAT_VERSION 2
 
 #define XL_BANKS            2
 #define XL_MAX_HAND_BANS    131072
@@ -16,27 +16,27 @@
 #define XL_PIN_PATH_SIZE    256
 #define XL_BAN_LENGTH_WORDS 3
 
-#define XL_BAN_MARKS 65536
+#define XL_BAN_MARK_BITS 21
+#define XL_BAN_MARKS     (1U << XL_BAN_MARK_BITS)
 
-/* An address's mark depends on this many of its first bits. */
-XL_INLINE __u32 xl_ban_mark_bits(enum xl_family family)
+/* A prefix's bit in a Bloom filter of the bans by hand. A collision only costs a lookup. */
+XL_INLINE __u32 xl_ban_mark(__u64 high, __u64 low, __u32 length)
 {
-    return family == XL_IPV4 ? 16 : 32;
+    const __u64 mixed = high ^ (low + length) * XL_GOLDEN_RATIO;
+
+    return (__u32)((mixed ^ mixed >> 32) * XL_GOLDEN_RATIO >> (64 - XL_BAN_MARK_BITS));
 }
 
-XL_INLINE __u16 xl_ban_mark(enum xl_family family, __u64 high)
-{
-    return (__u16)(high >> 48 ^ (family == XL_IPV4 ? 0 : high >> 32));
-}
-
-/* Fixed when a limiter is created. */
+/* Fixed when a limiter is created or resized. */
 struct xl_geometry {
     struct xl_seed seed;
     struct xl_extent tables[XL_TABLES];
     __u32 sources;
-    __u32 filter_buckets;
     __u32 tick_ns;
-    __u32 memo_lines; /* of each CPU; a power of two */
+    __u32 filter_lines;
+    __u32 cache_lines;  /* of each CPU; a power of two */
+    __u32 flow_buckets; /* of each origin */
+    __u32 unused;
 };
 
 /*
@@ -58,22 +58,20 @@ struct xl_link {
     __u32 ifindex;
     __u8 wanted_mode; /* enum attach_mode, as asked for */
     __u8 mode;        /* and as attached */
-    __u8 conntrack;   /* its program can ask conntrack */
-    __u8 unused;
+    __u8 unused[2];
 };
 
 /* Takes the place of the clocks, and learns what the program saw. Only for private limiters. */
 struct xl_probe {
     __u64 now_ms;
     __u32 frame_length; /* of a frame that was captured in part, or 0 */
+    __u8 is_reply;      /* take it as one, with no lookup */
     __u8 is_ip;
     __u8 family;
-    __u8 reason;   /* enum xl_reason */
-    __u8 is_reply; /* take it as one, with no lookup */
+    __u8 unused;
     struct xl_address source;
-    __u32 bytes;
-    __u32 refuser; /* one more than the number of the rule that refused, or 0 */
-    __u64 rules;   /* that judged the packet */
+    struct xl_verdict verdict;
+    __u64 bytes;
 };
 
 enum xl_cluster_state {
@@ -94,11 +92,11 @@ struct xl_control {
     __u32 format_version; /* first in every format */
     __u32 next_id;        /* for rules and programs; ids are never used again */
     __u64 generation;     /* its lowest bit is the bank in force: one store changes the policy */
-    __u64 pardons; /* counts the times that a block was lifted early, which ends cached refusals */
-    __u64 bans_end_ms; /* no ban by a rule lasts past this */
+    __u64 unblocks;       /* counts the times that room came back early */
+    __u64 bans_end_ms;    /* no ban by a rule lasts past this */
     __u64 hand_bans_end_ms;
     __u64 hand_ban_lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS]; /* a bit for each length in use */
-    __s64 tai_offset_ms;
+    union xl_clock clock;
     struct xl_geometry geometry;
     union xl_duty duties[XL_MAX_LINKS];
     __u64 rule_bans_end_ms[XL_RULE_SLOTS];
@@ -109,8 +107,12 @@ struct xl_control {
     __u64 hand_bans_serial; /* counts the commands that changed bans by hand */
     struct xl_cluster cluster;
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
-    __u64 spare[113];
-    __u64 hand_ban_marks[XL_BAN_MARKS / 64]; /* spare most sources the lookups */
+    __u64 is_staged;     /* it has replaced a limiter whose maps may still have the usual pins */
+    __u64 events_taken;  /* from that limiter's log */
+    __u32 held_slots[XL_TABLES][XL_ALL_SLOTS];   /* by rule slot */
+    __u64 forgotten_ms[XL_TABLES][XL_ALL_SLOTS]; /* when an entry last went before its time */
+    __u64 spare[128];
+    __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };
 
 struct xl_hand_ban_key {
@@ -146,17 +148,20 @@ struct xl_identity {
 
 #define XL_MAGIC 0x74696d696c706478ULL /* "xdplimit" */
 
+/* What stands before the IP header. */
+enum xl_framing {
+    XL_FRAMING_ETHERNET,
+    XL_FRAMING_NONE,
+    XL_FRAMING_TUNNEL, /* outer headers of any length, as on a GRE device; TC only */
+};
+
 /* Constants of one loaded program. The verifier removes the code that they rule out. */
 struct xl_setup {
     struct xl_identity identity;
     struct xl_geometry geometry;
-    struct xl_filter_shape filter;
-    __u32 tick_ms;  /* if a tick is whole milliseconds, else 0 */
-    bool ethernet;  /* frames start with an Ethernet header */
-    bool sockets;   /* replies are looked up */
-    bool conntrack; /* in conntrack too */
-    bool probed;    /* control.probe is in use */
+    __u32 tick_ms; /* if a tick is whole milliseconds, else 0 */
+    __u8 framing;  /* enum xl_framing */
+    bool probed;   /* control.probe is in use */
 };
 
-_Static_assert(sizeof(struct xl_control) == 20720, "the control block is stored");
 _Static_assert(sizeof(struct xl_hand_ban) == 104, "bans are stored");

@@ -1,18 +1,13 @@
 /* The per-CPU counters. Their field names show in bpftool. Bytes are IP bytes. */
 #pragma once
 
-#include "xdplimit/base.h"
+#include "xdplimit/verdict.h"
 
-enum xl_reason {
-    XL_PASSED,
-    XL_REASON_LIMIT,
-    XL_REASON_DENY,
-    XL_REASON_BAN,
-    XL_REASON_CONTROL,
-    XL_REASON_FRAGMENTS,
-    XL_REASON_NEWCOMERS,
-    XL_REASON_MALFORMED,
-    XL_REASONS,
+/* What a packet or a request was counted as. */
+enum xl_tally {
+    XL_TALLY_PASSED,
+    XL_TALLY_DROPPED,
+    XL_TALLY_OBSERVED,
 };
 
 struct xl_count {
@@ -34,9 +29,9 @@ struct xl_stats {
     struct xl_count newcomers;
     struct xl_count malformed;
     struct xl_count observed;  /* passed, but would have been dropped if not only observing */
-    struct xl_count untracked; /* passed with no entry, past the newcomers guard's rate */
+    struct xl_count untracked; /* passed uncharged, having lost every race for an entry */
     __u64 resets;
-    __u64 bans_missed;   /* the table of bans was full */
+    __u64 bans_missed;   /* likewise, for a place among the bans */
     __u64 events_missed; /* they came faster than their allowance */
     __u64 requests_admitted;
     __u64 requests_refused;

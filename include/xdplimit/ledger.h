@@ -1,12 +1,13 @@
 /*
  * The ledger: what each key has spent, shared by all CPUs. It is a two-choice, set-associative
- * table in plain arrays, so that a search reads two cache lines of tags.
+ * table in plain arrays. A search reads a set's tags, and then one entry.
  *
  * Slots come in sets, and sets in groups. A key may stand in either of two sets of one group, and
- * one lock covers a group. Slot numbers run through the fixed entries and then each table.
+ * one lock covers a group. Slot numbers run through the totals and then each table.
  */
 #pragma once
 
+#include "xdplimit/hash.h"
 #include "xdplimit/usage.h"
 
 #define XL_SET_SLOTS   16
@@ -14,8 +15,8 @@
 #define XL_GROUP_SLOTS (XL_SET_SLOTS * XL_GROUP_SETS)
 #define XL_NO_SLOT     (~0U)
 
-/* The first group holds the fixed entries: one for each rule slot, then each allowance. */
-#define XL_FIXED_SLOTS XL_GROUP_SLOTS
+/* The first group holds the totals, each at its rule's slot and with a lock of its own. */
+#define XL_TOTAL_SLOTS XL_GROUP_SLOTS
 
 enum xl_table {
     XL_TABLE_SOURCES,
@@ -50,44 +51,32 @@ XL_INLINE enum xl_table xl_table_of(enum xl_unit unit, enum xl_key_kind kind)
     return kind == XL_KEY_API ? XL_TABLE_API_KEYS : XL_TABLE_REQUESTS;
 }
 
-struct xl_key {
-    struct xl_address address;
-    __u32 owner; /* a rule's id or ledger id << XL_KEY_ID_SHIFT | enum xl_key_kind; never 0 */
-    __u32 unused;
-};
-
 /*
- * Written under the group's lock, but for `held`. The key and blocked_until_ms are read without it.
- * User space frees an entry without the lock, by clearing its tag and its owner.
+ * Written under its group's lock, and read without. User space frees an entry without the lock, by
+ * clearing its owner, its tag and its priority.
  */
 struct xl_entry {
     struct xl_address address;
-    __u32 owner;
-    __u16 revision; /* of the rule for which blocked_until_ms holds; in a ban, the prefix length */
-    __u8 held;      /* a refusal has been noted since the last charge */
-    __u8 unused;
-    __u64 blocked_until_ms; /* no room before then, or credit (credit.h); in a ban, its end */
-    struct xl_usage usage;  /* in a ban, at_ms is its start in UTC */
+    __u32 owner;        /* an id << XL_KEY_ID_SHIFT | enum xl_key_kind; 0 if free */
+    __u16 revision;     /* of the rule, when blocked_until_ms was worked out */
+    __u16 refusal_mark; /* the period in which its last refusal ended: see bpf/events.h */
+    union {
+        struct {
+            __u64 blocked_until_ms; /* no room before then */
+            struct xl_usage usage;
+        };
+        struct {
+            __u64 end_ms;
+            __u64 start_utc_ms;
+            __u32 prefix_length;
+        } ban; /* in XL_TABLE_BANS */
+    };
 };
 
-/* 0 marks a free slot. */
+/* The fingerprints of a set's keys. */
 union xl_tags {
     __u16 slot[XL_SET_SLOTS];
     __u64 word[XL_SET_SLOTS / 4];
-};
-
-#define XL_SEEN_SHIFT 2
-#define XL_HELD_SHIFT 10
-
-/* What decides which entry is forgotten. Hints only, so written without the lock. */
-struct xl_standing {
-    __u32 seen; /* the low bits of the time >> XL_SEEN_SHIFT */
-    __u32
-        held_until; /* time >> XL_HELD_SHIFT; until then the entry outlasts all that are not held */
-};
-
-struct xl_standings {
-    struct xl_standing slot[XL_SET_SLOTS];
 };
 
 /*
@@ -98,26 +87,6 @@ struct xl_unsent {
     __s32 slot[XL_SET_SLOTS];
 };
 
-/* Random for each limiter, so that nobody can choose keys that collide. */
-struct xl_seed {
-    __u64 word[5];
-};
-
-#define XL_GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
-/* Pair-multiply: two keys collide with probability 2^-32 at most. The rest spreads the bits. */
-XL_INLINE __u64 xl_hash(const volatile struct xl_seed *seed, const struct xl_key *key)
-{
-    const __u64 high = key->address.high;
-    const __u64 low = key->address.low;
-    __u64 hash = ((high >> 32) + seed->word[0]) * ((__u32)high + seed->word[1]) +
-                 ((low >> 32) + seed->word[2]) * ((__u32)low + seed->word[3]) +
-                 key->owner * seed->word[4];
-
-    hash = (hash ^ hash >> 32) * XL_GOLDEN_RATIO;
-    return hash ^ hash >> 32;
-}
-
 struct xl_place {
     __u32 set[2];
     __u16 tag;
@@ -125,10 +94,10 @@ struct xl_place {
 
 XL_INLINE struct xl_place xl_place_of(__u64 hash, __u32 first_set, __u32 sets)
 {
-    const __u32 set = first_set + (__u32)((hash >> 32) * sets >> 32);
+    const __u32 set = first_set + xl_scale(hash, sets);
     const __u32 step = 1 + (((__u32)hash >> 16) * (XL_GROUP_SETS - 1) >> 16);
 
-    return (struct xl_place){{set, set ^ step}, (__u16)((__u16)hash | ((__u16)hash == 0))};
+    return (struct xl_place){{set, set ^ step}, xl_fingerprint(hash)};
 }
 
 /*
@@ -138,11 +107,6 @@ XL_INLINE struct xl_place xl_place_of(__u64 hash, __u32 first_set, __u32 sets)
 XL_INLINE __u32 xl_entry_index(__u32 slot, __u32 sets)
 {
     return slot % XL_SET_SLOTS * sets + slot / XL_SET_SLOTS;
-}
-
-XL_INLINE __u32 xl_held_until(__u64 time_ms)
-{
-    return (__u32)xl_min((time_ms >> XL_HELD_SHIFT) + 1, ~0U);
 }
 
 _Static_assert(sizeof(struct xl_entry) == 192, "entries are stored, and fill whole cache lines");

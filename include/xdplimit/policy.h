@@ -5,10 +5,14 @@
 #pragma once
 
 #include "xdplimit/usage.h"
+#include "xdplimit/verdict.h"
 
 #define XL_MAX_LINKS 256
 #define XL_PROTOCOLS 256
 #define XL_PORTS     65536
+
+/* The well-known prefix, and those of `nat64` statements. */
+#define XL_MAX_TRANSLATORS 5
 
 /* Twice the rules, so that a new policy can be set up beside the one in force. */
 #define XL_RULE_SLOTS (2 * XL_MAX_RULES)
@@ -19,50 +23,57 @@ enum xl_builtin_id {
     XL_ID_FRAGMENTS,
     XL_ID_DENY,
     XL_ID_BAN,
-    XL_ID_ALLOWANCE,
+    XL_ID_OTHER_BUILTIN,
     XL_FIRST_RULE_ID = 16,
 };
 
-/* The guards that count per source stand after the rules, as rules with no counters. */
-enum xl_guard_rule {
-    XL_RULE_CONTROL = XL_MAX_RULES,
+/*
+ * The guards, and the bounds on what a flood can make the limiter itself do, are rules too. They
+ * stand after the policy's own, and have a mask of their own. Each total comes before its guard's
+ * limit for one source, because in a flood the total refuses with no search.
+ */
+enum xl_builtin_rule {
+    XL_RULE_CONTROL_TOTAL = XL_MAX_RULES,
+    XL_RULE_NEIGHBOURS_TOTAL,
+    XL_RULE_SOLICITED_TOTAL,
+    XL_RULE_FRAGMENTS_TOTAL,
+    XL_RULE_CONTROL,
     XL_RULE_NEIGHBOURS, /* control traffic from the link, where all share one /64 */
+    XL_RULE_SOLICITED,  /* control traffic about a flow of this side's */
     XL_RULE_FRAGMENTS,
+    XL_RULE_NEWCOMERS,
+    XL_RULE_RESETS,
+    XL_RULE_REFUSAL_EVENTS,
+    XL_RULE_BAN_EVENTS,
+    XL_RULE_DENY, /* these two only count */
+    XL_RULE_HAND_BAN,
     XL_ALL_RULES,
 };
 
+/* A built-in rule's slot follows those of the others. */
+#define XL_BUILTIN_SLOT(number) (XL_RULE_SLOTS + (number)-XL_MAX_RULES)
+#define XL_ALL_SLOTS            XL_BUILTIN_SLOT(XL_ALL_RULES)
+
 struct xl_rule {
+    struct xl_address key_mask[XL_SCOPES];
+    __u8 key_length[XL_SCOPES]; /* per total: of a source, for the per-source counters */
+    __u8 slot;                  /* of its counters and its total */
+    __u32 id;                   /* goes with the name: owns counters and bans */
+    __u32 ledger_id;            /* owns what was spent; new when that would change its meaning */
+    __u16 revision;             /* new when the limit changes */
+    __u8 unit;                  /* enum xl_unit */
+    __u8 per_total;
     struct xl_limit limit;
-    struct xl_limit strikes; /* refusals in a period that bring a ban */
-    struct xl_address key_mask[XL_FAMILIES];
     __u64 ban_ms;
-    __u32 id;        /* goes with the name: owns counters and bans */
-    __u32 ledger_id; /* owns what was spent; new when that would change its meaning */
-    __u8 unit;       /* enum xl_unit */
-    __u8 action;     /* enum xl_action */
-    __u8 sharing;    /* enum xl_sharing */
+    __u8 reason;  /* enum xl_reason, for its refusals */
+    __u8 action;  /* enum xl_action */
+    __u8 sharing; /* enum xl_sharing */
     __u8 per_key;
     __u8 leaky;
     __u8 position; /* in the policy as written */
-    __u8 quick;    /* a bit for each family whose keys bpf/quick.h can judge */
-    __u8 unused[3];
-    __u16 revision; /* new when the limit changes */
-    __u8 slot;      /* of its counters and its total */
-    __u8 per_total;
-    __u8 key_length[XL_FAMILIES]; /* per total: of a source, for the per-source counters */
+    __u8 unused[2];
+    struct xl_limit strikes; /* refusals in a period that bring a ban */
     char name[XL_NAME_SIZE];
-};
-
-/* Token buckets that bound what a flood can make the limiter itself do. */
-enum xl_allowance {
-    XL_ALLOW_NEWCOMERS,
-    XL_ALLOW_RETRIES,
-    XL_ALLOW_CONTROL_NEWCOMERS,
-    XL_ALLOW_BYSTANDERS, /* entries for what only observes or counts strikes */
-    XL_ALLOW_RESETS,
-    XL_ALLOW_REFUSAL_EVENTS,
-    XL_ALLOW_BAN_EVENTS,
-    XL_ALLOWANCES = 16,
 };
 
 enum xl_listed {
@@ -111,11 +122,29 @@ struct xl_address_table {
     __u64 coarse[XL_COARSE_MARKS / 64];
 };
 
+/* Blocks of 256 ports that match alike share their masks, so a scan of all ports stays in cache. */
+struct xl_port_table {
+    __u8 block_of[XL_PORTS / 256];
+    __u64 blocks[XL_PORTS / 256][256];
+};
+
+/* IPv6 sources in this prefix stand for the IPv4 address inside them (RFC 6052). */
+struct xl_translator {
+    struct xl_address prefix;
+    struct xl_address mask;
+    __u64 length;
+};
+
 struct xl_policy {
+    /* Sets of rules. */
     __u64 all;
     __u64 enforcing;
+    __u64 closed;     /* enforcing, with a limit of 0 */
+    __u64 per_source; /* enforcing, and not `per total` */
     __u64 otherwise;
+    __u64 claiming; /* take what they match from `otherwise` */
     __u64 connections;
+    __u64 bytes;
     __u64 requests;
     __u64 replies;
     __u64 with_ports;
@@ -131,17 +160,24 @@ struct xl_policy {
     __u8 observe;
     __u8 guards; /* a bit for each enum xl_guard that is on */
     __u8 rule_count;
-    __u8 unused;
+    __u8 translator_count;
+    struct xl_translator translators[XL_MAX_TRANSLATORS];
     struct xl_rule rules[XL_ALL_RULES];
-    struct xl_limit allowances[XL_ALLOWANCES];
     __u64 by_link[XL_MAX_LINKS];
     __u64 by_protocol[XL_PROTOCOLS];
     struct xl_address_table sources[XL_FAMILIES];
     struct xl_address_table destinations[XL_FAMILIES];
-    __u64 by_port[XL_PORTS];
-    __u64 by_source_port[XL_PORTS];
+    struct xl_port_table by_port;
+    struct xl_port_table by_source_port;
 };
 
-_Static_assert(sizeof(struct xl_rule) == 192, "rules are stored");
+/* The IPv4 address in an IPv6 one. Bits 64 to 71 are no part of it, unless the prefix is a /96. */
+XL_INLINE __u32 xl_embedded_ipv4(const struct xl_address *address, __u64 length)
+{
+    if (length > 64)
+        return (__u32)address->low;
+    return (__u32)((address->high << 32 | address->low << 8 >> 32) >> (64 - length) % 64);
+}
+
+_Static_assert(sizeof(struct xl_rule) == 208, "rules are stored");
 _Static_assert(sizeof(union xl_cell) == 32, "cells are stored");
-_Static_assert(sizeof(struct xl_policy) == 1099312, "policies are stored");

@@ -1,6 +1,6 @@
 /* Bans by rule and by hand. */
 #include "harness/rig.h"
-#include "kernel/hand_bans.h"
+#include "kernel/state/hand_bans.h"
 
 #define SSH "limit ssh 2/min connections port 22 "
 

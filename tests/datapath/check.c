@@ -2,9 +2,9 @@
 #include "serve/check.h"
 
 #include "e2e/harness/assertions.h"
-#include "kernel/commit.h"
-#include "kernel/counters.h"
-#include "kernel/hand_bans.h"
+#include "kernel/load/commit.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/hand_bans.h"
 #include "policy/file.h"
 #include "policy/keys.h"
 #include "serve/repeats.h"

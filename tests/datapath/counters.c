@@ -1,6 +1,6 @@
 /* What the limiter tells of rules and sources. The rig checks the totals in every test. */
 #include "harness/rig.h"
-#include "kernel/events.h"
+#include "kernel/state/events.h"
 
 static struct xl_source_counters counted(const struct rig *rig, uint32_t rule_id, const char *key)
 {

@@ -149,9 +149,9 @@ static void check_address(struct rig *rig, const struct round *round, enum xl_fa
                            (in[DESTINATIONS] ? bit_of(rig, "to") : 0);
 
     if (fate != (in[DENY] && !in[ALLOW] ? DENIED : PASSED) ||
-        rig->result.seen.rules != (in[ALLOW] || in[DENY] ? 0 : rules))
+        rig->result.seen.verdict.rules != (in[ALLOW] || in[DENY] ? 0 : rules))
         cr_assert_fail("%s, seed %u: %s got '%c' under rules %llx", rig->hook,
-                       (unsigned)round->seed, text, fate, rig->result.seen.rules);
+                       (unsigned)round->seed, text, fate, rig->result.seen.verdict.rules);
 }
 
 static void run_round(struct rig *rig, uint64_t seed)

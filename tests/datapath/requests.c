@@ -1,6 +1,6 @@
 /* The program that judges requests, and what it shares with the packet path. */
 #include "harness/rig.h"
-#include "kernel/asker.h"
+#include "kernel/load/asker.h"
 #include "policy/keys.h"
 
 static int asker = -1;
@@ -32,7 +32,7 @@ static void expect_answers(int line, const char *fates, struct xl_ask ask)
 
     for (size_t i = 0; fates[i]; i++) {
         put(ask);
-        seen[i] = "+ldb????"[answer.reason % XL_REASONS];
+        seen[i] = "+ldb????"[answer.verdict.reason % XL_REASONS];
     }
     cr_expect(strcmp(seen, fates) == 0, "line %d: %s, not %s", line, seen, fates);
 }
@@ -60,8 +60,8 @@ static void keys_and_tiers(struct rig *rig)
     alpha.key_rules = roaming.key_rules = beta.key_rules = bit_of(rig, "free") | bit_of(rig, "pro");
     EXPECT_ANSWERS("++", alpha);
     EXPECT_ANSWERS("+l", roaming);
-    ASSERT_COUNT(answer.rules, bit_of(rig, "pro"));
-    ASSERT_COUNT(1ULL << (answer.refuser - 1), bit_of(rig, "pro"));
+    ASSERT_COUNT(answer.verdict.rules, bit_of(rig, "pro"));
+    ASSERT_COUNT(1ULL << (answer.verdict.refuser - 1), bit_of(rig, "pro"));
     ASSERT_COUNT(answer.now_ms, rig->now_ms);
     EXPECT_ANSWERS("+++l", beta);
     EXPECT_ANSWERS("+l", request(rig, "192.0.2.1", NULL));
@@ -148,7 +148,7 @@ static void provisional_admissions(struct rig *rig)
     ask.provisional = bit_of(rig, "strict");
     EXPECT_ANSWERS("++", ask);
     ASSERT_COUNT(stats_of(rig).requests_admitted, before.requests_admitted);
-    ask.rules = answer.rules;
+    ask.rules = answer.verdict.rules;
     put(about(rig, ask, XL_ASK_CONFIRM, "strict", 0));
     put(about(rig, ask, XL_ASK_OVERRULE, "strict", 0));
     ASSERT_COUNT(stats_of(rig).requests_admitted, before.requests_admitted + 1);

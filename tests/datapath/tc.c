@@ -1,5 +1,5 @@
 /* The TC hook in both directions: on tcx, or as a filter where the kernel has none. */
-#include "kernel/tc.h"
+#include "kernel/attach/tc.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

@@ -3,7 +3,7 @@
 #include "e2e/harness/command.h"
 #include "e2e/harness/json.h"
 #include "e2e/harness/lab.h"
-#include "kernel/events.h"
+#include "kernel/state/events.h"
 #include "util/memory.h"
 
 TestSuite(event_log, .init = lab_open);

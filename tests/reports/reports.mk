@@ -1,7 +1,7 @@
 # Reports whose tests need more than the emulated machines have: replay, the live screen in tmux.
 
 REPORTS_SOURCES := $(wildcard tests/reports/*.c tests/e2e/harness/*.c $(SUPPORT_SOURCES) \
-                              user/util/*.c user/policy/*.c user/host/*.c user/kernel/*.c \
+                              user/util/*.c user/policy/*.c user/host/*.c user/kernel/*/*.c \
                               user/report/*.c)
 
 .PHONY: test-reports

@@ -9,12 +9,13 @@ enum {
 
 static enum result run(const struct call *call)
 {
-    CLEANUP(wish_free) struct wish wish = {.loads = true, .dry_run = option(call, OPTION_DRY_RUN)};
+    CLEANUP(change_request_free)
+    struct change_request request = {.loads = true, .dry_run = option(call, OPTION_DRY_RUN)};
 
-    TRY(wish_set_sources(&wish, option(call, OPTION_SOURCES)));
-    TRY(wish_read_policy(&wish, call, call->arguments[0]));
-    wish.policy->observe |= option(call, OPTION_OBSERVE) != NULL;
-    return enact(call, &wish);
+    TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
+    TRY(change_request_read_policy(&request, call, call->arguments[0]));
+    request.policy->observe |= option(call, OPTION_OBSERVE) != NULL;
+    return enact(call, &request);
 }
 
 const struct command apply_command = {

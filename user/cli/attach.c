@@ -11,19 +11,19 @@ enum {
 static enum result run(const struct call *call)
 {
     char *const limit[] = {"limit", "default", (char *)option(call, OPTION_LIMIT), "otherwise"};
-    CLEANUP(wish_free) struct wish wish = {.words = limit, .loads = true};
+    CLEANUP(change_request_free) struct change_request request = {.words = limit, .loads = true};
     enum attach_mode mode = MODE_AUTO;
 
     if (option(call, OPTION_LIMIT))
-        wish.word_count = ARRAY_SIZE(limit);
+        request.word_count = ARRAY_SIZE(limit);
     if (option(call, OPTION_MODE))
         TRY(attach_mode_parse(option(call, OPTION_MODE), &mode));
-    TRY(wish_set_sources(&wish, option(call, OPTION_SOURCES)));
+    TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
     if (option(call, OPTION_POLICY))
-        TRY(wish_read_policy(&wish, call, option(call, OPTION_POLICY)));
+        TRY(change_request_read_policy(&request, call, option(call, OPTION_POLICY)));
     for (size_t i = 0; i < call->count; i++)
-        TRY(moves_add(&wish.moves, call->arguments[i], mode, option(call, OPTION_MODE)));
-    return enact(call, &wish);
+        TRY(link_changes_add(&request.links, call->arguments[i], mode, option(call, OPTION_MODE)));
+    return enact(call, &request);
 }
 
 const struct command attach_command = {

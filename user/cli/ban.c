@@ -3,12 +3,13 @@
 #include "cli/command.h"
 #include "cli/target.h"
 #include "host/lifelines.h"
-#include "kernel/events.h"
-#include "kernel/hand_bans.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/cluster.h"
+#include "kernel/state/events.h"
+#include "kernel/state/hand_bans.h"
+#include "policy/list_file.h"
 #include "policy/quantity.h"
 #include "report/figures.h"
-#include "report/status.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -29,18 +30,13 @@ static bool is_typed(const struct call *call)
 }
 
 /* From standard input, a lifeline is skipped as it is in any list. */
-static enum result gather(const struct call *call, struct targets *targets)
+static enum result spare_lifelines(const struct call *call, struct targets *targets)
 {
     CLEANUP(lifelines_free) struct statement_context context = lifelines_find(false);
     const bool typed = is_typed(call);
     char text[PREFIX_TEXT_SIZE], address[PREFIX_TEXT_SIZE];
-    struct prefix prefix;
     size_t kept = 0;
 
-    TRY(typed ? target_parse(call->arguments[0], &prefix)
-              : targets_read(XL_MAX_HAND_BANS, targets));
-    if (typed)
-        APPEND(targets->items, targets->count, prefix);
     for (size_t i = 0; i < targets->count; i++) {
         const struct lifeline *cut = lifeline_within(&context, prefix_range(targets->items[i]));
 
@@ -101,11 +97,13 @@ static bool find_terms(const struct limiter *limiter, int holds, struct hold *ho
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    CLEANUP(ranges_free) struct ranges listed = {0};
     CLEANUP(targets_free) struct targets targets = {0};
     CLEANUP(holds_free) struct holds bans = {0};
     AUTO_CLOSE int holds = -1;
     struct xl_hand_ban terms = {.flags = option(call, OPTION_SHARED) ? XL_BAN_SHARED | XL_BAN_UNSENT
                                                                      : 0};
+    struct target typed = {0};
     struct hold hold = {0};
     uint64_t duration_ms;
 
@@ -114,8 +112,13 @@ static enum result run(const struct call *call)
     if (option(call, OPTION_HOLDER))
         TRY(holder_parse(option(call, OPTION_HOLDER), hold.holder));
     TRY(duration_parse(call->arguments[1], &duration_ms));
-    TRY(gather(call, &targets));
+    TRY(is_typed(call) ? target_parse(call->arguments[0], &typed)
+                       : list_read_stream(stdin, "stdin", &(struct selection){0}, &listed));
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(targets_of_list(&listed, policy_in_force(limiter), XL_MAX_HAND_BANS, &targets));
+    if (is_typed(call))
+        APPEND(targets.items, targets.count, target_resolve(typed, policy_in_force(limiter)));
+    TRY(spare_lifelines(call, &targets));
     TRY(holds_open(limiter, &holds));
     terms.end_ms = duration_ms == XL_FOREVER ? XL_FOREVER : limiter_now_ms(limiter) + duration_ms;
     terms.start_utc_ms = limiter_utc_ms(limiter);
@@ -124,7 +127,7 @@ static enum result run(const struct call *call)
     for (size_t i = 0; i < targets.count; i++) {
         hold.prefix = hold.target = targets.items[i];
         if (*hold.holder && is_typed(call))
-            TRY(prefix_parse(call->arguments[0], &hold.target));
+            hold.target = compiled_untranslate(policy_in_force(limiter), typed.prefix);
         if (find_terms(limiter, holds, &hold) && is_repeat(&hold.terms, &terms, duration_ms))
             continue;
         hold.terms = terms;

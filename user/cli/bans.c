@@ -1,7 +1,7 @@
-#include "kernel/bans.h"
+#include "kernel/state/bans.h"
 
 #include "cli/command.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
 #include "report/figures.h"
 #include "report/json.h"
 #include "report/table.h"

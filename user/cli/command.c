@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernel/object.h"
+#include "kernel/load/object.h"
 #include "util/memory.h"
 
 static error_t store_option(int key, char *value, struct argp_state *state)

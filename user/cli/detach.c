@@ -1,6 +1,6 @@
 #include "cli/command.h"
-#include "kernel/events.h"
-#include "kernel/links.h"
+#include "kernel/attach/links.h"
+#include "kernel/state/events.h"
 #include "util/memory.h"
 
 enum {
@@ -13,7 +13,7 @@ static void report(const struct limiter *limiter, const char *name, bool *any)
     AUTO_FREE char *text = format_text("detached from %s", name);
 
     say("%s", text);
-    if (limiter->control)
+    if (limiter_is_loaded(limiter))
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
     *any = true;
 }

@@ -4,41 +4,43 @@
 
 #include "host/lifelines.h"
 #include "host/saved.h"
-#include "kernel/events.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/replace.h"
+#include "kernel/state/events.h"
 #include "policy/file.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
-void wish_free(struct wish *wish)
+void change_request_free(struct change_request *request)
 {
-    policy_free(&wish->policy);
-    moves_free(&wish->moves);
+    policy_free(&request->policy);
+    link_changes_free(&request->links);
 }
 
-enum result wish_set_sources(struct wish *wish, const char *text)
+enum result change_request_set_sources(struct change_request *request, const char *text)
 {
-    return text ? source_count_parse(text, &wish->sources) : RESULT_OK;
+    return text ? source_count_parse(text, &request->sources) : RESULT_OK;
 }
 
-uint32_t wish_sources(const struct wish *wish)
+uint32_t change_request_sources(const struct change_request *request)
 {
-    return wish->sources ?: wish->policy->sources ?: DEFAULT_SOURCES;
+    return request->sources ?: request->policy->sources ?: DEFAULT_SOURCES;
 }
 
-enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path)
+enum result change_request_read_policy(struct change_request *request, const struct call *call,
+                                       const char *path)
 {
     CLEANUP(lifelines_free)
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
-    TRY(policy_read(path, &context, &wish->policy));
+    TRY(policy_read(path, &context, &request->policy));
     /* Only /dev/null is empty on purpose. */
-    if (wish->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0)
-        wish->blank_file = path;
-    for (size_t i = 0; i < wish->policy->interface_count; i++)
-        TRY(moves_add(&wish->moves, wish->policy->interfaces[i].name,
-                      wish->policy->interfaces[i].mode,
-                      wish->policy->interfaces[i].mode != MODE_AUTO));
+    if (request->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0)
+        request->blank_file = path;
+    for (size_t i = 0; i < request->policy->interface_count; i++)
+        TRY(link_changes_add(&request->links, request->policy->interfaces[i].name,
+                             request->policy->interfaces[i].mode,
+                             request->policy->interfaces[i].mode != MODE_AUTO));
     return RESULT_OK;
 }
 
@@ -46,7 +48,7 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
 
-    if (!limiter->control) {
+    if (!limiter_is_loaded(limiter)) {
         *policy = policy_new();
         return RESULT_OK;
     }
@@ -56,14 +58,14 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
     return RESULT_OK;
 }
 
-static enum result apply_words(const struct call *call, struct wish *wish)
+static enum result apply_words(const struct call *call, struct change_request *request)
 {
     CLEANUP(lifelines_free)
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
-    if (wish->removes)
-        return statement_remove(wish->policy, wish->word_count, wish->words);
-    return statement_apply(wish->policy, &context, wish->word_count, wish->words);
+    if (request->removes)
+        return statement_remove(request->policy, request->word_count, request->words);
+    return statement_apply(request->policy, &context, request->word_count, request->words);
 }
 
 /* Requests need no interface, so their statements may come first. */
@@ -86,15 +88,27 @@ static char *difference_text(const struct policy *before, const struct policy *a
     return text;
 }
 
-static void print_plan(const struct limiter *limiter, const struct moves *moves,
+/* 0 if the limiter stays as large as it is. */
+static uint32_t new_size(const struct limiter *limiter, const struct change_request *request)
+{
+    const uint32_t wanted = request->sources ?: request->policy->sources;
+
+    return limiter_is_loaded(limiter) && wanted != limiter_sources(limiter) ? wanted : 0;
+}
+
+static void print_plan(const struct limiter *limiter, const struct change_request *request,
                        const char *difference)
 {
-    bool any = *difference;
+    const struct link_changes *changes = &request->links;
+    const uint32_t sources = new_size(limiter, request);
+    bool any = *difference || sources;
 
-    for (const struct move *move = moves->items; move && move < moves->items + moves->count;
-         move++) {
-        if (move_is_needed(limiter, move)) {
-            say("+ interface %s %s", move->device.name, attach_mode_name(move->wanted));
+    if (sources)
+        printf("- sources %u\n+ sources %u\n", limiter_sources(limiter), sources);
+    for (const struct link_change *change = changes->items;
+         change && change < changes->items + changes->count; change++) {
+        if (link_change_is_needed(limiter, change)) {
+            say("+ interface %s %s", change->device.name, attach_mode_name(change->wanted));
             any = true;
         }
     }
@@ -119,18 +133,18 @@ static void log_difference(const struct limiter *limiter, char *difference)
     }
 }
 
-static bool report_moves(const struct limiter *limiter, const struct moves *moves)
+static bool report_links(const struct limiter *limiter, const struct link_changes *changes)
 {
     bool any = false;
 
-    for (const struct move *move = moves->items; move && move < moves->items + moves->count;
-         move++) {
-        if (move->staged.mode == MODE_AUTO)
+    for (const struct link_change *change = changes->items;
+         change && change < changes->items + changes->count; change++) {
+        if (change->staged.mode == MODE_AUTO)
             continue;
 
-        AUTO_FREE char *text =
-            format_text("attached to %s in %s mode%s%s", move->device.name,
-                        attach_mode_name(move->staged.mode), *move->why ? ": " : "", move->why);
+        AUTO_FREE char *text = format_text("attached to %s in %s mode%s%s", change->device.name,
+                                           attach_mode_name(change->staged.mode),
+                                           *change->why ? ": " : "", change->why);
 
         say("%s", text);
         event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
@@ -139,20 +153,11 @@ static bool report_moves(const struct limiter *limiter, const struct moves *move
     return any;
 }
 
-static bool is_attached(const struct limiter *limiter, const char *name)
-{
-    for (size_t i = 0; i < XL_MAX_LINKS; i++)
-        if (*limiter->control->links[i].name &&
-            (!*name || !strcmp(limiter->control->links[i].name, name)))
-            return true;
-    return false;
-}
-
 static void warn_of_idle_rules(const struct limiter *limiter, const struct policy *policy)
 {
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
          rule++) {
-        if (rule->unit == XL_REQUESTS || is_attached(limiter, rule->interface))
+        if (rule->unit == XL_REQUESTS || link_is_named(limiter, rule->interface))
             continue;
 
         char name[IF_NAMESIZE];
@@ -169,83 +174,83 @@ static void warn_of_idle_rules(const struct limiter *limiter, const struct polic
     }
 }
 
-static enum result make(struct limiter *limiter, struct wish *wish, bool differs, char *difference)
+enum result enact_size(struct limiter *limiter, uint32_t sources)
 {
-    const bool is_new = !limiter->control;
+    AUTO_FREE char *text =
+        format_text("resized from %u to %u sources", limiter_sources(limiter), sources);
+
+    if (limiter_replace(limiter, sources) != RESULT_OK)
+        return FAIL("cannot resize to %u sources: %s", sources, error_message());
+    puts(text);
+    event_log(limiter, XL_EVENT_POLICY, NULL, 0, text);
+    return RESULT_OK;
+}
+
+/* The size comes last, so that the rules never wait for memory that cannot be had. */
+static enum result make(struct limiter *limiter, struct change_request *request, bool differs,
+                        char *difference)
+{
+    const bool is_new = !limiter_is_loaded(limiter);
+    const uint32_t sources = new_size(limiter, request);
 
     if (is_new)
-        TRY(limiter_create(limiter, wish_sources(wish)));
-    TRY(change_make(limiter, wish->policy, differs, &wish->moves));
+        TRY(limiter_create(limiter, change_request_sources(request)));
+    TRY(change_make(limiter, request->policy, differs, &request->links));
 
-    const bool moved = report_moves(limiter, &wish->moves);
+    const bool moved = report_links(limiter, &request->links);
 
-    if (!moved && !differs)
+    if (!moved && !differs && !sources)
         puts(is_new ? "loaded, with an empty policy" : UNCHANGED);
     fputs(difference, stdout);
     log_difference(limiter, difference);
     if (differs || moved)
-        warn_of_idle_rules(limiter, wish->policy);
-    return RESULT_OK;
-}
-
-/* A file's size only warns: its rules must not wait for a reload that would cost all state. */
-static enum result check_sources(uint32_t loaded, const struct wish *wish)
-{
-    if (wish->sources && wish->sources != loaded)
-        return FAIL("the limiter was loaded with --sources %u; to change that, run 'xdplimit "
-                    "save', 'xdplimit unload' and 'xdplimit apply " SAVED_POLICY " --sources %u'",
-                    loaded, wish->sources);
-    if (wish->policy && wish->policy->sources && wish_sources(wish) != loaded)
-        warning("the limiter was loaded for %u sources; 'sources %u' waits for the next boot, or "
-                "for 'xdplimit unload'",
-                loaded, wish->policy->sources);
-    return RESULT_OK;
+        warn_of_idle_rules(limiter, request->policy);
+    return sources ? enact_size(limiter, sources) : RESULT_OK;
 }
 
 /* A full disk or a failed template leaves an empty file, and a reload must not obey that. */
-static enum result check_blank(const struct policy *before, const struct wish *wish)
+static enum result check_blank(const struct policy *before, const struct change_request *request)
 {
-    if (wish->blank_file && policy_print_difference(before, wish->policy, NULL))
+    if (request->blank_file && policy_print_difference(before, request->policy, NULL))
         return BAD_INPUT("%1$s has no statement, and would remove the whole policy; if you mean "
                          "that, run 'xdplimit apply --force %1$s'",
-                         wish->blank_file);
+                         request->blank_file);
     return RESULT_OK;
 }
 
-enum result enact(const struct call *call, struct wish *wish)
+enum result enact(const struct call *call, struct change_request *request)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(policy_free) struct policy *before = NULL;
     bool differs;
 
-    TRY(limiter_find(call->pin_dir, wish->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
-    if (limiter->control)
-        TRY(check_sources(limiter->control->geometry.sources, wish));
+    TRY(limiter_find(call->pin_dir, request->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
     TRY(read_in_force(limiter, &before));
-    TRY(check_blank(before, wish));
-    if (!wish->policy)
-        TRY(read_in_force(limiter, &wish->policy));
-    if (wish->word_count)
-        TRY(apply_words(call, wish));
-    if (!limiter->control && !wish->loads && !concerns_requests(wish->policy))
+    TRY(check_blank(before, request));
+    if (!request->policy)
+        TRY(read_in_force(limiter, &request->policy));
+    if (request->word_count)
+        TRY(apply_words(call, request));
+    if (!limiter_is_loaded(limiter) && !request->loads && !concerns_requests(request->policy))
         return limiter_missing(limiter);
 
-    AUTO_FREE char *difference = difference_text(before, wish->policy, &differs);
+    AUTO_FREE char *difference = difference_text(before, request->policy, &differs);
 
-    if (wish->dry_run)
-        print_plan(limiter, &wish->moves, difference);
+    if (request->dry_run)
+        print_plan(limiter, request, difference);
     else
-        TRY(make(limiter, wish, differs, difference));
-    policy_print_takeovers(before, wish->policy, stdout);
+        TRY(make(limiter, request, differs, difference));
+    policy_print_takeovers(before, request->policy, stdout);
     return RESULT_OK;
 }
 
 enum result enact_statement(const struct call *call)
 {
     AUTO_FREE char **words = allocate(call->count + 1, sizeof(*words));
-    CLEANUP(wish_free) struct wish wish = {.words = words, .word_count = call->count + 1};
+    CLEANUP(change_request_free)
+    struct change_request request = {.words = words, .word_count = call->count + 1};
 
     words[0] = (char *)call->command;
     memcpy(words + 1, call->arguments, call->count * sizeof(*words));
-    return enact(call, &wish);
+    return enact(call, &request);
 }

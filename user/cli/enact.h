@@ -2,10 +2,10 @@
 #pragma once
 
 #include "cli/command.h"
-#include "kernel/change.h"
+#include "kernel/attach/change.h"
 
 /* A change as the operator asked for it: a policy to start from, then a statement on top. */
-struct wish {
+struct change_request {
     struct policy *policy;  /* NULL for the one in force */
     const char *blank_file; /* its path, if it had no statement and that may be an accident */
     char *const *words;
@@ -14,32 +14,34 @@ struct wish {
     bool loads;   /* a limiter that is missing is no error */
     bool dry_run;
     uint32_t sources; /* 0 if not given */
-    struct moves moves;
+    struct link_changes links;
 };
 
-void wish_free(struct wish *wish);
+void change_request_free(struct change_request *request);
 
 #define SOURCES_OPTION(key)                                                                        \
     {                                                                                              \
         "sources", key, "N", 0,                                                                    \
-            "How many (source, rule) pairs a new limiter tracks (default: the policy's "           \
+            "How many (source, rule) pairs to track (default: the policy's "                       \
             "'sources', or 262144)",                                                               \
             0                                                                                      \
     }
 
 /* `text` is that option's value, or NULL. */
-enum result wish_set_sources(struct wish *wish, const char *text);
+enum result change_request_set_sources(struct change_request *request, const char *text);
 
 /* For a new limiter: what the option says, else the policy, else the default. */
-uint32_t wish_sources(const struct wish *wish);
+uint32_t change_request_sources(const struct change_request *request);
 
-/* Reads the wish's policy, and adds the interfaces that it names. */
-enum result wish_read_policy(struct wish *wish, const struct call *call, const char *path);
+/* Reads the request's policy, and adds the interfaces that it names. */
+enum result change_request_read_policy(struct change_request *request, const struct call *call,
+                                       const char *path);
 
 /* Makes the change, prints it and logs it. */
-enum result enact(const struct call *call, struct wish *wish);
+enum result enact(const struct call *call, struct change_request *request);
+
+/* Resizes the limiter, and says and logs so. */
+enum result enact_size(struct limiter *limiter, uint32_t sources);
 
 /* The `run` of limit, allow, deny, tier, guard and nat64. */
 enum result enact_statement(const struct call *call);
-
-extern const struct command nat64_command;

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "kernel/clock.h"
+#include "kernel/load/clock.h"
 #include "report/event.h"
 #include "report/event_feed.h"
 #include "report/figures.h"
@@ -83,18 +83,21 @@ static void print_lines(const struct reading *reading, bool json, bool is_first)
                        : "came too fast to be logged");
 }
 
-static enum result follow(struct reading *reading, bool json)
+static enum result follow(struct limiter **limiter, struct reading *reading, bool json)
 {
     print_lines(reading, json, true);
-    for (bool loaded = true; loaded;) {
+    for (;;) {
         if (fflush(stdout))
             return FAIL("cannot write the output: %m");
         usleep(FOLLOW_INTERVAL_US);
-        loaded = limiter_is_current(reading->limiter);
+
+        const enum result followed = limiter_follow(limiter);
+
+        reading->limiter = *limiter;
         TRY(read_more(reading));
         print_lines(reading, json, false);
+        TRY(followed);
     }
-    return FAIL("the limiter was unloaded");
 }
 
 static enum result run(const struct call *call)
@@ -109,7 +112,7 @@ static enum result run(const struct call *call)
     reading.limiter = limiter;
     TRY(read_more(&reading));
     if (option(call, OPTION_FOLLOW))
-        return follow(&reading, option(call, OPTION_JSON));
+        return follow(&limiter, &reading, option(call, OPTION_JSON));
     if (option(call, OPTION_JSON)) {
         json_print_rows(json_pack("{sIsI}", "lost", (json_int_t)batch->lost, "missed",
                                   (json_int_t)batch->missed),

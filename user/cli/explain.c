@@ -3,7 +3,7 @@
 #include "util/memory.h"
 
 /* No message quotes an argument, which may be an API key pasted by mistake. */
-static enum result unknown_party(void)
+static enum result unknown_client(void)
 {
     return BAD_INPUT("that is no address, and no customer in the policy; write an address or a "
                      "prefix, or a customer as 'top' and 'bans' show it: by label, or like "
@@ -14,7 +14,7 @@ static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    CLEANUP(party_free) struct party party = {0};
+    CLEANUP(client_free) struct client client = {0};
     CLEANUP(explanation_free) struct explanation explanation = {0};
     struct prefix prefix = {0};
 
@@ -24,14 +24,14 @@ static enum result run(const struct call *call)
     const bool is_address = prefix_parse(call->arguments[0], &prefix) == RESULT_OK;
 
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
-    if (!limiter->control)
-        return is_address ? limiter_missing(limiter) : unknown_party();
+    if (!limiter_is_loaded(limiter))
+        return is_address ? limiter_missing(limiter) : unknown_client();
     TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
     if (is_address)
-        party = party_of_prefix(prefix);
-    else if (!party_of_customer(snapshot.written, call->arguments[0], &party))
-        return unknown_party();
-    TRY(explanation_gather(limiter, &snapshot, &party, &explanation));
+        client = client_of_prefix(compiled_untranslate(snapshot.compiled, prefix));
+    else if (!client_of_customer(snapshot.written, call->arguments[0], &client))
+        return unknown_client();
+    TRY(explanation_gather(limiter, &snapshot, &client, &explanation));
     if (option(call, OPTION_JSON))
         json_print(explanation_json(&explanation));
     else

@@ -3,10 +3,11 @@
 
 static enum result run(const struct call *call)
 {
-    CLEANUP(wish_free)
-    struct wish wish = {.words = call->arguments, .word_count = call->count, .removes = true};
+    CLEANUP(change_request_free)
+    struct change_request request = {
+        .words = call->arguments, .word_count = call->count, .removes = true};
 
-    return enact(call, &wish);
+    return enact(call, &request);
 }
 
 const struct command remove_command = {

@@ -68,7 +68,7 @@ static bool is_off_loopback(const struct policy *policy, const char *interface)
     return policy->interface_count;
 }
 
-static enum result read_options(const struct call *call, struct wish *wish,
+static enum result read_options(const struct call *call, struct change_request *request,
                                 struct replay_options *options)
 {
     /* No lifelines: this machine need not be the one that the capture and the policy are from. */
@@ -79,14 +79,14 @@ static enum result read_options(const struct call *call, struct wish *wish,
         return BAD_INPUT("no policy to try; add '--policy FILE'. 'xdplimit show' prints the one in "
                          "force as such a file");
     TRY(grouping_parse(option(call, OPTION_PER), &options->grouping));
-    TRY(wish_set_sources(wish, option(call, OPTION_SOURCES)));
-    TRY(policy_read(option(call, OPTION_POLICY), &context, &wish->policy));
-    options->sources = wish_sources(wish);
-    options->policy = wish->policy;
+    TRY(change_request_set_sources(request, option(call, OPTION_SOURCES)));
+    TRY(policy_read(option(call, OPTION_POLICY), &context, &request->policy));
+    options->sources = change_request_sources(request);
+    options->policy = request->policy;
     options->interface = option(call, OPTION_INTERFACE);
     TRY(options->interface ? interface_name_parse(options->interface, name)
-                           : guess_interface(wish->policy, &options->interface));
-    options->skips_loopback = is_off_loopback(wish->policy, options->interface);
+                           : guess_interface(request->policy, &options->interface));
+    options->skips_loopback = is_off_loopback(request->policy, options->interface);
     return RESULT_OK;
 }
 
@@ -117,14 +117,14 @@ static enum result play(struct capture *capture, struct replay *replay)
 
 static enum result run(const struct call *call)
 {
-    CLEANUP(wish_free) struct wish wish = {0};
+    CLEANUP(change_request_free) struct change_request request = {0};
     CLEANUP(capture_close) struct capture *capture = NULL;
     CLEANUP(replay_close) struct replay replay = {0};
     struct replay_options options = {0};
     size_t rows = option(call, OPTION_JSON) ? SIZE_MAX : TABLE_ROWS;
 
     TRY(rows_parse(option(call, OPTION_ROWS), &rows));
-    TRY(read_options(call, &wish, &options));
+    TRY(read_options(call, &request, &options));
     TRY(capture_open(call->arguments[0], option(call, OPTION_FILTER), &capture));
     TRY(replay_open(options, &replay));
     TRY(play(capture, &replay));

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "host/saved.h"
-#include "kernel/description.h"
+#include "kernel/load/description.h"
 #include "util/memory.h"
 
 static enum result run(const struct call *call)
@@ -16,7 +16,7 @@ static enum result run(const struct call *call)
                     "; keep this one's policy with 'xdplimit show --pin-dir %s > FILE'",
                     limiter->pins.path);
     TRY(limiter_describe(limiter, &policy));
-    TRY(policy_save(policy, DEFAULT_SOURCES, limiter->control->loaded_utc_ms, &changed));
+    TRY(policy_save(policy, &changed));
     puts(changed ? "saved to " SAVED_POLICY : UNCHANGED);
     return RESULT_OK;
 }

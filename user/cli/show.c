@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "kernel/description.h"
+#include "kernel/load/description.h"
 #include "policy/print.h"
 #include "util/memory.h"
 

@@ -9,12 +9,13 @@ enum {
     OPTION_WATCH = OPTION_FIRST
 };
 
-static enum result watch(const struct limiter *limiter, bool json)
+static enum result watch(struct limiter **limiter, bool json)
 {
     struct stats now, earlier;
 
-    for (bool first = true; limiter_is_current(limiter); first = false, earlier = now) {
-        TRY(stats_gather(limiter, &now));
+    for (bool first = true;; first = false, earlier = now) {
+        TRY(limiter_follow(limiter));
+        TRY(stats_gather(*limiter, &now));
         if (json) {
             json_print_line(stats_json(&now));
         } else {
@@ -25,7 +26,6 @@ static enum result watch(const struct limiter *limiter, bool json)
             return FAIL("cannot write the output: %m");
         sleep(1);
     }
-    return FAIL("the limiter was unloaded");
 }
 
 static enum result run(const struct call *call)
@@ -35,7 +35,7 @@ static enum result run(const struct call *call)
 
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
     if (option(call, OPTION_WATCH))
-        return watch(limiter, option(call, OPTION_JSON));
+        return watch(&limiter, option(call, OPTION_JSON));
     TRY(stats_gather(limiter, &stats));
     if (option(call, OPTION_JSON))
         json_print(stats_json(&stats));

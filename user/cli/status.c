@@ -23,7 +23,7 @@ static enum result run(const struct call *call)
 
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
     TRY(warn_of_strays(limiter));
-    if (!limiter->control)
+    if (!limiter_is_loaded(limiter))
         return limiter_missing(limiter);
     TRY(status_gather(limiter, &status));
     TRY(policy_status_gather(limiter, &policy));

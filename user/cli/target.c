@@ -2,16 +2,23 @@
 
 #include <string.h>
 
-#include "policy/list_file.h"
+#include "kernel/compile/compile.h"
 #include "policy/rule.h"
 #include "util/memory.h"
 
-enum result target_parse(const char *text, struct prefix *prefix)
+enum result target_parse(const char *text, struct target *target)
 {
-    TRY(prefix_parse(text, prefix));
-    if (prefix->family == XL_IPV6 && !strchr(text, '/'))
-        *prefix = prefix_widen(*prefix, SOURCE_LENGTH_IPV6);
-    return RESULT_OK;
+    target->is_address = !strchr(text, '/');
+    return prefix_parse(text, &target->prefix);
+}
+
+struct prefix target_resolve(struct target target, const struct xl_policy *compiled)
+{
+    const struct prefix client = compiled_untranslate(compiled, target.prefix);
+
+    if (target.is_address && xl_scope_of(client.family, client.address.high) == XL_SCOPE_IPV6)
+        return prefix_widen(client, SOURCE_LENGTH_IPV6);
+    return client;
 }
 
 /* The widest prefix that starts where the range does and lies within it. */
@@ -25,28 +32,30 @@ static struct prefix first_prefix(struct range range)
     return prefix;
 }
 
-static void add_prefixes(struct ranges *prefixes, struct range range)
+static void add_prefixes(struct ranges *prefixes, struct range range,
+                         const struct xl_policy *compiled)
 {
-    if (range.family == XL_IPV6 && !xl_address_below(range.first, range.last))
-        range = prefix_range(prefix_widen(first_prefix(range), SOURCE_LENGTH_IPV6));
-    for (;;) {
-        const struct range piece = prefix_range(first_prefix(range));
+    const bool is_address = !xl_address_below(range.first, range.last);
 
-        APPEND(prefixes->items, prefixes->count, piece);
-        if (!xl_address_below(piece.last, range.last))
+    for (;;) {
+        const struct prefix piece = first_prefix(range);
+        const struct xl_address last = prefix_range(piece).last;
+
+        APPEND(prefixes->items, prefixes->count,
+               prefix_range(target_resolve((struct target){piece, is_address}, compiled)));
+        if (!xl_address_below(last, range.last))
             return;
-        range.first = address_after(piece.last);
+        range.first = address_after(last);
     }
 }
 
-enum result targets_read(size_t most, struct targets *targets)
+enum result targets_of_list(const struct ranges *entries, const struct xl_policy *compiled,
+                            size_t most, struct targets *targets)
 {
-    CLEANUP(ranges_free) struct ranges entries = {0};
     CLEANUP(ranges_free) struct ranges prefixes = {0};
 
-    TRY(list_read_stream(stdin, "stdin", &(struct selection){0}, &entries));
-    for (size_t i = 0; i < entries.count && prefixes.count <= POLICY_MAX_ENTRIES; i++)
-        add_prefixes(&prefixes, entries.items[i]);
+    for (size_t i = 0; i < entries->count && prefixes.count <= POLICY_MAX_ENTRIES; i++)
+        add_prefixes(&prefixes, entries->items[i], compiled);
     if (prefixes.count <= POLICY_MAX_ENTRIES)
         ranges_sort(&prefixes);
     if (prefixes.count > most)

@@ -24,7 +24,7 @@ static enum result run(const struct call *call)
         isatty(STDOUT_FILENO)) {
         bool shown = false;
 
-        TRY(top_live(limiter, grouping, &shown));
+        TRY(top_live(&limiter, grouping, &shown));
         if (shown)
             return RESULT_OK;
         warning("this terminal cannot show the live screen; try TERM=xterm");

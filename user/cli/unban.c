@@ -2,14 +2,13 @@
 
 #include "cli/command.h"
 #include "cli/target.h"
-#include "kernel/bans.h"
-#include "kernel/events.h"
-#include "kernel/filter.h"
-#include "kernel/hand_bans.h"
-#include "kernel/ledger.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/cluster.h"
+#include "kernel/state/events.h"
+#include "kernel/state/hand_bans.h"
+#include "kernel/state/ledger.h"
 #include "report/figures.h"
-#include "report/status.h"
 #include "util/memory.h"
 
 enum {
@@ -97,14 +96,12 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     const struct xl_policy *compiled = policy_in_force(limiter);
     const struct subject subject = subject_of_prefix(prefix);
     char text[PREFIX_TEXT_SIZE];
-    size_t forgotten = 0;
 
     TRY(bans_read(limiter, compiled, &bans));
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
-    TRY(filter_forget_within(limiter, compiled, prefix, &forgotten));
-    forgotten += ledger_forget_within(limiter, compiled, prefix);
+    const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
     TRY(bans_lift(limiter, &bans));
     if (forgotten && shares_budgets(limiter, compiled))
         TRY(bans_announce_lift(limiter, prefix));
@@ -167,19 +164,25 @@ static enum result check_form(const struct call *call)
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    struct prefix prefix = {0};
+    struct target target = {0};
     char holder[HOLDER_SIZE] = "";
 
     TRY(check_form(call));
     if (option(call, OPTION_HOLDER))
         TRY(holder_parse(option(call, OPTION_HOLDER), holder));
     if (call->count && !option(call, OPTION_CUSTOMER))
-        TRY((*holder ? prefix_parse : target_parse)(call->arguments[0], &prefix));
+        TRY(target_parse(call->arguments[0], &target));
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
-    if (!limiter->control) {
+    if (!limiter_is_loaded(limiter)) {
         puts(UNCHANGED);
         return RESULT_OK;
     }
+
+    /* A holder lets go of just what it named. */
+    target.is_address &= !*holder;
+
+    const struct prefix prefix = target_resolve(target, policy_in_force(limiter));
+
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
     return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])

@@ -1,4 +1,4 @@
-#include "kernel/unload.h"
+#include "kernel/attach/unload.h"
 
 #include "cli/command.h"
 

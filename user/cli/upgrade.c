@@ -1,57 +1,53 @@
 #include "cli/command.h"
-#include "kernel/events.h"
-#include "kernel/filter.h"
-#include "kernel/links.h"
+#include "kernel/attach/links.h"
+#include "kernel/replace.h"
+#include "kernel/state/events.h"
 #include "util/memory.h"
 
-static enum result upgrade(struct limiter *limiter, const struct link_status *status)
+static void report(const struct limiter *limiter, const struct link_status *link, bool same_code)
 {
-    bool same_code = false;
-
-    if (link_upgrade(limiter, status, &same_code) != RESULT_OK)
-        return FAIL("cannot upgrade on %s, where the old program goes on: %s", status->name,
-                    error_message());
-
     AUTO_FREE char *text = format_text(same_code ? "reloaded on %s; the code is " UNCHANGED
                                                  : "upgraded on %s to " XDPLIMIT_VERSION,
-                                       status->name);
+                                       link->name);
 
     say("%s", text);
     event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
-    return RESULT_OK;
-}
-
-static enum result upgrade_all(struct limiter *limiter)
-{
-    struct link_status links[XL_MAX_LINKS];
-    size_t count;
-    bool any = false;
-
-    TRY(links_status(limiter, links, &count));
-    for (size_t i = 0; i < count; i++) {
-        if (link_has_program(&links[i]))
-            TRY(upgrade(limiter, &links[i]));
-        else
-            warning("skipped %s, which is no longer attached", links[i].name);
-        any |= link_has_program(&links[i]);
-    }
-    if (!any)
-        puts(UNCHANGED);
-    return RESULT_OK;
 }
 
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    struct link_status links[XL_MAX_LINKS];
+    size_t count;
+    uint32_t format;
 
-    TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
-    TRY(filter_rebuild(limiter));
+    TRY(limiter_find_any(call->pin_dir, &limiter, &format));
+    if (!format)
+        return limiter_missing(limiter);
 
-    const enum result upgraded = upgrade_all(limiter);
+    const bool migrates = format != XL_FORMAT_VERSION;
+    bool any = migrates;
 
-    /* For the sources that the old programs took in meanwhile, even if only some have gone. */
-    TRY(filter_rebuild(limiter));
-    return upgraded;
+    if (migrates) {
+        TRY(limiter_replace(limiter, 0));
+        say("converted the state from format %u to %d", format, XL_FORMAT_VERSION);
+    }
+    TRY(links_status(limiter, links, &count));
+    for (const struct link_status *link = links; link < links + count; link++) {
+        bool same_code = false;
+
+        if (!link_has_program(link)) {
+            warning("skipped %s, which is no longer attached", link->name);
+            continue;
+        }
+        if (!migrates)
+            TRY(link_upgrade(limiter, link, &same_code));
+        report(limiter, link, same_code);
+        any = true;
+    }
+    if (!any)
+        puts(UNCHANGED);
+    return RESULT_OK;
 }
 
 const struct command upgrade_command = {

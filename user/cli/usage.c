@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "kernel/clock.h"
+#include "kernel/load/clock.h"
 #include "report/figures.h"
 #include "report/moment.h"
 #include "serve/meter.h"

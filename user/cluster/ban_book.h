@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cluster/query.h"
-#include "kernel/subject.h"
+#include "kernel/state/subject.h"
 #include "xdplimit/control.h"
 
 enum {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cluster/exchange.h"
+#include "kernel/state/cluster.h"
 #include "util/text.h"
 
 enum {
@@ -26,13 +27,8 @@ static bool is_well(const struct exchange *exchange)
 
 static void tell_status(const struct view *view, enum xl_cluster_state state, const char *fault)
 {
-    if (!view->limiter)
-        return;
-
-    struct xl_cluster report = {.reported_ms = limiter_now_ms(view->limiter), .state = state};
-
-    text_copy(report.fault, sizeof(report.fault), fault);
-    view->limiter->control->cluster = report;
+    if (view->limiter)
+        cluster_status_report(view->limiter, state, fault);
 }
 
 /* The first connection gets as long as any attempt does before it counts as an outage. */

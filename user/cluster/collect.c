@@ -1,7 +1,7 @@
 /* Choosing what to tell the other servers of, when there is more than a message holds. */
 #include "cluster/spending.h"
 #include "cluster/unsent.h"
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 #include "util/memory.h"
 
 /* Keys are ranked by the share of their budget that is unsent, in powers of two. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernel/clock.h"
+#include "kernel/load/clock.h"
 #include "util/text.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* From the kernel into the book. */
 #include "cluster/local_bans.h"
 #include "cluster/unsent.h"
-#include "kernel/bans.h"
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
+#include "kernel/state/bans.h"
 #include "util/text.h"
 
 /* A lift is remembered until the ban would have ended, within these bounds. */
@@ -45,7 +45,7 @@ static void lift_all(struct local_bans *local, struct shared_ban *by_hand)
 static void gather_commands(struct local_bans *local)
 {
     const struct limiter *limiter = local->view->limiter;
-    const uint64_t serial = __atomic_load_n(&limiter->control->hand_bans_serial, __ATOMIC_ACQUIRE);
+    const uint64_t serial = hand_bans_serial(limiter);
     CLEANUP(hand_bans_free) struct hand_bans records = {0};
 
     if (hand_bans_read(limiter, &records) != RESULT_OK)
@@ -73,7 +73,7 @@ static void gather_commands(struct local_bans *local)
 
 void local_bans_gather_commands(struct local_bans *local)
 {
-    if (local->serial != local->view->limiter->control->hand_bans_serial)
+    if (local->serial != hand_bans_serial(local->view->limiter))
         gather_commands(local);
 }
 
@@ -83,14 +83,14 @@ static void gather_rule_ban(struct local_bans *local, uint32_t slot)
     const struct xl_entry entry = ledger_read(limiter, slot);
     const struct xl_rule *rule =
         rule_with_id(local->view->snapshot.compiled, entry.owner >> XL_KEY_ID_SHIFT);
-    const struct ban_origin origin = {entry.usage.at_ms, entry.blocked_until_ms};
+    const struct ban_origin origin = {entry.ban.start_utc_ms, entry.ban.end_ms};
 
     if (!rule || rule->sharing == XL_LOCAL || origin.end_ms <= limiter_now_ms(limiter))
         return;
 
     const struct subject subject = subject_of_entry(rule, &entry);
 
-    if (subject.length != entry.revision)
+    if (subject.length != entry.ban.prefix_length)
         return;
 
     struct shared_ban *ban = book_enter(local->book, subject, rule->name);

@@ -6,7 +6,7 @@
 
 #include "cluster/ban_book.h"
 #include "cluster/strict.h"
-#include "kernel/hand_bans.h"
+#include "kernel/state/hand_bans.h"
 
 struct local_bans {
     struct ban_book *book;

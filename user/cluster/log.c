@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cluster/exchange.h"
+#include "kernel/state/cluster.h"
 
 enum {
     SEQUENCE_BITS = 16,
@@ -27,7 +28,7 @@ enum {
 
 static __u64 *place_of(const struct exchange *exchange)
 {
-    return &exchange->view->limiter->control->cluster_place;
+    return cluster_place(exchange->view->limiter);
 }
 
 struct query log_query(struct exchange *exchange)

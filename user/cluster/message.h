@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#include "kernel/subject.h"
+#include "kernel/state/subject.h"
 
 enum {
     MESSAGE_MOST_ITEMS = 2048,

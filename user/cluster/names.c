@@ -27,9 +27,9 @@ uint64_t rule_fingerprint(const struct xl_rule *rule)
 
 void sender_name(const struct limiter *limiter, char name[SENDER_SIZE])
 {
-    const struct xl_seed *seed = &limiter->control->geometry.seed;
+    const struct xl_seed seed = limiter_seed(limiter);
 
-    snprintf(name, SENDER_SIZE, "%016" PRIx64, digest_of(seed, sizeof(*seed)));
+    snprintf(name, SENDER_SIZE, "%016" PRIx64, digest_of(&seed, sizeof(seed)));
 }
 
 const char *subject_name(struct subject subject, char name[SUBJECT_NAME_SIZE])
@@ -66,14 +66,5 @@ bool rule_counts(const struct xl_rule *rule, struct subject subject)
 {
     if (subject.kind == XL_KEY_API)
         return rule->per_key;
-    return !rule->per_total && rule->key_length[subject.kind] == subject.length;
-}
-
-struct xl_ask ask_about(enum xl_question question, struct subject subject, uint64_t amount)
-{
-    if (subject.kind == XL_KEY_API)
-        return (struct xl_ask){
-            .question = question, .api_key = subject.address, .has_key = true, .amount = amount};
-    return (struct xl_ask){
-        .question = question, .source = subject.address, .family = subject.kind, .amount = amount};
+    return !rule->per_total && subject_key_length(rule, subject) == subject.length;
 }

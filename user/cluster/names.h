@@ -1,8 +1,8 @@
 /* What things are called between servers, whose rule numbers and ids have nothing in common. */
 #pragma once
 
-#include "kernel/limiter.h"
-#include "kernel/subject.h"
+#include "kernel/load/limiter.h"
+#include "kernel/state/subject.h"
 #include "xdplimit/ask.h"
 
 /* The number is that of the format. */
@@ -29,6 +29,3 @@ bool subject_from_name(const char *name, struct subject *subject);
 
 /* Whether `rule` keeps budgets and bans for subjects of this kind and length. */
 bool rule_counts(const struct xl_rule *rule, struct subject subject);
-
-/* A question about a subject under one rule. */
-struct xl_ask ask_about(enum xl_question question, struct subject subject, uint64_t amount);

@@ -4,10 +4,10 @@
 #include "cluster/local_bans.h"
 #include "cluster/names.h"
 #include "host/lifelines.h"
-#include "kernel/bans.h"
-#include "kernel/compile.h"
-#include "kernel/events.h"
-#include "kernel/ledger.h"
+#include "kernel/compile/compile.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/events.h"
+#include "kernel/state/ledger.h"
 #include "util/text.h"
 
 enum {
@@ -86,7 +86,7 @@ static void forget_budgets(struct step *step, struct subject subject)
         if (rule_counts(rule, subject))
             forget_key(step, rule, subject);
         else if (subject.kind != XL_KEY_API && !rule->per_total)
-            is_wide |= rule->key_length[subject.kind] > subject.length;
+            is_wide |= subject_key_length(rule, subject) > subject.length;
     }
     if (is_wide) {
         ledger_forget_within(step->limiter, compiled, subject_prefix(subject));
@@ -163,7 +163,7 @@ static bool settle_by_rule(struct step *step, const struct shared_ban *ban)
     const struct xl_entry entry = ledger_read(step->limiter, slot);
     __s32 *mark = ledger_unsent(step->limiter, slot);
 
-    if (*mark && !is_origin_of(ban, (struct ban_origin){entry.usage.at_ms, entry.blocked_until_ms}))
+    if (*mark && !is_origin_of(ban, (struct ban_origin){entry.ban.start_utc_ms, entry.ban.end_ms}))
         return true;
     __atomic_store_n(mark, 0, __ATOMIC_RELAXED);
     if (ban->lifted) {
@@ -192,12 +192,12 @@ static bool settle(struct step *step, struct shared_ban *ban)
 static void store(struct local_bans *local, const struct hand_bans *records)
 {
     const struct limiter *limiter = local->view->limiter;
-    const bool is_gathered = local->serial == limiter->control->hand_bans_serial;
+    const bool is_gathered = local->serial == hand_bans_serial(limiter);
 
     if (records->count && hand_bans_put(limiter, records) != RESULT_OK)
         warning("%zu shared bans do not hold on this server: %s", records->count, error_message());
     if (is_gathered)
-        local->serial = limiter->control->hand_bans_serial;
+        local->serial = hand_bans_serial(limiter);
 }
 
 void local_bans_settle(struct local_bans *local)

@@ -1,7 +1,7 @@
 #include "cluster/spending.h"
 
 #include "cluster/names.h"
-#include "kernel/ledger.h"
+#include "kernel/state/ledger.h"
 
 enum {
     /* Debt is cut off at what takes this long to pay, or one period if that is longer. */

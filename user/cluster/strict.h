@@ -3,7 +3,7 @@
 
 #include "cluster/cluster.h"
 #include "cluster/connection.h"
-#include "kernel/subject.h"
+#include "kernel/state/subject.h"
 
 enum {
     STRICT_OUTCOMES = STRICT_REFUSED + 1,

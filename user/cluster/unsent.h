@@ -1,7 +1,7 @@
 /* Finding the ledger's slots that other servers have yet to hear of. */
 #pragma once
 
-#include "kernel/ledger.h"
+#include "kernel/state/ledger.h"
 
 /* The first slot from `slots.first` on with anything unsent, or `slots.end`. Within one table. */
 static inline uint32_t next_unsent(const struct limiter *limiter, struct slots slots)

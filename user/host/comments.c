@@ -94,8 +94,6 @@ enum result comments_read(const char *path, struct comments *comments)
     for (; read_remark(&reader, &remark); remark = (struct remark){0}) {
         if (!comments->head)
             comments->head = take_head(remark.above);
-        if (remark.words.count == 2 && keyword_is(remark.words.items[0], "sources"))
-            (void)source_count_parse(remark.words.items[1], &comments->sources);
         APPEND(comments->remarks, comments->count, remark);
     }
     *(comments->count ? &comments->tail : &comments->head) = remark.above;

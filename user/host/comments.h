@@ -19,7 +19,6 @@ struct comments {
     char *tail; /* after the last statement */
     struct remark *remarks;
     size_t count;
-    uint32_t sources; /* the file's `sources N`, or 0 */
 };
 
 /* Takes a file that is no valid policy too. A missing one has no comments. */

@@ -1,11 +1,11 @@
 #include "host/lifelines.h"
 
-#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "host/ancestors.h"
+#include "host/own_addresses.h"
 #include "util/memory.h"
 
 struct lifelines {
@@ -64,21 +64,10 @@ static void add_gateways(struct lifelines *lifelines, enum xl_family family)
 
 static void add_own_addresses(struct lifelines *lifelines)
 {
-    static const char role[] = "this host's address";
-    struct ifaddrs *all = NULL;
+    CLEANUP(own_addresses_free) struct own_addresses own = own_addresses_find();
 
-    if (getifaddrs(&all))
-        return;
-    for (const struct ifaddrs *own = all; own; own = own->ifa_next) {
-        const struct sockaddr_in *ipv4 = (const void *)own->ifa_addr;
-        const struct sockaddr_in6 *ipv6 = (const void *)own->ifa_addr;
-
-        if (own->ifa_addr && own->ifa_addr->sa_family == AF_INET)
-            add(lifelines, prefix_from_bytes(XL_IPV4, &ipv4->sin_addr), role, own->ifa_name);
-        else if (own->ifa_addr && own->ifa_addr->sa_family == AF_INET6)
-            add(lifelines, prefix_from_bytes(XL_IPV6, &ipv6->sin6_addr), role, own->ifa_name);
-    }
-    freeifaddrs(all);
+    for (size_t i = 0; i < own.count; i++)
+        add(lifelines, own.items[i].address, "this host's address", own.items[i].interface);
 }
 
 /* A deny spares these by itself unless it names them alone; a ban does not. */

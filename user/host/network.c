@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <net/if_arp.h>
+#include <linux/ethtool.h>
+#include <linux/if_arp.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -61,6 +63,15 @@ void interfaces_free(struct if_nameindex **interfaces)
         if_freenameindex(*interfaces);
 }
 
+static bool has_driver(const char *name, const char *driver)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_data = (void *)&info};
+
+    text_copy(request.ifr_name, sizeof(request.ifr_name), name);
+    return ask_kernel(SIOCETHTOOL, &request) == RESULT_OK && !strcmp(info.driver, driver);
+}
+
 enum result device_find(const char *name, struct device *device)
 {
     struct ifreq request = {0};
@@ -76,13 +87,20 @@ enum result device_find(const char *name, struct device *device)
     switch (request.ifr_hwaddr.sa_family) {
     case ARPHRD_ETHER:
     case ARPHRD_LOOPBACK:
-        device->ethernet = true;
+        device->framing = XL_FRAMING_ETHERNET;
+        device->is_veth = has_driver(device->name, "veth");
         return RESULT_OK;
     case ARPHRD_NONE:
     case ARPHRD_RAWIP:
     case ARPHRD_PPP:
     case ARPHRD_TUNNEL:
     case ARPHRD_SIT:
+        device->framing = XL_FRAMING_NONE;
+        return RESULT_OK;
+    case ARPHRD_IPGRE:
+    case ARPHRD_IP6GRE:
+    case ARPHRD_TUNNEL6:
+        device->framing = XL_FRAMING_TUNNEL;
         return RESULT_OK;
     default:
         return FAIL("%s carries neither Ethernet nor bare IP (link type %u); attach to the "

@@ -7,11 +7,13 @@
 #include <stdint.h>
 
 #include "util/error.h"
+#include "xdplimit/control.h"
 
 struct device {
     char name[IF_NAMESIZE];
     uint32_t ifindex;
-    bool ethernet; /* its frames start with an Ethernet header; otherwise with IP */
+    enum xl_framing framing;
+    bool is_veth;
 };
 
 /* These give 0 and "" if there is no such interface, and fail only if they cannot tell. */
@@ -22,7 +24,7 @@ enum result interface_name(uint32_t ifindex, char name[IF_NAMESIZE]);
 enum result interfaces_list(struct if_nameindex **interfaces);
 void interfaces_free(struct if_nameindex **interfaces);
 
-/* Fails if there is no such interface, or its frames are of neither kind. */
+/* Fails if there is no such interface, or its frames are of no known kind. */
 enum result device_find(const char *name, struct device *device);
 
 /* The lowest port that this host gives to its own connections, or a container's would. */

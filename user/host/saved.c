@@ -1,11 +1,11 @@
 #include "host/saved.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "host/comments.h"
+#include "host/draft.h"
 #include "host/network.h"
 #include "policy/file.h"
 #include "policy/path.h"
@@ -55,13 +55,6 @@ static bool file_holds(const char *path, const char *text)
     AUTO_FREE char *content = allocate(size + 1, 1);
 
     return in && fread(content, 1, size + 1, in) == size && memcmp(content, text, size) == 0;
-}
-
-static bool write_draft(char *draft, const char *text, mode_t mode)
-{
-    AUTO_CLOSE const int fd = mkostemp(draft, O_CLOEXEC);
-
-    return fd >= 0 && dprintf(fd, "%s", text) >= 0 && !fchmod(fd, mode) && !fsync(fd);
 }
 
 static bool lies_under(const char *path, const char *folder)
@@ -114,44 +107,17 @@ static void warn_of_missing_interfaces(const struct policy *policy)
                     policy->interfaces[i].name);
 }
 
-/* Only a size that was chosen at loading, after the file was last written, overrules the file's. */
-static void keep_pending_size(struct policy *policy, uint32_t saved, uint32_t default_sources,
-                              uint64_t loaded_utc_ms)
-{
-    const uint32_t loaded = policy->sources ?: default_sources;
-    struct stat file;
-
-    if (!saved || stat(SAVED_POLICY, &file))
-        return;
-
-    const uint64_t written_ms =
-        (uint64_t)file.st_mtim.tv_sec * 1000 + (uint64_t)file.st_mtim.tv_nsec / 1000000;
-
-    if (policy->sources && written_ms <= loaded_utc_ms)
-        return;
-    if (saved != loaded)
-        warning("the limiter was loaded for %u sources; the file keeps 'sources %u' for the next "
-                "boot",
-                loaded, saved);
-    policy->sources = saved;
-}
-
-enum result policy_save(struct policy *policy, uint32_t default_sources, uint64_t loaded_utc_ms,
-                        bool *changed)
+enum result policy_save(const struct policy *policy, bool *changed)
 {
     CLEANUP(comments_free) struct comments comments = {0};
 
     if (comments_read(SAVED_POLICY, &comments) != RESULT_OK)
         return FAIL("not saved, as the file's comments would be lost (%s); mend or remove it",
                     error_message());
-    keep_pending_size(policy, comments.sources, default_sources, loaded_utc_ms);
 
     AUTO_FREE char *bare = text_of(policy, policy_print);
     AUTO_FREE char *text = comments_restore(&comments, bare);
-    AUTO_FREE char *target = realpath(SAVED_POLICY, NULL);
-    const char *path = target ? target : SAVED_POLICY;
-    AUTO_FREE char *draft = format_text("%s.XXXXXX", path);
-    AUTO_FREE char *backup = format_text("%s.bak", path);
+    CLEANUP(draft_close) struct draft draft = {0};
     struct stat before = {.st_mode = 0644};
 
     if (check_lists(policy, text) != RESULT_OK)
@@ -159,19 +125,13 @@ enum result policy_save(struct policy *policy, uint32_t default_sources, uint64_
                     "in a lasting file, or take the list out with 'xdplimit remove'",
                     error_message());
     warn_of_missing_interfaces(policy);
-    *changed = !file_holds(path, text);
+    *changed = !file_holds(SAVED_POLICY, text);
     if (!*changed)
         return RESULT_OK;
     if (mkdir(SAVED_FOLDER, 0755) && errno != EEXIST)
         return FAIL("cannot make " SAVED_FOLDER ": %m");
-
-    const bool existed = stat(path, &before) == 0;
-
-    if (write_draft(draft, text, before.st_mode & ALLPERMS) &&
-        (!existed || ((!unlink(backup) || errno == ENOENT) && !link(path, backup))) &&
-        !rename(draft, path))
-        return RESULT_OK;
-    error_set("cannot write %s: %m; the file is as it was", path);
-    unlink(draft);
-    return RESULT_FAILED;
+    (void)stat(SAVED_POLICY, &before);
+    TRY(draft_open(SAVED_POLICY, before.st_mode & ALLPERMS, &draft));
+    fputs(text, draft.out);
+    return draft_commit(&draft, ".bak");
 }

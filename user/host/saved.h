@@ -11,8 +11,6 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources);
 
 /*
  * Replaces the file in one step, with its comments, and keeps the one before as policy.conf.bak.
- * Refuses a policy that could not be read back, and warns of what the next boot may lack. A size in
- * the file that waits for the next boot stays, and becomes `policy`'s.
+ * Refuses a policy that could not be read back, and warns of what the next boot may lack.
  */
-enum result policy_save(struct policy *policy, uint32_t default_sources, uint64_t loaded_utc_ms,
-                        bool *changed);
+enum result policy_save(const struct policy *policy, bool *changed);

@@ -8,8 +8,6 @@ enum {
     RESERVED_BYTE = 8, /* bits 64 to 71 are 0, and the IPv4 address goes around them */
 };
 
-static const struct prefix well_known = {{0x0064ff9b00000000, 0}, XL_IPV6, 96};
-
 static bool same_prefix(struct prefix a, struct prefix b)
 {
     return a.length == b.length && address_compare(a.address, b.address) == 0;
@@ -61,9 +59,9 @@ enum result nat64_add(struct policy *policy, struct words *words)
     struct prefix prefix;
 
     TRY(nat64_parse(words, &prefix));
-    if (same_prefix(prefix, well_known) || nat64_find(policy, prefix) < at)
+    if (same_prefix(prefix, NAT64_WELL_KNOWN) || nat64_find(policy, prefix) < at)
         return RESULT_OK;
-    TRY(overlap_check(prefix, well_known));
+    TRY(overlap_check(prefix, NAT64_WELL_KNOWN));
     for (size_t i = 0; i < policy->nat64_count; i++)
         TRY(overlap_check(prefix, policy->nat64[i]));
     if (at == POLICY_MAX_NAT64)
@@ -80,7 +78,7 @@ enum result nat64_remove(struct policy *policy, struct words *words)
     struct prefix prefix;
 
     TRY(nat64_parse(words, &prefix));
-    if (same_prefix(prefix, well_known))
+    if (same_prefix(prefix, NAT64_WELL_KNOWN))
         return BAD_INPUT("64:ff9b::/96 is reserved for translators, and cannot be removed");
 
     const size_t at = nat64_find(policy, prefix);
@@ -115,13 +113,10 @@ static struct prefix embedded(struct prefix prefix, uint8_t start)
     return length ? prefix_widen(prefix_from_bytes(XL_IPV4, ipv4), length) : prefix;
 }
 
-struct prefix policy_untranslate(const struct policy *policy, struct prefix prefix)
+struct prefix nat64_untranslate(struct prefix translator, struct prefix prefix)
 {
-    for (size_t i = 0; prefix.family == XL_IPV6 && i <= policy->nat64_count; i++) {
-        const struct prefix translator = i < policy->nat64_count ? policy->nat64[i] : well_known;
-
-        if (same_prefix(prefix_widen(prefix, translator.length), translator))
-            return embedded(prefix, translator.length);
-    }
-    return prefix;
+    if (prefix.family != XL_IPV6 ||
+        !same_prefix(prefix_widen(prefix, translator.length), translator))
+        return prefix;
+    return embedded(prefix, translator.length);
 }

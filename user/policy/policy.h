@@ -159,13 +159,6 @@ bool rule_yields_to_otherwise(const struct rule *rule);
 /* Prints a line for each rule that, as of `after`, takes traffic from an `otherwise` rule. */
 void policy_print_takeovers(const struct policy *before, const struct policy *after, FILE *out);
 
-/*
- * The IPv4 address or prefix that one within 64:ff9b::/96 or a `nat64` prefix embeds (RFC 6052).
- * Any other comes back as it is, and so does a translator's whole prefix: bogon lists hold that,
- * and do not mean all of IPv4.
- */
-struct prefix policy_untranslate(const struct policy *policy, struct prefix prefix);
-
 const char *guard_name(enum xl_guard guard);
 const char *attach_mode_name(enum attach_mode mode);
 enum result attach_mode_parse(const char *text, enum attach_mode *mode);

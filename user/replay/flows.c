@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include "util/memory.h"
+#include "xdplimit/flow.h"
 
 enum {
     PLACES = 1 << 20,
@@ -25,10 +26,8 @@ void flows_close(struct flows *flows)
 static uint64_t hash_of(const struct flows *flows, uint8_t protocol, struct end local,
                         struct end remote)
 {
-    const struct xl_key near = {.address = local.address, .owner = protocol << 16 | local.port};
-    const struct xl_key far = {.address = remote.address, .owner = remote.port};
-
-    return xl_hash(&flows->seed, &near) * 3 + xl_hash(&flows->seed, &far);
+    return xl_flow_hash(&flows->seed, &remote.address, &local.address, remote.port, local.port,
+                        protocol);
 }
 
 void flows_note_outgoing(struct flows *flows, const struct headers *headers)

@@ -12,6 +12,9 @@
 
 enum {
     VLAN_TAG_SIZE = 4,
+    PPPOE_HEADER_SIZE = 6,
+    PPP_IPV4 = 0x21,
+    PPP_IPV6 = 0x57,
     EXTENSION_SIZE = 8, /* at least */
     IPV6_OFFSET_MASK = 0xfff8,
     TCP_FLAGS_AT = 13,
@@ -84,6 +87,18 @@ static int read_ipv6(struct cursor *cursor, struct headers *headers)
     return NO_TRANSPORT;
 }
 
+/* Returns the EtherType of what the session carries. PPP's number may lack its leading zero. */
+static uint16_t read_pppoe(struct cursor *cursor)
+{
+    cursor->at += PPPOE_HEADER_SIZE;
+    cursor->at += !byte_at(cursor, 0);
+
+    const uint8_t protocol = byte_at(cursor, 0);
+
+    cursor->at++;
+    return protocol == PPP_IPV4 ? ETH_P_IP : (protocol == PPP_IPV6 ? ETH_P_IPV6 : 0);
+}
+
 struct headers headers_read(const struct frame *frame)
 {
     struct cursor cursor = {.frame = frame, .at = offsetof(struct ethhdr, h_proto)};
@@ -94,6 +109,8 @@ struct headers headers_read(const struct frame *frame)
     while ((type = word_at(&cursor, 0)) == ETH_P_8021Q || type == ETH_P_8021AD)
         cursor.at += VLAN_TAG_SIZE;
     cursor.at += sizeof(type);
+    if (type == ETH_P_PPP_SES)
+        type = read_pppoe(&cursor);
     if (type == ETH_P_IP)
         protocol = read_ipv4(&cursor, &headers);
     else if (type == ETH_P_IPV6)

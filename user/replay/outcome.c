@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
 #include "report/figures.h"
 #include "report/json_rows.h"
 #include "report/table.h"

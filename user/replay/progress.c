@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "kernel/clock.h"
+#include "kernel/load/clock.h"
 #include "report/figures.h"
 
 #define CLEAR_LINE "\r\033[K"

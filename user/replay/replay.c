@@ -3,20 +3,17 @@
 #include <linux/if_ether.h>
 #include <netinet/in.h>
 
-#include "kernel/commit.h"
+#include "kernel/load/commit.h"
 #include "util/text.h"
 
 enum result replay_open(struct replay_options options, struct replay *replay)
 {
     replay->options = options;
     TRY(limiter_create_private(options.sources, &replay->limiter));
-
-    struct xl_control *control = replay->limiter->control;
-
-    text_copy(control->links[0].name, sizeof(control->links[0].name), options.interface);
+    probe_name_link(replay->limiter, 0, options.interface);
     TRY(policy_commit(replay->limiter, options.policy));
-    senders_open(&replay->senders, control->geometry.seed);
-    flows_open(&replay->flows, control->geometry.seed);
+    senders_open(&replay->senders, limiter_seed(replay->limiter));
+    flows_open(&replay->flows, limiter_seed(replay->limiter));
 
     /* XDP, because the kernel runs a TC program only on frames that suit their EtherType. */
     return probe_open(replay->limiter, (struct probe_options){.program = PROGRAM_XDP},
@@ -58,16 +55,16 @@ static enum result count_sender(struct replay *replay, const struct probe_result
         replay->timeline.now_ms, seen->bytes, opens_connection);
     uint64_t refusers = 0;
 
-    if (seen->reason == XL_PASSED)
-        TRY(find_observers(replay, seen->rules, &refusers));
-    else if (seen->refuser && seen->refuser <= XL_MAX_RULES)
-        refusers = 1ULL << (seen->refuser - 1);
+    if (seen->verdict.reason == XL_PASSED)
+        TRY(find_observers(replay, seen->verdict.rules, &refusers));
+    else if (seen->verdict.refuser && seen->verdict.refuser <= XL_MAX_RULES)
+        refusers = 1ULL << (seen->verdict.refuser - 1);
     else
-        sender->reasons |= 1U << seen->reason;
+        sender->reasons |= 1U << seen->verdict.reason;
     sender->refusers |= refusers;
     if (result->action == PROBE_PASS) {
         sender->passed++;
-        sender->observed += refusers || seen->reason != XL_PASSED;
+        sender->observed += refusers || seen->verdict.reason != XL_PASSED;
     } else {
         sender->dropped++;
     }

@@ -1,7 +1,7 @@
 /* A capture's frames, judged by the real program on a limiter of their own. */
 #pragma once
 
-#include "kernel/probe.h"
+#include "kernel/load/probe.h"
 #include "replay/flows.h"
 #include "replay/senders.h"
 #include "replay/timeline.h"

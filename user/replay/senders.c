@@ -44,8 +44,8 @@ static bool is_lighter(const struct sender *a, const struct sender *b)
 /* Sets fill from the front, and a place is never emptied. */
 static struct sender *find_place(struct senders *senders, struct subject subject)
 {
-    const struct xl_key key = {.address = subject.address, .owner = subject.kind};
-    const struct xl_place place = xl_place_of(xl_hash(&senders->seed, &key), 0, SETS);
+    const struct xl_place place = xl_place_of(
+        xl_hash(&senders->seed, subject.address.high, subject.address.low, subject.kind), 0, SETS);
     struct sender *lightest = &senders->places[(size_t)place.set[0] * XL_SET_SLOTS];
 
     for (size_t way = 0; way < 2UL * XL_SET_SLOTS && packets_of(lightest); way++) {

@@ -1,7 +1,7 @@
 /* What each source of a capture sent, and its busiest second, in bounded memory. */
 #pragma once
 
-#include "kernel/subject.h"
+#include "kernel/state/subject.h"
 
 enum {
     SENDERS_SURE_TO_FIT = 262144

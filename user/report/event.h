@@ -1,7 +1,7 @@
 /* One event, for people and for programs. */
 #pragma once
 
-#include "kernel/events.h"
+#include "kernel/state/events.h"
 #include "report/json.h"
 
 /* Only if the event has an address. */

@@ -1,6 +1,6 @@
 #include "report/event_feed.h"
 
-#include "kernel/counters.h"
+#include "kernel/state/counters.h"
 #include "util/memory.h"
 
 /* For writers at work, in one read. One that was killed never finishes. */

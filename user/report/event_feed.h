@@ -1,7 +1,7 @@
 /* The log of events, read in order while it is written, with a count of what it lacks. */
 #pragma once
 
-#include "kernel/events.h"
+#include "kernel/state/events.h"
 
 /* Starts zeroed, but for `since_utc_ms`. */
 struct event_feed {

@@ -11,14 +11,14 @@ static void find_lists(struct explanation *explanation)
         const struct list *list = &policy->lists[i];
         struct listed listed = {.kind = list->kind, .tier = list->tier, .path = list->path};
 
-        listed.cover = party_in_ranges(explanation->party, &list->entries, &listed.entry);
+        listed.cover = client_in_ranges(explanation->client, &list->entries, &listed.entry);
         if (listed.cover)
             APPEND(explanation->lists, explanation->list_count, listed);
     }
     for (size_t i = 0; i < policy->key_list_count; i++) {
         const struct key_list *list = &policy->key_lists[i];
         const struct listed listed = {LIST_TIER, list->tier, list->path, NULL,
-                                      party_in_keys(explanation->party, list)};
+                                      client_in_keys(explanation->client, list)};
 
         if (listed.cover)
             APPEND(explanation->lists, explanation->list_count, listed);
@@ -31,8 +31,8 @@ static enum result find_bans(const struct limiter *limiter, struct explanation *
 
     TRY(bans_read(limiter, explanation->snapshot->compiled, &bans));
     for (size_t i = 0; i < bans.count; i++) {
-        const struct banned banned = {bans.items[i],
-                                      party_in_subject(explanation->party, bans.items[i].subject)};
+        const struct banned banned = {
+            bans.items[i], client_in_subject(explanation->client, bans.items[i].subject)};
 
         if (banned.cover)
             APPEND(explanation->bans, explanation->ban_count, banned);
@@ -46,7 +46,7 @@ static void add_applied(const struct limiter *limiter, struct explanation *expla
     if (applied.has_budget)
         applied.budget = ledger_budget(limiter, applied.rule, applied.subject, explanation->now_ms);
 
-    /* Guards apply to all, and are worth a word only while they hold the party back. */
+    /* Guards apply to all, and are worth a word only while they hold the client back. */
     if (applied.written || applied.budget.wait_ms)
         APPEND(explanation->rules, explanation->rule_count, applied);
 }
@@ -54,7 +54,7 @@ static void add_applied(const struct limiter *limiter, struct explanation *expla
 static void add_rule(const struct limiter *limiter, struct explanation *explanation,
                      const struct xl_rule *rule, const struct rule *written)
 {
-    const struct party *party = explanation->party;
+    const struct client *client = explanation->client;
     const struct policy *policy = explanation->snapshot->written;
     struct applied applied = {
         .rule = rule,
@@ -62,22 +62,23 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
         .has_budget = rule->per_total || !rule->limit.amount,
     };
 
-    if (party->key_count && rule->per_key) {
-        for (size_t i = 0; i < party->key_count; i++) {
-            const struct party one = {.keys = &party->keys[i], .key_count = 1};
+    if (client->key_count && rule->per_key) {
+        for (size_t i = 0; i < client->key_count; i++) {
+            const struct client one = {.keys = &client->keys[i], .key_count = 1};
 
-            applied.cover = party_in_rule(&one, policy, written);
+            applied.cover = client_in_rule(&one, policy, written);
             applied.has_budget = applied.has_subject = true;
-            applied.subject = subject_under(rule, party->prefix, one.keys);
+            applied.subject = subject_under(rule, client->prefix, one.keys);
             if (applied.cover)
                 add_applied(limiter, explanation, applied);
         }
         return;
     }
-    applied.cover = written ? party_in_rule(party, policy, written) : COVERS_ALL;
-    if (!party->key_count && party->prefix.length >= rule->key_length[party->prefix.family]) {
+    applied.cover = written ? client_in_rule(client, policy, written) : COVERS_ALL;
+    if (!client->key_count &&
+        client->prefix.length >= subject_key_length(rule, subject_of_prefix(client->prefix))) {
         applied.has_budget = applied.has_subject = true;
-        applied.subject = subject_under(rule, party->prefix, NULL);
+        applied.subject = subject_under(rule, client->prefix, NULL);
     }
     if (applied.cover)
         add_applied(limiter, explanation, applied);
@@ -90,9 +91,9 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
     for (size_t i = 0; i < snapshot->compiled->rule_count; i++)
         add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
                  &snapshot->written->rules[i]);
-    if (!snapshot->generation || explanation->party->key_count)
+    if (!snapshot->generation || explanation->client->key_count)
         return;
-    for (size_t guard = XL_RULE_CONTROL; guard < XL_ALL_RULES; guard++)
+    for (size_t guard = XL_RULE_CONTROL; guard <= XL_RULE_FRAGMENTS; guard++)
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
 }
 
@@ -125,7 +126,7 @@ static void find_events(const struct limiter *limiter, struct explanation *expla
          number > xl_excess(end, XL_EVENTS) && explanation->event_count < EXPLAINED_EVENTS;
          number--)
         if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address &&
-            party_in_subject(explanation->party, event_subject(&event)))
+            client_in_subject(explanation->client, event_subject(&event)))
             explanation->events[explanation->event_count++] = event;
 }
 
@@ -139,7 +140,7 @@ static enum cover cover_of_lists(const struct explanation *explanation, enum lis
     return cover;
 }
 
-/* Of the bans on the whole party: the widest, then the longest. */
+/* Of the bans on the whole client: the widest, then the longest. */
 static const struct ban *worst_ban(const struct explanation *explanation)
 {
     const struct ban *worst = NULL;
@@ -155,7 +156,7 @@ static const struct ban *worst_ban(const struct explanation *explanation)
     return worst;
 }
 
-/* A limit of 0 is a closed door: it counts only if the party has knocked, and then least. */
+/* A limit of 0 is a closed door: it counts only if the client has knocked, and then least. */
 static uint64_t severity(const struct applied *applied)
 {
     if (applied->rule->action == XL_OBSERVE || !applied->budget.wait_ms)
@@ -193,17 +194,17 @@ static enum standing find_standing(struct explanation *explanation)
     if (denied || explanation->ban_count)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
-        if (!explanation->rules[i].has_budget && !explanation->party->key_count)
+        if (!explanation->rules[i].has_budget && !explanation->client->key_count)
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }
 
 enum result explanation_gather(const struct limiter *limiter, const struct snapshot *snapshot,
-                               const struct party *party, struct explanation *explanation)
+                               const struct client *client, struct explanation *explanation)
 {
     *explanation = (struct explanation){
         .snapshot = snapshot,
-        .party = party,
+        .client = client,
         .now_ms = limiter_now_ms(limiter),
     };
     find_rules(limiter, explanation);
@@ -227,7 +228,7 @@ const char *explanation_subject(const struct explanation *explanation, struct su
                                 char text[SUBJECT_TEXT_SIZE])
 {
     return subject_format(
-        subject, explanation->party->key_count > 1 ? NULL : explanation->snapshot->written, text);
+        subject, explanation->client->key_count > 1 ? NULL : explanation->snapshot->written, text);
 }
 
 uint64_t explanation_ban_left_ms(const struct explanation *explanation, const struct ban *ban)

@@ -1,19 +1,19 @@
 /* All that bears on one source or customer. */
 #pragma once
 
-#include "kernel/bans.h"
-#include "kernel/counters.h"
-#include "kernel/events.h"
-#include "kernel/ledger.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/events.h"
+#include "kernel/state/ledger.h"
+#include "report/client.h"
 #include "report/json.h"
-#include "report/party.h"
 
 enum {
     EXPLAINED_EVENTS = 5
 };
 
-/* A list that names the party, with its narrowest entry that does. */
+/* A list that names the client, with its narrowest entry that does. */
 struct listed {
     enum list_kind kind;
     const char *tier;
@@ -32,7 +32,7 @@ struct applied {
     const struct xl_rule *rule;
     const struct rule *written; /* NULL for a guard */
     enum cover cover;
-    bool has_budget;  /* false if the party spans many */
+    bool has_budget;  /* false if the client spans many */
     bool has_subject; /* false too for a total, or a limit of 0, that many share */
     struct subject subject;
     struct budget budget;
@@ -49,10 +49,10 @@ enum standing {
     STANDING_CLEAR,
 };
 
-/* Points into the snapshot and the party. */
+/* Points into the snapshot and the client. */
 struct explanation {
     const struct snapshot *snapshot;
-    const struct party *party;
+    const struct client *client;
     uint64_t now_ms;
     struct listed *lists;
     size_t list_count;
@@ -70,10 +70,10 @@ struct explanation {
 
 /* Needs the policy as written. */
 enum result explanation_gather(const struct limiter *limiter, const struct snapshot *snapshot,
-                               const struct party *party, struct explanation *explanation);
+                               const struct client *client, struct explanation *explanation);
 void explanation_free(struct explanation *explanation);
 
-/* A key shows by its digest where the party has several under one label. Returns `text`. */
+/* A key shows by its digest where the client has several under one label. Returns `text`. */
 const char *explanation_subject(const struct explanation *explanation, struct subject subject,
                                 char text[SUBJECT_TEXT_SIZE]);
 

@@ -93,7 +93,7 @@ json_t *explanation_json(const struct explanation *explanation)
     for (size_t i = explanation->event_count; i-- > 0;)
         json_array_append_new(events,
                               event_json(&explanation->events[i], explanation->snapshot->written));
-    return json_pack("{so ss sb so so so so}", "source", json_text(explanation->party->name),
+    return json_pack("{so ss sb so so so so}", "source", json_text(explanation->client->name),
                      "standing", standing_names[explanation->standing], "observe",
                      explanation->snapshot->compiled->observe, "lists", lists, "bans", bans,
                      "rules", rules, "events", events);

@@ -36,7 +36,7 @@ static void print_limited(const struct applied *cause, FILE *out)
                 span_text(cause->budget.wait_ms).text);
 }
 
-/* The last time that the log has of the party being refused or banned, or NULL. */
+/* The last time that the log has of the client being refused or banned, or NULL. */
 static const struct xl_event *last_setback(const struct explanation *explanation)
 {
     for (size_t i = 0; i < explanation->event_count; i++)
@@ -60,7 +60,7 @@ static void print_clear(const struct explanation *explanation, FILE *out)
 
     const struct xl_event *setback = last_setback(explanation);
 
-    fprintf(out, "is not held back%s", explanation->party->key_count ? " by key" : "");
+    fprintf(out, "is not held back%s", explanation->client->key_count ? " by key" : "");
     if (setback)
         fprintf(out, " now, but was at %s.\n", utc_text(setback->utc_ms).text);
     else
@@ -69,7 +69,7 @@ static void print_clear(const struct explanation *explanation, FILE *out)
 
 static void print_standing(const struct explanation *explanation, FILE *out)
 {
-    fprintf(out, "%s ", explanation->party->name);
+    fprintf(out, "%s ", explanation->client->name);
     switch (explanation->standing) {
     case STANDING_ALLOWED:
         fputs("is allowed: no deny, ban or rule touches it.\n", out);
@@ -85,7 +85,7 @@ static void print_standing(const struct explanation *explanation, FILE *out)
         break;
     case STANDING_MIXED:
         fprintf(out, "is not treated as one; ask about one %s for the whole answer.\n",
-                explanation->party->key_count ? "key" : "address");
+                explanation->client->key_count ? "key" : "address");
         break;
     case STANDING_CLEAR:
         print_clear(explanation, out);
@@ -190,7 +190,7 @@ static void add_other_rules(struct table *table, const struct explanation *expla
 
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
-        if (next == first && (!explanation->party->key_count || rule->unit == XL_REQUESTS)) {
+        if (next == first && (!explanation->client->key_count || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }

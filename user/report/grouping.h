@@ -1,7 +1,7 @@
 /* How reports lump sources together: --per /24,/48. */
 #pragma once
 
-#include "kernel/subject.h"
+#include "kernel/state/subject.h"
 
 struct grouping {
     uint8_t length[XL_FAMILIES];

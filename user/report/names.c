@@ -11,11 +11,6 @@ enum result names_refresh(const struct limiter *limiter, bool labels, struct sna
 
 const char *name_of_rule_id(const struct xl_policy *compiled, uint32_t id)
 {
-    if (id == XL_ID_DENY)
-        return "deny list";
-    if (id == XL_ID_BAN)
-        return "manual ban";
-
     const struct xl_rule *rule = rule_with_id(compiled, id);
 
     return rule ? rule->name : NULL;

@@ -1,7 +1,7 @@
 /* What rules and customers are called, for reports that outlast a change of policy. */
 #pragma once
 
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
 
 /*
  * Brings `names`, which may be zeroed, up to the policy in force. The labels of API keys come with

@@ -1,6 +1,6 @@
 #include "report/stats.h"
 
-#include "kernel/snapshot.h"
+#include "kernel/load/snapshot.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/memory.h"

@@ -1,7 +1,7 @@
 /* What has passed and what was dropped, in all, by reason and by rule. */
 #pragma once
 
-#include "kernel/counters.h"
+#include "kernel/state/counters.h"
 #include "report/json.h"
 
 struct rule_stats {

@@ -3,17 +3,15 @@
 #include <string.h>
 
 #include "host/saved.h"
-#include "kernel/bans.h"
-#include "kernel/counters.h"
-#include "kernel/description.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/description.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/cluster.h"
+#include "kernel/state/counters.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/memory.h"
-
-enum {
-    CLUSTER_SILENCE_MS = 3000
-};
+#include "util/text.h"
 
 static const char *const link_states[] = {
     [LINK_ATTACHED] = "attached",
@@ -28,15 +26,23 @@ static const char *const cluster_states[] = {
     [XL_CLUSTER_CUT_OFF] = "disconnected",
 };
 
-struct xl_cluster cluster_status(const struct limiter *limiter)
+static void find_forgetful(const struct limiter *limiter, const struct xl_policy *compiled,
+                           struct status *status)
 {
-    struct xl_cluster cluster = limiter->control->cluster;
+    const uint64_t bans = ledger_forgetful_rules(limiter, compiled, XL_TABLE_BANS);
+    uint64_t spending = 0;
 
-    cluster.fault[sizeof(cluster.fault) - 1] = '\0';
-    if (cluster.state > XL_CLUSTER_CUT_OFF ||
-        limiter_now_ms(limiter) > cluster.reported_ms + CLUSTER_SILENCE_MS)
-        return (struct xl_cluster){0};
-    return cluster;
+    for (enum xl_table table = 0; table < XL_TABLES; table++)
+        spending |= table == XL_TABLE_BANS ? 0 : ledger_forgetful_rules(limiter, compiled, table);
+    for (size_t position = 0; position < compiled->rule_count; position++) {
+        const struct xl_rule *rule = rule_written_at(compiled, position);
+        struct forgetful_rule forgetful = {"", spending & rule_bit(compiled, rule),
+                                           bans & rule_bit(compiled, rule)};
+
+        text_copy(forgetful.name, sizeof(forgetful.name), rule->name);
+        if (forgetful.lost_spending || forgetful.lost_bans)
+            status->forgetful[status->forgetful_count++] = forgetful;
+    }
 }
 
 enum result status_gather(const struct limiter *limiter, struct status *status)
@@ -50,7 +56,7 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     TRY(bans_read(limiter, snapshot.compiled, &bans));
     *status = (struct status){
         .pin_dir = limiter->pins.path,
-        .loaded_utc_ms = limiter->control->loaded_utc_ms,
+        .loaded_utc_ms = limiter_loaded_utc_ms(limiter),
         .rules = snapshot.compiled->rule_count,
         .observe = snapshot.compiled->observe,
         .cluster = cluster_status(limiter),
@@ -65,6 +71,7 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     for (enum xl_table table = 0; table < XL_TABLES; table++)
         if (table != XL_TABLE_BANS)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
+    find_forgetful(limiter, snapshot.compiled, status);
     TRY(holds_open(limiter, &holds));
     status->memory_bytes = limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * held);
     return RESULT_OK;
@@ -92,6 +99,18 @@ static json_t *use_json(struct table_use use)
                                                      : json_real((double)use.remembered_ms / 1000));
 }
 
+static json_t *forgetful_json(const struct status *status)
+{
+    json_t *rules = json_array();
+
+    for (size_t i = 0; i < status->forgetful_count; i++)
+        json_array_append_new(rules,
+                              json_pack("{so sb sb}", "rule", json_text(status->forgetful[i].name),
+                                        "spending", status->forgetful[i].lost_spending, "bans",
+                                        status->forgetful[i].lost_bans));
+    return rules;
+}
+
 json_t *status_json(const struct status *status, const struct policy_status *policy)
 {
     json_t *interfaces = json_array();
@@ -102,8 +121,8 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
             interfaces,
             json_pack("{so ss ss so sb sb}", "name", json_text(link->name), "mode",
                       attach_mode_name(link->mode), "state", link_states[link->state], "behind",
-                      *link->behind ? json_text(link->behind) : json_null(), "conntrack",
-                      link->conntrack, "other_namespace", link->elsewhere));
+                      *link->behind ? json_text(link->behind) : json_null(), "sees_egress",
+                      link->sees_egress, "other_namespace", link->elsewhere));
 
     json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
                             use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
@@ -124,6 +143,7 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                         json_pack("{sssosi}", "state", cluster_states[status->cluster.state],
                                   "fault", json_text(status->cluster.fault), "shared_rules",
                                   (int)status->shared_rules));
+    json_object_set_new(all, "forgotten", forgetful_json(status));
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
     json_object_set_new(all, "loaded", json_string(utc_text(status->loaded_utc_ms).text));
     return all;
@@ -136,7 +156,7 @@ static void add_link(struct table *table, const struct link_status *link)
     table_cell(table, "interface");
     if (link->state == LINK_ATTACHED)
         table_cell(table, "%s%s, %s mode%s", link->name, place, attach_mode_name(link->mode),
-                   link->conntrack ? "" : ", without conntrack");
+                   link->sees_egress ? "" : ", blind to replies; attach it again");
     else if (link->state == LINK_SHADOWED)
         table_cell(table,
                    "%s%s is shadowed: %s runs first, and may keep packets from the limiter; attach "
@@ -157,6 +177,22 @@ static void add_use(struct table *table, const char *name, struct table_use use)
                count_text(use.capacity).text,
                use.remembered_ms == XL_FOREVER ? "none forgotten" : "idle ones are remembered for ",
                use.remembered_ms == XL_FOREVER ? "" : span_text(use.remembered_ms).text);
+}
+
+static void add_forgetful(struct table *table, const struct forgetful_rule *rule)
+{
+    if (rule->lost_spending) {
+        table_cell(table, "warning");
+        table_cell(table,
+                   "rule '%s' has forgotten spending within its period, as the table is full; "
+                   "enlarge it with 'xdplimit resize'",
+                   rule->name);
+    }
+    if (rule->lost_bans) {
+        table_cell(table, "warning");
+        table_cell(table, "rule '%s' has forgotten bans before their end, as their table is full",
+                   rule->name);
+    }
 }
 
 static void add_cluster(struct table *table, const struct status *status)
@@ -198,6 +234,8 @@ void status_print(const struct status *status, const struct policy_status *polic
     add_use(&table, "sources", status->tables[XL_TABLE_SOURCES]);
     add_use(&table, "API clients", status->tables[XL_TABLE_REQUESTS]);
     add_use(&table, "API keys", status->tables[XL_TABLE_API_KEYS]);
+    for (size_t i = 0; i < status->forgetful_count; i++)
+        add_forgetful(&table, &status->forgetful[i]);
     add_cluster(&table, status);
     table_cell(&table, "memory");
     table_cell(&table, "%s", bytes_text(status->memory_bytes).text);

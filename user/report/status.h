@@ -1,8 +1,8 @@
 /* How a limiter stands. */
 #pragma once
 
-#include "kernel/ledger.h"
-#include "kernel/links.h"
+#include "kernel/attach/links.h"
+#include "kernel/state/ledger.h"
 #include "report/json.h"
 
 struct status {
@@ -16,6 +16,12 @@ struct status {
     size_t hand_bans;
     size_t rule_bans;
     struct table_use tables[XL_TABLES]; /* but for the bans */
+    struct forgetful_rule {
+        char name[XL_NAME_SIZE];
+        bool lost_spending; /* within its period */
+        bool lost_bans;     /* before their end */
+    } forgetful[XL_MAX_RULES];
+    size_t forgetful_count;
     uint64_t memory_bytes;
     struct xl_cluster cluster; /* XL_CLUSTER_NONE unless `serve` has just reported */
 };
@@ -31,8 +37,6 @@ struct policy_status {
 };
 
 enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status);
-
-struct xl_cluster cluster_status(const struct limiter *limiter);
 
 json_t *status_json(const struct status *status, const struct policy_status *policy);
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out);

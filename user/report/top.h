@@ -1,7 +1,7 @@
 /* The sources seen of late, ranked by what was refused them. */
 #pragma once
 
-#include "kernel/counters.h"
+#include "kernel/state/counters.h"
 #include "report/grouping.h"
 #include "report/names.h"
 

@@ -34,12 +34,14 @@ static void advance_trend(struct trend *trend, struct xl_count total, uint64_t e
     trend->total = total;
 }
 
-static enum result sample(const struct limiter *limiter, struct top_screen *screen)
+static enum result sample(struct limiter **current, struct top_screen *screen)
 {
     struct xl_stats stats;
 
-    if (!limiter_is_current(limiter))
-        return FAIL("the limiter was unloaded");
+    TRY(limiter_follow(current));
+
+    const struct limiter *limiter = *current;
+
     TRY(stats_read(limiter, &stats));
     TRY(top_sample(limiter, &screen->top));
     top_rank(&screen->top, screen->grouping);
@@ -103,7 +105,7 @@ static bool await_keys(struct top_screen *screen, int wait_ms)
     return !is_interrupted;
 }
 
-static enum result watch(const struct limiter *limiter, struct top_screen *screen)
+static enum result watch(struct limiter **limiter, struct top_screen *screen)
 {
     TRY(sample(limiter, screen));
     for (;;) {
@@ -112,9 +114,9 @@ static enum result watch(const struct limiter *limiter, struct top_screen *scree
 
         top_screen_draw(screen);
         if (!await_keys(screen, screen->paused ? INTERVAL_MS
-                                               : (int)xl_excess(due_ms, limiter_now_ms(limiter))))
+                                               : (int)xl_excess(due_ms, limiter_now_ms(*limiter))))
             return RESULT_OK;
-        if (!screen->paused && limiter_now_ms(limiter) >= due_ms)
+        if (!screen->paused && limiter_now_ms(*limiter) >= due_ms)
             TRY(sample(limiter, screen));
     }
 }
@@ -135,7 +137,7 @@ static void set_up_terminal(void)
     }
 }
 
-enum result top_live(const struct limiter *limiter, struct grouping grouping, bool *shown)
+enum result top_live(struct limiter **limiter, struct grouping grouping, bool *shown)
 {
     struct top_screen screen = {.grouping = grouping};
     enum result result = RESULT_OK;

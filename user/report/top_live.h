@@ -1,8 +1,8 @@
 /* `top` on a terminal: a sample a second, and the keys. */
 #pragma once
 
-#include "kernel/limiter.h"
+#include "kernel/load/limiter.h"
 #include "report/grouping.h"
 
 /* Runs until the user quits. Leaves `shown` false if the terminal cannot show a screen. */
-enum result top_live(const struct limiter *limiter, struct grouping grouping, bool *shown);
+enum result top_live(struct limiter **limiter, struct grouping grouping, bool *shown);

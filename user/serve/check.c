@@ -97,17 +97,17 @@ static void meter(const struct checker *checker, const struct check *check,
     const struct snapshot *snapshot = &checker->view->snapshot;
     const struct xl_answer *answer = &check->exchange.answer;
     const bool admitted = check->reply.kind == REPLY_ADMITTED;
-    uint64_t rules = answer->rules & snapshot->compiled->enforcing;
+    uint64_t rules = answer->verdict.rules & snapshot->compiled->enforcing;
     char name[KEY_LABEL_SIZE];
     struct metered metered = {
         .customer = customer->count ? key_name(snapshot->written, check->request.key, name) : NULL,
     };
 
     if (!admitted)
-        rules = answer->refuser ? 1ULL << (answer->refuser - 1) : 0;
+        rules = answer->verdict.refuser ? 1ULL << (answer->verdict.refuser - 1) : 0;
     do {
         /* A ban on everything may come from a rule that the request does not match. */
-        metered.tier = tier_under(checker, customer, rules & -rules & answer->rules);
+        metered.tier = tier_under(checker, customer, rules & -rules & answer->verdict.rules);
         metered.rule = rules ? snapshot->compiled->rules[__builtin_ctzll(rules)].name : "";
         checker->meter(checker->meter_argument, metered, admitted);
         rules &= rules - 1;
@@ -148,7 +148,7 @@ static void settle(struct checker *checker, struct check *check, struct strict_v
                    bool from_redis)
 {
     struct xl_exchange *exchange = &check->exchange;
-    const uint64_t matched = exchange->answer.rules;
+    const uint64_t matched = exchange->answer.verdict.rules;
     const uint64_t deciding = verdict.outcome == STRICT_UNKNOWN ? 0 : 1ULL << verdict.rule;
     struct customer customer;
 
@@ -179,12 +179,13 @@ void check_settle(struct checker *checker, struct check *check, struct strict_ve
 
 static bool judge(struct checker *checker, struct check *check, struct customer *customer)
 {
-    const struct request *request = &check->request;
+    struct request *request = &check->request;
     struct xl_ask *question = &check->exchange.ask;
 
     do {
         if (!refresh(checker))
             return false;
+        request->source = compiled_untranslate(checker->view->snapshot.compiled, request->source);
         identify(checker, request, customer);
         *question = (struct xl_ask){
             .question = XL_ASK_REQUEST,
@@ -222,7 +223,7 @@ void check_begin(struct checker *checker, struct check *check)
     if (!judge(checker, check, &customer))
         return;
 
-    const uint64_t charged = answer->reason == XL_PASSED ? answer->rules : 0;
+    const uint64_t charged = answer->verdict.reason == XL_PASSED ? answer->verdict.rules : 0;
     const struct departure departure =
         departure_of(checker->view, &check->exchange, charged & checker->leaky_rules);
 

@@ -1,6 +1,6 @@
 #include "serve/dispatcher.h"
 
-#include "kernel/clock.h"
+#include "kernel/load/clock.h"
 #include "serve/repeats.h"
 #include "serve/schedule.h"
 #include "util/memory.h"

@@ -1,7 +1,7 @@
 #include "serve/reply.h"
 
-#include "kernel/bans.h"
-#include "kernel/ledger.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/ledger.h"
 
 static struct prefix source_of(const struct xl_ask *ask)
 {
@@ -27,10 +27,10 @@ static uint64_t ban_wait_ms(const struct view *view, const struct xl_exchange *e
     uint64_t end_ms = 0;
 
     /* Bans by hand cost system calls, and would have been the reason. */
-    if (exchange->answer.reason == XL_REASON_BAN)
+    if (exchange->answer.verdict.reason == XL_REASON_BAN)
         end_ms = hand_ban_end(view->limiter, source_of(&exchange->ask), now_ms);
-    for (uint64_t left = (exchange->answer.rules | policy->banning_all) & policy->banning; left;
-         left &= left - 1) {
+    for (uint64_t left = (exchange->answer.verdict.rules | policy->banning_all) & policy->banning;
+         left; left &= left - 1) {
         const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
 
         end_ms = xl_max(
@@ -63,7 +63,8 @@ static struct quota tightest_quota(const struct view *view, const struct xl_exch
     if (strict)
         tightest = (struct quota){&policy->rules[strict->rule], strict->remaining, strict->wait_ms,
                                   strict->whole_in_ms};
-    for (uint64_t left = exchange->answer.rules & policy->enforcing; left; left &= left - 1) {
+    for (uint64_t left = exchange->answer.verdict.rules & policy->enforcing; left;
+         left &= left - 1) {
         const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
 
         if (strict && rule->sharing == XL_SHARED_STRICT)
@@ -99,11 +100,11 @@ struct reply reply_to(const struct view *view, const struct xl_exchange *exchang
 
     if (closed)
         reply.limit = 0;
-    if (exchange->answer.reason == XL_PASSED || view->snapshot.compiled->observe)
+    if (exchange->answer.verdict.reason == XL_PASSED || view->snapshot.compiled->observe)
         return reply;
     /* A list or a ban may refuse where no rule matches. The quota is then 0. */
     reply.has_quota = true;
-    if (exchange->answer.reason == XL_REASON_DENY || closed) {
+    if (exchange->answer.verdict.reason == XL_REASON_DENY || closed) {
         reply.kind = REPLY_FORBIDDEN;
         return reply;
     }

@@ -71,7 +71,7 @@ static bool poll_pins(struct view *view)
     view_close(view);
     if (limiter_find(view->pin_dir, ACCESS_READ, &view->limiter) != RESULT_OK)
         return report_fault(view, FAULT_BACKOFF_MS);
-    if (view->limiter->control)
+    if (limiter_is_loaded(view->limiter))
         return true;
     limiter_missing(view->limiter);
     return report_fault(view, 1);

@@ -1,8 +1,8 @@
 /* The daemon's view of the limiter, which commands may change, unload or load anew at any time. */
 #pragma once
 
-#include "kernel/asker.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/asker.h"
+#include "kernel/load/snapshot.h"
 
 /* To begin, set `pin_dir`, or else `limiter` to a private one, and zero the rest. */
 struct view {

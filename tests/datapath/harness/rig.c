@@ -2,9 +2,9 @@
 
 #include <stdarg.h>
 
-#include "kernel/commit.h"
 #include "kernel/filter.h"
-#include "kernel/hand_bans.h"
+#include "kernel/load/commit.h"
+#include "kernel/state/hand_bans.h"
 #include "policy/file.h"
 #include "policy/keys.h"
 #include "support/privilege.h"
@@ -98,8 +98,8 @@ static enum fate fate_of(const struct probe_result *result)
     };
 
     if (result->action == PROBE_PASS)
-        return result->seen.reason == XL_PASSED ? PASSED : OBSERVED;
-    return result->action == PROBE_SEND_BACK ? RESET : drops[result->seen.reason];
+        return result->seen.verdict.reason == XL_PASSED ? PASSED : OBSERVED;
+    return result->action == PROBE_SEND_BACK ? RESET : drops[result->seen.verdict.reason];
 }
 
 static void tally(struct rig *rig, const struct frame *frame)
@@ -116,8 +116,8 @@ static void tally(struct rig *rig, const struct frame *frame)
     rig->tally.dropped_packets += packets;
     rig->tally.dropped_bytes += bytes;
     rig->tally.resets += rig->result.action == PROBE_SEND_BACK;
-    xl_dropped_for(&rig->tally, rig->result.seen.reason)->packets += packets;
-    xl_dropped_for(&rig->tally, rig->result.seen.reason)->bytes += bytes;
+    xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->packets += packets;
+    xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->bytes += bytes;
 }
 
 /* Assertions that hold are slow in Criterion, so this path makes none. */
@@ -219,7 +219,7 @@ uint64_t bit_of(const struct rig *rig, const char *name)
 
 const char *refuser(const struct rig *rig)
 {
-    const uint32_t number = rig->result.seen.refuser;
+    const uint32_t number = rig->result.seen.verdict.refuser;
 
     return number ? policy_in_force(rig->limiter)->rules[number - 1].name : "";
 }

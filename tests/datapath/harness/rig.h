@@ -9,11 +9,11 @@
 #include "e2e/harness/assertions.h"
 #include "e2e/harness/machine.h"
 #include "frame.h"
-#include "kernel/bans.h"
-#include "kernel/counters.h"
-#include "kernel/ledger.h"
-#include "kernel/probe.h"
-#include "kernel/snapshot.h"
+#include "kernel/load/probe.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/bans.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/ledger.h"
 #include "util/memory.h"
 
 #define SECOND_MS 1000ULL

@@ -1,3 +1,5 @@
+#include "policy/nat64.h"
+
 #include "fixture.h"
 #include "policy/document.h"
 
@@ -47,23 +49,23 @@ Test(nat64, untranslates)
         {"2001:db8:122:300::/56", "2001:db8:122:3c0:0:221::", "192.0.2.33"},
         {"2001:db8:122:344::/64", "2001:db8:122:344:c0:2:2100::", "192.0.2.33"},
         {"2001:db8:122:344::/96", "2001:db8:122:344::192.0.2.33", "192.0.2.33"},
-        {"1::/96", "64:ff9b::192.0.2.33", "192.0.2.33"},
-        {"1::/96", "64:ff9b::192.0.2.0/120", "192.0.2.0/24"},
+        {"64:ff9b::/96", "64:ff9b::192.0.2.33", "192.0.2.33"},
+        {"64:ff9b::/96", "64:ff9b::192.0.2.0/120", "192.0.2.0/24"},
         {"2001:db8:122::/48", "2001:db8:122:c000:2::/80", "192.0.2.0/24"},
         {"2001:db8:122::/48", "2001:db8:122:c000::/68", "192.0.0.0/16"},
         {"2001:db8:122:344::/64", "2001:db8:122:344::/72", "2001:db8:122:344::/72"},
-        {"1::/96", "64:ff9b::/96", "64:ff9b::/96"},
+        {"64:ff9b::/96", "64:ff9b::/96", "64:ff9b::/96"},
         {"1::/96", "1::/64", "1::/64"},
         {"1::/96", "1::1:0:1", "1::1:0:1"},
         {"c000:221::/32", "192.0.2.33", "192.0.2.33"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_POLICY *policy = policy_of(TEXT("nat64 %s", cases[i][0]));
         char text[PREFIX_TEXT_SIZE];
-        struct prefix prefix;
+        struct prefix translator, prefix;
 
+        ASSERT_OK(prefix_parse(cases[i][0], &translator));
         ASSERT_OK(prefix_parse(cases[i][1], &prefix));
-        ASSERT_TEXT(prefix_format(policy_untranslate(policy, prefix), text), cases[i][2]);
+        ASSERT_TEXT(prefix_format(nat64_untranslate(translator, prefix), text), cases[i][2]);
     }
 }

@@ -1,0 +1,113 @@
+/* The stage that finds the rules that apply: one mask for each field, so their number costs
+ * nothing. */
+#pragma once
+
+#include "lists.h"
+#include "packet.h"
+
+XL_INLINE void set_source(struct packet *packet, const struct xl_address *address,
+                          enum xl_family family)
+{
+    packet->source = *address;
+    packet->family = family;
+    packet->scope = xl_scope_of(family, address->high);
+}
+
+/* A client behind NAT64 is its IPv4 address. */
+XL_INLINE void set_client(struct packet *packet, const struct xl_policy *policy,
+                          const struct xl_address *address, enum xl_family family)
+{
+    set_source(packet, address, family);
+    XL_UNROLL
+    for (__u32 i = 0; i < XL_MAX_TRANSLATORS; i++) {
+        const struct xl_translator *translator = &policy->translators[i];
+
+        if (family == XL_IPV4 || i >= policy->translator_count)
+            return;
+        if (unlikely((address->high & translator->mask.high) == translator->prefix.high &&
+                     (address->low & translator->mask.low) == translator->prefix.low)) {
+            packet->source =
+                (struct xl_address){(__u64)xl_embedded_ipv4(address, translator->length) << 32, 0};
+            packet->family = XL_IPV4;
+            packet->scope = XL_SCOPE_IPV4;
+            return;
+        }
+    }
+}
+
+XL_INLINE __u64 match_port(const struct xl_port_table *table, __u16 port)
+{
+    return table->blocks[table->block_of[bounded(port >> 8, 256)]][bounded(port, 256)];
+}
+
+XL_INLINE __u64 match_protocol(const struct headers *ip, const struct xl_policy *policy)
+{
+    return policy->by_protocol[bounded(ip->protocol, XL_PROTOCOLS)];
+}
+
+/* A field that is hidden matches any rule; a packet that has no ports matches no rule with ports.
+ */
+XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *policy)
+{
+    __u64 rules = policy->by_link[setup.identity.link % XL_MAX_LINKS];
+
+    if (likely(!(ip->traits & PROTOCOL_HIDDEN)))
+        rules &= match_protocol(ip, policy);
+    if (likely(ip->traits & HAS_PORTS)) {
+        rules &= match_port(&policy->by_port, ip->port);
+        if (rules & policy->with_source_ports)
+            rules &= match_port(&policy->by_source_port, ip->source_port);
+        if (!(ip->traits & OPENS_CONNECTION))
+            rules &= ~policy->connections;
+    } else if (!(ip->traits & PORTS_HIDDEN)) {
+        rules &= ~(policy->with_ports | policy->connections);
+    }
+    if (unlikely(rules & policy->with_to))
+        rules &= look_up(policy, policy->destinations, ip->family, &ip->destination).rules |
+                 ~policy->with_to;
+    return rules;
+}
+
+XL_INLINE bool classify(struct packet *packet, const struct xl_policy *policy)
+{
+    const __u32 traits = packet->ip.traits;
+    __u64 rules =
+        FOR_REQUESTS ? packet->route_rules & policy->requests : match_headers(&packet->ip, policy);
+
+    if (policy->has_lists || (rules & policy->with_from)) {
+        const struct listing from =
+            look_up(policy, policy->sources, packet->family, &packet->source);
+
+        if (unlikely(from.listed))
+            return from.listed & XL_LISTED_ALLOW ? exempt(packet)
+                                                 : refuse(packet, XL_REASON_DENY, 0);
+        rules &= ((from.rules | (FOR_REQUESTS ? packet->key_rules : 0)) ^ policy->not_from) |
+                 ~policy->with_from;
+    }
+
+    __u64 claiming = policy->claiming;
+
+    if (unlikely(traits & (PORTS_HIDDEN | IS_REPLY | FOLLOWS_FIRST))) {
+        const __u64 need_ports = policy->with_ports | policy->connections;
+
+        /* A packet that hides its ports must not get out of `otherwise` by that. */
+        if (traits & PORTS_HIDDEN)
+            claiming &= ~need_ports;
+        /* An orphan has matched all that its datagram might. It is charged for what it says it is.
+         */
+        if (traits & IS_ORPHAN) {
+            packet->is_guarded = !!(rules & policy->enforcing & ~policy->connections);
+            rules &= ~need_ports & match_protocol(&packet->ip, policy);
+        }
+        claiming &= rules;
+        /* To a rule with ports, a datagram is one packet with the bytes of all its fragments. */
+        if (traits & FOLLOWS_FIRST)
+            rules &= ~need_ports | policy->bytes;
+        if (traits & IS_REPLY)
+            rules &= policy->replies;
+    } else {
+        claiming &= rules;
+    }
+    packet->verdict.rules = claiming ? rules & ~policy->otherwise : rules;
+    return true;
+}

@@ -1,0 +1,110 @@
+/*
+ * The flows that this side takes part in, as fingerprints with a time to live. The egress program
+ * learns them, and `attach` adds those that are older. Who opened a flow decides its table, so no
+ * flood from outside can push out a flow that this side opened.
+ */
+#pragma once
+
+#include "xdplimit/hash.h"
+
+#define XL_FLOW_WAYS 8
+
+/* Flows keep time in units of 1024 ms. Their lifetimes are conntrack's. */
+#define XL_FLOW_TIME_SHIFT 10
+
+enum xl_flow_lifetime {
+    XL_FLOW_HALF_OPEN = 60,
+    XL_FLOW_BRIEF = 120, /* UDP, and TCP that is opening or closing */
+    XL_FLOW_ESTABLISHED = 5 * 24 * 3600,
+};
+
+enum xl_flow_origin {
+    XL_FLOW_OUTBOUND,
+    XL_FLOW_INBOUND,
+    XL_FLOW_ORIGINS,
+};
+
+union xl_flow {
+    struct {
+        __u64 fingerprint : 32;
+        __u64 closing : 1; /* a FIN or RST has been seen, so it stays brief */
+        __u64 end : 31;
+    };
+    __u64 word;
+};
+
+struct xl_flow_bucket {
+    union xl_flow way[XL_FLOW_WAYS];
+};
+
+/*
+ * For each local port, the time until which it may have outbound flows, in units of 2^7 flow times.
+ * Packets to any other port need no lookup.
+ */
+struct xl_open_ports {
+    __u16 until[2][65536]; /* for TCP, and for the rest */
+};
+
+#define XL_PORT_TIME_SHIFT 7
+
+/* As the packets on the wire have it, so after NAT. */
+XL_INLINE __u64 xl_flow_hash(const volatile struct xl_seed *seed, const struct xl_address *remote,
+                             const struct xl_address *local, __u16 remote_port, __u16 local_port,
+                             __u8 protocol)
+{
+    const __u64 near = (local->high ^ local->high >> 32) * (seed->word[0] | 1) +
+                       (local->low ^ local->low >> 32) * (seed->word[1] | 1) + protocol;
+
+    return xl_hash(seed, remote->high, remote->low ^ near, (__u32)remote_port << 16 | local_port);
+}
+
+XL_INLINE __u32 xl_flow_bucket_of(__u64 hash, enum xl_flow_origin origin, __u32 buckets)
+{
+    return origin * buckets + xl_scale(hash, buckets);
+}
+
+/* NULL unless the flow is there and alive. */
+XL_INLINE union xl_flow *xl_flow_find(struct xl_flow_bucket *bucket, __u32 fingerprint, __u32 now)
+{
+    XL_UNROLL
+    for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
+        if (bucket->way[way].fingerprint == fingerprint && bucket->way[way].end > now)
+            return &bucket->way[way];
+    return (union xl_flow *)0;
+}
+
+/* The flow that ends first, which is the one that a new flow replaces. */
+XL_INLINE union xl_flow *xl_flow_victim(struct xl_flow_bucket *bucket)
+{
+    __u64 least = ~0ULL;
+
+    XL_UNROLL
+    for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
+        least = xl_min(least, (__u64)bucket->way[way].end * XL_FLOW_WAYS + way);
+    return &bucket->way[least % XL_FLOW_WAYS];
+}
+
+/* Fails if another CPU has just taken the same place. */
+XL_INLINE bool xl_flow_put(struct xl_flow_bucket *bucket, union xl_flow flow, __u32 now)
+{
+    union xl_flow *place = xl_flow_find(bucket, flow.fingerprint, now) ?: xl_flow_victim(bucket);
+    const __u64 word = place->word;
+
+    return __sync_val_compare_and_swap(&place->word, word, flow.word) == word;
+}
+
+/* How many port times a mark has left. It wraps, so an old one seems alive one day in twenty. */
+XL_INLINE __u32 xl_port_time_left(__u16 until, __u32 now)
+{
+    const __u16 left = until - (now >> XL_PORT_TIME_SHIFT);
+
+    return left <= (XL_FLOW_ESTABLISHED >> XL_PORT_TIME_SHIFT) + 2 ? left : 0;
+}
+
+XL_INLINE void xl_keep_port_open(__u16 *until, __u32 end, __u32 now)
+{
+    const __u16 needed = (end >> XL_PORT_TIME_SHIFT) + 1;
+
+    if (xl_port_time_left(*until, now) < xl_port_time_left(needed, now))
+        *until = needed;
+}

@@ -1,0 +1,94 @@
+/*
+ * Which entry a full table forgets. Each slot has a priority in an array of its own, so that a new
+ * key weighs its 32 candidates from four cache lines. In this order go:
+ *
+ *   1. entries whose spending has lapsed;
+ *   2. of the rest, those of the rule that holds most slots;
+ *   3. of those, the one of least worth, and then the one that lapses first.
+ */
+#pragma once
+
+#include "xdplimit/ledger.h"
+
+/* A busy entry's priority is rewritten this often, and so errs by this much on the safe side. */
+#define XL_RENEWAL_SHIFT 10
+#define XL_RENEWAL_MS    (1 << XL_RENEWAL_SHIFT)
+
+#define XL_LATEST_LAPSE_MS ((1ULL << 48) - 1)
+
+/* Between these, the worth grows with what was spent. */
+enum xl_worth {
+    XL_WORTH_NEW,           /* one packet, or a ban that nothing has run into */
+    XL_WORTH_REFUSED = 127, /* it has refused a packet */
+};
+
+/* 0 for a free slot. */
+union xl_priority {
+    struct {
+        __u64 rule_slot : 8;
+        __u64 worth : 8;
+        __u64 lapse_ms : 48;
+    };
+    __u64 word;
+};
+
+struct xl_priorities {
+    union xl_priority slot[XL_SET_SLOTS];
+};
+
+/* Exact below 16, and one more for each doubling. */
+XL_INLINE __u32 xl_worth_of(__u64 spent)
+{
+    __u32 worth = 0;
+
+    XL_UNROLL
+    for (__u32 shift = 32; shift; shift /= 2) {
+        const __u32 halvings = (spent >> shift >= 8) * shift;
+
+        spent >>= halvings;
+        worth += halvings;
+    }
+    return worth ? 15 + worth : (__u32)spent;
+}
+
+/* Whether xl_worth_of() has grown. */
+XL_INLINE bool xl_is_worth_more(__u64 spent, __u64 before)
+{
+    return spent > before && (spent < 16 || (spent ^ before) > before);
+}
+
+/* When all that was spent is back, even if it grows as far as its worth allows. */
+XL_INLINE __u64 xl_lapse_of(const struct xl_usage *usage, const struct xl_limit *limit,
+                            __u64 now_ms)
+{
+    const __u64 owed = limit->algorithm == XL_BUCKET
+                           ? (usage->spent < 16 ? usage->spent : 2 * usage->spent)
+                           : limit->amount + usage->debt;
+    const __u64 amount = limit->amount ?: 1;
+    const __u64 sixteenths = owed / amount * 16 + owed % amount * 16 / amount + !!(owed % amount);
+
+    return xl_min(now_ms + xl_debt_of(sixteenths) * (__u64)limit->period_ms / 16 + XL_RENEWAL_MS,
+                  XL_LATEST_LAPSE_MS);
+}
+
+#define XL_RANK_PLACE_BITS 5
+#define XL_RANK_TIME_BITS  27
+#define XL_RANK_RULE_SHIFT 39
+
+/*
+ * For a slot in use: the lowest goes first. The last XL_RANK_PLACE_BITS are 0. `held` is how many
+ * slots its rule has. Among bans the newest goes first, so that forged packets lift no older one.
+ */
+XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, bool is_ban, __u64 now_ms)
+{
+    const __u64 latest = (1 << XL_RANK_TIME_BITS) - 1;
+    const __u64 lapse_ms = priority.lapse_ms;
+
+    if (lapse_ms <= now_ms)
+        return (latest + 1 - xl_min((now_ms - lapse_ms) >> 2, latest - 1)) << XL_RANK_PLACE_BITS;
+
+    const __u64 left = xl_min((lapse_ms - now_ms) >> 5, latest);
+
+    return ~(__u64)(held % (1 << 24)) << XL_RANK_RULE_SHIFT | (__u64)(priority.worth % 128) << 32 |
+           (is_ban ? latest - left : left) << XL_RANK_PLACE_BITS;
+}

@@ -1,0 +1,134 @@
+/* The connections of this host's own sockets. */
+#include <arpa/inet.h>
+#include <linux/bpf.h>
+#include <linux/inet_diag.h>
+#include <linux/sock_diag.h>
+#include <linux/tcp.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "host/connections.h"
+#include "host/netlink.h"
+#include "host/network.h"
+#include "policy/address.h"
+#include "util/memory.h"
+
+/* By the kernel's numbers for TCP states. A UDP socket is "closed" unless it is connected. */
+enum socket_states {
+    SERVING = 1 << BPF_TCP_LISTEN | 1 << BPF_TCP_CLOSE,
+    SENDING = 1 << BPF_TCP_ESTABLISHED | 1 << BPF_TCP_CLOSE_WAIT,
+    CONNECTED = SENDING | 1 << BPF_TCP_SYN_SENT | 1 << BPF_TCP_FIN_WAIT1 | 1 << BPF_TCP_FIN_WAIT2,
+};
+
+struct listing {
+    uint8_t protocol;
+    uint16_t first_ephemeral_port;
+    bool is_served[UINT16_MAX + 1]; /* by port */
+    connection_visitor visit;
+    void *state;
+};
+
+static struct endpoint endpoint_of(uint8_t family, const __be32 words[4], __be16 port)
+{
+    const bool is_mapped = family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(words);
+
+    return (struct endpoint){prefix_from_bytes(family == AF_INET || is_mapped ? XL_IPV4 : XL_IPV6,
+                                               words + 3L * is_mapped)
+                                 .address,
+                             ntohs(port)};
+}
+
+/*
+ * The sequence numbers that a socket has used beyond its data. Linux counts the SYN of the side
+ * that connects as acknowledged, and not the SYN-ACK of the side that accepts.
+ */
+static uint64_t numbers_beyond_data(const struct nlmsghdr *message)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    const struct nlattr *attribute = netlink_attribute(message, sizeof(*socket), INET_DIAG_INFO);
+    struct tcp_info info = {0};
+
+    if (!attribute)
+        return UINT64_MAX;
+    memcpy(&info, mnl_attr_get_payload(attribute),
+           MIN(mnl_attr_get_payload_len(attribute), sizeof(info)));
+
+    const bool sent_fin = !(SENDING >> socket->idiag_state & 1) && !info.tcpi_notsent_bytes;
+
+    return info.tcpi_bytes_acked + (socket->idiag_wqueue - info.tcpi_notsent_bytes) -
+           (info.tcpi_bytes_sent - info.tcpi_bytes_retrans) - sent_fin;
+}
+
+static enum opener opener_of(const struct listing *listing, const struct nlmsghdr *message)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    const uint16_t port = ntohs(socket->id.idiag_sport);
+
+    if (socket->idiag_state == BPF_TCP_SYN_SENT)
+        return OPENED_HERE;
+    if (listing->is_served[port])
+        return OPENED_BY_PEER;
+
+    /* Any other number comes of reading a socket while it sends. */
+    const uint64_t syns =
+        listing->protocol == IPPROTO_TCP ? numbers_beyond_data(message) : UINT64_MAX;
+
+    if (syns <= 1)
+        return syns ? OPENED_HERE : OPENED_BY_PEER;
+    return port >= listing->first_ephemeral_port ? LIKELY_OPENED_HERE : OPENED_BY_PEER;
+}
+
+static int visit_server(const struct nlmsghdr *message, void *state)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    struct listing *listing = state;
+
+    listing->is_served[ntohs(socket->id.idiag_sport)] = true;
+    return MNL_CB_OK;
+}
+
+static int visit_connected(const struct nlmsghdr *message, void *state)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    const struct listing *listing = state;
+    const struct connection connection = {
+        endpoint_of(socket->idiag_family, socket->id.idiag_dst, socket->id.idiag_dport),
+        endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport),
+        listing->protocol,
+        opener_of(listing, message),
+    };
+
+    if (address_compare(connection.remote.address, connection.local.address))
+        listing->visit(&connection, listing->state);
+    return MNL_CB_OK;
+}
+
+static void dump_sockets(struct listing *listing, enum socket_states states, mnl_cb_t visit)
+{
+    static const uint8_t families[] = {AF_INET, AF_INET6};
+
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+        const struct inet_diag_req_v2 request = {
+            .sdiag_family = families[i],
+            .sdiag_protocol = listing->protocol,
+            .idiag_ext = 1 << (INET_DIAG_INFO - 1),
+            .idiag_states = states,
+        };
+
+        (void)netlink_dump((struct netlink_query){NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, &request,
+                                                  sizeof(request)},
+                           visit, listing);
+    }
+}
+
+void socket_connections_visit(connection_visitor visit, void *state)
+{
+    static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP};
+    AUTO_FREE struct listing *listing = allocate(1, sizeof(*listing));
+
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+        *listing = (struct listing){protocols[i], first_ephemeral_port(), {0}, visit, state};
+        dump_sockets(listing, SERVING, visit_server);
+        dump_sockets(listing, CONNECTED, visit_connected);
+    }
+}

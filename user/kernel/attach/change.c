@@ -1,0 +1,211 @@
+#include "kernel/attach/change.h"
+
+#include <string.h>
+
+#include "kernel/load/commit.h"
+#include "kernel/state/flows.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+enum result link_changes_add(struct link_changes *changes, const char *name,
+                             enum attach_mode wanted, bool insists)
+{
+    struct link_change change = {.wanted = wanted, .insists = insists, .link = NO_LINK};
+
+    TRY(device_find(name, &change.device));
+    for (size_t i = 0; i < changes->count; i++) {
+        if (changes->items[i].device.ifindex == change.device.ifindex) {
+            changes->items[i] = insists ? change : changes->items[i];
+            return RESULT_OK;
+        }
+    }
+    APPEND(changes->items, changes->count, change);
+    return RESULT_OK;
+}
+
+void link_changes_free(struct link_changes *changes)
+{
+    free(changes->items);
+    *changes = (struct link_changes){0};
+}
+
+/* `record` is the link as it was before the change, and `now` the mode of its program on duty. */
+static bool is_satisfied(const struct link_change *change, const struct xl_link *record,
+                         enum attach_mode now)
+{
+    if (now == MODE_AUTO)
+        return false;
+    if (change->wanted != MODE_AUTO)
+        return change->wanted == now;
+    return !change->insists || now == MODE_NATIVE || record->wanted_mode == MODE_AUTO;
+}
+
+static bool is_renamed(const struct link_change *change, const struct xl_link *record)
+{
+    return strcmp(record->name, change->device.name) != 0;
+}
+
+bool link_change_is_needed(const struct limiter *limiter, const struct link_change *change)
+{
+    const uint32_t link = link_find(limiter, change->device.name);
+
+    if (link == NO_LINK)
+        return true;
+
+    const struct xl_link *record = &limiter->control->links[link];
+
+    return is_renamed(change, record) ||
+           !is_satisfied(change, record, link_on_duty(limiter, link, change->device.ifindex).mode);
+}
+
+static enum result reserve_link(struct limiter *limiter, struct link_change *change)
+{
+    struct xl_link *links = limiter->control->links;
+    uint32_t link = link_find(limiter, change->device.name);
+
+    for (uint32_t i = 0; link == NO_LINK && i < XL_MAX_LINKS; i++)
+        if (!*links[i].name)
+            link = i;
+    if (link == NO_LINK)
+        return FAIL("a limiter serves up to %d interfaces; detach some", XL_MAX_LINKS);
+    change->link = link;
+    change->before = links[link];
+    links[link].netns = netns_current();
+    links[link].ifindex = change->device.ifindex;
+    text_copy(links[link].name, sizeof(links[link].name), change->device.name);
+    if (change->insists)
+        links[link].wanted_mode = change->wanted;
+    return RESULT_OK;
+}
+
+static enum result switch_to(struct limiter *limiter, const struct link_change *change,
+                             enum attach_mode mode)
+{
+    struct attachment staged;
+
+    TRY(link_stage(limiter, change->link, &change->device, mode, &staged));
+    return link_activate(limiter, change->link, &staged);
+}
+
+static enum result stage_auto(struct limiter *limiter, struct link_change *change)
+{
+    if (change->device.framing != XL_FRAMING_ETHERNET) {
+        text_copy(change->why, sizeof(change->why), "it has no Ethernet header");
+    } else if (change->device.is_veth) {
+        text_copy(change->why, sizeof(change->why), "on a veth, XDP would copy every packet");
+    } else if (link_stage(limiter, change->link, &change->device, MODE_NATIVE, &change->staged) !=
+               RESULT_OK) {
+        text_copy(change->why, sizeof(change->why), error_message());
+    } else {
+        text_copy(change->why, sizeof(change->why), "its driver supports XDP");
+        return RESULT_OK;
+    }
+    change->staged = link_on_duty(limiter, change->link, change->device.ifindex);
+    if (change->staged.mode == MODE_TC)
+        return RESULT_OK;
+    return link_stage(limiter, change->link, &change->device, MODE_TC, &change->staged);
+}
+
+static enum result stage_wanted(struct limiter *limiter, struct link_change *change,
+                                enum attach_mode now)
+{
+    limiter->control->links[change->link].wanted_mode = change->wanted;
+
+    /* An interface cannot hold native and generic XDP at once, so TC stands in between. */
+    if (now != MODE_AUTO && now != MODE_TC && change->wanted != MODE_TC) {
+        TRY(switch_to(limiter, change, MODE_TC));
+        change->left = now;
+    }
+    if (change->wanted == MODE_AUTO)
+        return stage_auto(limiter, change);
+    return link_stage(limiter, change->link, &change->device, change->wanted, &change->staged);
+}
+
+static enum result stage(struct limiter *limiter, struct link_change *change)
+{
+    struct attachment on_duty;
+
+    TRY(reserve_link(limiter, change));
+    TRY(link_settle(limiter, change->link, change->device.ifindex, &on_duty));
+    if (is_satisfied(change, &change->before, on_duty.mode)) {
+        /* The same program goes on, but other rules now apply to it. */
+        if (is_renamed(change, &change->before))
+            change->staged = on_duty;
+        return RESULT_OK;
+    }
+    /* An interface that needs a new program keeps the mode that was asked for. */
+    if (!change->insists && change->before.ifindex == change->device.ifindex)
+        change->wanted = change->before.wanted_mode;
+    if (stage_wanted(limiter, change, on_duty.mode) == RESULT_OK)
+        return RESULT_OK;
+    return FAIL("cannot attach to %s in %s mode: %s; %s", change->device.name,
+                attach_mode_name(change->wanted), error_message(),
+                change->wanted == MODE_NATIVE || change->wanted == MODE_GENERIC
+                    ? "use --mode tc or --mode auto"
+                    : "run with --verbose for details");
+}
+
+static void undo(struct limiter *limiter, struct link_changes *changes)
+{
+    AUTO_FREE char *cause = format_text("%s", error_message());
+    struct attachment on_duty;
+
+    for (size_t i = 0; i < changes->count && changes->items[i].link != NO_LINK; i++) {
+        const struct link_change *change = &changes->items[i];
+
+        link_settle(limiter, change->link, change->device.ifindex, &on_duty);
+        if (change->left != MODE_AUTO)
+            switch_to(limiter, change, change->left);
+        limiter->control->links[change->link] = change->before;
+    }
+    error_set("%s", cause);
+}
+
+static bool any_is_staged(const struct link_changes *changes)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].staged.mode != MODE_AUTO)
+            return true;
+    return false;
+}
+
+/* `on IFACE` is compiled from the links' names. */
+static bool names_interfaces(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->rule_count; i++)
+        if (*policy->rules[i].interface)
+            return true;
+    return false;
+}
+
+static enum result prepare(struct limiter *limiter, const struct policy *policy,
+                           bool policy_changed, struct link_changes *changes)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        TRY(stage(limiter, &changes->items[i]));
+    if (any_is_staged(changes))
+        flows_add_existing(limiter);
+    if (policy_changed || !limiter->pinned || (any_is_staged(changes) && names_interfaces(policy)))
+        TRY(policy_commit(limiter, policy));
+    return limiter_pin(limiter);
+}
+
+enum result change_make(struct limiter *limiter, const struct policy *policy, bool policy_changed,
+                        struct link_changes *changes)
+{
+    const enum result prepared = prepare(limiter, policy, policy_changed, changes);
+
+    if (prepared != RESULT_OK) {
+        undo(limiter, changes);
+        return prepared;
+    }
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].staged.mode != MODE_AUTO)
+            TRY(link_activate(limiter, changes->items[i].link, &changes->items[i].staged));
+    for (size_t i = 0; i < changes->count; i++)
+        link_watch_egress(limiter, changes->items[i].link, &changes->items[i].device, false);
+    /* For those that were opened meanwhile. */
+    if (any_is_staged(changes))
+        flows_add_existing(limiter);
+    return RESULT_OK;
+}

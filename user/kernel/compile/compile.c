@@ -1,0 +1,70 @@
+#include "kernel/compile/compile.h"
+
+#include <string.h>
+
+#include "policy/nat64.h"
+
+void compile(struct compilation *compilation)
+{
+    compile_rules(compilation);
+    compile_matches(compilation);
+}
+
+struct prefix compiled_untranslate(const struct xl_policy *compiled, struct prefix prefix)
+{
+    for (size_t i = 0; i < compiled->translator_count; i++) {
+        const struct xl_translator *translator = &compiled->translators[i];
+
+        prefix = nat64_untranslate((struct prefix){translator->prefix, XL_IPV6, translator->length},
+                                   prefix);
+    }
+    return prefix;
+}
+
+uint64_t rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
+                           const char *tier)
+{
+    uint64_t rules = 0;
+
+    for (size_t number = 0; number < compiled->rule_count; number++) {
+        const struct source_match *from = &policy->rules[compiled->rules[number].position].from;
+
+        for (size_t i = 0; i < from->tier_count; i++)
+            if (strcmp(from->tiers[i], tier) == 0)
+                rules |= 1ULL << number;
+    }
+    return rules;
+}
+
+const struct xl_rule *rule_named(const struct xl_policy *compiled, const char *name)
+{
+    for (size_t i = 0; i < compiled->rule_count; i++)
+        if (strcmp(compiled->rules[i].name, name) == 0)
+            return &compiled->rules[i];
+    return NULL;
+}
+
+const struct xl_rule *rule_with_id(const struct xl_policy *compiled, uint32_t id)
+{
+    for (size_t i = 0; id && i < XL_ALL_RULES; i++)
+        if (compiled->rules[i].id == id)
+            return &compiled->rules[i];
+    return NULL;
+}
+
+const struct xl_rule *rule_with_ledger_id(const struct xl_policy *compiled, uint32_t ledger_id)
+{
+    for (size_t i = 0; ledger_id && i < XL_ALL_RULES; i++)
+        if (compiled->rules[i].ledger_id == ledger_id)
+            return &compiled->rules[i];
+    return NULL;
+}
+
+const struct xl_rule *rule_written_at(const struct xl_policy *compiled, size_t position)
+{
+    size_t number = 0;
+
+    while (number + 1 < compiled->rule_count && compiled->rules[number].position != position)
+        number++;
+    return &compiled->rules[number];
+}

@@ -1,0 +1,44 @@
+/* From a policy as written to the one that the packet path reads. */
+#pragma once
+
+#include "kernel/compile/address_table.h"
+#include "policy/policy.h"
+#include "xdplimit/control.h"
+
+struct compilation {
+    const struct policy *policy;
+    const struct xl_policy *previous; /* whose rules hand on their identities, by name */
+    struct xl_control *control;       /* gives out ids */
+    uint64_t now_ms;
+    struct xl_policy *compiled; /* zeroed */
+    struct cells cells;         /* the caller frees them */
+};
+
+void compile(struct compilation *compilation);
+
+/* These two are its parts. The first puts the rules in their order, which the second relies on. */
+void compile_rules(struct compilation *compilation);
+void compile_matches(struct compilation *compilation);
+
+/* Whether what was spent under one rule means the same under the other. */
+bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b);
+
+/* nat64_untranslate(), by each of the policy's translators. */
+struct prefix compiled_untranslate(const struct xl_policy *compiled, struct prefix prefix);
+
+/* The rules that name a tier. */
+uint64_t rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
+                           const char *tier);
+
+/* These give NULL if there is none. Ids are looked for among the guards' rules too. */
+const struct xl_rule *rule_named(const struct xl_policy *compiled, const char *name);
+const struct xl_rule *rule_with_id(const struct xl_policy *compiled, uint32_t id);
+const struct xl_rule *rule_with_ledger_id(const struct xl_policy *compiled, uint32_t ledger_id);
+
+/* The rule that was written at a position below rule_count. */
+const struct xl_rule *rule_written_at(const struct xl_policy *compiled, size_t position);
+
+static inline uint64_t rule_bit(const struct xl_policy *compiled, const struct xl_rule *rule)
+{
+    return rule - compiled->rules < XL_MAX_RULES ? 1ULL << (rule - compiled->rules) : 0;
+}

@@ -1,0 +1,200 @@
+/* The masks and address tables that tell which rules a packet matches. */
+#include <string.h>
+
+#include "host/network.h"
+#include "kernel/compile/compile.h"
+#include "policy/nat64.h"
+#include "util/memory.h"
+
+struct layers {
+    struct layer *items;
+    size_t count;
+};
+
+struct port_masks {
+    __u64 by_port[XL_PORTS];
+    __u64 by_source_port[XL_PORTS];
+};
+
+static void add_ports(__u64 by_port[XL_PORTS], const struct port_match *match, uint64_t bit)
+{
+    if (!match->count || match->negated)
+        for (size_t port = 0; port < XL_PORTS; port++)
+            by_port[port] |= bit;
+    for (size_t i = 0; i < match->count; i++)
+        for (size_t port = match->ranges[i].first; port <= match->ranges[i].last; port++)
+            by_port[port] = match->negated ? by_port[port] & ~bit : by_port[port] | bit;
+}
+
+static void build_port_table(struct xl_port_table *table, const __u64 by_port[XL_PORTS])
+{
+    size_t used = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(table->block_of); i++) {
+        const __u64 *masks = &by_port[i * ARRAY_SIZE(*table->blocks)];
+        size_t block = 0;
+
+        while (block < used && memcmp(table->blocks[block], masks, sizeof(*table->blocks)) != 0)
+            block++;
+        if (block == used)
+            memcpy(table->blocks[used++], masks, sizeof(*table->blocks));
+        table->block_of[i] = block;
+    }
+}
+
+static void build_port_tables(struct compilation *compilation)
+{
+    struct xl_policy *compiled = compilation->compiled;
+    AUTO_FREE struct port_masks *masks = allocate(1, sizeof(*masks));
+
+    for (size_t number = 0; number < compiled->rule_count; number++) {
+        const struct rule *rule = &compilation->policy->rules[compiled->rules[number].position];
+
+        add_ports(masks->by_port, &rule->port, 1ULL << number);
+        add_ports(masks->by_source_port, &rule->source_port, 1ULL << number);
+    }
+    build_port_table(&compiled->by_port, masks->by_port);
+    build_port_table(&compiled->by_source_port, masks->by_source_port);
+}
+
+static void add_translator(struct xl_policy *compiled, struct prefix prefix)
+{
+    compiled->translators[compiled->translator_count++] =
+        (struct xl_translator){prefix.address, xl_netmask(prefix.length), prefix.length};
+}
+
+static void add_packet_match(struct compilation *compilation, const struct rule *rule, uint64_t bit)
+{
+    struct xl_policy *compiled = compilation->compiled;
+
+    for (size_t link = 0; link < XL_MAX_LINKS; link++)
+        if (!*rule->interface || !strcmp(rule->interface, compilation->control->links[link].name))
+            compiled->by_link[link] |= bit;
+    for (size_t protocol = 0; protocol < XL_PROTOCOLS; protocol++)
+        compiled->by_protocol[protocol] |= rule->protocols[protocol] ? bit : 0;
+    compiled->bytes |= rule->unit == XL_BYTES ? bit : 0;
+    compiled->with_ports |= rule->port.count || rule->source_port.count ? bit : 0;
+    compiled->with_source_ports |= rule->source_port.count ? bit : 0;
+    compiled->with_to |= rule->to.count ? bit : 0;
+    compiled->connections |= rule->unit == XL_CONNECTIONS ? bit : 0;
+    compiled->replies |= rule->replies ? bit : 0;
+}
+
+static void add_match(struct compilation *compilation, const struct rule *rule, uint64_t bit)
+{
+    struct xl_policy *compiled = compilation->compiled;
+
+    compiled->all |= bit;
+    if (rule->action != XL_OBSERVE) {
+        compiled->enforcing |= bit;
+        compiled->closed |= rule->rate.amount ? 0 : bit;
+        compiled->per_source |= rule->per_total ? 0 : bit;
+        compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
+    }
+    compiled->otherwise |= rule->otherwise ? bit : 0;
+    if (rule->from.ranges.count || rule->from.tier_count) {
+        compiled->with_from |= bit;
+        compiled->not_from |= rule->from.negated ? bit : 0;
+    }
+    if (rule->unit == XL_REQUESTS)
+        compiled->requests |= bit;
+    else
+        add_packet_match(compilation, rule, bit);
+}
+
+static void add_layer(struct layers *layers, const struct ranges *ranges, uint64_t rules,
+                      uint32_t listed)
+{
+    if (ranges->count && (rules || listed))
+        APPEND(layers->items, layers->count, ((struct layer){ranges, rules, listed}));
+}
+
+static struct prefix client_at(const struct xl_policy *compiled, struct xl_address address)
+{
+    return compiled_untranslate(compiled, (struct prefix){address, XL_IPV6, family_bits(XL_IPV6)});
+}
+
+/* The IPv4 clients that a list names by their addresses behind a translator, unless it is all. */
+static struct ranges translated_clients(const struct xl_policy *compiled,
+                                        const struct ranges *ranges)
+{
+    struct ranges clients = {0};
+
+    for (size_t i = 0; i < ranges->count; i++) {
+        const struct range range = ranges->items[i];
+        const struct prefix first = range.family == XL_IPV6 ? client_at(compiled, range.first)
+                                                            : (struct prefix){.family = XL_IPV6};
+
+        if (first.family != XL_IPV4)
+            continue;
+
+        const struct prefix last = client_at(compiled, range.last);
+        const struct range inside = {first.address, prefix_range(last).last, XL_IPV4};
+
+        if (last.family == XL_IPV4 && !xl_address_below(last.address, first.address) &&
+            !range_contains(inside, prefix_range((struct prefix){.family = XL_IPV4})))
+            APPEND(clients.items, clients.count, inside);
+    }
+    ranges_sort(&clients);
+    return clients;
+}
+
+static void build_tables(struct xl_address_table tables[XL_FAMILIES], struct layers layers,
+                         struct cells *cells)
+{
+    for (enum xl_family family = 0; family < XL_FAMILIES; family++) {
+        CLEANUP(spans_free) struct spans spans = spans_flatten(layers.items, layers.count, family);
+
+        address_table_build(&tables[family], &spans, cells);
+    }
+    free(layers.items);
+}
+
+static void build_source_tables(struct compilation *compilation, struct layers layers)
+{
+    const size_t count = layers.count;
+    AUTO_FREE struct ranges *clients = allocate(count, sizeof(*clients));
+
+    for (size_t i = 0; i < count; i++) {
+        const struct layer layer = layers.items[i];
+
+        clients[i] = translated_clients(compilation->compiled, layer.ranges);
+        add_layer(&layers, &clients[i], layer.rules, layer.listed);
+    }
+    build_tables(compilation->compiled->sources, layers, &compilation->cells);
+    for (size_t i = 0; i < count; i++)
+        ranges_free(&clients[i]);
+}
+
+void compile_matches(struct compilation *compilation)
+{
+    const struct policy *policy = compilation->policy;
+    struct xl_policy *compiled = compilation->compiled;
+    struct layers sources = {0}, destinations = {0};
+
+    for (size_t number = 0; number < compiled->rule_count; number++) {
+        const struct rule *rule = &policy->rules[compiled->rules[number].position];
+
+        add_match(compilation, rule, 1ULL << number);
+        add_layer(&sources, &rule->from.ranges, 1ULL << number, 0);
+        add_layer(&destinations, &rule->to, 1ULL << number, 0);
+    }
+    for (size_t i = 0; i < policy->list_count; i++) {
+        const struct list *list = &policy->lists[i];
+
+        if (list->kind == LIST_TIER) {
+            add_layer(&sources, &list->entries, rules_naming_tier(policy, compiled, list->tier), 0);
+        } else {
+            add_layer(&sources, &list->entries, 0,
+                      list->kind == LIST_ALLOW ? XL_LISTED_ALLOW : XL_LISTED_DENY);
+            compiled->has_lists = true;
+        }
+    }
+    add_translator(compiled, NAT64_WELL_KNOWN);
+    for (size_t i = 0; i < policy->nat64_count; i++)
+        add_translator(compiled, policy->nat64[i]);
+    build_source_tables(compilation, sources);
+    build_tables(compiled->destinations, destinations, &compilation->cells);
+    build_port_tables(compilation);
+    compiled->first_ephemeral_port = first_ephemeral_port();
+}

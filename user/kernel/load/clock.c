@@ -1,0 +1,45 @@
+#include "kernel/load/clock.h"
+
+#include <sys/times.h>
+#include <time.h>
+#include <unistd.h>
+
+static uint64_t read_ms(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+uint32_t clock_tick_ns(void)
+{
+    struct timespec tick;
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return (uint32_t)tick.tv_nsec;
+}
+
+uint64_t clock_jiffies_ms(void)
+{
+    return (uint64_t)times(NULL) * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+uint64_t clock_utc_ms(void)
+{
+    return read_ms(CLOCK_REALTIME);
+}
+
+union xl_clock clock_reference(void)
+{
+    struct timespec tai, boot;
+    const uint64_t utc_ms = read_ms(CLOCK_REALTIME);
+
+    clock_gettime(CLOCK_TAI, &tai);
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    return (union xl_clock){
+        .tai_offset_s = (int64_t)(read_ms(CLOCK_TAI) - utc_ms + 500) / 1000,
+        .boot_tai_ms =
+            ((tai.tv_sec - boot.tv_sec) * 1000000000 + tai.tv_nsec - boot.tv_nsec) / XL_NS_PER_MS,
+    };
+}

@@ -1,0 +1,139 @@
+#include "kernel/load/commit.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "kernel/state/bans.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/ledger.h"
+#include "util/memory.h"
+
+/*
+ * The kernel ends each update or deletion in a map of maps by waiting for the programs that are
+ * running. The order of the steps below relies on that.
+ */
+static enum result set_bank(const struct limiter *limiter, enum map map, uint64_t generation,
+                            int fd)
+{
+    const uint32_t bank = generation % XL_BANKS;
+
+    if (bpf_map_update_elem(limiter->maps[map], &bank, &fd, BPF_ANY))
+        return FAIL("cannot store the policy: %m");
+    return RESULT_OK;
+}
+
+static void clear_bank(const struct limiter *limiter, enum map map, uint64_t generation)
+{
+    const uint32_t bank = generation % XL_BANKS;
+
+    bpf_map_delete_elem(limiter->maps[map], &bank);
+}
+
+enum result wait_for_packets(const struct limiter *limiter)
+{
+    const uint64_t generation = generation_in_force(limiter);
+    AUTO_CLOSE const int fd = bank_open(limiter, MAP_DOCUMENTS, generation);
+
+    return set_bank(limiter, MAP_DOCUMENTS, generation, fd);
+}
+
+static enum result store(const struct limiter *limiter, enum map map, uint64_t generation,
+                         const void *bytes, size_t size)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+    const struct document_header header = {.size = size};
+    const size_t header_size = map == MAP_DOCUMENTS ? sizeof(header) : 0;
+    AUTO_CLOSE const int fd = bpf_map_create(
+        BPF_MAP_TYPE_ARRAY, "xdplimit_cells", sizeof(uint32_t), sizeof(union xl_cell),
+        (header_size + size) / sizeof(union xl_cell) + 1, &options);
+    CLEANUP(mapping_close) struct mapping mapping = {0};
+
+    if (fd < 0)
+        return FAIL("the kernel has no room for the policy's %zu bytes: %m; shorten its lists",
+                    size);
+    TRY(mapping_open(fd, &mapping));
+    memcpy(mapping.bytes, &header, header_size);
+    if (size)
+        memcpy((char *)mapping.bytes + header_size, bytes, size);
+    return set_bank(limiter, map, generation, fd);
+}
+
+/* No packet uses these slots yet. */
+static enum result open_new_rules(struct limiter *limiter, const struct xl_policy *previous,
+                                  const struct xl_policy *next)
+{
+    for (size_t i = 0; i < next->rule_count; i++) {
+        const struct xl_rule *rule = &next->rules[i];
+
+        if (rule_with_id(previous, rule->id))
+            continue;
+        TRY(rule_counters_reset(limiter, rule->slot, rule->name));
+        limiter->control->rule_bans_end_ms[rule->slot] = 0;
+        for (enum xl_table table = 0; table < XL_TABLES; table++)
+            limiter->control->forgotten_ms[table][rule->slot] = 0;
+    }
+    return RESULT_OK;
+}
+
+/* No packet uses the previous policy any more. Nothing breaks if a killed command skips this. */
+static void tidy_up(struct limiter *limiter, const struct xl_policy *previous,
+                    const struct xl_policy *next)
+{
+    bool leaves_entries = false;
+
+    for (size_t i = 0; i < previous->rule_count; i++) {
+        const struct xl_rule *rule = &previous->rules[i], *heir = rule_with_id(next, rule->id);
+
+        if (!heir)
+            rule_counters_reset(limiter, rule->slot, "");
+        leaves_entries |= !heir || heir->ledger_id != rule->ledger_id ||
+                          ((previous->banning >> i & 1) && !(next->banning & rule_bit(next, heir)));
+    }
+    if (leaves_entries)
+        ledger_sweep(limiter, next);
+}
+
+enum result policy_install(struct limiter *limiter, const struct policy *policy,
+                           const struct xl_policy *previous, uint64_t generation)
+{
+    struct compilation compilation = {
+        .policy = policy,
+        .previous = previous,
+        .control = limiter->control,
+        .now_ms = limiter_now_ms(limiter),
+        .compiled = bank_of(limiter, generation),
+    };
+    struct xl_policy *next = compilation.compiled;
+
+    memset(next, 0, sizeof(*next));
+    next->bank = generation % XL_BANKS;
+    compile(&compilation);
+
+    AUTO_FREE union xl_cell *cells = compilation.cells.items;
+
+    TRY(store(limiter, MAP_LISTS, generation, cells, compilation.cells.count * sizeof(*cells)));
+    TRY(open_new_rules(limiter, previous, next));
+    return next->requests ? limiter_add_request_maps(limiter) : RESULT_OK;
+}
+
+enum result policy_commit(struct limiter *limiter, const struct policy *policy)
+{
+    const uint64_t generation = generation_in_force(limiter) + 1;
+    const struct xl_policy *previous = policy_in_force(limiter),
+                           *next = bank_of(limiter, generation);
+    CLEANUP(document_free) struct document document = document_from_policy(policy);
+
+    /* First, so that no packet is still reading the bank when it is written. */
+    TRY(store(limiter, MAP_DOCUMENTS, generation, document.bytes, document.size));
+    TRY(policy_install(limiter, policy, previous, generation));
+    TRY(bans_adopt_orphans(limiter, previous, next));
+
+    __atomic_store_n(&limiter->control->generation, generation, __ATOMIC_RELEASE);
+
+    /* The document first, so that no packet is still using the lists when they go. */
+    clear_bank(limiter, MAP_DOCUMENTS, generation - 1);
+    clear_bank(limiter, MAP_LISTS, generation - 1);
+    tidy_up(limiter, previous, next);
+    return RESULT_OK;
+}

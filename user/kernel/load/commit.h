@@ -1,0 +1,15 @@
+/* Putting a policy in force. The caller holds the lock. */
+#pragma once
+
+#include "kernel/load/snapshot.h"
+
+/* Builds the next generation aside, then switches with one store. On failure nothing has changed.
+ */
+enum result policy_commit(struct limiter *limiter, const struct policy *policy);
+
+/* Its first part: compiles into a bank that no packet reads. Rules succeed those of `previous`. */
+enum result policy_install(struct limiter *limiter, const struct policy *policy,
+                           const struct xl_policy *previous, uint64_t generation);
+
+/* Returns once every packet that was in a program before the call has left it. */
+enum result wait_for_packets(const struct limiter *limiter);

@@ -1,0 +1,99 @@
+/* A limiter's state, open in this process. All of it lives in BPF maps. */
+#pragma once
+
+#include "kernel/load/pins.h"
+
+struct mapping {
+    void *bytes;
+    size_t size;
+};
+
+struct limiter {
+    struct pins pins; /* with no path for a private limiter */
+    bool pinned;
+    bool probed;    /* its time is control->probe.now_ms */
+    int maps[MAPS]; /* -1 for those of requests until a rule needs them */
+    struct mapping mapped[MAPS];
+    struct xl_control *control; /* only for the code under kernel/ */
+    int predecessor; /* the control block of a limiter that this one is replacing, or -1 */
+    uint64_t judging_since_ms; /* when this command last put a program on duty */
+    struct transfer *transfer; /* while this command is replacing it */
+};
+
+/* The pins of a replacement that is under way: see kernel/replace.h. */
+#define STAGED_PIN_PREFIX "next_"
+#define PREDECESSOR_PIN   "previous_control"
+
+/* With nothing open. */
+struct limiter *limiter_new(void);
+
+/* Fails if no limiter is loaded. */
+enum result limiter_open(const char *pin_dir, enum access access, struct limiter **limiter);
+
+/* See limiter_is_loaded(). */
+enum result limiter_find(const char *pin_dir, enum access access, struct limiter **limiter);
+
+/* For the one who may replace it: one of an earlier format does not count as loaded. */
+enum result limiter_find_any(const char *pin_dir, struct limiter **limiter, uint32_t *format);
+
+/* Opens the maps that go with maps[MAP_CONTROL]. */
+enum result limiter_open_maps(struct limiter *limiter);
+
+/* Makes new maps. Those before the range must be open. */
+enum result limiter_create_maps(struct limiter *limiter, const struct xl_geometry *geometry,
+                                struct map_range range);
+
+void limiter_close_maps(struct limiter *limiter);
+
+/* The errors for a limiter with a map that is "missing" or "another map", and for none at all. */
+enum result limiter_damaged(const struct limiter *limiter, enum map map, const char *fault);
+enum result limiter_missing(const struct limiter *limiter);
+
+/* Gives a limiter that was not found new maps, which last only once they are pinned. */
+enum result limiter_create(struct limiter *limiter, uint32_t sources);
+enum result limiter_pin(struct limiter *limiter);
+
+/* A limiter that is never pinned, on a clock that the caller sets. */
+enum result limiter_create_private(uint32_t sources, struct limiter **limiter);
+
+/* For CLEANUP. */
+void limiter_close(struct limiter **limiter);
+
+bool limiter_is_loaded(const struct limiter *limiter);
+
+/* Of a limiter that is. Its seed, and the time when it was loaded, outlast a replacement. */
+uint32_t limiter_sources(const struct limiter *limiter);
+struct xl_seed limiter_seed(const struct limiter *limiter);
+uint64_t limiter_loaded_utc_ms(const struct limiter *limiter);
+
+bool limiter_has_request_maps(const struct limiter *limiter);
+
+/* Makes the maps for requests unless they exist. Needs the lock. */
+enum result limiter_add_request_maps(struct limiter *limiter);
+
+/* Opens the maps for requests, if another command has made them meanwhile. */
+enum result limiter_find_request_maps(struct limiter *limiter);
+
+/* False once this limiter has been unloaded or replaced. */
+bool limiter_is_current(const struct limiter *limiter);
+
+/* For a reader that goes on: follows a replacement. If it was unloaded, fails and keeps it. */
+enum result limiter_follow(struct limiter **limiter);
+
+uint64_t limiter_now_ms(const struct limiter *limiter);
+uint64_t limiter_utc_ms(const struct limiter *limiter);
+
+/* An end on a clock that read `then_ms`, on one that reads `now_ms`; 0 if it was past. */
+static inline uint64_t end_shifted(uint64_t end_ms, uint64_t then_ms, uint64_t now_ms)
+{
+    if (end_ms == XL_FOREVER)
+        return XL_FOREVER;
+    return end_ms > then_ms ? now_ms + (end_ms - then_ms) : 0;
+}
+
+/* The kernel's number for a map, or 0. */
+uint32_t map_id(int fd);
+
+/* Maps all of an array that allows it. */
+enum result mapping_open(int fd, struct mapping *mapping);
+void mapping_close(struct mapping *mapping);

@@ -1,0 +1,203 @@
+#include "kernel/load/maps.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "kernel/load/clock.h"
+#include "xdplimit/cache.h"
+#include "xdplimit/flow.h"
+
+enum {
+    RULE_BANS = 32768,
+    API_KEY_ENTRIES = 262144,
+
+    /* The default remembers 95% of the last 6 million first packets. */
+    FILTER_LINES_FOR_4_SOURCES = 7,
+    MIN_FILTER_LINES = 1 << 14,
+    AMPLE_FILTER_LINES = 1 << 20,
+
+    /* The default has 393,216 places for flows of each origin. */
+    FLOW_BUCKETS_FOR_16_SOURCES = 3,
+    MIN_FLOW_BUCKETS = 1 << 12,
+
+    /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
+    MIN_COUNTERS = 4096,
+    MAX_COUNTER_BYTES = 96 << 20,
+
+    /* With many CPUs, each sees fewer of the sources. */
+    MAX_CACHE_LINES = 32768,
+    MIN_CACHE_LINES = 256,
+    MAX_CACHE_BYTES = 32 << 20,
+
+    /* The kernel's struct htab_elem and struct bucket. */
+    HASH_ELEMENT_SIZE = 48,
+    HASH_BUCKET_SIZE = 16,
+};
+
+static const struct {
+    const char *object;
+    const char *pin;
+} names[MAPS] = {
+    [MAP_POLICY] = {"xdplimit_policy", "policy"},
+    [MAP_LISTS] = {"xdplimit_lists", "lists"},
+    [MAP_DOCUMENTS] = {"xdplimit_docs", "documents"},
+    [MAP_FILTER] = {"xdplimit_filter", "filter"},
+    [MAP_EVENTS] = {"xdplimit_events", "events"},
+    [MAP_FRAGMENTS] = {"xdplimit_frags", "fragments"},
+    [MAP_FLOWS] = {"xdplimit_flows", "flows"},
+    [MAP_PORTS] = {"xdplimit_ports", "ports"},
+    [MAP_BANS] = {"xdplimit_bans", "bans"},
+    [MAP_CPU] = {"xdplimit_cpu", "cpu"},
+    [MAP_STATS] = {"xdplimit_stats", "stats"},
+    [MAP_RULES] = {"xdplimit_rules", "rules"},
+    [MAP_SOURCES] = {"xdplimit_source", "sources"},
+    [MAP_CACHE] = {"xdplimit_cache", "cache"},
+    [MAP_LOCKS] = {"xdplimit_locks", "locks"},
+    [MAP_TAGS] = {"xdplimit_tags", "tags"},
+    [MAP_PRIORITIES] = {"xdplimit_prio", "priorities"},
+    [MAP_UNSENT] = {"xdplimit_unsent", "unsent"},
+    [MAP_LEDGER] = {"xdplimit_ledger", "ledger"},
+    [MAP_CONTROL] = {"xdplimit_ctl", "control"},
+    [MAP_REQUEST_LOCKS] = {"xdplimit_rq_locks", "request_locks"},
+    [MAP_REQUEST_TAGS] = {"xdplimit_rq_tags", "request_tags"},
+    [MAP_REQUEST_PRIORITIES] = {"xdplimit_rq_prio", "request_priorities"},
+    [MAP_REQUEST_UNSENT] = {"xdplimit_rq_unsent", "request_unsent"},
+    [MAP_REQUEST_LEDGER] = {"xdplimit_rq_ledger", "request_ledger"},
+};
+
+const char *map_object_name(enum map map)
+{
+    return names[map].object;
+}
+
+const char *map_pin_name(enum map map)
+{
+    return names[map].pin;
+}
+
+unsigned possible_cpus(void)
+{
+    return (unsigned)MAX(libbpf_num_possible_cpus(), 1);
+}
+
+uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table)
+{
+    if (table == XL_TABLE_BANS)
+        return RULE_BANS;
+    return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
+}
+
+static uint32_t filter_lines(uint32_t sources)
+{
+    const uint32_t wanted = MAX(sources / 4 * FILTER_LINES_FOR_4_SOURCES, MIN_FILTER_LINES);
+
+    return MAX(MIN(wanted, AMPLE_FILTER_LINES), sources);
+}
+
+static uint32_t cache_lines(uint32_t sources)
+{
+    const size_t affordable = MAX_CACHE_BYTES / sizeof(struct xl_cache_line) / possible_cpus();
+    uint32_t lines = MAX_CACHE_LINES;
+
+    while (lines > MIN_CACHE_LINES && (lines > affordable || lines > sources))
+        lines /= 2;
+    return lines;
+}
+
+struct xl_geometry geometry_new(uint32_t sources)
+{
+    struct xl_geometry geometry = {
+        .sources = sources,
+        .filter_lines = filter_lines(sources),
+        .flow_buckets = MAX(sources / 16 * FLOW_BUCKETS_FOR_16_SOURCES, MIN_FLOW_BUCKETS),
+        .tick_ns = clock_tick_ns(),
+        .cache_lines = cache_lines(sources),
+    };
+    uint32_t next_set = XL_TOTAL_SLOTS / XL_SET_SLOTS;
+
+    arc4random_buf(&geometry.seed, sizeof(geometry.seed));
+    for (enum xl_table table = 0; table < XL_TABLES; table++) {
+        /* A quarter more, so that no set overflows before the table holds what was asked. */
+        const uint32_t entries = geometry_capacity(&geometry, table);
+        const uint32_t groups = howmany(entries + entries / 4, XL_GROUP_SLOTS);
+
+        geometry.tables[table] = (struct xl_extent){next_set, groups * XL_GROUP_SETS};
+        next_set += groups * XL_GROUP_SETS;
+    }
+    return geometry;
+}
+
+static uint32_t counter_entries(uint32_t sources)
+{
+    const uint64_t budget = (uint64_t)MAX_COUNTER_BYTES * howmany(sources, DEFAULT_SOURCES);
+    const uint64_t affordable = budget / (possible_cpus() * sizeof(struct xl_source_counters));
+
+    return MAX(MIN(sources / 4, affordable), MIN_COUNTERS);
+}
+
+uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
+{
+    const struct xl_extent *tables = geometry->tables;
+    uint32_t sets = tables[XL_TABLE_REQUESTS].first_set;
+
+    if (map >= MAP_REQUEST_LOCKS) {
+        sets = tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets;
+        map -= MAP_TO_REQUESTS;
+    }
+    switch (map) {
+    case MAP_FILTER:
+        return geometry->filter_lines;
+    case MAP_FLOWS:
+        return XL_FLOW_ORIGINS * geometry->flow_buckets;
+    case MAP_SOURCES:
+        return counter_entries(geometry->sources);
+    case MAP_CACHE:
+        return geometry->cache_lines * possible_cpus();
+    case MAP_LOCKS:
+        return XL_TOTAL_SLOTS + sets / XL_GROUP_SETS;
+    case MAP_TAGS:
+    case MAP_PRIORITIES:
+    case MAP_UNSENT:
+        return sets;
+    case MAP_LEDGER:
+        return sets * XL_SET_SLOTS;
+    default:
+        return 0;
+    }
+}
+
+struct bpf_map_info map_info(int fd)
+{
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+
+    bpf_obj_get_info_by_fd(fd, &info, &size);
+    return info;
+}
+
+/* Worked out here, because kernels before 6.4 report neither per-CPU values nor overheads. */
+uint64_t map_memory(int fd, size_t elements)
+{
+    const struct bpf_map_info info = map_info(fd);
+    uint64_t buckets = 1;
+
+    while (buckets < info.max_entries)
+        buckets *= 2;
+
+    const uint64_t value = roundup(info.value_size, 8ULL);
+    const uint64_t per_cpu = sizeof(void *) + value * possible_cpus();
+    const uint64_t element = HASH_ELEMENT_SIZE + roundup(info.key_size, 8ULL);
+
+    switch (info.type) {
+    case BPF_MAP_TYPE_PERCPU_ARRAY:
+        return info.max_entries * per_cpu;
+    case BPF_MAP_TYPE_LRU_PERCPU_HASH:
+        return buckets * HASH_BUCKET_SIZE + info.max_entries * (element + per_cpu);
+    case BPF_MAP_TYPE_HASH:
+        return buckets * HASH_BUCKET_SIZE + elements * (element + value);
+    default:
+        return info.max_entries * value;
+    }
+}

@@ -1,0 +1,78 @@
+/* A limiter's maps: their names, and their sizes for a given number of sources. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "xdplimit/control.h"
+
+enum {
+    DEFAULT_SOURCES = 262144,
+};
+
+enum map {
+    MAP_DOCUMENTS,
+    MAP_BANS,
+    MAP_CPU,
+    MAP_STATS,
+    MAP_RULES,
+    MAP_FLOWS,
+    MAP_PORTS,
+    MAP_POLICY,
+    MAP_LISTS,
+    MAP_FILTER,
+    MAP_EVENTS,
+    MAP_FRAGMENTS,
+    MAP_SOURCES,
+    MAP_CACHE,
+    MAP_LOCKS,
+    MAP_TAGS,
+    MAP_PRIORITIES,
+    MAP_UNSENT,
+    MAP_LEDGER,
+    MAP_CONTROL, /* pinned last, so it vouches for those above */
+    MAP_REQUEST_LOCKS,
+    MAP_REQUEST_TAGS,
+    MAP_REQUEST_PRIORITIES,
+    MAP_REQUEST_UNSENT,
+    MAP_REQUEST_LEDGER, /* likewise */
+    MAPS,
+};
+
+/* From each of the ledger's maps to its twin for requests. */
+enum {
+    MAP_TO_REQUESTS = MAP_REQUEST_LOCKS - MAP_LOCKS
+};
+
+/* The maps that are made together: [first, end). */
+struct map_range {
+    enum map first;
+    enum map end;
+};
+
+#define PACKET_MAPS  ((struct map_range){0, MAP_REQUEST_LOCKS})
+#define REQUEST_MAPS ((struct map_range){MAP_REQUEST_LOCKS, MAPS})
+
+/* A limiter that replaces another shares the maps before this one, and makes the rest anew. */
+#define FIRST_REPLACED_MAP MAP_POLICY
+
+const char *map_object_name(enum map map);
+const char *map_pin_name(enum map map);
+
+/* With a new random seed. */
+struct xl_geometry geometry_new(uint32_t sources);
+
+/* How many entries a table is sure to hold. */
+uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table);
+
+/* 0 for a map whose size is fixed. */
+uint32_t map_entries(const struct xl_geometry *geometry, enum map map);
+
+/* All zero if `fd` is not open. */
+struct bpf_map_info map_info(int fd);
+
+/* The kernel memory behind a map. A hash that is not preallocated counts `elements` of them. */
+uint64_t map_memory(int fd, size_t elements);
+
+unsigned possible_cpus(void);

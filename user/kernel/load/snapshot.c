@@ -1,0 +1,84 @@
+#include "kernel/load/snapshot.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "util/memory.h"
+
+uint64_t generation_in_force(const struct limiter *limiter)
+{
+    return __atomic_load_n(&limiter->control->generation, __ATOMIC_ACQUIRE);
+}
+
+struct xl_policy *bank_of(const struct limiter *limiter, uint64_t generation)
+{
+    return (struct xl_policy *)limiter->mapped[MAP_POLICY].bytes + generation % XL_BANKS;
+}
+
+const struct xl_policy *policy_in_force(const struct limiter *limiter)
+{
+    return bank_of(limiter, generation_in_force(limiter));
+}
+
+int bank_open(const struct limiter *limiter, enum map map, uint64_t generation)
+{
+    const uint32_t bank = generation % XL_BANKS;
+    uint32_t id;
+
+    if (bpf_map_lookup_elem(limiter->maps[map], &bank, &id))
+        return -1;
+
+    const int fd = bpf_map_get_fd_by_id(id);
+
+    return fd < 0 ? -1 : fd;
+}
+
+static enum result read_written(const struct limiter *limiter, struct snapshot *snapshot)
+{
+    if (!snapshot->generation) {
+        snapshot->written = policy_new();
+        return RESULT_OK;
+    }
+
+    AUTO_CLOSE const int fd = bank_open(limiter, MAP_DOCUMENTS, snapshot->generation);
+    CLEANUP(mapping_close) struct mapping mapping = {0};
+
+    if (fd < 0)
+        return FAIL("cannot open the stored policy: %m%s",
+                    errno == ENOENT ? "; run 'xdplimit unload', then apply it again" : "");
+    TRY(mapping_open(fd, &mapping));
+
+    struct document_header *header = mapping.bytes;
+    const struct document document = {header + 1,
+                                      xl_min(header->size, mapping.size - sizeof(*header))};
+
+    return document_to_policy(document, &snapshot->written);
+}
+
+enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
+                          struct snapshot *snapshot)
+{
+    for (;;) {
+        *snapshot = (struct snapshot){
+            .generation = generation_in_force(limiter),
+            .compiled = allocate(1, sizeof(*snapshot->compiled)),
+        };
+        *snapshot->compiled = *bank_of(limiter, snapshot->generation);
+
+        const enum result result =
+            depth == SNAPSHOT_WRITTEN ? read_written(limiter, snapshot) : RESULT_OK;
+
+        /* A bank is written or freed only after the generation has moved on from it. */
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (generation_in_force(limiter) == snapshot->generation)
+            return result;
+        snapshot_free(snapshot);
+    }
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    free(snapshot->compiled);
+    policy_free(&snapshot->written);
+    *snapshot = (struct snapshot){0};
+}

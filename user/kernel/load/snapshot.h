@@ -1,0 +1,39 @@
+/* The policy in force, read without the lock. */
+#pragma once
+
+#include "kernel/compile/compile.h"
+#include "kernel/load/limiter.h"
+#include "policy/document.h"
+
+enum snapshot_depth {
+    SNAPSHOT_COMPILED, /* quick, however long the lists are */
+    SNAPSHOT_WRITTEN,
+};
+
+/* All of one generation. Rule number N of `compiled` is
+ * written->rules[compiled->rules[N].position]. */
+struct snapshot {
+    uint64_t generation;
+    struct xl_policy *compiled;
+    struct policy *written; /* NULL unless asked for. It names no interfaces */
+};
+
+enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
+                          struct snapshot *snapshot);
+void snapshot_free(struct snapshot *snapshot);
+
+uint64_t generation_in_force(const struct limiter *limiter);
+
+struct xl_policy *bank_of(const struct limiter *limiter, uint64_t generation);
+
+/* The live bank itself. It holds still only for the holder of the lock. */
+const struct xl_policy *policy_in_force(const struct limiter *limiter);
+
+/* The first cell of a `documents` map, which the document follows. */
+struct document_header {
+    uint64_t size;
+    uint64_t unused[3];
+};
+
+/* The map that `lists` or `documents` holds for a generation, or -1. */
+int bank_open(const struct limiter *limiter, enum map map, uint64_t generation);

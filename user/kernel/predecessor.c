@@ -1,0 +1,67 @@
+#include "kernel/predecessor.h"
+
+#include <fcntl.h>
+
+#include "kernel/format_1.h"
+#include "kernel/state/ledger.h"
+#include "util/memory.h"
+
+enum result predecessor_open(const struct pins *pins, int control, struct predecessor *predecessor)
+{
+    struct limiter *limiter = limiter_new();
+
+    *predecessor = (struct predecessor){.limiter = limiter};
+    limiter->pins = *pins;
+    limiter->pins.locked = false;
+    limiter->pins.folder = fcntl(pins->folder, F_DUPFD_CLOEXEC, 0);
+    limiter->maps[MAP_CONTROL] = fcntl(control, F_DUPFD_CLOEXEC, 0);
+    if (limiter->pins.folder < 0 || limiter->maps[MAP_CONTROL] < 0)
+        return FAIL("cannot open the limiter's maps: %m");
+    TRY(mapping_open(limiter->maps[MAP_CONTROL], &limiter->mapped[MAP_CONTROL]));
+    predecessor->is_format_1 = *(const uint32_t *)limiter->mapped[MAP_CONTROL].bytes == 1;
+    if (predecessor->is_format_1)
+        return format_1_open(predecessor);
+    TRY(limiter_open_maps(limiter));
+    predecessor->duties = limiter->control->duties;
+    return RESULT_OK;
+}
+
+void predecessor_close(struct predecessor *predecessor)
+{
+    if (predecessor->is_format_1)
+        free(predecessor->limiter->control);
+    limiter_close(&predecessor->limiter);
+    *predecessor = (struct predecessor){0};
+}
+
+void predecessor_refresh(const struct predecessor *predecessor)
+{
+    if (predecessor->is_format_1)
+        format_1_read_control(predecessor->limiter);
+}
+
+struct xl_entry predecessor_entry(const struct predecessor *predecessor,
+                                  const struct xl_policy *heirs, uint32_t slot)
+{
+    struct xl_entry entry = ledger_read(predecessor->limiter, slot);
+
+    if (predecessor->is_format_1)
+        format_1_convert_entry(predecessor->limiter, heirs, slot, &entry);
+    return entry;
+}
+
+enum result predecessor_source_counts(const struct predecessor *predecessor,
+                                      struct source_counts *counts)
+{
+    if (predecessor->is_format_1)
+        TRY(format_1_read_cache(predecessor->limiter));
+    return source_counts_read(predecessor->limiter, counts);
+}
+
+/* The ledger for requests goes first, as it vouches for their other maps. */
+enum result predecessor_unpin_rest(const struct pins *pins)
+{
+    for (enum map map = MAP_REQUEST_LEDGER; map >= MAP_REQUEST_LOCKS; map--)
+        TRY(pins_remove(pins, map_pin_name(map)));
+    return format_1_unpin(pins);
+}

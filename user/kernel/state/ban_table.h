@@ -1,0 +1,28 @@
+/* The map of bans by hand that packets read: one entry for a prefix. Changes need the lock. */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "policy/address.h"
+
+struct hand_ban {
+    struct prefix prefix;
+    struct xl_hand_ban terms;
+};
+
+struct hand_bans {
+    struct hand_ban *items;
+    size_t count;
+};
+
+void hand_bans_free(struct hand_bans *bans);
+
+/* All that the map holds, in no order: bans that have ended too. */
+enum result ban_table_read(const struct limiter *limiter, struct hand_bans *bans);
+
+bool ban_table_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms);
+
+/*
+ * Frees the places of bans that have ended, then adds or replaces bans on distinct prefixes: all of
+ * them, or none if the table would overflow.
+ */
+enum result ban_table_put(const struct limiter *limiter, const struct hand_bans *bans);

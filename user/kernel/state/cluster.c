@@ -1,0 +1,32 @@
+#include "kernel/state/cluster.h"
+
+#include "util/text.h"
+
+enum {
+    SILENCE_MS = 3000
+};
+
+struct xl_cluster cluster_status(const struct limiter *limiter)
+{
+    struct xl_cluster cluster = limiter->control->cluster;
+
+    cluster.fault[sizeof(cluster.fault) - 1] = '\0';
+    if (cluster.state > XL_CLUSTER_CUT_OFF ||
+        limiter_now_ms(limiter) > cluster.reported_ms + SILENCE_MS)
+        return (struct xl_cluster){0};
+    return cluster;
+}
+
+void cluster_status_report(const struct limiter *limiter, enum xl_cluster_state state,
+                           const char *fault)
+{
+    struct xl_cluster report = {.reported_ms = limiter_now_ms(limiter), .state = state};
+
+    text_copy(report.fault, sizeof(report.fault), fault);
+    limiter->control->cluster = report;
+}
+
+__u64 *cluster_place(const struct limiter *limiter)
+{
+    return &limiter->control->cluster_place;
+}

@@ -1,0 +1,70 @@
+#include "kernel/state/events.h"
+
+#include <string.h>
+
+#include "util/text.h"
+
+static struct xl_event *place_of(const struct limiter *limiter, uint64_t number)
+{
+    return (struct xl_event *)limiter->mapped[MAP_EVENTS].bytes + number % XL_EVENTS;
+}
+
+/* Marks a cut, so that half a port or a prefix is not taken for one. */
+static void set_text(struct xl_event *event, const char *text)
+{
+    static const char mark[] = "...";
+    const bool fits = strlen(text) < sizeof(event->text);
+
+    text_copy_printable(event->text, sizeof(event->text) - (fits ? 0 : strlen(mark)), text);
+    if (!fits)
+        memcpy(event->text + strlen(event->text), mark, sizeof(mark));
+}
+
+void event_log(const struct limiter *limiter, enum xl_event_kind kind,
+               const struct subject *subject, uint64_t duration_ms, const char *text)
+{
+    struct xl_event event = {
+        .utc_ms = limiter_utc_ms(limiter),
+        .duration_ms = duration_ms,
+        .kind = kind,
+    };
+
+    if (subject) {
+        event.address = subject->address;
+        event.key_kind = subject->kind;
+        event.prefix_length = subject->length;
+        event.has_address = true;
+    }
+    set_text(&event, text);
+    event_append(limiter, &event);
+}
+
+void event_append(const struct limiter *limiter, struct xl_event *event)
+{
+    const uint64_t number = __atomic_fetch_add(&limiter->control->next_event, 1, __ATOMIC_RELAXED);
+    struct xl_event *place = place_of(limiter, number);
+
+    __atomic_exchange_n(&place->serial, 0, __ATOMIC_SEQ_CST);
+    if (!event)
+        return;
+    event->serial = 0;
+    *place = *event;
+    __atomic_store_n(&place->serial, number + 1, __ATOMIC_RELEASE);
+}
+
+uint64_t event_count(const struct limiter *limiter)
+{
+    return __atomic_load_n(&limiter->control->next_event, __ATOMIC_ACQUIRE);
+}
+
+enum event_state event_read(const struct limiter *limiter, uint64_t number, struct xl_event *event)
+{
+    const struct xl_event *place = place_of(limiter, number);
+    const uint64_t serial = __atomic_load_n(&place->serial, __ATOMIC_ACQUIRE);
+
+    *event = *place;
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (serial == number + 1 && __atomic_load_n(&place->serial, __ATOMIC_RELAXED) == serial)
+        return EVENT_READ;
+    return event_count(limiter) > number + XL_EVENTS ? EVENT_OVERWRITTEN : EVENT_UNFINISHED;
+}

@@ -1,0 +1,24 @@
+/* The log of events. Writers need no lock. */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "kernel/state/subject.h"
+#include "xdplimit/events.h"
+
+/* `subject` may be NULL. Text that does not fit is cut. */
+void event_log(const struct limiter *limiter, enum xl_event_kind kind,
+               const struct subject *subject, uint64_t duration_ms, const char *text);
+
+/* With NULL, it only uses up a number. */
+void event_append(const struct limiter *limiter, struct xl_event *event);
+
+/* The number that the next event will get. The last XL_EVENTS before it are kept. */
+uint64_t event_count(const struct limiter *limiter);
+
+enum event_state {
+    EVENT_READ,
+    EVENT_UNFINISHED, /* its writer is at work, or was killed */
+    EVENT_OVERWRITTEN,
+};
+
+enum event_state event_read(const struct limiter *limiter, uint64_t number, struct xl_event *event);

@@ -1,0 +1,39 @@
+#include "kernel/state/flows.h"
+
+#include <netinet/in.h>
+
+#include "host/connections.h"
+#include "xdplimit/flow.h"
+
+static void add_flow(const struct connection *connection, void *state)
+{
+    const struct limiter *limiter = state;
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    struct xl_flow_bucket *buckets = limiter->mapped[MAP_FLOWS].bytes;
+    struct xl_open_ports *ports = limiter->mapped[MAP_PORTS].bytes;
+    const uint32_t now = limiter_now_ms(limiter) >> XL_FLOW_TIME_SHIFT;
+    const bool is_tcp = connection->protocol == IPPROTO_TCP;
+    const uint64_t hash =
+        xl_flow_hash(&geometry->seed, &connection->remote.address, &connection->local.address,
+                     connection->remote.port, connection->local.port, connection->protocol);
+    const union xl_flow flow = {.fingerprint = (uint32_t)hash,
+                                .end = now + (is_tcp ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF)};
+    struct xl_flow_bucket *bucket =
+        &buckets[xl_flow_bucket_of(hash, XL_FLOW_INBOUND, geometry->flow_buckets)];
+
+    if (connection->opener == LIKELY_OPENED_HERE && xl_flow_find(bucket, flow.fingerprint, now))
+        return;
+    if (connection->opener != OPENED_BY_PEER) {
+        bucket = &buckets[xl_flow_bucket_of(hash, XL_FLOW_OUTBOUND, geometry->flow_buckets)];
+        xl_keep_port_open(&ports->until[!is_tcp][connection->local.port], flow.end, now);
+    }
+    while (!xl_flow_put(bucket, flow, now))
+        continue;
+}
+
+/* Conntrack first, as it knows who opened a UDP flow. */
+void flows_add_existing(const struct limiter *limiter)
+{
+    tracked_connections_visit(add_flow, (void *)limiter);
+    socket_connections_visit(add_flow, (void *)limiter);
+}

@@ -1,0 +1,226 @@
+#include "kernel/state/hand_bans.h"
+
+#include <string.h>
+
+#include "util/memory.h"
+
+/*
+ * What a change takes, in the order in which it is done. A command killed in between loses no
+ * ban, and the next one makes the table agree with the holds again.
+ */
+struct plan {
+    struct holds owners; /* of prefixes that were not held before */
+    struct hand_bans table;
+    struct holds stores;
+    struct holds deletions;
+    size_t entries; /* the most that the map of holds will have */
+};
+
+/* The stored holds and the changes of one prefix. */
+struct run {
+    const struct hold *at;
+    const struct hold *end;
+};
+
+static void plan_free(struct plan *plan)
+{
+    holds_free(&plan->owners);
+    hand_bans_free(&plan->table);
+    holds_free(&plan->stores);
+    holds_free(&plan->deletions);
+}
+
+static struct run take_run(const struct holds *holds, size_t *next, struct prefix prefix)
+{
+    const size_t first = *next;
+
+    while (*next < holds->count && !prefix_order(holds->items[*next].prefix, prefix))
+        ++*next;
+    return first == *next ? (struct run){0}
+                          : (struct run){holds->items + first, holds->items + *next};
+}
+
+/* Takes the owner's hold off the start of a run. NULL if it has none. */
+static const struct hold *take_owner(struct run *run)
+{
+    return run->at != run->end && !*run->at->holder ? run->at++ : NULL;
+}
+
+/* Plans the holders' entries, and gives the hold in force that ends last, or NULL. */
+static const struct hold *plan_holders(struct plan *plan, struct run stored, struct run changes,
+                                       uint64_t now_ms)
+{
+    const struct hold *latest = NULL;
+
+    while (stored.at != stored.end || changes.at != changes.end) {
+        int order = stored.at == stored.end ? 1 : -1;
+
+        if (stored.at != stored.end && changes.at != changes.end)
+            order = hold_compare(stored.at, changes.at);
+
+        const bool was_stored = order <= 0, is_changed = order >= 0;
+        const struct hold *hold = is_changed ? changes.at++ : stored.at;
+
+        if (was_stored)
+            stored.at++;
+        if (hold->terms.end_ms <= now_ms) {
+            if (was_stored)
+                APPEND(plan->deletions.items, plan->deletions.count, *hold);
+            continue;
+        }
+        if (is_changed)
+            APPEND(plan->stores.items, plan->stores.count, *hold);
+        plan->entries += !was_stored;
+        if (!latest || hold->terms.end_ms > latest->terms.end_ms)
+            latest = hold;
+    }
+    return latest;
+}
+
+static void plan_prefix(const struct limiter *limiter, struct plan *plan, struct prefix prefix,
+                        struct run stored, struct run changes)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    const struct hold *stored_owner = take_owner(&stored), *new_owner = take_owner(&changes);
+    const struct hold *latest = plan_holders(plan, stored, changes, now_ms);
+    struct xl_hand_ban enforced = {0};
+
+    ban_table_find(limiter, prefix, &enforced);
+
+    const struct hold old_owner = stored_owner ? *stored_owner : hold_of_owner(prefix, enforced);
+    struct hand_ban entry = {prefix, new_owner ? new_owner->terms : old_owner.terms};
+
+    if (latest && !stored_owner) {
+        APPEND(plan->owners.items, plan->owners.count, old_owner);
+        plan->entries++;
+    }
+    if (latest && new_owner)
+        APPEND(plan->stores.items, plan->stores.count, *new_owner);
+    if (!latest && stored_owner)
+        APPEND(plan->deletions.items, plan->deletions.count, old_owner);
+
+    if (latest && latest->terms.end_ms > entry.terms.end_ms)
+        entry.terms = latest->terms;
+    else if (!new_owner && entry.terms.end_ms && entry.terms.end_ms <= now_ms)
+        entry.terms = (struct xl_hand_ban){0};
+    if (new_owner || memcmp(&entry.terms, &enforced, sizeof(enforced)) != 0)
+        APPEND(plan->table.items, plan->table.count, entry);
+}
+
+/* Both are sorted. */
+static void make_plan(const struct limiter *limiter, struct plan *plan, const struct holds *stored,
+                      const struct holds *changes)
+{
+    plan->entries = stored->count;
+    for (size_t i = 0, j = 0; i < stored->count || j < changes->count;) {
+        const bool stored_first =
+            j >= changes->count ||
+            (i < stored->count && hold_compare(&stored->items[i], &changes->items[j]) < 0);
+        const struct prefix prefix = (stored_first ? stored->items[i] : changes->items[j]).prefix;
+
+        plan_prefix(limiter, plan, prefix, take_run(stored, &i, prefix),
+                    take_run(changes, &j, prefix));
+    }
+}
+
+enum result hand_bans_change(const struct limiter *limiter, struct holds *changes)
+{
+    CLEANUP(holds_free) struct holds stored = {0};
+    CLEANUP(plan_free) struct plan plan = {0};
+    AUTO_CLOSE int map = -1;
+
+    TRY(holds_open(limiter, &map));
+    TRY(holds_read(map, &stored));
+    holds_sort(changes);
+    make_plan(limiter, &plan, &stored, changes);
+    if (plan.entries > MAX_HOLD_ENTRIES)
+        return FAIL("the table of holds is full; let go of some with 'xdplimit unban'");
+    if (map < 0 && plan.entries)
+        TRY(holds_create(limiter, &map));
+    TRY(holds_store(map, &plan.owners));
+    TRY(ban_table_put(limiter, &plan.table));
+    TRY(holds_store(map, &plan.stores));
+    holds_delete(map, &plan.deletions);
+
+    /* Again, for a daemon that read the owner's terms before they were stored. */
+    __atomic_fetch_add(&limiter->control->hand_bans_serial,
+                       plan.stores.count + plan.deletions.count > 0, __ATOMIC_RELEASE);
+    return RESULT_OK;
+}
+
+enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans *bans)
+{
+    CLEANUP(holds_free) struct holds changes = {0};
+
+    for (size_t i = 0; i < bans->count; i++)
+        APPEND(changes.items, changes.count,
+               hold_of_owner(bans->items[i].prefix, bans->items[i].terms));
+    return hand_bans_change(limiter, &changes);
+}
+
+enum result hand_bans_sweep(const struct limiter *limiter)
+{
+    return hand_bans_change(limiter, &(struct holds){0});
+}
+
+enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans)
+{
+    AUTO_CLOSE int map = -1;
+
+    TRY(ban_table_read(limiter, bans));
+    TRY(holds_open(limiter, &map));
+    for (size_t i = 0; i < bans->count; i++) {
+        struct hold owner = hold_of_owner(bans->items[i].prefix, bans->items[i].terms);
+
+        if (hold_find(map, &owner))
+            bans->items[i].terms = owner.terms;
+    }
+    return RESULT_OK;
+}
+
+/* If the holds cannot be opened, the change that follows fails too. */
+bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms)
+{
+    struct hold owner = hold_of_owner(prefix, (struct xl_hand_ban){0});
+    AUTO_CLOSE int map = -1;
+
+    if (!ban_table_find(limiter, prefix, terms))
+        return false;
+    if (holds_open(limiter, &map) == RESULT_OK && hold_find(map, &owner))
+        *terms = owner.terms;
+    return true;
+}
+
+enum result hand_bans_held(const struct limiter *limiter, struct holds *held)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    AUTO_CLOSE int map = -1;
+    size_t kept = 0;
+
+    TRY(holds_open(limiter, &map));
+    TRY(holds_read(map, held));
+    for (size_t i = 0; i < held->count; i++)
+        if (*held->items[i].holder && held->items[i].terms.end_ms > now_ms)
+            held->items[kept++] = held->items[i];
+    held->count = kept;
+    return RESULT_OK;
+}
+
+enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds)
+{
+    CLEANUP(hand_bans_free) struct hand_bans owners = {0};
+    const uint64_t now_ms = limiter_now_ms(limiter);
+
+    TRY(hand_bans_held(limiter, holds));
+    TRY(hand_bans_read(limiter, &owners));
+    for (size_t i = 0; i < owners.count; i++)
+        if (owners.items[i].terms.end_ms > now_ms)
+            APPEND(holds->items, holds->count,
+                   hold_of_owner(owners.items[i].prefix, owners.items[i].terms));
+    return RESULT_OK;
+}
+
+uint64_t hand_bans_serial(const struct limiter *limiter)
+{
+    return __atomic_load_n(&limiter->control->hand_bans_serial, __ATOMIC_ACQUIRE);
+}

@@ -1,0 +1,33 @@
+/*
+ * Bans by hand. A prefix may have the owner's ban, which is also the one shared between servers,
+ * and any number of holds. The table that packets read has whichever ends last; while a prefix is
+ * held, the owner's terms are kept among the holds, even if they are none. Changes need the lock.
+ */
+#pragma once
+
+#include "kernel/state/ban_table.h"
+#include "kernel/state/holds.h"
+
+/* The owner's, in no order: bans that have ended too. */
+enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans);
+
+/* The owner's. */
+bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms);
+
+/* Adds or replaces the owner's bans on distinct prefixes: all, or none if they would overflow. */
+enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans *bans);
+
+/* The same for distinct holds, the owner's or a holder's, which it sorts. An end of 0 lets go. */
+enum result hand_bans_change(const struct limiter *limiter, struct holds *changes);
+
+/* The holders' that are in force, sorted. */
+enum result hand_bans_held(const struct limiter *limiter, struct holds *held);
+
+/* Those and the owner's that are in force, in no order. */
+enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds);
+
+/* Changes whenever they do. */
+uint64_t hand_bans_serial(const struct limiter *limiter);
+
+/* Frees the places of bans that have ended, and spares packets the lookups that they cost. */
+enum result hand_bans_sweep(const struct limiter *limiter);

@@ -1,0 +1,50 @@
+/*
+ * The map of holds: bans that each end only with their own holder. No packet reads it, so it is
+ * made when first needed. Changes need the lock.
+ */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "policy/address.h"
+
+enum {
+    HOLDER_SIZE = 80,
+    MAX_HOLD_ENTRIES = 2 * XL_MAX_HAND_BANS, /* a held prefix has one more for the owner */
+};
+
+struct hold {
+    struct prefix prefix;
+    struct prefix target;     /* as the holder named it: one /64 may be held for many addresses */
+    char holder[HOLDER_SIZE]; /* "" for the owner, whose target is the prefix */
+    struct xl_hand_ban terms;
+};
+
+struct holds {
+    struct hold *items;
+    size_t count;
+};
+
+struct hold hold_of_owner(struct prefix prefix, struct xl_hand_ban terms);
+
+/* Negative, 0 or positive, as for qsort(). */
+int prefix_order(struct prefix a, struct prefix b);
+
+/* By prefix, then by holder and target. The owner comes first. */
+int hold_compare(const void *a, const void *b);
+void holds_sort(struct holds *holds);
+
+enum result holder_parse(const char *text, char holder[HOLDER_SIZE]);
+
+/* Leaves `map` at -1 if there is none. The functions that read take that for an empty one. */
+enum result holds_open(const struct limiter *limiter, int *map);
+enum result holds_create(const struct limiter *limiter, int *map);
+
+/* Sorted. Those that have ended too. */
+enum result holds_read(int map, struct holds *holds);
+void holds_free(struct holds *holds);
+
+/* Fills in the terms. */
+bool hold_find(int map, struct hold *hold);
+
+enum result holds_store(int map, const struct holds *holds);
+void holds_delete(int map, const struct holds *holds);

@@ -1,0 +1,356 @@
+#include "kernel/state/ledger.h"
+
+#include <string.h>
+
+#include "kernel/compile/compile.h"
+#include "util/memory.h"
+#include "xdplimit/algorithm.h"
+#include "xdplimit/priority.h"
+
+enum {
+    READ_TRIES = 16,
+    MAX_DEBT_STEPS = 4096,
+    AGE_SAMPLES = 255,
+    SHORTEST_WARNING_MS = 60000,
+};
+
+static uint32_t first_request_slot(const struct limiter *limiter)
+{
+    return limiter->control->geometry.tables[XL_TABLE_REQUESTS].first_set * XL_SET_SLOTS;
+}
+
+/* One of the ledger's arrays, each of which has `size` bytes a slot. */
+static void *slot_in(const struct limiter *limiter, enum map map, size_t size, uint32_t slot)
+{
+    if (slot >= first_request_slot(limiter)) {
+        map += MAP_TO_REQUESTS;
+        slot -= first_request_slot(limiter);
+    }
+    return (char *)limiter->mapped[map].bytes + slot * size;
+}
+
+static __u16 *tag_of(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_TAGS, sizeof(__u16), slot);
+}
+
+static union xl_priority *priority_of(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_PRIORITIES, sizeof(union xl_priority), slot);
+}
+
+enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot)
+{
+    enum xl_table table = XL_TABLES - 1;
+
+    while (table && slot / XL_SET_SLOTS < limiter->control->geometry.tables[table].first_set)
+        table--;
+    return table;
+}
+
+struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot)
+{
+    const uint32_t packet_slots = first_request_slot(limiter);
+    const struct mapping *array =
+        &limiter->mapped[slot < packet_slots ? MAP_LEDGER : MAP_REQUEST_LEDGER];
+    const uint32_t sets = array->size / sizeof(struct xl_entry) / XL_SET_SLOTS;
+
+    return (struct xl_entry *)array->bytes +
+           xl_entry_index(slot < packet_slots ? slot : slot - packet_slots, sets);
+}
+
+__s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot)
+{
+    return slot_in(limiter, MAP_UNSENT, sizeof(__s32), slot);
+}
+
+bool ledger_is_used(const struct limiter *limiter, uint32_t slot)
+{
+    return __atomic_load_n(tag_of(limiter, slot), __ATOMIC_RELAXED);
+}
+
+struct slots ledger_slots(const struct limiter *limiter, enum xl_table table)
+{
+    const struct xl_extent extent = limiter->control->geometry.tables[table];
+
+    if (table >= XL_TABLE_REQUESTS && !limiter_has_request_maps(limiter))
+        return (struct slots){0};
+    return (struct slots){extent.first_set * XL_SET_SLOTS,
+                          (extent.first_set + extent.sets) * XL_SET_SLOTS};
+}
+
+uint32_t ledger_slot_count(const struct limiter *limiter)
+{
+    return ledger_slots(limiter, XL_TABLE_API_KEYS).end ?: ledger_slots(limiter, XL_TABLE_BANS).end;
+}
+
+struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
+{
+    const struct xl_entry *entry = ledger_entry(limiter, slot);
+    struct xl_entry copy;
+    unsigned tries = 0;
+
+    do {
+        copy = *entry;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    } while (memcmp(&copy, entry, sizeof(copy)) != 0 && ++tries < READ_TRIES);
+    return copy;
+}
+
+static uint32_t find(const struct limiter *limiter, enum xl_table table, uint32_t owner,
+                     struct subject subject)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    const struct xl_place place =
+        xl_place_of(xl_hash(&geometry->seed, subject.address.high, subject.address.low, owner),
+                    geometry->tables[table].first_set, geometry->tables[table].sets);
+
+    if (!ledger_slots(limiter, table).end)
+        return XL_NO_SLOT;
+    for (uint32_t way = 0; way < 2 * XL_SET_SLOTS; way++) {
+        const uint32_t slot = place.set[way / XL_SET_SLOTS] * XL_SET_SLOTS + way % XL_SET_SLOTS;
+        const struct xl_entry *entry = ledger_entry(limiter, slot);
+
+        if (*tag_of(limiter, slot) == place.tag && entry->owner == owner &&
+            !address_compare(entry->address, subject.address))
+            return slot;
+    }
+    return XL_NO_SLOT;
+}
+
+uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
+                     struct subject subject)
+{
+    return find(limiter, table, id << XL_KEY_ID_SHIFT | subject.kind, subject);
+}
+
+uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, bool of_strikes)
+{
+    const uint32_t owner = rule->ledger_id << XL_KEY_ID_SHIFT;
+
+    if (rule->per_total)
+        return ledger_entry(limiter, rule->slot)->owner == owner ? rule->slot : XL_NO_SLOT;
+    return find(limiter, xl_table_of(rule->unit, subject.kind),
+                owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0), subject);
+}
+
+static void end_cached_refusals(const struct limiter *limiter)
+{
+    __atomic_fetch_add(&limiter->control->unblocks, 1, __ATOMIC_RELEASE);
+}
+
+/* The tag goes last, since that is what offers the slot to a new key. */
+static void free_slot(const struct limiter *limiter, uint32_t slot)
+{
+    __u32 *held = limiter->control->held_slots[ledger_table_of(limiter, slot)];
+    const union xl_priority priority = {
+        .word = __atomic_exchange_n(&priority_of(limiter, slot)->word, 0, __ATOMIC_SEQ_CST)};
+
+    if (priority.word && priority.rule_slot < XL_ALL_SLOTS)
+        __atomic_fetch_sub(&held[priority.rule_slot], 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&ledger_entry(limiter, slot)->owner, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(tag_of(limiter, slot), 0, __ATOMIC_RELEASE);
+}
+
+void ledger_forget(const struct limiter *limiter, uint32_t slot)
+{
+    free_slot(limiter, slot);
+    end_cached_refusals(limiter);
+}
+
+const struct xl_rule *ledger_owner(const struct xl_policy *compiled, enum xl_table table,
+                                   const struct xl_entry *entry)
+{
+    const uint32_t id = entry->owner >> XL_KEY_ID_SHIFT;
+    const struct xl_rule *rule =
+        table == XL_TABLE_BANS ? rule_with_id(compiled, id) : rule_with_ledger_id(compiled, id);
+
+    return table != XL_TABLE_BANS || (rule && (compiled->banning & rule_bit(compiled, rule)))
+               ? rule
+               : NULL;
+}
+
+void ledger_sweep(const struct limiter *limiter, const struct xl_policy *compiled)
+{
+    for (enum xl_table table = 0; table < XL_TABLES; table++) {
+        const struct slots slots = ledger_slots(limiter, table);
+
+        for (uint32_t slot = slots.first; slot < slots.end; slot++)
+            if (ledger_is_used(limiter, slot) &&
+                !ledger_owner(compiled, table, ledger_entry(limiter, slot)))
+                free_slot(limiter, slot);
+    }
+}
+
+size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
+                            struct prefix prefix)
+{
+    static const enum xl_table tables[] = {XL_TABLE_SOURCES, XL_TABLE_REQUESTS};
+    const struct xl_address mask = xl_netmask(prefix.length);
+    size_t forgotten = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+        const struct slots slots = ledger_slots(limiter, tables[i]);
+
+        for (uint32_t slot = slots.first; slot < slots.end; slot++) {
+            if (!ledger_is_used(limiter, slot))
+                continue;
+
+            const struct xl_entry *entry = ledger_entry(limiter, slot);
+            const struct xl_address network = xl_masked(entry->address, mask);
+
+            if ((entry->owner & XL_KEY_KIND_MASK) != prefix.family ||
+                network.high != prefix.address.high || network.low != prefix.address.low)
+                continue;
+
+            const struct xl_rule *rule = ledger_owner(compiled, tables[i], entry);
+
+            if (rule && subject_of_entry(rule, entry).length >= prefix.length) {
+                free_slot(limiter, slot);
+                forgotten++;
+            }
+        }
+    }
+    /* A refusal may outlast the entry that made it. */
+    end_cached_refusals(limiter);
+    return forgotten;
+}
+
+/* Debt takes room as it returns, so the true wait is found by living through it. */
+static uint64_t true_wait(struct xl_usage usage, const struct xl_limit *limit, uint64_t time_ms)
+{
+    uint64_t waited_ms = 0;
+
+    for (unsigned step = 0; step < MAX_DEBT_STEPS && !xl_room(&usage, limit); step++) {
+        waited_ms += xl_wait(&usage, limit, time_ms + waited_ms);
+        xl_advance(&usage, limit, time_ms + waited_ms);
+    }
+    return waited_ms;
+}
+
+static uint64_t time_to_whole(const struct xl_usage *usage, const struct xl_limit *limit,
+                              uint64_t time_ms)
+{
+    if (limit->algorithm == XL_BUCKET)
+        return ((__uint128_t)usage->spent * limit->period_ms + usage->spent_part + limit->amount -
+                1) /
+               limit->amount;
+    if (!usage->spent)
+        return 0;
+    return xl_excess(usage->at_ms + (limit->algorithm == XL_SLIDING ? limit->period_ms : 0ULL),
+                     time_ms);
+}
+
+struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, uint64_t now_ms)
+{
+    const struct xl_limit *limit = &rule->limit;
+    struct budget budget = {0};
+
+    if (!limit->amount)
+        return (struct budget){.wait_ms = XL_FOREVER};
+
+    const uint64_t time_ms = limit->algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms;
+    const uint32_t slot = ledger_find_budget(limiter, rule, subject, false);
+
+    if (slot != XL_NO_SLOT) {
+        const struct xl_entry entry = ledger_read(limiter, slot);
+
+        budget.tracked = entry.owner >> XL_KEY_ID_SHIFT == rule->ledger_id;
+        if (budget.tracked)
+            budget.usage = entry.usage;
+    }
+    xl_advance(&budget.usage, limit, time_ms);
+    budget.remaining = xl_room(&budget.usage, limit);
+    budget.wait_ms = true_wait(budget.usage, limit, time_ms);
+    budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms), budget.wait_ms);
+    return budget;
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* For how long the entry of a pair of sets that would go first has been idle; XL_FOREVER if none.
+ */
+static uint64_t victim_age(const struct limiter *limiter, const struct xl_policy *compiled,
+                           enum xl_table table, uint32_t first)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    uint64_t least = ~0ULL;
+
+    for (uint32_t place = 0; place < 2 * XL_SET_SLOTS; place++) {
+        const union xl_priority priority = *priority_of(limiter, first + place);
+        const uint32_t held =
+            limiter->control->held_slots[table][priority.rule_slot % XL_ALL_SLOTS];
+
+        if (!ledger_is_used(limiter, first + place))
+            return XL_FOREVER;
+        least = xl_min(least, xl_eviction_rank(priority, held, false, now_ms) | place);
+    }
+
+    const struct xl_entry *victim = ledger_entry(limiter, first + least % (2ULL * XL_SET_SLOTS));
+    const struct xl_rule *rule = ledger_owner(compiled, table, victim);
+    const enum xl_algorithm algorithm = rule ? rule->limit.algorithm : XL_BUCKET;
+
+    /* A window keeps its end, and not its last packet. */
+    return xl_excess(
+        (algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms) +
+            (algorithm == XL_FIXED || algorithm == XL_ANCHORED ? rule->limit.period_ms : 0),
+        victim->usage.at_ms);
+}
+
+static uint64_t median_victim_age(const struct limiter *limiter, const struct xl_policy *compiled,
+                                  enum xl_table table)
+{
+    const struct slots slots = ledger_slots(limiter, table);
+    const uint64_t pairs = (slots.end - slots.first) / (2 * XL_SET_SLOTS);
+    uint64_t ages[AGE_SAMPLES];
+
+    for (uint64_t i = 0; i < AGE_SAMPLES; i++)
+        ages[i] = victim_age(limiter, compiled, table,
+                             slots.first + i * pairs / AGE_SAMPLES * 2 * XL_SET_SLOTS);
+    qsort(ages, AGE_SAMPLES, sizeof(*ages), compare_ages);
+    return ages[AGE_SAMPLES / 2];
+}
+
+uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_policy *compiled,
+                                enum xl_table table)
+{
+    uint64_t rules = 0;
+
+    for (size_t number = 0; number < compiled->rule_count; number++) {
+        const struct xl_rule *rule = &compiled->rules[number];
+        const uint64_t forgotten_ms = limiter->control->forgotten_ms[table][rule->slot];
+        const uint64_t span_ms = table == XL_TABLE_BANS ? rule->ban_ms : rule->limit.period_ms;
+
+        if (forgotten_ms &&
+            xl_excess(limiter_now_ms(limiter), forgotten_ms) < xl_max(span_ms, SHORTEST_WARNING_MS))
+            rules |= 1ULL << number;
+    }
+    return rules;
+}
+
+struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
+                            enum xl_table table)
+{
+    const struct slots slots = ledger_slots(limiter, table);
+    struct table_use use = {.remembered_ms = XL_FOREVER};
+
+    if (!slots.end)
+        return use;
+    use.capacity = geometry_capacity(&limiter->control->geometry, table);
+    use.remembered_ms = median_victim_age(limiter, compiled, table);
+    for (uint32_t slot = slots.first; slot < slots.end && use.tracked < use.capacity; slot++) {
+        const struct xl_entry *entry = ledger_entry(limiter, slot);
+        const struct xl_rule *rule =
+            ledger_is_used(limiter, slot) ? ledger_owner(compiled, table, entry) : NULL;
+
+        use.tracked += rule && rule_bit(compiled, rule) && !(entry->owner & XL_KEY_STRIKES);
+    }
+    return use;
+}

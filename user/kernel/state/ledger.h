@@ -1,0 +1,74 @@
+/* The ledger as commands see it. They take no lock, so what they read may be a packet behind. */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "kernel/state/subject.h"
+
+/* Slot numbers: [first, end). */
+struct slots {
+    uint32_t first;
+    uint32_t end;
+};
+
+/* Empty for a table whose maps do not exist. */
+struct slots ledger_slots(const struct limiter *limiter, enum xl_table table);
+
+/* Of the totals and all tables. */
+uint32_t ledger_slot_count(const struct limiter *limiter);
+
+enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot);
+bool ledger_is_used(const struct limiter *limiter, uint32_t slot);
+struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot);
+__s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
+
+/* A copy that no charge was halfway through. */
+struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot);
+
+/* The slot of a key, or XL_NO_SLOT. `id` is a ledger id, or a rule's id among the bans. */
+uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
+                     struct subject subject);
+
+/* The same for what a subject has spent of a rule or of its strikes. A total ignores the subject.
+ */
+uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, bool of_strikes);
+
+/* The rule whose budget or ban an entry is, or NULL if that rule is gone. */
+const struct xl_rule *ledger_owner(const struct xl_policy *compiled, enum xl_table table,
+                                   const struct xl_entry *entry);
+
+void ledger_forget(const struct limiter *limiter, uint32_t slot);
+
+/* Frees the slots whose rule is gone. */
+void ledger_sweep(const struct limiter *limiter, const struct xl_policy *compiled);
+
+/* Forgets what every key within a prefix has spent, and its strikes. Returns how many there were.
+ */
+size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
+                            struct prefix prefix);
+
+struct budget {
+    bool tracked;
+    uint64_t remaining;
+    uint64_t wait_ms;      /* until there is room: 0 if there is, XL_FOREVER under a limit of 0 */
+    uint64_t whole_in_ms;  /* until all that was spent is back */
+    struct xl_usage usage; /* brought up to the time given */
+};
+
+/* `now_ms` is on the limiter's clock. A total ignores the subject. */
+struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, uint64_t now_ms);
+
+struct table_use {
+    uint64_t tracked; /* (key, rule) pairs, up to the capacity */
+    uint64_t capacity;
+    uint64_t remembered_ms; /* how long an idle source stays; XL_FOREVER while there is room */
+};
+
+struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
+                            enum xl_table table);
+
+/* The rules that have lost an entry of this table before its time, within their period or a minute.
+ */
+uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_policy *compiled,
+                                enum xl_table table);

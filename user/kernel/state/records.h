@@ -1,0 +1,55 @@
+/*
+ * What one key has spent or been banned for, apart from any table: the form in which state moves to
+ * another format, another size or a file.
+ */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "kernel/state/subject.h"
+
+enum record_kind {
+    RECORD_BUDGET,
+    RECORD_STRIKES,
+    RECORD_BAN,
+    RECORD_KINDS,
+};
+
+/* Backups store it. Times are on the limiter's clock, and in UTC for a fixed window. */
+struct record {
+    struct xl_address address;
+    uint8_t key_kind; /* enum xl_key_kind */
+    uint8_t prefix_length;
+    uint8_t kind; /* enum record_kind */
+    uint8_t rule; /* its number */
+    uint8_t unused[4];
+    union {
+        struct xl_usage usage;
+        struct {
+            uint64_t end_ms;
+            uint64_t start_utc_ms;
+        } ban;
+    };
+};
+
+_Static_assert(sizeof(struct record) == 184, "records are stored");
+
+/* False if the entry is free, or its rule is none of `compiled`. */
+bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
+                     const struct xl_entry *entry, struct record *record);
+
+struct subject record_subject(const struct record *record);
+
+/*
+ * Brings a record up to `then_ms` on its own clock, which is `now_ms` on another, and moves it to
+ * that one. Returns whether anything is left of it.
+ */
+bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t then_ms,
+                  uint64_t now_ms, uint64_t utc_ms);
+
+/*
+ * Puts a record into the limiter, through its program for requests. If `earlier` was put for the
+ * same key, this adds what was spent since; if that is NULL, the key ends with the greater of what
+ * it has and what the record says.
+ */
+enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
+                       const struct record *earlier);

@@ -1,0 +1,38 @@
+/* What a budget, a ban or a counter belongs to: a prefix, or the digest of an API key. */
+#pragma once
+
+#include "policy/policy.h"
+#include "xdplimit/ledger.h"
+#include "xdplimit/policy.h"
+
+enum {
+    SUBJECT_TEXT_SIZE = KEY_LABEL_SIZE
+};
+
+struct subject {
+    struct xl_address address;
+    enum xl_key_kind kind;
+    uint8_t length;
+};
+
+struct subject subject_of_prefix(struct prefix prefix);
+
+/* For an API key, only fit to name word of a lifted ban: see bans_lift(). */
+struct prefix subject_prefix(struct subject subject);
+
+/* How many bits of such a subject `rule` goes by. */
+uint8_t subject_key_length(const struct xl_rule *rule, struct subject subject);
+
+/* What `rule` counts a source under. `api_key` is the digest of a key in a tier, or NULL. */
+struct subject subject_under(const struct xl_rule *rule, struct prefix source,
+                             const struct xl_address *api_key);
+
+/* Whose entry this is, if `rule` owns it. */
+struct subject subject_of_entry(const struct xl_rule *rule, const struct xl_entry *entry);
+
+/* A key shows as its label in `policy`, or as its digest if that is NULL. Returns `text`. */
+const char *subject_format(struct subject subject, const struct policy *policy,
+                           char text[SUBJECT_TEXT_SIZE]);
+
+/* With the sign of strcmp(). */
+int subject_compare(const struct subject *a, const struct subject *b);

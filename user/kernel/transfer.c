@@ -1,0 +1,133 @@
+#include "kernel/transfer.h"
+
+#include <string.h>
+
+#include "kernel/load/asker.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/events.h"
+#include "kernel/state/ledger.h"
+#include "kernel/state/records.h"
+#include "util/memory.h"
+
+struct transfer {
+    const struct predecessor *predecessor;
+    const struct limiter *limiter;
+    int asker;
+    struct record *carried;      /* by the predecessor's slot: as of the last pass */
+    struct source_counts counts; /* likewise */
+};
+
+enum result transfer_open(const struct predecessor *predecessor, const struct limiter *limiter,
+                          struct transfer **transfer)
+{
+    const uint32_t slots = ledger_slot_count(predecessor->limiter);
+
+    *transfer = allocate(1, sizeof(**transfer));
+    **transfer =
+        (struct transfer){predecessor, limiter, -1, allocate(slots, sizeof(struct record)), {0}};
+    return asker_load(limiter, &(*transfer)->asker);
+}
+
+void transfer_close(struct transfer **transfer)
+{
+    if (!*transfer)
+        return;
+    close_descriptor(&(*transfer)->asker);
+    source_counts_free(&(*transfer)->counts);
+    free((*transfer)->carried);
+    free(*transfer);
+    *transfer = NULL;
+}
+
+/* Taken only from a limiter that is past recall, and by exchange, as a daemon may be at it too. */
+static void move_unsent(const struct transfer *transfer, uint32_t old_slot,
+                        const struct record *record)
+{
+    const struct limiter *limiter = transfer->limiter;
+    const struct xl_rule *rule = &policy_in_force(limiter)->rules[record->rule];
+    __s32 *unsent = ledger_unsent(transfer->predecessor->limiter, old_slot);
+
+    if (limiter->predecessor < 0 || !*unsent)
+        return;
+
+    const uint32_t slot =
+        record->kind == RECORD_BAN
+            ? ledger_find(limiter, XL_TABLE_BANS, rule->id, record_subject(record))
+            : ledger_find_budget(limiter, rule, record_subject(record), false);
+
+    if (slot != XL_NO_SLOT)
+        __atomic_fetch_add(ledger_unsent(limiter, slot),
+                           __atomic_exchange_n(unsent, 0, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+}
+
+static enum result carry_slot(struct transfer *transfer, enum xl_table table, uint32_t slot)
+{
+    const struct xl_policy *policy = policy_in_force(transfer->limiter);
+    const struct xl_entry entry = predecessor_entry(transfer->predecessor, policy, slot);
+    struct record *carried = &transfer->carried[slot];
+    struct record record;
+
+    if (!record_of_entry(policy, table, &entry, &record))
+        return RESULT_OK;
+
+    /* What has no time was never carried, or had spent nothing. */
+    const bool is_same_key =
+        carried->usage.at_ms && !memcmp(carried, &record, offsetof(struct record, usage));
+
+    if (!is_same_key || memcmp(&carried->usage, &record.usage, sizeof(record.usage)) != 0)
+        TRY(record_put(transfer->limiter, transfer->asker, &record, is_same_key ? carried : NULL));
+    *carried = record;
+    move_unsent(transfer, slot, &record);
+    return RESULT_OK;
+}
+
+/* They keep their numbers, so that a reader which follows the log misses none and repeats none. */
+static void carry_events(const struct limiter *old, const struct limiter *limiter)
+{
+    __u64 *taken = &limiter->control->events_taken;
+
+    for (const uint64_t end = event_count(old); *taken < end; ++*taken) {
+        struct xl_event event;
+
+        event_append(limiter, event_read(old, *taken, &event) == EVENT_READ ? &event : NULL);
+    }
+}
+
+enum result transfer_catch_up(struct transfer *transfer)
+{
+    if (!transfer)
+        return RESULT_OK;
+
+    const struct limiter *old = transfer->predecessor->limiter;
+    __u64 *place = &transfer->limiter->control->cluster_place;
+
+    predecessor_refresh(transfer->predecessor);
+    *place = xl_max(*place, old->control->cluster_place);
+    carry_events(old, transfer->limiter);
+    for (enum xl_table table = 0; table < XL_TABLES; table++) {
+        const struct slots slots = ledger_slots(old, table);
+
+        for (uint32_t slot = slots.first; slot < slots.end; slot++)
+            if (ledger_is_used(old, slot))
+                TRY(carry_slot(transfer, table, slot));
+    }
+    /* Last, as they change fastest. */
+    for (uint32_t slot = 0; slot < XL_ALL_SLOTS; slot++)
+        TRY(carry_slot(transfer, XL_TABLE_SOURCES, slot));
+    return RESULT_OK;
+}
+
+enum result transfer_source_counts(struct transfer *transfer)
+{
+    CLEANUP(source_counts_free) struct source_counts earlier = transfer->counts;
+
+    transfer->counts = (struct source_counts){0};
+    TRY(predecessor_source_counts(transfer->predecessor, &transfer->counts));
+    source_counts_add(transfer->limiter, &transfer->counts, &earlier);
+    return RESULT_OK;
+}
+
+void transfer_set_duty(const struct transfer *transfer, uint32_t link, union xl_duty duty)
+{
+    __atomic_store_n(&transfer->predecessor->duties[link].word, duty.word, __ATOMIC_RELEASE);
+}

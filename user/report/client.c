@@ -1,0 +1,165 @@
+#include "report/client.h"
+
+#include <string.h>
+
+#include "policy/keys.h"
+#include "policy/lists.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+#define DIGEST_MARK "key:"
+
+enum {
+    DIGEST_DIGITS = 16
+};
+
+struct client client_of_prefix(struct prefix prefix)
+{
+    struct client client = {.prefix = prefix};
+
+    prefix_format(prefix, client.name);
+    return client;
+}
+
+static int compare_digests(const void *a, const void *b)
+{
+    return address_compare(*(const struct xl_address *)a, *(const struct xl_address *)b);
+}
+
+static bool digest_name_parse(const char *name, uint64_t *high)
+{
+    if (strncmp(name, DIGEST_MARK, strlen(DIGEST_MARK)) != 0)
+        return false;
+    name += strlen(DIGEST_MARK);
+    *high = strtoull(name, NULL, 16);
+    return strspn(name, "0123456789abcdefABCDEF") == DIGEST_DIGITS && !name[DIGEST_DIGITS];
+}
+
+bool client_of_customer(const struct policy *policy, const char *name, struct client *client)
+{
+    uint64_t high = 0;
+    const bool by_digest = digest_name_parse(name, &high);
+    size_t distinct = 1;
+
+    *client = (struct client){0};
+    for (size_t i = 0; *name && i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+
+        for (const struct api_key *key = list->keys; key < list->keys + list->count; key++)
+            if (strcmp(key->label, name) == 0 || (by_digest && key->digest.high == high))
+                APPEND(client->keys, client->key_count, key->digest);
+    }
+    if (!client->key_count)
+        return false;
+    qsort(client->keys, client->key_count, sizeof(*client->keys), compare_digests);
+    for (size_t i = 1; i < client->key_count; i++)
+        if (address_compare(client->keys[i], client->keys[distinct - 1]))
+            client->keys[distinct++] = client->keys[i];
+    client->key_count = distinct;
+    text_copy(client->name, sizeof(client->name), name);
+    return true;
+}
+
+void client_free(struct client *client)
+{
+    free(client->keys);
+    *client = (struct client){0};
+}
+
+static enum cover client_in_range(const struct client *client, struct range range)
+{
+    const struct range own = prefix_range(client->prefix);
+
+    if (client->key_count || !range_overlaps(range, own))
+        return COVERS_NONE;
+    return range_contains(range, own) ? COVERS_ALL : COVERS_PART;
+}
+
+static enum cover share_of_keys(const struct client *client, size_t keys)
+{
+    return !keys ? COVERS_NONE : (keys == client->key_count ? COVERS_ALL : COVERS_PART);
+}
+
+enum cover client_in_subject(const struct client *client, struct subject subject)
+{
+    if (subject.kind != XL_KEY_API)
+        return client_in_range(client, prefix_range(subject_prefix(subject)));
+    return share_of_keys(client, client->key_count &&
+                                     bsearch(&subject.address, client->keys, client->key_count,
+                                             sizeof(*client->keys), compare_digests));
+}
+
+enum cover client_in_keys(const struct client *client, const struct key_list *list)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < client->key_count; i++)
+        found += key_list_find(list, client->keys[i]) != NULL;
+    return share_of_keys(client, found);
+}
+
+enum cover client_in_ranges(const struct client *client, const struct ranges *ranges,
+                            const struct range **entry)
+{
+    enum cover best = COVERS_NONE;
+
+    *entry = NULL;
+    for (size_t i = 0; i < ranges->count; i++) {
+        const struct range *range = &ranges->items[i];
+        const enum cover cover = client_in_range(client, *range);
+
+        if (cover > best || (cover == COVERS_ALL && range_contains(**entry, *range))) {
+            best = cover;
+            *entry = range;
+        }
+    }
+    return best;
+}
+
+static enum cover client_in_tier(const struct client *client, const struct policy *policy,
+                                 const char *tier)
+{
+    /* A customer may come from any address. */
+    enum cover cover =
+        client->key_count && tier_has_addresses(policy, tier) ? COVERS_PART : COVERS_NONE;
+    const struct range *entry = NULL;
+
+    for (size_t i = 0; i < policy->list_count; i++) {
+        const struct list *list = &policy->lists[i];
+
+        if (list->kind == LIST_TIER && strcmp(list->tier, tier) == 0)
+            cover = xl_max(cover, client_in_ranges(client, &list->entries, &entry));
+    }
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (strcmp(policy->key_lists[i].tier, tier) == 0)
+            cover = xl_max(cover, client_in_keys(client, &policy->key_lists[i]));
+    return cover;
+}
+
+static bool can_reach(const struct client *client, const struct ranges *destinations)
+{
+    for (size_t i = 0; i < destinations->count; i++)
+        if (destinations->items[i].family == client->prefix.family)
+            return true;
+    return !destinations->count;
+}
+
+enum cover client_in_rule(const struct client *client, const struct policy *policy,
+                          const struct rule *rule)
+{
+    const struct source_match *from = &rule->from;
+    const struct range *entry = NULL;
+
+    if (client->key_count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
+        return COVERS_NONE;
+    if (!from->ranges.count && !from->tier_count)
+        return COVERS_ALL;
+
+    enum cover cover = client->key_count && from->ranges.count
+                           ? COVERS_PART
+                           : client_in_ranges(client, &from->ranges, &entry);
+
+    for (size_t i = 0; i < from->tier_count; i++)
+        cover = xl_max(cover, client_in_tier(client, policy, from->tiers[i]));
+    return from->negated ? COVERS_ALL - cover : cover;
+}
