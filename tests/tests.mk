@@ -8,7 +8,8 @@ LAB_SOURCES      := $(wildcard tests/lab/*.c) user/policy/address.c
 SUPPORT_SOURCES  := $(wildcard tests/support/*.c) $(LAB_SOURCES)
 MODEL_SOURCES    := $(wildcard tests/model/*.c)
 UNIT_SOURCES     := $(sort $(shell find tests/unit -name '*.c' 2>/dev/null)) $(MODEL_SOURCES) \
-                    tests/support/leaks.c $(wildcard user/util/*.c user/policy/*.c)
+                    tests/support/fail.c tests/support/leaks.c \
+                    $(wildcard user/util/*.c user/policy/*.c)
 DATAPATH_SOURCES := $(wildcard tests/datapath/*.c tests/datapath/harness/*.c) $(SUPPORT_SOURCES) \
                     $(MODEL_SOURCES) tests/e2e/harness/machine.c \
                     $(filter-out user/main.c,$(USER_SOURCES))

@@ -66,7 +66,8 @@ static enum result make_keys(void *state __attribute__((unused)), struct key_lis
 
     for (size_t i = 0; i < count; i++) {
         char text[32];
-        struct api_key key = {key_digest(text, snprintf(text, sizeof(text), "key-%zu", i)), ""};
+        const size_t length = snprintf(text, sizeof(text), "key-%zu", i);
+        struct api_key key = {.digest = key_digest(text, length)};
 
         snprintf(key.label, sizeof(key.label), "customer-%zu", i);
         APPEND(list->keys, list->count, key);
