@@ -60,6 +60,31 @@ Test(saving, comments_stay_with_their_statements)
     ASSERT_LACKS(run("xdplimit status"), "unsaved");
 }
 
+Test(saving, statements_that_look_alike_keep_their_own_comments)
+{
+    run("mkdir -p /etc/xdplimit/a /etc/xdplimit/b; cd /etc/xdplimit;"
+        "printf 'net,land\\n192.0.2.7,JP\\n192.0.2.8,US\\n' | tee a/l b/l l");
+    apply_saved("nat64 2001:db8:65::/96 # north\n"
+                "nat64 2001:DB8:64::/96 # south\n"
+                "deny file b/l # b\n"
+                "deny file a/l # a\n"
+                "tier t file l where land=US # west\n"
+                "tier t file l where land=JP # east\n"
+                "tier u file l where land=JP # retyped\n"
+                "limit Web 1/s # upper\n"
+                "limit web 2/s # lower\n");
+    run("xdplimit remove limit Web; xdplimit tier u file /etc/xdplimit/l where land=US");
+    ASSERT_TEXT(save(), "nat64 2001:db8:64::/96 # south\n"
+                        "nat64 2001:db8:65::/96 # north\n"
+                        "deny file /etc/xdplimit/a/l # a\n"
+                        "deny file /etc/xdplimit/b/l # b\n"
+                        "tier t file /etc/xdplimit/l where land=JP # east\n"
+                        "tier t file /etc/xdplimit/l where land=US # west\n"
+                        "tier u file /etc/xdplimit/l where land=US # retyped\n"
+                        "limit web 2/s # lower\n"
+                        "# limit Web 1/s # upper\n");
+}
+
 Test(saving, the_examples_lose_no_comment)
 {
     run("mkdir /etc/xdplimit");

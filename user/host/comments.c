@@ -6,6 +6,7 @@
 #include "policy/address.h"
 #include "policy/keyword.h"
 #include "policy/line_reader.h"
+#include "policy/path.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
 #include "util/memory.h"
@@ -15,7 +16,8 @@ struct line {
     const char *text;
     struct words words;
     size_t entries_at; /* in a typed list, the number of words before its entries; else 0 */
-    bool shortened;    /* some of its entries, now "", went to lines with comments */
+    const struct remark *remark; /* NULL for a typed list, or a statement that is new */
+    bool shortened;              /* some of its entries, now "", went to lines with comments */
 };
 
 static bool same_words(const struct words *a, const struct words *b, size_t count)
@@ -140,29 +142,73 @@ static size_t find_entries(const struct words *words)
     return first < words->count ? first : 0;
 }
 
+/* Of a statement's first three words, the second may be a name, which keeps its case. */
 static bool starts_alike(const struct words *a, const struct words *b, size_t count)
 {
+    const char *first = words_peek(b);
+    const bool named =
+        keyword_is(first, "limit") || keyword_is(first, "tier") || keyword_is(first, "interface");
+
     for (size_t i = 0; i < count; i++)
-        if (i >= a->count || i >= b->count || !keyword_is(a->items[i], b->items[i]))
+        if (i >= a->count || i >= b->count ||
+            (named && i == 1 ? strcmp(a->items[i], b->items[i]) != 0
+                             : !keyword_is(a->items[i], b->items[i])))
             return false;
     return true;
 }
 
-/* Whether both set the same thing, which is not a typed list. */
-static bool has_same_subject(const struct words *old, const struct words *new)
+static bool same_path(const char *folder, const char *old, const char *new)
+{
+    AUTO_FREE char *absolute = NULL;
+
+    return path_absolute(folder, old, &absolute) == RESULT_OK && !strcmp(absolute, new);
+}
+
+static bool same_entry(const char *old, const char *new)
+{
+    char text[RANGE_TEXT_SIZE];
+    struct range range;
+
+    return range_parse(old, &range) == RESULT_OK && !strcmp(range_format(range, text), new);
+}
+
+enum likeness {
+    SAME_FILE_AND_WORDS,
+    SAME_FILE,
+    SAME_FILE_NAME, /* it has moved to another folder */
+    UNLIKE,
+};
+
+/* `path` is the place of that word. */
+static enum likeness file_likeness(const char *folder, const struct words *old,
+                                   const struct words *new, size_t path)
+{
+    if (!starts_alike(old, new, path) || path >= old->count ||
+        strcmp(basename(old->items[path]), basename(new->items[path])) != 0)
+        return UNLIKE;
+    if (!same_path(folder, old->items[path], new->items[path]))
+        return SAME_FILE_NAME;
+    for (size_t i = path + 1; i < xl_max(old->count, new->count); i++)
+        if (i >= old->count || i >= new->count || !keyword_is(old->items[i], new->items[i]))
+            return SAME_FILE;
+    return SAME_FILE_AND_WORDS;
+}
+
+/* Whether both set the same thing, which is not a typed list. A file may be `least` like it. */
+static bool has_same_subject(const char *folder, const struct words *old, const struct words *new,
+                             enum likeness least)
 {
     const char *first = words_peek(new);
     const size_t list = list_name_length(new);
+    const bool named =
+        keyword_is(first, "limit") || keyword_is(first, "guard") || keyword_is(first, "interface");
 
-    /* The old path may be relative. */
     if (list && list + 1 < new->count)
-        return starts_alike(old, new, list + 1) && list + 1 < old->count &&
-               !strcmp(basename(old->items[list + 1]), basename(new->items[list + 1]));
-    return starts_alike(old, new,
-                        keyword_is(first, "limit") || keyword_is(first, "guard") ||
-                                keyword_is(first, "interface")
-                            ? 2
-                            : 1);
+        return file_likeness(folder, old, new, list + 1) <= least;
+    if (keyword_is(first, "nat64"))
+        return starts_alike(old, new, 1) && old->count > 1 &&
+               same_entry(old->items[1], new->items[1]);
+    return starts_alike(old, new, list ? list + 1 : (named ? 2 : 1));
 }
 
 struct text {
@@ -226,36 +272,45 @@ static void print_remarked_entries(struct remark *remark, struct text text, size
     print_list(&kept, list->entries_at, remark->above, remark->beside, out);
 }
 
+/* Gives each line that is no typed list the first free remark on the same subject. */
+static void match_remarks(struct comments *comments, const char *folder, struct text text,
+                          enum likeness least)
+{
+    for (struct line *line = text.lines; line < text.lines + text.count; line++) {
+        for (size_t i = 0; i < comments->count && !line->remark && !line->entries_at; i++) {
+            struct remark *remark = &comments->remarks[i];
+
+            if (!remark->placed && has_same_subject(folder, &remark->words, &line->words, least)) {
+                remark->placed = true;
+                line->remark = remark;
+            }
+        }
+    }
+}
+
 static void print_line(struct comments *comments, struct text text, size_t number, FILE *out)
 {
     const struct line *line = &text.lines[number];
     const bool starts_list =
         line->entries_at && !(number && line[-1].entries_at &&
                               same_words(&line[-1].words, &line->words, line->entries_at));
-    const char *beside = "";
 
-    for (size_t i = 0; i < comments->count; i++) {
+    for (size_t i = 0; starts_list && i < comments->count; i++) {
         struct remark *remark = &comments->remarks[i];
 
-        if (remark->placed)
-            continue;
-        if (starts_list && has_comment(remark) &&
-            starts_alike(&remark->words, &line->words, line->entries_at)) {
+        if (!remark->placed && has_comment(remark) &&
+            starts_alike(&remark->words, &line->words, line->entries_at))
             print_remarked_entries(remark, text, number, out);
-        } else if (!line->entries_at && has_same_subject(&remark->words, &line->words)) {
-            fputs(remark->above, out);
-            beside = remark->beside;
-            remark->placed = true;
-            break;
-        }
     }
     if (line->shortened)
         print_list(&line->words, line->entries_at, "", "", out);
+    else if (line->remark)
+        fprintf(out, "%s%s%s\n", line->remark->above, line->text, line->remark->beside);
     else
-        fprintf(out, "%s%s\n", line->text, beside);
+        fprintf(out, "%s\n", line->text);
 }
 
-char *comments_restore(struct comments *comments, const char *text)
+char *comments_restore(struct comments *comments, const char *folder, const char *text)
 {
     AUTO_FREE char *copy = format_text("%s", text);
     struct text new = {0};
@@ -269,6 +324,8 @@ char *comments_restore(struct comments *comments, const char *text)
         line.entries_at = find_entries(&line.words);
         APPEND(new.lines, new.count, line);
     }
+    for (enum likeness least = SAME_FILE_AND_WORDS; new.count &&least < UNLIKE; least++)
+        match_remarks(comments, folder, new, least);
     fputs(comments->head ?: "", out);
     for (size_t i = 0; i < new.count; i++)
         print_line(comments, new, i, out);

@@ -28,6 +28,7 @@ void comments_free(struct comments *comments);
 
 /*
  * A copy of `text`, a policy as it is printed, with each comment at its statement. A statement that
- * is gone but had a comment goes to the end with it, commented out.
+ * is gone but had a comment goes to the end with it, commented out. The old file's relative paths
+ * start at `folder`.
  */
-char *comments_restore(struct comments *comments, const char *text);
+char *comments_restore(struct comments *comments, const char *folder, const char *text);

@@ -147,7 +147,7 @@ enum result policy_save(struct policy *policy, uint32_t default_sources, uint64_
     keep_pending_size(policy, comments.sources, default_sources, loaded_utc_ms);
 
     AUTO_FREE char *bare = text_of(policy, policy_print);
-    AUTO_FREE char *text = comments_restore(&comments, bare);
+    AUTO_FREE char *text = comments_restore(&comments, SAVED_FOLDER, bare);
     AUTO_FREE char *target = realpath(SAVED_POLICY, NULL);
     const char *path = target ? target : SAVED_POLICY;
     AUTO_FREE char *draft = format_text("%s.XXXXXX", path);
