@@ -34,7 +34,8 @@ Test(policy, apply_replaces_all_but_bans_budgets_and_counters)
 Test(policy, an_empty_file_removes_nothing_unless_forced)
 {
     write_file("/run/empty.conf", "# nothing\n");
-    run("xdplimit apply /run/empty.conf");
+    ASSERT_CONTAINS(run("xdplimit check /run/empty.conf 2>&1"), "has no statement");
+    ASSERT_CONTAINS(run("xdplimit apply /run/empty.conf 2>&1"), "has no statement");
     attach_with("auto", "limit all 3/h\n");
     assert_refused(2, "no statement", "xdplimit apply /run/empty.conf");
     assert_refused(2, "no statement", "true | xdplimit attach wan --policy /dev/stdin");

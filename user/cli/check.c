@@ -11,6 +11,8 @@ static enum result run(const struct call *call)
     CLEANUP(policy_free) struct policy *policy = NULL;
 
     TRY(policy_read(call->arguments[0], &context, &policy));
+    if (policy->is_blank)
+        warning("%s has no statement, so it limits nothing", call->arguments[0]);
 
     const size_t entries = policy_entry_count(policy);
 

@@ -209,6 +209,9 @@ static enum result check_blank(const struct policy *before, const struct wish *w
         return BAD_INPUT("%1$s has no statement, and would remove the whole policy; if you mean "
                          "that, run 'xdplimit apply --force %1$s'",
                          wish->blank_file);
+    /* At boot there is no policy to keep, and an empty one may be what was saved. */
+    if (wish->blank_file)
+        warning("%s has no statement, so it limits nothing", wish->blank_file);
     return RESULT_OK;
 }
 

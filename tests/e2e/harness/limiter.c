@@ -17,7 +17,7 @@ void attach_with(const char *mode, const char *policy)
 void apply(const char *policy)
 {
     write_file(POLICY_FILE, policy);
-    run("xdplimit apply " POLICY_FILE);
+    run("xdplimit apply %s", *policy ? POLICY_FILE : "/dev/null");
 }
 
 const char *hooks_on(const char *interface)

@@ -6,7 +6,7 @@
 /* Writes POLICY_FILE, and attaches to wan with it. */
 void attach_with(const char *mode, const char *policy);
 
-/* Writes POLICY_FILE, and applies it. */
+/* Writes POLICY_FILE, and applies it. "" removes the policy. */
 void apply(const char *policy);
 
 /* Where the kernel says that programs run: "native", "generic", "tc", two of them, or "". */
