@@ -11,6 +11,7 @@ struct reading {
     struct words fields;
     bool has_rows;
     bool has_text;
+    bool has_empty_array;
 };
 
 static enum result read_row(struct reading *reading, json_t *object, const struct cells *names,
@@ -46,6 +47,7 @@ static enum result read_value(struct reading *reading, json_t *value)
     size_t index = 0;
 
     reading->has_text |= json_is_string(value);
+    reading->has_empty_array |= json_is_array(value) && !json_array_size(value);
     json_array_foreach(value, index, member)
         TRY(read_value(reading, member));
     json_object_foreach(value, name, member) {
@@ -80,8 +82,12 @@ enum result keys_read_json(struct line_reader *reader, struct selection *selecti
             break;
         TRY(read_value(&reading, value));
     }
-    if (reading.has_rows || !reading.has_text)
+    /* An export with no row revokes every key, which a reply like {"status": 500} must not. */
+    if (reading.has_rows || (reading.has_empty_array && !reading.has_text))
         return RESULT_OK;
+    if (!reading.fields.count)
+        return BAD_INPUT("this JSON has no field with a key; write an object for each, like "
+                         "{\"key\": \"...\"}, or one key a line");
 
     AUTO_FREE char *choices = choices_text(&reading.fields);
     return BAD_INPUT("cannot tell which field of this JSON holds the keys: %s; name one with "

@@ -58,15 +58,14 @@ static bool mask_length(const char *text, bool inverted, uint32_t *length)
 
 /*
  * A length that has lost its last digit, as /2 for /24, covers a large part of the Internet. It
- * shows in bits that are set past that length.
+ * shows in bits that are set past that length. So does a 0 that stands for an unknown length.
  */
 static enum result widen(struct range *range, uint32_t length)
 {
     const struct range wide = prefix_range(prefix_widen(start_of(*range), length));
     char text[RANGE_TEXT_SIZE];
 
-    if (length && length * 10 <= family_bits(range->family) &&
-        address_compare(wide.first, range->first) != 0)
+    if (length * 10 <= family_bits(range->family) && address_compare(wide.first, range->first) != 0)
         return BAD_INPUT("the prefix length in %s/%u looks cut short; fetch the list again, or "
                          "correct the line",
                          range_format(*range, text), length);

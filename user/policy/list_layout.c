@@ -151,15 +151,13 @@ static void header_find(struct layout *layout, const struct sample *sample)
         layout->delimiter = header_split(sample->named, 0, &layout->header_text, &layout->header);
         return;
     }
+    /* The first row may have left its later columns empty. */
+    if (layout->delimiter == BLANKS && sample->above[0] && !row_is_blank(sample->above[0]) &&
+        delimiter_of(sample->above[0]) != BLANKS && strchr(first, delimiter_of(sample->above[0])))
+        layout->delimiter = delimiter_of(sample->above[0]);
     for (size_t i = 0; i < HEADER_CANDIDATES && sample->above[i] && !sample->has_brace; i++)
         if (header_try(layout, sample->above[i], layout->cells.count))
             return;
-    /* The first row may have left its later columns empty. */
-    if (layout->delimiter == BLANKS && sample->above[0] && !row_is_blank(sample->above[0]) &&
-        delimiter_of(sample->above[0]) != BLANKS && strchr(first, delimiter_of(sample->above[0]))) {
-        layout->delimiter = delimiter_of(sample->above[0]);
-        header_try(layout, sample->above[0], 0);
-    }
 }
 
 static bool starts_with_its_entry(const struct row *row)

@@ -93,12 +93,27 @@ static void field_read(struct field *field)
         field->kind = entry_read(strrchr(text, ':') + 1, &field->range);
 }
 
+/* Whether `cell` goes on like the line "192.0.2.0 ; 192.0.2.255 ; JP" after its first semicolon. */
+static bool is_last_address(const struct field *before, const char *cell)
+{
+    struct range range = before->range;
+    char word[FIELD_SIZE];
+    size_t length = 0;
+    const char *rest = word_copy(cell + blank_span(cell), word, &length);
+
+    rest += blank_span(rest);
+    return before->kind == ENTRY_ADDRESS && entry_read(word, &(struct range){0}) == ENTRY_ADDRESS &&
+           entry_extend(&range, EXTENT_LAST, word) == RESULT_OK &&
+           (*rest == ';' || (!*rest && range_is_round(range)));
+}
+
 /* In "Shop #12,192.0.2.7" and "a;b" these are no comments. */
 static bool starts_comment(const struct row *row, const char *text, bool after_blank)
 {
     if (*text == '#')
         return row->entries || !text[1] || blank_span(text + 1);
-    return *text == ';' && after_blank && row->entries;
+    return *text == ';' && after_blank && row->entries &&
+           !is_last_address(&row->fields[row->count - 1], text + 1);
 }
 
 void row_clear(struct row *row)

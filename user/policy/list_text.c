@@ -212,7 +212,11 @@ static enum result extend(const struct reading *reading, size_t *at, struct rang
     const struct layout *layout = &reading->layout;
     const struct row *row = &reading->row;
     const struct field *next = *at + 1 < row->count ? &row->fields[*at + 1] : NULL;
+    const char *cell = layout->column_count ? cell_at(&layout->cells, layout->extent_column) : "";
 
+    /* A spreadsheet's #N/A is no comment. */
+    if (!next && *cell && layout->extent != EXTENT_NONE && row->fields[*at].kind == ENTRY_ADDRESS)
+        return entry_extend(range, layout->extent, cell);
     if (layout->extent == EXTENT_NONE || row->fields[*at].kind != ENTRY_ADDRESS || !next) {
         /* A prefix needs no length, and its column must not pass for an entry. */
         *at += layout->extent == EXTENT_LENGTH && next && layout->column_count;
@@ -288,11 +292,16 @@ static enum result ending_check(const struct reading *reading, const char *line)
 {
     const struct layout *layout = &reading->layout;
     const struct row *row = &reading->row;
-    const char *slash = strrchr(line, '/');
+    const struct field *last = &row->fields[row->count - 1];
+    const char *slash = strrchr(last->text, '/');
+    const char *length = slash ? slash + 1 : last->text;
     const size_t delimiters =
         occurrences_of(layout->delimiter, reading->sample.lines[layout->titles].text);
-    const bool lost_digit = slash && (strcmp(slash, "/1") == 0 || strcmp(slash, "/2") == 0) &&
-                            row->fields[row->count - 1].kind == ENTRY_BLOCK;
+    const bool lost_digit =
+        (strcmp(length, "1") == 0 || strcmp(length, "2") == 0) &&
+        strchr(line, '\0')[-1] == *length &&
+        (last->kind == ENTRY_BLOCK ||
+         (layout->extent == EXTENT_LENGTH && last == &row->fields[row->first_entry + 1]));
     const bool lost_column = layout->extent == EXTENT_LAST && layout->delimiter != BLANKS &&
                              delimiters > 1 && occurrences_of(layout->delimiter, line) < 2;
 
@@ -305,10 +314,14 @@ static enum result read_line(struct reading *reading, const char *line)
 {
     struct layout *layout = &reading->layout;
     struct row *row = &reading->row;
+    /* The second line of a quoted cell must not pass for a row. */
+    const bool by_cells =
+        layout->column_count || reading->selection->condition_count ||
+        (layout->header.count && layout->delimiter != BLANKS && strchr(line, '"'));
 
-    if (layout->column_count || reading->selection->condition_count)
+    if (by_cells)
         layout_split(layout, line);
-    if (layout->cells.unclosed && (layout->column_count || reading->selection->condition_count))
+    if (by_cells && layout->cells.unclosed)
         return BAD_INPUT("a quote is not closed on this line; keep each row on one line");
     if (!is_selected(reading))
         return RESULT_OK;

@@ -160,8 +160,9 @@ Test(api_keys, errors_quote_no_key)
         {"17,SECRET1a2b3c4d5e6f7\n", "k:1: the label looks more like a secret"},
         {"key,label\nk1,ann\nid,secret\n2,SECRET1\n", "k:3: this is a header with other columns"},
         {"name,key\nShop, Inc.,SECRET1\n", "k:2: this line has more columns"},
-        {"{\"SECRET1\": \"ann\"}\n", "cannot tell which field of this JSON"},
-        {"[\n\"SECRET1\",\n\"SECRET2\"\n]\n", "cannot tell which field of this JSON"},
+        {"{\"SECRET1\": \"ann\"}\n", "this JSON has no field with a key"},
+        {"{\"status\": 500}\n", "this JSON has no field with a key"},
+        {"[\n\"SECRET1\",\n\"SECRET2\"\n]\n", "this JSON has no field with a key"},
         {"[{\"id\": \"a\", \"value\": \"SECRET1\"}]", "holds the keys: id, value;"},
         {"[{\"key\": \"SECRET1", "bad JSON"},
         {"<html>\n", "k:1: this looks like markup"},
@@ -252,6 +253,7 @@ Test(api_keys, the_last_key_can_be_revoked)
         {"# sk_1 Ann\n", "tier t keys k"},
         {"key,label\n", "tier t keys k"},
         {"[]", "tier t keys k"},
+        {"{\"data\": [], \"total\": 0}", "tier t keys k"},
         {"sk_1\n", "remove tier t keys k"},
     };
 

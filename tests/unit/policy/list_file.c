@@ -104,6 +104,7 @@ Test(list_samples, load_as_they_are)
         {"layouts/tor-exits.txt", "192.0.2.7"},
     };
     CLEANUP(ranges_free) struct ranges entries = {0};
+    struct ranges refused;
 
     if (access(SAMPLES, R_OK) != 0)
         SKIP("the sample lists are not in " SAMPLES);
@@ -111,4 +112,9 @@ Test(list_samples, load_as_they_are)
         ASSERT_TEXT(entries_of(TEXT(SAMPLES "/%s", cases[i].input)), cases[i].expected);
     ASSERT_OK(list_read_file(SAMPLES "/lists/amazon-ipv4.txt", WHOLE, &entries));
     ASSERT_COUNT(entries.count, 7904);
+    assert_bad_input(list_read_file(SAMPLES "/refuse/cut-download.txt", WHOLE, &refused),
+                     "cut short");
+    assert_bad_input(list_read_file(SAMPLES "/refuse/hosts-file.txt", WHOLE, &refused),
+                     "hosts file");
+    assert_bad_input(list_read_file(SAMPLES "/refuse/alerts.json", WHOLE, &refused), "source.ip");
 }
