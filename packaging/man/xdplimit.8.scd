@@ -69,7 +69,8 @@ offset.
 *xdplimit.conf*(5) describes these.
 
 *limit* _NAME_ _RATE_ [_WORD_...]
-	Add a rule, or change the one of that name.
+	Add a rule, or change the one of that name. With no _WORD_, a rule that exists
+	keeps its words.
 
 *allow* _ENTRY_...
 	Pass all that these sources send.
@@ -78,13 +79,16 @@ offset.
 	Drop all that they send. To cover this host's own address, its gateway or
 	the caller's SSH address takes *--force*.
 
-*tier* _NAME_ _ENTRY_... | *keys* _PATH_
+*tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty*
 	Add sources or API keys to a tier.
 
 *guard* _NAME_ _RATE_|*off*
 	Change a built-in protection.
 
-*remove* *limit*|*allow*|*deny*|*tier* ...
+*nat64* _PREFIX_
+	Name a translator whose clients count as IPv4.
+
+*remove* *limit*|*allow*|*deny*|*tier*|*nat64* ...
 	Take a statement back.
 
 ## Policy files

@@ -3,7 +3,7 @@
 
 TestSuite(help, .init = system_with_package);
 
-#define COMMANDS "$(xdplimit --help | sed -nE 's/^  ([a-z]+)  .*/\\1/p')"
+#define COMMANDS "$(xdplimit --help | sed -nE 's/^  ([a-z0-9]+)  .*/\\1/p')"
 
 static void render(const char *page, int section)
 {
@@ -81,7 +81,11 @@ Test(help, completion)
         {"limit web 5/s on w", "wan"},
         {"limit web 5/s per t", "total"},
         {"limit web 5/s port ''", ""},
-        {"remove ''", "limit allow deny tier"},
+        {"remove ''", "limit allow deny tier nat64"},
+        {"na", "nat64"},
+        {"deny file l ''", "column where"},
+        {"deny file l column ''", ""},
+        {"tier t keys k column 2 l", "label"},
         {"remove limit ''", "svc"},
         {"unban --holder j", "jail"},
         {"guard n", "newcomers"},
