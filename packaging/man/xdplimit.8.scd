@@ -98,7 +98,7 @@ offset.
 	attach the interfaces that the file names. Bans, budgets and counters stay.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
-	for *deny*.
+	for *deny*; it also lets a file with no statement remove the policy.
 
 *check* _FILE_
 	Validate a policy and the lists that it names.
