@@ -116,7 +116,7 @@ enum result policy_save(const struct policy *policy, bool *changed)
                     error_message());
 
     AUTO_FREE char *bare = text_of(policy, policy_print);
-    AUTO_FREE char *text = comments_restore(&comments, bare);
+    AUTO_FREE char *text = comments_restore(&comments, SAVED_FOLDER, bare);
     CLEANUP(draft_close) struct draft draft = {0};
     struct stat before = {.st_mode = 0644};
 
