@@ -56,7 +56,8 @@ test-vm: $(VM_PROGRAMS)
 
 lint: export LINT_USER_FLAGS = $(USER_FLAGS) -Itests
 lint: export LINT_BPF_FLAGS = $(BPF_FLAGS)
+lint: export LINT_NGINX_FLAGS = $(NGINX_INCLUDES)
 lint:
 	tools/setup lint
-	$(MAKE) $(SKELETON)
+	$(MAKE) $(SKELETON) $(NGINX_BUILD)/plain/Makefile
 	tools/lint $(FILES)

@@ -9,16 +9,6 @@
 
 LAB_SUITE(bad_http);
 
-static const char *repeated(const char *part, size_t times)
-{
-    AUTO_FREE char *whole = allocate(times * strlen(part) + 1, 1);
-    char *end = whole;
-
-    for (size_t i = 0; i < times; i++)
-        end = stpcpy(end, part);
-    return text("%s", whole);
-}
-
 static bool is_closed(int fd)
 {
     struct pollfd hangup = {fd, POLLRDHUP, 0};

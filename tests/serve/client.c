@@ -110,6 +110,16 @@ const char *get(const char *target, const char *headers)
     return read_reply(fd);
 }
 
+const char *repeated(const char *part, size_t times)
+{
+    AUTO_FREE char *whole = allocate(times * strlen(part) + 1, 1);
+    char *end = whole;
+
+    for (size_t i = 0; i < times; i++)
+        end = stpcpy(end, part);
+    return text("%s", whole);
+}
+
 int status_of(const char *reply)
 {
     const char *space = strchr(reply, ' ');

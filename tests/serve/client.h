@@ -9,6 +9,10 @@
 #define SERVE_PORT  9464
 #define FROM_CLIENT "X-Real-IP: " CLIENT4 "\r\n"
 #define FROM_OTHER  "X-Real-IP: " OTHER4 "\r\n"
+#define WAITING     "xdplimit_requests_waiting"
+
+/* Two kernel ticks at the slowest rate. */
+#define CLOCK_SLACK_MS 21
 
 /* Fails the test unless the condition comes to hold. */
 #define AWAIT(condition)                                                                           \
@@ -37,6 +41,9 @@ const char *read_reply(int fd);
 
 /* On a connection of its own. */
 const char *get(const char *target, const char *headers);
+
+/* `part`, so many times over. */
+const char *repeated(const char *part, size_t times);
 
 int status_of(const char *reply);
 

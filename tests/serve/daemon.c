@@ -135,11 +135,38 @@ Test(daemon, follows_loading_changes_and_unloading)
     stop(serve);
 }
 
-Test(daemon, a_repeated_id_is_free_and_unmetered)
+Test(daemon, a_repeated_id_earns_nothing_by_default)
+{
+    apply("limit api 3/h requests\n");
+
+    const struct process serve = start_serve();
+
+    for (int i = 0; i < 5; i++)
+        ASSERT_COUNT(check("/check", FROM_CLIENT "X-Request-Id: a\r\n"), i < 3 ? 200 : 429);
+    ASSERT_COUNT(check("/check?deny=403", FROM_CLIENT "X-Request-Id: a\r\n"), 403);
+    stop(serve);
+}
+
+Test(daemon, check_route_charges_only_the_rules_of_its_route)
+{
+    apply("limit api 1/h requests\nlimit login 1/h requests route login\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(check("/check-route/login", FROM_CLIENT), 200);
+    ASSERT_COUNT(check("/check-route/login", FROM_CLIENT), 429);
+    ASSERT_COUNT(check("/check", FROM_CLIENT), 200);
+    ASSERT_COUNT(check("/check-route/other", FROM_CLIENT), 200);
+    ASSERT_COUNT(check("/check-route", FROM_CLIENT), 200);
+    ASSERT_COUNT(counter("requests.admitted"), 2);
+    stop(serve);
+}
+
+Test(daemon, a_trusted_id_is_free_and_unmetered_when_repeated)
 {
     apply("limit api 2/h requests\n");
 
-    const struct process serve = start_serve();
+    const struct process serve = start_server("exec " SERVE " --trust-request-id", SERVE_PORT);
 
     for (int i = 0; i < 3; i++)
         ASSERT_COUNT(

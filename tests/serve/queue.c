@@ -3,11 +3,6 @@
 
 #include <sys/epoll.h>
 
-#define WAITING "xdplimit_requests_waiting"
-
-/* Two kernel ticks at the slowest rate. */
-#define CLOCK_SLACK_MS 21
-
 LAB_SUITE(queue);
 
 Test(queue, thousands_leave_in_order_and_none_early)
@@ -55,7 +50,7 @@ Test(queue, a_repeat_waits_with_its_first_even_if_that_hangs_up)
 {
     apply("limit api 1/4s requests leaky queue 1\n");
 
-    const struct process serve = start_serve();
+    const struct process serve = start_server("exec " SERVE " --trust-request-id", SERVE_PORT);
     const long long start_ms = now_ms();
     const int first = dial();
     AUTO_CLOSE const int second = dial();

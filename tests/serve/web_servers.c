@@ -1,73 +1,26 @@
-/* The shipped configurations in Debian's nginx and Caddy, as curl sees them from the peer. */
-#include "client.h"
-
-#define HTTP  "http://" SERVER4
-#define HTTPS "https://" SERVER4
+/* What the shipped configurations of nginx and Caddy both do. */
+#include "web.h"
 
 LAB_SUITE(web);
 
-static const char nginx_conf[] =
-    "daemon off; master_process off; user root; pid /run/nginx.pid;\n"
-    "events {}\n"
-    "http {\n"
-    "  access_log off; client_body_temp_path /run/t; proxy_temp_path /run/t;\n"
-    "  fastcgi_temp_path /run/t; uwsgi_temp_path /run/t; scgi_temp_path /run/t;\n"
-    "  include xdplimit-http.conf;\n"
-    "  server {\n"
-    "    listen 80; listen 443 ssl; ssl_certificate tls.crt; ssl_certificate_key tls.key;\n"
-    "    set_real_ip_from " GATEWAY4 "; real_ip_header X-Forwarded-For;\n"
-    "    include xdplimit.conf;\n"
-    "    root /run/www;\n"
-    "    location / { try_files $uri $uri/ /index.html; }\n"
-    "    location /admin { set $xdplimit_route admin; try_files $uri /index.html; }\n"
-    "    location /upload { client_max_body_size 3m; proxy_pass http://127.0.0.1:81; }\n"
-    "  }\n"
-    "  server { listen 81; client_max_body_size 0; return 200 site; }\n"
-    "}\n";
-
-static const char caddyfile[] = "{\n"
-                                "\tadmin off\n"
-                                "\tauto_https off\n"
-                                "}\n"
-                                "import xdplimit.caddy\n"
-                                "(site) {\n"
-                                "\timport xdplimit\n"
-                                "\tvars /admin* xdplimit_route admin\n"
-                                "\thandle /upload {\n"
-                                "\t\trespond site\n"
-                                "\t}\n"
-                                "\thandle {\n"
-                                "\t\troot * /run/www\n"
-                                "\t\ttry_files {path} /index.html\n"
-                                "\t\tfile_server\n"
-                                "\t}\n"
-                                "}\n"
-                                "http://:80 {\n"
-                                "\timport site\n"
-                                "}\n"
-                                "https://" SERVER4 " {\n"
-                                "\ttls /run/tls.crt /run/tls.key\n"
-                                "\timport site\n"
-                                "}\n";
-
 static struct process start_web_server(const char *name)
 {
-    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\n");
-    write_file("/etc/group", "root:x:0:\n");
-    write_file("/run/nginx.conf", nginx_conf);
-    write_file("/run/Caddyfile", caddyfile);
-    run("cp packaging/nginx/* packaging/caddy/* /run; cd /run; mkdir www; echo site > "
-        "www/index.html;"
-        "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
-        "-subj /CN=lab -addext subjectAltName=IP:" SERVER4 " -keyout tls.key -out tls.crt");
-
-    const struct process server = start_server(
-        strcmp(name, "nginx") == 0 ? "exec nginx -e stderr -c /run/nginx.conf"
-                                   : "HOME=/run exec caddy run --config /run/Caddyfile",
-        80);
-
-    AWAIT(attempt("curl -s --cacert /run/tls.crt " HTTPS " --interface " SERVER4).status == 0);
-    return server;
+    if (strcmp(name, "caddy") == 0)
+        return start_caddy("import xdplimit\n"
+                           "vars /admin* xdplimit_route admin\n"
+                           "handle /upload {\n"
+                           "respond site\n"
+                           "}\n"
+                           "handle {\n"
+                           "root * /run/www\n"
+                           "try_files {path} /index.html\n"
+                           "file_server\n"
+                           "}\n");
+    return start_nginx(
+        "",
+        NGINX_SNIPPET "location / { try_files $uri $uri/ /index.html; }\n"
+                      "location /admin { set $xdplimit_route admin; try_files $uri /index.html; }\n"
+                      "location /upload { client_max_body_size 3m; proxy_pass " BACKEND "; }\n");
 }
 
 #define TEST_ON_BOTH_SERVERS(name)                                                                 \
@@ -81,38 +34,6 @@ static struct process start_web_server(const char *name)
         web_##name("caddy");                                                                       \
     }                                                                                              \
     static void web_##name(const char *server)
-
-static struct outcome curl_from(const char *address, const char *arguments)
-{
-    lab_enter(HOST_PEER);
-
-    const struct outcome outcome =
-        attempt("curl -si --cacert /run/tls.crt --interface %s %s", address, arguments);
-
-    lab_enter(HOST_SERVER);
-    return outcome;
-}
-
-static const char *curl(const char *arguments)
-{
-    return curl_from(CLIENT4, arguments).out;
-}
-
-static void assert_served(const char *reply, long long remaining)
-{
-    cr_assert(status_of(reply) == 200 && header_of(reply, "RateLimit-Remaining") == remaining &&
-                  strstr(reply, "\r\n\r\nsite") && header_of(reply, "Retry-After") < 0,
-              "expected the site with %lld left, not:\n%s", remaining, reply);
-}
-
-static void assert_limited(const char *reply, long long limit)
-{
-    cr_assert(status_of(reply) == 429 && header_of(reply, "RateLimit-Limit") == limit &&
-                  header_of(reply, "RateLimit-Remaining") == 0 &&
-                  header_of(reply, "Retry-After") > 3400 &&
-                  header_of(reply, "RateLimit-Reset") == header_of(reply, "Retry-After"),
-              "expected a 429 with its headers, not:\n%s", reply);
-}
 
 TEST_ON_BOTH_SERVERS(each_request_is_charged_once_to_its_true_address)
 {
@@ -216,19 +137,6 @@ TEST_ON_BOTH_SERVERS(hammering_ends_in_drops_at_xdp)
     ASSERT_COUNT(DATAGRAMS(3, .from = CLIENT4), 0);
     cr_assert(counter("reasons.ban.packets") > 3);
     assert_served(curl_from(OTHER4, HTTP).out, 0);
-    stop(web);
-    stop(serve);
-}
-
-Test(web, behind_a_cdn_each_visitor_has_a_quota_nginx)
-{
-    apply("limit api 1/h requests\n");
-
-    const struct process serve = start_serve(), web = start_web_server("nginx");
-
-    assert_served(curl_from(GATEWAY4, "-H 'X-Forwarded-For: 192.0.2.1' " HTTP).out, 0);
-    assert_served(curl_from(GATEWAY4, "-H 'X-Forwarded-For: 192.0.2.2' " HTTP).out, 0);
-    assert_limited(curl_from(GATEWAY4, "-H 'X-Forwarded-For: 192.0.2.3, 192.0.2.1' " HTTP).out, 1);
     stop(web);
     stop(serve);
 }

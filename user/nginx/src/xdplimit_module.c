@@ -7,6 +7,7 @@
 #include <ngx_http.h>
 
 #define DEFAULT_HOST "127.0.0.1"
+#define BASIC        "Basic "
 
 /* A client on a Unix socket has no address, unless realip gives it one. It is on this host. */
 #define LOCAL_CLIENT "127.0.0.1"
@@ -218,23 +219,36 @@ static bool is_checked(const struct request_state *state, ngx_str_t route)
     return false;
 }
 
+/*
+ * A site's error page has access checks of its own. Were the password still there, its answer would
+ * tell a client that is over its limit whether a guess was right.
+ */
+static void forget_password(const ngx_http_request_t *r)
+{
+    ngx_table_elt_t *credentials = r->headers_in.authorization;
+
+    if (credentials &&
+        ngx_strncasecmp(credentials->value.data, (u_char *)BASIC, strlen(BASIC)) == 0)
+        credentials->value = (ngx_str_t)ngx_string("");
+}
+
 /* Runs again when a check or a delay is over, and after each internal redirect. */
 static ngx_int_t preaccess_handler(ngx_http_request_t *r)
 {
     const struct location_conf *location =
         ngx_http_get_module_loc_conf(r, ngx_http_xdplimit_module);
     const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
-
-    if (!location->enabled || r != r->main)
-        return NGX_DECLINED;
-
     struct request_state *state = find_state(r);
 
+    /* This is the site's error_page for the refusal. */
+    if (state && state->refused) {
+        forget_password(r);
+        return NGX_DECLINED;
+    }
+    if (!location->enabled || r != r->main)
+        return NGX_DECLINED;
     if (!state && !(state = create_state(r)))
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
-    /* This is the site's error_page for the refusal. */
-    if (state->refused)
-        return NGX_DECLINED;
 
     const bool excused =
         state->status == NGX_HTTP_SERVICE_UNAVAILABLE && location->failure_mode == FAIL_OPEN;
@@ -259,7 +273,15 @@ static ngx_int_t header_filter(ngx_http_request_t *r)
 {
     const struct request_state *state = r == r->main ? find_state(r) : NULL;
 
-    for (ngx_str_t rest = state ? state->headers : (ngx_str_t)ngx_null_string; rest.len;) {
+    if (!state)
+        return next_header_filter(r);
+    /* The site's error page wants a password, so nginx's own takes its place. */
+    if (state->refused && r->headers_out.status == NGX_HTTP_UNAUTHORIZED && !r->filter_finalize) {
+        r->error_page = 1;
+        r->keepalive = 0;
+        return ngx_http_filter_finalize_request(r, NULL, (ngx_int_t)state->status);
+    }
+    for (ngx_str_t rest = state->headers; rest.len;) {
         ngx_str_t value = xdplimit_split(&rest, '\t');
         const ngx_str_t name = xdplimit_split(&value, ':');
         ngx_table_elt_t *header = ngx_list_push(&r->headers_out.headers);
@@ -370,8 +392,7 @@ static ngx_int_t add_variables(ngx_conf_t *cf)
     return NGX_OK;
 }
 
-/* A phase runs its handlers from last to first. Ours must follow realip's, which sets the address.
- */
+/* A phase runs its handlers from last to first. Ours follows realip's, which sets the address. */
 static ngx_int_t add_handlers(ngx_conf_t *cf)
 {
     ngx_http_core_main_conf_t *core = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);

@@ -1,0 +1,66 @@
+/* /check-batch, which the nginx module asks. */
+#include "client.h"
+
+#define LINE "address=" CLIENT4 "\n"
+
+LAB_SUITE(batch);
+
+static const char *post(const char *body)
+{
+    AUTO_CLOSE const int fd = dial();
+
+    MUST(send_text(fd, text("POST /check-batch HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s",
+                            strlen(body), body)));
+    return read_reply(fd);
+}
+
+static const char *answers_to(const char *body)
+{
+    const char *reply = post(body);
+
+    ASSERT_COUNT(status_of(reply), 200);
+    return strstr(reply, "\r\n\r\n") + 4;
+}
+
+Test(batch, each_line_has_its_answer_in_order)
+{
+    const struct process serve = start_serve();
+
+    ASSERT_TEXT(answers_to(LINE), "503\t0\n");
+    apply("limit shut 0/s requests route admin\nlimit api 1/h requests route api\n");
+    ASSERT_TEXT(answers_to(""), "");
+    ASSERT_TEXT(answers_to(LINE "address=nobody\n\n&&=&address\n"
+                                "later=1&route=%41dmin&" LINE "route=api&" LINE),
+                "200\t0\n400\t0\n400\t0\n400\t0\n"
+                "403\t0\tRateLimit-Limit: 0\tRateLimit-Remaining: 0\tRateLimit-Reset: 0\n"
+                "200\t0\tRateLimit-Limit: 1\tRateLimit-Remaining: 0\tRateLimit-Reset: 3600\n");
+    ASSERT_COUNT(metric("xdplimit_bad_checks_total"), 3);
+    stop(serve);
+}
+
+Test(batch, a_queue_gives_the_delay_to_the_caller)
+{
+    apply("limit api 1/4s requests leaky queue 1\n");
+
+    const struct process serve = start_serve();
+    const char *first = answers_to(LINE LINE LINE), *second = strchr(first, '\n') + 1;
+
+    cr_assert(strncmp(first, "200\t0\t", strlen("200\t0\t")) == 0, "%s", first);
+    ASSERT_BETWEEN(strtol(second + strlen("200\t"), NULL, 10), 1, 4000);
+    ASSERT_CONTAINS(second, "\n429\t0\t");
+    stop(serve);
+}
+
+Test(batch, a_cut_or_oversized_one_charges_nothing)
+{
+    apply("limit api 256/h requests\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(status_of(post(LINE "address=" CLIENT4)), 400);
+    ASSERT_COUNT(status_of(post(repeated(LINE, 257))), 400);
+    ASSERT_COUNT(status_of(get("/check-batch", "")), 405);
+    ASSERT_LACKS(answers_to(repeated(LINE, 256)), "429\t");
+    ASSERT_COUNT(status_of(get("/check", FROM_CLIENT)), 429);
+    stop(serve);
+}

@@ -1,0 +1,66 @@
+/* What Caddy's order of directives makes hard. */
+#include "web.h"
+
+#define BASICAUTH(matcher) "basicauth " matcher " {\nuser " PASSWORD_HASH "\n}\n"
+#define LOGIN(more)                                                                                \
+    "handle /login* {\nvars xdplimit_route login\nimport xdplimit\n" more "respond site\n}\n"
+
+LAB_SUITE(caddy);
+
+Test(caddy, a_route_named_inside_handle_adds_only_its_own_rules)
+{
+    apply("limit api 5/h requests\nlimit login 2/h requests route login\n");
+
+    const struct process serve = start_serve(),
+                         caddy = start_caddy("import xdplimit\n" LOGIN("") "respond site\n");
+
+    assert_served(curl(HTTP "/login"), 1);
+    assert_served(curl(HTTPS "/login"), 0);
+    assert_served(curl(HTTP), 2);
+    assert_limited(curl(HTTP "/login"), 2);
+    assert_served(curl(HTTP), 0);
+    assert_limited(curl(HTTP "/login"), 5);
+    stop(serve);
+    assert_served(curl(HTTP "/login"), -1);
+    stop(caddy);
+}
+
+Test(caddy, a_handle_that_alone_is_limited_meets_every_rule)
+{
+    apply("limit api 1/h requests\nlimit login 2/h requests route login\n");
+
+    const struct process serve = start_serve(), caddy = start_caddy(LOGIN("") "respond site\n");
+
+    assert_served(curl(HTTP "/login"), 0);
+    assert_limited(curl(HTTP "/login"), 1);
+    assert_served(curl(HTTP), -1);
+    stop(caddy);
+    stop(serve);
+}
+
+static void assert_guesses_are_limited(const char *site_lines)
+{
+    apply("limit login 3/h requests route login\n");
+
+    const struct process serve = start_serve(), caddy = start_caddy(site_lines);
+
+    assert_served(curl(RIGHT_PASSWORD HTTP "/login"), 2);
+    ASSERT_COUNT(status_of(curl(WRONG_PASSWORD HTTP "/login")), 401);
+    ASSERT_COUNT(status_of(curl(WRONG_PASSWORD HTTPS "/login")), 401);
+    assert_limited(curl(WRONG_PASSWORD HTTP "/login"), 3);
+    assert_limited(curl(RIGHT_PASSWORD HTTP "/login"), 3);
+    stop(serve);
+    ASSERT_COUNT(status_of(curl(WRONG_PASSWORD HTTP "/login")), 401);
+    stop(caddy);
+}
+
+Test(caddy, wrong_passwords_count_in_a_site)
+{
+    assert_guesses_are_limited(
+        BASICAUTH("/login*") "import xdplimit\nvars /login* xdplimit_route login\nrespond site\n");
+}
+
+Test(caddy, wrong_passwords_count_inside_handle)
+{
+    assert_guesses_are_limited("import xdplimit\n" LOGIN(BASICAUTH("*")));
+}
