@@ -15,7 +15,7 @@
 #define OLDEST_KERNEL "6.1"
 
 /* From here on, a real-time kernel may preempt one softirq with another on the same CPU. */
-#define FIRST_PREEMPTING_RT_KERNEL "6.18"
+#define FIRST_PREEMPTING_RT_KERNEL "6.17"
 
 static const struct {
     const char *name;
