@@ -15,6 +15,7 @@ enum {
     MAX_WORD_LENGTH = 15,  /* of a title; a key that is fit to be a secret is longer */
     MIN_SECRET_LENGTH = 8, /* a shorter key may well be part of a label by chance */
     MIN_RANDOM_CHANGES = 3,
+    UUID_LENGTH = 36,
 };
 
 static char *skip(char *text, const char *characters)
@@ -119,13 +120,24 @@ bool key_row_is_title(struct key_row row)
     return strpbrk(row.key, LOWER_CASE) || (*row.label && !strpbrk(row.label, LOWER_CASE));
 }
 
+static bool is_uuid(const char *text)
+{
+    int length = 0;
+
+    (void)sscanf(text,
+                 "%*8[0-9a-fA-F]-%*4[0-9a-fA-F]-%*4[0-9a-fA-F]-%*4[0-9a-fA-F]-%*12[0-9a-fA-F]%n",
+                 &length);
+    return length == UUID_LENGTH && !text[length];
+}
+
 bool key_row_looks_swapped(struct key_row row)
 {
     const bool weak = strlen(row.key) < MIN_SECRET_LENGTH;
     size_t run = 0, changes = 0;
 
-    if (strlen(row.label) <= strlen(row.key) || strchr(row.label, ' ') ||
-        strstr(row.label, row.key))
+    /* An id is shorter than its secret, unless it is a UUID. */
+    if (strchr(row.label, ' ') || strstr(row.label, row.key) ||
+        (strlen(row.label) <= strlen(row.key) && !is_uuid(row.key)))
         return false;
     /* Letters and digits by turns, as in no name. */
     for (const char *at = row.label; *at; at++) {

@@ -8,6 +8,7 @@
 POLICY_SUITE(api_keys);
 
 #define AUTO_KEYS CLEANUP(key_list_clear) struct key_list
+#define UUID      "3f2b8c1e-7a4d-4e09-9b61-52c0d8e7a1f4"
 
 static struct xl_address digest_of(const char *key)
 {
@@ -94,8 +95,10 @@ Test(api_keys, a_footer_is_no_key)
 Test(api_keys, a_first_key_is_no_title)
 {
     static const struct text_case cases[] = {
-        {"alpha", "Customer A"}, {"key-a", "Ann's key"},        {"k1", "customer"}, {"A", ""},
-        {"AAAA", "ann"},         {"QwErTyUiOp", "Our clients"}, {"key1", "key"},
+        {"alpha", "Customer A"}, {"key-a", "Ann's key"},
+        {"k1", "customer"},      {"A", ""},
+        {"AAAA", "ann"},         {"QwErTyUiOp", "Our clients"},
+        {"key1", "key"},         {UUID, "shop-2026"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -158,6 +161,8 @@ Test(api_keys, errors_quote_no_key)
         {"col1,col2\nann,SECRET_8f3a1c\n", "k:2: the label looks more like a secret"},
         {"ann,SECRET1\n", "holds the keys: 1, 2;"},
         {"17,SECRET1a2b3c4d5e6f7\n", "k:1: the label looks more like a secret"},
+        {"col1,col2\n" UUID ",SECRET1a2b3c4d5e6f7\n", "k:2: the label looks more like a secret"},
+        {"key,value\n" UUID ",SECRET1a2b3c4d5e6f7\n", "k:2: the label looks more like a secret"},
         {"key,label\nk1,ann\nid,secret\n2,SECRET1\n", "k:3: this is a header with other columns"},
         {"name,key\nShop, Inc.,SECRET1\n", "k:2: this line has more columns"},
         {"{\"SECRET1\": \"ann\"}\n", "this JSON has no field with a key"},
