@@ -94,3 +94,13 @@ Test(frames, libpcap_looks_inside_pppoe)
         cr_assert_not(libpcap_matches(filter, UDP(ip(clients[i]), 53, .size = 100)));
     }
 }
+
+Test(frames, a_fragment_has_the_chosen_id_and_next_header)
+{
+    cr_assert(libpcap_matches("ip[4:2] = 0x5678 and ip[6:2] = 2",
+                              UDP(ip(CLIENT4), 53, .fragment = LATER_FRAGMENT,
+                                  .fragment_offset = 16, .datagram = 0x12345678)));
+    cr_assert(libpcap_matches("ip6[6] = 44 and ip6[40] = 6 and ip6[44:4] = 0x12345678",
+                              UDP(ip(CLIENT6), 53, .fragment = LATER_FRAGMENT,
+                                  .datagram = 0x12345678, .next_header = IPPROTO_TCP)));
+}

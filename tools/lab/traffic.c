@@ -152,6 +152,9 @@ int main(int count, char **arguments)
     parse(&traffic, count, arguments);
     for (uint32_t i = 0; i < traffic.stream_count; i++)
         pace += traffic.streams[i].rate;
+
+    const uint32_t batch = pace / BATCHES_A_SECOND / traffic.servers;
+
     for (uint32_t i = 0; i < traffic.servers; i++) {
         const struct link_end end = lab_fleet_end(i + 1);
 
@@ -162,7 +165,7 @@ int main(int count, char **arguments)
     MUST(pin_to_cpu(0));
     traffic.flooder = (struct flooder){
         .sender = &traffic.senders[0],
-        .batch = MAX(1, MIN(pace / BATCHES_A_SECOND / traffic.servers, MOST_BATCH)),
+        .batch = MAX(1, MIN(batch, MOST_BATCH)),
         .pace = pace,
         .next_frame = next_frame,
         .after_batch = after_batch,
