@@ -186,6 +186,19 @@ Test(counts, of_a_killed_writer_are_whole_batches_and_readable)
         "300\nok\n");
 }
 
+Test(counts, are_readable_after_a_writer_dies_with_only_the_header_logged)
+{
+    sqlite3 *writer = NULL;
+
+    ASSERT_COUNT(status_of(start_writer(1, 1)), 0);
+    sqlite3_open_v2(DATABASE, &writer, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_db_config(writer, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    ASSERT_COUNT(sqlite3_exec(writer, "DELETE FROM usage", NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(writer);
+    MUST(truncate(DATABASE "-wal", 32) == 0);
+    ASSERT_CONTAINS(run(AS_NOBODY "--groups 0 " USAGE), "c299");
+}
+
 Test(counts, are_stored_past_a_reader_that_never_ends)
 {
     sqlite3 *reader = NULL;

@@ -12,6 +12,7 @@ enum {
     APPLICATION_ID = 0x78646c75, /* "xdlu" */
     BUSY_MS = 5000,
     BUSY_PAUSE_MS = 10,
+    LOG_HEADER_SIZE = 32,
     FOLDER_MODE = 0750,
     FILE_MODE = 0640, /* SQLite gives the same to its log and index */
 };
@@ -110,6 +111,25 @@ static enum result check_schema(struct database *database)
     return RESULT_OK;
 }
 
+static enum result begin_reading(struct database *database, bool without_log)
+{
+    TRY(open_file(database, SQLITE_OPEN_READONLY, without_log ? "immutable=1" : ""));
+    TRY(database_execute(database, "BEGIN"));
+    return check_schema(database);
+}
+
+/*
+ * A writer that died after the header of its log leaves one that SQLite gives up on, after ten
+ * seconds, if it may not write. That shows that no writer is there, and the log holds nothing.
+ */
+static bool met_abandoned_log(const struct database *database, const char *log)
+{
+    struct stat status;
+
+    return sqlite3_errcode(database->handle) == SQLITE_PROTOCOL && stat(log, &status) == 0 &&
+           status.st_size == LOG_HEADER_SIZE;
+}
+
 enum result database_begin_reading(const char *state_dir, struct database *database)
 {
     AUTO_FREE char *log = format_text("%s/" DATABASE_NAME "-wal", state_dir);
@@ -125,10 +145,12 @@ enum result database_begin_reading(const char *state_dir, struct database *datab
 
     /* A copy, such as a backup, has no log, and SQLite would insist on making one. */
     const bool copy = eaccess(log, F_OK) != 0 && eaccess(state_dir, W_OK) != 0;
+    const enum result result = begin_reading(database, copy);
 
-    TRY(open_file(database, SQLITE_OPEN_READONLY, copy ? "immutable=1" : ""));
-    TRY(database_execute(database, "BEGIN"));
-    return check_schema(database);
+    if (result == RESULT_OK || !met_abandoned_log(database, log))
+        return result;
+    sqlite3_close(database->handle);
+    return begin_reading(database, true);
 }
 
 static enum result create_file(const char *path)
