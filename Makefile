@@ -1,7 +1,7 @@
 # `make` builds build/xdplimit and installs nothing. Targets for developers are in mk files beside
 # what they build: tests/tests.mk, tools/bench/bench.mk and so on.
 
-VERSION := 0.1.1
+VERSION := 0.2.0
 BUILD   ?= build
 
 CLANG      ?= clang
@@ -38,11 +38,12 @@ $(BUILD)/xdplimit: $(USER_OBJECTS)
 $(BUILD)/sanitized/xdplimit: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS)
 
-$(BUILD)/plain/%.o: %.c
+# The version is compiled in.
+$(BUILD)/plain/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/sanitized/%.o: %.c
+$(BUILD)/sanitized/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
 

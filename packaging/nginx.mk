@@ -1,6 +1,7 @@
 # `make nginx-module`, for Debian's nginx or, with NGINX_SOURCE=DIR, for the version unpacked there.
 
-NGINX_SOURCE ?= /usr/share/nginx/src
+DEBIAN_NGINX := /usr/share/nginx/src
+NGINX_SOURCE ?= $(DEBIAN_NGINX)
 NGINX_BUILD  := $(abspath $(BUILD))/nginx$(subst /,-,$(abspath $(NGINX_SOURCE)))
 MODULE_FILE  := ngx_http_xdplimit_module.so
 NGINX_MODULE := $(BUILD)/$(MODULE_FILE)

@@ -162,10 +162,32 @@ offset.
 
 ## Daemon
 
-*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--state-dir* _DIR_]
+*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--state-dir* _DIR_] [*--trust-request-id*]
 	Answer */metrics* for Prometheus, */check* for web servers and */health* for
 	monitors, on 127.0.0.1:9464 by default. It stores usage in _DIR_, and keeps
-	shared rules in step through Redis. Packet limits do not need it.
+	shared rules in step through Redis. Packet limits do not need it. With
+	*--trust-request-id* a repeated *X-Request-Id* is answered free of charge;
+	give it only if no client can choose that header.
+
+# NGINX
+
+The module *ngx_http_xdplimit_module* asks *serve* about each request, and
+refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
+
+*xdplimit on*|*off*;
+	At any level; off by default. *include snippets/xdplimit.conf;* turns it on
+	for a server.
+
+*set $xdplimit_route* _NAME_;
+	Names the route of a request.
+
+*xdplimit_fail open*|*closed*;
+	At any level. While there is no daemon or no limiter, requests pass (the
+	default) or get 503.
+
+*xdplimit_server* _HOST_:_PORT_; *xdplimit_timeout* _TIME_;
+	In the *http* block: where *serve* listens, and how long it may take. The
+	defaults are 127.0.0.1:9464 and 1s.
 
 # EXIT STATUS
 

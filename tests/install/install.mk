@@ -12,5 +12,7 @@ $(BUILD)/tests/install: $(INSTALL_TEST_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(CC) $(SANITIZE) -Wl,--wrap=criterion_internal_test_main -o $@ $^ $(USER_LIBS) $(TEST_LIBS)
 
 test-install: $(BUILD)/tests/install deb-file
-	tests/install/stage $(BUILD)/stage $(BUILD)/xdplimit_$(VERSION)_$$(dpkg --print-architecture).deb
+	tests/install/stage $(BUILD)/stage \
+	    $(foreach package,xdplimit libnginx-mod-http-xdplimit, \
+	    $(BUILD)/$(package)_$(VERSION)_$$(dpkg --print-architecture).deb)
 	STAGE=$(BUILD)/stage XDPLIMIT=$(BUILD)/xdplimit $< $(TEST_ARGS)

@@ -28,6 +28,12 @@ void system_with_package(void)
     install("package");
 }
 
+void system_with_module(void)
+{
+    prefix = "/usr";
+    install("module");
+}
+
 void system_with_clone(void)
 {
     prefix = "/usr/local";

@@ -12,6 +12,7 @@
 
 /* Each is a suite's .init. */
 void system_with_package(void);
+void system_with_module(void); /* both packages */
 void system_with_clone(void);
 
 /* A shell command that runs a unit's Exec line as systemd would, with its environment file and

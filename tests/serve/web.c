@@ -85,7 +85,9 @@ void write_nginx_conf(const char *http_lines, const char *server_lines)
 /* nginx frees nothing as it ends, so leaks cannot be told. */
 const char *nginx_command(void)
 {
-    return text("ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=%s exec nginx", from_make("LIBASAN"));
+    return text(
+        "ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=%s exec %s -e stderr -c /etc/nginx/nginx.conf",
+        from_make("LIBASAN"), from_make("NGINX_PROGRAM"));
 }
 
 struct process start_nginx(const char *http_lines, const char *server_lines)

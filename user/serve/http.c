@@ -186,7 +186,8 @@ static void handle_get(struct daemon *daemon, struct connection *connection, con
         send_health(daemon, connection);
     else
         connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
-                              "xdplimit serves /check, /check/ROUTE, /metrics and /health\n");
+                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /metrics and "
+                              "/health\n");
 }
 
 void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon)
