@@ -19,8 +19,7 @@ static void a_change_of_amount_keeps_what_is_spent(struct rig *rig, struct prefi
     }
 }
 
-/* The second packet of a tick puts the remaining room out as credit. */
-static void credit_is_not_spending(struct rig *rig, struct prefix source)
+static void a_burst_spends_only_what_it_sends(struct rig *rig, struct prefix source)
 {
     static const char *const words[] = {"sliding", "fixed", "anchored", "bucket", "per total"};
 
@@ -111,7 +110,7 @@ static void lists_take_effect_on_a_source_that_is_being_refused(struct rig *rig)
 ON_BOTH_HOOKS(changes, keep_budgets_and_counters)
 {
     a_change_of_amount_keeps_what_is_spent(rig, ip("192.0.2.1"));
-    credit_is_not_spending(rig, ip("192.0.2.1"));
+    a_burst_spends_only_what_it_sends(rig, ip("192.0.2.1"));
     a_rule_is_known_by_its_name(rig);
     a_change_of_kind_starts_afresh(rig);
     a_new_total_inherits_nothing(rig);

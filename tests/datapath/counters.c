@@ -61,7 +61,7 @@ static void rules_and_sources_are_summed_over_cpus(struct rig *rig)
     ASSERT_COUNT(counted(rig, rule_of(rig, "one")->id, "192.0.2.1").seen_ms, rig->now_ms);
 }
 
-/* Past the first 4096 in a burst, counts wait in the memos and move on by the thousand. */
+/* Past the first 4096 in a burst, counts wait in the cache and move on by the thousand. */
 static void a_fast_burst_is_counted_once(struct rig *rig)
 {
     const struct prefix source = ip("192.0.2.9");
@@ -73,7 +73,7 @@ static void a_fast_burst_is_counted_once(struct rig *rig)
     ASSERT_COUNT(counters_of(rig, "web").passed.packets, 5500);
     ASSERT_COUNT(counters_of(rig, "web").dropped.packets, 1500);
 
-    /* A memo keeps only 32 bits of the time. */
+    /* The cache keeps only 32 bits of the time. */
     const uint64_t seen_ms = rig->now_ms;
 
     wait_ms(rig, 40 * DAY_MS);
@@ -82,11 +82,12 @@ static void a_fast_burst_is_counted_once(struct rig *rig)
     expect_counted(rig, rule_of(rig, "web")->id, "192.0.2.9", 5501, 1500);
 }
 
-/* One source for each line of memos, so that some take one in the next line and some get none. */
+/* One source for each line of the cache, so that some take an entry in the next line and some get
+ * none. */
 ON_BOTH_HOOKS(counters, a_crowd_is_counted_once, .sources = 1024)
 {
     CLEANUP(source_counts_free) struct source_counts counts = {0};
-    const uint32_t crowd = rig->limiter->control->geometry.memo_lines;
+    const uint32_t crowd = rig->limiter->control->geometry.cache_lines;
     uint32_t exact = 0;
 
     BEGIN(rig, "limit web 1/h\nguard newcomers off");

@@ -1,7 +1,5 @@
 /* What the newcomers guard remembers, and for how long. */
-#include "kernel/filter.h"
 #include "harness/forged.h"
-#include "model/random.h"
 
 enum {
     SOURCES = 1024,
@@ -34,7 +32,7 @@ static unsigned send_from_each(struct rig *rig, const struct clients *clients, u
     return passed;
 }
 
-/* Each bit of the fingerprint changes at one of these edges. */
+/* Each bit of the epoch changes at one of these edges. */
 static void a_first_packet_is_remembered_until_the_next_epoch_ends(struct rig *rig)
 {
     BEGIN(rig, CLOSED);
@@ -54,7 +52,7 @@ static void a_first_packet_is_remembered_until_the_next_epoch_ends(struct rig *r
     }
 }
 
-/* This filter has 49,920 buckets of eight, and the longer flood puts 2.6 in each. */
+/* This filter has 49,152 queues of seven, and the longer flood puts 2.6 in each. */
 static void a_first_packet_outlasts_many_others(struct rig *rig)
 {
     const struct clients early = new_clients(), later = new_clients(), last = new_clients();
@@ -86,32 +84,6 @@ static void a_retry_comes_from_the_same_address(struct rig *rig)
     EXPECT(rig, "+", UDP(ip("192.0.2.2"), 53));
 }
 
-/* As after programs that laid the filter out in another way. */
-static void scramble_filter(const struct rig *rig)
-{
-    CLEANUP(mapping_close) struct mapping filter = {0};
-    struct random random = {1};
-
-    ASSERT_OK(mapping_open(rig->limiter->maps[MAP_FILTER], &filter));
-    for (size_t i = 0; i < filter.size / sizeof(uint64_t); i++)
-        ((uint64_t *)filter.bytes)[i] = random_next(&random);
-}
-
-static void a_rebuilt_filter_knows_the_ledger(struct rig *rig)
-{
-    const struct clients known = new_clients();
-
-    BEGIN(rig, "limit slow 9/h port 54\nguard newcomers off");
-    ASSERT_COUNT(send_from_each(rig, &known, 54), CLIENTS);
-    apply(rig, CLOSED);
-    exhaust_guard(rig);
-    scramble_filter(rig);
-    ASSERT_OK(filter_rebuild(rig->limiter));
-    ASSERT_COUNT(send_from_each(rig, &known, 54), CLIENTS);
-    ASSERT_COUNT(send_from_each(rig, &known, 53), CLIENTS);
-    ASSERT_BETWEEN(flood(rig, 1, CLIENTS), 0, FEW);
-}
-
 /* It takes no charge, which is what renews any other source. */
 static void an_offender_is_known_again_once_refused(struct rig *rig)
 {
@@ -136,6 +108,5 @@ ON_BOTH_HOOKS(filter, remembers_first_packets_and_tracked_sources, .sources = SO
     a_retry_comes_from_the_same_address(rig);
     a_first_packet_is_remembered_until_the_next_epoch_ends(rig);
     a_first_packet_outlasts_many_others(rig);
-    a_rebuilt_filter_knows_the_ledger(rig);
     an_offender_is_known_again_once_refused(rig);
 }

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 
-#include "kernel/filter.h"
 #include "kernel/load/commit.h"
 #include "kernel/state/hand_bans.h"
 #include "policy/file.h"
@@ -190,7 +189,6 @@ void unban(struct rig *rig, struct prefix prefix)
             bans.items[within++] = bans.items[i];
     }
     bans.count = within;
-    ASSERT_OK(filter_forget_within(rig->limiter, compiled, prefix, &(size_t){0}));
     ledger_forget_within(rig->limiter, compiled, prefix);
     ASSERT_OK(bans_lift(rig->limiter, &bans));
 }

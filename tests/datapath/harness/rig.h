@@ -8,12 +8,12 @@
 
 #include "e2e/harness/assertions.h"
 #include "e2e/harness/machine.h"
-#include "frame.h"
 #include "kernel/load/probe.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/ledger.h"
+#include "lab/frame.h"
 #include "util/memory.h"
 
 #define SECOND_MS 1000ULL

@@ -136,7 +136,7 @@ Test(algorithm_properties, a_refunded_charge_leaves_no_trace)
 
             send(&run, 1);
             pause_for(&run, 1);
-            if (xl_charge(&run.key.usage, &run.key.limit, run.now_ms, cost).admitted)
+            if (xl_spend(&run.key.usage, &run.key.limit, run.now_ms, cost, false).admitted)
                 xl_refund(&run.key.usage, &run.key.limit, cost);
         }
     }
@@ -183,22 +183,5 @@ Test(algorithm_properties, packed_amounts_round_up_by_less_than_two_in_a_million
 
         if (stored < amount || stored - amount > (amount >> 30 ? amount >> 19 : 0))
             cr_assert_fail("%" PRIu64 " is stored as %" PRIu64, amount, stored);
-    }
-}
-
-Test(algorithm_properties, starting_with_one_is_a_first_charge)
-{
-    static const enum model_algorithm algorithms[] = {MODEL_SLIDING, MODEL_ANCHORED, MODEL_BUCKET};
-
-    for (uint64_t seed = 0; seed < 300; seed++) {
-        struct random random = {seed};
-        const struct xl_limit limit =
-            product_limit(random_limit(&random, RANDOM_PICK(&random, algorithms), 100000));
-        const uint64_t now_ms = START_MS + random_between(&random, 0, DAY_MS);
-        struct xl_usage charged = {0}, started = {0};
-
-        xl_charge(&charged, &limit, now_ms, 1);
-        xl_start_with_one(&started, &limit, now_ms);
-        cr_assert_arr_eq(&started, &charged, sizeof(charged), "seed %" PRIu64, seed);
     }
 }

@@ -1,4 +1,4 @@
-/* A first packet that the pressed guard admits takes no entry, and still counts exactly. */
+/* What the newcomers guard admits while it is nearly spent counts exactly. */
 #include <bpf/bpf.h>
 #include <inttypes.h>
 #include <linux/pkt_cls.h>
@@ -51,13 +51,11 @@ static uint64_t random_gap(struct random *random, uint64_t since_first_ms, uint6
     return random_one_in(random, 3) ? random_magnitude(random, 1, period_ms / 2) : 0;
 }
 
-/* Returns whether its first charge was deferred. */
-static bool follow_client(struct rig *rig, struct random *random, struct model_limit limit)
+static void follow_client(struct rig *rig, struct random *random, struct model_limit limit)
 {
     const struct prefix client = new_source();
     const uint64_t first_ms = rig->now_ms;
     CLEANUP(model_free) struct model model = {.limit = limit};
-    bool deferred = false;
 
     for (unsigned sent = 0; sent < PACKETS_A_CLIENT; sent++) {
         const enum fate fate = send_frame(rig, UDP(client, 53));
@@ -68,20 +66,15 @@ static bool follow_client(struct rig *rig, struct random *random, struct model_l
         if (fault)
             cr_assert_fail("on %s, packet %u under algorithm %d: %s", rig->hook, sent,
                            limit.algorithm, fault);
-        if (!sent)
-            deferred = !budget_of(rig, "dns", client).tracked;
         wait_ms(rig, random_gap(random, rig->now_ms - first_ms, limit.period_ms));
         if (!sent && random_one_in(random, 2))
             exhaust_guard(rig);
         pin_to_cpu(random_between(random, 0, 1));
     }
-    return deferred;
 }
 
 static void clients_follow_the_model(struct rig *rig)
 {
-    unsigned deferred = 0, deferrable = 0;
-
     next_day(rig);
     for (uint64_t seed = 0; seed < scaled(60, 8); seed++) {
         struct random random = {seed};
@@ -89,19 +82,15 @@ static void clients_follow_the_model(struct rig *rig)
 
         for (unsigned client = 0; client < scaled(6, 2); client++) {
             press_guard(rig);
-            deferred += follow_client(rig, &random, limit);
-            deferrable += limit.algorithm != MODEL_FIXED;
+            follow_client(rig, &random, limit);
         }
     }
-
-    /* A few find their line taken. */
-    ASSERT_BETWEEN(deferred, deferrable / 2, deferrable);
 }
 
-static void other_rules_take_an_entry_at_once(struct rig *rig)
+static void a_first_packet_takes_an_entry(struct rig *rig)
 {
-    static const char *const rules[] = {"9/11s", "9/s fixed", "9kB/s", "9/s shared",
-                                        "9/s\nlimit net 99/s per /24,/48"};
+    static const char *const rules[] = {"9/s",   "9/11s",      "9/s fixed",
+                                        "9kB/s", "9/s shared", "9/s\nlimit net 99/s per /24,/48"};
 
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
         const struct prefix client = ip("192.0.2.1");
@@ -165,17 +154,15 @@ static void unban_takes_a_charge_back(struct rig *rig)
     }
 }
 
-static void a_client_is_held_while_retries_go_untracked(struct rig *rig)
+static void a_client_is_held_while_others_retry(struct rig *rig)
 {
     const struct prefix client = new_source();
-    const uint64_t untracked = stats_of(rig).untracked.packets;
 
     BEGIN(rig, "limit dns 1/10s port 53,54\nlimit ntp 9/s port 54" GUARD);
     press_guard(rig);
     EXPECT(rig, "+", UDP(client, 53));
     for (unsigned i = 0; i < 2 * GUARD_RATE; i++)
         send_many(rig, 2, UDP(new_source(), 53));
-    cr_assert_gt(stats_of(rig).untracked.packets, untracked);
     EXPECT(rig, "l", UDP(client, 54));
     EXPECT(rig, "ll", UDP(client, 53));
 }
@@ -291,15 +278,15 @@ static void two_cpus_admit_one_first_packet(struct rig *rig)
     }
 }
 
-ON_BOTH_HOOKS(deferrals, are_exact, .sources = SOURCES)
+ON_BOTH_HOOKS(newcomers, are_counted_exactly, .sources = SOURCES)
 {
     clients_follow_the_model(rig);
-    other_rules_take_an_entry_at_once(rig);
+    a_first_packet_takes_an_entry(rig);
     a_charge_stays_with_its_rule(rig);
     the_next_packet_passes_under_a_wider_key(rig);
     a_network_shares_its_charge(rig);
     unban_takes_a_charge_back(rig);
-    a_client_is_held_while_retries_go_untracked(rig);
+    a_client_is_held_while_others_retry(rig);
     a_client_takes_one_token(rig, 20);
     a_client_takes_one_token(rig, 500);
     a_flood_pushes_nobody_out(rig);

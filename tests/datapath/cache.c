@@ -1,12 +1,11 @@
 /*
- * A packet follows the precedent of an earlier one of its kind, on the same CPU and in the same
- * tick. So each case keeps to one CPU and one time, and lets a source's refusal be cached before it
- * sends what must not share that fate.
+ * Each CPU caches refusals. So each case keeps to one CPU and one time, and lets a source's refusal
+ * be cached before it sends what must not share that fate.
  */
 #include "harness/rig.h"
 
 enum {
-    MORE_KINDS_THAN_PLACES = 200,
+    OTHER_PORTS = 200,
     RESETS_A_SECOND = 1000,
 };
 
@@ -25,7 +24,7 @@ static void kinds_are_told_apart(struct rig *rig, struct prefix source)
     BEGIN(rig, "limit syn 1/s connections\nlimit dns 1/s udp port 53");
     EXPECT(rig, "+lll", UDP(source, 53));
     EXPECT(rig, "+", TCP(source, 53));
-    for (unsigned port = 54; port < 54 + MORE_KINDS_THAN_PLACES; port++) {
+    for (unsigned port = 54; port < 54 + OTHER_PORTS; port++) {
         EXPECT(rig, "l", UDP(source, 53));
         EXPECT(rig, "+", UDP(source, port));
     }
@@ -137,7 +136,7 @@ static void each_refusal_brings_its_reset_or_strike(struct rig *rig, struct pref
     EXPECT(rig, "+lllllb", UDP(source, 53));
 }
 
-ON_BOTH_HOOKS(precedents, bind_only_packets_that_are_alike)
+ON_BOTH_HOOKS(cache, repeats_only_refusals_that_still_hold)
 {
     MUST(pin_to_cpu(0));
     for_each_family(rig, kinds_are_told_apart);
