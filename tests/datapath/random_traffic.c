@@ -66,6 +66,7 @@ static void add_random_rule(struct scene *scene, unsigned number)
     rule.from = random_one_in(random, 4) ? random_between(random, 1, 255) : 0;
     rule.not_from = random_one_in(random, 2);
     rule.otherwise = random_one_in(random, 5);
+    rule.also = !rule.otherwise && random_one_in(random, 5);
     rule.limit.algorithm = random_between(random, MODEL_SLIDING, MODEL_BUCKET);
     rule.limit.period_ms = RANDOM_PICK(random, periods_ms);
     rule.limit.tick_ms = (scene->world.rig->limiter->control->geometry.tick_ns + 999999) / 1000000;

@@ -89,7 +89,9 @@ static void print_rule(FILE *out, const char *name, const struct world_rule *rul
         fprintf(out, " burst %" PRIu64 "%s", rule->limit.burst, rule->unit == XL_BYTES ? "B" : "");
     fprintf(out, " %s %s per %s %s %s", rule->unit == XL_CONNECTIONS ? "connections" : "",
             rule->match.words, scopes[rule->scope], actions[rule->action],
-            rule->otherwise ? "otherwise" : "");
+            rule->otherwise ? "otherwise"
+            : rule->also    ? "also"
+                            : "");
     print_sources(out, rule->not_from ? " not from " : " from ", rule->from, ",");
     if (rule->ban_ms)
         fprintf(out, " ban %" PRIu64 "s %s after %" PRIu64, rule->ban_ms / 1000,
@@ -185,13 +187,20 @@ static bool fits(const struct world_rule *rule, struct world_packet packet)
            (!rule->from || (bool)(rule->from >> packet.source & 1) != rule->not_from);
 }
 
+static bool takes_from_otherwise(const struct world_rule *rule)
+{
+    const bool is_ceiling = rule->scope == PER_TOTAL && !*rule->match.words && !rule->from;
+
+    return !rule->otherwise && !rule->also && !is_ceiling && rule->action != XL_OBSERVE;
+}
+
 static void match(struct hearing *hearing)
 {
     struct world *world = hearing->world;
     bool claimed = false;
 
     for (struct world_rule *rule = world->rules; rule < end_of(world); rule++)
-        claimed |= fits(rule, hearing->packet) && !rule->otherwise && rule->action != XL_OBSERVE;
+        claimed |= fits(rule, hearing->packet) && takes_from_otherwise(rule);
     for (struct world_rule *rule = world->rules; rule < end_of(world); rule++)
         hearing->matched[rule - world->rules] =
             fits(rule, hearing->packet) && !(rule->otherwise && claimed);

@@ -52,6 +52,7 @@ struct world_rule {
     unsigned from; /* 0 for any */
     bool not_from;
     bool otherwise;
+    bool also;
     uint64_t ban_ms;
     uint64_t ban_after;
     bool ban_all;
