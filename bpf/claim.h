@@ -14,6 +14,10 @@
  */
 #define NEW_ENTRY_SLOTS 8
 
+/* Sets fill from their first slot. So of equals, as bans for ever are, the last one is the newest.
+ */
+#define LAST_WAY (XL_SET_SLOTS - 1)
+
 /* The lowest ranks so far, each with its place among the candidates. */
 struct victims {
     __u64 now_ms;
@@ -44,7 +48,7 @@ SUBPROGRAM int weigh_set(struct victims *victims, __u32 set, __u32 first_place)
         __u64 *least = is_new ? &victims->of_new : &victims->of_others;
 
         WRITE_ONCE(victims->new_count, READ_ONCE(victims->new_count) + is_new);
-        WRITE_ONCE(*least, xl_min(READ_ONCE(*least), rank | (first_place + way)));
+        WRITE_ONCE(*least, xl_min(READ_ONCE(*least), rank | ((first_place + way) ^ LAST_WAY)));
     }
     return 0;
 }
@@ -87,7 +91,7 @@ SUBPROGRAM __u32 choose_slot(const struct key *key, __u64 now_ms)
     const __u64 least = spares_new ? victims.of_others : xl_min(victims.of_new, victims.of_others);
 
     return (least & XL_SET_SLOTS ? place.set[1] : place.set[0]) * XL_SET_SLOTS +
-           least % XL_SET_SLOTS;
+           (least ^ LAST_WAY) % XL_SET_SLOTS;
 }
 
 XL_INLINE void reset_entry(struct xl_entry *entry, __u64 high, __u64 low, __u32 owner)
