@@ -52,13 +52,12 @@ bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b)
 static void inherit_ledger(struct compilation *compilation, struct xl_rule *rule,
                            const struct xl_rule *before)
 {
-    if (before && before->ledger_id && rules_count_alike(rule, before)) {
-        rule->ledger_id = before->ledger_id;
+    const bool inherits = before && before->ledger_id && rules_count_alike(rule, before);
+
+    rule->ledger_id = inherits ? before->ledger_id : compilation->control->next_id++;
+    if (before)
         rule->revision =
             before->revision + !!memcmp(&rule->limit, &before->limit, sizeof(rule->limit));
-    } else {
-        rule->ledger_id = compilation->control->next_id++;
-    }
 }
 
 static bool uses_slot(const struct xl_policy *policy, uint8_t slot)
