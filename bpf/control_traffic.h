@@ -123,6 +123,14 @@ SUBPROGRAM bool is_solicited(struct hook_context *context, struct packet *packet
     return flow || (ip->traits & IS_REPLY);
 }
 
+/* A distant sender can make IGMP arrive with a TTL of 1, but not at a group's address. */
+XL_INLINE bool comes_from_link(const struct headers *ip)
+{
+    if (ip->family == XL_IPV4)
+        return is_link_control(ip) && IN_MULTICAST(ip->destination.high >> 32);
+    return is_link_control(ip) || is_link_local(ip);
+}
+
 SUBPROGRAM int hold_control_traffic(struct hook_context *context, struct packet *packet,
                                     const struct xl_policy *policy)
 {
@@ -132,7 +140,7 @@ SUBPROGRAM int hold_control_traffic(struct hook_context *context, struct packet 
     const struct headers *ip = &packet->ip;
     enum xl_builtin_rule total = XL_RULE_CONTROL_TOTAL, each = XL_RULE_CONTROL;
 
-    if (is_link_control(ip) || is_link_local(ip)) {
+    if (comes_from_link(ip)) {
         total = XL_RULE_NEIGHBOURS_TOTAL;
         each = XL_RULE_NEIGHBOURS;
     }
