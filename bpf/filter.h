@@ -53,10 +53,10 @@ XL_INLINE bool is_first_packet(const struct packet *packet)
     const __u64 newer = READ_ONCE(queue->word[0]) & is_fresh;
 
     older &= is_fresh & below_epoch;
-    if (unlikely(xl_equal_lanes(line->admitted, pattern) |
-                 xl_equal_lanes(line->returning, pattern)))
+    if (unlikely(xl_equal_lanes(line->returning, pattern)))
         return false;
-    if (unlikely(xl_equal_lanes(newer, pattern) | xl_equal_lanes(older, pattern))) {
+    if (unlikely(xl_equal_lanes(line->admitted, pattern) | xl_equal_lanes(newer, pattern) |
+                 xl_equal_lanes(older, pattern))) {
         keep_among(&line->admitted, fingerprint);
         return false;
     }
