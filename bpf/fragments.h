@@ -9,9 +9,6 @@
 
 #define DATAGRAM_LIFETIME_MS 4000
 
-/* More than the largest datagram has at the least MTU of 576. */
-#define MOST_FRAGMENTS 128
-
 /* Each has records of its own, so that a flood that is refused overwrites none that is admitted. */
 enum datagram_state {
     DATAGRAM_ADMITTED,

@@ -11,6 +11,21 @@
 #include "events.h"
 #include "newcomers.h"
 
+/* More than the largest datagram has at the least MTU of 576. */
+#define MOST_FRAGMENTS      128
+#define MOST_DATAGRAM_BYTES 65535
+
+/*
+ * A later fragment of an admitted datagram goes into debt, up to one datagram's worth. With no such
+ * bound, many small first fragments sent at once would each open the way for 64 kB.
+ */
+XL_INLINE bool may_overdraw(const struct packet *packet, const struct xl_rule *rule,
+                            const struct xl_entry *entry)
+{
+    return unlikely(packet->ip.traits & FOLLOWS_FIRST) &&
+           entry->usage.debt < (rule->unit == XL_BYTES ? MOST_DATAGRAM_BYTES : MOST_FRAGMENTS);
+}
+
 XL_INLINE bool refuse_by(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (packet->refused_until_ms)
@@ -36,8 +51,7 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
 
         if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
-        } else if (is_blocked(entry, rule, packet->now_ms) &&
-                   !(packet->ip.traits & FOLLOWS_FIRST)) {
+        } else if (is_blocked(entry, rule, packet->now_ms) && !may_overdraw(packet, rule, entry)) {
             packet->refused_until_ms = entry->blocked_until_ms;
             return first + bit + 1;
         }
@@ -61,8 +75,7 @@ SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *polic
     return 0;
 }
 
-/* The rules' keys must have been made. A later fragment of an admitted datagram is never refused.
- */
+/* The rules' keys must have been made. */
 XL_INLINE bool charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
                             __u64 rules)
 {
