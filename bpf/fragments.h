@@ -130,7 +130,8 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
             .source_port = ip->source_port,
             .port = ip->port,
             .protocol = ip->protocol,
-            .traits = ip->traits & (HAS_PORTS | PORTS_HIDDEN | PROTOCOL_HIDDEN | IS_ECHO),
+            .traits =
+                ip->traits & (HAS_PORTS | PORTS_HIDDEN | PROTOCOL_HIDDEN | IS_ECHO | IS_REPLY),
             .fragments = is_orphan,
             .reason = packet->verdict.reason,
             .end_ms = packet->now_ms + DATAGRAM_LIFETIME_MS,

@@ -11,10 +11,10 @@ enum trait {
     LATER_FRAGMENT = 1 << 4,
     OPENS_CONNECTION = 1 << 5, /* a SYN with no ACK */
     IS_ECHO = 1 << 6,          /* a ping or its answer; both ports are its identifier */
-    IS_CUT = 1 << 7,           /* a header goes on past the bytes that the program can read */
+    IS_REPLY = 1 << 7,         /* a datagram keeps traits up to here */
     FOLLOWS_FIRST = 1 << 8,    /* a later fragment whose first was admitted */
     IS_ORPHAN = 1 << 9,        /* a later fragment with no known first */
-    IS_REPLY = 1 << 10,
+    IS_CUT = 1 << 10,          /* a header goes on past the bytes that the program can read */
     HAS_API_KEY = 1 << 11,
 };
 
