@@ -320,7 +320,7 @@ SUBPROGRAM __u32 parse_link(struct hook_context *context, struct packet *packet)
 
     const __u8 protocol = ppp[0] ?: ppp[1];
 
-    packet->ppp_protocol_size = ppp[0] ? 1 : 2;
+    packet->ppp_protocol_size = ppp[0] & 1 ? 1 : 2;
     ip->network_offset += PPPOE_HEADER_SIZE + packet->ppp_protocol_size;
     if (protocol != PPP_IPV4 && protocol != PPP_IPV6)
         return 0;
