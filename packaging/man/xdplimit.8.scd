@@ -46,10 +46,10 @@ offset.
 *attach* _IFACE_... [*--limit* _RATE_] [*--policy* _FILE_] [*--mode* _MODE_] [*--sources* _N_]
 	Load the limiter if need be, and attach it. *--limit* means *limit default*
 	_RATE_ *otherwise*, and *--policy* replaces the policy. _MODE_ is *native*,
-	*generic*, *tc* or *auto*, the default, which takes native XDP or else TC.
-	A new limiter tracks _N_ pairs of a source and a rule (the policy's
-	*sources*, or 262144). Without *--mode*, an attached interface keeps its mode.
-	In TC mode, attaching again puts the limiter back before other programs.
+	*generic*, *tc* or *auto*, the default, which takes native XDP, or TC on a
+	veth and where XDP is not to be had. Without *--mode*, an attached interface
+	keeps its mode. *--sources* is as for *resize*. Attaching again puts the
+	limiter back before other TC programs.
 
 *detach* _IFACE_... | *--all* | *--vanished*
 	Leave interfaces. The policy, bans, budgets and counters stay. *--all* means
@@ -57,7 +57,12 @@ offset.
 	that are gone or have lost their program.
 
 *upgrade*
-	Swap in this binary's BPF programs, with no gap. All state stays.
+	Swap in this binary's BPF programs, with no gap. All state stays, and is
+	converted if an earlier release loaded it.
+
+*resize* _N_
+	Track _N_ pairs of a source and a rule, with no gap. All state stays. A new
+	limiter tracks as many as the policy's *sources* says, or 262144.
 
 *unload* [*--force*]
 	Detach everywhere and remove all state, even if it is damaged. Files stay.
@@ -93,12 +98,15 @@ offset.
 
 ## Policy files
 
-*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--force*]
+*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*]
 	Replace the whole policy in one step, loading the limiter if need be, and
 	attach the interfaces that the file names. Bans, budgets and counters stay.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
 	for *deny*; it also lets a file with no statement remove the policy.
+	With *--boot*, a list or key file that cannot be read is a warning, here and
+	in *status*: the rest holds, but shuts nobody out whom that file might have
+	let in.
 
 *check* _FILE_
 	Validate a policy and the lists that it names.
@@ -108,8 +116,7 @@ offset.
 
 *save*
 	Write that to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
-	stay, and so does a *sources* that waits for that boot. The file that
-	was there becomes _policy.conf.bak_. It fails if a list or key file of the
+	stay. The file that was there becomes _policy.conf.bak_. It fails if a list or key file of the
 	policy can no longer be read.
 
 *replay* _CAPTURE_ *--policy* _FILE_ [*--filter* _EXPRESSION_] [*--interface* _IFACE_] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--sources* _N_] [*--json*]
@@ -135,12 +142,22 @@ offset.
 *bans* [*--json*]
 	List the bans in force.
 
+*backup* _FILE_
+	Write all bans and spent budgets to a file. The policy is not in it.
+
+*restore* _FILE_ [*--once*]
+	Add a backup's bans and spent budgets, less the time that has passed. Rules
+	are matched by name, so apply the policy first. Nothing is lifted or refunded.
+	*--once* passes over a file that is missing or is of this very limiter, and
+	removes the file afterwards.
+
 ## Reports
 
 *status* [*--json*]
 	Show interfaces, table use and memory. This is the default command. An
 	interface is *attached*, *shadowed* by a TC program or filter that runs
-	first, *detached* by something else, or *vanished*.
+	first, *detached* by something else, or *vanished*. It warns of a missing
+	list, and of rules for which the table is too small.
 
 *stats* [*--watch*] [*--json*]
 	Show what passed and what was dropped, by reason and rule; with *--watch*,
@@ -199,6 +216,9 @@ _/sys/fs/bpf/xdplimit_
 
 _/var/lib/xdplimit_
 	The default for *--state-dir*.
+
+_/var/lib/xdplimit/state.backup_
+	Written as *xdplimit.service* stops, and restored as it starts.
 
 # EXAMPLES
 

@@ -48,13 +48,34 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The table {{ $labels.table }} forgets idle clients within a minute. Raise --sources."
+          summary: "The table {{ $labels.table }} forgets idle clients within a minute. Run 'xdplimit resize'."
+
+      - alert: XdplimitBlindToReplies
+        expr: xdplimit_interface_sees_egress == 0 and xdplimit_interface_attached == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replies on {{ $labels.interface }} count like other packets. Attach it again."
+
+      - alert: XdplimitRuleForgetting
+        expr: xdplimit_rule_forgetting == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A full table costs the rule {{ $labels.rule }} its {{ $labels.what }}. Run 'xdplimit status'."
+
+      - alert: XdplimitFilesMissing
+        expr: xdplimit_missing_files > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The policy lacks a list or key file. Run 'xdplimit status'."
 
       - alert: XdplimitBansMissed
         expr: increase(xdplimit_bans_missed_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "The table of bans is full. Shorten the bans, or raise --sources."
+          summary: "The table of bans is full. Shorten the bans."
 
       - alert: XdplimitBadChecks
         expr: rate(xdplimit_bad_checks_total[2m]) > 0

@@ -97,16 +97,11 @@ Test(saving, the_examples_lose_no_comment)
                 "unchanged\n");
 }
 
-Test(saving, a_size_that_waits_for_the_next_boot_stays)
+Test(saving, the_size_in_force_is_saved_with_its_comment)
 {
     apply_saved("interface wan\nsources 5000\n");
     apply_saved("interface wan\nsources 6k # for growth\n");
-    run("xdplimit limit dns 9/s udp");
-    ASSERT_CONTAINS(run("xdplimit save 2>&1"), "keeps 'sources 6000'");
-    ASSERT_TEXT(save(), "interface wan\nsources 6000 # for growth\nlimit dns 9/s udp\n");
-
-    run("xdplimit unload; xdplimit attach wan");
-    ASSERT_CONTAINS(save(), "sources 6000");
-    run("xdplimit unload; xdplimit apply " SAVED_POLICY " --sources 7k");
-    ASSERT_CONTAINS(save(), "sources 7000 # for growth\n");
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
+    ASSERT_CONTAINS(run("xdplimit resize 7k; xdplimit status"), "unsaved");
+    ASSERT_TEXT(save(), "interface wan\nsources 7000 # for growth\n");
 }

@@ -20,9 +20,10 @@ FILE *input_stream(const void *data, size_t size)
     return in;
 }
 
-static enum result make_up_entries(__attribute__((unused)) void *state,
-                                   __attribute__((unused)) const char *path, struct ranges *entries)
+static enum result make_up_entries(__attribute__((unused)) void *state, struct list *list)
 {
+    struct ranges *entries = &list->entries;
+
     APPEND(entries->items, entries->count, prefix_range((struct prefix){.length = 8}));
     return RESULT_OK;
 }
@@ -40,7 +41,8 @@ enum result read_policy_text(const void *text, size_t size, struct policy **poli
     const struct policy_source source = {
         in, "fuzz", "/nonexistent", {.load = make_up_entries, .load_keys = make_up_keys}};
 
-    return policy_read_stream(source, &(struct statement_context){&gateway, 1, false}, policy);
+    return policy_read_stream(source, &(struct statement_context){&gateway, 1, .force = false},
+                              policy);
 }
 
 void check_refusal(enum result result)

@@ -83,7 +83,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: ill, severity: warning, table: sources}
             exp_annotations:
-              summary: "The table sources forgets idle clients within a minute. Raise --sources."
+              summary: "The table sources forgets idle clients within a minute. Run 'xdplimit resize'."
 
   - interval: 1m
     input_series:
@@ -95,7 +95,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: ill, severity: warning}
             exp_annotations:
-              summary: "The table of bans is full. Shorten the bans, or raise --sources."
+              summary: "The table of bans is full. Shorten the bans."
 
   - interval: 1m
     input_series:
@@ -132,3 +132,41 @@ tests:
           - exp_labels: {instance: ill, severity: critical}
             exp_annotations:
               summary: "Usage records cannot be written. Look at the disk and the daemon's log."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_interface_sees_egress{interface="eth0",instance="ill"}', values: 1 0x20}
+      - {series: 'xdplimit_interface_attached{interface="eth0",instance="ill"}', values: 1x21}
+      - {series: 'xdplimit_interface_sees_egress{interface="eth0",instance="well"}', values: 1x21}
+      - {series: 'xdplimit_interface_attached{interface="eth0",instance="well"}', values: 1x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitBlindToReplies
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, interface: eth0}
+            exp_annotations:
+              summary: "Replies on eth0 count like other packets. Attach it again."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_rule_forgetting{rule="web",what="spending",instance="ill"}', values: 0 1x20}
+      - {series: 'xdplimit_rule_forgetting{rule="web",what="spending",instance="well"}', values: 0x21}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitRuleForgetting
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, rule: web, what: spending}
+            exp_annotations:
+              summary: "A full table costs the rule web its spending. Run 'xdplimit status'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_missing_files{instance="ill"}', values: 1x21}
+      - {series: 'xdplimit_missing_files{instance="well"}', values: 1 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitFilesMissing
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "The policy lacks a list or key file. Run 'xdplimit status'."

@@ -5,12 +5,17 @@ enum {
     OPTION_DRY_RUN = OPTION_FIRST,
     OPTION_OBSERVE,
     OPTION_SOURCES,
+    OPTION_BOOT,
 };
 
 static enum result run(const struct call *call)
 {
     CLEANUP(change_request_free)
-    struct change_request request = {.loads = true, .dry_run = option(call, OPTION_DRY_RUN)};
+    struct change_request request = {
+        .loads = true,
+        .dry_run = option(call, OPTION_DRY_RUN),
+        .at_boot = option(call, OPTION_BOOT),
+    };
 
     TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
     TRY(change_request_read_policy(&request, call, call->arguments[0]));
@@ -33,6 +38,8 @@ const struct command apply_command = {
             {"observe", OPTION_OBSERVE, NULL, 0, "Count what would be dropped, and drop nothing",
              0},
             SOURCES_OPTION(OPTION_SOURCES),
+            {"boot", OPTION_BOOT, NULL, 0,
+             "Go on without a list or key file that cannot be read, and warn", 0},
             {"force", OPTION_FORCE, NULL, 0,
              "Even if the file is empty, or denies this host, its gateway or your SSH address", 0},
             {0},

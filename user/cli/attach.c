@@ -41,7 +41,9 @@ const struct command attach_command = {
             {"limit", OPTION_LIMIT, "RATE", 0, "The same as 'limit default RATE otherwise'", 0},
             {"policy", OPTION_POLICY, "FILE", 0, "Replace the policy with this file's", 0},
             {"mode", OPTION_MODE, "MODE", 0,
-             "auto (native XDP, else TC), native, generic or tc (default: auto)", 0},
+             "auto (native XDP where that is faster, else TC), native, generic or tc (default: "
+             "auto)",
+             0},
             SOURCES_OPTION(OPTION_SOURCES),
             {0},
         },

@@ -79,7 +79,7 @@ static enum result run(const struct call *call)
 
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
     TRY(snapshot_take(limiter,
-                      policy_in_force(limiter)->requests ? SNAPSHOT_WRITTEN : SNAPSHOT_COMPILED,
+                      policy_in_force(limiter)->requests ? SNAPSHOT_KEYS : SNAPSHOT_COMPILED,
                       &snapshot));
 
     const uint64_t now_ms = limiter_now_ms(limiter);

@@ -8,6 +8,7 @@
 #include "kernel/replace.h"
 #include "kernel/state/events.h"
 #include "policy/file.h"
+#include "policy/missing.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
@@ -33,6 +34,7 @@ enum result change_request_read_policy(struct change_request *request, const str
     CLEANUP(lifelines_free)
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
+    context.at_boot = request->at_boot;
     TRY(policy_read(path, &context, &request->policy));
     /* Only /dev/null is empty on purpose. */
     if (request->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0)
@@ -221,6 +223,17 @@ static enum result check_blank(const struct policy *before, const struct change_
     return RESULT_OK;
 }
 
+static void warn_of_missing_files(const struct policy *policy)
+{
+    CLEANUP(missing_files_free) struct missing_files files = missing_files_of(policy);
+
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO_FREE char *text = missing_file_describe(files.items[i]);
+
+        warning("%s", text);
+    }
+}
+
 enum result enact(const struct call *call, struct change_request *request)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
@@ -232,6 +245,7 @@ enum result enact(const struct call *call, struct change_request *request)
     TRY(check_blank(before, request));
     if (!request->policy)
         TRY(read_in_force(limiter, &request->policy));
+    missing_files_fill(request->policy, before);
     if (request->word_count)
         TRY(apply_words(call, request));
     if (!limiter_is_loaded(limiter) && !request->loads && !concerns_requests(request->policy))
@@ -244,6 +258,7 @@ enum result enact(const struct call *call, struct change_request *request)
     else
         TRY(make(limiter, request, differs, difference));
     policy_print_takeovers(before, request->policy, stdout);
+    warn_of_missing_files(request->policy);
     return RESULT_OK;
 }
 

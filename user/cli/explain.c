@@ -26,11 +26,14 @@ static enum result run(const struct call *call)
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
     if (!limiter_is_loaded(limiter))
         return is_address ? limiter_missing(limiter) : unknown_client();
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
-    if (is_address)
-        client = client_of_prefix(compiled_untranslate(snapshot.compiled, prefix));
-    else if (!client_of_customer(snapshot.written, call->arguments[0], &client))
-        return unknown_client();
+    if (is_address) {
+        client = client_of_prefix(compiled_untranslate(policy_in_force(limiter), prefix));
+        TRY(snapshot_take_around(limiter, prefix_range(client.prefix), &snapshot));
+    } else {
+        TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
+        if (!client_of_customer(snapshot.written, call->arguments[0], &client))
+            return unknown_client();
+    }
     TRY(explanation_gather(limiter, &snapshot, &client, &explanation));
     if (option(call, OPTION_JSON))
         json_print(explanation_json(&explanation));

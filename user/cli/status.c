@@ -18,7 +18,7 @@ static enum result warn_of_strays(const struct limiter *limiter)
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    struct policy_status policy;
+    CLEANUP(policy_status_free) struct policy_status policy = {0};
     struct status status;
 
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));

@@ -71,7 +71,7 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     CLEANUP(bans_free) struct bans bans = {0};
 
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
     TRY(bans_read(limiter, snapshot.compiled, &bans));
     keep_named(limiter, &snapshot, name, &bans);
     TRY(bans_lift(limiter, &bans));

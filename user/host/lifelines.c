@@ -91,7 +91,7 @@ struct statement_context lifelines_find(bool force)
     add_gateways(&lifelines, XL_IPV6);
     add_own_addresses(&lifelines);
     add_unspecified(&lifelines);
-    return (struct statement_context){lifelines.items, lifelines.count, force};
+    return (struct statement_context){lifelines.items, lifelines.count, .force = force};
 }
 
 void lifelines_free(struct statement_context *context)

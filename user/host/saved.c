@@ -35,7 +35,7 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources)
 {
     CLEANUP(policy_free) struct policy *saved = NULL;
 
-    if (policy_read(SAVED_POLICY, &(struct statement_context){.force = true}, &saved) != RESULT_OK)
+    if (policy_read_outline(SAVED_POLICY, &saved) != RESULT_OK)
         return false;
 
     AUTO_FREE char *ours = text_of(policy, policy_print_statements);
@@ -72,13 +72,12 @@ static enum result check_list_path(const char *path)
     if (names_descriptor(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return FAIL("%s is not a file", path);
     if (lies_under(path, "/tmp/") || lies_under(path, "/run/") || lies_under(path, "/dev/shm/"))
-        warning("a reboot removes %s, and the saved policy fails without it; keep the list "
+        warning("a reboot removes %s, and the policy would then lack it; keep the list "
                 "in " SAVED_FOLDER,
                 path);
     return RESULT_OK;
 }
 
-/* At boot, one list that cannot be read leaves the host with no policy at all. */
 static enum result check_lists(const struct policy *policy, char *text)
 {
     CLEANUP(policy_free) struct policy *reread = NULL;

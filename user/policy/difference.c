@@ -54,7 +54,8 @@ static void print_changed_keys(const struct key_list *old, const struct key_list
         kept += key != NULL;
         relabelled += key && strcmp(key->label, list->keys[i].label) != 0;
     }
-    if (relabelled || kept != old->count || kept != list->count)
+    if (old->is_missing != list->is_missing || relabelled || kept != old->count ||
+        kept != list->count)
         fprintf(out, "~ tier %s keys %s%s: %zu added, %zu removed, %zu relabelled\n", list->tier,
                 list->path, list->selection, list->count - kept, old->count - kept, relabelled);
 }

@@ -9,6 +9,7 @@
  *     the number of keys, which may be 0
  *     each key's 16-byte digest, a byte with the length of its label, and the label, sorted
  *
+ * A file that was missing has no entries, or 2^32 - 1 as its number of keys.
  * The statements may hold any word that the writing release knows. A file's entries are those that
  * its `column` and `where` chose. Guards at their defaults are left out, so they follow the release
  * that opens the document.
@@ -23,7 +24,8 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-#define MAGIC "XDPLIMIT"
+#define MAGIC        "XDPLIMIT"
+#define KEYS_MISSING UINT32_MAX
 
 enum {
     MAGIC_SIZE = sizeof(MAGIC) - 1,
@@ -58,7 +60,7 @@ static void put_entries(const struct ranges *entries, FILE *out)
 
 static void put_keys(const struct key_list *list, FILE *out)
 {
-    put_number(list->count, out);
+    put_number(list->is_missing ? KEYS_MISSING : list->count, out);
     for (size_t i = 0; i < list->count; i++) {
         uint8_t head[DIGEST_SIZE + 1];
 
@@ -115,12 +117,18 @@ static enum result take_number(struct document *rest, uint32_t *number)
     return RESULT_OK;
 }
 
-static enum result take_entry(struct document *rest, enum xl_family family, struct ranges *entries)
+struct reading {
+    struct document rest;
+    struct document_part part;
+};
+
+static enum result take_entry(struct reading *reading, enum xl_family family, struct list *list)
 {
     const size_t width = family_bits(family) / 8;
+    struct ranges *entries = &list->entries;
     uint8_t *bytes = NULL;
 
-    TRY(take(rest, 2 * width, &bytes));
+    TRY(take(&reading->rest, 2 * width, &bytes));
 
     const struct range range = {
         .first = prefix_from_bytes(family, bytes).address,
@@ -130,35 +138,51 @@ static enum result take_entry(struct document *rest, enum xl_family family, stru
     if (xl_address_below(range.last, range.first) ||
         (entries->count && range_compare(&entries->items[entries->count - 1], &range) >= 0))
         return FAIL("a list is out of order");
-    APPEND(entries->items, entries->count, range);
+    if (reading->part.around && !range_overlaps(range, *reading->part.around))
+        list->unread++;
+    else
+        APPEND(entries->items, entries->count, range);
     return RESULT_OK;
 }
 
-static enum result take_entries(void *rest, const char *path, struct ranges *entries)
+static enum result take_entries(void *state, struct list *list)
 {
+    struct reading *reading = state;
     uint32_t counts[XL_FAMILIES];
 
-    TRY(take_number(rest, &counts[XL_IPV4]));
-    TRY(take_number(rest, &counts[XL_IPV6]));
+    TRY(take_number(&reading->rest, &counts[XL_IPV4]));
+    TRY(take_number(&reading->rest, &counts[XL_IPV6]));
 
     const uint64_t total = (uint64_t)counts[XL_IPV4] + counts[XL_IPV6];
-    if (!total || total > POLICY_MAX_ENTRIES)
-        return FAIL("the list %s has an impossible size", path);
+    if (total > POLICY_MAX_ENTRIES)
+        return FAIL("the list %s has an impossible size", list->path);
+    list->is_missing = !total;
+    if (!reading->part.addresses) {
+        const size_t bits = (size_t)counts[XL_IPV4] * family_bits(XL_IPV4) +
+                            (size_t)counts[XL_IPV6] * family_bits(XL_IPV6);
+
+        list->unread = total;
+        return take(&reading->rest, 2 * bits / 8, &(uint8_t *){NULL});
+    }
     for (uint64_t i = 0; i < total; i++)
-        TRY(take_entry(rest, i < counts[XL_IPV4] ? XL_IPV4 : XL_IPV6, entries));
+        TRY(take_entry(reading, i < counts[XL_IPV4] ? XL_IPV4 : XL_IPV6, list));
     return RESULT_OK;
 }
 
-static enum result take_key(struct document *rest, struct key_list *list)
+static enum result take_key(struct reading *reading, struct key_list *list)
 {
     char text[KEY_LABEL_SIZE] = "";
     uint8_t *head = NULL;
     uint8_t *label = NULL;
 
-    TRY(take(rest, DIGEST_SIZE + 1, &head));
+    TRY(take(&reading->rest, DIGEST_SIZE + 1, &head));
     if (head[DIGEST_SIZE] >= sizeof(text))
         return FAIL("a label is too long");
-    TRY(take(rest, head[DIGEST_SIZE], &label));
+    TRY(take(&reading->rest, head[DIGEST_SIZE], &label));
+    if (!reading->part.keys) {
+        list->unread++;
+        return RESULT_OK;
+    }
     memcpy(text, label, head[DIGEST_SIZE]);
 
     struct api_key key = {.digest = prefix_from_bytes(XL_IPV6, head).address};
@@ -169,15 +193,19 @@ static enum result take_key(struct document *rest, struct key_list *list)
     return RESULT_OK;
 }
 
-static enum result take_keys(void *rest, struct key_list *list)
+static enum result take_keys(void *state, struct key_list *list)
 {
+    struct reading *reading = state;
     uint32_t count = 0;
 
-    TRY(take_number(rest, &count));
+    TRY(take_number(&reading->rest, &count));
+    list->is_missing = count == KEYS_MISSING;
+    if (list->is_missing)
+        return RESULT_OK;
     if (count > POLICY_MAX_ENTRIES)
         return FAIL("the list %s has an impossible size", list->path);
     for (uint32_t i = 0; i < count; i++)
-        TRY(take_key(rest, list));
+        TRY(take_key(reading, list));
     return RESULT_OK;
 }
 
@@ -192,8 +220,9 @@ static enum result take_version(struct document *rest, uint32_t *version)
     return RESULT_OK;
 }
 
-static enum result take_policy(struct document *rest, struct policy **policy)
+static enum result take_policy(struct reading reading, struct policy **policy)
 {
+    struct document *rest = &reading.rest;
     uint8_t *text = NULL;
     uint32_t size = 0;
 
@@ -201,7 +230,8 @@ static enum result take_policy(struct document *rest, struct policy **policy)
     TRY(take(rest, size, &text));
 
     AUTO_FCLOSE FILE *in = fmemopen(text, size, "r");
-    const struct policy_source source = {in, "statements", "/", {take_entries, rest, take_keys}};
+    const struct policy_source source = {
+        in, "statements", "/", {take_entries, &reading, take_keys}};
     if (!in)
         return FAIL("%m");
     TRY(policy_read_stream(source, &(struct statement_context){0}, policy));
@@ -210,7 +240,8 @@ static enum result take_policy(struct document *rest, struct policy **policy)
     return RESULT_OK;
 }
 
-enum result document_to_policy(struct document document, struct policy **policy)
+enum result document_read(struct document document, struct document_part part,
+                          struct policy **policy)
 {
     uint32_t version = 0;
     const enum result header = take_version(&document, &version);
@@ -220,11 +251,16 @@ enum result document_to_policy(struct document document, struct policy **policy)
         return FAIL("the stored policy has format %u, and this xdplimit reads up to %d; use a "
                     "newer xdplimit, or start afresh with 'xdplimit unload'",
                     version, FORMAT_VERSION);
-    if (header == RESULT_OK && take_policy(&document, policy) == RESULT_OK)
+    if (header == RESULT_OK && take_policy((struct reading){document, part}, policy) == RESULT_OK)
         return RESULT_OK;
     policy_free(policy);
     return FAIL("the stored policy is damaged (%s); run 'xdplimit unload', then apply it again",
                 error_message());
+}
+
+enum result document_to_policy(struct document document, struct policy **policy)
+{
+    return document_read(document, (struct document_part){.keys = true, .addresses = true}, policy);
 }
 
 void document_free(struct document *document)

@@ -14,4 +14,16 @@ struct document {
 
 struct document document_from_policy(const struct policy *policy);
 enum result document_to_policy(struct document document, struct policy **policy);
+
+/* What to read of the files' entries. The others are only counted, and cost no memory. */
+struct document_part {
+    bool keys;
+    bool addresses;
+    const struct range *around; /* of those, only the ones that overlap this; NULL for all */
+};
+
+/* A policy that was read in part is only for showing. */
+enum result document_read(struct document document, struct document_part part,
+                          struct policy **policy);
+
 void document_free(struct document *document);

@@ -44,8 +44,8 @@ enum result policy_read_stream(struct policy_source source, const struct stateme
     return RESULT_OK;
 }
 
-enum result policy_read(const char *path, const struct statement_context *context,
-                        struct policy **policy)
+static enum result read_file(const char *path, const struct statement_context *context,
+                             struct list_loader loader, struct policy **policy)
 {
     AUTO_FCLOSE FILE *in = fopen(path, "re");
     AUTO_FREE char *absolute = NULL;
@@ -60,6 +60,31 @@ enum result policy_read(const char *path, const struct statement_context *contex
         .in = in,
         .name = path,
         .directory = names_descriptor(absolute) ? NULL : dirname(absolute),
+        .loader = loader,
     };
     return policy_read_stream(source, context, policy);
+}
+
+enum result policy_read(const char *path, const struct statement_context *context,
+                        struct policy **policy)
+{
+    return read_file(path, context, (struct list_loader){0}, policy);
+}
+
+static enum result skip_list(void *state __attribute__((unused)), struct list *list)
+{
+    list->is_missing = true;
+    return RESULT_OK;
+}
+
+static enum result skip_keys(void *state __attribute__((unused)), struct key_list *list)
+{
+    list->is_missing = true;
+    return RESULT_OK;
+}
+
+enum result policy_read_outline(const char *path, struct policy **policy)
+{
+    return read_file(path, &(struct statement_context){0},
+                     (struct list_loader){.load = skip_list, .load_keys = skip_keys}, policy);
 }

@@ -12,12 +12,15 @@
 enum result policy_read(const char *path, const struct statement_context *context,
                         struct policy **policy);
 
-/* Gives the sorted content of the list or key file at an absolute path. Zeroed, it reads that. */
+/* Gives a list the sorted content of its file. Zeroed, it reads that. */
 struct list_loader {
-    enum result (*load)(void *state, const char *path, struct ranges *entries);
+    enum result (*load)(void *state, struct list *list);
     void *state;
     enum result (*load_keys)(void *state, struct key_list *list);
 };
+
+/* policy_read() that opens no list or key file, and takes each for missing. */
+enum result policy_read_outline(const char *path, struct policy **policy);
 
 struct policy_source {
     FILE *in;

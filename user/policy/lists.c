@@ -215,7 +215,7 @@ void lists_settle(struct policy *policy)
         if (!list.path)
             typed_settle(&list);
         ranges_sort(&list.entries);
-        if (list.entries.count)
+        if (list.entries.count || list.unread || list.is_missing)
             policy->lists[kept++] = list;
         else
             list_free(&list);

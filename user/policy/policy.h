@@ -82,7 +82,10 @@ enum list_kind {
     LIST_TIER,
 };
 
-/* The typed entries of one list, or those that one file gave it. Sorted, and never empty. */
+/*
+ * The typed entries of one list, or those that one file gave it. Sorted, and never empty, unless
+ * the file is missing or was left unread.
+ */
 struct list {
     enum list_kind kind;
     char tier[XL_NAME_SIZE];
@@ -90,6 +93,8 @@ struct list {
     char *selection; /* the words after the path, as selection_text() gives them; NULL likewise */
     struct ranges typed;   /* as written; none for a file */
     struct ranges entries; /* in force: a deny leaves out the sources that a link needs */
+    size_t unread;         /* more entries, which stayed in the document */
+    bool is_missing;       /* see policy/missing.h */
 };
 
 /* A customer. The key itself is never kept. */
@@ -106,6 +111,8 @@ struct key_list {
     char *selection; /* as in a list */
     struct api_key *keys;
     size_t count;
+    size_t unread; /* these two as in a list */
+    bool is_missing;
 };
 
 struct guard {
@@ -137,7 +144,7 @@ struct policy {
     size_t nat64_count;
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;
-    uint32_t sources; /* the table's size for a limiter that is yet to be loaded; 0 if not given */
+    uint32_t sources; /* the table's size; 0 if not given */
     bool is_blank;    /* read from a file with no statement */
     bool observe;     /* the statement `observe`: nothing at all is dropped */
 };

@@ -12,7 +12,8 @@ struct lifeline {
 struct statement_context {
     const struct lifeline *lifelines;
     size_t lifeline_count;
-    bool force; /* lets a typed deny cover a lifeline */
+    bool force;   /* lets a typed deny cover a lifeline */
+    bool at_boot; /* a list or key file that cannot be read is no error: see policy/missing.h */
 };
 
 /* The first lifeline in `range`, or NULL. */

@@ -91,6 +91,15 @@ enum result named_file_parse(struct words *words, const char *directory, bool of
     return RESULT_OK;
 }
 
+static enum result spare_at_boot(const struct edit *edit, enum result read, bool *is_missing)
+{
+    if (read == RESULT_OK || !edit->context || !edit->context->at_boot)
+        return read;
+    warning("%s", error_message());
+    *is_missing = true;
+    return RESULT_OK;
+}
+
 static enum result add_file(struct edit *edit, struct list_key key, struct words *words)
 {
     CLEANUP(named_file_free) struct named_file file = {0};
@@ -107,8 +116,11 @@ static enum result add_file(struct edit *edit, struct list_key key, struct words
         lists_drop(edit->policy, lists_find(edit->policy, key) ? key : whole);
 
     TRY(lists_open(edit->policy, key, &list));
-    TRY(edit->loader.load ? edit->loader.load(edit->loader.state, file.path, &list->entries)
-                          : list_read_file(file.path, &file.selection, &list->entries));
+    TRY(spare_at_boot(edit,
+                      edit->loader.load
+                          ? edit->loader.load(edit->loader.state, list)
+                          : list_read_file(file.path, &file.selection, &list->entries),
+                      &list->is_missing));
     if (key.kind == LIST_DENY)
         spare_in_file(edit, list);
     return entry_count_check(edit->policy);
@@ -133,8 +145,10 @@ static enum result add_keys(struct edit *edit, struct list_key key, struct words
         key_lists_drop(edit->policy, key_lists_find(edit->policy, key) ? key : whole);
 
     TRY(key_lists_open(edit->policy, key, &list));
-    TRY(edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
-                               : keys_read_file(&file.selection, list));
+    TRY(spare_at_boot(edit,
+                      edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
+                                             : keys_read_file(&file.selection, list),
+                      &list->is_missing));
     edit->read_keys = !edit->loader.load_keys;
     return entry_count_check(edit->policy);
 }

@@ -1,5 +1,6 @@
 #include "report/explanation.h"
 
+#include "policy/missing.h"
 #include "report/event.h"
 #include "util/memory.h"
 
@@ -12,7 +13,7 @@ static void find_lists(struct explanation *explanation)
         struct listed listed = {.kind = list->kind, .tier = list->tier, .path = list->path};
 
         listed.cover = client_in_ranges(explanation->client, &list->entries, &listed.entry);
-        if (listed.cover)
+        if (listed.cover && !(list->kind == LIST_DENY && deny_is_suspended(policy, *listed.entry)))
             APPEND(explanation->lists, explanation->list_count, listed);
     }
     for (size_t i = 0; i < policy->key_list_count; i++) {

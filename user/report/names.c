@@ -6,7 +6,7 @@ enum result names_refresh(const struct limiter *limiter, bool labels, struct sna
         (names->written || !labels))
         return RESULT_OK;
     snapshot_free(names);
-    return snapshot_take(limiter, labels ? SNAPSHOT_WRITTEN : SNAPSHOT_COMPILED, names);
+    return snapshot_take(limiter, labels ? SNAPSHOT_KEYS : SNAPSHOT_COMPILED, names);
 }
 
 const char *name_of_rule_id(const struct xl_policy *compiled, uint32_t id)

@@ -4,8 +4,8 @@
 #include "kernel/load/snapshot.h"
 
 /*
- * Brings `names`, which may be zeroed, up to the policy in force. The labels of API keys come with
- * all the lists, so they are read only if asked for.
+ * Brings `names`, which may be zeroed, up to the policy in force. API keys may be very many,
+ * so their labels are read only if asked for.
  */
 enum result names_refresh(const struct limiter *limiter, bool labels, struct snapshot *names);
 

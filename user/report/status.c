@@ -79,16 +79,34 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
 
 enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status)
 {
-    CLEANUP(policy_free) struct policy *policy = NULL;
+    *status = (struct policy_status){0};
+    TRY(limiter_describe(limiter, &status->outline));
 
-    TRY(limiter_describe(limiter, &policy));
-    *status = (struct policy_status){.unsaved = limiter_may_save(limiter) &&
-                                                !policy_is_saved(policy, DEFAULT_SOURCES)};
+    const struct policy *policy = status->outline;
+
+    status->unsaved = limiter_may_save(limiter) && !policy_is_saved(policy, DEFAULT_SOURCES);
+    status->missing = missing_files_of(policy);
     for (size_t i = 0; i < policy->list_count; i++)
-        status->entries[policy->lists[i].kind] += policy->lists[i].entries.count;
+        status->entries[policy->lists[i].kind] +=
+            policy->lists[i].entries.count + policy->lists[i].unread;
     for (size_t i = 0; i < policy->key_list_count; i++)
-        status->keys += policy->key_lists[i].count;
+        status->keys += policy->key_lists[i].unread;
     return RESULT_OK;
+}
+
+void policy_status_free(struct policy_status *status)
+{
+    missing_files_free(&status->missing);
+    policy_free(&status->outline);
+}
+
+static json_t *missing_json(const struct missing_files *missing)
+{
+    json_t *paths = json_array();
+
+    for (size_t i = 0; i < missing->count; i++)
+        json_array_append_new(paths, json_text(missing->items[i].path));
+    return paths;
 }
 
 static json_t *use_json(struct table_use use)
@@ -144,6 +162,7 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                                   "fault", json_text(status->cluster.fault), "shared_rules",
                                   (int)status->shared_rules));
     json_object_set_new(all, "forgotten", forgetful_json(status));
+    json_object_set_new(all, "missing_files", missing_json(&policy->missing));
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
     json_object_set_new(all, "loaded", json_string(utc_text(status->loaded_utc_ms).text));
     return all;
@@ -228,6 +247,12 @@ void status_print(const struct status *status, const struct policy_status *polic
                count_text(policy->entries[LIST_DENY]).text,
                count_text(policy->entries[LIST_TIER]).text, count_text(policy->keys).text,
                plural(policy->keys));
+    for (size_t i = 0; i < policy->missing.count; i++) {
+        AUTO_FREE char *text = missing_file_describe(policy->missing.items[i]);
+
+        table_cell(&table, "warning");
+        table_cell(&table, "%s", text);
+    }
     table_cell(&table, "bans");
     table_cell(&table, "%s by hand, %s by rules", count_text(status->hand_bans).text,
                count_text(status->rule_bans).text);

@@ -3,6 +3,7 @@
 
 #include "kernel/attach/links.h"
 #include "kernel/state/ledger.h"
+#include "policy/missing.h"
 #include "report/json.h"
 
 struct status {
@@ -34,9 +35,12 @@ struct policy_status {
     size_t entries[LIST_TIER + 1];
     size_t keys;
     bool unsaved;
+    struct policy *outline;
+    struct missing_files missing;
 };
 
 enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status);
+void policy_status_free(struct policy_status *status);
 
 json_t *status_json(const struct status *status, const struct policy_status *policy);
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out);

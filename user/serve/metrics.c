@@ -1,6 +1,7 @@
 #include "serve/metrics.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "report/stats.h"
 #include "report/status.h"
@@ -124,7 +125,23 @@ static void print_tables(const struct status *status, FILE *out)
     }
 }
 
-static void print_links(struct family family, const struct status *status, enum link_state state)
+static bool is_attached(const struct link_status *link)
+{
+    return link->state == LINK_ATTACHED;
+}
+
+static bool is_shadowed(const struct link_status *link)
+{
+    return link->state == LINK_SHADOWED;
+}
+
+static bool sees_egress(const struct link_status *link)
+{
+    return link->sees_egress;
+}
+
+static void print_links(struct family family, const struct status *status,
+                        bool (*holds)(const struct link_status *))
 {
     for (size_t i = 0; i < status->link_count; i++) {
         const struct link_status *link = &status->links[i];
@@ -132,8 +149,26 @@ static void print_links(struct family family, const struct status *status, enum 
         AUTO_FREE char *number = format_text("%" PRIu32, link->link);
 
         sample(
-            family, link->state == state,
+            family, holds(link),
             LABELS("interface", link->name, "mode", attach_mode_name(link->mode), "link", number));
+    }
+}
+
+static void print_forgetful(const struct stats *stats, const struct status *status, FILE *out)
+{
+    const struct family family =
+        declare(out, "rule_forgetting", "gauge",
+                "1 if a full table has lately cost the rule spending or bans.");
+
+    for (size_t i = 0; i < stats->rule_count; i++) {
+        const char *name = stats->rules[i].counters.name;
+        struct forgetful_rule rule = {0};
+
+        for (size_t j = 0; j < status->forgetful_count; j++)
+            if (!strcmp(status->forgetful[j].name, name))
+                rule = status->forgetful[j];
+        sample(family, rule.lost_spending, LABELS("rule", name, "what", "spending"));
+        sample(family, rule.lost_bans, LABELS("rule", name, "what", "bans"));
     }
 }
 
@@ -141,10 +176,13 @@ static void print_status(const struct status *status, FILE *out)
 {
     print_links(declare(out, "interface_attached", "gauge",
                         "1, or 0 if the interface has vanished, lost its program or is shadowed."),
-                status, LINK_ATTACHED);
+                status, is_attached);
     print_links(declare(out, "interface_shadowed", "gauge",
                         "1 if another TC program or filter runs before the limiter."),
-                status, LINK_SHADOWED);
+                status, is_shadowed);
+    print_links(declare(out, "interface_sees_egress", "gauge",
+                        "1, or 0 if the limiter does not see what leaves, and so misses replies."),
+                status, sees_egress);
 
     const struct family family = declare(out, "bans", "gauge", "Bans in force.");
 
@@ -179,7 +217,14 @@ static void print_limiter(struct view *view, FILE *out)
                 XL_BYTES);
     print_rules(declare(out, "rule_requests_total", "counter", "Requests that a rule judged."),
                 &stats, XL_REQUESTS);
+    print_forgetful(&stats, &status, out);
     print_status(&status, out);
+
+    CLEANUP(missing_files_free)
+    struct missing_files missing = missing_files_of(view->snapshot.written);
+
+    single(out, "missing_files", "gauge", missing.count,
+           "List and key files that the policy has lacked since boot.");
 }
 
 void metrics_print(struct daemon *daemon, FILE *out)

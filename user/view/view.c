@@ -29,10 +29,8 @@ static enum result catch_up(struct view *view)
     const struct snapshot previous = view->snapshot;
 
     /* In this order: the maps for requests are pinned before the policy that needs them. */
-    TRY(snapshot_take(view->limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(snapshot_take(view->limiter, SNAPSHOT_KEYS, &snapshot));
     TRY(limiter_find_request_maps(view->limiter));
-    for (size_t i = 0; i < snapshot.written->list_count; i++)
-        ranges_free(&snapshot.written->lists[i].entries);
 
     const bool counts_requests = limiter_has_request_maps(view->limiter);
 

@@ -8,7 +8,7 @@
 struct view {
     const char *pin_dir;
     struct limiter *limiter;  /* NULL while none is loaded. Opened without the lock */
-    struct snapshot snapshot; /* with the policy as written, less its address lists' entries */
+    struct snapshot snapshot; /* at the depth SNAPSHOT_KEYS */
     int asker;
     uint64_t serial; /* grows whenever the limiter or the snapshot is another */
 

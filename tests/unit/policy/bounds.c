@@ -61,10 +61,10 @@ Test(policy_bounds, files)
     assert_full(numbered("deny file l", "\n", 1024), "tier x keys l1", "holds 1024 lists");
 }
 
-static enum result load_all_but_two(__attribute__((unused)) void *state,
-                                    __attribute__((unused)) const char *path,
-                                    struct ranges *entries)
+static enum result load_all_but_two(__attribute__((unused)) void *state, struct list *list)
 {
+    struct ranges *entries = &list->entries;
+
     *entries =
         (struct ranges){allocate(POLICY_MAX_ENTRIES, sizeof(struct range)), POLICY_MAX_ENTRIES - 2};
     for (size_t i = 0; i < entries->count; i++)

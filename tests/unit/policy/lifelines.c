@@ -9,7 +9,7 @@ static struct statement_context context_of(bool force)
 
     ASSERT_OK(prefix_parse("10.0.0.1", &lifelines[0].address));
     ASSERT_OK(prefix_parse("2001:db8::7", &lifelines[1].address));
-    return (struct statement_context){lifelines, ARRAY_SIZE(lifelines), force};
+    return (struct statement_context){lifelines, ARRAY_SIZE(lifelines), .force = force};
 }
 
 Test(lifelines, a_typed_deny_needs_force)

@@ -7,6 +7,7 @@
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/ledger.h"
+#include "policy/missing.h"
 #include "util/memory.h"
 
 /*
@@ -97,8 +98,9 @@ static void tidy_up(struct limiter *limiter, const struct xl_policy *previous,
 enum result policy_install(struct limiter *limiter, const struct policy *policy,
                            const struct xl_policy *previous, uint64_t generation)
 {
+    CLEANUP(enforced_free) struct enforced enforced = enforced_of(policy);
     struct compilation compilation = {
-        .policy = policy,
+        .policy = &enforced.policy,
         .previous = previous,
         .control = limiter->control,
         .now_ms = limiter_now_ms(limiter),

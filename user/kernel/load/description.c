@@ -33,7 +33,7 @@ enum result limiter_describe(const struct limiter *limiter, struct policy **poli
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     const uint32_t sources = limiter->control->geometry.sources;
 
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
     *policy = snapshot.written;
     snapshot.written = NULL;
     TRY(add_interfaces(limiter, *policy));

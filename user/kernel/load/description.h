@@ -4,7 +4,7 @@
 #include "kernel/load/limiter.h"
 #include "policy/policy.h"
 
-/* The policy in force, with the current namespace's interfaces and any size but the default. */
+/* The policy's outline, with the current namespace's interfaces and any size but the default. */
 enum result limiter_describe(const struct limiter *limiter, struct policy **policy);
 
 /* False if the file that is applied at boot is another's: the default limiter runs beside this. */

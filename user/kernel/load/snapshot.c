@@ -33,7 +33,8 @@ int bank_open(const struct limiter *limiter, enum map map, uint64_t generation)
     return fd < 0 ? -1 : fd;
 }
 
-static enum result read_written(const struct limiter *limiter, struct snapshot *snapshot)
+static enum result read_written(const struct limiter *limiter, struct document_part part,
+                                struct snapshot *snapshot)
 {
     if (!snapshot->generation) {
         snapshot->written = policy_new();
@@ -52,11 +53,12 @@ static enum result read_written(const struct limiter *limiter, struct snapshot *
     const struct document document = {header + 1,
                                       xl_min(header->size, mapping.size - sizeof(*header))};
 
-    return document_to_policy(document, &snapshot->written);
+    return document_read(document, part, &snapshot->written);
 }
 
-enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
-                          struct snapshot *snapshot)
+/* With no `part`, only what is compiled. */
+static enum result take(const struct limiter *limiter, const struct document_part *part,
+                        struct snapshot *snapshot)
 {
     for (;;) {
         *snapshot = (struct snapshot){
@@ -65,8 +67,7 @@ enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth dep
         };
         *snapshot->compiled = *bank_of(limiter, snapshot->generation);
 
-        const enum result result =
-            depth == SNAPSHOT_WRITTEN ? read_written(limiter, snapshot) : RESULT_OK;
+        const enum result result = part ? read_written(limiter, *part, snapshot) : RESULT_OK;
 
         /* A bank is written or freed only after the generation has moved on from it. */
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
@@ -74,6 +75,21 @@ enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth dep
             return result;
         snapshot_free(snapshot);
     }
+}
+
+enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
+                          struct snapshot *snapshot)
+{
+    const struct document_part part = {.keys = depth >= SNAPSHOT_KEYS,
+                                       .addresses = depth == SNAPSHOT_WRITTEN};
+
+    return take(limiter, depth == SNAPSHOT_COMPILED ? NULL : &part, snapshot);
+}
+
+enum result snapshot_take_around(const struct limiter *limiter, struct range range,
+                                 struct snapshot *snapshot)
+{
+    return take(limiter, &(struct document_part){.addresses = true, .around = &range}, snapshot);
 }
 
 void snapshot_free(struct snapshot *snapshot)

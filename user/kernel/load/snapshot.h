@@ -6,8 +6,10 @@
 #include "policy/document.h"
 
 enum snapshot_depth {
-    SNAPSHOT_COMPILED, /* quick, however long the lists are */
-    SNAPSHOT_WRITTEN,
+    SNAPSHOT_COMPILED,
+    SNAPSHOT_OUTLINE, /* as written, with the entries of list and key files left unread */
+    SNAPSHOT_KEYS,    /* and the API keys */
+    SNAPSHOT_WRITTEN, /* and the addresses, which may take 80 MiB */
 };
 
 /* All of one generation. Rule number N of `compiled` is
@@ -20,6 +22,10 @@ struct snapshot {
 
 enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
                           struct snapshot *snapshot);
+
+/* The outline, and the addresses that overlap a range. */
+enum result snapshot_take_around(const struct limiter *limiter, struct range range,
+                                 struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);
 
 uint64_t generation_in_force(const struct limiter *limiter);
