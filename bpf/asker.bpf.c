@@ -50,13 +50,16 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
         entry->usage = *usage;
     bpf_spin_unlock(&group->lock);
     if (is_unspent && !rule->per_total)
-        renew(request, rule, key, xl_worth_of(usage->spent), true);
+        renew(request, limit_of(rule, key), key, entry, xl_worth_of(usage->spent), true);
     return is_unspent;
 }
 
-XL_INLINE void take_in(struct packet *request, const struct xl_policy *policy,
+SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
                        struct xl_exchange *exchange)
 {
+    if (!request || !policy || !exchange)
+        return 0;
+
     const struct xl_ask *ask = &exchange->ask;
     const struct xl_rule *rule = rule_at(policy, ask->rule);
     const __u32 flags = ask->strikes ? XL_KEY_STRIKES : 0;
@@ -73,6 +76,7 @@ XL_INLINE void take_in(struct packet *request, const struct xl_policy *policy,
     } else {
         impose(request, rule, xl_debt_of(ask->amount), flags);
     }
+    return 0;
 }
 
 XL_INLINE void answer(struct xdp_md *context, struct packet *request,

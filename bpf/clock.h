@@ -14,7 +14,7 @@ XL_INLINE __u64 clock_now(const struct xl_control *control)
 }
 
 /* TAI follows every change to the system's time, with no process running. */
-SUBPROGRAM __u64 read_utc(void)
+XL_INLINE __u64 read_utc(void)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
 
@@ -32,11 +32,16 @@ SUBPROGRAM __u64 read_utc(void)
 }
 
 /* Read once a tick. */
-XL_INLINE __u64 clock_utc(struct packet *packet)
+XL_INLINE __u64 clock_utc_inline(struct packet *packet)
 {
     if (packet->utc_read_ms != packet->now_ms) {
         packet->utc_ms = setup.probed ? packet->now_ms : read_utc();
         packet->utc_read_ms = packet->now_ms;
     }
     return packet->utc_ms;
+}
+
+SUBPROGRAM __u64 clock_utc(struct packet *packet)
+{
+    return packet ? clock_utc_inline(packet) : 0;
 }

@@ -38,9 +38,10 @@
 /*
  * A global function, which the verifier checks once and alone. It must allow for null pointers
  * among its arguments. A call costs several nanoseconds where returns are hardened against
- * speculation, so what a refused flood runs is inline.
+ * speculation, so what a refused flood runs is inline. It is weak so that the compiler passes even
+ * the arguments that it does not use, which the verifier demands.
  */
-#define SUBPROGRAM __attribute__((noinline))
+#define SUBPROGRAM __attribute__((noinline, weak))
 
 /* An index that the verifier can see is below `count`, though the compiler knew that already. */
 XL_INLINE __u64 bounded(__u64 index, __u64 count)

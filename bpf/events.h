@@ -41,20 +41,20 @@ SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, 
 }
 
 /*
- * For an entry that has refused until refused_until_ms. It gains the highest worth, and is logged
- * unless its last refusal ended in this period or the one before.
+ * For an entry that has refused until refused_until_ms. It gains the highest worth. Returns whether
+ * that is news: it is not if its last refusal ended in this period or the one before.
  */
-SUBPROGRAM int note_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
+SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (!packet || !policy)
-        return 0;
+        return false;
 
     const struct xl_rule *rule = rule_at(policy, number);
     const __u32 slot = key_at(packet, number)->slot;
     struct xl_entry *entry = entry_at(slot);
 
     if (!entry)
-        return 0;
+        return false;
 
     const __u64 until_ms = packet->refused_until_ms, period_ms = rule->limit.period_ms;
     const __u16 before = READ_ONCE(entry->refusal_mark), mark = until_ms / period_ms | HAS_REFUSED;
@@ -62,13 +62,18 @@ SUBPROGRAM int note_refusal(struct packet *packet, const struct xl_policy *polic
     if (!rule->per_total)
         set_priority(slot, XL_WORTH_REFUSED, xl_lapse_of(&entry->usage, &rule->limit, until_ms));
     if (likely(mark == before))
-        return 0;
+        return false;
     WRITE_ONCE(entry->refusal_mark, mark);
-    if (!before || (__u16)(mark - before) % HAS_REFUSED >
-                       until_ms / period_ms - packet->now_ms / period_ms + 1)
+    return !before || (__u16)(mark - before) % HAS_REFUSED >
+                          until_ms / period_ms - packet->now_ms / period_ms + 1;
+}
+
+XL_INLINE void note_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
+{
+    if (unlikely(mark_refusal(packet, policy, number)))
         log_event(packet, policy, number,
-                  policy->observe || rule->action == XL_OBSERVE ? XL_EVENT_OBSERVED
-                                                                : XL_EVENT_REFUSAL,
+                  policy->observe || rule_at(policy, number)->action == XL_OBSERVE
+                      ? XL_EVENT_OBSERVED
+                      : XL_EVENT_REFUSAL,
                   0);
-    return 0;
 }

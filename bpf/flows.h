@@ -55,7 +55,7 @@ SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_or
 
     const union xl_flow flow = {.fingerprint = hash, .end = flow_time(packet) + lifetime};
 
-    XL_LOOP
+    XL_UNROLL
     for (__u32 tried = 0; tried < FLOW_PUT_TRIES; tried++)
         if (xl_flow_put(bucket, flow, flow_time(packet)))
             break;

@@ -40,33 +40,36 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
            apply_enforcing_rules(packet, policy));                    /* rules.h */
 }
 
-/* Each observing rule judges alone what the enforcing rules have admitted. */
-SUBPROGRAM int observe_rules(struct packet *packet, const struct xl_policy *policy, __u64 rules)
+/* An observing rule judges alone what the enforcing rules have admitted. */
+SUBPROGRAM int observe_rule(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (!packet || !policy)
         return 0;
-    FOR_EACH_BIT(number, rules) {
-        make_rule_key(packet, policy, number);
+    make_rule_key(packet, policy, number);
 
-        const bool is_admitted = apply_rules(packet, policy, 0, 1ULL << number);
+    const bool is_admitted = apply_rules(packet, policy, 0, 1ULL << number % XL_MAX_RULES);
 
-        packet->is_observed |= !is_admitted;
-        count_rule_apart(packet, policy, number, is_admitted ? XL_TALLY_PASSED : XL_TALLY_OBSERVED);
-    }
+    packet->is_observed |= !is_admitted;
+    count_rule_apart(packet, policy, number, is_admitted ? XL_TALLY_PASSED : XL_TALLY_OBSERVED);
     packet->verdict.reason = XL_PASSED;
     packet->verdict.refuser = 0;
     return 0;
 }
 
-SUBPROGRAM int settle_admission(struct packet *packet, const struct xl_policy *policy)
+SUBPROGRAM int count_admission(struct packet *packet, const struct xl_policy *policy)
 {
     if (!packet || !policy)
         return 0;
     FOR_EACH_BIT(number, packet->verdict.rules & policy->enforcing)
         count_rule(packet, policy, number, XL_TALLY_PASSED, 0);
-    if (unlikely(packet->verdict.rules & ~policy->enforcing))
-        observe_rules(packet, policy, packet->verdict.rules & ~policy->enforcing);
     return 0;
+}
+
+XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
+{
+    count_admission(packet, policy);
+    FOR_EACH_BIT(number, packet->verdict.rules & ~policy->enforcing)
+        observe_rule(packet, policy, number);
 }
 
 /* Returns the rule whose limit has refused the packet, if that is more than observed. */

@@ -41,20 +41,19 @@ XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *ru
 }
 
 /* After a charge that has changed the entry's worth, or is its first in a second. */
-SUBPROGRAM int renew(const struct packet *packet, const struct xl_rule *rule, const struct key *key,
-                     __u32 worth, bool is_returning)
+XL_INLINE void renew(const struct packet *packet, const struct xl_limit *limit,
+                     const struct key *key, const struct xl_entry *entry, __u32 worth,
+                     bool is_returning)
 {
-    const struct xl_entry *entry = key ? entry_at(key->slot) : NULL;
-
-    if (!packet || !rule || !key || !entry)
-        return 0;
-    set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit_of(rule, key), packet->now_ms));
+    set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit, packet->now_ms));
     if (key->table == XL_TABLE_SOURCES && key_length(key) >= (packet->family == XL_IPV4 ? 32 : 64))
         note_admitted_source(packet, is_returning);
-    return 0;
 }
 
-/* Sets refused_until_ms to when there is room again, if there is none now. */
+/*
+ * Sets refused_until_ms to when there is room again, if there is none now. It ends the deepest
+ * chains of calls, so it calls no subprogram.
+ */
 SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *rule,
                                    const struct key *key, __u64 cost)
 {
@@ -62,7 +61,7 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
         return CHARGE_EVICTED;
 
     const struct xl_limit *limit = limit_of(rule, key);
-    const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc(packet) : packet->now_ms;
+    const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc_inline(packet) : packet->now_ms;
     struct xl_entry *entry = entry_at(key->slot);
     struct group_lock *group = lock_at(key->slot);
 
@@ -90,26 +89,8 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     if (!decision.admitted)
         return CHARGE_REFUSED;
     if (unlikely(is_later || xl_is_worth_more(spent, spent_before)) && key->slot >= XL_TOTAL_SLOTS)
-        renew(packet, rule, key, spent == cost ? XL_WORTH_NEW : xl_worth_of(spent),
+        renew(packet, limit, key, entry, spent == cost ? XL_WORTH_NEW : xl_worth_of(spent),
               is_later && at_before_ms);
-    return CHARGE_ADMITTED;
-}
-
-/* For a key that has no slot, or has just lost it. */
-SUBPROGRAM enum charge charge_new_slot(struct packet *packet, const struct xl_rule *rule,
-                                       struct key *key, __u64 cost)
-{
-    XL_LOOP
-    for (__u32 tried = 0; packet && rule && tried < CHARGE_TRIES; tried++) {
-        const enum charge charge = claim(key, rule->slot, packet->now_ms)
-                                       ? charge_slot(packet, rule, key, cost)
-                                       : CHARGE_EVICTED;
-
-        if (charge != CHARGE_EVICTED)
-            return charge;
-    }
-    if (packet)
-        packet->is_untracked = true;
     return CHARGE_ADMITTED;
 }
 
@@ -117,11 +98,16 @@ SUBPROGRAM enum charge charge_new_slot(struct packet *packet, const struct xl_ru
 XL_INLINE bool charge(struct packet *packet, const struct xl_rule *rule, struct key *key,
                       __u64 cost)
 {
-    const enum charge charge =
+    enum charge charge =
         likely(key->slot != XL_NO_SLOT) ? charge_slot(packet, rule, key, cost) : CHARGE_EVICTED;
 
-    return (unlikely(charge == CHARGE_EVICTED) ? charge_new_slot(packet, rule, key, cost)
-                                               : charge) == CHARGE_ADMITTED;
+    XL_UNROLL
+    for (__u32 tried = 0; tried < CHARGE_TRIES; tried++)
+        if (unlikely(charge == CHARGE_EVICTED) && claim(key, rule->slot, packet->now_ms))
+            charge = charge_slot(packet, rule, key, cost);
+    if (unlikely(charge == CHARGE_EVICTED))
+        packet->is_untracked = true;
+    return charge != CHARGE_REFUSED;
 }
 
 /* Takes back a charge just made. A cost of 0 takes back everything. */

@@ -61,37 +61,41 @@ SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *polic
     return 0;
 }
 
-/* The rules' keys must have been made. A later fragment of an admitted datagram is never refused.
- */
-XL_INLINE bool charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
-                            __u64 rules)
+/* Returns as find_budgets(). A later fragment of an admitted datagram is never refused. */
+SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                              __u64 rules)
 {
-    const __u32 refuser = find_budgets(packet, policy, first, rules);
+    if (!packet || !policy)
+        return 0;
+    FOR_EACH_BIT(bit, rules) {
+        const struct xl_rule *rule = rule_at(policy, first + bit);
+        struct key *key = key_at(packet, first + bit);
+        const __u64 imposed = packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0;
+
+        if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | imposed)))
+            return first + bit + 1;
+        if (unlikely(rule->sharing == XL_SHARED))
+            add_unsent(key->slot, (__s32)cost_of(packet, rule));
+    }
+    return 0;
+}
+
+/* The rules' keys must have been made. */
+XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                           __u64 rules)
+{
+    __u32 refuser = find_budgets(packet, policy, first, rules);
 
     if (refuser)
         return refuse_by(packet, policy, refuser - 1);
     if (unlikely(packet->new_keys) && !first && (rules & policy->enforcing) &&
         !admit_newcomer(packet, policy, packet->new_keys))
         return refuse(packet, XL_REASON_NEWCOMERS, 0);
-    FOR_EACH_BIT(bit, rules) {
-        const struct xl_rule *rule = rule_at(policy, first + bit);
-        struct key *key = key_at(packet, first + bit);
-        const __u64 imposed = packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0;
-
-        if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | imposed))) {
-            refund_rules(packet, policy, first, rules & ~left);
-            return refuse_by(packet, policy, first + bit);
-        }
-        if (unlikely(rule->sharing == XL_SHARED))
-            add_unsent(key->slot, (__s32)cost_of(packet, rule));
-    }
-    return true;
-}
-
-SUBPROGRAM bool apply_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
-                            __u64 rules)
-{
-    return !packet || !policy || charge_rules(packet, policy, first, rules);
+    refuser = charge_rules(packet, policy, first, rules);
+    if (likely(!refuser))
+        return true;
+    refund_rules(packet, policy, first, rules & ~(~0ULL << (refuser - 1 - first) % 64));
+    return refuse_by(packet, policy, refuser - 1);
 }
 
 /* A guard is a total and a limit for each source. */

@@ -107,7 +107,9 @@ XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_li
         xl_sliding_record(usage, limit, now_ms, cost);
         return (struct xl_decision){.admitted = true};
     }
+    XL_REREAD();
     xl_advance(usage, limit, now_ms);
+    XL_REREAD();
 
     const bool has_room = xl_room(usage, limit) > 0;
 
@@ -115,6 +117,7 @@ XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_li
         xl_add(usage, limit, now_ms, cost);
     else if (imposed)
         usage->debt = xl_debt_of(usage->debt + cost);
+    XL_REREAD();
     return (struct xl_decision){xl_wait(usage, limit, now_ms), has_room || imposed};
 }
 

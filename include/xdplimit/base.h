@@ -16,6 +16,9 @@
 #define XL_UNROLL
 #endif
 
+/* Has what is in memory read again. That costs no more than a copy on the scarce BPF stack. */
+#define XL_REREAD() __asm__ volatile("" ::: "memory")
+
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
 #define XL_BIG_ENDIAN(word) __builtin_bswap64(word)
 #else

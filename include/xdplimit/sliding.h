@@ -77,6 +77,7 @@ XL_INLINE void xl_sliding_record(struct xl_usage *usage, const struct xl_limit *
     } else {
         xl_sliding_close(usage);
     }
+    XL_REREAD();
     usage->open_amount += amount;
     usage->spent += amount;
     usage->at_ms = now_ms;
@@ -116,6 +117,7 @@ XL_INLINE void xl_sliding_advance(struct xl_usage *usage, const struct xl_limit 
 {
     const __u64 freed_ms = xl_sliding_expire(usage, limit, now_ms);
 
+    XL_REREAD();
     if (!usage->debt)
         return;
 
