@@ -63,8 +63,12 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
     const struct xl_ask *ask = &exchange->ask;
     const struct xl_rule *rule = rule_at(policy, ask->rule);
     const __u32 flags = ask->strikes ? XL_KEY_STRIKES : 0;
+    __u64 *stats = element(&xdplimit_stats, 0);
 
-    if (ask->question == XL_ASK_RESTORE_BAN) {
+    if (ask->question == XL_ASK_COUNT) {
+        if (stats)
+            stats[bounded(ask->rule, XL_STATS_WORDS)] += ask->amount;
+    } else if (ask->question == XL_ASK_RESTORE_BAN) {
         impose_ban(request, rule, ask->amount, exchange->restored.at_ms);
     } else if (ask->question == XL_ASK_BAN) {
         make_rule_key(request, policy, ask->rule);

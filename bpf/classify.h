@@ -74,11 +74,12 @@ XL_INLINE bool classify(struct packet *packet, const struct xl_policy *policy)
     __u64 rules =
         FOR_REQUESTS ? packet->route_rules & policy->requests : match_headers(&packet->ip, policy);
 
-    if (policy->has_lists || (rules & policy->with_from)) {
+    if (policy->has_lists || (rules & policy->need_listing)) {
         const struct listing from =
             look_up(policy, policy->sources, packet->family, &packet->source);
 
-        if (unlikely(from.listed))
+        packet->found |= from.listed & XL_LISTED_TIER ? IN_TIER : 0;
+        if (unlikely(from.listed & (XL_LISTED_ALLOW | XL_LISTED_DENY)))
             return from.listed & XL_LISTED_ALLOW ? exempt(packet)
                                                  : refuse(packet, XL_REASON_DENY, 0);
         rules &= ((from.rules | (FOR_REQUESTS ? packet->key_rules : 0)) ^ policy->not_from) |

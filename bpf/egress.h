@@ -2,6 +2,7 @@
 #pragma once
 
 #include "clock.h"
+#include "connections.h"
 #include "control_traffic.h"
 
 /* An answer is expected to follow its query within this many flow times. */
@@ -25,6 +26,19 @@ XL_INLINE bool opens_udp_flow(const struct packet *packet, const struct xl_contr
            (policy && packet->ip.source_port >= policy->first_ephemeral_port);
 }
 
+/* For a SYN-ACK. The peer may have taken over the ports of an earlier connection of this side's. */
+XL_INLINE int await_handshake(const struct packet *packet, __u64 hash, union xl_flow *earlier)
+{
+    union xl_flow *noted = find_flow(packet, hash, XL_FLOW_INBOUND);
+
+    if (earlier)
+        WRITE_ONCE(earlier->word, 0);
+    if (noted && noted->end <= flow_time(packet) + XL_FLOW_BRIEF)
+        WRITE_ONCE(noted->word, 0);
+    return put_flow(packet, handshake_hash(hash, bpf_htonl(bpf_ntohl(packet->ip.sequence) + 1)),
+                    XL_FLOW_INBOUND, XL_FLOW_BRIEF);
+}
+
 /* Returns the end of the outbound flow that the packet belongs to, or 0. */
 XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *control)
 {
@@ -38,17 +52,13 @@ XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *cont
 
         union xl_flow *flow = find_flow(packet, hash, XL_FLOW_OUTBOUND);
 
-        if (unlikely(is_tcp && (ip->tcp_flags & TCP_SYN))) {
-            /* The peer may have taken over the ports of an earlier connection. */
-            if (flow)
-                WRITE_ONCE(flow->word, 0);
-            return put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_HALF_OPEN);
-        }
+        if (unlikely(is_tcp && (ip->tcp_flags & TCP_SYN)))
+            return await_handshake(packet, hash, flow);
         if (flow)
-            return renew_flow(flow, packet);
+            return renew_flow(flow, packet, true);
         flow = find_flow(packet, hash, XL_FLOW_INBOUND);
         if (flow)
-            renew_flow(flow, packet);
+            renew_flow(flow, packet, true);
         if (flow || (is_tcp && (ip->tcp_flags & (TCP_FIN | TCP_RST))))
             return 0;
         if (is_tcp || !opens_udp_flow(packet, control, hash))

@@ -33,10 +33,9 @@ XL_INLINE void note_admitted_source(const struct packet *packet, bool is_returni
         keep_among(is_returning ? &line->returning : &line->admitted, xl_fingerprint(hash));
 }
 
-/* Whether the source has neither got in nor tried of late. From now on it has tried. */
-XL_INLINE bool is_first_packet(const struct packet *packet)
+/* Whether the source or the SYN of this hash has neither got in nor tried of late. Now it has. */
+XL_INLINE bool is_first_sighting(const struct packet *packet, __u64 hash)
 {
-    const __u64 hash = filter_hash(packet);
     const __u16 fingerprint = xl_fingerprint(hash), epoch = packet->now_ms >> XL_EPOCH_SHIFT;
     const __u64 pattern = xl_lanes_of(fingerprint), below_epoch = ~0ULL >> 16;
     struct xl_filter_line *line = filter_line(hash);

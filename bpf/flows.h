@@ -63,7 +63,7 @@ SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_or
 }
 
 /* Renews a flow for a packet of it, and returns its end. It writes once a second at most. */
-XL_INLINE __u32 renew_flow(union xl_flow *place, const struct packet *packet)
+XL_INLINE __u32 renew_flow(union xl_flow *place, const struct packet *packet, bool is_established)
 {
     const struct headers *ip = &packet->ip;
     const union xl_flow before = {.word = READ_ONCE(place->word)};
@@ -72,7 +72,8 @@ XL_INLINE __u32 renew_flow(union xl_flow *place, const struct packet *packet)
     const union xl_flow after = {
         .fingerprint = before.fingerprint,
         .closing = closing,
-        .end = flow_time(packet) + (is_tcp && !closing ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF),
+        .end = flow_time(packet) +
+               (is_tcp && is_established && !closing ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF),
     };
 
     if (unlikely(after.word != before.word))
@@ -88,13 +89,18 @@ XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
     word[3] = bpf_htonl((__u32)address->low);
 }
 
-/* For a SYN-ACK whose SYN may have left by an interface that is not attached. */
-SUBPROGRAM bool answers_local_socket(struct hook_context *context, struct packet *packet)
+XL_INLINE bool may_ask_sockets(struct packet *packet, enum socket_lookup purpose)
 {
-    if (!packet)
-        return false;
+    return !setup.probed && keep_pace(&packet->socket_lookups_until_us[purpose],
+                                      SOCKET_LOOKUP_BURST, packet->now_ms);
+}
 
-    const struct headers *ip = &packet->ip;
+/* Of the local socket that a TCP packet is for. BPF_TCP_CLOSE if there is none. */
+SUBPROGRAM __u32 socket_state(struct hook_context *context, const struct headers *ip)
+{
+    if (!ip)
+        return BPF_TCP_CLOSE;
+
     struct bpf_sock_tuple tuple = {};
 
     if (ip->family == XL_IPV4) {
@@ -114,17 +120,12 @@ SUBPROGRAM bool answers_local_socket(struct hook_context *context, struct packet
         BPF_F_CURRENT_NETNS, 0);
 
     if (!socket)
-        return false;
+        return BPF_TCP_CLOSE;
 
-    const bool is_connecting = socket->state == BPF_TCP_SYN_SENT;
-    __u16 *mark = port_mark(IPPROTO_TCP, ip->port);
+    const __u32 state = socket->state;
 
     bpf_sk_release(socket);
-    if (is_connecting && mark) {
-        xl_keep_port_open(mark, flow_time(packet) + XL_FLOW_BRIEF, flow_time(packet));
-        put_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
-    }
-    return is_connecting;
+    return state;
 }
 
 XL_INLINE bool has_flow(const struct headers *ip)
@@ -153,44 +154,15 @@ XL_INLINE bool mark_reply(struct hook_context *context, struct packet *packet)
                               : NULL;
 
     if (flow && mark) {
-        xl_keep_port_open(mark, renew_flow(flow, packet), flow_time(packet));
+        xl_keep_port_open(mark, renew_flow(flow, packet, true), flow_time(packet));
         ip->traits |= IS_REPLY;
-    } else if (unlikely(ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_SYN)) &&
-               !setup.probed &&
-               keep_pace(&packet->socket_lookups_until_us, SOCKET_LOOKUP_BURST, packet->now_ms) &&
-               answers_local_socket(context, packet)) {
+    } else if (unlikely(ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_SYN)) && mark &&
+               may_ask_sockets(packet, SOCKETS_OF_REPLIES) &&
+               socket_state(context, ip) == BPF_TCP_SYN_SENT) {
+        /* Its SYN has left by an interface that is not attached. */
+        xl_keep_port_open(mark, flow_time(packet) + XL_FLOW_BRIEF, flow_time(packet));
+        put_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
         ip->traits |= IS_REPLY;
     }
     return true;
-}
-
-XL_INLINE bool is_of_inbound_connection(const struct packet *packet)
-{
-    const struct headers *ip = &packet->ip;
-
-    return ip->protocol == IPPROTO_TCP &&
-           (ip->traits & (HAS_PORTS | OPENS_CONNECTION)) == HAS_PORTS &&
-           find_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND);
-}
-
-/*
- * For a packet that passes and is no reply. Once UDP is noted, the answer to it opens no flow. A
- * reset is noted because nothing answers it.
- */
-XL_INLINE void note_inbound_flow(const struct packet *packet)
-{
-    const struct headers *ip = &packet->ip;
-    const bool is_udp = ip->protocol == IPPROTO_UDP;
-
-    if ((ip->traits & (HAS_PORTS | IS_REPLY)) != HAS_PORTS ||
-        !(is_udp || (ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_RST))))
-        return;
-
-    const __u64 hash = incoming_hash(ip);
-    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_INBOUND);
-
-    if (flow)
-        renew_flow(flow, packet);
-    else if (is_udp)
-        put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
 }

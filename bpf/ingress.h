@@ -2,7 +2,6 @@
 #pragma once
 
 #include "judge.h"
-#include "reset.h"
 
 enum action {
     ACTION_PASS,
@@ -42,18 +41,36 @@ XL_INLINE enum action pass(const struct packet *packet, struct xl_stats *stats)
 }
 
 XL_INLINE enum action drop(struct hook_context *context, struct packet *packet,
-                           const struct xl_policy *policy, const struct xl_rule *refuser,
-                           struct xl_stats *stats)
+                           const struct xl_policy *policy, struct xl_control *control,
+                           const struct xl_rule *refuser, struct xl_stats *stats)
 {
     add_packet((struct xl_count *)&stats->dropped_packets, packet);
     add_packet(&stats->limit + bounded(packet->verdict.reason - XL_REASON_LIMIT, XL_REASONS - 1),
                packet);
+    if (unlikely(packet->found & IS_ANSWER))
+        stats->answers++;
+    if (calls_for_challenge(packet, policy) && make_challenge(context, packet, policy, control)) {
+        stats->challenges++;
+        return ACTION_SEND_BACK;
+    }
+    /* Acknowledging the SYN alone is right for a sender that put data on it, too. */
     if (likely(!refuser || refuser->action != XL_REJECT) ||
         !(packet->ip.traits & OPENS_CONNECTION) ||
-        !take_tokens(packet, policy, XL_RULE_RESETS, 1) || !make_reset(context, packet))
+        !take_tokens(packet, policy, XL_RULE_RESETS, 1) ||
+        !make_reply(context, packet, TCP_RST | TCP_ACK, bpf_ntohl(packet->ip.sequence) + 1))
         return ACTION_DROP;
     stats->resets++;
     return ACTION_SEND_BACK;
+}
+
+XL_INLINE void assume(const struct xl_probe *probe, struct packet *packet)
+{
+    if (probe->is_reply)
+        packet->ip.traits |= IS_REPLY;
+    if (probe->answers && (packet->ip.traits & OPENS_CONNECTION))
+        packet->found = packet->checked = IS_PROVEN | HAS_ANSWERED;
+    if (probe->is_connected)
+        packet->found |= IS_CONNECTED;
 }
 
 XL_INLINE void report(struct xl_probe *probe, const struct packet *packet, enum frame frame)
@@ -83,8 +100,8 @@ XL_INLINE enum action handle(struct hook_context *context)
 
     if (likely(frame == FRAME_IP)) {
         set_client(packet, policy, &packet->ip.source, packet->ip.family);
-        if (setup.probed && control->probe.is_reply)
-            packet->ip.traits |= IS_REPLY;
+        if (setup.probed)
+            assume(&control->probe, packet);
         judge(context, packet, policy, control);
     } else if (frame == FRAME_BURIED &&
                ((policy->enforcing & ~policy->requests) || policy->has_lists ||
@@ -104,7 +121,7 @@ XL_INLINE enum action handle(struct hook_context *context)
         const struct xl_rule *refuser = settle_refusal(packet, policy);
 
         if (likely(!policy->observe))
-            return drop(context, packet, policy, refuser, stats);
+            return drop(context, packet, policy, control, refuser, stats);
     } else if (packet->verdict.rules) {
         settle_admission(packet, policy);
     }

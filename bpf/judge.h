@@ -1,9 +1,11 @@
 /* The one way to a verdict, for packets and requests, and what follows from it. */
 #pragma once
 
+#include "challenges.h"
 #include "control_traffic.h"
 #include "count.h"
 #include "fragments.h"
+#include "strays.h"
 #include "strikes.h"
 
 /* All that the verdict takes from the policy follows this one read of the generation. */
@@ -12,17 +14,11 @@ XL_INLINE const struct xl_policy *begin(struct packet *packet, const struct xl_c
 {
     packet->verdict = (struct xl_verdict){};
     packet->now_ms = clock_now(control);
-    packet->refused_until_ms = 0;
+    packet->refused_until_ms = packet->reserving = 0;
+    packet->found = packet->checked = 0;
     packet->stamp = generation + READ_ONCE(control->unblocks);
     packet->is_untracked = packet->is_observed = false;
     return element(&xdplimit_policy, generation % XL_BANKS);
-}
-
-XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy)
-{
-    const __u64 rules = packet->verdict.rules & policy->enforcing;
-
-    return !rules || apply_rules(packet, policy, 0, rules);
 }
 
 /* Each stage either hands the packet on, or ends its way with the verdict set. */
@@ -30,11 +26,14 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
                      const struct xl_policy *policy, const struct xl_control *control)
 {
     (void)(follow_first_fragment(packet) &&                           /* fragments.h */
+           take_answer(packet, control) &&                            /* challenges.h */
            mark_reply(context, packet) &&                             /* flows.h */
            classify(packet, policy) &&                                /* classify.h */
            guard_control_traffic(context, packet, policy, control) && /* control_traffic.h */
            check_bans(packet, policy, control) &&                     /* bans.h */
            guard_fragments(packet, policy) &&                         /* fragments.h */
+           guard_strays(context, packet, policy) &&                   /* strays.h */
+           guard_syn(packet, policy) &&                               /* syn.h */
            guard_newcomers(packet, policy) &&                         /* newcomers.h */
            repeat_refusal(packet, policy) &&                          /* cache.h */
            apply_enforcing_rules(packet, policy));                    /* rules.h */
@@ -68,22 +67,55 @@ SUBPROGRAM int count_admission(struct packet *packet, const struct xl_policy *po
 XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
 {
     count_admission(packet, policy);
+    if (unlikely(packet->verdict.rules & policy->pooled))
+        note_sender(packet);
+    if (unlikely(packet->found & HAS_ANSWERED))
+        use_ticket(packet);
     FOR_EACH_BIT(number, packet->verdict.rules & ~policy->enforcing)
         observe_rule(packet, policy, number);
+}
+
+/*
+ * A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. What a
+ * regular is refused is not cached, so that it goes on adding to the demand.
+ */
+SUBPROGRAM int review_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+
+    if (rule->verified) {
+        if ((rule->ban_ms || (rule->limit.amount && !packet->refused_until_ms)) &&
+            !has_answered(packet))
+            packet->verdict.reason = XL_REASON_SYN;
+        return 0;
+    }
+    note_shortage(packet, policy, number);
+    if (packet->found & IS_REGULAR)
+        packet->refused_until_ms = 0;
+    return 0;
 }
 
 /* Returns the rule whose limit has refused the packet, if that is more than observed. */
 XL_INLINE const struct xl_rule *settle_refusal(struct packet *packet,
                                                const struct xl_policy *policy)
 {
+    const __u32 number = packet->verdict.refuser - 1;
+
+    if (unlikely((policy->pooled | policy->verified) >> number % XL_MAX_RULES & 1) &&
+        packet->verdict.reason == XL_REASON_LIMIT &&
+        (packet->ip.traits & (LATER_FRAGMENT | IS_ORPHAN | FOLLOWS_FIRST)) != LATER_FRAGMENT)
+        review_refusal(packet, policy, number);
     count_refusal(packet, policy);
     if (packet->verdict.reason != XL_REASON_LIMIT || policy->observe ||
         (packet->ip.traits & LATER_FRAGMENT && !(packet->ip.traits & IS_ORPHAN)))
         return NULL;
 
-    const struct xl_rule *rule = rule_at(policy, packet->verdict.refuser - 1);
+    const struct xl_rule *rule = rule_at(policy, number);
 
     if (unlikely(rule->ban_ms))
-        punish(packet, policy, packet->verdict.refuser - 1);
+        punish(packet, policy, number);
     return rule;
 }

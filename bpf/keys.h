@@ -22,6 +22,11 @@ XL_INLINE void make_key(struct key *key, const struct packet *packet, const stru
         low = packet->api_key.low;
         kind = XL_KEY_API;
         length = XL_API_KEY_BITS;
+    } else if (!FOR_REQUESTS && unlikely(rule->per_destination)) {
+        kind = bounded(packet->ip.family, XL_FAMILIES);
+        high = packet->ip.destination.high & rule->key_mask[kind].high;
+        low = packet->ip.destination.low & rule->key_mask[kind].low;
+        length = rule->key_length[kind];
     }
 
     const __u32 owner = id << XL_KEY_ID_SHIFT | kind | flags;

@@ -9,8 +9,10 @@
 /* An entry can go to another key between being found and being charged. */
 #define CHARGE_TRIES 3
 
-/* Added to a cost that is charged even if there is no room. */
-#define IMPOSED (1ULL << 32)
+/* Added to a cost that is charged even if there is no room, or that must leave the key's reserve.
+ */
+#define IMPOSED   (1ULL << 32)
+#define RESERVING (1ULL << 33)
 
 enum charge {
     CHARGE_ADMITTED,
@@ -35,9 +37,13 @@ XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *k
     return total && holds(total, key) ? total : NULL;
 }
 
-XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms)
+XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms,
+                          bool is_reserving)
 {
-    return now_ms < READ_ONCE(entry->blocked_until_ms) && entry->revision == rule->revision;
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    return now_ms < (word & ~XL_RESERVED) && entry->revision == rule->revision &&
+           (is_reserving || !(word & XL_RESERVED));
 }
 
 /* After a charge that has changed the entry's worth, or is its first in a second. */
@@ -78,18 +84,22 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
 
     const __u64 spent_before = entry->usage.spent, at_before_ms = entry->usage.at_ms;
     const struct xl_decision decision =
-        xl_spend(&entry->usage, limit, time_ms, (__u32)cost, cost & IMPOSED);
+        xl_spend(&entry->usage, limit, time_ms, (__u32)cost, cost & RESERVING ? key->reserve : 0,
+                 cost & IMPOSED);
     const __u64 spent = entry->usage.spent;
     const bool is_later = (entry->usage.at_ms ^ at_before_ms) >> XL_RENEWAL_SHIFT;
 
     packet->refused_until_ms = decision.wait_ms ? packet->now_ms + decision.wait_ms : 0;
-    WRITE_ONCE(entry->blocked_until_ms, packet->refused_until_ms);
+    /* A reserve changes with time, so it is worked out again in each tick. */
+    WRITE_ONCE(entry->blocked_until_ms, decision.admitted || decision.wait_ms
+                                            ? packet->refused_until_ms
+                                            : (packet->now_ms + 1) | XL_RESERVED);
     entry->revision = rule->revision;
     bpf_spin_unlock(&group->lock);
     if (!decision.admitted)
         return CHARGE_REFUSED;
     if (unlikely(is_later || xl_is_worth_more(spent, spent_before)) && key->slot >= XL_TOTAL_SLOTS)
-        renew(packet, limit, key, entry, spent == cost ? XL_WORTH_NEW : xl_worth_of(spent),
+        renew(packet, limit, key, entry, spent == (__u32)cost ? XL_WORTH_NEW : xl_worth_of(spent),
               is_later && at_before_ms);
     return CHARGE_ADMITTED;
 }
@@ -144,8 +154,9 @@ XL_INLINE bool is_exhausted(const struct packet *packet, const struct xl_policy 
                             enum xl_builtin_rule number)
 {
     const struct xl_entry *total = entry_at(XL_BUILTIN_SLOT(number));
+    const struct xl_rule *rule = &policy->rules[number];
 
-    return total && is_blocked(total, &policy->rules[number], packet->now_ms);
+    return !rule->limit.amount || (total && is_blocked(total, rule, packet->now_ms, false));
 }
 
 /* Takes from a built-in total. While it has no room, this only reads. */

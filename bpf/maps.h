@@ -8,6 +8,7 @@
 #include "xdplimit/filter.h"
 #include "xdplimit/flow.h"
 #include "xdplimit/priority.h"
+#include "xdplimit/regulars.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -49,6 +50,15 @@ struct datagram {
 
 #define DATAGRAMS 4096
 
+/* The SYN that a cookie was sent for, under a `verified` rule. */
+struct challenge {
+    __u32 cookie;
+    __be32 sequence;
+};
+
+/* At a million a second, two in three of them last through a round trip of 50 ms. */
+#define CHALLENGES 131072
+
 SHARED_ARRAY(xdplimit_ctl, struct xl_control, 1);
 SHARED_ARRAY(xdplimit_policy, struct xl_policy, XL_BANKS);
 SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
@@ -63,10 +73,13 @@ SHARED_ARRAY(xdplimit_cache, struct xl_cache_line, 1);
 SHARED_ARRAY(xdplimit_filter, struct xl_filter_line, 1);
 SHARED_ARRAY(xdplimit_flows, struct xl_flow_bucket, 1);
 SHARED_ARRAY(xdplimit_ports, struct xl_open_ports, 1);
+SHARED_ARRAY(xdplimit_seniority, struct xl_seniority_bucket, 1);
+SHARED_ARRAY(xdplimit_demand, struct xl_demand, XL_DEMANDS);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 3 * DATAGRAMS);
+MAP(xdplimit_challenges, ARRAY, 0, __u32, struct challenge, CHALLENGES);
 MAP(xdplimit_bans, HASH, BPF_F_NO_PREALLOC, struct xl_hand_ban_key, struct xl_hand_ban,
     XL_MAX_HAND_BANS);
 MAP(xdplimit_cpu, PERCPU_ARRAY, 0, __u32, __u32, 1); /* the program that a packet was left to */

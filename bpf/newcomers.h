@@ -4,13 +4,14 @@
  */
 #pragma once
 
-#include "flows.h"
 #include "ledger.h"
+#include "proofs.h"
 
-XL_INLINE bool is_turned_away(const struct packet *packet)
+XL_INLINE bool is_turned_away(struct packet *packet)
 {
-    return !(packet->ip.traits & (IS_REPLY | FOLLOWS_FIRST)) && !is_of_inbound_connection(packet) &&
-           is_first_packet(packet);
+    return !(packet->ip.traits & (IS_REPLY | FOLLOWS_FIRST)) && !(packet->found & IS_CONNECTED) &&
+           is_first_sighting(packet, filter_hash(packet)) &&
+           !((packet->ip.traits & OPENS_CONNECTION) && is_proven(packet));
 }
 
 /* While the guard has no room, a forged source ends here, with one cache line read. */

@@ -18,12 +18,43 @@ enum trait {
     HAS_API_KEY = 1 << 11,
 };
 
+/* What stages have found out. Some of it takes a lookup, so it is found only if asked for. */
+enum finding {
+    IN_TIER = 1 << 0,
+    IS_CONNECTED = 1 << 1, /* of an open connection that the peer opened */
+    IS_PROVEN = 1 << 2,    /* its source has answered a challenge of late */
+    HAS_ANSWERED = 1 << 3, /* for this very SYN */
+    IS_RETRANSMITTED = 1 << 4,
+    IS_SPARED = 1 << 5, /* by the syn guard, though that has no room */
+    IS_ANSWER = 1 << 6,
+    IS_REGULAR = 1 << 7,
+    MEETS_SHORTAGE = 1 << 8,
+};
+
+/* Evaluates `test` at most once for a packet. */
+#define ONCE(packet, finding, test)                                                                \
+    ({                                                                                             \
+        if (!((packet)->checked & (finding)) && ((packet)->checked |= (finding), (test)))          \
+            (packet)->found |= (finding);                                                          \
+        (bool)((packet)->found & (finding));                                                       \
+    })
+
+/* Each has a pace of its own, so that a flood of one takes nothing from another. */
+enum socket_lookup {
+    SOCKETS_OF_REPLIES,
+    SOCKETS_OF_FLOWS,
+    SOCKETS_OF_STRAYS,
+    SOCKET_LOOKUPS,
+};
+
 /* As on the wire. */
 struct headers {
     struct xl_address source;
     struct xl_address destination;
     __u32 bytes; /* from the IP header on; of a merged packet, as its segments had */
     __u32 fragment_id;
+    __be32 sequence; /* these two only of TCP */
+    __be32 acknowledgment;
     __u16 source_port;
     __u16 port;
     __u16 traits; /* enum trait */
@@ -44,11 +75,12 @@ struct headers {
 struct key {
     struct xl_address address;
     __u64 hash;
-    __u32 owner;  /* as in struct xl_entry */
-    __u32 name;   /* as in struct xl_cached */
-    __u32 slot;   /* in the ledger, or XL_NO_SLOT */
-    __u16 claims; /* of its group, when a claim began */
-    __u8 table;   /* enum xl_table */
+    __u64 reserve; /* if its rule is among packet.reserving */
+    __u32 owner;   /* as in struct xl_entry */
+    __u32 name;    /* as in struct xl_cached */
+    __u32 slot;    /* in the ledger, or XL_NO_SLOT */
+    __u16 claims;  /* of its group, when a claim began */
+    __u8 table;    /* enum xl_table */
     __u8 unused;
 };
 
@@ -58,6 +90,9 @@ struct packet {
     struct xl_verdict verdict;
     __u64 now_ms;
     __u64 refused_until_ms; /* if a rule has refused it, and that is known */
+    __u64 reserving;        /* the rules that keep part of their room from it */
+    __u16 found;            /* these two are enum finding */
+    __u16 checked;
     __u32 segments;
     __u16 stamp; /* changes whenever room may have come back early */
     __u8 family; /* these two are the source's */
@@ -73,7 +108,12 @@ struct packet {
     __u64 utc_ms;
     __u64 flushes_until_us; /* these three pace what is costly */
     __u64 new_counters_until_us;
-    __u64 socket_lookups_until_us;
+    __u64 socket_lookups_until_us[SOCKET_LOOKUPS];
+    __u64 challenge_tokens;
+    struct cookie_key {
+        __u64 word;
+        __u64 span; /* one more than its number */
+    } cookie_keys[2];
 
     struct xl_address api_key; /* these three only for a request */
     __u64 route_rules;

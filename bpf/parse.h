@@ -184,6 +184,8 @@ XL_INLINE void parse_transport(const struct hook_context *context, struct header
     if (header && ip->protocol == IPPROTO_TCP &&
         (header = transport_bytes(context, ip, TCP_HEADER_SIZE))) {
         ip->tcp_flags = header->flags;
+        ip->sequence = header->sequence;
+        ip->acknowledgment = header->acknowledgment;
         ip->transport_length = (header->data_offset >> 4) * 4;
         if ((header->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN)
             ip->traits |= OPENS_CONNECTION;

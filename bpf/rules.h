@@ -10,6 +10,8 @@
 
 #include "events.h"
 #include "newcomers.h"
+#include "reserves.h"
+#include "syn.h"
 
 /* More than the largest datagram has at the least MTU of 576. */
 #define MOST_FRAGMENTS      128
@@ -51,8 +53,11 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
 
         if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
-        } else if (is_blocked(entry, rule, packet->now_ms) && !may_overdraw(packet, rule, entry)) {
-            packet->refused_until_ms = entry->blocked_until_ms;
+        } else if (is_blocked(entry, rule, packet->now_ms, packet->reserving >> bit & 1) &&
+                   !may_overdraw(packet, rule, entry)) {
+            const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+            packet->refused_until_ms = word & XL_RESERVED ? 0 : word;
             return first + bit + 1;
         }
     }
@@ -84,9 +89,10 @@ SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *pol
     FOR_EACH_BIT(bit, rules) {
         const struct xl_rule *rule = rule_at(policy, first + bit);
         struct key *key = key_at(packet, first + bit);
-        const __u64 imposed = packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0;
+        const __u64 terms = (packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0) |
+                            (packet->reserving >> bit & 1 ? RESERVING : 0);
 
-        if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | imposed)))
+        if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | terms)))
             return first + bit + 1;
         if (unlikely(rule->sharing == XL_SHARED))
             add_unsent(key->slot, (__s32)cost_of(packet, rule));
@@ -94,22 +100,50 @@ SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *pol
     return 0;
 }
 
-/* The rules' keys must have been made. */
-XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
-                           __u64 rules)
+XL_INLINE bool have_room(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                         __u64 rules)
 {
-    __u32 refuser = find_budgets(packet, policy, first, rules);
+    const __u32 refuser = find_budgets(packet, policy, first, rules);
 
-    if (refuser)
-        return refuse_by(packet, policy, refuser - 1);
-    if (unlikely(packet->new_keys) && !first && (rules & policy->enforcing) &&
-        !admit_newcomer(packet, policy, packet->new_keys))
-        return refuse(packet, XL_REASON_NEWCOMERS, 0);
-    refuser = charge_rules(packet, policy, first, rules);
+    return !refuser || refuse_by(packet, policy, refuser - 1);
+}
+
+XL_INLINE bool take_room(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                         __u64 rules)
+{
+    const __u32 refuser = charge_rules(packet, policy, first, rules);
+
     if (likely(!refuser))
         return true;
     refund_rules(packet, policy, first, rules & ~(~0ULL << (refuser - 1 - first) % 64));
     return refuse_by(packet, policy, refuser - 1);
+}
+
+/* The rules' keys must have been made. */
+XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                           __u64 rules)
+{
+    return have_room(packet, policy, first, rules) && take_room(packet, policy, first, rules);
+}
+
+/* The same, with what only enforcing rules have between the two passes. */
+XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy)
+{
+    const __u64 rules = packet->verdict.rules & policy->enforcing;
+
+    if (!rules)
+        return true;
+    if (unlikely(rules & (policy->pooled | policy->verified)))
+        rank_packet(packet, policy);
+    if (!have_room(packet, policy, 0, rules))
+        return false;
+    if (is_guarded_syn(packet, policy) && !admit_syn(packet, policy))
+        return refuse(packet, XL_REASON_SYN, 0);
+    if (unlikely(packet->new_keys) && !admit_newcomer(packet, policy, packet->new_keys))
+        return refuse(packet, XL_REASON_NEWCOMERS, 0);
+    FOR_EACH_BIT(number, packet->reserving)
+        set_reserve(packet, policy, number);
+    return take_room(packet, policy, 0, rules);
 }
 
 /* A guard is a total and a limit for each source. */

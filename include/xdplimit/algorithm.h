@@ -95,15 +95,15 @@ struct xl_decision {
 };
 
 /*
- * Admits any cost whole while there is any room. What is `imposed` was admitted already, as by
- * another server, and is added even if there is none.
+ * Admits any cost whole while there is more room than `reserve`. What is `imposed` was admitted
+ * already, as by another server, and is added even if there is none.
  */
 XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_limit *limit,
-                                      __u64 now_ms, __u64 cost, bool imposed)
+                                      __u64 now_ms, __u64 cost, __u64 reserve, bool imposed)
 {
     /* With room to spare in the open slice, it does not matter which slices have expired. */
     if (limit->algorithm == XL_SLIDING && usage->open_amount && !usage->debt &&
-        usage->spent + cost < limit->amount && xl_sliding_is_open(usage, limit, now_ms)) {
+        usage->spent + cost + reserve < limit->amount && xl_sliding_is_open(usage, limit, now_ms)) {
         xl_sliding_record(usage, limit, now_ms, cost);
         return (struct xl_decision){.admitted = true};
     }
@@ -111,7 +111,7 @@ XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_li
     xl_advance(usage, limit, now_ms);
     XL_REREAD();
 
-    const bool has_room = xl_room(usage, limit) > 0;
+    const bool has_room = xl_room(usage, limit) > reserve;
 
     if (has_room || (imposed && limit->algorithm != XL_SLIDING))
         xl_add(usage, limit, now_ms, cost);

@@ -12,6 +12,7 @@ enum xl_question {
     XL_ASK_BAN,      /* `rule` on another server has made a ban that lasts `amount` ms more */
     XL_ASK_RESTORE,  /* as XL_ASK_SPEND, but a key that has spent nothing takes `restored` whole */
     XL_ASK_RESTORE_BAN, /* as XL_ASK_BAN, but it began at restored.at_ms in UTC, and is no news */
+    XL_ASK_COUNT,       /* add `amount` to word number `rule` of struct xl_stats */
 };
 
 struct xl_ask {

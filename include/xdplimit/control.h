@@ -36,7 +36,7 @@ struct xl_geometry {
     __u32 filter_lines;
     __u32 cache_lines;  /* of each CPU; a power of two */
     __u32 flow_buckets; /* of each origin */
-    __u32 unused;
+    __u32 seniority_buckets;
 };
 
 /*
@@ -68,7 +68,9 @@ struct xl_probe {
     __u8 is_reply;      /* take it as one, with no lookup */
     __u8 is_ip;
     __u8 family;
-    __u8 unused;
+    __u8 answers;      /* take a challenge of it as answered */
+    __u8 is_connected; /* take it as of an open connection */
+    __u8 unused[7];
     struct xl_address source;
     struct xl_verdict verdict;
     __u64 bytes;
@@ -97,6 +99,8 @@ struct xl_control {
     __u64 hand_bans_end_ms;
     __u64 hand_ban_lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS]; /* a bit for each length in use */
     union xl_clock clock;
+    __u64 answers_end_ms; /* no cookie holds past this */
+    __u64 secret[2];      /* behind the cookies */
     struct xl_geometry geometry;
     union xl_duty duties[XL_MAX_LINKS];
     __u64 rule_bans_end_ms[XL_RULE_SLOTS];
@@ -109,6 +113,7 @@ struct xl_control {
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
     __u64 is_staged;     /* it has replaced a limiter whose maps may still have the usual pins */
     __u64 events_taken;  /* from that limiter's log */
+    struct xl_stats stats_taken;                 /* from its counters */
     __u32 held_slots[XL_TABLES][XL_ALL_SLOTS];   /* by rule slot */
     __u64 forgotten_ms[XL_TABLES][XL_ALL_SLOTS]; /* when an entry last went before its time */
     __u64 spare[128];

@@ -28,6 +28,8 @@ struct xl_stats {
     struct xl_count fragments;
     struct xl_count newcomers;
     struct xl_count malformed;
+    struct xl_count syn;
+    struct xl_count strays;
     struct xl_count observed;  /* passed, but would have been dropped if not only observing */
     struct xl_count untracked; /* passed uncharged, having lost every race for an entry */
     __u64 resets;
@@ -35,7 +37,11 @@ struct xl_stats {
     __u64 events_missed; /* they came faster than their allowance */
     __u64 requests_admitted;
     __u64 requests_refused;
+    __u64 challenges;
+    __u64 answers;
 };
+
+#define XL_STATS_WORDS (sizeof(struct xl_stats) / sizeof(__u64))
 
 struct xl_rule_counters {
     char name[XL_NAME_SIZE];
@@ -66,6 +72,6 @@ XL_INLINE struct xl_count *xl_dropped_for(struct xl_stats *stats, enum xl_reason
            (reason - XL_REASON_LIMIT);
 }
 
-_Static_assert(sizeof(struct xl_stats) == 216, "counters are stored");
+_Static_assert(sizeof(struct xl_stats) == 264, "counters are stored");
 _Static_assert(sizeof(struct xl_rule_counters) == 80, "counters are stored");
 _Static_assert(sizeof(struct xl_source_key) == 24, "counters are stored");

@@ -9,18 +9,20 @@
 
 #define XL_FLOW_WAYS 8
 
-/* Flows keep time in units of 1024 ms. Their lifetimes are conntrack's. */
+/* Flows keep time in units of 1024 ms. Those of connections are conntrack's. */
 #define XL_FLOW_TIME_SHIFT 10
 
 enum xl_flow_lifetime {
-    XL_FLOW_HALF_OPEN = 60,
+    XL_FLOW_TICKET = 8,  /* from an answer to the SYN that it was for */
     XL_FLOW_BRIEF = 120, /* UDP, and TCP that is opening or closing */
+    XL_FLOW_PROVEN = 300,
     XL_FLOW_ESTABLISHED = 5 * 24 * 3600,
 };
 
 enum xl_flow_origin {
     XL_FLOW_OUTBOUND,
     XL_FLOW_INBOUND,
+    XL_FLOW_PROOF, /* no flows, but kept alike: see bpf/proofs.h */
     XL_FLOW_ORIGINS,
 };
 

@@ -42,6 +42,10 @@ enum xl_builtin_rule {
     XL_RULE_SOLICITED,  /* control traffic about a flow of this side's */
     XL_RULE_FRAGMENTS,
     XL_RULE_NEWCOMERS,
+    XL_RULE_SYN,
+    XL_RULE_RETRANSMISSIONS, /* SYNs that get past that guard by being sent again */
+    XL_RULE_CHALLENGES,
+    XL_RULE_STRAYS,
     XL_RULE_RESETS,
     XL_RULE_REFUSAL_EVENTS,
     XL_RULE_BAN_EVENTS,
@@ -71,7 +75,8 @@ struct xl_rule {
     __u8 per_key;
     __u8 leaky;
     __u8 position; /* in the policy as written */
-    __u8 unused[2];
+    __u8 per_destination;
+    __u8 verified;
     struct xl_limit strikes; /* refusals in a period that bring a ban */
     char name[XL_NAME_SIZE];
 };
@@ -79,6 +84,7 @@ struct xl_rule {
 enum xl_listed {
     XL_LISTED_ALLOW = 1,
     XL_LISTED_DENY = 2,
+    XL_LISTED_TIER = 4, /* only where a rule puts regulars first */
 };
 
 /* What holds from `first` up to the next span. */
@@ -139,8 +145,11 @@ struct xl_policy {
     /* Sets of rules. */
     __u64 all;
     __u64 enforcing;
-    __u64 closed;     /* enforcing, with a limit of 0 */
-    __u64 per_source; /* enforcing, and not `per total` */
+    __u64 closed;       /* enforcing, with a limit of 0 */
+    __u64 per_source;   /* enforcing, and not `pooled` */
+    __u64 pooled;       /* enforcing, and `per total` or `per destination` */
+    __u64 verified;     /* enforcing, and `verified`, unless the policy only observes */
+    __u64 need_listing; /* their verdict depends on the source's tiers */
     __u64 otherwise;
     __u64 claiming; /* take what they match from `otherwise` */
     __u64 connections;

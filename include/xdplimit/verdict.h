@@ -12,6 +12,8 @@ enum xl_reason {
     XL_REASON_FRAGMENTS,
     XL_REASON_NEWCOMERS,
     XL_REASON_MALFORMED,
+    XL_REASON_SYN, /* to be challenged, or the answer to a challenge */
+    XL_REASON_STRAYS,
     XL_REASONS,
 };
 

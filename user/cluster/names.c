@@ -19,9 +19,10 @@ uint64_t rule_fingerprint(const struct xl_rule *rule)
 {
     char text[XL_NAME_SIZE + 64];
 
-    snprintf(text, sizeof(text), "%s %u %u %u %u %u %u %u", rule->name, rule->unit,
+    snprintf(text, sizeof(text), "%s %u %u %u %u %u %u %u%s", rule->name, rule->unit,
              rule->limit.algorithm, rule->limit.period_ms, rule->per_total, rule->per_key,
-             rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]);
+             rule->key_length[XL_IPV4], rule->key_length[XL_IPV6],
+             rule->per_destination ? " to" : "");
     return digest_of(text, strlen(text));
 }
 

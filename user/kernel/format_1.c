@@ -247,6 +247,14 @@ enum result format_1_read_cache(struct limiter *limiter)
     return RESULT_OK;
 }
 
+/* It had the same fields, less those about the syn and strays guards. */
+void format_1_convert_stats(struct xl_stats *stats)
+{
+    memmove(&stats->observed, &stats->syn,
+            offsetof(struct xl_stats, challenges) - offsetof(struct xl_stats, observed));
+    stats->syn = stats->strays = (struct xl_count){0};
+}
+
 void format_1_convert_entry(const struct limiter *limiter, const struct xl_policy *heirs,
                             uint32_t slot, struct xl_entry *entry)
 {

@@ -10,6 +10,7 @@ enum result format_1_open(struct predecessor *predecessor);
 void format_1_read_control(const struct limiter *limiter);
 enum result format_1_read_cache(struct limiter *limiter);
 
+void format_1_convert_stats(struct xl_stats *stats);
 void format_1_convert_entry(const struct limiter *limiter, const struct xl_policy *heirs,
                             uint32_t slot, struct xl_entry *entry);
 

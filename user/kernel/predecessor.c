@@ -50,6 +50,14 @@ struct xl_entry predecessor_entry(const struct predecessor *predecessor,
     return entry;
 }
 
+enum result predecessor_stats(const struct predecessor *predecessor, struct xl_stats *stats)
+{
+    TRY(stats_read(predecessor->limiter, stats));
+    if (predecessor->is_format_1)
+        format_1_convert_stats(stats);
+    return RESULT_OK;
+}
+
 enum result predecessor_source_counts(const struct predecessor *predecessor,
                                       struct source_counts *counts)
 {

@@ -20,6 +20,7 @@ void predecessor_refresh(const struct predecessor *predecessor);
 struct xl_entry predecessor_entry(const struct predecessor *predecessor,
                                   const struct xl_policy *heirs, uint32_t slot);
 
+enum result predecessor_stats(const struct predecessor *predecessor, struct xl_stats *stats);
 enum result predecessor_source_counts(const struct predecessor *predecessor,
                                       struct source_counts *counts);
 

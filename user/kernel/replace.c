@@ -41,6 +41,8 @@ static enum result create_maps(struct limiter *limiter, const struct limiter *ol
 
     geometry.seed = old->control->geometry.seed;
     geometry.flow_buckets = old->control->geometry.flow_buckets ?: geometry.flow_buckets;
+    geometry.seniority_buckets =
+        old->control->geometry.seniority_buckets ?: geometry.seniority_buckets;
     limiter_close_maps(limiter);
     for (; shared < FIRST_REPLACED_MAP && old->maps[shared] >= 0; shared++)
         if ((limiter->maps[shared] = fcntl(old->maps[shared], F_DUPFD_CLOEXEC, 0)) < 0)
@@ -60,6 +62,9 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->loaded_utc_ms = old->loaded_utc_ms;
     control->hand_bans_serial = old->hand_bans_serial;
     control->cluster = old->cluster;
+    control->answers_end_ms = old->answers_end_ms;
+    if (old->answers_end_ms)
+        memcpy(control->secret, old->secret, sizeof(old->secret));
     control->is_staged = true;
 }
 

@@ -93,6 +93,27 @@ static void carry_events(const struct limiter *old, const struct limiter *limite
     }
 }
 
+/* Through the program, as only that can add to a CPU's counter while packets do. */
+static enum result carry_stats(const struct transfer *transfer)
+{
+    __u64 *taken = (__u64 *)&transfer->limiter->control->stats_taken;
+    union {
+        struct xl_stats stats;
+        __u64 words[XL_STATS_WORDS];
+    } old;
+
+    TRY(predecessor_stats(transfer->predecessor, &old.stats));
+    for (size_t word = 0; word < XL_STATS_WORDS; word++) {
+        const struct xl_ask ask = {generation_in_force(transfer->limiter), .question = XL_ASK_COUNT,
+                                   .rule = word, .amount = old.words[word] - taken[word]};
+
+        if (ask.amount)
+            TRY(asker_ask(transfer->asker, &ask, &(struct xl_answer){0}));
+        taken[word] = old.words[word];
+    }
+    return RESULT_OK;
+}
+
 enum result transfer_catch_up(struct transfer *transfer)
 {
     if (!transfer)
@@ -114,7 +135,7 @@ enum result transfer_catch_up(struct transfer *transfer)
     /* Last, as they change fastest. */
     for (uint32_t slot = 0; slot < XL_ALL_SLOTS; slot++)
         TRY(carry_slot(transfer, XL_TABLE_SOURCES, slot));
-    return RESULT_OK;
+    return carry_stats(transfer);
 }
 
 enum result transfer_source_counts(struct transfer *transfer)

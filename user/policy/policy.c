@@ -9,15 +9,15 @@
 #include "util/text.h"
 
 static const char *const guard_names[XL_GUARDS] = {
-    [XL_GUARD_CONTROL] = "control",
-    [XL_GUARD_FRAGMENTS] = "fragments",
-    [XL_GUARD_NEWCOMERS] = "newcomers",
+    [XL_GUARD_CONTROL] = "control",     [XL_GUARD_FRAGMENTS] = "fragments",
+    [XL_GUARD_NEWCOMERS] = "newcomers", [XL_GUARD_SYN] = "syn",
+    [XL_GUARD_STRAYS] = "strays",       [XL_GUARD_CHALLENGES] = "challenges",
 };
 
 const struct guard default_guards[XL_GUARDS] = {
-    [XL_GUARD_CONTROL] = {true, {1000, 1000}},
-    [XL_GUARD_FRAGMENTS] = {true, {10000, 1000}},
-    [XL_GUARD_NEWCOMERS] = {true, {10000, 1000}},
+    [XL_GUARD_CONTROL] = {true, {1000, 1000}},    [XL_GUARD_FRAGMENTS] = {true, {10000, 1000}},
+    [XL_GUARD_NEWCOMERS] = {true, {10000, 1000}}, [XL_GUARD_SYN] = {true, {10000, 1000}},
+    [XL_GUARD_STRAYS] = {true, {10000, 1000}},    [XL_GUARD_CHALLENGES] = {true, {1000000, 1000}},
 };
 
 static const char *const mode_names[] = {

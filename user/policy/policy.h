@@ -66,7 +66,9 @@ struct rule {
     bool also; /* as written; rule_yields_to_otherwise() says what holds */
     bool replies;
 
+    bool verified; /* resolved */
     bool per_total;
+    bool per_destination;
     bool per_key;                    /* key_length then holds for requests with no known key */
     uint8_t key_length[XL_FAMILIES]; /* {32, 64} per source, {0, 0} per total */
 

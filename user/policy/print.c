@@ -104,6 +104,23 @@ static void print_match(const struct rule *rule, FILE *out)
         fputs(" replies", out);
 }
 
+static void print_key(const struct rule *rule, FILE *out)
+{
+    const bool has_lengths =
+        rule->key_length[XL_IPV4] != SOURCE_LENGTH_IPV4 ||
+        rule->key_length[XL_IPV6] !=
+            (rule->per_destination ? family_bits(XL_IPV6) : SOURCE_LENGTH_IPV6);
+
+    if (rule->per_total || rule->per_key) {
+        fputs(rule->per_total ? " per total" : " per key", out);
+        return;
+    }
+    if (rule->per_destination || has_lengths)
+        fputs(rule->per_destination ? " per destination" : " per", out);
+    if (has_lengths)
+        fprintf(out, " /%u,/%u", rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]);
+}
+
 static void print_counting(const struct rule *rule, FILE *out)
 {
     static const char *const algorithms[] = {
@@ -113,13 +130,7 @@ static void print_counting(const struct rule *rule, FILE *out)
     const bool has_burst = rule->algorithm == XL_BUCKET && rule->burst != rule->rate.amount;
     char text[QUANTITY_TEXT_SIZE];
 
-    if (rule->per_total)
-        fputs(" per total", out);
-    else if (rule->per_key)
-        fputs(" per key", out);
-    else if (rule->key_length[XL_IPV4] != SOURCE_LENGTH_IPV4 ||
-             rule->key_length[XL_IPV6] != SOURCE_LENGTH_IPV6)
-        fprintf(out, " per /%u,/%u", rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]);
+    print_key(rule, out);
     if (has_burst || rule->algorithm != default_algorithm(rule->unit))
         fprintf(out, " %s", algorithms[rule->algorithm]);
     if (has_burst)
@@ -134,6 +145,8 @@ static void print_action(const struct rule *rule, FILE *out)
 {
     char text[QUANTITY_TEXT_SIZE];
 
+    if (rule->verified != is_verified_by_default(rule))
+        fputs(rule->verified ? " verified" : " unverified", out);
     if (rule->action != XL_DROP)
         fputs(rule->action == XL_REJECT ? " reject" : " observe", out);
     if (!rule->ban_ms)

@@ -30,6 +30,7 @@ enum rule_part {
     PART_BAN,
     PART_BAN_ALL,
     PART_BAN_AFTER,
+    PART_VERIFIED,
     PART_REPLIES,
     PART_SHARING,
     RULE_PARTS,
@@ -53,3 +54,6 @@ enum result rule_parse(struct words *words, struct rule *rule);
 enum result rule_resolve(struct rule_draft *draft);
 
 enum xl_algorithm default_algorithm(enum xl_unit unit);
+
+/* Whether a rule that says neither `verified` nor `unverified` is the former. */
+bool is_verified_by_default(const struct rule *rule);

@@ -18,6 +18,7 @@ struct rule_word {
         enum xl_unit unit;
         enum xl_algorithm algorithm;
         enum xl_action action;
+        bool verified;
     };
 };
 
@@ -50,6 +51,12 @@ WORD_PARSER(parse_algorithm)
 WORD_PARSER(parse_action)
 {
     draft->rule.action = word->action;
+    return RESULT_OK;
+}
+
+WORD_PARSER(parse_verified)
+{
+    draft->rule.verified = word->verified;
     return RESULT_OK;
 }
 
@@ -117,7 +124,8 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
     const char *text = NULL;
     uint32_t value = 0;
 
-    TRY(words_need(words, "source, total, key, or prefix lengths like /24,/48", &text));
+    TRY(words_need(words, "source, destination, total, key, or prefix lengths like /24,/48",
+                   &text));
     if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
         return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
                          "/128 for IPv6, like 'per /24,/48', or 'per total'",
@@ -128,7 +136,7 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
 
 WORD_PARSER(parse_key)
 {
-    static const char *const keys[] = {"source", "total", "key", "/24,/48"};
+    static const char *const keys[] = {"source", "destination", "total", "key", "/24,/48"};
     struct rule *rule = &draft->rule;
     const char *next = words_peek(words);
     uint8_t length = 0;
@@ -138,7 +146,12 @@ WORD_PARSER(parse_key)
         TRY(keyword_choose(words_take(words), "key", keys, ARRAY_SIZE(keys), &index));
         rule->per_total = keyword_is(next, "total");
         rule->per_key = keyword_is(next, "key");
-        return RESULT_OK;
+        rule->per_destination = keyword_is(next, "destination");
+        if (!rule->per_destination)
+            return RESULT_OK;
+        rule->key_length[XL_IPV6] = family_bits(XL_IPV6);
+        if (!words_peek(words) || *words_peek(words) != '/')
+            return RESULT_OK;
     }
     if (words->next + 1 < words->count && keyword_is(words->items[words->next + 1], ",")) {
         TRY(key_length_take(words, XL_IPV4, &rule->key_length[XL_IPV4]));
@@ -226,6 +239,8 @@ static const struct rule_word vocabulary[] = {
     {"ban", parse_ban, PART_BAN, {0}},
     {"all", NULL, PART_BAN_ALL, {0}},
     {"after", parse_ban_after, PART_BAN_AFTER, {0}},
+    {"verified", parse_verified, PART_VERIFIED, {.verified = true}},
+    {"unverified", parse_verified, PART_VERIFIED, {.verified = false}},
     {"replies", NULL, PART_REPLIES, {0}},
     {"shared", parse_sharing, PART_SHARING, {0}},
 };

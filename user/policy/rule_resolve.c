@@ -47,6 +47,9 @@ static enum result refuse_packet_words(const struct rule_draft *draft)
             return clash(
                 draft, parts[i], PART_UNIT,
                 "it describes packets, so remove it and match requests with 'route' or 'from'");
+    if (draft->rule.per_destination)
+        return clash(draft, PART_KEY, PART_UNIT,
+                     "a request shows no destination, so write a rule for each 'route'");
     if (draft->rule.action == XL_REJECT)
         return clash(draft, PART_ACTION, PART_UNIT,
                      "a refused request is always answered, so remove it");
@@ -181,10 +184,31 @@ static enum result resolve_ban(struct rule_draft *draft)
     if (said(draft, detail) && !said(draft, PART_BAN))
         return BAD_INPUT("'%s' belongs to a ban; write it like 'ban 10min %s', or remove it",
                          draft->said[detail], draft->said[detail]);
-    if (said(draft, PART_BAN) && draft->rule.per_total)
+    if (said(draft, PART_BAN) && (draft->rule.per_total || draft->rule.per_destination))
         return clash(draft, PART_BAN, PART_KEY,
                      "it would ban everyone, so ban in a rule that counts per source");
     draft->rule.ban_all = said(draft, PART_BAN_ALL);
+    return RESULT_OK;
+}
+
+bool is_verified_by_default(const struct rule *rule)
+{
+    return rule->unit == XL_CONNECTIONS && rule->ban_ms;
+}
+
+static enum result resolve_verified(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+
+    if (!said(draft, PART_VERIFIED))
+        rule->verified = is_verified_by_default(rule);
+    else if (rule->unit != XL_CONNECTIONS)
+        return BAD_INPUT("'%s' is only for SYNs, which can be challenged; count 'connections' in "
+                         "this rule, or remove it",
+                         draft->said[PART_VERIFIED]);
+    else if (rule->verified && (rule->per_total || rule->per_destination))
+        return clash(draft, PART_VERIFIED, PART_KEY,
+                     "such a budget serves proven sources first by itself, so remove 'verified'");
     return RESULT_OK;
 }
 
@@ -206,5 +230,6 @@ enum result rule_resolve(struct rule_draft *draft)
     TRY(resolve_algorithm(draft));
     TRY(resolve_queue(draft));
     TRY(resolve_sharing(draft));
-    return resolve_ban(draft);
+    TRY(resolve_ban(draft));
+    return resolve_verified(draft);
 }

@@ -86,7 +86,7 @@ static enum result edit_guard(struct policy *policy, struct words *words)
     enum xl_unit unit = XL_PACKETS;
     const char *word = NULL;
 
-    TRY(words_need(words, "control, fragments or newcomers, then a rate or 'off'", &word));
+    TRY(words_need(words, "a guard, like syn, then a rate or 'off'", &word));
     TRY(guard_name_parse(word, &which));
     TRY(words_need(words, "a rate like 1000/s, or 'off'", &word));
 

@@ -19,6 +19,8 @@ static const char *const cause_names[XL_REASONS] = {
     [XL_REASON_CONTROL] = "guard control",
     [XL_REASON_FRAGMENTS] = "guard fragments",
     [XL_REASON_NEWCOMERS] = "guard newcomers",
+    [XL_REASON_SYN] = "guard syn",
+    [XL_REASON_STRAYS] = "guard strays",
 };
 
 /* The peaks that shares of the sources keep to. */

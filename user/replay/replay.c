@@ -99,6 +99,7 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         .size = frame->size,
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
+        .answers = true,
         .is_reply = flows_note_incoming(&replay->flows, &headers),
     };
 

@@ -62,11 +62,12 @@ json_t *stats_json(const struct stats *stats)
                                                count_json(rule->observed)));
     }
     return json_pack(
-        "{so so so so so so sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)), "dropped",
-        count_json(dropped_of(totals)), "reasons", reasons, "rules", rules, "observed",
+        "{so so so so so so sI sI sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)),
+        "dropped", count_json(dropped_of(totals)), "reasons", reasons, "rules", rules, "observed",
         count_json(totals->observed), "untracked", count_json(totals->untracked), "resets",
-        (json_int_t)totals->resets, "bans_missed", (json_int_t)totals->bans_missed, "events_missed",
-        (json_int_t)totals->events_missed, "requests", "admitted",
+        (json_int_t)totals->resets, "challenges", (json_int_t)totals->challenges, "answers",
+        (json_int_t)totals->answers, "bans_missed", (json_int_t)totals->bans_missed,
+        "events_missed", (json_int_t)totals->events_missed, "requests", "admitted",
         (json_int_t)totals->requests_admitted, "refused", (json_int_t)totals->requests_refused);
 }
 
@@ -149,6 +150,9 @@ void stats_print(const struct stats *stats, const struct stats *earlier, FILE *o
         fprintf(out, "\nrequests: %s admitted, %s refused\n",
                 count_text(totals->requests_admitted).text,
                 count_text(totals->requests_refused).text);
+    if (totals->challenges)
+        fprintf(out, "\nchallenges: %s sent, %s answered\n", count_text(totals->challenges).text,
+                count_text(totals->answers).text);
     if (totals->resets)
         fprintf(out, "\nresets sent: %s\n", count_text(totals->resets).text);
     if (totals->bans_missed)

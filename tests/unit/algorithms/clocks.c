@@ -13,7 +13,8 @@ static uint64_t steady_losses(struct model_limit limit, uint64_t percent, uint64
     for (uint64_t i = 0; i < count; i++) {
         const uint64_t true_ms = START_MS + 3 + i * limit.period_ms * 100 / percent / limit.amount;
 
-        losses += !xl_spend(&usage, &product, true_ms - true_ms % limit.tick_ms, 1, false).admitted;
+        losses +=
+            !xl_spend(&usage, &product, true_ms - true_ms % limit.tick_ms, 1, 0, false).admitted;
     }
     return losses;
 }
@@ -77,7 +78,7 @@ static uint64_t admitted_with_lag(struct model_limit limit, struct random *rando
 
     for (uint64_t i = 0; i < 40 * limit.period_ms; i++) {
         const uint64_t now_ms = START_MS + i / 2 - (i ? random_between(random, 0, LAG_MS) : 0);
-        const struct xl_decision decision = xl_spend(&usage, &product, now_ms, 1, false);
+        const struct xl_decision decision = xl_spend(&usage, &product, now_ms, 1, 0, false);
 
         if (decision.wait_ms > limit.period_ms + LAG_MS ||
             (!decision.admitted && !decision.wait_ms))
@@ -108,12 +109,12 @@ Test(algorithm_clocks, a_lagging_cpu_sees_what_was_spent_ahead_of_it)
         const uint64_t due_ms = algorithm >= MODEL_BUCKET ? SECOND_MS / 2 : SECOND_MS;
         struct xl_usage usage = {0};
 
-        cr_assert(xl_spend(&usage, &limit, START_MS, 1, false).admitted);
-        cr_assert(xl_spend(&usage, &limit, START_MS - LAG_MS, 1, false).admitted);
-        ASSERT_COUNT(xl_spend(&usage, &limit, START_MS - LAG_MS, 1, false).wait_ms,
+        cr_assert(xl_spend(&usage, &limit, START_MS, 1, 0, false).admitted);
+        cr_assert(xl_spend(&usage, &limit, START_MS - LAG_MS, 1, 0, false).admitted);
+        ASSERT_COUNT(xl_spend(&usage, &limit, START_MS - LAG_MS, 1, 0, false).wait_ms,
                      due_ms + LAG_MS);
-        cr_assert(!xl_spend(&usage, &limit, START_MS + due_ms - 1, 1, false).admitted);
-        cr_assert(xl_spend(&usage, &limit, START_MS + due_ms, 1, false).admitted);
+        cr_assert(!xl_spend(&usage, &limit, START_MS + due_ms - 1, 1, 0, false).admitted);
+        cr_assert(xl_spend(&usage, &limit, START_MS + due_ms, 1, 0, false).admitted);
     }
 }
 
@@ -122,8 +123,8 @@ Test(algorithm_clocks, a_fixed_window_follows_utc_when_that_is_set_back)
     const struct xl_limit limit = xl_limit_of(XL_FIXED, 1, MINUTE_MS, 0, 0);
     struct xl_usage usage = {0};
 
-    cr_assert(xl_spend(&usage, &limit, START_MS + DAY_MS, 1, false).admitted);
-    ASSERT_COUNT(xl_spend(&usage, &limit, START_MS + 10 * SECOND_MS, 1, false).wait_ms,
+    cr_assert(xl_spend(&usage, &limit, START_MS + DAY_MS, 1, 0, false).admitted);
+    ASSERT_COUNT(xl_spend(&usage, &limit, START_MS + 10 * SECOND_MS, 1, 0, false).wait_ms,
                  50 * SECOND_MS);
-    cr_assert(xl_spend(&usage, &limit, START_MS + MINUTE_MS, 1, false).admitted);
+    cr_assert(xl_spend(&usage, &limit, START_MS + MINUTE_MS, 1, 0, false).admitted);
 }

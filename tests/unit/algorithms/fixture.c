@@ -44,7 +44,7 @@ static void require_no_fault(const struct key *key, uint64_t now_ms, const char 
 
 struct xl_decision key_charge(struct key *key, uint64_t now_ms, uint64_t cost)
 {
-    const struct xl_decision decision = xl_spend(&key->usage, &key->limit, now_ms, cost, false);
+    const struct xl_decision decision = xl_spend(&key->usage, &key->limit, now_ms, cost, 0, false);
 
     require_no_fault(key, now_ms, model_check(&key->model, now_ms, cost, decision.admitted));
     require_no_fault(key, now_ms, model_check_wait(&key->model, now_ms, decision.wait_ms));
@@ -53,7 +53,7 @@ struct xl_decision key_charge(struct key *key, uint64_t now_ms, uint64_t cost)
 
 void key_impose(struct key *key, uint64_t now_ms, uint64_t cost)
 {
-    const uint64_t wait_ms = xl_spend(&key->usage, &key->limit, now_ms, cost, true).wait_ms;
+    const uint64_t wait_ms = xl_spend(&key->usage, &key->limit, now_ms, cost, 0, true).wait_ms;
 
     model_add(&key->model, now_ms, cost);
     require_no_fault(key, now_ms, model_check_wait(&key->model, now_ms, wait_ms));

@@ -136,7 +136,7 @@ Test(algorithm_properties, a_refunded_charge_leaves_no_trace)
 
             send(&run, 1);
             pause_for(&run, 1);
-            if (xl_spend(&run.key.usage, &run.key.limit, run.now_ms, cost, false).admitted)
+            if (xl_spend(&run.key.usage, &run.key.limit, run.now_ms, cost, 0, false).admitted)
                 xl_refund(&run.key.usage, &run.key.limit, cost);
         }
     }

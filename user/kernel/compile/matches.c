@@ -88,12 +88,15 @@ static void add_match(struct compilation *compilation, const struct rule *rule, 
     if (rule->action != XL_OBSERVE) {
         compiled->enforcing |= bit;
         compiled->closed |= rule->rate.amount ? 0 : bit;
-        compiled->per_source |= rule->per_total ? 0 : bit;
+        *(rule->per_total || rule->per_destination ? &compiled->pooled : &compiled->per_source) |=
+            bit;
+        compiled->verified |= rule->verified && !compilation->policy->observe ? bit : 0;
         compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
     }
     compiled->otherwise |= rule->otherwise ? bit : 0;
     if (rule->from.ranges.count || rule->from.tier_count) {
         compiled->with_from |= bit;
+        compiled->need_listing |= bit;
         compiled->not_from |= rule->from.negated ? bit : 0;
     }
     if (rule->unit == XL_REQUESTS)
@@ -183,7 +186,9 @@ void compile_matches(struct compilation *compilation)
         const struct list *list = &policy->lists[i];
 
         if (list->kind == LIST_TIER) {
-            add_layer(&sources, &list->entries, rules_naming_tier(policy, compiled, list->tier), 0);
+            add_layer(&sources, &list->entries, rules_naming_tier(policy, compiled, list->tier),
+                      compiled->pooled ? XL_LISTED_TIER : 0);
+            compiled->need_listing |= compiled->pooled;
         } else {
             add_layer(&sources, &list->entries, 0,
                       list->kind == LIST_ALLOW ? XL_LISTED_ALLOW : XL_LISTED_DENY);

@@ -14,6 +14,9 @@ enum {
     EVENTS_A_SECOND = 100,
     EVENT_BURST = 1000,
 
+    SYNS_FOR_A_RETRANSMISSION = 10,
+    LEAST_RETRANSMISSIONS_A_SECOND = 100,
+
     /* A guard's total is this many sources' worth. */
     CONTROL_TOTAL_SOURCES = 4,
 
@@ -46,7 +49,8 @@ bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b)
 {
     return a->limit.period_ms == b->limit.period_ms && a->limit.algorithm == b->limit.algorithm &&
            a->leaky == b->leaky && a->unit == b->unit && a->per_total == b->per_total &&
-           a->per_key == b->per_key && !memcmp(a->key_length, b->key_length, XL_FAMILIES);
+           a->per_key == b->per_key && a->per_destination == b->per_destination &&
+           !memcmp(a->key_length, b->key_length, XL_FAMILIES);
 }
 
 static void inherit_ledger(struct compilation *compilation, struct xl_rule *rule,
@@ -119,6 +123,8 @@ static void add_rule(struct compilation *compilation, size_t position)
         .position = position,
         .slot = before ? before->slot : free_slot(compilation),
         .per_total = written->per_total,
+        .per_destination = written->per_destination,
+        .verified = written->verified,
     };
 
     text_copy(rule.name, sizeof(rule.name), written->name);
@@ -126,6 +132,8 @@ static void add_rule(struct compilation *compilation, size_t position)
         set_key(&rule, SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6);
     else
         set_key(&rule, written->key_length[XL_IPV4], written->key_length[XL_IPV6]);
+    if (written->per_destination)
+        rule.key_length[XL_SCOPE_LINK_LOCAL] = rule.key_length[XL_SCOPE_IPV6];
     inherit_ledger(compilation, &rule, before);
     note_bans(compilation, written, 1ULL << compiled->rule_count, before);
     compiled->rules[compiled->rule_count++] = rule;
@@ -133,7 +141,10 @@ static void add_rule(struct compilation *compilation, size_t position)
 
 static uint32_t narrowness(const struct rule *rule)
 {
-    return rule->per_total ? 0 : 1 + (rule->key_length[XL_IPV4] << 8 | rule->key_length[XL_IPV6]);
+    if (rule->per_total)
+        return 0;
+    return !rule->per_destination << 16 | rule->key_length[XL_IPV4] << 8 |
+           rule->key_length[XL_IPV6];
 }
 
 static int compare_positions(const void *a, const void *b, void *rules)
@@ -212,6 +223,28 @@ static void add_guards(struct compilation *compilation)
     add_builtin(compilation, XL_RULE_NEWCOMERS, guard, 0);
 }
 
+static void add_total(struct compilation *compilation, enum xl_builtin_rule number,
+                      const char *name, struct rate rate)
+{
+    add_builtin(compilation, number,
+                (struct builtin){name, .limit = bucket_of(compilation, rate, 0)}, 0);
+}
+
+static void add_tcp_guards(struct compilation *compilation)
+{
+    const struct rate syn = rate_of_guard(compilation, XL_GUARD_SYN);
+    const uint64_t share = syn.amount / syn.period_ms * SECOND_MS / SYNS_FOR_A_RETRANSMISSION;
+
+    add_total(compilation, XL_RULE_SYN, "guard syn", syn);
+    add_total(
+        compilation, XL_RULE_RETRANSMISSIONS, "guard syn",
+        (struct rate){MIN(MAX(share, LEAST_RETRANSMISSIONS_A_SECOND), XL_MAX_AMOUNT), SECOND_MS});
+    add_total(compilation, XL_RULE_CHALLENGES, "guard challenges",
+              rate_of_guard(compilation, XL_GUARD_CHALLENGES));
+    add_total(compilation, XL_RULE_STRAYS, "guard strays",
+              rate_of_guard(compilation, XL_GUARD_STRAYS));
+}
+
 static void add_other_builtins(struct compilation *compilation)
 {
     const struct builtin events = {
@@ -243,6 +276,7 @@ void compile_rules(struct compilation *compilation)
         add_rule(compilation, positions[i]);
 
     add_guards(compilation);
+    add_tcp_guards(compilation);
     add_other_builtins(compilation);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)
         compilation->compiled->guards |= policy->guards[guard].enabled << guard;

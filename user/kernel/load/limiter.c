@@ -201,7 +201,7 @@ enum result limiter_follow(struct limiter **limiter)
     if (limiter_is_current(earlier))
         return RESULT_OK;
     TRY(limiter_find(earlier->pins.path, ACCESS_READ, &other));
-    if (map_id(other->maps[MAP_STATS]) != map_id(earlier->maps[MAP_STATS]))
+    if (map_id(other->maps[MAP_RULES]) != map_id(earlier->maps[MAP_RULES]))
         return FAIL("the limiter was unloaded");
     *limiter = other;
     other = earlier;
@@ -232,6 +232,7 @@ enum result limiter_create_maps(struct limiter *limiter, const struct xl_geometr
     limiter->control->format_version = XL_FORMAT_VERSION;
     limiter->control->geometry = *geometry;
     limiter->control->clock = clock_reference();
+    arc4random_buf(limiter->control->secret, sizeof(limiter->control->secret));
     return RESULT_OK;
 }
 

@@ -13,14 +13,15 @@ enum {
     RULE_BANS = 32768,
     API_KEY_ENTRIES = 262144,
 
-    /* The default remembers 95% of the last 6 million first packets. */
-    FILTER_LINES_FOR_4_SOURCES = 7,
+    /* The default remembers 95% of the last 4 million first packets. */
+    FILTER_LINES_FOR_4_SOURCES = 5,
     MIN_FILTER_LINES = 1 << 14,
     AMPLE_FILTER_LINES = 1 << 20,
 
     /* The default has 393,216 places for flows of each origin. */
     FLOW_BUCKETS_FOR_16_SOURCES = 3,
     MIN_FLOW_BUCKETS = 1 << 12,
+    SOURCES_FOR_A_SENIORITY_BUCKET = 16,
 
     /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
     MIN_COUNTERS = 4096,
@@ -48,6 +49,9 @@ static const struct {
     [MAP_FRAGMENTS] = {"xdplimit_frags", "fragments"},
     [MAP_FLOWS] = {"xdplimit_flows", "flows"},
     [MAP_PORTS] = {"xdplimit_ports", "ports"},
+    [MAP_SENIORITY] = {"xdplimit_seniority", "seniority"},
+    [MAP_DEMAND] = {"xdplimit_demand", "demand"},
+    [MAP_CHALLENGES] = {"xdplimit_challenges", "challenges"},
     [MAP_BANS] = {"xdplimit_bans", "bans"},
     [MAP_CPU] = {"xdplimit_cpu", "cpu"},
     [MAP_STATS] = {"xdplimit_stats", "stats"},
@@ -112,6 +116,7 @@ struct xl_geometry geometry_new(uint32_t sources)
         .sources = sources,
         .filter_lines = filter_lines(sources),
         .flow_buckets = MAX(sources / 16 * FLOW_BUCKETS_FOR_16_SOURCES, MIN_FLOW_BUCKETS),
+        .seniority_buckets = MAX(sources / SOURCES_FOR_A_SENIORITY_BUCKET, MIN_FLOW_BUCKETS),
         .tick_ns = clock_tick_ns(),
         .cache_lines = cache_lines(sources),
     };
@@ -151,6 +156,8 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
         return geometry->filter_lines;
     case MAP_FLOWS:
         return XL_FLOW_ORIGINS * geometry->flow_buckets;
+    case MAP_SENIORITY:
+        return geometry->seniority_buckets;
     case MAP_SOURCES:
         return counter_entries(geometry->sources);
     case MAP_CACHE:

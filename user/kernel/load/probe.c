@@ -52,8 +52,11 @@ enum result probe_run(const struct probe *probe, const struct probe_frame *frame
                 .ctx_in = frame->gso_size ? &merged : NULL,
                 .ctx_size_in = frame->gso_size ? sizeof(merged) : 0);
 
-    *shared = (struct xl_probe){
-        .now_ms = frame->now_ms, .frame_length = frame->wire_size, .is_reply = frame->is_reply};
+    *shared = (struct xl_probe){.now_ms = frame->now_ms,
+                                .frame_length = frame->wire_size,
+                                .is_reply = frame->is_reply,
+                                .answers = frame->answers,
+                                .is_connected = frame->is_connected};
     if (bpf_prog_test_run_opts(probe->fd, &run))
         return FAIL("the kernel would not run the program on a frame of %u bytes: %m", frame->size);
     *result = (struct probe_result){action_of(probe->program, (int)run.retval), run.data_size_out,

@@ -28,8 +28,10 @@ struct probe_frame {
     uint64_t now_ms;    /* serves as UTC too */
     uint32_t gso_size;  /* TC: these two make it a merged packet */
     uint32_t gso_segments;
-    bool is_reply; /* to a connection that the host opened */
-    void *answer;  /* NULL, or `size` bytes for the frame as the program left it */
+    bool is_reply;     /* to a connection that the host opened */
+    bool is_connected; /* of one that the peer opened */
+    bool answers;      /* a challenge of this SYN counts as answered */
+    void *answer;      /* NULL, or `size` bytes for the frame as the program left it */
 };
 
 struct probe_result {

@@ -37,7 +37,8 @@ struct backup_rule {
     uint8_t key_length[XL_FAMILIES];
     uint8_t leaky;
     uint8_t bans_all;
-    uint8_t unused[4];
+    uint8_t per_destination;
+    uint8_t unused[3];
 };
 
 struct backup_hand_ban {

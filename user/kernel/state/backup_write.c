@@ -19,7 +19,8 @@ static void put(struct writer *writer, const void *bytes, size_t size)
     fwrite(bytes, size, 1, writer->out);
 }
 
-static void put_rule(struct writer *writer, const struct xl_policy *policy, const struct xl_rule *rule)
+static void put_rule(struct writer *writer, const struct xl_policy *policy,
+                     const struct xl_rule *rule)
 {
     struct backup_rule stored = {
         .period_ms = rule->limit.period_ms,
@@ -27,6 +28,7 @@ static void put_rule(struct writer *writer, const struct xl_policy *policy, cons
         .unit = rule->unit,
         .per_total = rule->per_total,
         .per_key = rule->per_key,
+        .per_destination = rule->per_destination,
         .key_length = {rule->key_length[XL_IPV4], rule->key_length[XL_IPV6]},
         .leaky = rule->leaky,
         .bans_all = !!(policy->banning_all & rule_bit(policy, rule)),

@@ -163,7 +163,8 @@ enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
 
 bool rule_can_keep_ban(const struct xl_rule *rule, struct subject subject)
 {
-    return !rule->per_total && (subject.kind != XL_KEY_API || rule->per_key) &&
+    return !rule->per_total && !rule->per_destination &&
+           (subject.kind != XL_KEY_API || rule->per_key) &&
            subject_key_length(rule, subject) == subject.length;
 }
 

@@ -18,6 +18,8 @@ static const char *const reason_names[XL_REASONS] = {
     [XL_REASON_FRAGMENTS] = "fragments",
     [XL_REASON_NEWCOMERS] = "newcomers",
     [XL_REASON_MALFORMED] = "malformed",
+    [XL_REASON_SYN] = "syn",
+    [XL_REASON_STRAYS] = "strays",
 };
 
 const char *reason_name(enum xl_reason reason)
@@ -42,7 +44,11 @@ static enum result read_sum(int fd, uint32_t key, void *sum, size_t size, size_t
 
 enum result stats_read(const struct limiter *limiter, struct xl_stats *stats)
 {
-    return read_sum(limiter->maps[MAP_STATS], 0, stats, sizeof(*stats), 0);
+    *stats = (struct xl_stats){0};
+
+    /* An earlier format's are shorter. */
+    return read_sum(limiter->maps[MAP_STATS], 0, stats,
+                    xl_min(map_info(limiter->maps[MAP_STATS]).value_size, sizeof(*stats)), 0);
 }
 
 enum result rule_counters_read(const struct limiter *limiter, const struct xl_rule *rule,

@@ -206,7 +206,8 @@ size_t ledger_forget_within(const struct limiter *limiter, const struct xl_polic
 
             const struct xl_rule *rule = ledger_owner(compiled, tables[i], entry);
 
-            if (rule && subject_of_entry(rule, entry).length >= prefix.length) {
+            if (rule && !rule->per_destination &&
+                subject_of_entry(rule, entry).length >= prefix.length) {
                 free_slot(limiter, slot);
                 forgotten++;
             }

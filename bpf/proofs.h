@@ -1,0 +1,53 @@
+/* What sources have proved by answering challenges. The table of flows holds it. */
+#pragma once
+
+#include "filter.h"
+#include "flows.h"
+
+XL_INLINE bool is_proven(struct packet *packet)
+{
+    return ONCE(packet, IS_PROVEN, find_flow(packet, filter_hash(packet), XL_FLOW_PROOF));
+}
+
+/* One answer is for one SYN. A NAT may change its port when it is sent again, but not this. */
+XL_INLINE __u64 ticket_hash(const struct packet *packet, __be32 sequence)
+{
+    return hash_of(packet->source.high, packet->source.low ^ sequence, IPPROTO_TCP);
+}
+
+/* A ticket is `closing` once its SYN has been admitted. */
+XL_INLINE union xl_flow *find_ticket(const struct packet *packet, __be32 sequence)
+{
+    return find_flow(packet, ticket_hash(packet, sequence), XL_FLOW_PROOF);
+}
+
+XL_INLINE bool has_answered(struct packet *packet)
+{
+    return ONCE(packet, HAS_ANSWERED, ({
+                    const union xl_flow *ticket = find_ticket(packet, packet->ip.sequence);
+
+                    ticket && !ticket->closing;
+                }));
+}
+
+/* It is kept, so that neither the answer nor the SYN counts again if replayed. */
+XL_INLINE void use_ticket(const struct packet *packet)
+{
+    union xl_flow *ticket = find_ticket(packet, packet->ip.sequence);
+
+    if (ticket)
+        WRITE_ONCE(ticket->word, ((union xl_flow){.fingerprint = ticket->fingerprint,
+                                                  .closing = true,
+                                                  .end = flow_time(packet) + XL_FLOW_PROVEN})
+                                     .word);
+}
+
+/* Whether this very SYN has been turned away before. From now on it has. */
+XL_INLINE bool is_retransmitted(struct packet *packet)
+{
+    const struct headers *ip = &packet->ip;
+
+    return ONCE(packet, IS_RETRANSMITTED,
+                !is_first_sighting(packet, hash_of(ip->source.high, ip->source.low ^ ip->sequence,
+                                                   (__u32)ip->source_port << 16 | ip->port)));
+}

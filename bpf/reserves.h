@@ -1,0 +1,64 @@
+/*
+ * Part of a budget may be reserved: the second half of a `verified` one for SYNs that have answered
+ * a challenge, and of one that many share, what its regulars need.
+ */
+#pragma once
+
+#include "ledger.h"
+#include "regulars.h"
+
+/* Sets which rules keep a reserve from this packet. */
+SUBPROGRAM int rank_packet(struct packet *packet, const struct xl_policy *policy)
+{
+    if (!packet || !policy || (packet->ip.traits & FOLLOWS_FIRST))
+        return 0;
+
+    const __u64 verified = packet->verdict.rules & policy->verified;
+    const __u64 pooled = packet->verdict.rules & policy->pooled;
+    const bool regular = pooled && ONCE(packet, IS_REGULAR, is_regular(packet));
+
+    packet->reserving = (regular ? 0 : pooled) | (verified && !has_answered(packet) ? verified : 0);
+    FOR_EACH_BIT(number, pooled) {
+        const struct xl_rule *rule = &policy->rules[number];
+        struct xl_demand *demand = find_demand(packet, rule, key_at(packet, number), regular);
+
+        if (demand && demand->short_until_ms > packet->now_ms)
+            packet->found |= MEETS_SHORTAGE;
+        if (demand && regular)
+            xl_demand_add(demand, &rule->limit, packet->now_ms, cost_of(packet, rule));
+    }
+    return 0;
+}
+
+XL_INLINE __u32 window_left_ms(struct packet *packet, const struct xl_limit *limit,
+                               const struct key *key)
+{
+    const struct xl_entry *entry = entry_at(key->slot);
+
+    if (limit->algorithm == XL_FIXED)
+        return limit->period_ms - clock_utc(packet) % limit->period_ms;
+    return (entry && holds(entry, key) ? xl_excess(entry->usage.at_ms, packet->now_ms) : 0)
+               ?: limit->period_ms;
+}
+
+/* The key's slot must have been looked for. */
+SUBPROGRAM int set_reserve(struct packet *packet, const struct xl_policy *policy, __u32 number)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+    struct key *key = key_at(packet, number);
+
+    if (rule->verified) {
+        key->reserve = rule->limit.capacity - rule->limit.capacity / 2;
+        return 0;
+    }
+
+    const struct xl_demand *demand = find_demand(packet, rule, key, false);
+
+    key->reserve = demand ? xl_reserve_for(demand, &rule->limit, packet->now_ms,
+                                           window_left_ms(packet, &rule->limit, key))
+                          : 0;
+    return 0;
+}

@@ -1,0 +1,126 @@
+/*
+ * Regulars first. A budget that many sources share admits the others only while more room is left
+ * than its regulars are about to need. That reserve follows what they have asked for of late.
+ */
+#pragma once
+
+#include "xdplimit/usage.h"
+
+/* How long sources have been sending, in units of 128 ms. */
+#define XL_SENIORITY_SHIFT 7
+#define XL_SENIORITY_WAYS  8
+#define XL_SENIORITY_TIMES (1U << 30)
+
+enum xl_seniority_time {
+    /* Ten packets, one a second, span 9 s. */
+    XL_SENIOR_AGE = 9000 >> XL_SENIORITY_SHIFT,
+    XL_LONGEST_STEP = 5000 >> XL_SENIORITY_SHIFT, /* so that two stray packets make no regular */
+    XL_SENIORITY_RENEWAL = 60000 >> XL_SENIORITY_SHIFT,
+    XL_SENIORITY_LIFETIME = 600000 >> XL_SENIORITY_SHIFT,
+};
+
+union xl_seniority {
+    struct {
+        __u64 age : 8;
+        __u64 fingerprint : 26;
+        __u64 last : 30;
+    };
+    __u64 word;
+};
+
+struct xl_seniority_bucket {
+    union xl_seniority way[XL_SENIORITY_WAYS];
+};
+
+/* Another CPU's clock may be one unit ahead. */
+XL_INLINE __u32 xl_seniority_idle(union xl_seniority seniority, __u32 now)
+{
+    return xl_excess((now + 1 - seniority.last) % XL_SENIORITY_TIMES, 1);
+}
+
+/* One for each rule slot, and then those of destinations. */
+#define XL_DEMANDS 8192
+
+/* What regulars have asked of one budget. It is an estimate, written without a lock. */
+struct xl_demand {
+    __u64 amount; /* since since_ms */
+    __u64 slice_amount;
+    __u64 peak[2];        /* the most in one slice: of late, and before that */
+    __u64 short_until_ms; /* no source grows older under this budget before then */
+    __u32 since_ms;       /* these three are low bits */
+    __u32 last_ms;
+    __u32 slice_start_ms;
+    __u32 packets;
+    __u32 owner;
+    __u32 unused;
+};
+
+#define XL_LEAST_DEMAND_SPAN_MS 2000
+#define XL_MOST_DEMAND_SPAN_MS  (24 * 3600 * 1000)
+
+/* CPUs disagree on the time by a tick. */
+XL_INLINE __u32 xl_since(__u32 then_ms, __u32 now_ms)
+{
+    return xl_excess((__u32)(now_ms + 16 - then_ms), 16);
+}
+
+/* They have left once they are silent for four times their usual gap. */
+XL_INLINE bool xl_has_regulars(const struct xl_demand *demand, __u32 now_ms)
+{
+    const __u64 silent_ms = xl_since(demand->last_ms, now_ms);
+
+    return demand->packets &&
+           (silent_ms <= XL_LEAST_DEMAND_SPAN_MS ||
+            silent_ms * demand->packets <= 4ULL * xl_since(demand->since_ms, demand->last_ms));
+}
+
+XL_INLINE void xl_demand_add(struct xl_demand *demand, const struct xl_limit *limit, __u32 now_ms,
+                             __u32 cost)
+{
+    const __u32 span_ms =
+        xl_min(xl_max(limit->period_ms, XL_LEAST_DEMAND_SPAN_MS), XL_MOST_DEMAND_SPAN_MS);
+    const __u32 elapsed_ms = xl_since(demand->since_ms, now_ms);
+
+    if (!xl_has_regulars(demand, now_ms)) {
+        demand->amount = demand->slice_amount = demand->peak[0] = demand->peak[1] = 0;
+        demand->packets = 0;
+        demand->since_ms = demand->slice_start_ms = now_ms;
+    } else if (elapsed_ms >= 2 * span_ms || demand->packets >> 31) {
+        demand->amount /= 2;
+        demand->packets /= 2;
+        demand->since_ms += elapsed_ms / 2;
+        demand->peak[1] = demand->peak[0];
+        demand->peak[0] = 0;
+    }
+    if (xl_since(demand->slice_start_ms, now_ms) > limit->period_ms / XL_SLICES) {
+        demand->slice_start_ms = now_ms;
+        demand->slice_amount = 0;
+    }
+    demand->last_ms = now_ms;
+    demand->packets++;
+    __sync_fetch_and_add(&demand->amount, cost);
+    demand->peak[0] = xl_max(demand->peak[0], __sync_add_and_fetch(&demand->slice_amount, cost));
+}
+
+/*
+ * Their largest burst, and a quarter more than they will ask for until room next returns. In a
+ * window that is at its end, `window_left_ms` from now, so the reserve is given out as it nears.
+ * Half of a bucket stays open, or it would overflow unused.
+ */
+XL_INLINE __u64 xl_reserve_for(const struct xl_demand *demand, const struct xl_limit *limit,
+                               __u32 now_ms, __u32 window_left_ms)
+{
+    if (!xl_has_regulars(demand, now_ms))
+        return 0;
+
+    const bool is_window = limit->algorithm == XL_FIXED || limit->algorithm == XL_ANCHORED;
+    const __u64 ahead_ms = is_window ? window_left_ms : limit->period_ms / XL_SLICES;
+    const __u64 elapsed_ms = xl_max(xl_since(demand->since_ms, now_ms), 1000);
+    const __u64 expected = demand->amount / elapsed_ms * ahead_ms +
+                           (demand->amount % elapsed_ms * ahead_ms + elapsed_ms / 2) / elapsed_ms;
+
+    return xl_min(xl_max(demand->peak[0], demand->peak[1]) + expected + expected / 4,
+                  limit->algorithm == XL_BUCKET ? limit->capacity / 2 : limit->capacity);
+}
+
+_Static_assert(sizeof(struct xl_demand) == 64, "one cache line");
