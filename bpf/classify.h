@@ -2,8 +2,7 @@
  * nothing. */
 #pragma once
 
-#include "lists.h"
-#include "packet.h"
+#include "details.h"
 
 XL_INLINE void set_source(struct packet *packet, const struct xl_address *address,
                           enum xl_family family)
@@ -35,11 +34,6 @@ XL_INLINE void set_client(struct packet *packet, const struct xl_policy *policy,
     }
 }
 
-XL_INLINE __u64 match_port(const struct xl_port_table *table, __u16 port)
-{
-    return table->blocks[table->block_of[bounded(port >> 8, 256)]][bounded(port, 256)];
-}
-
 XL_INLINE __u64 match_protocol(const struct headers *ip, const struct xl_policy *policy)
 {
     return policy->by_protocol[bounded(ip->protocol, XL_PROTOCOLS)];
@@ -54,9 +48,9 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
     if (likely(!(ip->traits & PROTOCOL_HIDDEN)))
         rules &= match_protocol(ip, policy);
     if (likely(ip->traits & HAS_PORTS)) {
-        rules &= match_port(&policy->by_port, ip->port);
+        rules &= match_number(&policy->by_port, ip->port);
         if (rules & policy->with_source_ports)
-            rules &= match_port(&policy->by_source_port, ip->source_port);
+            rules &= match_number(&policy->by_source_port, ip->source_port);
         if (!(ip->traits & OPENS_CONNECTION))
             rules &= ~policy->connections;
     } else if (!(ip->traits & PORTS_HIDDEN)) {
@@ -68,7 +62,9 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
     return rules;
 }
 
-XL_INLINE bool classify(struct packet *packet, const struct xl_policy *policy)
+#define classify(packet, policy) classify_frame(context, packet, policy)
+
+XL_INLINE bool classify_frame(struct hook_context *context, struct packet *packet, const struct xl_policy *policy)
 {
     const __u32 traits = packet->ip.traits;
     __u64 rules =
@@ -79,14 +75,30 @@ XL_INLINE bool classify(struct packet *packet, const struct xl_policy *policy)
             look_up(policy, policy->sources, packet->family, &packet->source);
 
         packet->found |= from.listed & XL_LISTED_TIER ? IN_TIER : 0;
-        if (unlikely(from.listed & (XL_LISTED_ALLOW | XL_LISTED_DENY)))
-            return from.listed & XL_LISTED_ALLOW ? exempt(packet)
-                                                 : refuse(packet, XL_REASON_DENY, 0);
         rules &= ((from.rules | (FOR_REQUESTS ? packet->key_rules : 0)) ^ policy->not_from) |
                  ~policy->with_from;
+        if (unlikely(from.listed & (XL_LISTED_ALLOW | XL_LISTED_DENY))) {
+            if (from.listed & XL_LISTED_ALLOW)
+                return exempt(packet);
+            if (!(rules & policy->details.allows))
+                return refuse(packet, XL_REASON_DENY, 0);
+            packet->found |= IS_DENIED;
+        }
     }
 
-    __u64 claiming = policy->claiming;
+    __u64 unsure = 0;
+
+    if (FOR_REQUESTS && (rules & policy->details.with_exceptions)) {
+        rules &= ~rules_excepting(packet, policy);
+    } else if (!FOR_REQUESTS && unlikely(rules & policy->with_details)) {
+        packet->verdict.rules = rules;
+        if (!match_details(context, packet, policy))
+            return false;
+        rules = packet->verdict.rules;
+        unsure = packet->details.unsure;
+    }
+
+    __u64 claiming = policy->claiming & ~unsure;
 
     if (unlikely(traits & (PORTS_HIDDEN | IS_REPLY | FOLLOWS_FIRST))) {
         const __u64 need_ports = policy->with_ports | policy->connections;
@@ -98,12 +110,12 @@ XL_INLINE bool classify(struct packet *packet, const struct xl_policy *policy)
          */
         if (traits & IS_ORPHAN) {
             packet->is_guarded = !!(rules & policy->enforcing & ~policy->connections);
-            rules &= ~need_ports & match_protocol(&packet->ip, policy);
+            rules &= ~(need_ports | unsure) & match_protocol(&packet->ip, policy);
         }
         claiming &= rules;
-        /* To a rule with ports, a datagram is one packet with the bytes of all its fragments. */
+        /* To a rule with ports or details, a datagram is one packet with the bytes of all its fragments. */
         if (traits & FOLLOWS_FIRST)
-            rules &= ~need_ports | policy->bytes;
+            rules &= ~(need_ports | policy->details.of_datagrams) | policy->bytes;
         if (traits & IS_REPLY)
             rules &= policy->replies;
     } else {

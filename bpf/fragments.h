@@ -16,6 +16,33 @@ enum datagram_state {
     DATAGRAM_ORPHANED, /* its later fragments came first, and were admitted */
 };
 
+/* What an admitted first fragment has matched. That means nothing under another policy. */
+struct first_match {
+    struct detail_match details;
+    __u32 fingerprint;
+    __u32 stamp;
+};
+
+/* Each loaded program has its own. */
+MAP(xdplimit_firsts, ARRAY, 0, __u32, struct first_match, DATAGRAMS);
+
+XL_INLINE struct detail_match recall_details(const struct packet *packet, __u64 hash)
+{
+    const struct first_match *first = element(&xdplimit_firsts, xl_scale(hash, DATAGRAMS));
+
+    if (first && first->fingerprint == (__u32)hash && first->stamp == packet->stamp)
+        return first->details;
+    return (struct detail_match){.unsure = ~0ULL};
+}
+
+XL_INLINE void note_details(const struct packet *packet, __u64 hash)
+{
+    struct first_match *first = element(&xdplimit_firsts, xl_scale(hash, DATAGRAMS));
+
+    if (first)
+        *first = (struct first_match){packet->details, hash, packet->stamp};
+}
+
 XL_INLINE __u64 datagram_hash(const struct headers *ip)
 {
     return xl_flow_hash(&setup.geometry.seed, &ip->source, &ip->destination, ip->fragment_id >> 16,
@@ -53,6 +80,7 @@ SUBPROGRAM bool recall_first_fragment(struct packet *packet)
         ip->source_port = first->source_port;
         ip->port = first->port;
         ip->traits = LATER_FRAGMENT | FOLLOWS_FIRST | first->traits;
+        packet->details = recall_details(packet, hash);
         return true;
     }
     first = find_datagram(packet, hash, DATAGRAM_REFUSED);
@@ -83,7 +111,7 @@ SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *poli
     if (!packet || !policy || !orphans)
         return 0;
 
-    const __u64 missed = policy->with_ports | ~policy->by_protocol[orphans->protocol];
+    const __u64 missed = policy->with_ports | policy->details.with_flags | policy->details.with_icmp_type | policy->details.with_payload | ~policy->by_protocol[orphans->protocol];
     struct key *total = make_rule_key(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
 
     orphans->fingerprint = ~orphans->fingerprint;
@@ -115,6 +143,8 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
         earlier->protocol = earlier->protocol == ip->protocol ? ip->protocol : IPPROTO_NONE;
         return 0;
     }
+    if (is_admitted && !is_orphan && policy->with_details)
+        note_details(packet, hash);
     if (earlier && is_admitted)
         adopt_orphans(packet, policy, earlier);
     else if (earlier)

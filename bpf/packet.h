@@ -16,6 +16,7 @@ enum trait {
     IS_ORPHAN = 1 << 9,        /* a later fragment with no known first */
     IS_CUT = 1 << 10,          /* a header goes on past the bytes that the program can read */
     HAS_API_KEY = 1 << 11,
+    HAS_ICMP_TYPE = 1 << 12,
 };
 
 /* What stages have found out. Some of it takes a lookup, so it is found only if asked for. */
@@ -29,6 +30,7 @@ enum finding {
     IS_ANSWER = 1 << 6,
     IS_REGULAR = 1 << 7,
     MEETS_SHORTAGE = 1 << 8,
+    IS_DENIED = 1 << 15, /* unless a scoped allow matches */
 };
 
 /* Evaluates `test` at most once for a packet. */
@@ -84,6 +86,12 @@ struct key {
     __u8 unused;
 };
 
+/* Sets of rules: see details.h. */
+struct detail_match {
+    __u64 misses;
+    __u64 unsure;
+};
+
 struct packet {
     struct headers ip;
     struct xl_address source; /* as the policy sees it: an IPv4 client behind NAT64 is that */
@@ -118,6 +126,9 @@ struct packet {
     struct xl_address api_key; /* these three only for a request */
     __u64 route_rules;
     __u64 key_rules;
+
+    struct detail_match details; /* these two only under rules with details */
+    __u8 payload[XL_PAYLOAD_REACH];
 
     struct headers quoted; /* in an ICMP error */
     struct key other_key;  /* of a ban, of strikes */

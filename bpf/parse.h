@@ -154,6 +154,7 @@ XL_INLINE void parse_icmp(const struct transport *header, struct headers *ip)
     const __u8 type = header->icmp_type;
 
     ip->icmp_type = type;
+    ip->traits |= HAS_ICMP_TYPE;
     if (ip->family == XL_IPV4 ? type == ICMP_ECHO_REQUEST || type == ICMP_ECHO_REPLY
                               : type == ICMP6_ECHO_REQUEST || type == ICMP6_ECHO_REPLY) {
         ip->source_port = ip->port = header->echo_id;
@@ -193,17 +194,22 @@ XL_INLINE void parse_transport(const struct hook_context *context, struct header
     ip->traits |= likely(header) ? HAS_PORTS : PORTS_HIDDEN;
 }
 
+XL_INLINE __u32 bytes_in_hand(struct hook_context *context)
+{
+#if HOOK == HOOK_TC
+    return context->len;
+#else
+    return bpf_xdp_get_buff_len(context);
+#endif
+}
+
 XL_INLINE __u32 frame_length(struct hook_context *context)
 {
     const struct xl_control *control = setup.probed ? element(&xdplimit_ctl, 0) : NULL;
 
     if (control && control->probe.frame_length)
         return control->probe.frame_length;
-#if HOOK == HOOK_TC
-    return context->len;
-#else
-    return bpf_xdp_get_buff_len(context);
-#endif
+    return bytes_in_hand(context);
 }
 
 /* A packet merged to more than 64 KiB states no length, and none is longer than its frame. */
@@ -354,6 +360,11 @@ XL_INLINE enum frame parse_linear(struct hook_context *context, struct packet *p
     return is_vlan(type) ? FRAME_BURIED : FRAME_NOT_IP;
 }
 
+XL_INLINE __u32 header_bytes(const struct headers *ip)
+{
+    return ip->transport_offset - ip->network_offset + ip->transport_length;
+}
+
 #if HOOK == HOOK_TC
 SUBPROGRAM enum frame parse_again(struct __sk_buff *skb, struct packet *packet)
 {
@@ -369,7 +380,7 @@ XL_INLINE void count_segments(const struct __sk_buff *skb, struct packet *packet
     if (!size)
         return;
 
-    const __u32 headers = ip->transport_offset - ip->network_offset + ip->transport_length;
+    const __u32 headers = header_bytes(ip);
 
     packet->segments =
         skb->gso_segs ?: xl_max(1, (xl_excess(ip->bytes, headers) + size - 1) / size);

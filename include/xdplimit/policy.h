@@ -141,6 +141,42 @@ struct xl_translator {
     __u64 length;
 };
 
+#define XL_PATTERN_SIZE  16
+#define XL_PAYLOAD_REACH 64
+
+/* Bytes at a place in a TCP or UDP payload. They end within XL_PAYLOAD_REACH. */
+struct xl_pattern {
+    __u8 bytes[XL_PATTERN_SIZE];
+    __u8 size;
+    __u8 offset;
+};
+
+/* From which lengths on a rule matches all, and none. Each may be XL_PORTS. */
+struct xl_length_bounds {
+    __u32 all_from;
+    __u32 none_from;
+};
+
+/* For the matches that few policies use. A scoped allow has a bit, too, after those of the rules. */
+struct xl_details {
+    __u64 allows;
+    __u64 with_protocol;
+    __u64 with_exceptions;
+    __u64 with_flags;
+    __u64 with_icmp_type;
+    __u64 with_payload;
+    __u64 with_length;
+    __u64 with_fragment;
+    __u64 of_datagrams; /* a later fragment matches these as its first did */
+    __u64 by_flags[256];
+    __u64 by_ttl[256];
+    __u64 by_icmp_type[XL_FAMILIES][256];
+    struct xl_pattern patterns[XL_MAX_RULES];
+    struct xl_length_bounds bounds[XL_MAX_RULES];
+    struct xl_address_table exceptions[XL_FAMILIES];
+    struct xl_port_table by_length;
+};
+
 struct xl_policy {
     /* Sets of rules. */
     __u64 all;
@@ -161,6 +197,7 @@ struct xl_policy {
     __u64 with_from;
     __u64 not_from;
     __u64 with_to;
+    __u64 with_details;
     __u64 banning; /* may have bans in force */
     __u64 banning_all;
     __u16 first_ephemeral_port;
@@ -178,6 +215,7 @@ struct xl_policy {
     struct xl_address_table destinations[XL_FAMILIES];
     struct xl_port_table by_port;
     struct xl_port_table by_source_port;
+    struct xl_details details;
 };
 
 /* The IPv4 address in an IPv6 one. Bits 64 to 71 are no part of it, unless the prefix is a /96. */

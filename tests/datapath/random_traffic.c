@@ -35,11 +35,27 @@ static struct service_match random_match(struct random *random, enum xl_unit uni
         {"udp", UDP_SERVICES},
         {"udp port 27000-28000", SERVICE(GAME_PACKET)},
         {"icmp", SERVICE(ECHO_REQUEST)},
+        {"icmp type echo-request", SERVICE(ECHO_REQUEST)},
+        {"flags syn not flags ack", SERVICE(WEB_SYN) | SERVICE(SSH_SYN)},
+        {"not flags syn,rst", SERVICE(WEB_DATA)},
+        {"payload ff54 at 3", SERVICE(GAME_PACKET)},
     };
 
     if (random_one_in(random, 3))
         return any[0];
     return any[random_between(random, 0, unit == XL_CONNECTIONS ? 4 : ARRAY_SIZE(any) - 1)];
+}
+
+static void choose_sources_and_details(struct random *random, struct world_rule *rule)
+{
+    rule->from = random_one_in(random, 4) ? random_between(random, 1, 255) : 0;
+    rule->not_from = random_one_in(random, 2);
+    rule->details.least_length = random_one_in(random, 8) ? random_between(random, 100, 1500) : 0;
+    rule->details.most_ttl = random_one_in(random, 8) ? random_between(random, 1, 255) : 0;
+    rule->details.negated = random_one_in(random, 2);
+    rule->details.to_second = random_one_in(random, 10);
+    if (rule->from && !rule->not_from)
+        rule->details.except = random_between(random, 0, 255);
 }
 
 static uint64_t random_amount(struct scene *scene, const struct world_rule *rule)
@@ -55,7 +71,7 @@ static void add_random_rule(struct scene *scene, unsigned number)
     static const uint64_t periods_ms[] = {100, 250, SECOND_MS, 1001, 10 * SECOND_MS};
     static const enum xl_unit units[] = {XL_PACKETS, XL_PACKETS, XL_BYTES, XL_CONNECTIONS};
     static const enum xl_action actions[] = {XL_DROP, XL_DROP, XL_DROP, XL_OBSERVE};
-    static const enum scope scopes[] = {PER_SOURCE, PER_SOURCE, PER_NETWORK, PER_TOTAL};
+    static const enum scope scopes[] = {PER_SOURCE, PER_SOURCE, PER_NETWORK, PER_TOTAL, PER_DESTINATION};
     struct random *random = &scene->random;
     struct world_rule rule = {0};
 
@@ -63,8 +79,7 @@ static void add_random_rule(struct scene *scene, unsigned number)
     rule.unit = rule.action == XL_OBSERVE ? XL_PACKETS : RANDOM_PICK(random, units);
     rule.scope = RANDOM_PICK(random, scopes);
     rule.match = random_match(random, rule.unit);
-    rule.from = random_one_in(random, 4) ? random_between(random, 1, 255) : 0;
-    rule.not_from = random_one_in(random, 2);
+    choose_sources_and_details(random, &rule);
     rule.otherwise = random_one_in(random, 5);
     rule.also = !rule.otherwise && random_one_in(random, 5);
     rule.limit.algorithm = random_between(random, MODEL_SLIDING, MODEL_BUCKET);
@@ -77,7 +92,7 @@ static void add_random_rule(struct scene *scene, unsigned number)
         rule.limit.algorithm = MODEL_BUCKET;
     if (rule.limit.algorithm == MODEL_BUCKET && random_one_in(random, 2))
         rule.limit.burst = random_amount(scene, &rule);
-    if (rule.action != XL_OBSERVE && rule.scope != PER_TOTAL && random_one_in(random, 3)) {
+    if (rule.action != XL_OBSERVE && rule.scope < PER_TOTAL && random_one_in(random, 3)) {
         rule.ban_ms = random_between(random, 1, 2) * SECOND_MS;
         rule.ban_after = random_magnitude(random, 1, 100);
         rule.ban_all = random_one_in(random, 2);
@@ -106,6 +121,9 @@ static void change_policy(struct scene *scene)
     world->first_written = random_between(random, 0, WORLD_RULES - 1);
     world->allowed = random_one_in(random, 8) << scene->packet.source;
     world->denied = random_one_in(random, 8) << scene->packet.source;
+    world->scoped_allow = (struct world_rule){.match = random_match(random, XL_PACKETS)};
+    world->scoped_allow.present = *world->scoped_allow.match.words && random_one_in(random, 2);
+    choose_sources_and_details(random, &world->scoped_allow);
     if (!rule->present)
         add_random_rule(scene, number);
     else if (random_one_in(random, 3))
@@ -144,6 +162,8 @@ static void vary_traffic(struct scene *scene, uint64_t run_length)
         packet->service = random_between(random, 0, SERVICES - 1);
     if (random_one_in(random, 20)) {
         packet->size = random_between(random, 100, 1500);
+        packet->ttl = random_between(random, 1, 255);
+        packet->server = random_between(random, 0, WORLD_SERVERS - 1);
         packet->tags = random_one_in(random, 4) ? random_between(random, 1, 2) : 0;
         packet->options = random_one_in(random, 4) ? random_between(random, 1, 2) : 0;
     }
@@ -171,7 +191,7 @@ static void play(struct rig *rig, struct script script)
         struct scene scene = {
             .world = {.rig = rig, .seed = seed},
             .random = {script.run_length << 32 | seed},
-            .packet.size = 100,
+            .packet = {.size = 100, .ttl = 64},
             .gap_ms = 1,
             .most_amount = script.most_amount,
         };

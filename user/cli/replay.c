@@ -37,8 +37,9 @@ static enum result guess_interface(const struct policy *policy, const char **nam
     const char *other = NULL;
 
     *name = "";
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-         rule++) {
+    for (size_t i = 0; policy_matcher(policy, i); i++) {
+        const struct rule *rule = policy_matcher(policy, i);
+
         if (!**name)
             *name = rule->interface;
         else if (*rule->interface && strcmp(rule->interface, *name) != 0)

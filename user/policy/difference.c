@@ -1,6 +1,7 @@
 /* What changes from one policy to another. */
 #include <string.h>
 
+#include "policy/allows.h"
 #include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/nat64.h"
@@ -129,6 +130,8 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
     print_lists_only_in(before, after, "- ", lines);
     print_lists_only_in(after, before, "+ ", lines);
     print_changed_files(before, after, lines);
+    allows_print(before, after, "- ", lines);
+    allows_print(after, before, "+ ", lines);
     print_rules(before, after, lines);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++) {
         if (!guard_equal(before->guards[guard], after->guards[guard])) {

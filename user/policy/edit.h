@@ -13,6 +13,7 @@ struct edit {
     const char *directory;          /* of relative paths; NULL for the working directory */
     struct list_loader loader;
     size_t rule_lines[XL_MAX_RULES];
+    size_t allow_lines[XL_MAX_RULES];
     size_t skipped; /* deny entries left out for covering a lifeline */
     bool read_keys; /* from a key file */
 };
@@ -45,6 +46,9 @@ enum result entry_count_check(const struct policy *policy);
 
 /* The first tier that `rule` names and that holds nothing it could match, or NULL. */
 const char *missing_tier(const struct policy *policy, const struct rule *rule);
+
+/* "rule 'NAME'", or "'allow WORD...'". The caller frees it. */
+char *matcher_title(const struct rule *rule);
 
 /* Cuts a command's arguments into words. One may hold several, unless it names a file or a column.
  */

@@ -226,6 +226,7 @@ void lists_settle(struct policy *policy)
 
 size_t policy_entry_count(const struct policy *policy)
 {
+    const struct rule *rule = NULL;
     size_t count = 0;
 
     for (size_t i = 0; i < policy->list_count; i++)
@@ -233,7 +234,7 @@ size_t policy_entry_count(const struct policy *policy)
             policy->lists[i].path ? policy->lists[i].entries.count : policy->lists[i].typed.count;
     for (size_t i = 0; i < policy->key_list_count; i++)
         count += policy->key_lists[i].count;
-    for (size_t i = 0; i < policy->rule_count; i++)
-        count += policy->rules[i].from.ranges.count + policy->rules[i].to.count;
+    for (size_t i = 0; (rule = policy_matcher(policy, i)); i++)
+        count += rule->from.ranges.count + rule->except.ranges.count + rule->to.ranges.count;
     return count;
 }

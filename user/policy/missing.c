@@ -86,25 +86,37 @@ static bool lacks(const struct policy *policy, enum list_kind kind, const char *
     return false;
 }
 
-static bool names_missing_tier(const struct policy *policy, const struct rule *rule)
+static bool names_missing_tier(const struct policy *policy, const struct address_match *match)
 {
-    for (size_t i = 0; i < rule->from.tier_count; i++)
-        if (lacks(policy, LIST_TIER, rule->from.tiers[i]))
+    for (size_t i = 0; i < match->tier_count; i++)
+        if (lacks(policy, LIST_TIER, match->tiers[i]))
             return true;
     return false;
+}
+
+static bool matches_too_little(const struct policy *policy, const struct rule *rule)
+{
+    return (!rule->from.negated && names_missing_tier(policy, &rule->from)) ||
+           names_missing_tier(policy, &rule->to);
+}
+
+static bool lacks_exemptions(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->allow_count; i++)
+        if (matches_too_little(policy, &policy->allows[i]))
+            return true;
+    return lacks(policy, LIST_ALLOW, "");
 }
 
 /* Whether the rule now gets traffic that a missing file would have kept from it. */
 static bool overreaches(const struct policy *policy, const struct rule *rule)
 {
-    if (lacks(policy, LIST_ALLOW, "") || (rule->from.negated && names_missing_tier(policy, rule)))
+    if (lacks_exemptions(policy) ||
+        names_missing_tier(policy, rule->from.negated ? &rule->from : &rule->except))
         return true;
-    for (size_t i = 0; rule->otherwise && i < policy->rule_count; i++) {
-        const struct rule *other = &policy->rules[i];
-
-        if (other->rate.amount && !other->from.negated && names_missing_tier(policy, other))
+    for (size_t i = 0; rule->otherwise && i < policy->rule_count; i++)
+        if (policy->rules[i].rate.amount && matches_too_little(policy, &policy->rules[i]))
             return true;
-    }
     return false;
 }
 
@@ -117,14 +129,14 @@ static bool is_one_source(struct range entry)
 
 bool deny_is_suspended(const struct policy *policy, struct range entry)
 {
-    return lacks(policy, LIST_ALLOW, "") && !is_one_source(entry);
+    return lacks_exemptions(policy) && !is_one_source(entry);
 }
 
 struct enforced enforced_of(const struct policy *policy)
 {
     struct enforced enforced = {.policy = *policy};
     struct policy *copy = &enforced.policy;
-    const bool lacks_allow = lacks(policy, LIST_ALLOW, "");
+    const bool lacks_allow = lacks_exemptions(policy);
 
     for (struct rule *rule = copy->rules; rule < copy->rules + copy->rule_count; rule++) {
         if (!overreaches(policy, rule))

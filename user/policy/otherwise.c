@@ -1,14 +1,10 @@
 /* Which rules keep their traffic from `otherwise` rules. */
 #include <string.h>
 
+#include "policy/details.h"
 #include "policy/match.h"
 #include "policy/print.h"
 #include "util/memory.h"
-
-static bool has_from(const struct rule *rule)
-{
-    return rule->from.ranges.count || rule->from.tier_count;
-}
 
 static bool has_match(const struct rule *rule)
 {
@@ -16,8 +12,7 @@ static bool has_match(const struct rule *rule)
     const bool by_protocol =
         rule->unit != XL_CONNECTIONS && protocols_count(rule->protocols) < PROTOCOL_COUNT;
 
-    return by_protocol || rule->port.count || rule->source_port.count || has_from(rule) ||
-           rule->to.count || *rule->interface || *rule->route || rule->otherwise;
+    return by_protocol || rule->port.count || rule->source_port.count || addresses_given(&rule->from) || addresses_given(&rule->to) || rule_has_field_match(rule) || rule->fragment || *rule->interface || *rule->route || rule->otherwise;
 }
 
 bool rule_yields_to_otherwise(const struct rule *rule)
@@ -30,35 +25,53 @@ static bool claims(const struct rule *rule)
     return rule->action != XL_OBSERVE && !rule->otherwise && !rule_yields_to_otherwise(rule);
 }
 
-static bool takes_port(const struct port_match *match, uint32_t port)
+/* What two matches share starts at 0, or where a range of one starts or has just ended. */
+static bool numbers_meet(const struct number_kind *kind, const struct number_match *a, const struct number_match *b)
 {
-    for (size_t i = 0; i < match->count; i++)
-        if (match->ranges[i].first <= port && port <= match->ranges[i].last)
-            return !match->negated;
-    return !match->count || match->negated;
-}
-
-/* What two matches share starts at port 0, or where a range of one starts or has just ended. */
-static bool ports_meet(const struct port_match *a, const struct port_match *b)
-{
-    bool meet = takes_port(a, 0) && takes_port(b, 0);
+    bool meet = numbers_take(a, 0) && numbers_take(b, 0);
 
     for (size_t i = 0; !meet && i < a->count + b->count; i++) {
-        const struct port_match *match = i < a->count ? a : b;
-        const struct port_range range = match->ranges[i < a->count ? i : i - a->count];
-        const uint32_t port = match->negated ? range.last + 1U : range.first;
+        const struct number_match *match = i < a->count ? a : b;
+        const struct number_range range = match->ranges[i < a->count ? i : i - a->count];
+        const uint32_t number = match->negated ? range.last + 1U : range.first;
 
-        meet = port <= UINT16_MAX && takes_port(a, port) && takes_port(b, port);
+        meet = number <= kind->most && numbers_take(a, number) && numbers_take(b, number);
     }
     return meet;
 }
 
-static bool ranges_meet(const struct ranges *a, const struct ranges *b)
+static bool icmp_types_meet(const struct icmp_match *a, const struct icmp_match *b)
 {
-    for (size_t i = 0; i < a->count; i++)
-        if (ranges_overlap(b, a->items[i]))
+    for (enum xl_family family = 0; family < XL_FAMILIES; family++)
+        for (unsigned type = 0; type <= UINT8_MAX; type++)
+            if (icmp_types_take(a, family, type) && icmp_types_take(b, family, type))
+                return true;
+    return false;
+}
+
+static bool patterns_meet(const struct xl_pattern *a, const struct xl_pattern *b)
+{
+    for (int at = xl_max(a->offset, b->offset); at < a->offset + a->size && at < b->offset + b->size; at++)
+        if (a->bytes[at - a->offset] != b->bytes[at - b->offset])
+            return false;
+    return true;
+}
+
+static bool details_meet(const struct rule *a, const struct rule *b)
+{
+    return !(a->flags_set & b->flags_clear) && !(a->flags_clear & b->flags_set) &&
+           numbers_meet(&length_numbers, &a->length, &b->length) &&
+           numbers_meet(&ttl_numbers, &a->ttl, &b->ttl) &&
+           icmp_types_meet(&a->icmp_type, &b->icmp_type) && patterns_meet(&a->payload, &b->payload);
+}
+
+/* Errs toward yes for tiers, whose members change, and for negations. */
+static bool addresses_meet(const struct address_match *a, const struct address_match *b)
+{
+    for (size_t i = 0; i < a->ranges.count; i++)
+        if (ranges_overlap(&b->ranges, a->ranges.items[i]))
             return true;
-    return !a->count || !b->count;
+    return !a->ranges.count || !b->ranges.count || a->tier_count || b->tier_count || a->negated || b->negated;
 }
 
 static bool names_meet(const char *a, const char *b)
@@ -66,19 +79,16 @@ static bool names_meet(const char *a, const char *b)
     return !*a || !*b || strcmp(a, b) == 0;
 }
 
-/* Errs toward yes for tiers, whose members change, and for negated sources. */
 static bool may_share_traffic(const struct rule *a, const struct rule *b)
 {
-    const bool plain_sources =
-        !a->from.negated && !b->from.negated && !a->from.tier_count && !b->from.tier_count;
     bool protocol = false;
 
     for (size_t i = 0; i < PROTOCOL_COUNT; i++)
         protocol |= a->protocols[i] && b->protocols[i];
     return protocol && (a->unit == XL_REQUESTS) == (b->unit == XL_REQUESTS) &&
-           ports_meet(&a->port, &b->port) && ports_meet(&a->source_port, &b->source_port) &&
-           (!plain_sources || ranges_meet(&a->from.ranges, &b->from.ranges)) &&
-           ranges_meet(&a->to, &b->to) && names_meet(a->interface, b->interface) &&
+           numbers_meet(&port_numbers, &a->port, &b->port) && numbers_meet(&port_numbers, &a->source_port, &b->source_port) &&
+           details_meet(a, b) && addresses_meet(&a->from, &b->from) &&
+           addresses_meet(&a->to, &b->to) && names_meet(a->interface, b->interface) &&
            names_meet(a->route, b->route);
 }
 

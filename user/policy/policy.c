@@ -35,13 +35,22 @@ struct policy *policy_new(void)
     return policy;
 }
 
+static void address_match_free(struct address_match *match)
+{
+    free(match->tiers);
+    ranges_free(&match->ranges);
+}
+
 void rule_free(struct rule *rule)
 {
     free(rule->port.ranges);
     free(rule->source_port.ranges);
-    free(rule->from.tiers);
-    ranges_free(&rule->from.ranges);
-    ranges_free(&rule->to);
+    free(rule->length.ranges);
+    free(rule->ttl.ranges);
+    free(rule->icmp_type.numbers.ranges);
+    address_match_free(&rule->from);
+    address_match_free(&rule->except);
+    address_match_free(&rule->to);
     *rule = (struct rule){0};
 }
 
@@ -66,6 +75,8 @@ void policy_free(struct policy **policy)
         return;
     for (size_t i = 0; i < (*policy)->rule_count; i++)
         rule_free(&(*policy)->rules[i]);
+    for (size_t i = 0; i < (*policy)->allow_count; i++)
+        rule_free(&(*policy)->allows[i]);
     for (size_t i = 0; i < (*policy)->list_count; i++)
         list_free(&(*policy)->lists[i]);
     for (size_t i = 0; i < (*policy)->key_list_count; i++)
@@ -82,6 +93,14 @@ const struct rule *policy_rule(const struct policy *policy, const char *name)
         if (strcmp(policy->rules[i].name, name) == 0)
             return &policy->rules[i];
     return NULL;
+}
+
+const struct rule *policy_matcher(const struct policy *policy, size_t index)
+{
+    if (index < policy->rule_count)
+        return &policy->rules[index];
+    index -= policy->rule_count;
+    return index < policy->allow_count ? &policy->allows[index] : NULL;
 }
 
 const char *guard_name(enum xl_guard guard)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "policy/address.h"
+#include "xdplimit/policy.h"
 
 enum {
     POLICY_MAX_TIERS = 64,
@@ -25,24 +26,30 @@ struct rate {
     uint64_t period_ms;
 };
 
-struct port_range {
+struct number_range {
     uint16_t first;
     uint16_t last;
 };
 
-/* With no ranges, any packet. Otherwise only TCP and UDP, or the rule's own protocols. */
-struct port_match {
-    struct port_range *ranges;
+/* Ports, lengths or the like. With no ranges, any packet. */
+struct number_match {
+    struct number_range *ranges;
     size_t count;
     bool negated;
 };
 
 /* With no ranges and no tiers, any address. Otherwise their union, or all but that. */
-struct source_match {
+struct address_match {
     struct ranges ranges;
     char (*tiers)[XL_NAME_SIZE];
     size_t tier_count;
     bool negated;
+};
+
+/* With neither, any packet. */
+struct icmp_match {
+    uint32_t names; /* a bit for each name that policy/details.c knows */
+    struct number_match numbers;
 };
 
 struct rule {
@@ -56,10 +63,18 @@ struct rule {
 
     /* Resolved: all true for "all IP"; TCP for connections; TCP and UDP for bare ports. */
     bool protocols[PROTOCOL_COUNT];
-    struct port_match port;
-    struct port_match source_port;
-    struct source_match from;
-    struct ranges to;
+    struct number_match port;
+    struct number_match source_port;
+    struct address_match from;
+    struct address_match except; /* `not from`, beside a `from` or in an allow; never negated */
+    struct address_match to;     /* never negated */
+    uint8_t flags_set;
+    uint8_t flags_clear;
+    struct number_match length;
+    struct number_match ttl;
+    struct icmp_match icmp_type;
+    struct xl_pattern payload; /* of size 0 for any */
+    bool fragment;
     char interface[IF_NAMESIZE]; /* "" for any */
     char route[XL_NAME_SIZE];    /* in lower case; "" for any */
     bool otherwise;
@@ -137,6 +152,8 @@ struct interface {
 struct policy {
     struct rule rules[XL_MAX_RULES]; /* in the order written */
     size_t rule_count;
+    struct rule allows[XL_MAX_RULES]; /* scoped: only their matches count. See policy/allows.h */
+    size_t allow_count;
     struct list *lists; /* by kind, tier, path and selection, typed entries first */
     size_t list_count;
     struct key_list *key_lists; /* by tier, path and selection */
@@ -175,6 +192,9 @@ enum result source_count_parse(const char *text, uint32_t *sources);
 
 extern const struct guard default_guards[XL_GUARDS];
 enum result guard_name_parse(const char *text, enum xl_guard *guard);
+
+/* The rules as written, then the scoped allows. NULL past the last. */
+const struct rule *policy_matcher(const struct policy *policy, size_t index);
 
 void rule_free(struct rule *rule);
 void list_free(struct list *list);

@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "policy/allows.h"
+#include "policy/details.h"
 #include "policy/lists.h"
 #include "policy/match.h"
 #include "policy/nat64.h"
@@ -59,37 +61,47 @@ static void print_protocols(const bool protocols[PROTOCOL_COUNT], FILE *out)
     }
 }
 
-static void print_ports(const char *lead, const struct port_match *match, FILE *out)
+static void print_numbers(const char *lead, const struct number_kind *kind,
+                          const struct number_match *match, FILE *out)
 {
     if (match->negated)
         fputs(" not", out);
     for (size_t i = 0; i < match->count; i++) {
-        fprintf(out, "%s%u", next_lead(&lead), match->ranges[i].first);
-        if (match->ranges[i].last != match->ranges[i].first)
-            fprintf(out, "-%u", match->ranges[i].last);
+        const struct number_range range = match->ranges[i];
+
+        fprintf(out, "%s%u%s", next_lead(&lead), range.first, range.last == range.first ? "" : "-");
+        if (range.last != range.first && !(kind->has_open_end && range.last == kind->most))
+            fprintf(out, "%u", range.last);
     }
 }
 
-static void print_ranges(const char **lead, const struct ranges *ranges, FILE *out)
+static void print_addresses(const char *lead, const char *separator,
+                            const struct address_match *match, FILE *out)
 {
     char text[RANGE_TEXT_SIZE];
 
-    for (size_t i = 0; i < ranges->count; i++)
-        fprintf(out, "%s%s", next_lead(lead), range_format(ranges->items[i], text));
+    for (size_t i = 0; i < match->ranges.count; i++, lead = separator)
+        fprintf(out, "%s%s", lead, range_format(match->ranges.items[i], text));
+    for (size_t i = 0; i < match->tier_count; i++, lead = separator)
+        fprintf(out, "%s@%s", lead, match->tiers[i]);
 }
 
 static void print_match(const struct rule *rule, FILE *out)
 {
-    const char *from = rule->from.negated ? " not from " : " from ";
-    const char *to = " to ";
-
     print_protocols(rule->protocols, out);
-    print_ports(" port ", &rule->port, out);
-    print_ports(" sport ", &rule->source_port, out);
-    print_ranges(&from, &rule->from.ranges, out);
-    for (size_t i = 0; i < rule->from.tier_count; i++)
-        fprintf(out, "%s@%s", next_lead(&from), rule->from.tiers[i]);
-    print_ranges(&to, &rule->to, out);
+    icmp_types_print(" type ", &rule->icmp_type, out);
+    print_numbers(" port ", &port_numbers, &rule->port, out);
+    print_numbers(" sport ", &port_numbers, &rule->source_port, out);
+    flags_print(" flags ", rule->flags_set, out);
+    flags_print(" not flags ", rule->flags_clear, out);
+    print_numbers(" length ", &length_numbers, &rule->length, out);
+    print_numbers(" ttl ", &ttl_numbers, &rule->ttl, out);
+    pattern_print(" payload ", &rule->payload, out);
+    if (rule->fragment)
+        fputs(" fragment", out);
+    print_addresses(rule->from.negated ? " not from " : " from ", ",", &rule->from, out);
+    print_addresses(" not from ", ",", &rule->except, out);
+    print_addresses(" to ", ",", &rule->to, out);
     if (*rule->interface) {
         fputs(" on ", out);
         word_print(rule->interface, out);
@@ -186,6 +198,27 @@ char *rule_match_words(const struct rule *rule)
     return text;
 }
 
+char *allow_scope_words(const struct rule *allow)
+{
+    struct rule scope = *allow;
+
+    scope.from = (struct address_match){0};
+    return rule_match_words(&scope);
+}
+
+char *allow_words(const struct rule *allow)
+{
+    AUTO_FREE char *scope = allow_scope_words(allow);
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    print_addresses(" ", " ", &allow->from, out);
+    fputs(scope, out);
+    fclose(out);
+    return format_text("%s", text + (*text == ' '));
+}
+
 void rule_print(const struct rule *rule, const char *margin, FILE *out)
 {
     AUTO_FREE char *words = rule_words(rule);
@@ -252,6 +285,7 @@ void policy_print_statements(const struct policy *policy, FILE *out)
         list_print(&policy->lists[i], "", out);
     for (size_t i = 0; i < policy->key_list_count; i++)
         key_list_print(&policy->key_lists[i], "", out);
+    allows_print(policy, NULL, "", out);
     for (size_t i = 0; i < policy->rule_count; i++)
         rule_print(&policy->rules[i], "", out);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)

@@ -11,6 +11,10 @@ char *rule_words(const struct rule *rule);
 /* Those of them that say which traffic it is for, less the unit. */
 char *rule_match_words(const struct rule *rule);
 
+/* Of a scoped allow: the words after "allow", and those of them that follow its sources. */
+char *allow_words(const struct rule *allow);
+char *allow_scope_words(const struct rule *allow);
+
 void policy_print(const struct policy *policy, FILE *out);
 
 /*

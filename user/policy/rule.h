@@ -17,8 +17,16 @@ enum rule_part {
     PART_PORT,
     PART_SOURCE_PORT,
     PART_FROM,
+    PART_NOT_FROM,
     PART_TO,
-    PART_INTERFACE,
+    PART_FLAGS,
+    PART_NOT_FLAGS,
+    PART_LENGTH,
+    PART_TTL,
+    PART_ICMP_TYPE,
+    PART_PAYLOAD,
+    PART_FRAGMENT,
+    PART_INTERFACE, /* a scoped allow has those from PART_PROTOCOL up to here */
     PART_ROUTE,
     PART_OTHERWISE,
     PART_ALSO,
@@ -49,6 +57,15 @@ struct rule_draft {
 
 /* Reads "NAME RATE WORD...". The caller frees the rule, which only success sets. */
 enum result rule_parse(struct words *words, struct rule *rule);
+
+/* Whether `text` starts one of the phrases that follow a rule's name, other than the rate. */
+bool is_rule_word(const char *text);
+
+/* Reads the "[ENTRY...] MATCH..." of a scoped allow, likewise. */
+enum result allow_parse(struct words *words, struct rule *allow);
+
+/* The part of rule_resolve() that concerns the matches. */
+enum result rule_resolve_matches(struct rule_draft *draft);
 
 /* Fills in the defaults, and refuses words that cannot go together. */
 enum result rule_resolve(struct rule_draft *draft);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "policy/details.h"
 #include "policy/keyword.h"
 #include "policy/match.h"
 #include "policy/quantity.h"
@@ -74,22 +75,47 @@ WORD_PARSER(parse_protocol_name)
 
 WORD_PARSER(parse_port)
 {
-    return ports_parse(words, &draft->rule.port);
+    return numbers_parse(words, &port_numbers, &draft->rule.port);
 }
 
 WORD_PARSER(parse_source_port)
 {
-    return ports_parse(words, &draft->rule.source_port);
+    return numbers_parse(words, &port_numbers, &draft->rule.source_port);
 }
 
 WORD_PARSER(parse_from)
 {
-    return sources_parse(words, &draft->rule.from);
+    return addresses_parse(words, word->part == PART_FROM ? &draft->rule.from : &draft->rule.except);
 }
 
 WORD_PARSER(parse_to)
 {
-    return destinations_parse(words, &draft->rule.to);
+    return addresses_parse(words, &draft->rule.to);
+}
+
+WORD_PARSER(parse_flags)
+{
+    return flags_parse(words, word->part == PART_FLAGS ? &draft->rule.flags_set : &draft->rule.flags_clear);
+}
+
+WORD_PARSER(parse_length)
+{
+    return numbers_parse(words, &length_numbers, &draft->rule.length);
+}
+
+WORD_PARSER(parse_ttl)
+{
+    return numbers_parse(words, &ttl_numbers, &draft->rule.ttl);
+}
+
+WORD_PARSER(parse_icmp_type)
+{
+    return icmp_types_parse(words, &draft->rule.icmp_type);
+}
+
+WORD_PARSER(parse_payload)
+{
+    return pattern_parse(words, &draft->rule.payload);
 }
 
 WORD_PARSER(parse_interface)
@@ -221,6 +247,12 @@ static const struct rule_word vocabulary[] = {
     {"sport", parse_source_port, PART_SOURCE_PORT, {0}},
     {"from", parse_from, PART_FROM, {0}},
     {"to", parse_to, PART_TO, {0}},
+    {"flags", parse_flags, PART_FLAGS, {0}},
+    {"length", parse_length, PART_LENGTH, {0}},
+    {"ttl", parse_ttl, PART_TTL, {0}},
+    {"type", parse_icmp_type, PART_ICMP_TYPE, {0}},
+    {"payload", parse_payload, PART_PAYLOAD, {0}},
+    {"fragment", NULL, PART_FRAGMENT, {0}},
     {"on", parse_interface, PART_INTERFACE, {0}},
     {"route", parse_route, PART_ROUTE, {0}},
     {"otherwise", NULL, PART_OTHERWISE, {0}},
@@ -263,6 +295,8 @@ static enum result refuse_unknown(const char *text)
 
     if (strcmp(text, ",") == 0)
         return BAD_INPUT("stray comma; commas only join the items of a list, like 80,443");
+    if (keyword_is(text, "at"))
+        return BAD_INPUT("'at' belongs after a payload; write it like 'payload ff54 at 4'");
     if (keyword_is(text, "strict"))
         return BAD_INPUT("'strict' belongs after 'shared'; write 'shared strict'");
     if (isdigit((unsigned char)*text) || *text == '@' || resembles_address(text))
@@ -279,16 +313,23 @@ static enum result refuse_unknown(const char *text)
                      text);
 }
 
-static enum result negate(struct rule *rule, const struct rule_word *word)
+/* `from` and `flags` become other parts, as a rule may say them both ways. */
+static enum result negate(struct rule *rule, struct rule_word *word)
 {
     if (word->part == PART_PORT)
         rule->port.negated = true;
     else if (word->part == PART_SOURCE_PORT)
         rule->source_port.negated = true;
     else if (word->part == PART_FROM)
-        rule->from.negated = true;
+        word->part = PART_NOT_FROM;
+    else if (word->part == PART_FLAGS)
+        word->part = PART_NOT_FLAGS;
+    else if (word->part == PART_LENGTH)
+        rule->length.negated = true;
+    else if (word->part == PART_TTL)
+        rule->ttl.negated = true;
     else
-        return BAD_INPUT("'not' cannot go before '%s'; use it with port, sport or from",
+        return BAD_INPUT("'not' cannot go before '%s'; use it with port, sport, from, flags, length or ttl",
                          word->keyword ? word->keyword : "the rate");
     return RESULT_OK;
 }
@@ -308,8 +349,7 @@ static void phrase_copy(const struct words *words, size_t start, char phrase[PHR
 
 static enum result refuse_second(enum rule_part part, const char *first, const char *second)
 {
-    const bool is_list = part == PART_PROTOCOL || part == PART_PORT || part == PART_SOURCE_PORT ||
-                         part == PART_FROM || part == PART_TO;
+    const bool is_list = part >= PART_PROTOCOL && part <= PART_ICMP_TYPE;
 
     if (keyword_is(first, second))
         return BAD_INPUT("'%s' is given twice; remove one", second);
@@ -324,20 +364,22 @@ static enum result parse_phrase(struct rule_draft *draft, struct words *words)
     const char *text = NULL;
     char phrase[PHRASE_SIZE] = "";
 
-    TRY(words_need(words, "port, sport or from", &text));
+    TRY(words_need(words, "port, sport, from, flags, length or ttl", &text));
 
-    const struct rule_word *word = word_find(draft, text);
-    if (!word)
+    const struct rule_word *found = word_find(draft, text);
+    if (!found)
         return refuse_unknown(text);
+
+    struct rule_word word = *found;
     if (negated)
-        TRY(negate(&draft->rule, word));
-    if (word->parse)
-        TRY(word->parse(draft, words, word));
+        TRY(negate(&draft->rule, &word));
+    if (word.parse)
+        TRY(word.parse(draft, words, &word));
 
     phrase_copy(words, start, phrase);
-    if (*draft->said[word->part])
-        return refuse_second(word->part, draft->said[word->part], phrase);
-    memcpy(draft->said[word->part], phrase, sizeof(phrase));
+    if (*draft->said[word.part])
+        return refuse_second(word.part, draft->said[word.part], phrase);
+    memcpy(draft->said[word.part], phrase, sizeof(phrase));
     return RESULT_OK;
 }
 
@@ -361,6 +403,36 @@ enum result rule_parse(struct words *words, struct rule *rule)
     TRY(rule_resolve(&draft));
 
     *rule = draft.rule;
+    draft.rule = (struct rule){0};
+    return RESULT_OK;
+}
+
+bool is_rule_word(const char *text)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(vocabulary); i++)
+        if (keyword_is(text, vocabulary[i].keyword))
+            return true;
+    return keyword_is(text, "not");
+}
+
+enum result allow_parse(struct words *words, struct rule *allow)
+{
+    CLEANUP(draft_free) struct rule_draft draft = {0};
+    const size_t start = words->next;
+
+    while (words_peek(words) && !is_rule_word(words_peek(words)))
+        TRY(addresses_parse(words, &draft.rule.from));
+    phrase_copy(words, start, draft.said[PART_FROM]);
+    while (words_peek(words))
+        TRY(parse_phrase(&draft, words));
+    for (enum rule_part part = 0; part < RULE_PARTS; part++)
+        if (*draft.said[part] && (part < PART_PROTOCOL || part > PART_INTERFACE))
+            return BAD_INPUT("'%s' cannot go in an allow, which takes only sources and matches of "
+                             "packets, like 'allow 192.0.2.53 tcp port 53'",
+                             draft.said[part]);
+    TRY(rule_resolve_matches(&draft));
+
+    *allow = draft.rule;
     draft.rule = (struct rule){0};
     return RESULT_OK;
 }

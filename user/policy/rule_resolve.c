@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 #include "policy/match.h"
@@ -40,7 +41,7 @@ static enum result resolve_unit(struct rule_draft *draft)
 static enum result refuse_packet_words(const struct rule_draft *draft)
 {
     static const enum rule_part parts[] = {PART_PROTOCOL, PART_PORT,      PART_SOURCE_PORT,
-                                           PART_TO,       PART_INTERFACE, PART_REPLIES};
+                                           PART_TO, PART_INTERFACE, PART_REPLIES, PART_FLAGS, PART_NOT_FLAGS, PART_LENGTH, PART_TTL, PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT};
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (said(draft, parts[i]))
@@ -73,27 +74,61 @@ static enum result refuse_request_words(const struct rule_draft *draft)
     return RESULT_OK;
 }
 
+/* A part that only some protocols have. */
+struct protocol_need {
+    enum rule_part part;
+    uint8_t protocols[2];
+    const char *remedy;
+};
+
+#define PORTS_REMEDY "only tcp and udp have ports, so give other protocols a rule without them"
+#define FLAGS_REMEDY "only tcp has flags, so give other protocols a rule without them"
+
+static const struct protocol_need protocol_needs[] = {
+    {PART_UNIT, {IPPROTO_TCP, IPPROTO_TCP}, "connections are TCP SYNs, so count packets for other protocols"},
+    {PART_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
+    {PART_NOT_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
+    {PART_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
+    {PART_SOURCE_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
+    {PART_PAYLOAD, {IPPROTO_TCP, IPPROTO_UDP}, "a payload is read only after a tcp or udp header"},
+    {PART_ICMP_TYPE, {IPPROTO_ICMP, IPPROTO_ICMPV6}, "only icmp has types, so give it a rule of its own"},
+};
+
+/* With no protocol named, the first need sets them, as the narrowest come first. */
 static enum result resolve_protocols(struct rule_draft *draft)
 {
     bool *protocols = draft->rule.protocols;
-    const bool connections = draft->rule.unit == XL_CONNECTIONS;
-    const enum rule_part ports = said(draft, PART_PORT) ? PART_PORT : PART_SOURCE_PORT;
+    enum rule_part setter = PART_PROTOCOL;
 
-    if (!said(draft, PART_PROTOCOL)) {
-        memset(protocols, !connections && !said(draft, ports), PROTOCOL_COUNT);
-        protocols[IPPROTO_TCP] = true;
-        protocols[IPPROTO_UDP] = !connections;
-        return RESULT_OK;
+    for (size_t i = 0; i < ARRAY_SIZE(protocol_needs); i++) {
+        const struct protocol_need *need = &protocol_needs[i];
+
+        if (need->part == PART_UNIT ? draft->rule.unit != XL_CONNECTIONS : !said(draft, need->part))
+            continue;
+        if (!said(draft, setter)) {
+            protocols[need->protocols[0]] = protocols[need->protocols[1]] = true;
+            setter = need->part;
+        }
+        for (size_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+            if (protocols[protocol] && protocol != need->protocols[0] && protocol != need->protocols[1])
+                return clash(draft, need->part, setter, need->remedy);
     }
-
-    const size_t besides_tcp = protocols_count(protocols) - protocols[IPPROTO_TCP];
-    if (connections && besides_tcp)
-        return clash(draft, PART_UNIT, PART_PROTOCOL,
-                     "connections are TCP SYNs, so count packets for other protocols");
-    if (said(draft, ports) && besides_tcp > protocols[IPPROTO_UDP])
-        return clash(draft, ports, PART_PROTOCOL,
-                     "only tcp and udp have ports, so give other protocols a rule without them");
+    if (!said(draft, setter))
+        memset(protocols, true, PROTOCOL_COUNT);
     return RESULT_OK;
+}
+
+enum result rule_resolve_matches(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+
+    rule->fragment = said(draft, PART_FRAGMENT);
+    if (rule->flags_set & rule->flags_clear)
+        return clash(draft, PART_NOT_FLAGS, PART_FLAGS, "no packet has a flag and lacks it, so name it once");
+    if (rule->unit == XL_CONNECTIONS && ((rule->flags_set & TH_ACK) || (rule->flags_clear & TH_SYN)))
+        return clash(draft, rule->flags_set & TH_ACK ? PART_FLAGS : PART_NOT_FLAGS, PART_UNIT,
+                     "connections are SYNs with no ACK, so count packets instead");
+    return resolve_protocols(draft);
 }
 
 static enum result resolve_algorithm(struct rule_draft *draft)
@@ -226,7 +261,12 @@ enum result rule_resolve(struct rule_draft *draft)
                      "one 'otherwise' rule takes nothing from another, so remove 'also'");
     TRY(resolve_unit(draft));
     TRY(rule->unit == XL_REQUESTS ? refuse_packet_words(draft) : refuse_request_words(draft));
-    TRY(resolve_protocols(draft));
+    TRY(rule_resolve_matches(draft));
+    if (!said(draft, PART_FROM) && said(draft, PART_NOT_FROM)) {
+        rule->from = rule->except;
+        rule->from.negated = true;
+        rule->except = (struct address_match){0};
+    }
     TRY(resolve_algorithm(draft));
     TRY(resolve_queue(draft));
     TRY(resolve_sharing(draft));

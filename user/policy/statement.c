@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "policy/allows.h"
 #include "policy/edit.h"
 #include "policy/keys.h"
 #include "policy/keyword.h"
@@ -65,9 +66,9 @@ static enum result edit_limit(struct edit *edit, struct words *words)
         TRY(rule_parse(words, &rule));
 
     const size_t index = old ? (size_t)(old - policy->rules) : policy->rule_count;
-    if (index == XL_MAX_RULES) {
-        error_set("no room for rule '%s', as a policy holds %d rules; remove or merge some",
-                  rule.name, XL_MAX_RULES);
+    if (!old && index + policy->allow_count == XL_MAX_RULES) {
+        error_set("no room for rule '%s', as a policy holds %d rules%s; remove or merge some",
+                  rule.name, XL_MAX_RULES, policy->allow_count ? " and allows with a match" : "");
         rule_free(&rule);
         return RESULT_BAD_INPUT;
     }
@@ -77,6 +78,17 @@ static enum result edit_limit(struct edit *edit, struct words *words)
         policy->rule_count++;
     policy->rules[index] = rule;
     edit->rule_lines[index] = edit->file ? edit->file->number : 0;
+    return RESULT_OK;
+}
+
+static enum result edit_allow(struct edit *edit, struct words *words)
+{
+    size_t index = 0;
+
+    if (!allow_is_scoped(words))
+        return edit_list(edit, LIST_ALLOW, words);
+    TRY(allows_add(edit->policy, words, &index));
+    edit->allow_lines[index] = edit->file ? edit->file->number : 0;
     return RESULT_OK;
 }
 
@@ -145,7 +157,7 @@ enum result edit_apply(struct edit *edit, struct words *words)
     case STATEMENT_LIMIT:
         return edit_limit(edit, words);
     case STATEMENT_ALLOW:
-        return edit_list(edit, LIST_ALLOW, words);
+        return edit_allow(edit, words);
     case STATEMENT_DENY:
         return edit_list(edit, LIST_DENY, words);
     case STATEMENT_TIER:
@@ -177,19 +189,33 @@ enum result entry_count_check(const struct policy *policy)
 
 const char *missing_tier(const struct policy *policy, const struct rule *rule)
 {
-    for (size_t i = 0; i < rule->from.tier_count; i++) {
-        const char *tier = rule->from.tiers[i];
+    const struct address_match *const matches[] = {&rule->from, &rule->except, &rule->to};
 
-        if (!(rule->unit == XL_REQUESTS ? policy_has_tier : tier_has_addresses)(policy, tier))
-            return tier;
+    for (size_t side = 0; side < ARRAY_SIZE(matches); side++) {
+        for (size_t i = 0; i < matches[side]->tier_count; i++) {
+            const char *tier = matches[side]->tiers[i];
+
+            if (!(rule->unit == XL_REQUESTS ? policy_has_tier : tier_has_addresses)(policy, tier))
+                return tier;
+        }
     }
     return NULL;
+}
+
+char *matcher_title(const struct rule *rule)
+{
+    if (*rule->name)
+        return format_text("rule '%s'", rule->name);
+
+    AUTO_FREE char *words = allow_words(rule);
+    return format_text("'allow %.100s'", words);
 }
 
 static enum result refuse_missing_tier(const struct edit *edit, size_t index, const char *tier)
 {
     const struct policy *policy = edit->policy;
     struct suggestion suggestion = {.word = tier};
+    AUTO_FREE char *title = matcher_title(policy_matcher(policy, index));
 
     for (size_t i = 0; i < policy->list_count; i++)
         if (policy->lists[i].kind == LIST_TIER)
@@ -203,9 +229,9 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
         error_set("does not exist; did you mean '@%s'?", suggestion.best);
     else
         error_set("does not exist; define it with 'tier %s PREFIX...'", tier);
-    error_prefix("rule '%s' names the tier '%s', which ", policy->rules[index].name, tier);
+    error_prefix("%s names the tier '%s', which ", title, tier);
     if (edit->file)
-        error_prefix("%s:%zu: ", edit->file->name, edit->rule_lines[index]);
+        error_prefix("%s:%zu: ", edit->file->name, index < policy->rule_count ? edit->rule_lines[index] : edit->allow_lines[index - policy->rule_count]);
     return RESULT_BAD_INPUT;
 }
 
@@ -225,8 +251,8 @@ enum result edit_finish(struct edit *edit)
     lists_settle(edit->policy);
     if (edit->read_keys)
         warn_of_merged_labels(edit->policy);
-    for (size_t i = 0; i < edit->policy->rule_count; i++) {
-        const char *tier = missing_tier(edit->policy, &edit->policy->rules[i]);
+    for (size_t i = 0; policy_matcher(edit->policy, i); i++) {
+        const char *tier = missing_tier(edit->policy, policy_matcher(edit->policy, i));
 
         if (tier)
             return refuse_missing_tier(edit, i, tier);

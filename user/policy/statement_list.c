@@ -5,6 +5,7 @@
 #include "policy/link_sources.h"
 #include "policy/list_file.h"
 #include "policy/path.h"
+#include "policy/rule.h"
 #include "util/memory.h"
 
 enum {
@@ -184,6 +185,12 @@ static enum result add_entry(struct edit *edit, struct list_key key, const char 
     struct list *list = NULL;
     struct range range;
 
+    if (key.kind == LIST_ALLOW && is_rule_word(text))
+        return BAD_INPUT("'%s' cannot follow a file; load that with 'tier NAME file PATH', then "
+                         "write 'allow @NAME %s ...'",
+                         text, text);
+    if (key.kind == LIST_DENY && is_rule_word(text))
+        return BAD_INPUT("a deny takes no match such as '%s'; write a rule with the rate 0/s", text);
     if (range_parse(text, &range) != RESULT_OK)
         return resembles_address(text)
                    ? RESULT_BAD_INPUT

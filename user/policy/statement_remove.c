@@ -1,6 +1,7 @@
 /* Taking statements back. */
 #include <string.h>
 
+#include "policy/allows.h"
 #include "policy/edit.h"
 #include "policy/keyword.h"
 #include "policy/nat64.h"
@@ -139,6 +140,8 @@ static enum result remove_items(struct policy *policy, struct list_key key, stru
     for (size_t i = 0; i < unwanted.count; i++)
         TRY(report_remainder(policy, key, unwanted.items[i],
                              ranges_find(&removed, unwanted.items[i]) != NULL));
+    for (size_t i = 0; key.kind == LIST_ALLOW && i < unwanted.count; i++)
+        allows_warn_of_remainder(policy, unwanted.items[i]);
     lists_settle(policy);
     return RESULT_OK;
 }
@@ -158,11 +161,15 @@ static enum result remove_tier(struct policy *policy, struct words *words)
         key_lists_drop(policy, key);
     }
 
-    for (size_t i = 0; i < policy->rule_count; i++)
-        if (missing_tier(policy, &policy->rules[i]))
-            return BAD_INPUT("that would leave the tier '%s' with nothing for rule '%s' to match; "
-                             "change or remove the rule first",
-                             tier, policy->rules[i].name);
+    for (size_t i = 0; policy_matcher(policy, i); i++) {
+        if (!missing_tier(policy, policy_matcher(policy, i)))
+            continue;
+
+        AUTO_FREE char *title = matcher_title(policy_matcher(policy, i));
+        return BAD_INPUT("that would leave the tier '%s' with nothing for %s to match; change or "
+                         "remove the %s first",
+                         tier, title, i < policy->rule_count ? "rule" : "allow");
+    }
     return RESULT_OK;
 }
 
@@ -182,6 +189,8 @@ enum result statement_remove(struct policy *policy, size_t count, char *const wo
         return remove_limit(policy, &split);
     if (keyword_is(kind, "nat64"))
         return nat64_remove(policy, &split);
+    if (keyword_is(kind, "allow") && allow_is_scoped(&split))
+        return allows_remove(policy, &split);
     if (keyword_is(kind, "tier"))
         return remove_tier(policy, &split);
 

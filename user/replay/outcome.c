@@ -246,6 +246,14 @@ static void warn_of_rules(const struct replay_options *options)
     }
 }
 
+static bool matches_payloads(const struct policy *policy)
+{
+    for (size_t i = 0; policy_matcher(policy, i); i++)
+        if (policy_matcher(policy, i)->payload.size)
+            return true;
+    return false;
+}
+
 void outcome_warn(const struct replay *replay)
 {
     const struct replay_counts *counts = &replay->counts;
@@ -259,6 +267,10 @@ void outcome_warn(const struct replay *replay)
         warning("the capture cut the headers of %s packet%s, so rules may match wrongly; capture "
                 "with 'tcpdump -s 128' or more",
                 count_text(counts->headers_cut).text, plural(counts->headers_cut));
+    if (counts->truncated && matches_payloads(replay->options.policy))
+        warning("the capture cut %s packet%s short, so 'payload' may match wrongly unless it kept "
+                "64 bytes of each; capture with 'tcpdump -s 256' or more",
+                count_text(counts->truncated).text, plural(counts->truncated));
     if (counts->oversized)
         warning(
             "%s TCP packet%s over 1500 bytes counted as one each; if the capturing host merged "

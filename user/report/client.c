@@ -4,6 +4,7 @@
 
 #include "policy/keys.h"
 #include "policy/lists.h"
+#include "policy/match.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -136,30 +137,35 @@ static enum cover client_in_tier(const struct client *client, const struct polic
     return cover;
 }
 
-static bool can_reach(const struct client *client, const struct ranges *destinations)
+static bool can_reach(const struct client *client, const struct address_match *to)
 {
-    for (size_t i = 0; i < destinations->count; i++)
-        if (destinations->items[i].family == client->prefix.family)
+    for (size_t i = 0; i < to->ranges.count; i++)
+        if (to->ranges.items[i].family == client->prefix.family)
             return true;
-    return !destinations->count;
+    return !to->ranges.count || to->tier_count;
+}
+
+static enum cover client_in_addresses(const struct client *client, const struct policy *policy,
+                                      const struct address_match *match)
+{
+    const struct range *entry = NULL;
+    enum cover cover = client->key_count && match->ranges.count
+                           ? COVERS_PART
+                           : client_in_ranges(client, &match->ranges, &entry);
+
+    for (size_t i = 0; i < match->tier_count; i++)
+        cover = xl_max(cover, client_in_tier(client, policy, match->tiers[i]));
+    return match->negated ? COVERS_ALL - cover : cover;
 }
 
 enum cover client_in_rule(const struct client *client, const struct policy *policy,
                           const struct rule *rule)
 {
-    const struct source_match *from = &rule->from;
-    const struct range *entry = NULL;
-
     if (client->key_count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
         return COVERS_NONE;
-    if (!from->ranges.count && !from->tier_count)
-        return COVERS_ALL;
 
-    enum cover cover = client->key_count && from->ranges.count
-                           ? COVERS_PART
-                           : client_in_ranges(client, &from->ranges, &entry);
+    const enum cover from = addresses_given(&rule->from) ? client_in_addresses(client, policy, &rule->from) : COVERS_ALL;
+    const enum cover rest = COVERS_ALL - client_in_addresses(client, policy, &rule->except);
 
-    for (size_t i = 0; i < from->tier_count; i++)
-        cover = xl_max(cover, client_in_tier(client, policy, from->tiers[i]));
-    return from->negated ? COVERS_ALL - cover : cover;
+    return xl_min(from, rest);
 }

@@ -26,6 +26,18 @@ static void find_lists(struct explanation *explanation)
     }
 }
 
+static void find_allows(struct explanation *explanation)
+{
+    const struct policy *policy = explanation->snapshot->written;
+
+    for (const struct rule *allow = policy->allows; allow < policy->allows + policy->allow_count; allow++) {
+        const struct allowed allowed = {allow, client_in_rule(explanation->client, policy, allow)};
+
+        if (allowed.cover)
+            explanation->allows[explanation->allow_count++] = allowed;
+    }
+}
+
 static enum result find_bans(const struct limiter *limiter, struct explanation *explanation)
 {
     CLEANUP(bans_free) struct bans bans = {0};
@@ -76,7 +88,7 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
         return;
     }
     applied.cover = written ? client_in_rule(client, policy, written) : COVERS_ALL;
-    if (!client->key_count &&
+    if (!client->key_count && !rule->per_destination &&
         client->prefix.length >= subject_key_length(rule, subject_of_prefix(client->prefix))) {
         applied.has_budget = applied.has_subject = true;
         applied.subject = subject_under(rule, client->prefix, NULL);
@@ -126,7 +138,7 @@ static void find_events(const struct limiter *limiter, struct explanation *expla
     for (uint64_t number = end;
          number > xl_excess(end, XL_EVENTS) && explanation->event_count < EXPLAINED_EVENTS;
          number--)
-        if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address &&
+        if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address && !event_names_destination(&event, explanation->snapshot->written) &&
             client_in_subject(explanation->client, event_subject(&event)))
             explanation->events[explanation->event_count++] = event;
 }
@@ -195,7 +207,7 @@ static enum standing find_standing(struct explanation *explanation)
     if (denied || explanation->ban_count)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
-        if (!explanation->rules[i].has_budget && !explanation->client->key_count)
+        if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination && !explanation->client->key_count)
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }
@@ -212,6 +224,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
     TRY(find_bans(limiter, explanation));
     TRY(find_counters(limiter, explanation));
     find_lists(explanation);
+    find_allows(explanation);
     find_events(limiter, explanation);
     explanation->standing = find_standing(explanation);
     return RESULT_OK;

@@ -22,6 +22,12 @@ struct listed {
     enum cover cover;
 };
 
+/* A scoped allow that is for the client. */
+struct allowed {
+    const struct rule *allow;
+    enum cover cover;
+};
+
 struct banned {
     struct ban ban;
     enum cover cover;
@@ -32,7 +38,7 @@ struct applied {
     const struct xl_rule *rule;
     const struct rule *written; /* NULL for a guard */
     enum cover cover;
-    bool has_budget;  /* false if the client spans many */
+    bool has_budget;  /* false if the client spans many, or they are per destination */
     bool has_subject; /* false too for a total, or a limit of 0, that many share */
     struct subject subject;
     struct budget budget;
@@ -56,6 +62,8 @@ struct explanation {
     uint64_t now_ms;
     struct listed *lists;
     size_t list_count;
+    struct allowed allows[XL_MAX_RULES];
+    size_t allow_count;
     struct banned *bans;
     size_t ban_count;
     struct applied *rules;

@@ -34,6 +34,13 @@ static json_t *list_json(const struct listed *listed)
                      listed->cover == COVERS_PART);
 }
 
+static json_t *allow_json(const struct allowed *allowed)
+{
+    AUTO_FREE char *words = allow_scope_words(allowed->allow);
+
+    return json_pack("{so sb}", "match", json_text(words + 1), "partly", allowed->cover == COVERS_PART);
+}
+
 static json_t *ban_json(const struct explanation *explanation, const struct banned *banned)
 {
     const struct ban *ban = &banned->ban;
@@ -82,10 +89,12 @@ static json_t *rule_json(const struct explanation *explanation, const struct app
 json_t *explanation_json(const struct explanation *explanation)
 {
     json_t *lists = json_array(), *bans = json_array(), *rules = json_array();
-    json_t *events = json_array();
+    json_t *allows = json_array(), *events = json_array();
 
     for (size_t i = 0; i < explanation->list_count; i++)
         json_array_append_new(lists, list_json(&explanation->lists[i]));
+    for (size_t i = 0; i < explanation->allow_count; i++)
+        json_array_append_new(allows, allow_json(&explanation->allows[i]));
     for (size_t i = 0; i < explanation->ban_count; i++)
         json_array_append_new(bans, ban_json(explanation, &explanation->bans[i]));
     for (size_t i = 0; i < explanation->rule_count; i++)
@@ -93,8 +102,8 @@ json_t *explanation_json(const struct explanation *explanation)
     for (size_t i = explanation->event_count; i-- > 0;)
         json_array_append_new(events,
                               event_json(&explanation->events[i], explanation->snapshot->written));
-    return json_pack("{so ss sb so so so so}", "source", json_text(explanation->client->name),
+    return json_pack("{so ss sb so so so so so}", "source", json_text(explanation->client->name),
                      "standing", standing_names[explanation->standing], "observe",
-                     explanation->snapshot->compiled->observe, "lists", lists, "bans", bans,
+                     explanation->snapshot->compiled->observe, "lists", lists, "allows", allows, "bans", bans,
                      "rules", rules, "events", events);
 }

@@ -91,6 +91,8 @@ static void print_standing(const struct explanation *explanation, FILE *out)
         print_clear(explanation, out);
         break;
     }
+    if (explanation->allow_count && explanation->standing != STANDING_ALLOWED)
+        fputs("What an allow below matches passes in any case.\n", out);
     if (explanation->snapshot->compiled->observe)
         fputs("The policy only observes, so nothing is dropped.\n", out);
 }
@@ -108,6 +110,14 @@ static void add_list(struct table *table, const struct listed *listed)
     else
         table_cell(table, "by %s, from %s", listed->cover == COVERS_PART ? "some keys" : "key",
                    listed->path);
+}
+
+static void add_allow(struct table *table, const struct allowed *allowed)
+{
+    AUTO_FREE char *words = allow_scope_words(allowed->allow);
+
+    table_cell(table, "allow");
+    table_cell(table, "only%s%s", words, allowed->cover == COVERS_PART ? " (from some addresses)" : "");
 }
 
 static void add_ban(struct table *table, const struct explanation *explanation,
@@ -134,7 +144,7 @@ static void add_budget(struct table *table, const struct explanation *explanatio
     char text[SUBJECT_TEXT_SIZE];
 
     if (!applied->has_budget) {
-        table_cell(table, "counted by address; ask about one for its budget");
+        table_cell(table, rule->per_destination ? "counted by destination, with all other sources; see 'top'" : "counted by address; ask about one for its budget");
         return;
     }
     if (!rule->limit.amount) {
@@ -209,6 +219,8 @@ void explanation_print(const struct explanation *explanation, FILE *out)
     print_standing(explanation, out);
     for (size_t i = 0; i < explanation->list_count; i++)
         add_list(&table, &explanation->lists[i]);
+    for (size_t i = 0; i < explanation->allow_count; i++)
+        add_allow(&table, &explanation->allows[i]);
     for (size_t i = 0; i < explanation->ban_count; i++)
         add_ban(&table, explanation, &explanation->bans[i].ban);
     for (size_t i = 0; i < explanation->rule_count; i++)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "kernel/compile/compile.h"
 #include "report/figures.h"
 #include "report/json_rows.h"
 #include "report/order.h"
@@ -136,10 +137,22 @@ void top_free(struct top *top)
     *top = (struct top){0};
 }
 
+static bool is_destination(const struct top *top, const struct top_row *row)
+{
+    const struct xl_rule *rule = rule_with_id(top->names.compiled, row->rule_id);
+
+    return rule && rule->per_destination;
+}
+
 const char *top_source(const struct top *top, const struct top_row *row,
                        char text[SUBJECT_TEXT_SIZE])
 {
-    return subject_format(row->subject, top->names.written, text);
+    char address[PREFIX_TEXT_SIZE];
+
+    if (!is_destination(top, row))
+        return subject_format(row->subject, top->names.written, text);
+    snprintf(text, SUBJECT_TEXT_SIZE, "to %s", prefix_format(subject_prefix(row->subject), address));
+    return text;
 }
 
 const char *top_rule(const struct top *top, const struct top_row *row)
@@ -183,8 +196,8 @@ static void print_row_json(const void *state, size_t index)
     const struct top_row *row = &top->rows[index];
     char text[SUBJECT_TEXT_SIZE];
 
-    fputs("{\"source\": ", stdout);
-    json_print_part(json_text(top_source(top, row, text)));
+    fputs(is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ", stdout);
+    json_print_part(json_text(subject_format(row->subject, top->names.written, text)));
     fputs(", \"rule\": ", stdout);
     json_print_part(json_string(top_rule(top, row)));
     printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64

@@ -79,14 +79,14 @@ static const char *tier_under(const struct checker *checker, const struct custom
     const struct key_list *lists = snapshot->written->key_lists;
 
     for (size_t i = 0; i < customer->count; i++)
-        if (checker->rules_by_key_list[customer->lists[i]] & rule_bit)
+        if (checker->rules_by_key_list[customer->lists[i]].from & rule_bit)
             return lists[customer->lists[i]].tier;
     if (customer->count)
         return lists[customer->lists[0]].tier;
     if (!rule_bit)
         return "";
 
-    const struct source_match *from = &rule_as_written(snapshot, __builtin_ctzll(rule_bit))->from;
+    const struct address_match *from = &rule_as_written(snapshot, __builtin_ctzll(rule_bit))->from;
 
     return from->tier_count == 1 && !from->ranges.count && !from->negated ? from->tiers[0] : "";
 }
@@ -198,7 +198,12 @@ static bool judge(struct checker *checker, struct check *check, struct customer 
         for (size_t i = 0; i < customer->count; i++) {
             question->has_key = true;
             question->api_key = request->key;
-            question->key_rules |= checker->rules_by_key_list[customer->lists[i]];
+        {
+            const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
+
+            question->key_rules |= naming->from;
+            question->route_rules &= ~naming->except;
+        }
         }
         if (!ask(checker, &check->exchange))
             return false;

@@ -1,6 +1,7 @@
 /* Deciding one request. The BPF program judges; this knows nothing of HTTP or of waiting. */
 #pragma once
 
+#include "kernel/compile/compile.h"
 #include "serve/reply.h"
 #include "usage/meter.h"
 
@@ -26,7 +27,7 @@ struct checker {
     uint64_t unrouted_rules;
     uint64_t strict_rules;
     uint64_t leaky_rules;
-    uint64_t rules_by_key_list[POLICY_MAX_LISTS];
+    struct tier_rules rules_by_key_list[POLICY_MAX_LISTS];
 };
 
 struct check {

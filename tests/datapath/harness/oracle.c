@@ -9,6 +9,11 @@ static const char *const sources[WORLD_SOURCES] = {
     "2001:db8:1:1::/64", "2001:db8:1:2::/64", "2001:db8:2:1::/64", "2001:db8:2:8001::/64",
 };
 
+static const char *const servers[XL_FAMILIES][WORLD_SERVERS] = {
+    {"203.0.113.1", "203.0.113.2"},
+    {"2001:db8:ffff::1", "2001:db8:ffff::2"},
+};
+
 static const struct world_rule *end_of(const struct world *world)
 {
     return world->rules + WORLD_RULES;
@@ -31,6 +36,20 @@ static void forget(struct world_key *key)
     model_free(&key->spent);
     model_free(&key->strikes);
     key->ban_end_ms = 0;
+}
+
+static struct world_key *key_for(struct world_rule *rule, struct world_packet packet)
+{
+    const enum xl_family family = packet.source < WORLD_SOURCES / 2 ? XL_IPV4 : XL_IPV6;
+
+    return rule->scope == PER_DESTINATION ? &rule->keys[family * WORLD_SERVERS + packet.server]
+                                          : key_of(rule, packet.source);
+}
+
+/* Rules judge from the narrowest key to the widest. */
+static unsigned width_of(enum scope scope)
+{
+    return scope == PER_DESTINATION ? PER_TOTAL - 1 : scope;
 }
 
 void world_add_rule(struct world *world, unsigned number, struct world_rule rule)
@@ -76,10 +95,24 @@ static void print_sources(FILE *out, const char *start, unsigned set, const char
             fprintf(out, "%s%s", set & ((1U << i) - 1) ? separator : start, sources[i]);
 }
 
+static void print_match(FILE *out, const struct world_rule *rule)
+{
+    const struct world_details *details = &rule->details;
+    const char *negation = details->negated ? "not" : "";
+
+    fprintf(out, " %s%s", rule->match.words, details->to_second ? " to @second" : "");
+    if (details->least_length)
+        fprintf(out, " %s length %u-", negation, details->least_length);
+    if (details->most_ttl)
+        fprintf(out, " %s ttl 0-%u", negation, details->most_ttl);
+    print_sources(out, rule->not_from ? " not from " : " from ", rule->from, ",");
+    print_sources(out, " not from ", details->except, ",");
+}
+
 static void print_rule(FILE *out, const char *name, const struct world_rule *rule)
 {
     static const char *const algorithms[] = {"sliding", "fixed", "anchored", "bucket"};
-    static const char *const scopes[] = {"source", "/24,/48", [PER_TOTAL] = "total"};
+    static const char *const scopes[] = {"source", "/24,/48", [PER_TOTAL] = "total", "destination"};
     static const char *const actions[] = {"drop", "reject", "observe"};
 
     fprintf(out, "\nlimit %s %" PRIu64 "%s/%" PRIu64 "ms %s", name, rule->limit.amount,
@@ -87,12 +120,12 @@ static void print_rule(FILE *out, const char *name, const struct world_rule *rul
             algorithms[rule->limit.algorithm]);
     if (rule->limit.burst)
         fprintf(out, " burst %" PRIu64 "%s", rule->limit.burst, rule->unit == XL_BYTES ? "B" : "");
-    fprintf(out, " %s %s per %s %s %s", rule->unit == XL_CONNECTIONS ? "connections" : "",
-            rule->match.words, scopes[rule->scope], actions[rule->action],
+    fprintf(out, " %s per %s %s %s", rule->unit == XL_CONNECTIONS ? "connections unverified" : "",
+ scopes[rule->scope], actions[rule->action],
             rule->otherwise ? "otherwise"
             : rule->also    ? "also"
                             : "");
-    print_sources(out, rule->not_from ? " not from " : " from ", rule->from, ",");
+    print_match(out, rule);
     if (rule->ban_ms)
         fprintf(out, " ban %" PRIu64 "s %s after %" PRIu64, rule->ban_ms / 1000,
                 rule->ban_all ? "all" : "", rule->ban_after);
@@ -105,6 +138,11 @@ static char *policy_text(const struct world *world)
     FILE *out = open_memstream(&text, &size);
 
     fprintf(out, "# seed %" PRIu64, world->seed);
+    fprintf(out, "\nguard syn off\nguard strays off\ntier second %s %s", servers[XL_IPV4][1], servers[XL_IPV6][1]);
+    if (world->scoped_allow.present) {
+        fputs("\nallow", out);
+        print_match(out, &world->scoped_allow);
+    }
     print_sources(out, "\nallow ", world->allowed, " ");
     print_sources(out, "\ndeny ", world->denied, " ");
     for (unsigned i = 0; i < WORLD_RULES; i++) {
@@ -180,16 +218,24 @@ static bool is_syn(enum service service)
     return service == WEB_SYN || service == SSH_SYN;
 }
 
+static bool fits_details(const struct world_details *details, struct world_packet packet)
+{
+    return (!details->least_length || (packet.size >= details->least_length) != details->negated) &&
+           (!details->most_ttl || (packet.ttl <= details->most_ttl) != details->negated) &&
+           (!details->to_second || packet.server == 1) && !(details->except >> packet.source & 1);
+}
+
 static bool fits(const struct world_rule *rule, struct world_packet packet)
 {
-    return rule->present && (rule->match.services >> packet.service & 1) &&
+    return rule->present && fits_details(&rule->details, packet) && (rule->match.services >> packet.service & 1) &&
            (rule->unit != XL_CONNECTIONS || is_syn(packet.service)) &&
            (!rule->from || (bool)(rule->from >> packet.source & 1) != rule->not_from);
 }
 
 static bool takes_from_otherwise(const struct world_rule *rule)
 {
-    const bool is_ceiling = rule->scope == PER_TOTAL && !*rule->match.words && !rule->from;
+    const struct world_details *details = &rule->details;
+    const bool is_ceiling = rule->scope >= PER_TOTAL && !*rule->match.words && !rule->from && !details->least_length && !details->most_ttl && !details->to_second && !details->except;
 
     return !rule->otherwise && !rule->also && !is_ceiling && rule->action != XL_OBSERVE;
 }
@@ -214,7 +260,7 @@ static bool matches(const struct hearing *hearing, const struct world_rule *rule
 static bool bans(const struct hearing *hearing, struct world_rule *rule)
 {
     return (rule->ban_all || matches(hearing, rule)) &&
-           key_of(rule, hearing->packet.source)->ban_end_ms > hearing->now_ms;
+           key_for(rule, hearing->packet)->ban_end_ms > hearing->now_ms;
 }
 
 static bool is_banned(const struct hearing *hearing)
@@ -238,7 +284,7 @@ static void count(const struct hearing *hearing, struct xl_count *counter)
 static const char *check_admission(const struct hearing *hearing)
 {
     for (struct world_rule *rule = hearing->world->rules; rule < end_of(hearing->world); rule++) {
-        struct world_key *key = key_of(rule, hearing->packet.source);
+        struct world_key *key = key_for(rule, hearing->packet);
         const uint64_t cost = rule->unit == XL_BYTES ? hearing->packet.size : 1;
 
         if (!matches(hearing, rule))
@@ -258,10 +304,10 @@ static const char *check_admission(const struct hearing *hearing)
 static bool is_narrowest_refusal(const struct hearing *hearing)
 {
     for (struct world_rule *rule = hearing->world->rules; rule < end_of(hearing->world); rule++) {
-        struct world_key *key = key_of(rule, hearing->packet.source);
+        struct world_key *key = key_for(rule, hearing->packet);
 
         if (matches(hearing, rule) && rule->action != XL_OBSERVE &&
-            rule->scope < hearing->refuser->scope && rule->unit != XL_BYTES && key->settled &&
+            width_of(rule->scope) < width_of(hearing->refuser->scope) && rule->unit != XL_BYTES && key->settled &&
             model_must_refuse(&key->spent, hearing->now_ms))
             return false;
     }
@@ -275,7 +321,7 @@ static const char *check_refusal(const struct hearing *hearing)
     if (!rule || !matches(hearing, rule) || rule->action == XL_OBSERVE)
         return "refused by no enforcing rule that matches";
 
-    struct world_key *key = key_of(rule, hearing->packet.source);
+    struct world_key *key = key_for(rule, hearing->packet);
     const bool resets = rule->action == XL_REJECT && is_syn(hearing->packet.service);
 
     if (hearing->fate != (resets ? RESET : LIMITED))
@@ -295,7 +341,7 @@ static const char *check_refusal(const struct hearing *hearing)
 
 static const char *check(struct hearing *hearing)
 {
-    if (hearing->world->allowed >> hearing->packet.source & 1)
+    if ((hearing->world->allowed >> hearing->packet.source & 1) || fits(&hearing->world->scoped_allow, hearing->packet))
         return hearing->fate == PASSED ? NULL : "it is allowed";
     if (hearing->world->denied >> hearing->packet.source & 1)
         return hearing->fate == DENIED ? NULL : "it is denied";
@@ -324,6 +370,12 @@ static struct frame frame_of(struct world_packet packet)
     struct frame frame = frames[packet.service];
 
     frame.size = packet.size;
+    frame.hop_limit = packet.ttl;
+    frame.to = servers[source.family][packet.server];
+    if (packet.service == GAME_PACKET) {
+        frame.payload = "\xff\xff\xff\xffTSource";
+        frame.payload_size = strlen(frame.payload);
+    }
     frame.tags = packet.tags;
     frame.options = packet.options;
     return frame;

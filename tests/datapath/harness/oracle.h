@@ -11,6 +11,7 @@
 enum {
     WORLD_SOURCES = 8,
     WORLD_RULES = 6,
+    WORLD_SERVERS = 2, /* each with an address of either family; the second is the tier "second" */
 };
 
 /* The scope of a key is also how far to shift a source's number to get the key's. */
@@ -18,6 +19,7 @@ enum scope {
     PER_SOURCE = 0,
     PER_NETWORK = 1,
     PER_TOTAL = 3,
+    PER_DESTINATION, /* this one is no shift */
 };
 
 enum service {
@@ -35,6 +37,15 @@ struct service_match {
     unsigned services;
 };
 
+/* Matches that go by the packet and not by its service. Zeros match all. */
+struct world_details {
+    uint32_t least_length;
+    uint8_t most_ttl;
+    bool negated; /* those two */
+    bool to_second;
+    unsigned except; /* sources */
+};
+
 struct world_key {
     struct model spent;
     struct model strikes;
@@ -49,6 +60,7 @@ struct world_rule {
     enum xl_action action;
     enum scope scope;
     struct service_match match;
+    struct world_details details;
     unsigned from; /* 0 for any */
     bool not_from;
     bool otherwise;
@@ -67,6 +79,7 @@ struct world {
     struct world_rule rules[WORLD_RULES];
     unsigned first_written;
     unsigned allowed;
+    struct world_rule scoped_allow; /* only its matches count */
     unsigned denied;
     uint64_t hand_ban_end_ms[PER_NETWORK + 1][WORLD_SOURCES];
 };
@@ -75,6 +88,8 @@ struct world_packet {
     unsigned source;
     enum service service;
     uint32_t size;
+    uint8_t ttl;
+    uint8_t server;
     uint8_t tags;
     uint8_t options;
 };

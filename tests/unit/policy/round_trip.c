@@ -131,7 +131,7 @@ static bool same_bytes(const void *a, const void *b, size_t size)
     return !size || memcmp(a, b, size) == 0;
 }
 
-static bool same_ports(struct port_match a, struct port_match b)
+static bool same_ports(struct number_match a, struct number_match b)
 {
     return a.negated == b.negated && a.count == b.count &&
            same_bytes(a.ranges, b.ranges, a.count * sizeof(*a.ranges));
@@ -148,7 +148,7 @@ static bool same_rule(const struct rule *a, const struct rule *b)
            ranges_equal(&a->from.ranges, &b->from.ranges) && SAME(from.negated) &&
            SAME(from.tier_count) &&
            same_bytes(a->from.tiers, b->from.tiers, a->from.tier_count * XL_NAME_SIZE) &&
-           ranges_equal(&a->to, &b->to) && SAME_ARRAY(interface) && SAME_ARRAY(route) &&
+           ranges_equal(&a->to.ranges, &b->to.ranges) && SAME(per_destination) && SAME(verified) && SAME_ARRAY(interface) && SAME_ARRAY(route) &&
            SAME(otherwise) && SAME(also) && SAME(replies) && SAME(per_total) && SAME(per_key) &&
            SAME_ARRAY(key_length) && SAME(action) && SAME(ban_ms) && SAME(ban_after) &&
            SAME(ban_all);

@@ -45,7 +45,7 @@ Test(rule_words, packet_words_reach_their_fields)
     cr_assert(rule->port.negated && rule->port.ranges[0].first == 80 &&
               rule->port.ranges[0].last == 90);
     cr_assert(!rule->source_port.negated && rule->source_port.ranges[0].last == 53);
-    cr_assert(rule->from.negated && rule->from.ranges.count == 1 && rule->to.count == 2);
+    cr_assert(rule->from.negated && rule->from.ranges.count == 1 && rule->to.ranges.count == 2);
     ASSERT_TEXT(rule->interface, "eth0");
     cr_assert(rule->otherwise && rule->replies);
     cr_assert(rule->key_length[XL_IPV4] == 24 && rule->key_length[XL_IPV6] == 48);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/match.h"
 #include "policy/nat64.h"
 
 void compile(struct compilation *compilation)
@@ -21,17 +22,22 @@ struct prefix compiled_untranslate(const struct xl_policy *compiled, struct pref
     return prefix;
 }
 
-uint64_t rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
+const struct rule *matcher_numbered(const struct policy *policy, const struct xl_policy *compiled,
+                                    size_t number)
+{
+    return policy_matcher(policy, number < compiled->rule_count ? compiled->rules[number].position : number);
+}
+
+struct tier_rules rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
                            const char *tier)
 {
-    uint64_t rules = 0;
+    struct tier_rules rules = {0};
+    const struct rule *rule = NULL;
 
-    for (size_t number = 0; number < compiled->rule_count; number++) {
-        const struct source_match *from = &policy->rules[compiled->rules[number].position].from;
-
-        for (size_t i = 0; i < from->tier_count; i++)
-            if (strcmp(from->tiers[i], tier) == 0)
-                rules |= 1ULL << number;
+    for (size_t number = 0; (rule = matcher_numbered(policy, compiled, number)); number++) {
+        rules.from |= (uint64_t)addresses_name_tier(&rule->from, tier) << number;
+        rules.except |= (uint64_t)addresses_name_tier(&rule->except, tier) << number;
+        rules.to |= (uint64_t)addresses_name_tier(&rule->to, tier) << number;
     }
     return rules;
 }

@@ -26,8 +26,18 @@ bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b);
 /* nat64_untranslate(), by each of the policy's translators. */
 struct prefix compiled_untranslate(const struct xl_policy *compiled, struct prefix prefix);
 
-/* The rules that name a tier. */
-uint64_t rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
+/* The rule or the scoped allow that a bit stands for. NULL past the last. */
+const struct rule *matcher_numbered(const struct policy *policy, const struct xl_policy *compiled,
+                                    size_t number);
+
+/* Those that name a tier, in each of their matches. */
+struct tier_rules {
+    uint64_t from;
+    uint64_t except;
+    uint64_t to;
+};
+
+struct tier_rules rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
                            const char *tier);
 
 /* These give NULL if there is none. Ids are looked for among the guards' rules too. */

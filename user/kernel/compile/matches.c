@@ -3,6 +3,8 @@
 
 #include "host/network.h"
 #include "kernel/compile/compile.h"
+#include "policy/details.h"
+#include "policy/match.h"
 #include "policy/nat64.h"
 #include "util/memory.h"
 
@@ -14,9 +16,10 @@ struct layers {
 struct port_masks {
     __u64 by_port[XL_PORTS];
     __u64 by_source_port[XL_PORTS];
+    __u64 by_length[XL_PORTS];
 };
 
-static void add_ports(__u64 by_port[XL_PORTS], const struct port_match *match, uint64_t bit)
+static void add_ports(__u64 by_port[XL_PORTS], const struct number_match *match, uint64_t bit)
 {
     if (!match->count || match->negated)
         for (size_t port = 0; port < XL_PORTS; port++)
@@ -42,19 +45,32 @@ static void build_port_table(struct xl_port_table *table, const __u64 by_port[XL
     }
 }
 
+static struct xl_length_bounds length_bounds(const __u64 by_length[XL_PORTS], uint64_t bit)
+{
+    const uint64_t longest = by_length[XL_PORTS - 1] & bit;
+    uint32_t from = XL_PORTS;
+
+    while (from && (by_length[from - 1] & bit) == longest)
+        from--;
+    return (struct xl_length_bounds){longest ? from : XL_PORTS, longest ? XL_PORTS : from};
+}
+
 static void build_port_tables(struct compilation *compilation)
 {
     struct xl_policy *compiled = compilation->compiled;
     AUTO_FREE struct port_masks *masks = allocate(1, sizeof(*masks));
+    const struct rule *rule = NULL;
 
-    for (size_t number = 0; number < compiled->rule_count; number++) {
-        const struct rule *rule = &compilation->policy->rules[compiled->rules[number].position];
-
+    for (size_t number = 0; (rule = matcher_numbered(compilation->policy, compiled, number)); number++) {
         add_ports(masks->by_port, &rule->port, 1ULL << number);
         add_ports(masks->by_source_port, &rule->source_port, 1ULL << number);
+        add_ports(masks->by_length, &rule->length, 1ULL << number);
+        if (rule->length.count)
+            compiled->details.bounds[number] = length_bounds(masks->by_length, 1ULL << number);
     }
     build_port_table(&compiled->by_port, masks->by_port);
     build_port_table(&compiled->by_source_port, masks->by_source_port);
+    build_port_table(&compiled->details.by_length, masks->by_length);
 }
 
 static void add_translator(struct xl_policy *compiled, struct prefix prefix)
@@ -75,12 +91,43 @@ static void add_packet_match(struct compilation *compilation, const struct rule 
     compiled->bytes |= rule->unit == XL_BYTES ? bit : 0;
     compiled->with_ports |= rule->port.count || rule->source_port.count ? bit : 0;
     compiled->with_source_ports |= rule->source_port.count ? bit : 0;
-    compiled->with_to |= rule->to.count ? bit : 0;
+    compiled->with_to |= addresses_given(&rule->to) ? bit : 0;
     compiled->connections |= rule->unit == XL_CONNECTIONS ? bit : 0;
     compiled->replies |= rule->replies ? bit : 0;
 }
 
-static void add_match(struct compilation *compilation, const struct rule *rule, uint64_t bit)
+static void add_field_masks(struct xl_details *details, const struct rule *rule, uint64_t bit)
+{
+    for (unsigned value = 0; value <= UINT8_MAX; value++) {
+        if ((value & (rule->flags_set | rule->flags_clear)) == rule->flags_set)
+            details->by_flags[value] |= bit;
+        details->by_ttl[value] |= numbers_take(&rule->ttl, value) ? bit : 0;
+        for (enum xl_family family = 0; family < XL_FAMILIES; family++)
+            if (icmp_types_take(&rule->icmp_type, family, value))
+                details->by_icmp_type[family][value] |= bit;
+    }
+}
+
+static void add_details(struct xl_policy *compiled, const struct rule *rule, size_t number)
+{
+    struct xl_details *details = &compiled->details;
+    const uint64_t bit = 1ULL << number;
+
+    add_field_masks(details, rule, bit);
+    details->patterns[number] = rule->payload;
+    details->allows |= number >= compiled->rule_count ? bit : 0;
+    details->with_protocol |= protocols_count(rule->protocols) < PROTOCOL_COUNT ? bit : 0;
+    details->with_exceptions |= addresses_given(&rule->except) ? bit : 0;
+    details->with_flags |= rule->flags_set || rule->flags_clear ? bit : 0;
+    details->with_icmp_type |= icmp_types_given(&rule->icmp_type) ? bit : 0;
+    details->with_payload |= rule->payload.size ? bit : 0;
+    details->with_length |= rule->length.count ? bit : 0;
+    details->with_fragment |= rule->fragment ? bit : 0;
+    details->of_datagrams |= rule_has_field_match(rule) ? bit : 0;
+    compiled->with_details = details->allows | details->with_exceptions | details->with_fragment | details->of_datagrams;
+}
+
+static void add_role(struct compilation *compilation, const struct rule *rule, uint64_t bit)
 {
     struct xl_policy *compiled = compilation->compiled;
 
@@ -94,7 +141,13 @@ static void add_match(struct compilation *compilation, const struct rule *rule, 
         compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
     }
     compiled->otherwise |= rule->otherwise ? bit : 0;
-    if (rule->from.ranges.count || rule->from.tier_count) {
+}
+
+static void add_match(struct compilation *compilation, const struct rule *rule, uint64_t bit)
+{
+    struct xl_policy *compiled = compilation->compiled;
+
+    if (addresses_given(&rule->from)) {
         compiled->with_from |= bit;
         compiled->need_listing |= bit;
         compiled->not_from |= rule->from.negated ? bit : 0;
@@ -153,7 +206,7 @@ static void build_tables(struct xl_address_table tables[XL_FAMILIES], struct lay
     free(layers.items);
 }
 
-static void build_source_tables(struct compilation *compilation, struct layers layers)
+static void build_source_tables(struct compilation *compilation, struct xl_address_table tables[XL_FAMILIES], struct layers layers)
 {
     const size_t count = layers.count;
     AUTO_FREE struct ranges *clients = allocate(count, sizeof(*clients));
@@ -164,7 +217,7 @@ static void build_source_tables(struct compilation *compilation, struct layers l
         clients[i] = translated_clients(compilation->compiled, layer.ranges);
         add_layer(&layers, &clients[i], layer.rules, layer.listed);
     }
-    build_tables(compilation->compiled->sources, layers, &compilation->cells);
+    build_tables(tables, layers, &compilation->cells);
     for (size_t i = 0; i < count; i++)
         ranges_free(&clients[i]);
 }
@@ -173,20 +226,27 @@ void compile_matches(struct compilation *compilation)
 {
     const struct policy *policy = compilation->policy;
     struct xl_policy *compiled = compilation->compiled;
-    struct layers sources = {0}, destinations = {0};
+    struct layers sources = {0}, exceptions = {0}, destinations = {0};
+    const struct rule *rule = NULL;
 
-    for (size_t number = 0; number < compiled->rule_count; number++) {
-        const struct rule *rule = &policy->rules[compiled->rules[number].position];
-
+    for (size_t number = 0; (rule = matcher_numbered(policy, compiled, number)); number++) {
+        if (number < compiled->rule_count)
+            add_role(compilation, rule, 1ULL << number);
+        add_details(compiled, rule, number);
         add_match(compilation, rule, 1ULL << number);
         add_layer(&sources, &rule->from.ranges, 1ULL << number, 0);
-        add_layer(&destinations, &rule->to, 1ULL << number, 0);
+        add_layer(&exceptions, &rule->except.ranges, 1ULL << number, 0);
+        add_layer(&destinations, &rule->to.ranges, 1ULL << number, 0);
     }
     for (size_t i = 0; i < policy->list_count; i++) {
         const struct list *list = &policy->lists[i];
 
         if (list->kind == LIST_TIER) {
-            add_layer(&sources, &list->entries, rules_naming_tier(policy, compiled, list->tier),
+            const struct tier_rules rules = rules_naming_tier(policy, compiled, list->tier);
+
+            add_layer(&exceptions, &list->entries, rules.except, 0);
+            add_layer(&destinations, &list->entries, rules.to, 0);
+            add_layer(&sources, &list->entries, rules.from,
                       compiled->pooled ? XL_LISTED_TIER : 0);
             compiled->need_listing |= compiled->pooled;
         } else {
@@ -198,7 +258,8 @@ void compile_matches(struct compilation *compilation)
     add_translator(compiled, NAT64_WELL_KNOWN);
     for (size_t i = 0; i < policy->nat64_count; i++)
         add_translator(compiled, policy->nat64[i]);
-    build_source_tables(compilation, sources);
+    build_source_tables(compilation, compiled->sources, sources);
+    build_source_tables(compilation, compiled->details.exceptions, exceptions);
     build_tables(compiled->destinations, destinations, &compilation->cells);
     build_port_tables(compilation);
     compiled->first_ephemeral_port = first_ephemeral_port();

@@ -3,7 +3,7 @@
 #include "util/memory.h"
 
 enum {
-    LISTED_BITS = 2
+    LISTED_BITS = 3
 };
 
 /* Where a layer begins or ceases to hold. */
