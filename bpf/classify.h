@@ -64,7 +64,8 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
 
 #define classify(packet, policy) classify_frame(context, packet, policy)
 
-XL_INLINE bool classify_frame(struct hook_context *context, struct packet *packet, const struct xl_policy *policy)
+XL_INLINE bool classify_frame(struct hook_context *context, struct packet *packet,
+                              const struct xl_policy *policy)
 {
     const __u32 traits = packet->ip.traits;
     __u64 rules =
@@ -113,7 +114,8 @@ XL_INLINE bool classify_frame(struct hook_context *context, struct packet *packe
             rules &= ~(need_ports | unsure) & match_protocol(&packet->ip, policy);
         }
         claiming &= rules;
-        /* To a rule with ports or details, a datagram is one packet with the bytes of all its fragments. */
+        /* To a rule with ports or details, a datagram is one packet with the bytes of all its
+         * fragments. */
         if (traits & FOLLOWS_FIRST)
             rules &= ~(need_ports | policy->details.of_datagrams) | policy->bytes;
         if (traits & IS_REPLY)

@@ -23,7 +23,8 @@ XL_INLINE __u64 rules_excepting(const struct packet *packet, const struct xl_pol
 }
 
 /* The payload of each segment but the last, or 0 unless the packet is merged. */
-XL_INLINE __u32 segment_size(const struct hook_context *context, const struct packet *packet)
+XL_INLINE __u32 segment_size(__attribute__((unused)) const struct hook_context *context,
+                             __attribute__((unused)) const struct packet *packet)
 {
 #if HOOK == HOOK_TC
     return packet->segments > 1 ? context->gso_size : 0;
@@ -65,7 +66,8 @@ SUBPROGRAM int match_segment(struct hook_context *context, struct packet *packet
     const __u32 offset = packet->ip.transport_offset + packet->ip.transport_length + start;
     __u64 seen = xl_min(xl_min(size, XL_PAYLOAD_REACH), xl_excess(bytes_in_hand(context), offset));
 
-    if (!seen || !load_bytes(context, offset, packet->payload, bounded(seen - 1, XL_PAYLOAD_REACH) + 1))
+    if (!seen ||
+        !load_bytes(context, offset, packet->payload, bounded(seen - 1, XL_PAYLOAD_REACH) + 1))
         seen = 0;
     /* It goes on in the next fragment. */
     if (packet->ip.traits & FIRST_FRAGMENT)
@@ -96,7 +98,8 @@ SUBPROGRAM int match_payload(struct hook_context *context, struct packet *packet
 
     packet->details.misses |= policy->details.with_payload;
     XL_LOOP
-    for (__u32 i = 0; i < (HOOK == HOOK_TC ? MAX_SEGMENTS : 1) && i < READ_ONCE(packet->segments); i++)
+    for (__u32 i = 0; i < (HOOK == HOOK_TC ? MAX_SEGMENTS : 1) && i < READ_ONCE(packet->segments);
+         i++)
         match_segment(context, packet, policy, i * size, xl_min(size, xl_excess(total, i * size)));
     return 0;
 }

@@ -111,7 +111,9 @@ SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *poli
     if (!packet || !policy || !orphans)
         return 0;
 
-    const __u64 missed = policy->with_ports | policy->details.with_flags | policy->details.with_icmp_type | policy->details.with_payload | ~policy->by_protocol[orphans->protocol];
+    const __u64 missed = policy->with_ports | policy->details.with_flags |
+                         policy->details.with_icmp_type | policy->details.with_payload |
+                         ~policy->by_protocol[orphans->protocol];
     struct key *total = make_rule_key(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
 
     orphans->fingerprint = ~orphans->fingerprint;

@@ -157,7 +157,8 @@ struct xl_length_bounds {
     __u32 none_from;
 };
 
-/* For the matches that few policies use. A scoped allow has a bit, too, after those of the rules. */
+/* For the matches that few policies use. A scoped allow has a bit, too, after those of the rules.
+ */
 struct xl_details {
     __u64 allows;
     __u64 with_protocol;

@@ -77,8 +77,8 @@ offset.
 	Add a rule, or change the one of that name. With no _WORD_, a rule that exists
 	keeps its words.
 
-*allow* _ENTRY_...
-	Pass all that these sources send.
+*allow* [_ENTRY_...] [_MATCH_...]
+	Pass all that these sources send, or only the packets that match.
 
 *deny* _ENTRY_... [*--force*]
 	Drop all that they send. To cover this host's own address, its gateway or

@@ -36,6 +36,10 @@ narrowest key to the widest, and the first refusal decides.
 *allow* _ENTRY_...
 	Pass these sources, whatever else the policy says.
 
+*allow* [_ENTRY_...] _MATCH_...
+	Pass only these packets, as in *allow 192.0.2.53 tcp port 53*. Here an entry
+	may be *@*_TIER_, and not a file. Each match takes the room of a rule.
+
 *deny* _ENTRY_...
 	Drop these sources. An entry that covers this host's own address, its
 	gateway or the caller's SSH address is skipped with a warning. Short of /0, a
@@ -49,6 +53,10 @@ narrowest key to the widest, and the first refusal decides.
 *guard* *control*|*fragments*|*newcomers* _RATE_|*off*
 	Limit control traffic per source (1000/s), later fragments per source
 	(10k/s), or sources not yet tracked, in total (10k/s).
+
+*guard* *syn*|*strays*|*challenges* _RATE_|*off*
+	Limit, in total, the SYNs of unproven sources, past which they are challenged
+	(10k/s), TCP packets of no connection (10k/s), or challenges sent (1M/s).
 
 *nat64* _PREFIX_
 	Treat a source in this prefix, as in 64:ff9b::/96, as the IPv4 address that
@@ -95,10 +103,26 @@ A rule applies where all its matches hold. Commas join the items of a list.
 	The destination or source port, as in *80,443,8000-8100*.
 
 \[*not*] *from* _LIST_
-	The source: prefixes, and tiers as *@*_NAME_.
+	The source: prefixes, and tiers as *@*_NAME_. A rule may have both forms.
 
 *to* _LIST_, *on* _IFACE_
-	The destination address, and the interface.
+	The destination, by prefixes and tiers, and the interface.
+
+\[*not*] *flags* _LIST_
+	TCP packets with all, or with *not* none, of *fin*, *syn*, *rst*, *psh*, *ack*,
+	*urg*, *ece* or *cwr* as listed. A rule may have both forms.
+
+\[*not*] *length* _LIST_, [*not*] *ttl* _LIST_
+	The IP length, and the TTL or hop limit, as in *40-60,513-*.
+
+*icmp type* _LIST_
+	Numbers, or names such as *echo-request*, which cover both families.
+
+*payload* _HEX_ [*at* _N_]
+	Up to 16 bytes, within the first 64 after the TCP or UDP header.
+
+*fragment*
+	Any fragment.
 
 *route* _NAME_
 	Requests asked through */check/*_NAME_.
@@ -107,8 +131,8 @@ A rule applies where all its matches hold. Commas join the items of a list.
 	What no other enforcing rule matches.
 
 *also*
-	Leave what this rule matches to *otherwise* rules too. A *per total* rule with
-	no match always does.
+	Leave what this rule matches to *otherwise* rules too. A *per total* or
+	*per destination* rule with no match always does.
 
 ## Keys
 
@@ -117,6 +141,9 @@ A rule applies where all its matches hold. Commas join the items of a list.
 
 *per /24,/48*
 	For each IPv4 and IPv6 prefix of these lengths.
+
+*per destination* [*/24,/48*]
+	For each address, or prefix, that packets go to.
 
 *per total*
 	For all that the rule matches.
@@ -157,6 +184,11 @@ For a limit of N a period:
 *ban* _DURATION_|*forever* [*all*] [*after* _N_]
 	Also ban the key, after _N_ refusals in a period (1). The ban covers what the
 	rule matches, or with *all* everything.
+
+*verified*, *unverified*
+	Under a *verified* rule on *connections*, SYNs that have not answered a
+	challenge may spend only half of a budget, and never earn a ban. It is the
+	default for such a rule that bans.
 
 ## Reach
 

@@ -61,10 +61,14 @@ static void hidden_fields(struct rig *rig, struct prefix source)
 static void fragments(struct rig *rig, struct prefix source)
 {
     /* In a fragment, the bytes include the UDP header. */
-    const struct frame query = UDP(source, 0, .fragment = FIRST_FRAGMENT, .datagram = 1, .size = 1500, DATA("\x9c\x40\x00\x35\x07\x00\x00\x00" QUERY));
-    const struct frame other = UDP(source, 53, .fragment = FIRST_FRAGMENT, .datagram = 2, .size = 1500);
-    const struct frame rest_of_query = UDP(source, 0, .fragment = LATER_FRAGMENT, .datagram = 1, .size = 100);
-    const struct frame rest_of_other = UDP(source, 0, .fragment = LATER_FRAGMENT, .datagram = 2, .size = 100);
+    const struct frame query = UDP(source, 0, .fragment = FIRST_FRAGMENT, .datagram = 1,
+                                   .size = 1500, DATA("\x9c\x40\x00\x35\x07\x00\x00\x00" QUERY));
+    const struct frame other =
+        UDP(source, 53, .fragment = FIRST_FRAGMENT, .datagram = 2, .size = 1500);
+    const struct frame rest_of_query =
+        UDP(source, 0, .fragment = LATER_FRAGMENT, .datagram = 1, .size = 100);
+    const struct frame rest_of_other =
+        UDP(source, 0, .fragment = LATER_FRAGMENT, .datagram = 2, .size = 100);
 
     BEGIN(rig, "limit a 0/s fragment");
     EXPECT(rig, "l", rest_of_query);
@@ -111,7 +115,8 @@ ON_BOTH_HOOKS(details, match_as_written)
 
 static void merged_packets(struct rig *rig)
 {
-    const struct frame merged = UDP(ip("192.0.2.1"), 1, DATA("aaaabbbbcccc"), .segment_size = 4, .segments = 3);
+    const struct frame merged =
+        UDP(ip("192.0.2.1"), 1, DATA("aaaabbbbcccc"), .segment_size = 4, .segments = 3);
 
     apply(rig, "limit a 0/s length 32");
     EXPECT(rig, "l", merged);

@@ -71,7 +71,8 @@ static void add_random_rule(struct scene *scene, unsigned number)
     static const uint64_t periods_ms[] = {100, 250, SECOND_MS, 1001, 10 * SECOND_MS};
     static const enum xl_unit units[] = {XL_PACKETS, XL_PACKETS, XL_BYTES, XL_CONNECTIONS};
     static const enum xl_action actions[] = {XL_DROP, XL_DROP, XL_DROP, XL_OBSERVE};
-    static const enum scope scopes[] = {PER_SOURCE, PER_SOURCE, PER_NETWORK, PER_TOTAL, PER_DESTINATION};
+    static const enum scope scopes[] = {PER_SOURCE, PER_SOURCE, PER_NETWORK, PER_TOTAL,
+                                        PER_DESTINATION};
     struct random *random = &scene->random;
     struct world_rule rule = {0};
 

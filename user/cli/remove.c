@@ -15,7 +15,7 @@ const struct command remove_command = {
     .summary = "Take back a limit, allow, deny, tier or nat64",
     .usage =
         "limit NAME\nallow|deny PREFIX...|file PATH\ntier NAME [PREFIX...|file PATH|keys PATH]\n"
-        "nat64 PREFIX",
+        "allow [PREFIX|@TIER...] MATCH...\nnat64 PREFIX",
     .help = "Take back a statement.\vExamples:\n"
             "  xdplimit remove limit web\n"
             "  xdplimit remove deny 203.0.113.0/24\n"

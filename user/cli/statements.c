@@ -11,11 +11,15 @@ const struct command limit_command = {
             "  rate       100/s 600/min 5/10s 1M/day 0/s 10MB/s 100mbit/s\n"
             "  unit       packets | connections | requests\n"
             "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
-            "             sport LIST, [not] from PREFIX,...|@TIER, to PREFIX,...,\n"
+            "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
+            "             [not] flags syn,fin, [not] length 513-, [not] ttl 1-5,\n"
+            "             icmp type NAME|N, payload HEX [at N], fragment,\n"
             "             on IFACE, route NAME, otherwise | also\n"
-            "  key        per source | per /24,/48 | per total | per key\n"
+            "  key        per source | per /24,/48 | per total | per key |\n"
+            "             per destination [/24,/48]\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
-            "  action     drop | reject | observe, ban DURATION [all] [after N]\n"
+            "  action     drop | reject | observe, ban DURATION [all] [after N],\n"
+            "             verified | unverified\n"
             "  reach      replies, shared [strict]\n\n"
             "Examples:\n"
             "  xdplimit limit web 50/s connections tcp port 80,443\n"
@@ -35,10 +39,11 @@ const struct command limit_command = {
 const struct command allow_command = {
     .name = "allow",
     .summary = "Exempt sources from all lists, bans and rules",
-    .usage = "PREFIX...\nfile PATH",
-    .help = "Pass all that these sources send. Naming a file again replaces its entries." FILE_WORDS
-            "\nExamples:\n"
+    .usage = "PREFIX...\nfile PATH\n[PREFIX|@TIER...] MATCH...",
+    .help = "Pass all that these sources send, or with the matches of 'xdplimit limit --help' only "
+            "those packets. Naming a file again replaces its entries." FILE_WORDS "\nExamples:\n"
             "  xdplimit allow 192.0.2.10 2001:db8:aa::/48\n"
+            "  xdplimit allow 192.0.2.53 tcp port 53\n"
             "  xdplimit allow file /etc/xdplimit/offices.txt",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
@@ -78,12 +83,15 @@ const struct command tier_command = {
 const struct command guard_command = {
     .name = "guard",
     .summary = "Change a built-in protection",
-    .usage = "control|fragments|newcomers RATE|off",
-    .help = "Change one of the limits that keep exemptions and the table from being abused."
+    .usage = "NAME RATE|off",
+    .help = "Change one of the limits on traffic that rules cannot hold."
             "\vGuards:\n"
-            "  control    neighbour discovery, ICMP errors and DHCP, per source (1000/s)\n"
-            "  fragments  later fragments, which show no port, per source (10k/s)\n"
-            "  newcomers  sources not yet tracked, in total (10k/s)\n\n"
+            "  control     neighbour discovery, ICMP errors and DHCP, per source (1000/s)\n"
+            "  fragments   later fragments, which show no port, per source (10k/s)\n"
+            "  newcomers   sources not yet tracked, in total (10k/s)\n"
+            "  syn         SYNs of unproven sources, past which they are challenged (10k/s)\n"
+            "  strays      TCP packets of no connection, in total (10k/s)\n"
+            "  challenges  challenges sent, in total (1M/s)\n\n"
             "Examples:\n"
             "  xdplimit guard newcomers 20k/s\n"
             "  xdplimit guard fragments off",

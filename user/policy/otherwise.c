@@ -12,7 +12,10 @@ static bool has_match(const struct rule *rule)
     const bool by_protocol =
         rule->unit != XL_CONNECTIONS && protocols_count(rule->protocols) < PROTOCOL_COUNT;
 
-    return by_protocol || rule->port.count || rule->source_port.count || addresses_given(&rule->from) || addresses_given(&rule->to) || rule_has_field_match(rule) || rule->fragment || *rule->interface || *rule->route || rule->otherwise;
+    return by_protocol || rule->port.count || rule->source_port.count ||
+           addresses_given(&rule->from) || addresses_given(&rule->to) ||
+           rule_has_field_match(rule) || rule->fragment || *rule->interface || *rule->route ||
+           rule->otherwise;
 }
 
 bool rule_yields_to_otherwise(const struct rule *rule)
@@ -26,7 +29,8 @@ static bool claims(const struct rule *rule)
 }
 
 /* What two matches share starts at 0, or where a range of one starts or has just ended. */
-static bool numbers_meet(const struct number_kind *kind, const struct number_match *a, const struct number_match *b)
+static bool numbers_meet(const struct number_kind *kind, const struct number_match *a,
+                         const struct number_match *b)
 {
     bool meet = numbers_take(a, 0) && numbers_take(b, 0);
 
@@ -51,7 +55,8 @@ static bool icmp_types_meet(const struct icmp_match *a, const struct icmp_match 
 
 static bool patterns_meet(const struct xl_pattern *a, const struct xl_pattern *b)
 {
-    for (int at = xl_max(a->offset, b->offset); at < a->offset + a->size && at < b->offset + b->size; at++)
+    for (int at = xl_max(a->offset, b->offset);
+         at < a->offset + a->size && at < b->offset + b->size; at++)
         if (a->bytes[at - a->offset] != b->bytes[at - b->offset])
             return false;
     return true;
@@ -71,7 +76,8 @@ static bool addresses_meet(const struct address_match *a, const struct address_m
     for (size_t i = 0; i < a->ranges.count; i++)
         if (ranges_overlap(&b->ranges, a->ranges.items[i]))
             return true;
-    return !a->ranges.count || !b->ranges.count || a->tier_count || b->tier_count || a->negated || b->negated;
+    return !a->ranges.count || !b->ranges.count || a->tier_count || b->tier_count || a->negated ||
+           b->negated;
 }
 
 static bool names_meet(const char *a, const char *b)
@@ -86,10 +92,10 @@ static bool may_share_traffic(const struct rule *a, const struct rule *b)
     for (size_t i = 0; i < PROTOCOL_COUNT; i++)
         protocol |= a->protocols[i] && b->protocols[i];
     return protocol && (a->unit == XL_REQUESTS) == (b->unit == XL_REQUESTS) &&
-           numbers_meet(&port_numbers, &a->port, &b->port) && numbers_meet(&port_numbers, &a->source_port, &b->source_port) &&
-           details_meet(a, b) && addresses_meet(&a->from, &b->from) &&
-           addresses_meet(&a->to, &b->to) && names_meet(a->interface, b->interface) &&
-           names_meet(a->route, b->route);
+           numbers_meet(&port_numbers, &a->port, &b->port) &&
+           numbers_meet(&port_numbers, &a->source_port, &b->source_port) && details_meet(a, b) &&
+           addresses_meet(&a->from, &b->from) && addresses_meet(&a->to, &b->to) &&
+           names_meet(a->interface, b->interface) && names_meet(a->route, b->route);
 }
 
 /* `old` may be NULL. Packets and bytes are counted of the same traffic. */

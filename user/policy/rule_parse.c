@@ -85,7 +85,8 @@ WORD_PARSER(parse_source_port)
 
 WORD_PARSER(parse_from)
 {
-    return addresses_parse(words, word->part == PART_FROM ? &draft->rule.from : &draft->rule.except);
+    return addresses_parse(words,
+                           word->part == PART_FROM ? &draft->rule.from : &draft->rule.except);
 }
 
 WORD_PARSER(parse_to)
@@ -95,7 +96,8 @@ WORD_PARSER(parse_to)
 
 WORD_PARSER(parse_flags)
 {
-    return flags_parse(words, word->part == PART_FLAGS ? &draft->rule.flags_set : &draft->rule.flags_clear);
+    return flags_parse(words, word->part == PART_FLAGS ? &draft->rule.flags_set
+                                                       : &draft->rule.flags_clear);
 }
 
 WORD_PARSER(parse_length)
@@ -329,8 +331,9 @@ static enum result negate(struct rule *rule, struct rule_word *word)
     else if (word->part == PART_TTL)
         rule->ttl.negated = true;
     else
-        return BAD_INPUT("'not' cannot go before '%s'; use it with port, sport, from, flags, length or ttl",
-                         word->keyword ? word->keyword : "the rate");
+        return BAD_INPUT(
+            "'not' cannot go before '%s'; use it with port, sport, from, flags, length or ttl",
+            word->keyword ? word->keyword : "the rate");
     return RESULT_OK;
 }
 

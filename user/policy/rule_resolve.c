@@ -40,8 +40,10 @@ static enum result resolve_unit(struct rule_draft *draft)
 
 static enum result refuse_packet_words(const struct rule_draft *draft)
 {
-    static const enum rule_part parts[] = {PART_PROTOCOL, PART_PORT,      PART_SOURCE_PORT,
-                                           PART_TO, PART_INTERFACE, PART_REPLIES, PART_FLAGS, PART_NOT_FLAGS, PART_LENGTH, PART_TTL, PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT};
+    static const enum rule_part parts[] = {
+        PART_PROTOCOL,  PART_PORT,    PART_SOURCE_PORT, PART_TO,     PART_INTERFACE,
+        PART_REPLIES,   PART_FLAGS,   PART_NOT_FLAGS,   PART_LENGTH, PART_TTL,
+        PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT};
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (said(draft, parts[i]))
@@ -85,13 +87,17 @@ struct protocol_need {
 #define FLAGS_REMEDY "only tcp has flags, so give other protocols a rule without them"
 
 static const struct protocol_need protocol_needs[] = {
-    {PART_UNIT, {IPPROTO_TCP, IPPROTO_TCP}, "connections are TCP SYNs, so count packets for other protocols"},
+    {PART_UNIT,
+     {IPPROTO_TCP, IPPROTO_TCP},
+     "connections are TCP SYNs, so count packets for other protocols"},
     {PART_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
     {PART_NOT_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
     {PART_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
     {PART_SOURCE_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
     {PART_PAYLOAD, {IPPROTO_TCP, IPPROTO_UDP}, "a payload is read only after a tcp or udp header"},
-    {PART_ICMP_TYPE, {IPPROTO_ICMP, IPPROTO_ICMPV6}, "only icmp has types, so give it a rule of its own"},
+    {PART_ICMP_TYPE,
+     {IPPROTO_ICMP, IPPROTO_ICMPV6},
+     "only icmp has types, so give it a rule of its own"},
 };
 
 /* With no protocol named, the first need sets them, as the narrowest come first. */
@@ -110,7 +116,8 @@ static enum result resolve_protocols(struct rule_draft *draft)
             setter = need->part;
         }
         for (size_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
-            if (protocols[protocol] && protocol != need->protocols[0] && protocol != need->protocols[1])
+            if (protocols[protocol] && protocol != need->protocols[0] &&
+                protocol != need->protocols[1])
                 return clash(draft, need->part, setter, need->remedy);
     }
     if (!said(draft, setter))
@@ -124,8 +131,10 @@ enum result rule_resolve_matches(struct rule_draft *draft)
 
     rule->fragment = said(draft, PART_FRAGMENT);
     if (rule->flags_set & rule->flags_clear)
-        return clash(draft, PART_NOT_FLAGS, PART_FLAGS, "no packet has a flag and lacks it, so name it once");
-    if (rule->unit == XL_CONNECTIONS && ((rule->flags_set & TH_ACK) || (rule->flags_clear & TH_SYN)))
+        return clash(draft, PART_NOT_FLAGS, PART_FLAGS,
+                     "no packet has a flag and lacks it, so name it once");
+    if (rule->unit == XL_CONNECTIONS &&
+        ((rule->flags_set & TH_ACK) || (rule->flags_clear & TH_SYN)))
         return clash(draft, rule->flags_set & TH_ACK ? PART_FLAGS : PART_NOT_FLAGS, PART_UNIT,
                      "connections are SYNs with no ACK, so count packets instead");
     return resolve_protocols(draft);

@@ -231,7 +231,9 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
         error_set("does not exist; define it with 'tier %s PREFIX...'", tier);
     error_prefix("%s names the tier '%s', which ", title, tier);
     if (edit->file)
-        error_prefix("%s:%zu: ", edit->file->name, index < policy->rule_count ? edit->rule_lines[index] : edit->allow_lines[index - policy->rule_count]);
+        error_prefix("%s:%zu: ", edit->file->name,
+                     index < policy->rule_count ? edit->rule_lines[index]
+                                                : edit->allow_lines[index - policy->rule_count]);
     return RESULT_BAD_INPUT;
 }
 

@@ -190,7 +190,8 @@ static enum result add_entry(struct edit *edit, struct list_key key, const char 
                          "write 'allow @NAME %s ...'",
                          text, text);
     if (key.kind == LIST_DENY && is_rule_word(text))
-        return BAD_INPUT("a deny takes no match such as '%s'; write a rule with the rate 0/s", text);
+        return BAD_INPUT("a deny takes no match such as '%s'; write a rule with the rate 0/s",
+                         text);
     if (range_parse(text, &range) != RESULT_OK)
         return resembles_address(text)
                    ? RESULT_BAD_INPUT

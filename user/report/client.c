@@ -164,7 +164,9 @@ enum cover client_in_rule(const struct client *client, const struct policy *poli
     if (client->key_count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
         return COVERS_NONE;
 
-    const enum cover from = addresses_given(&rule->from) ? client_in_addresses(client, policy, &rule->from) : COVERS_ALL;
+    const enum cover from = addresses_given(&rule->from)
+                                ? client_in_addresses(client, policy, &rule->from)
+                                : COVERS_ALL;
     const enum cover rest = COVERS_ALL - client_in_addresses(client, policy, &rule->except);
 
     return xl_min(from, rest);

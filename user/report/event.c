@@ -33,7 +33,8 @@ bool event_names_destination(const struct xl_event *event, const struct policy *
 {
     char name[XL_NAME_SIZE] = "";
 
-    if (!policy || !event->has_address || (event->kind != XL_EVENT_REFUSAL && event->kind != XL_EVENT_OBSERVED))
+    if (!policy || !event->has_address ||
+        (event->kind != XL_EVENT_REFUSAL && event->kind != XL_EVENT_OBSERVED))
         return false;
     memcpy(name, event->rule, sizeof(name) - 1);
 
@@ -76,7 +77,9 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
     switch (event->kind) {
     case XL_EVENT_REFUSAL:
     case XL_EVENT_OBSERVED:
-        return format_text("%s%s went over %s%s%s", event_names_destination(event, labels) ? "traffic to " : "", event->has_address ? wording.source : "the total",
+        return format_text("%s%s went over %s%s%s",
+                           event_names_destination(event, labels) ? "traffic to " : "",
+                           event->has_address ? wording.source : "the total",
                            strchr(wording.rule, ' ') ? "" : "rule ", wording.rule,
                            event->kind == XL_EVENT_OBSERVED ? ", and was let through" : "");
     case XL_EVENT_BAN:

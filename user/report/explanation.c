@@ -30,7 +30,8 @@ static void find_allows(struct explanation *explanation)
 {
     const struct policy *policy = explanation->snapshot->written;
 
-    for (const struct rule *allow = policy->allows; allow < policy->allows + policy->allow_count; allow++) {
+    for (const struct rule *allow = policy->allows; allow < policy->allows + policy->allow_count;
+         allow++) {
         const struct allowed allowed = {allow, client_in_rule(explanation->client, policy, allow)};
 
         if (allowed.cover)
@@ -138,7 +139,8 @@ static void find_events(const struct limiter *limiter, struct explanation *expla
     for (uint64_t number = end;
          number > xl_excess(end, XL_EVENTS) && explanation->event_count < EXPLAINED_EVENTS;
          number--)
-        if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address && !event_names_destination(&event, explanation->snapshot->written) &&
+        if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address &&
+            !event_names_destination(&event, explanation->snapshot->written) &&
             client_in_subject(explanation->client, event_subject(&event)))
             explanation->events[explanation->event_count++] = event;
 }
@@ -207,7 +209,8 @@ static enum standing find_standing(struct explanation *explanation)
     if (denied || explanation->ban_count)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
-        if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination && !explanation->client->key_count)
+        if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination &&
+            !explanation->client->key_count)
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }

@@ -38,7 +38,8 @@ static json_t *allow_json(const struct allowed *allowed)
 {
     AUTO_FREE char *words = allow_scope_words(allowed->allow);
 
-    return json_pack("{so sb}", "match", json_text(words + 1), "partly", allowed->cover == COVERS_PART);
+    return json_pack("{so sb}", "match", json_text(words + 1), "partly",
+                     allowed->cover == COVERS_PART);
 }
 
 static json_t *ban_json(const struct explanation *explanation, const struct banned *banned)
@@ -104,6 +105,6 @@ json_t *explanation_json(const struct explanation *explanation)
                               event_json(&explanation->events[i], explanation->snapshot->written));
     return json_pack("{so ss sb so so so so so}", "source", json_text(explanation->client->name),
                      "standing", standing_names[explanation->standing], "observe",
-                     explanation->snapshot->compiled->observe, "lists", lists, "allows", allows, "bans", bans,
-                     "rules", rules, "events", events);
+                     explanation->snapshot->compiled->observe, "lists", lists, "allows", allows,
+                     "bans", bans, "rules", rules, "events", events);
 }

@@ -117,7 +117,8 @@ static void add_allow(struct table *table, const struct allowed *allowed)
     AUTO_FREE char *words = allow_scope_words(allowed->allow);
 
     table_cell(table, "allow");
-    table_cell(table, "only%s%s", words, allowed->cover == COVERS_PART ? " (from some addresses)" : "");
+    table_cell(table, "only%s%s", words,
+               allowed->cover == COVERS_PART ? " (from some addresses)" : "");
 }
 
 static void add_ban(struct table *table, const struct explanation *explanation,
@@ -144,7 +145,9 @@ static void add_budget(struct table *table, const struct explanation *explanatio
     char text[SUBJECT_TEXT_SIZE];
 
     if (!applied->has_budget) {
-        table_cell(table, rule->per_destination ? "counted by destination, with all other sources; see 'top'" : "counted by address; ask about one for its budget");
+        table_cell(table, rule->per_destination
+                              ? "counted by destination, with all other sources; see 'top'"
+                              : "counted by address; ask about one for its budget");
         return;
     }
     if (!rule->limit.amount) {

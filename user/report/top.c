@@ -151,7 +151,8 @@ const char *top_source(const struct top *top, const struct top_row *row,
 
     if (!is_destination(top, row))
         return subject_format(row->subject, top->names.written, text);
-    snprintf(text, SUBJECT_TEXT_SIZE, "to %s", prefix_format(subject_prefix(row->subject), address));
+    snprintf(text, SUBJECT_TEXT_SIZE, "to %s",
+             prefix_format(subject_prefix(row->subject), address));
     return text;
 }
 
@@ -196,7 +197,8 @@ static void print_row_json(const void *state, size_t index)
     const struct top_row *row = &top->rows[index];
     char text[SUBJECT_TEXT_SIZE];
 
-    fputs(is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ", stdout);
+    fputs(is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ",
+          stdout);
     json_print_part(json_text(subject_format(row->subject, top->names.written, text)));
     fputs(", \"rule\": ", stdout);
     json_print_part(json_string(top_rule(top, row)));

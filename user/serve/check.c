@@ -196,14 +196,12 @@ static bool judge(struct checker *checker, struct check *check, struct customer 
                 checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
         };
         for (size_t i = 0; i < customer->count; i++) {
-            question->has_key = true;
-            question->api_key = request->key;
-        {
             const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
 
+            question->has_key = true;
+            question->api_key = request->key;
             question->key_rules |= naming->from;
-            question->route_rules &= ~naming->except;
-        }
+            question->rules &= ~naming->except;
         }
         if (!ask(checker, &check->exchange))
             return false;

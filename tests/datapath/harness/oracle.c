@@ -121,7 +121,7 @@ static void print_rule(FILE *out, const char *name, const struct world_rule *rul
     if (rule->limit.burst)
         fprintf(out, " burst %" PRIu64 "%s", rule->limit.burst, rule->unit == XL_BYTES ? "B" : "");
     fprintf(out, " %s per %s %s %s", rule->unit == XL_CONNECTIONS ? "connections unverified" : "",
- scopes[rule->scope], actions[rule->action],
+            scopes[rule->scope], actions[rule->action],
             rule->otherwise ? "otherwise"
             : rule->also    ? "also"
                             : "");
@@ -138,7 +138,8 @@ static char *policy_text(const struct world *world)
     FILE *out = open_memstream(&text, &size);
 
     fprintf(out, "# seed %" PRIu64, world->seed);
-    fprintf(out, "\nguard syn off\nguard strays off\ntier second %s %s", servers[XL_IPV4][1], servers[XL_IPV6][1]);
+    fprintf(out, "\nguard syn off\nguard strays off\ntier second %s %s", servers[XL_IPV4][1],
+            servers[XL_IPV6][1]);
     if (world->scoped_allow.present) {
         fputs("\nallow", out);
         print_match(out, &world->scoped_allow);
@@ -227,7 +228,8 @@ static bool fits_details(const struct world_details *details, struct world_packe
 
 static bool fits(const struct world_rule *rule, struct world_packet packet)
 {
-    return rule->present && fits_details(&rule->details, packet) && (rule->match.services >> packet.service & 1) &&
+    return rule->present && fits_details(&rule->details, packet) &&
+           (rule->match.services >> packet.service & 1) &&
            (rule->unit != XL_CONNECTIONS || is_syn(packet.service)) &&
            (!rule->from || (bool)(rule->from >> packet.source & 1) != rule->not_from);
 }
@@ -235,7 +237,9 @@ static bool fits(const struct world_rule *rule, struct world_packet packet)
 static bool takes_from_otherwise(const struct world_rule *rule)
 {
     const struct world_details *details = &rule->details;
-    const bool is_ceiling = rule->scope >= PER_TOTAL && !*rule->match.words && !rule->from && !details->least_length && !details->most_ttl && !details->to_second && !details->except;
+    const bool is_ceiling = rule->scope >= PER_TOTAL && !*rule->match.words && !rule->from &&
+                            !details->least_length && !details->most_ttl && !details->to_second &&
+                            !details->except;
 
     return !rule->otherwise && !rule->also && !is_ceiling && rule->action != XL_OBSERVE;
 }
@@ -307,8 +311,8 @@ static bool is_narrowest_refusal(const struct hearing *hearing)
         struct world_key *key = key_for(rule, hearing->packet);
 
         if (matches(hearing, rule) && rule->action != XL_OBSERVE &&
-            width_of(rule->scope) < width_of(hearing->refuser->scope) && rule->unit != XL_BYTES && key->settled &&
-            model_must_refuse(&key->spent, hearing->now_ms))
+            width_of(rule->scope) < width_of(hearing->refuser->scope) && rule->unit != XL_BYTES &&
+            key->settled && model_must_refuse(&key->spent, hearing->now_ms))
             return false;
     }
     return true;
@@ -341,7 +345,8 @@ static const char *check_refusal(const struct hearing *hearing)
 
 static const char *check(struct hearing *hearing)
 {
-    if ((hearing->world->allowed >> hearing->packet.source & 1) || fits(&hearing->world->scoped_allow, hearing->packet))
+    if ((hearing->world->allowed >> hearing->packet.source & 1) ||
+        fits(&hearing->world->scoped_allow, hearing->packet))
         return hearing->fate == PASSED ? NULL : "it is allowed";
     if (hearing->world->denied >> hearing->packet.source & 1)
         return hearing->fate == DENIED ? NULL : "it is denied";

@@ -7,7 +7,8 @@ Test(details, read_back)
 {
     static const struct text_case good[] = {
         {"limit a 1/s not flags ACK flags syn,fin", "limit a 1/s tcp flags fin,syn not flags ack"},
-        {"limit a 1/s length 513-65535,40 not ttl 250-,1-5", "limit a 1/s length 40,513- not ttl 1-5,250-"},
+        {"limit a 1/s length 513-65535,40 not ttl 250-,1-5",
+         "limit a 1/s length 40,513- not ttl 1-5,250-"},
         {"limit a 1/s type 14,13,echo-request", "limit a 1/s icmp type echo-request,13,14"},
         {"limit a 1/s proto 58 type 135", NULL},
         {"limit a 1/s payload 0xFF54 at 62", "limit a 1/s tcp,udp payload ff54 at 62"},
@@ -21,7 +22,8 @@ Test(details, read_back)
         {"limit a 1/s connections verified ban 1h", "limit a 1/s connections tcp ban 1h"},
         {"guard syn 5k/s\nguard strays off\nguard challenges 2M/s", NULL},
         {"allow icmp type echo-request", NULL},
-        {"tier t ::9\nallow ::2, @t udp\nallow udp from ::1\nallow udp", "tier t ::9\nallow ::1 ::2 @t udp\nallow udp"},
+        {"tier t ::9\nallow ::2, @t udp\nallow udp from ::1\nallow udp",
+         "tier t ::9\nallow ::1 ::2 @t udp\nallow udp"},
         {"allow ::/64 tcp port 53 not from ::1 on eth0", NULL},
     };
 

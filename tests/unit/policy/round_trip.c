@@ -148,10 +148,10 @@ static bool same_rule(const struct rule *a, const struct rule *b)
            ranges_equal(&a->from.ranges, &b->from.ranges) && SAME(from.negated) &&
            SAME(from.tier_count) &&
            same_bytes(a->from.tiers, b->from.tiers, a->from.tier_count * XL_NAME_SIZE) &&
-           ranges_equal(&a->to.ranges, &b->to.ranges) && SAME(per_destination) && SAME(verified) && SAME_ARRAY(interface) && SAME_ARRAY(route) &&
-           SAME(otherwise) && SAME(also) && SAME(replies) && SAME(per_total) && SAME(per_key) &&
-           SAME_ARRAY(key_length) && SAME(action) && SAME(ban_ms) && SAME(ban_after) &&
-           SAME(ban_all);
+           ranges_equal(&a->to.ranges, &b->to.ranges) && SAME(per_destination) && SAME(verified) &&
+           SAME_ARRAY(interface) && SAME_ARRAY(route) && SAME(otherwise) && SAME(also) &&
+           SAME(replies) && SAME(per_total) && SAME(per_key) && SAME_ARRAY(key_length) &&
+           SAME(action) && SAME(ban_ms) && SAME(ban_after) && SAME(ban_all);
 }
 
 static void assert_same(const struct policy *a, const struct policy *b)

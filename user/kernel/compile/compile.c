@@ -25,11 +25,12 @@ struct prefix compiled_untranslate(const struct xl_policy *compiled, struct pref
 const struct rule *matcher_numbered(const struct policy *policy, const struct xl_policy *compiled,
                                     size_t number)
 {
-    return policy_matcher(policy, number < compiled->rule_count ? compiled->rules[number].position : number);
+    return policy_matcher(policy, number < compiled->rule_count ? compiled->rules[number].position
+                                                                : number);
 }
 
 struct tier_rules rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
-                           const char *tier)
+                                    const char *tier)
 {
     struct tier_rules rules = {0};
     const struct rule *rule = NULL;

@@ -38,7 +38,7 @@ struct tier_rules {
 };
 
 struct tier_rules rules_naming_tier(const struct policy *policy, const struct xl_policy *compiled,
-                           const char *tier);
+                                    const char *tier);
 
 /* These give NULL if there is none. Ids are looked for among the guards' rules too. */
 const struct xl_rule *rule_named(const struct xl_policy *compiled, const char *name);

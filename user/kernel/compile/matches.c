@@ -61,7 +61,8 @@ static void build_port_tables(struct compilation *compilation)
     AUTO_FREE struct port_masks *masks = allocate(1, sizeof(*masks));
     const struct rule *rule = NULL;
 
-    for (size_t number = 0; (rule = matcher_numbered(compilation->policy, compiled, number)); number++) {
+    for (size_t number = 0; (rule = matcher_numbered(compilation->policy, compiled, number));
+         number++) {
         add_ports(masks->by_port, &rule->port, 1ULL << number);
         add_ports(masks->by_source_port, &rule->source_port, 1ULL << number);
         add_ports(masks->by_length, &rule->length, 1ULL << number);
@@ -124,7 +125,8 @@ static void add_details(struct xl_policy *compiled, const struct rule *rule, siz
     details->with_length |= rule->length.count ? bit : 0;
     details->with_fragment |= rule->fragment ? bit : 0;
     details->of_datagrams |= rule_has_field_match(rule) ? bit : 0;
-    compiled->with_details = details->allows | details->with_exceptions | details->with_fragment | details->of_datagrams;
+    compiled->with_details =
+        details->allows | details->with_exceptions | details->with_fragment | details->of_datagrams;
 }
 
 static void add_role(struct compilation *compilation, const struct rule *rule, uint64_t bit)
@@ -206,7 +208,8 @@ static void build_tables(struct xl_address_table tables[XL_FAMILIES], struct lay
     free(layers.items);
 }
 
-static void build_source_tables(struct compilation *compilation, struct xl_address_table tables[XL_FAMILIES], struct layers layers)
+static void build_source_tables(struct compilation *compilation,
+                                struct xl_address_table tables[XL_FAMILIES], struct layers layers)
 {
     const size_t count = layers.count;
     AUTO_FREE struct ranges *clients = allocate(count, sizeof(*clients));
@@ -246,8 +249,7 @@ void compile_matches(struct compilation *compilation)
 
             add_layer(&exceptions, &list->entries, rules.except, 0);
             add_layer(&destinations, &list->entries, rules.to, 0);
-            add_layer(&sources, &list->entries, rules.from,
-                      compiled->pooled ? XL_LISTED_TIER : 0);
+            add_layer(&sources, &list->entries, rules.from, compiled->pooled ? XL_LISTED_TIER : 0);
             compiled->need_listing |= compiled->pooled;
         } else {
             add_layer(&sources, &list->entries, 0,
