@@ -140,6 +140,8 @@ static char *policy_text(const struct world *world)
     fprintf(out, "# seed %" PRIu64, world->seed);
     fprintf(out, "\nguard syn off\nguard strays off\ntier second %s %s", servers[XL_IPV4][1],
             servers[XL_IPV6][1]);
+    /* So that no budget keeps room from any of them. */
+    print_sources(out, "\ntier regulars ", (1U << WORLD_SOURCES) - 1, " ");
     if (world->scoped_allow.present) {
         fputs("\nallow", out);
         print_match(out, &world->scoped_allow);

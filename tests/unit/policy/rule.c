@@ -124,7 +124,7 @@ Test(rule_words, mistyped)
         {"limit a 1/s proto 256", "not a protocol"},
         {"limit a 1/s not tcp", "'not' cannot go before 'tcp'"},
         {"limit a 1/s from office", "write @office"},
-        {"limit a 1/s to @office", "cannot take the tier"},
+        {"limit a 1/s to @office", "does not exist"},
         {"limit a 1/s on eth0,eth1", "one interface"},
         {"limit a 1/s on eth0:1", "cannot name an interface"},
         {"limit a 1/s per totl", "did you mean 'total'"},
