@@ -25,6 +25,8 @@ Test(traefik, each_request_is_charged_to_its_true_address)
     assert_limited(curl("-H 'X-Api-Key: paid-key-0123456789' " HTTP), 1);
     assert_served(curl_from(GATEWAY6, "-g http://[" SERVER6 "]").out, -1);
     ASSERT_COUNT(status_of(curl_from(OTHER4, HTTP).out), 403);
+    run("xdplimit unload");
+    AWAIT(status_of(curl(HTTP)) == 503);
     stop(serve);
     ASSERT_COUNT(status_of(curl(HTTP)), 500);
     stop(traefik);

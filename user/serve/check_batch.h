@@ -1,6 +1,6 @@
 /*
- * POST /check-batch: all that an nginx worker has to ask in one pass of its event loop. The body
- * has a line for each request, with percent-encoded values. Fields of other names are ignored:
+ * POST /check-batch: all that an nginx worker has to ask at one time. The body has a line for each
+ * request, with percent-encoded values. Fields of other names are ignored:
  *
  *     address=192.0.2.7&route=login&key=s3cret&only=route
  *

@@ -12,6 +12,7 @@
 
 enum {
     CONNECTIONS = 4,             /* so that a batch that awaits Redis does not hold up the next */
+    EXTRA_PASSES = 2,            /* of the event loop, in which a batch may grow */
     MAX_BATCH_LINES = 256,       /* as in serve */
     MAX_RESPONSE_SIZE = 1 << 20, /* only the pages in use take memory */
 };
@@ -31,7 +32,8 @@ struct xdplimit_client {
     ngx_msec_t timeout;
     ngx_queue_t unsent;
     ngx_event_t flush;
-    bool failing; /* the log has said so */
+    ngx_uint_t extra_passes; /* so far */
+    bool failing;            /* the log has said so */
     bool stalled; /* since a timeout, checks fail at once and empty batches probe serve */
     struct connection connections[CONNECTIONS];
 };
@@ -334,11 +336,31 @@ static struct connection *find_idle(struct xdplimit_client *client)
     return closed && connect_to_serve(closed) ? closed : NULL;
 }
 
+/* A batch costs far more than a check, so first read what else is ready. These passes never sleep.
+ */
+static bool postpone_flush(struct xdplimit_client *client)
+{
+    ngx_event_t *event = &client->flush;
+
+    if (ngx_queue_empty(&client->unsent) || client->extra_passes++ == EXTRA_PASSES) {
+        client->extra_passes = 0;
+        if (event->timer_set)
+            ngx_del_timer(event);
+        return false;
+    }
+    ngx_post_event(event, &ngx_posted_next_events);
+    /* A worker that is shutting down stays only for timers. */
+    ngx_add_timer(event, client->timeout);
+    return true;
+}
+
 /* What is left unsent goes when a busy connection has its response, or fails. */
 static void flush(ngx_event_t *event)
 {
     struct xdplimit_client *client = event->data;
 
+    if (postpone_flush(client))
+        return;
     while (has_batch_to_send(client)) {
         struct connection *connection = find_idle(client);
 

@@ -1,5 +1,5 @@
 /*
- * A worker's client of `xdplimit serve`. The checks of one pass of the event loop go in one request
+ * A worker's client of `xdplimit serve`. The checks that are ready together go in one request
  * to /check-batch, which user/serve/check_batch.h describes. Nothing here blocks.
  */
 #pragma once
