@@ -66,7 +66,11 @@ static void expect_reset(struct rig *rig, struct frame syn)
     cr_assert_geq(rig->result.answer_size, offset + header_size + 20);
     if (offset) {
         assert_swapped(rig->answer, rig->sent.bytes, ETH_ALEN);
-        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12);
+        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12 - (syn.pppoe ? 4 : 0));
+    }
+    if (offset && syn.pppoe) {
+        ASSERT_COUNT(number_at(network - 4, 2), 2 + header_size + 20);
+        cr_assert_arr_eq(network - 2, rig->sent.bytes + offset - 2, 2);
     }
     assert_swapped(network + addresses, rig->sent.bytes + offset + addresses, address_size);
     ASSERT_COUNT(network[0], is_ipv4 ? 0x45 : 0x60);
@@ -85,6 +89,8 @@ static void resets_are_valid(struct rig *rig, struct prefix source)
 {
     expect_reset(rig, SYN(source, 80));
     expect_reset(rig, SYN(source, 80, .tags = 2));
+    expect_reset(rig, SYN(source, 80, .pppoe = true, .size = 100));
+    expect_reset(rig, SYN(source, 80, .pppoe = true, .tags = 1));
     expect_reset(rig, SYN(source, 80, .options = 3, .hop_limit = 1));
     expect_reset(rig, SYN(source, 80, .size = 1001));
     for (uint32_t i = 1; i <= scaled(200, 10); i++)

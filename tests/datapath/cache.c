@@ -105,6 +105,14 @@ static void changes_hold_at_once(struct rig *rig, struct prefix source)
     EXPECT(rig, "+++", UDP(source, 53));
 }
 
+static void a_narrower_rule_still_refuses_first(struct rig *rig, struct prefix source)
+{
+    BEGIN(rig, "limit one 3/s ban 1h\nlimit dns 1/s port 53 per total");
+    EXPECT(rig, "+lll", UDP(source, 53));
+    EXPECT(rig, "++", UDP(source, 54));
+    EXPECT(rig, "lb", UDP(source, 53));
+}
+
 static void exemptions_hold(struct rig *rig, struct prefix source)
 {
     const uint16_t client = source.family == XL_IPV4 ? 68 : 546;
@@ -146,6 +154,7 @@ ON_BOTH_HOOKS(cache, repeats_only_refusals_that_still_hold)
     for_each_family(rig, bans_hold_at_once);
     a_ban_of_one_address_spares_its_network(rig);
     for_each_family(rig, changes_hold_at_once);
+    for_each_family(rig, a_narrower_rule_still_refuses_first);
     for_each_family(rig, exemptions_hold);
     for_each_family(rig, an_observing_rule_sees_each_packet);
     for_each_family(rig, each_refusal_brings_its_reset_or_strike);

@@ -2,6 +2,7 @@
 #include "serve/check.h"
 
 #include "e2e/harness/assertions.h"
+#include "harness/translators.h"
 #include "kernel/load/commit.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/hand_bans.h"
@@ -309,6 +310,20 @@ Test(check, lists_and_bans_by_hand)
     ban("2001:db8::/64", XL_FOREVER);
     ASK(0, .from = OTHER);
     ASSERT_COUNT(last.reply.retry_after_s, RETRY_AFTER_FOREVER_S);
+}
+
+Test(check, a_client_behind_a_translator_is_its_ipv4_address)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(translations); i++) {
+        const struct translation *nat = &translations[i];
+        AUTO_FREE char *policy = format_text("%s\nlimit api%zu 3/h requests", nat->statement, i);
+
+        enforce(policy);
+        ASSERT_TEXT(ASK(0, .from = TRANSLATED_CLIENT), "200 2/3 reset 3600");
+        ASSERT_TEXT(ASK(0, .from = nat->client), "200 1/3 reset 3600");
+        ASSERT_COUNT(ADMITTED(4, .from = nat->client), 1);
+        ASSERT_COUNT(ADMITTED(4, .from = nat->neighbour), 3);
+    }
 }
 
 Test(check, an_observing_policy_refuses_and_delays_nothing)

@@ -84,6 +84,26 @@ static void a_retry_comes_from_the_same_address(struct rig *rig)
     EXPECT(rig, "+", UDP(ip("192.0.2.2"), 53));
 }
 
+/* Its entry changes too seldom to renew it, while eight others get in for each line of the filter.
+ */
+static void a_client_under_a_long_window_stays_known(struct rig *rig)
+{
+    const struct clients clients = new_clients();
+    const uint32_t others = scaled(8 * rig->limiter->control->geometry.filter_lines, 1);
+    unsigned lost = 0;
+
+    BEGIN(rig, CLOSED "\nlimit quota 1M/day fixed port 80");
+    for (unsigned i = 0; i < scaled(64, 1); i++)
+        send_from_each(rig, &clients, 80);
+    exhaust_guard(rig);
+    for (uint32_t i = 0; i < others; i++) {
+        send_many(rig, 2, UDP(new_source(), 53));
+        if (i % 4096 == 0)
+            lost += CLIENTS - send_from_each(rig, &clients, 80);
+    }
+    ASSERT_BETWEEN(lost, 0, CLIENTS / 2);
+}
+
 /* It takes no charge, which is what renews any other source. */
 static void an_offender_is_known_again_once_refused(struct rig *rig)
 {
@@ -108,5 +128,6 @@ ON_BOTH_HOOKS(filter, remembers_first_packets_and_tracked_sources, .sources = SO
     a_retry_comes_from_the_same_address(rig);
     a_first_packet_is_remembered_until_the_next_epoch_ends(rig);
     a_first_packet_outlasts_many_others(rig);
+    a_client_under_a_long_window_stays_known(rig);
     an_offender_is_known_again_once_refused(rig);
 }

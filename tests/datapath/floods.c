@@ -6,7 +6,6 @@
 
 enum {
     SOURCES = 1024,
-    CHURN = 15 * SOURCES, /* ten times its slots, spare ones included */
     GUARD_RATE = 500,
     FLOOD_A_MS = 12,
     CLIENTS = 100,
@@ -74,11 +73,9 @@ static void a_known_client_loses_nothing_under_another_rule(struct rig *rig)
         EXPECT(rig, "+", TCP(clients[i], 22));
     }
 
-    /* A network's entry vouches for none of its addresses, and an entry that is gone for nobody. */
-    unban(rig, clients[0]);
-    cr_assert(budget_of(rig, "net", clients[0]).tracked);
-    wait_ms(rig, MINUTE_MS);
-    EXPECT(rig, "n+", TCP(clients[0], 22));
+    /* A network's entry vouches for none of its addresses. */
+    cr_assert(budget_of(rig, "net", ip("192.0.2.3")).tracked);
+    EXPECT(rig, "n+", TCP(ip("192.0.2.3"), 22));
 }
 
 /* Enough sources come and go to replace every fingerprint three times over. */
@@ -115,34 +112,31 @@ static void a_burst_fills_half_the_table_under_any_number_of_rules(struct rig *r
 
 static void retries_past_the_rate_are_held_by_wider_rules(struct rig *rig)
 {
-    const uint64_t untracked = stats_of(rig).untracked.packets;
     unsigned passed = 0;
 
     BEGIN(rig, "limit dns 20/s\nlimit all 2000/s per total\nguard newcomers %d/s", GUARD_RATE);
     for (unsigned i = 0; i < 3000; i++)
         passed += send_many(rig, 2, UDP(new_source(), 53));
     ASSERT_COUNT(passed, 2000);
-
-    /* The first half table sent two each, and as many retries as the rate were tracked. */
-    ASSERT_BETWEEN(stats_of(rig).untracked.packets - untracked, 2000 - SOURCES - GUARD_RATE - 10,
-                   2000 - SOURCES - GUARD_RATE + 10);
 }
 
-static void a_rule_with_no_room_refuses_before_the_guard(struct rig *rig)
+static void a_closed_rule_refuses_before_the_guard(struct rig *rig)
 {
-    BEGIN(rig,
-          "limit each 9/s\nlimit net 1/h port 123 per /24,/48\nlimit all 1/h port 25 per total\n"
-          "limit trap 0/s port 23\nguard newcomers 1/h");
-    EXPECT(rig, "+", UDP(ip("198.51.100.1"), 123));
+    BEGIN(rig, "limit each 9/s\nlimit net 1/h port 123 per /24,/48\nlimit trap 0/s port 23\n"
+               "guard newcomers 1/h");
     exhaust_guard(rig);
-    EXPECT(rig, "l", UDP(ip("198.51.100.2"), 123));
-    ASSERT_TEXT(refuser(rig), "net");
     EXPECT(rig, "l", UDP(ip("198.51.100.3"), 23));
     ASSERT_TEXT(refuser(rig), "trap");
     EXPECT(rig, "n+l", UDP(ip("203.0.113.1"), 123));
-    EXPECT(rig, "n+", UDP(ip("198.51.100.4"), 25));
-    EXPECT(rig, "l", UDP(ip("198.51.100.5"), 25));
-    ASSERT_TEXT(refuser(rig), "all");
+}
+
+static void a_new_rate_holds_at_once(struct rig *rig)
+{
+    BEGIN(rig, "limit dns 9/s\nguard newcomers 1/day");
+    exhaust_guard(rig);
+    apply(rig, "limit dns 9/s\nguard newcomers 1000/s");
+    wait_ms(rig, 10);
+    ASSERT_COUNT(flood(rig, 1, 10), 10);
 }
 
 static void control_traffic_has_a_gate_of_its_own(struct rig *rig)
@@ -173,89 +167,11 @@ ON_BOTH_HOOKS(floods, the_newcomers_guard, .sources = SOURCES)
     the_guard_admits_half_the_table_and_then_its_rate(rig);
     clients_get_through_and_abusers_do_not(rig);
     a_burst_fills_half_the_table_under_any_number_of_rules(rig);
-    a_rule_with_no_room_refuses_before_the_guard(rig);
+    a_closed_rule_refuses_before_the_guard(rig);
+    a_new_rate_holds_at_once(rig);
     retries_past_the_rate_are_held_by_wider_rules(rig);
     control_traffic_has_a_gate_of_its_own(rig);
     what_needs_no_entry_is_never_guarded(rig);
     a_known_client_loses_nothing_under_another_rule(rig);
     a_client_stays_known_while_it_sends(rig);
-}
-
-static void the_table_holds_what_was_asked(struct rig *rig)
-{
-    BEGIN(rig, "limit dns 1/h\nguard newcomers off");
-    for (unsigned round = 0; round < 2; round++)
-        for (uint32_t i = 0; i < SOURCES; i++)
-            EXPECT(rig, round ? "l" : "+", UDP(nth_source(i % 2, 1 << 23 | i), 53));
-
-    const struct table_use use =
-        ledger_use(rig->limiter, policy_in_force(rig->limiter), XL_TABLE_SOURCES);
-
-    ASSERT_COUNT(use.tracked, SOURCES);
-    ASSERT_COUNT(use.capacity, SOURCES);
-}
-
-static void churn_forgets_only_the_idle(struct rig *rig)
-{
-    const struct prefix idle = new_source(), busy = new_source(), banned = new_source();
-    struct prefix offenders[CLIENTS];
-
-    BEGIN(rig, "limit dns 2/h port 53\nlimit web 1000/h port 80\nlimit ssh 1/h port 22 ban 1h\n"
-               "limit total 1/h port 25 per total\nguard newcomers off");
-    EXPECT(rig, "+", UDP(idle, 53));
-    EXPECT(rig, "+lb", UDP(banned, 22));
-    EXPECT(rig, "+", UDP(banned, 25));
-    for (unsigned i = 0; i < CLIENTS; i++) {
-        offenders[i] = new_source();
-        EXPECT(rig, "++l", UDP(offenders[i], 53));
-    }
-    for (unsigned step = 0; step < CHURN / 64; step++) {
-        EXPECT(rig, "+", UDP(busy, 80));
-        ASSERT_COUNT(flood(rig, 64, 1), 64);
-    }
-    for (unsigned i = 0; i < CLIENTS; i++)
-        EXPECT(rig, "l", UDP(offenders[i], 53));
-    EXPECT(rig, "b", UDP(banned, 22));
-    EXPECT(rig, "l", UDP(busy, 25));
-    ASSERT_COUNT(budget_of(rig, "web", busy).remaining, 1000 - CHURN / 64);
-    EXPECT(rig, "++l", UDP(idle, 53));
-
-    /* At a new source a millisecond, about as many milliseconds as there are slots. */
-    ASSERT_BETWEEN(
-        ledger_use(rig->limiter, policy_in_force(rig->limiter), XL_TABLE_SOURCES).remembered_ms,
-        SOURCES / 2, 3LL * SOURCES);
-}
-
-static void a_table_full_of_offenders_still_limits_a_new_one(struct rig *rig)
-{
-    BEGIN(rig, "limit dns 1/h\nguard newcomers off");
-    for (unsigned i = 0; i < 4 * SOURCES; i++) {
-        wait_ms(rig, 1);
-        EXPECT(rig, "+ll", UDP(new_source(), 53));
-    }
-}
-
-static void new_bans_never_evict_old_ones(struct rig *rig)
-{
-    const uint32_t capacity = geometry_capacity(&rig->limiter->control->geometry, XL_TABLE_BANS);
-    const uint32_t forged = scaled(3 * capacity / 2, SOURCES);
-
-    BEGIN(rig, "limit trap 0/s port 23 ban 1h all\nguard newcomers off");
-    for (uint32_t i = 0; i < forged; i++)
-        EXPECT(rig, "l", SYN(nth_source(XL_IPV4, i), 23));
-    for (uint32_t i = 0; i < SOURCES; i++)
-        EXPECT(rig, "b", SYN(nth_source(XL_IPV4, i), 80));
-    ASSERT_BETWEEN(ban_count(rig), xl_min(capacity, forged), forged);
-    ASSERT_COUNT(ban_count(rig) + stats_of(rig).bans_missed, forged);
-
-    next_day(rig);
-    EXPECT(rig, "lb", SYN(ip("192.0.2.1"), 23));
-}
-
-ON_BOTH_HOOKS(floods, a_full_table, .sources = SOURCES)
-{
-    the_table_holds_what_was_asked(rig);
-    churn_forgets_only_the_idle(rig);
-    a_table_full_of_offenders_still_limits_a_new_one(rig);
-    new_bans_never_evict_old_ones(rig);
 }

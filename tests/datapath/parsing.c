@@ -42,6 +42,15 @@ static void tags_and_options_change_nothing(struct rig *rig, struct prefix sourc
     }
 }
 
+static void a_pppoe_session_changes_nothing(struct rig *rig, struct prefix source)
+{
+    for (uint8_t tags = 0; tags <= 2; tags++) {
+        expect_seen_through(rig, FRAME(source, .pppoe = true, .tags = tags));
+        expect_seen_through(rig,
+                            FRAME(source, .pppoe = true, .tags = tags, .options = 2, .padding = 9));
+    }
+}
+
 /* Padding holds the rest of the header here, as it would for a sender that tried this. */
 static void a_cut_header_matches_any_port(struct rig *rig, struct prefix source)
 {
@@ -78,7 +87,8 @@ static void hidden_ports_do_not_escape_otherwise(struct rig *rig)
 
 static void what_is_not_ip_passes(struct rig *rig)
 {
-    static const uint16_t types[] = {ETH_P_ARP, ETH_P_LLDP, ETH_P_SLOW, ETH_P_PAE, 46};
+    static const uint16_t types[] = {ETH_P_ARP, ETH_P_LLDP,     ETH_P_SLOW,
+                                     ETH_P_PAE, ETH_P_PPP_DISC, 46};
 
     BEGIN(rig, "limit all 0/s\ndeny 0.0.0.0/0 ::/0");
     for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
@@ -87,6 +97,10 @@ static void what_is_not_ip_passes(struct rig *rig)
             cr_assert(!rig->result.seen.is_ip);
         }
     }
+
+    /* LCP and IPCP, which keep a PPPoE session up. */
+    EXPECT(rig, "+", UDP(ip("192.0.2.1"), 53, .pppoe = true, .ether_type = 0xc021));
+    EXPECT(rig, "+", UDP(ip("192.0.2.1"), 53, .pppoe = true, .ether_type = 0x8021));
 }
 
 /* What lies under the tags is unknown, so all of it counts as bytes. */
@@ -136,6 +150,7 @@ ON_BOTH_HOOKS(parsing, ethernet_frames)
 {
     BEGIN(rig, CLOSED_PORTS);
     for_each_family(rig, tags_and_options_change_nothing);
+    for_each_family(rig, a_pppoe_session_changes_nothing);
     for_each_family(rig, a_cut_header_matches_any_port);
     an_endless_chain_matches_any_protocol(rig);
     hidden_ports_do_not_escape_otherwise(rig);

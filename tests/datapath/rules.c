@@ -87,6 +87,21 @@ static void otherwise(struct rig *rig, struct prefix source)
     EXPECT(rig, "+++++++++l", UDP(source, 9));
 }
 
+static void a_ceiling_leaves_packets_to_otherwise(struct rig *rig)
+{
+    const struct prefix source = ip("192.0.2.1");
+
+    BEGIN(rig, "limit rest 100/s otherwise\nlimit ceiling 200k/s per total");
+    ASSERT_COUNT(send_many(rig, scaled(100000, 200), UDP(source, 53)), 100);
+    ASSERT_COUNT(counters_of(rig, "ceiling").passed.packets, 100);
+
+    BEGIN(rig, "limit rest 2/s otherwise\nlimit dns 3/s udp port 53 per total\n"
+               "limit ntp 3/s udp port 123 also");
+    EXPECT(rig, "+++l", UDP(source, 53));
+    EXPECT(rig, "++l", UDP(source, 123));
+    ASSERT_TEXT(refuser(rig), "rest");
+}
+
 static void sixty_four_rules(struct rig *rig)
 {
     for (unsigned round = 0; round < 3; round++) {
@@ -113,6 +128,7 @@ ON_BOTH_HOOKS(rules, matches)
     for_each_family(rig, ports);
     addresses(rig);
     for_each_family(rig, otherwise);
+    a_ceiling_leaves_packets_to_otherwise(rig);
     sixty_four_rules(rig);
 }
 

@@ -51,13 +51,17 @@ static void patch(struct wire *wire, uint32_t offset, uint16_t value)
     wire->bytes[offset + 1] = value;
 }
 
+struct prefix frame_destination(const struct frame *frame)
+{
+    const char *server = frame->from.family == XL_IPV4 ? "203.0.113.1" : "2001:db8:ffff::1";
+
+    return frame->to_address.length ? frame->to_address : ip(frame->to ? frame->to : server);
+}
+
 static void put_addresses(struct wire *wire, const struct frame *frame)
 {
     const bool is_ipv4 = frame->from.family == XL_IPV4;
-    const char *server = is_ipv4 ? "203.0.113.1" : "2001:db8:ffff::1";
-    const struct prefix to =
-        frame->to_address.length ? frame->to_address : ip(frame->to ? frame->to : server);
-    const struct xl_address both[] = {frame->from.address, to.address};
+    const struct xl_address both[] = {frame->from.address, frame_destination(frame).address};
 
     for (size_t i = 0; i < ARRAY_SIZE(both); i++) {
         put(wire, both[i].high >> 32, 4);

@@ -71,6 +71,8 @@ struct wire {
 
 void frame_build(const struct frame *frame, bool ethernet, struct wire *wire);
 
+struct prefix frame_destination(const struct frame *frame);
+
 /* An address or a prefix. */
 struct prefix ip(const char *text);
 

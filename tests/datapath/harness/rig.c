@@ -26,21 +26,33 @@ static void check_tally(struct rig *rig)
     }
 }
 
+void rig_open(struct rig *rig, enum program program, struct rig_options options)
+{
+    const struct probe_options probe = {.program = program, .no_ethernet = options.no_ethernet};
+
+    require_privilege();
+    *rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
+    ASSERT_OK(limiter_create_private(options.sources ? options.sources : 16384, &rig->limiter));
+    ASSERT_OK(probe_open(rig->limiter, probe, &rig->probe));
+    wait_ms(rig, 20000 * DAY_MS);
+}
+
+void rig_close(struct rig *rig)
+{
+    check_tally(rig);
+    probe_close(&rig->probe);
+    probe_close(&rig->egress);
+    limiter_close(&rig->limiter);
+}
+
 void rig_run(enum program program, struct rig_options options, void (*cases)(struct rig *))
 {
     /* Static, so that a failed assertion leaves no leak to report beside it. */
     static struct rig rig;
-    const struct probe_options probe = {.program = program, .no_ethernet = options.no_ethernet};
 
-    require_privilege();
-    rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
-    ASSERT_OK(limiter_create_private(options.sources ? options.sources : 16384, &rig.limiter));
-    ASSERT_OK(probe_open(rig.limiter, probe, &rig.probe));
-    wait_ms(&rig, 20000 * DAY_MS);
+    rig_open(&rig, program, options);
     cases(&rig);
-    check_tally(&rig);
-    probe_close(&rig.probe);
-    limiter_close(&rig.limiter);
+    rig_close(&rig);
 }
 
 static enum result load_keys(void *state, struct key_list *list)
@@ -142,6 +154,34 @@ enum fate send_frame(struct rig *rig, struct frame frame)
         cr_assert_fail("%s changed a frame that it passed", rig->hook);
     tally(rig, &frame);
     return fate_of(&rig->result);
+}
+
+struct frame reversed(struct frame frame)
+{
+    struct frame back = frame;
+
+    back.from = frame_destination(&frame);
+    back.to_address = frame.from;
+    back.source_port = frame.port;
+    back.port = frame.source_port ? frame.source_port : CLIENT_PORT;
+    return back;
+}
+
+void send_out(struct rig *rig, struct frame frame)
+{
+    struct wire wire;
+    struct probe_result result;
+
+    if (!rig->egress.limiter)
+        ASSERT_OK(probe_open(rig->limiter, (struct probe_options){.program = PROGRAM_EGRESS},
+                             &rig->egress));
+    frame_build(&frame, true, &wire);
+
+    const struct probe_frame run = {wire.bytes, wire.size, wire.claimed_size,
+                                    .now_ms = rig->now_ms};
+
+    if (probe_run(&rig->egress, &run, &result) != RESULT_OK || result.action != PROBE_PASS)
+        cr_assert_fail("the egress program did not pass a frame: %s", error_message());
 }
 
 unsigned send_many(struct rig *rig, unsigned count, struct frame frame)

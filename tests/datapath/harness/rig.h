@@ -45,6 +45,7 @@ struct rig_options {
 struct rig {
     struct limiter *limiter;
     struct probe probe;
+    struct probe egress; /* loaded for the first frame that goes out */
     struct rig_options options;
     const char *hook; /* for messages */
     uint64_t now_ms;  /* UTC too */
@@ -55,6 +56,9 @@ struct rig {
     uint8_t answer[FRAME_CAPACITY];
     struct probe_result result;
 };
+
+void rig_open(struct rig *rig, enum program program, struct rig_options options);
+void rig_close(struct rig *rig);
 
 void rig_run(enum program program, struct rig_options options, void (*cases)(struct rig *));
 
@@ -80,6 +84,12 @@ void next_day(struct rig *rig);
 #define BEGIN(rig, ...) (next_day(rig), apply(rig, __VA_ARGS__))
 
 enum fate send_frame(struct rig *rig, struct frame frame);
+
+/* The same packet going the other way. */
+struct frame reversed(struct frame frame);
+
+/* Through the egress program. */
+void send_out(struct rig *rig, struct frame frame);
 
 /* Returns how many pass. */
 unsigned send_many(struct rig *rig, unsigned count, struct frame frame);
