@@ -89,6 +89,6 @@ XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, bool is
 
     const __u64 left = xl_min((lapse_ms - now_ms) >> 5, latest);
 
-    return ~(__u64)(held % (1 << 24)) << XL_RANK_RULE_SHIFT | (__u64)(priority.worth % 128) << 32 |
+    return ~(__u64)(held % (1 << 25)) << XL_RANK_RULE_SHIFT | (__u64)(priority.worth % 128) << 32 |
            (is_ban ? latest - left : left) << XL_RANK_PLACE_BITS;
 }
