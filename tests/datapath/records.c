@@ -70,7 +70,7 @@ static struct record record_now(const struct rig *rig)
     const struct xl_rule *rule = rule_of(rig, "moved");
     const uint32_t slot =
         ledger_find_budget(rig->limiter, rule, subject_under(rule, CLIENT, NULL), false);
-    struct record record = {CLIENT.address, XL_KEY_IPV4, CLIENT.length};
+    struct record record = {CLIENT.address, XL_KEY_IPV4, CLIENT.length, .kind = RECORD_BUDGET};
 
     if (slot != XL_NO_SLOT)
         MUST(record_of_entry(policy_in_force(rig->limiter), XL_TABLE_SOURCES,

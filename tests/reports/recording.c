@@ -92,7 +92,10 @@ static void put_link(struct bytes *bytes, enum link_type link, const struct pack
         put_zeros(bytes, 2 * ETH_ALEN);
         if (packet->disguised)
             PUT(bytes, ETH_P_8021AD, 1, ETH_P_8021Q, 2);
-        PUT(bytes, type);
+        if (packet->pppoe)
+            PUT(bytes, ETH_P_PPP_SES, 0x1100, 7, packet->size + 2, type == ETH_P_IP ? 0x21 : 0x57);
+        else
+            PUT(bytes, type);
     } else if (link == LINK_SLL) {
         PUT(bytes, direction, device_type, ETH_ALEN, 0, 0, 0, 0, type);
     } else if (link == LINK_SLL2) {

@@ -36,6 +36,7 @@ struct packet {
     uint16_t size;     /* 100 IP bytes */
     bool outgoing;
     bool on_loopback;
+    bool pppoe;     /* Ethernet */
     bool disguised; /* Ethernet: under two VLAN tags, with IPv4 options or an IPv6 extension */
 };
 

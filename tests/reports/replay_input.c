@@ -37,6 +37,21 @@ Test(replay_input, every_link_type_gives_the_same)
     ASSERT_TEXT(run("cat " CAPTURE_FILE " | " REPLAY "- --json"), expected);
 }
 
+Test(replay_input, a_pppoe_session_gives_the_same)
+{
+    struct recording recording = {.link = LINK_ETHERNET};
+
+    record_ten(recording);
+
+    const char *expected = replay(THREE, "");
+
+    recording_start(&recording);
+    RECORD(&recording, 6, .at_ms = START_MS, .pppoe = true);
+    RECORD(&recording, 4, .at_ms = START_MS + 5, .from = CLIENT6, .pppoe = true, .disguised = true);
+    recording_end(&recording);
+    ASSERT_TEXT(replay(THREE, ""), expected);
+}
+
 Test(replay_input, gzip_gives_the_same)
 {
     for (int pcapng = 0; pcapng <= 1; pcapng++) {
