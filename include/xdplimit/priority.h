@@ -61,9 +61,11 @@ XL_INLINE bool xl_is_worth_more(__u64 spent, __u64 before)
 XL_INLINE __u64 xl_lapse_of(const struct xl_usage *usage, const struct xl_limit *limit,
                             __u64 now_ms)
 {
+    const __u64 tokens = usage->spent + !!usage->spent_part;
+    /* The last of a window's debt counts for a whole period. */
     const __u64 owed = limit->algorithm == XL_BUCKET
-                           ? (usage->spent < 16 ? usage->spent : 2 * usage->spent)
-                           : limit->amount + usage->debt;
+                           ? (usage->spent < 16 ? tokens : 2 * tokens)
+                           : limit->amount + (usage->debt ? usage->debt + limit->amount : 0);
     const __u64 amount = limit->amount ?: 1;
     const __u64 sixteenths = owed / amount * 16 + owed % amount * 16 / amount + !!(owed % amount);
 
