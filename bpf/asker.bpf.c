@@ -30,10 +30,8 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
 
     make_key(key, request, rule, rule->ledger_id, flags);
     key->slot = rule->slot;
-    if (!usage->spent || (!rule->per_total && !claim(key, rule->slot, request->now_ms))) {
-        note_admitted_source(request, true);
-        return !usage->spent;
-    }
+    if (!rule->per_total && !claim(key, rule->slot, request->now_ms))
+        return false;
 
     struct xl_entry *entry = entry_at(key->slot);
     struct group_lock *group = lock_at(key->slot);
@@ -70,6 +68,8 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
         make_rule_key(request, policy, ask->rule);
         if (impose_ban(request, rule, ask->amount, clock_utc(request)))
             log_event(request, policy, ask->rule, XL_EVENT_BAN, ask->amount);
+    } else if (!ask->amount) {
+        note_admitted_source(request, true);
     } else if (ask->question == XL_ASK_RESTORE &&
                restore(request, rule, flags, &exchange->restored)) {
         exchange->answer.is_restored = true;

@@ -38,7 +38,7 @@ static const struct xl_limit *limit_of(const struct record *record, const struct
     return record->kind == RECORD_STRIKES ? &rule->strikes : &rule->limit;
 }
 
-/* Brings the usage up to the time, and returns all that it owes then. */
+/* Brings the usage up to the time, and returns all that it owes then, rounded up. */
 static uint64_t advance(struct xl_usage *usage, const struct xl_limit *limit, uint64_t now_ms,
                         uint64_t utc_ms)
 {
@@ -46,7 +46,7 @@ static uint64_t advance(struct xl_usage *usage, const struct xl_limit *limit, ui
         xl_usage_clear(usage);
     else
         xl_advance(usage, limit, limit->algorithm == XL_FIXED ? utc_ms : now_ms);
-    return usage->spent + (limit->algorithm == XL_BUCKET ? 0 : usage->debt);
+    return usage->spent + (limit->algorithm == XL_BUCKET ? !!usage->spent_part : usage->debt);
 }
 
 bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t then_ms,
