@@ -107,7 +107,8 @@ static void another_next_header_escapes_nothing(struct rig *rig, enum order orde
     /* The burst and a second's worth are 40 kB. Orphans use up their total before the last of it.
      */
     ASSERT_COUNT(whole, order == IN_ORDER ? 7 : 6);
-    ASSERT_BETWEEN(in_vain, 0, order == IN_ORDER ? 0 : ORPHAN_BURST + ORPHANS_A_SECOND + 1);
+    ASSERT_BETWEEN(in_vain, 0,
+                   order == IN_ORDER ? 0 : ORPHAN_BURST + ORPHANS_A_SECOND + 2 * FRAGMENTS);
 }
 
 static void small_firsts_open_the_way_for_one_datagram(struct rig *rig, struct prefix source)

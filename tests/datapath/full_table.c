@@ -247,6 +247,10 @@ static void fill_the_bans(struct rig *rig)
     forged_bans_lift_no_older_one_and_stop_no_new_one(rig, "forever");
     apply(rig, SSH);
     ASSERT_COUNT(ban_places_used(rig), CLIENTS);
+
+    /* The rest tries only commands, which no kernel changes. */
+    if (is_emulated())
+        return;
     forged_bans_lift_no_older_one_and_stop_no_new_one(rig, "1h all");
     a_rule_goes_though_its_bans_overflow_those_by_hand(rig);
 }

@@ -90,7 +90,9 @@ Test(priority, nothing_is_owed_once_an_entry_has_lapsed)
             struct xl_usage later = usage;
 
             xl_advance(&later, &limit, lapse_ms);
-            if (later.spent && lapse_ms < now_ms + 1000ULL * limit.period_ms)
+            /* A lapse that is ages away is cut short. */
+            if ((later.spent || (limit.algorithm == XL_BUCKET && later.spent_part)) &&
+                lapse_ms < now_ms + xl_min((uint64_t)limit.period_ms << 27, XL_LATEST_LAPSE_MS / 2))
                 cr_assert_fail("seed %" PRIu64 ", algorithm %d, step %u", seed, limit.algorithm,
                                step);
         }
