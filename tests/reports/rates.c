@@ -4,9 +4,13 @@
 
 static uint64_t fresh_drops(uint64_t then, uint64_t now)
 {
+    static struct xl_policy no_rules;
     struct source_count earlier = {.rule_id = XL_ID_DENY, .counters.dropped = then};
     struct source_count later = {.rule_id = XL_ID_DENY, .counters.dropped = now};
-    struct top top = {.counts = {&later, 1}, .earlier = {&earlier, 1}, .elapsed_ms = 1000};
+    struct top top = {.names.compiled = &no_rules,
+                      .counts = {&later, 1},
+                      .earlier = {&earlier, 1},
+                      .elapsed_ms = 1000};
 
     top_rank(&top, NO_GROUPING);
     ASSERT_COUNT(top.row_count, 1);
