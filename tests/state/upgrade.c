@@ -1,0 +1,91 @@
+/* Taking over from the past releases. */
+#include "release.h"
+#include "scene.h"
+
+LAB_SUITE(upgrade);
+
+static void upgrade_from(const char *version, const char *mode)
+{
+    const char *old = release(version);
+
+    lab_add_second_link();
+    scene_write();
+    run("%s attach wan wan2 --mode %s --policy " POLICY_FILE "; rm /run/*.txt", old, mode);
+    scene_spend(old);
+
+    const char *reports = scene_reports(old);
+
+    assert_holds_flood_during("xdplimit upgrade");
+    ASSERT_TEXT(scene_reports("xdplimit"), reports);
+    ASSERT_TEXT(hooks_on("wan"), mode);
+    ASSERT_LACKS(run("xdplimit status"), "attach it again");
+    assert_scene_kept();
+
+    const char *pins = run("ls " PIN_DIR);
+
+    run("xdplimit unload");
+    assert_no_trace();
+    scene_write();
+    ASSERT_TEXT(run("xdplimit apply " POLICY_FILE " >/dev/null; ls " PIN_DIR), pins);
+}
+
+TEST_ON_BOTH_HOOKS(upgrade, from_0_1_0_keeps_everything_under_a_flood)
+{
+    upgrade_from("0.1.0", mode);
+}
+
+TEST_ON_BOTH_HOOKS(upgrade, from_0_1_1_keeps_everything_under_a_flood)
+{
+    upgrade_from("0.1.1", mode);
+}
+
+Test(upgrade, other_commands_ask_for_it_and_change_nothing)
+{
+    static const char *const commands[] = {"status",     "limit default 9/h", "ban 192.0.2.1 1h",
+                                           "attach wan", "resize 5k",         "backup /run/backup"};
+    const char *old = release("0.1.1");
+
+    run("%s attach wan --limit 5/h", old);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        assert_refused(1, "xdplimit upgrade", text("xdplimit %s", commands[i]));
+    ASSERT_COUNT(DATAGRAMS(8), 5);
+    run("xdplimit unload");
+    assert_no_trace();
+}
+
+Test(upgrade, the_old_release_can_only_unload_afterwards)
+{
+    const char *old = release("0.1.1");
+
+    run("%s attach wan --limit 5/h; xdplimit upgrade", old);
+    assert_refused(1, "format 2", text("%s limit default 9/h", old));
+    ASSERT_COUNT(DATAGRAMS(8), 5);
+    run("%s unload", old);
+    assert_no_trace();
+}
+
+/* That release charged a fast source ahead, and a packet that it had not yet sent is not spent. */
+Test(upgrade, a_busy_source_keeps_just_what_it_had_left)
+{
+    run("%s attach wan --limit 20000/day", release("0.1.1"));
+
+    unsigned passed = 0;
+
+    for (unsigned i = 0; i < 100; i++)
+        passed += DATAGRAMS(100);
+    run("xdplimit upgrade");
+    for (unsigned i = 0; i < 110; i++)
+        passed += DATAGRAMS(100);
+    ASSERT_COUNT(passed, 20000);
+}
+
+Test(upgrade, a_connection_opened_before_is_still_a_reply)
+{
+    run("%s attach wan", release("0.1.1"));
+
+    const struct connection download = tcp_connect(ON_SERVER(SERVER4, 0), ON_PEER(CLIENT4, 80));
+
+    run("%s limit rest 0/s otherwise; xdplimit upgrade", release("0.1.1"));
+    ASSERT_COUNT(tcp_transfer(download.server, download.client, 100000, patience_ms()), 100000);
+    ASSERT_COUNT(counter("dropped.packets"), 0);
+}
