@@ -19,20 +19,22 @@ SUBPROGRAM int find_again(struct packet *request, const struct xl_policy *policy
     return 0;
 }
 
-/* Returns whether the key had spent nothing, and now has `usage`. */
+/* Returns whether nothing is left to charge. */
 SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u32 flags,
-                        const struct xl_usage *usage)
+                        const struct xl_exchange *exchange)
 {
-    if (!request || !rule || !usage)
+    if (!request || !rule || !exchange)
         return false;
 
+    const struct xl_usage *usage = &exchange->restored;
+    const bool owes = exchange->ask.amount;
     struct key *key = &request->other_key;
 
     make_key(key, request, rule, rule->ledger_id, flags);
     key->slot = rule->slot;
-    if (!usage->spent || (!rule->per_total && !claim(key, rule->slot, request->now_ms))) {
+    if (!owes || (!rule->per_total && !claim(key, rule->slot, request->now_ms))) {
         note_admitted_source(request, true);
-        return !usage->spent;
+        return !owes;
     }
 
     struct xl_entry *entry = entry_at(key->slot);
@@ -44,14 +46,14 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
     if (rule->per_total && !holds(entry, key))
         reset_entry(entry, 0, 0, key->owner & ~XL_KEY_KIND_MASK);
 
-    const bool is_unspent = holds(entry, key) && !entry->usage.spent;
+    const bool is_as_known = holds(entry, key) && entry->usage.spent == exchange->known_spent;
 
-    if (is_unspent)
+    if (is_as_known)
         entry->usage = *usage;
     bpf_spin_unlock(&group->lock);
-    if (is_unspent && !rule->per_total)
+    if (is_as_known && !rule->per_total)
         renew(request, limit_of(rule, key), key, entry, xl_worth_of(usage->spent), true);
-    return is_unspent;
+    return is_as_known;
 }
 
 SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
@@ -70,8 +72,7 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
         make_rule_key(request, policy, ask->rule);
         if (impose_ban(request, rule, ask->amount, clock_utc(request)))
             log_event(request, policy, ask->rule, XL_EVENT_BAN, ask->amount);
-    } else if (ask->question == XL_ASK_RESTORE &&
-               restore(request, rule, flags, &exchange->restored)) {
+    } else if (ask->question == XL_ASK_RESTORE && restore(request, rule, flags, exchange)) {
         exchange->answer.is_restored = true;
     } else {
         impose(request, rule, xl_debt_of(ask->amount), flags);

@@ -10,7 +10,7 @@ enum xl_question {
     XL_ASK_OVERRULE, /* take one back, because `rule` has no room in the cluster */
     XL_ASK_SPEND,    /* `amount` of `rule` has been spent elsewhere */
     XL_ASK_BAN,      /* `rule` on another server has made a ban that lasts `amount` ms more */
-    XL_ASK_RESTORE,  /* as XL_ASK_SPEND, but a key that has spent nothing takes `restored` whole */
+    XL_ASK_RESTORE,  /* as XL_ASK_SPEND, but a key still at `known_spent` takes `restored` whole */
     XL_ASK_RESTORE_BAN, /* as XL_ASK_BAN, but it began at restored.at_ms in UTC, and is no news */
 };
 
@@ -42,4 +42,5 @@ struct xl_exchange {
     struct xl_ask ask;
     struct xl_answer answer;
     struct xl_usage restored;
+    __u64 known_spent;
 };

@@ -208,7 +208,7 @@ Test(backup, version_1_opens_whole)
     /* Two strikes were made. */
     ASSERT_COUNT(DATAGRAMS(1, .port = 4) + DATAGRAMS(1, .port = 5), 0);
     ASSERT_COUNT(header_of(get("/check", FROM_OTHER "X-Api-Key: key-of-acme-0001\r\n"),
-                           "X-RateLimit-Remaining"),
+                           "RateLimit-Remaining"),
                  5);
     stop(serve);
 }

@@ -36,7 +36,7 @@ Test(long_lists, cost_reports_and_bans_nothing)
         "xdplimit tier paid keys keys; xdplimit limit api 1/s requests; xdplimit save");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         before[i] = peak_kib(commands[i]);
-    run("cd /etc/xdplimit; awk 'BEGIN { for (i = 0; i < 2e6; i += 2)"
+    run("cd /etc/xdplimit; mawk 'BEGIN { for (i = 0; i < 2e6; i += 2)"
         " printf \"10.%%d.%%d.%%d\\n\", i / 65536, i / 256 %% 256, i %% 256 }' > list;"
         "xdplimit deny file list");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {

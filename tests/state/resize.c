@@ -103,9 +103,26 @@ Test(resize, the_daemon_admits_and_bills_each_request_once)
     ASSERT_COUNT(metric("xdplimit_requests_total{outcome=\"refused\"}"), asked - 10);
     ASSERT_COUNT(metric("xdplimit_table_capacity{table=\"request_sources\"}"), 6000);
     ASSERT_LACKS(stop(serve).err, "warning");
-    ASSERT_CONTAINS(run("xdplimit usage --csv --state-dir /run/state | tail -n +2 |"
-                        " awk -F, '{ a += $(NF - 1); r += $NF } END { print a, r }'"),
-                    text("10 %u\n", asked - 10));
+    ASSERT_TEXT(run("xdplimit usage --json --state-dir /run/state |"
+                    " jq -c '[([.usage[].admitted] | add), ([.usage[].refused] | add)]'"),
+                text("[10,%u]\n", asked - 10));
+}
+
+/* Each link's program is swapped in its turn, so for a while both tables are charged. */
+Test(resize, what_is_spent_meanwhile_counts_once)
+{
+    lab_add_second_link();
+    run("xdplimit attach wan wan2 --limit 5000/day --sources 5k");
+
+    const struct process resize = process_start("xdplimit resize 6k; touch /run/done", false);
+    unsigned passed = 0;
+
+    for (unsigned round = 0; round < 2000 && access("/run/done", F_OK) != 0; round++, usleep(5000))
+        passed += DATAGRAMS(1, .link = LINK_FIRST) + DATAGRAMS(1, .link = LINK_SECOND);
+    ASSERT_COUNT(process_finish(resize).status, 0);
+    for (unsigned round = 0; round < 50; round++)
+        passed += DATAGRAMS(100);
+    ASSERT_COUNT(passed, 5000);
 }
 
 Test(resize, readers_follow)

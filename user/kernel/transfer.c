@@ -15,6 +15,7 @@ struct transfer {
     int asker;
     struct record *carried;      /* by the predecessor's slot: as of the last pass */
     struct source_counts counts; /* likewise */
+    bool has_passed;
 };
 
 enum result transfer_open(const struct predecessor *predecessor, const struct limiter *limiter,
@@ -23,8 +24,8 @@ enum result transfer_open(const struct predecessor *predecessor, const struct li
     const uint32_t slots = ledger_slot_count(predecessor->limiter);
 
     *transfer = allocate(1, sizeof(**transfer));
-    **transfer =
-        (struct transfer){predecessor, limiter, -1, allocate(slots, sizeof(struct record)), {0}};
+    **transfer = (struct transfer){predecessor, limiter, -1, allocate(slots, sizeof(struct record)),
+                                   .counts = {0}};
     return asker_load(limiter, &(*transfer)->asker);
 }
 
@@ -70,12 +71,13 @@ static enum result carry_slot(struct transfer *transfer, enum xl_table table, ui
     if (!record_of_entry(policy, table, &entry, &record))
         return RESULT_OK;
 
-    /* What has no time was never carried, or had spent nothing. */
-    const bool is_same_key =
-        carried->usage.at_ms && !memcmp(carried, &record, offsetof(struct record, usage));
+    if (memcmp(carried, &record, offsetof(struct record, usage)) != 0)
+        *carried = (struct record){0};
 
-    if (!is_same_key || memcmp(&carried->usage, &record.usage, sizeof(record.usage)) != 0)
-        TRY(record_put(transfer->limiter, transfer->asker, &record, is_same_key ? carried : NULL));
+    /* The first pass may follow a killed one, and so must not add. */
+    if (memcmp(carried, &record, sizeof(record)) != 0)
+        TRY(record_put(transfer->limiter, transfer->asker, &record,
+                       transfer->has_passed ? carried : NULL));
     *carried = record;
     move_unsent(transfer, slot, &record);
     return RESULT_OK;
@@ -114,6 +116,7 @@ enum result transfer_catch_up(struct transfer *transfer)
     /* Last, as they change fastest. */
     for (uint32_t slot = 0; slot < XL_ALL_SLOTS; slot++)
         TRY(carry_slot(transfer, XL_TABLE_SOURCES, slot));
+    transfer->has_passed = true;
     return RESULT_OK;
 }
 

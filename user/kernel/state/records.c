@@ -38,7 +38,7 @@ static const struct xl_limit *limit_of(const struct record *record, const struct
     return record->kind == RECORD_STRIKES ? &rule->strikes : &rule->limit;
 }
 
-/* Brings the usage up to the time, and returns all that it owes then. */
+/* Brings the usage up to the time, and returns all that it owes then, in whole tokens. */
 static uint64_t advance(struct xl_usage *usage, const struct xl_limit *limit, uint64_t now_ms,
                         uint64_t utc_ms)
 {
@@ -46,7 +46,7 @@ static uint64_t advance(struct xl_usage *usage, const struct xl_limit *limit, ui
         xl_usage_clear(usage);
     else
         xl_advance(usage, limit, limit->algorithm == XL_FIXED ? utc_ms : now_ms);
-    return usage->spent + (limit->algorithm == XL_BUCKET ? 0 : usage->debt);
+    return usage->spent + (limit->algorithm == XL_BUCKET ? usage->spent_part > 0 : usage->debt);
 }
 
 bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t then_ms,
@@ -90,8 +90,7 @@ enum result record_put(const struct limiter *limiter, int asker, const struct re
                        const struct record *earlier)
 {
     const struct xl_rule *rule = &policy_in_force(limiter)->rules[record->rule];
-    struct xl_exchange exchange = {
-        .ask = ask_about(earlier ? XL_ASK_SPEND : XL_ASK_RESTORE, record_subject(record), 0)};
+    struct xl_exchange exchange = {.ask = ask_about(XL_ASK_RESTORE, record_subject(record), 0)};
 
     exchange.ask.generation = generation_in_force(limiter);
     exchange.ask.rule = record->rule;
@@ -100,16 +99,21 @@ enum result record_put(const struct limiter *limiter, int asker, const struct re
 
     const struct xl_limit *limit = limit_of(record, rule);
     const uint64_t now_ms = limiter_now_ms(limiter), utc_ms = limiter_utc_ms(limiter);
-    struct xl_usage known = earlier ? earlier->usage : usage_in(limiter, rule, record);
+    struct xl_usage present = usage_in(limiter, rule, record);
+    struct xl_usage known = earlier ? earlier->usage : present;
     const uint64_t owed_before = advance(&known, limit, now_ms, utc_ms);
 
+    /* Taken whole, spending keeps its times. That is right unless the key has spent here too. */
+    exchange.known_spent = present.spent;
+    if (advance(&present, limit, now_ms, utc_ms) != owed_before)
+        exchange.ask.question = XL_ASK_SPEND;
     exchange.restored = record->usage;
     exchange.ask.strikes = record->kind == RECORD_STRIKES;
     exchange.ask.amount =
         xl_excess(advance(&exchange.restored, limit, now_ms, utc_ms), owed_before);
 
     /* A key that owes nothing is put too, so that the newcomers guard knows its source. */
-    if (!exchange.ask.amount && (earlier || owed_before))
+    if (!exchange.ask.amount && (owed_before || exchange.ask.question == XL_ASK_SPEND))
         return RESULT_OK;
     for (;; exchange.ask.question = XL_ASK_SPEND) {
         TRY(asker_exchange(asker, &exchange));
