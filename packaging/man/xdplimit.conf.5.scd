@@ -26,8 +26,8 @@ narrowest key to the widest, and the first refusal decides.
 	Attach to the interface. Files only.
 
 *sources* _N_
-	Track _N_ pairs of a source and a rule (262144). It counts when the limiter
-	is loaded; one that is running keeps its size. Files only.
+	Track _N_ pairs of a source and a rule (262144). A limiter that is running
+	is resized, and keeps its state. Files only.
 
 *limit* _NAME_ _RATE_ [_WORD_...]
 	A rule, of which there may be 64. The words come in any order. Typed with

@@ -1,4 +1,7 @@
 /* The package's files and maintainer scripts, called as dpkg calls them. */
+#include <signal.h>
+
+#include "state/release.h"
 #include "system.h"
 
 TestSuite(package, .init = system_with_package);
@@ -46,8 +49,9 @@ Test(package, upgrade_swaps_the_program_with_no_gap)
     static const char program[] = "ip -json link show wan | jq '.[0].xdp.prog.id'";
 
     lab_add_second_link();
-    run(SCRIPT "postinst configure; xdplimit attach wan wan2; xdplimit ban 203.0.113.99 1h;"
-               "xdplimit limit svc 100/day udp port 9000 from " FLOODER);
+    run(SCRIPT
+        "postinst configure; xdplimit attach wan wan2 --mode native; xdplimit ban 203.0.113.99 1h;"
+        "xdplimit limit svc 100/day udp port 9000 from " FLOODER);
 
     const char *before = run(program);
 
@@ -62,6 +66,42 @@ Test(package, upgrade_swaps_the_program_with_no_gap)
     ASSERT_COUNT(totals.bystander_delivered, totals.bystander_sent);
     ASSERT_CONTAINS(run("xdplimit bans"), "203.0.113.99");
     cr_assert_str_neq(run(program), before);
+}
+
+#define CHECK                                                                                      \
+    "curl -s -o /dev/null -w '%%{http_code}' -H 'X-Real-IP: " CLIENT4 "' 127.0.0.1:9464/check"
+
+/* Without systemd running, the test restarts the daemon where the script would. */
+Test(package, upgrade_from_0_1_1_leaves_limiter_service_and_daemon_working)
+{
+    run("dpkg -x %1$s.deb old; dpkg -e %1$s.deb old/control", release("0.1.1"));
+    write_file(SAVED_POLICY, POLICY "limit api 2/day requests\n");
+    run("DPKG_MAINTSCRIPT_PACKAGE=xdplimit old/control/postinst configure;"
+        "old/usr/bin/xdplimit apply " SAVED_POLICY "; old/usr/bin/xdplimit ban " OTHER4 " 1h");
+
+    struct process daemon = process_start("exec old/usr/bin/xdplimit serve", false);
+
+    await_success("curl -sf 127.0.0.1:9464/health");
+    ASSERT_TEXT(run(CHECK), "200");
+    ASSERT_COUNT(DATAGRAMS(3), 3);
+
+    ASSERT_CONTAINS(run("export DPKG_MAINTSCRIPT_PACKAGE=xdplimit; old/control/prerm upgrade 0.2.0;"
+                        "old/control/postrm upgrade 0.2.0;" SCRIPT "postinst configure 0.1.1"),
+                    "upgraded on wan");
+    cr_assert(is_enabled());
+    MUST(kill(daemon.pid, SIGTERM) == 0);
+    ASSERT_COUNT(process_finish(daemon).status, 0);
+    daemon = process_start(unit_command("xdplimit-serve", "ExecStart"), false);
+    await_success("curl -sf 127.0.0.1:9464/health");
+    ASSERT_TEXT(run(CHECK ";" CHECK), "200429");
+    MUST(kill(daemon.pid, SIGTERM) == 0);
+    ASSERT_COUNT(process_finish(daemon).status, 0);
+    ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 2 1\n");
+
+    ASSERT_TEXT(run("%s", unit_command("xdplimit", "ExecReload")), "unchanged\n");
+    run("(%s); xdplimit unload; (%s); (%s)", unit_command("xdplimit", "ExecStop"),
+        unit_command("xdplimit", "ExecStart"), unit_command("xdplimit", "ExecStartPost"));
+    ASSERT_COUNT(DATAGRAMS(5) + DATAGRAMS(5, .from = OTHER4), 2);
 }
 
 Test(package, upgrade_leaves_a_disabled_unit_so)

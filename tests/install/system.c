@@ -40,22 +40,32 @@ void system_with_clone(void)
     install("clone");
 }
 
+/* A line for each time that the unit sets it. */
 static const char *setting(const char *unit, const char *key)
 {
-    return run("sed -n 's/^%s=-\\?//p' %s/lib/systemd/system/%s.service | tr -d '\\n'", key, prefix,
+    return run("printf %%s \"$(sed -n 's/^%s=//p' %s/lib/systemd/system/%s.service)\"", key, prefix,
                unit);
 }
 
 const char *unit_command(const char *unit, const char *key)
 {
-    const char *line = setting(unit, key);
+    AUTO_FREE char *lines = format_text("%s", setting(unit, key));
     const char *kept = run("for name in %s; do printf ,+%%s ${name#CAP_}; done | tr A-Z a-z",
                            setting(unit, "CapabilityBoundingSet"));
     const char *bound = *kept ? text("setpriv --no-new-privs --bounding-set -all%s", kept) : "";
-
-    cr_assert(*line, "%s has no %s", unit, key);
+    const char *environment = setting(unit, "EnvironmentFile");
     /* Unlike a shell, systemd takes a value with blanks whole. */
-    return text(
-        "eval \"$(sed -n \"s/^\\([A-Z_]*\\)=\\(.*\\)/export \\1='\\2'/p\" %s)\"; exec %s %s",
-        setting(unit, "EnvironmentFile"), bound, line);
+    const char *command =
+        text("mkdir -p /var/lib/%s;"
+             "eval \"$(sed -n \"s/^\\([A-Z_]*\\)=\\(.*\\)/export \\1='\\2'/p\" %s)\"",
+             setting(unit, "StateDirectory"), environment + (*environment == '-'));
+
+    cr_assert(*lines, "%s has no %s", unit, key);
+    for (char *rest = lines; rest;) {
+        const char *line = strsep(&rest, "\n");
+
+        command = *line == '-' ? text("%s; %s %s || true", command, bound, line + 1)
+                               : text("%s; %s%s %s", command, rest ? "" : "exec ", bound, line);
+    }
+    return command;
 }

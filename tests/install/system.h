@@ -15,6 +15,6 @@ void system_with_package(void);
 void system_with_module(void); /* both packages */
 void system_with_clone(void);
 
-/* A shell command that runs a unit's Exec line as systemd would, with its environment file and
+/* A shell command that runs a unit's Exec lines as systemd would, with its environment file and
  * its bound on capabilities. */
 const char *unit_command(const char *unit, const char *key);

@@ -12,6 +12,20 @@ static void limiter_unit(const char *key)
     run("%s", unit_command("xdplimit", key));
 }
 
+/* Returns what the journal would get. */
+static const char *start(void)
+{
+    return run("(%s) 2>&1; (%s) 2>&1", unit_command("xdplimit", "ExecStart"),
+               unit_command("xdplimit", "ExecStartPost"));
+}
+
+static const char *reboot(void)
+{
+    limiter_unit("ExecStop");
+    run("xdplimit unload");
+    return start();
+}
+
 Test(units, satisfy_systemd)
 {
     const struct outcome outcome =
@@ -38,9 +52,51 @@ Test(units, start_reload_stop_and_start_keep_bans_and_budgets)
     limiter_unit("ExecStop");
     ASSERT_TEXT(hooks_on("wan"), "");
     limiter_unit("ExecStop");
-    limiter_unit("ExecStart");
+    start();
     ASSERT_COUNT(DATAGRAMS(5, .from = CLIENT4) + DATAGRAMS(5, .from = OTHER4), 0);
     ASSERT_COUNT(DATAGRAMS(20, .from = CLIENT6), 7);
+}
+
+Test(units, bans_and_budgets_outlast_a_reboot_but_not_an_unban)
+{
+    write_file(SAVED_POLICY, POLICY "limit trap 0/s udp port 1 ban 1h all\n");
+    ASSERT_LACKS(start(), "xdplimit:");
+    run("xdplimit ban " OTHER4 " 1h");
+    ASSERT_COUNT(DATAGRAMS(3) + DATAGRAMS(1, .from = OTHER6, .port = 1), 3);
+    ASSERT_CONTAINS(reboot(), "restored 2 bans and 1 spent budget\n");
+    reboot();
+    ASSERT_COUNT(DATAGRAMS(5, .from = OTHER4) + DATAGRAMS(5, .from = OTHER6), 0);
+    ASSERT_COUNT(DATAGRAMS(5), 2);
+
+    limiter_unit("ExecStop");
+    run("xdplimit unban " OTHER4);
+    start();
+    ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
+
+    /* A crash, which finds no backup that is out of date. */
+    run("xdplimit unload");
+    ASSERT_LACKS(start(), "restored");
+}
+
+Test(units, boot_without_a_list_or_a_sound_backup)
+{
+    write_file("/etc/xdplimit/bad.txt", OTHER4 "\n");
+    write_file(SAVED_POLICY, POLICY "deny file bad.txt\n");
+    start();
+    limiter_unit("ExecStop");
+    run("xdplimit unload; rm /etc/xdplimit/bad.txt; truncate -s 60 /var/lib/xdplimit/state.backup");
+
+    const char *journal = start();
+
+    ASSERT_CONTAINS(journal, "warning: the policy lacks /etc/xdplimit/bad.txt");
+    ASSERT_CONTAINS(journal, "state.backup is damaged");
+    ASSERT_COUNT(DATAGRAMS(20), 5);
+    assert_refused(2, "bad.txt", unit_command("xdplimit", "ExecReload"));
+
+    write_file("/etc/xdplimit/bad.txt", OTHER4 "\n");
+    limiter_unit("ExecReload");
+    ASSERT_COUNT(DATAGRAMS(20, .from = OTHER4), 0);
+    ASSERT_LACKS(run("xdplimit status"), "warning");
 }
 
 Test(units, fail_on_a_missing_interface_or_a_bad_policy)

@@ -26,10 +26,10 @@ static void load(const char *program, const char *mode)
     ASSERT_COUNT(DATAGRAMS(8) + DATAGRAMS(1, .from = TRAPPED, .port = 1), 5);
 }
 
-static void assert_whole(unsigned step, const char *newcomer, unsigned admitted)
+static void assert_whole(unsigned step, unsigned admitted)
 {
     ASSERT_TEXT(text("step %u: %u %u %u %u", step, DATAGRAMS(1), DATAGRAMS(1, .from = BANNED),
-                     DATAGRAMS(1, .from = TRAPPED), DATAGRAMS(3, .from = newcomer)),
+                     DATAGRAMS(1, .from = TRAPPED), DATAGRAMS(3, .from = CLIENT6)),
                 text("step %u: 0 0 0 %u", step, admitted));
 }
 
@@ -40,32 +40,31 @@ static void interrupt(const char *program, const char *command, struct turn turn
 
     const unsigned steps = count_steps(command);
     const char *pins = run("ls " PIN_DIR);
-    bool is_replaced = true;
 
     for (unsigned step = turn.first_step; step < steps; step += TURNS) {
-        const char *newcomer = text("2001:db8:c100:%x::1", step);
-
-        if (is_replaced) {
-            run("xdplimit unload");
-            assert_no_trace();
-            load(program, turn.mode);
-        }
+        run("xdplimit unload");
+        assert_no_trace();
+        load(program, turn.mode);
         kill_at_step(command, step);
-        assert_whole(step, newcomer, 3);
+        assert_whole(step, 3);
 
-        const struct outcome status = attempt("xdplimit status --json");
+        const bool had_begun = run("find " PIN_DIR " -name 'next_*'")[0];
+        const struct outcome status = attempt("xdplimit status");
 
-        is_replaced = program[0] == '/' ? status.status == 0
-                                        : json_integer_at(status.out, "sources.capacity") != 1000;
-        run("%s limit other%u 1/h udp port 2", is_replaced ? "xdplimit" : program, step);
-        assert_whole(step, newcomer, 2);
+        if (status.status)
+            ASSERT_CONTAINS(status.err, "xdplimit upgrade");
+        run("%s limit other 1/h udp port 2", status.status ? program : "xdplimit");
+        assert_whole(step, 2);
+        if (!had_begun)
+            continue;
+        /* A resize that got through is not made again, and costs nothing. */
+        if (status.status || !strcmp(program, "xdplimit"))
+            run("%s", command);
+        assert_whole(step, 0);
         ASSERT_TEXT(hooks_on("wan"), turn.mode);
-        if (is_replaced) {
-            ASSERT_TEXT(run("ls " PIN_DIR), pins);
-            ASSERT_LACKS(run("xdplimit status"), "attach it again");
-        }
+        ASSERT_TEXT(run("ls " PIN_DIR), pins);
+        ASSERT_LACKS(run("xdplimit status"), "attach it again");
     }
-    cr_assert(is_replaced, "no step came after the replacement");
 }
 
 #define INTERRUPT(name, program, command, mode, first_step)                                        \
