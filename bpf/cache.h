@@ -64,7 +64,11 @@ XL_INLINE struct xl_cached *cache_victim(const struct key *key, __u64 now_ms)
     XL_UNROLL
     for (__u32 place = 0; place < 2 * XL_CACHE_WAYS; place++) {
         struct xl_cache_line *line = cache_line(key, place / XL_CACHE_WAYS);
-        const __u32 idle = line ? idleness(&line->way[place % XL_CACHE_WAYS], now_ms) : 0;
+
+        if (!line)
+            return NULL;
+
+        const __u32 idle = idleness(&line->way[place % XL_CACHE_WAYS], now_ms);
 
         if (idle > most) {
             most = idle;
