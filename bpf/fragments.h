@@ -9,9 +9,6 @@
 
 #define DATAGRAM_LIFETIME_MS 4000
 
-/* More than the largest datagram has at the least MTU of 576. */
-#define MOST_FRAGMENTS 128
-
 /* Each has records of its own, so that a flood that is refused overwrites none that is admitted. */
 enum datagram_state {
     DATAGRAM_ADMITTED,
@@ -133,7 +130,8 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
             .source_port = ip->source_port,
             .port = ip->port,
             .protocol = ip->protocol,
-            .traits = ip->traits & (HAS_PORTS | PORTS_HIDDEN | PROTOCOL_HIDDEN | IS_ECHO),
+            .traits =
+                ip->traits & (HAS_PORTS | PORTS_HIDDEN | PROTOCOL_HIDDEN | IS_ECHO | IS_REPLY),
             .fragments = is_orphan,
             .reason = packet->verdict.reason,
             .end_ms = packet->now_ms + DATAGRAM_LIFETIME_MS,

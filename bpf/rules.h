@@ -11,6 +11,21 @@
 #include "events.h"
 #include "newcomers.h"
 
+/* More than the largest datagram has at the least MTU of 576. */
+#define MOST_FRAGMENTS      128
+#define MOST_DATAGRAM_BYTES 65535
+
+/*
+ * A later fragment of an admitted datagram goes into debt, up to one datagram's worth. With no such
+ * bound, many small first fragments sent at once would each open the way for 64 kB.
+ */
+XL_INLINE bool may_overdraw(const struct packet *packet, const struct xl_rule *rule,
+                            const struct xl_entry *entry)
+{
+    return unlikely(packet->ip.traits & FOLLOWS_FIRST) &&
+           entry->usage.debt < (rule->unit == XL_BYTES ? MOST_DATAGRAM_BYTES : MOST_FRAGMENTS);
+}
+
 XL_INLINE bool refuse_by(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (packet->refused_until_ms)
@@ -36,8 +51,7 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
 
         if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
-        } else if (is_blocked(entry, rule, packet->now_ms) &&
-                   !(packet->ip.traits & FOLLOWS_FIRST)) {
+        } else if (is_blocked(entry, rule, packet->now_ms) && !may_overdraw(packet, rule, entry)) {
             packet->refused_until_ms = entry->blocked_until_ms;
             return first + bit + 1;
         }
@@ -45,23 +59,28 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
     return 0;
 }
 
-SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
-                            __u64 rules)
+SUBPROGRAM int refund_rule(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (!packet || !policy)
         return 0;
-    FOR_EACH_BIT(bit, rules) {
-        const struct xl_rule *rule = rule_at(policy, first + bit);
-        const struct key *key = key_at(packet, first + bit);
 
-        if (rule->sharing == XL_SHARED)
-            add_unsent(key->slot, -(__s32)cost_of(packet, rule));
-        refund(rule, key, cost_of(packet, rule));
-    }
+    const struct xl_rule *rule = rule_at(policy, number);
+    const struct key *key = key_at(packet, number);
+
+    if (rule->sharing == XL_SHARED)
+        add_unsent(key->slot, -(__s32)cost_of(packet, rule));
+    return refund(rule, key, cost_of(packet, rule));
+}
+
+SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                            __u64 rules)
+{
+    FOR_EACH_BIT(bit, rules)
+        refund_rule(packet, policy, first + bit);
     return 0;
 }
 
-/* Returns as find_budgets(). A later fragment of an admitted datagram is never refused. */
+/* Returns as find_budgets(). */
 SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
                               __u64 rules)
 {
