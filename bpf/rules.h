@@ -81,7 +81,7 @@ SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *polic
 }
 
 /* Returns as find_budgets(). */
-SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u64 first,
                               __u64 rules)
 {
     if (!packet || !policy)
@@ -91,6 +91,9 @@ SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *pol
         struct key *key = key_at(packet, first + bit);
         const __u64 imposed = packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0;
 
+        /* Or the compiler keeps a second pointer to each on the stack. */
+        barrier_var(rule);
+        barrier_var(key);
         if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | imposed)))
             return first + bit + 1;
         if (unlikely(rule->sharing == XL_SHARED))

@@ -1,0 +1,13 @@
+# The program with which the guests of tools/vm-test measure the verifier's work.
+
+VERIFY_SOURCES := tools/vm/verify.c tools/lab/fail.c $(filter-out user/main.c,$(USER_SOURCES))
+
+test-programs test-vm: $(BUILD)/tests/plain/verify
+
+$(BUILD)/tests/plain/verify: $(VERIFY_SOURCES:%.c=$(BUILD)/plain/%.o)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+.PHONY: test-verifier
+test-verifier: $(BUILD)/tests/plain/verify
+	BUILD=$(BUILD) tools/vm-test --run 'tools/vm/suites verifier'
