@@ -31,9 +31,17 @@ static void limits_both_families(const char *asked, const char *taken)
     ASSERT_COUNT(DATAGRAMS(25, .from = CLIENT4), 25);
 }
 
-Test(attach, auto_takes_native)
+Test(attach, auto_takes_tc_on_a_veth)
 {
-    limits_both_families("auto", "native");
+    limits_both_families("auto", "tc");
+}
+
+Test(attach, auto_leaves_native_on_a_veth_only_when_asked)
+{
+    run("xdplimit attach wan --mode native");
+    ASSERT_CONTAINS(run("xdplimit attach wan"), "unchanged");
+    ASSERT_CONTAINS(run("xdplimit attach wan --mode auto"), "tc mode: on a veth");
+    assert_mode("tc");
 }
 
 Test(attach, native)
@@ -73,7 +81,7 @@ Test(attach, switching_mode_keeps_budgets)
     }
     ASSERT_CONTAINS(run("xdplimit attach wan"), "unchanged");
     run("xdplimit attach wan --mode auto");
-    assert_mode("native");
+    assert_mode("tc");
     ASSERT_CONTAINS(run("xdplimit show"), "interface wan\n");
     ASSERT_COUNT(DATAGRAMS(5), 2);
 }

@@ -1,7 +1,5 @@
-/* Replies that no socket of this host vouches for. */
+/* Connections that the host tracks and translates, as for containers. */
 #include "harness.h"
-
-#define FILE_SIZE 300000
 
 static void open_lab_with_masquerading(void)
 {
@@ -18,23 +16,13 @@ static void open_lab_with_masquerading(void)
 
 TestSuite(conntrack, .init = open_lab_with_masquerading);
 
-static void assert_replies_reach(struct endpoint local, const char *remote)
-{
-    const struct connection web = tcp_connect(local, ON_PEER(remote, 443));
-
-    ASSERT_COUNT(tcp_transfer(web.server, web.client, FILE_SIZE, patience_ms()), FILE_SIZE);
-    cr_assert(udp_query(local, ON_PEER(remote, 53), false, 100), "to %s", local.address);
-    cr_assert(udp_query(local, ON_PEER(remote, 53), false, 4000), "fragments to %s", local.address);
-    ASSERT_COUNT(DATAGRAMS(3, .from = remote), 0);
-    tcp_close(web);
-}
-
 static void assert_all_replies_pass(void)
 {
-    assert_replies_reach(ON_SERVER(SERVER4, 0), CLIENT4);
-    assert_replies_reach(ON_SERVER(SERVER6, 0), CLIENT6);
-    assert_replies_reach(ON_INNER(INNER4, 0), CLIENT4);
-    assert_replies_reach(ON_INNER(INNER6, 0), CLIENT6);
+    FOR_EACH_FAMILY(f) {
+        assert_replies_reach(ON_SERVER(f->server, 0), f->remote);
+        assert_replies_reach(ON_INNER(f->inner, 0), f->remote);
+        ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 0);
+    }
 }
 
 TEST_ON_BOTH_HOOKS(conntrack, unconnected_sockets_and_containers)
@@ -51,4 +39,103 @@ TEST_ON_BOTH_HOOKS(conntrack, an_answered_stranger_is_still_limited)
     attach_with(mode, "limit all 5/h\n");
     cr_assert(udp_query(ON_PEER(CLIENT4, 53), ON_SERVER(SERVER4, 50000), true, 100));
     ASSERT_COUNT(DATAGRAMS(20, .sport = 53, .port = 50000), 4);
+}
+
+static void use_a_zone(void)
+{
+    for (int hook = 0; hook < 2; hook++)
+        run("nft 'add chain inet nat %1$s { type filter hook %1$s priority raw; };"
+            "add rule inet nat %1$s ct zone set 7'",
+            hook ? "output" : "prerouting");
+}
+
+TEST_ON_BOTH_HOOKS(conntrack, replies_in_a_zone)
+{
+    use_a_zone();
+    attach_with(mode, "limit all 0/s\n");
+    assert_all_replies_pass();
+}
+
+/* Publishes the inner host's port 8080 as the server's 50000. */
+static void publish_port(void)
+{
+    run("nft 'add chain inet nat in { type nat hook prerouting priority dstnat; };"
+        "add rule inet nat in iifname wan tcp dport 50000 dnat ip to " INNER4 ":8080;"
+        "add rule inet nat in iifname wan tcp dport 50000 dnat ip6 to [" INNER6 "]:8080'");
+}
+
+static struct connection connect_to_published_port(const struct family *f)
+{
+    return tcp_join(tcp_listen(ON_INNER(f->inner, 8080)), ON_PEER(f->remote, 443),
+                    ON_SERVER(f->server, 50000));
+}
+
+TEST_ON_BOTH_HOOKS(conntrack, clients_of_a_published_port_are_limited)
+{
+    publish_port();
+    run("xdplimit attach wan --mode %s", mode);
+    FOR_EACH_FAMILY(f) {
+        const struct connection inbound = connect_to_published_port(f);
+
+        assert_carries(inbound.server, inbound.client);
+        run("xdplimit ban %s 1h", f->remote);
+        assert_carries_nothing(inbound.client, inbound.server);
+    }
+}
+
+struct older_flows {
+    struct connection outbound;
+    struct connection inbound;
+    int asking; /* a container's query, which has had one answer */
+    int answering;
+    int serving; /* a server that connects its socket, on a port like a client's */
+    int stranger;
+};
+
+static struct older_flows open_flows(const struct family *f)
+{
+    const struct older_flows flows = {
+        .outbound = tcp_connect(ON_INNER(f->inner, 0), ON_PEER(f->remote, 80)),
+        .inbound = connect_to_published_port(f),
+        .asking = udp_connect(ON_INNER(f->inner, 4500), ON_PEER(f->remote, 4500)),
+        .answering = udp_connect(ON_PEER(f->remote, 4500), ON_SERVER(f->server, 4500)),
+        .serving = udp_connect(ON_SERVER(f->server, 50000), ON_PEER(f->remote, 53)),
+        .stranger = udp_connect(ON_PEER(f->remote, 53), ON_SERVER(f->server, 50000)),
+    };
+
+    ASSERT_COUNT(count_delivered(flows.asking, flows.answering, 1, 32), 1);
+    ASSERT_COUNT(count_delivered(flows.answering, flows.asking, 1, 32), 1);
+    ASSERT_COUNT(count_delivered(flows.stranger, flows.serving, 1, 32), 1);
+    ASSERT_COUNT(count_delivered(flows.serving, flows.stranger, 1, 32), 1);
+    return flows;
+}
+
+static void assert_older_flows_are_told_apart(const char *mode)
+{
+    publish_port();
+
+    const struct older_flows older[] = {open_flows(&lab_families[0]), open_flows(&lab_families[1])};
+
+    attach_with(mode, "limit all 0/s\n");
+    for (const struct older_flows *flows = older; flows < older + ARRAY_SIZE(older); flows++) {
+        assert_carries(flows->outbound.server, flows->outbound.client);
+        ASSERT_COUNT(count_delivered(flows->answering, flows->asking, 5, 32), 5);
+
+        /* Not even if this side is the first to send. */
+        MUST(write(flows->inbound.server, "", 1) == 1);
+        assert_carries_nothing(flows->inbound.client, flows->inbound.server);
+        udp_send(flows->serving, 32);
+        ASSERT_COUNT(count_delivered(flows->stranger, flows->serving, 5, 32), 0);
+    }
+}
+
+TEST_ON_BOTH_HOOKS(conntrack, flows_older_than_the_limiter)
+{
+    assert_older_flows_are_told_apart(mode);
+}
+
+TEST_ON_BOTH_HOOKS(conntrack, older_flows_in_a_zone)
+{
+    use_a_zone();
+    assert_older_flows_are_told_apart(mode);
 }

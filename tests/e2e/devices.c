@@ -10,6 +10,8 @@
 /* The addresses on the device under test. */
 #define NEAR4 "198.51.100.193"
 #define FAR4  "198.51.100.194"
+#define NEAR6 "2001:db8:4::1"
+#define FAR6  "2001:db8:4::2"
 
 LAB_SUITE(devices);
 
@@ -155,4 +157,86 @@ Test(devices, on_wireguard)
     /* The tunnel keeps order, so a handshake through it comes after them all. */
     tcp_close(tcp_connect(ON_PEER(FAR4, 0), ON_SERVER(NEAR4, 7)));
     ASSERT_COUNT(udp_drain(receiver), 10);
+}
+
+/* Native XDP is what `auto` takes wherever a driver has it, but for a veth. */
+Test(devices, auto_takes_native_on_a_tap)
+{
+    require_feature(attempt("ip tuntap add tap mode tap").status == 0, "tap devices");
+    ASSERT_CONTAINS(run("xdplimit attach tap"), "native");
+    ASSERT_TEXT(hooks_on("tap"), "native");
+}
+
+/* A ban on the outer source stops nothing, and rules, replies and bytes go by the inner packet. */
+static void assert_inner_packets_are_judged(void)
+{
+    static const char *const ends[][2] = {{NEAR4, FAR4}, {NEAR6, FAR6}};
+
+    run("ip address add " NEAR6 "/64 dev tunnel nodad;"
+        "ip -n peer address add " FAR6 "/64 dev tunnel nodad");
+    add_addresses("tunnel");
+    tcp_close(tcp_connect(ON_PEER(FAR6, 0), ON_SERVER(NEAR6, 7)));
+    run("xdplimit attach tunnel; xdplimit ban " GATEWAY4 " 1h --force;"
+        "xdplimit ban " GATEWAY6 " 1h --force");
+    apply("limit svc 10kB/h udp port 9000\nlimit rest 0/s otherwise\n");
+    for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+        const char *near = ends[i][0], *far = ends[i][1];
+
+        ASSERT_COUNT(DATAGRAMS(25, .from = far, .to = near, .size = 1000 - (i ? 48 : 28)), 10);
+        ASSERT_COUNT(DATAGRAMS(5, .from = far, .to = near, .port = 7), 0);
+        assert_replies_reach(ON_SERVER(near, 0), far);
+    }
+    ASSERT_COUNT(counter("rules.svc.passed.bytes"), 20000);
+    run("xdplimit unload");
+    ASSERT_COUNT(DATAGRAMS(5, .from = FAR4, .to = NEAR4, .port = 7), 5);
+}
+
+static void assert_judged_in_tunnel(const char *kind, const char *near, const char *far)
+{
+    require_feature(
+        attempt("ip link add name tunnel type %s local %s remote %s", kind, near, far).status == 0,
+        "such tunnels");
+    run("ip -n peer link add name tunnel type %s local %s remote %s", kind, far, near);
+    assert_inner_packets_are_judged();
+}
+
+Test(devices, on_gre)
+{
+    assert_judged_in_tunnel("gre", SERVER4, GATEWAY4);
+}
+
+Test(devices, on_gre_with_a_key_and_checksums)
+{
+    assert_judged_in_tunnel("gre key 5 csum seq", SERVER4, GATEWAY4);
+}
+
+Test(devices, on_gre_over_ipv6)
+{
+    assert_judged_in_tunnel("ip6gre key 5", SERVER6, GATEWAY6);
+}
+
+Test(devices, on_gretap)
+{
+    assert_judged_in_tunnel("gretap", SERVER4, GATEWAY4);
+}
+
+Test(devices, on_ip_in_ipv4)
+{
+    assert_judged_in_tunnel("sit mode any", SERVER4, GATEWAY4);
+}
+
+Test(devices, on_ip_in_ipv6)
+{
+    assert_judged_in_tunnel("ip6tnl mode any", SERVER6, GATEWAY6);
+}
+
+/* With no fixed far end, the outer headers are the device's link layer. */
+Test(devices, on_multipoint_gre)
+{
+    require_feature(attempt("ip link add name tunnel type gre key 5 local " SERVER4).status == 0,
+                    "such tunnels");
+    run("ip -n peer link add name tunnel type gre key 5 local " GATEWAY4 " remote " SERVER4 ";"
+        "ip link set tunnel up; ip neighbour add " FAR4 " lladdr " GATEWAY4 " dev tunnel;"
+        "ip neighbour add " FAR6 " lladdr " GATEWAY4 " dev tunnel");
+    assert_inner_packets_are_judged();
 }

@@ -1,32 +1,16 @@
 /* The host's own traffic under the harshest policy. Nothing here needs conntrack. */
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include "harness.h"
+#include "lab/flooder.h"
 
-#define FILE_SIZE 300000
-#define REPLIES   100
+#define REPLIES 100
 
 LAB_SUITE(own_traffic);
 
-struct family {
-    const char *server;
-    const char *remote;
-};
-
-static const struct family families[] = {{SERVER4, CLIENT4}, {SERVER6, CLIENT6}};
-
 static void assert_downloads_and_look_ups_work(void)
 {
-    for (const struct family *f = families; f < families + ARRAY_SIZE(families); f++) {
-        const struct endpoint local = ON_SERVER(f->server, 0);
-        const struct connection web = tcp_connect(local, ON_PEER(f->remote, 443));
-
-        ASSERT_COUNT(tcp_transfer(web.server, web.client, FILE_SIZE, patience_ms()), FILE_SIZE);
-        cr_assert(udp_query(local, ON_PEER(f->remote, 53), true, 100), "%s", f->remote);
-        cr_assert(udp_query(local, ON_PEER(f->remote, 53), true, 4000), "fragments, %s", f->remote);
+    FOR_EACH_FAMILY(f) {
+        assert_replies_reach(ON_SERVER(f->server, 0), f->remote);
         ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 0);
-        tcp_close(web);
     }
 }
 
@@ -46,6 +30,7 @@ static void assert_replies_pass_among_refusals(const struct family *family, uint
     AUTO_CLOSE const int answering = udp_connect(ON_PEER(family->remote, 53), local);
     AUTO_CLOSE const int intruding = udp_connect(ON_PEER(family->remote, 54), local);
 
+    udp_send(asking, 32);
     for (unsigned i = 0; i < REPLIES; i++) {
         udp_send(answering, 32);
         udp_send(intruding, 32);
@@ -58,7 +43,7 @@ static void assert_replies_pass_among_refusals(const struct family *family, uint
 TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_among_refusals)
 {
     attach_with(mode, "limit all 1/h\n");
-    for (const struct family *f = families; f < families + ARRAY_SIZE(families); f++) {
+    FOR_EACH_FAMILY(f) {
         ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 1);
         assert_replies_pass_among_refusals(f, 50000);
         assert_replies_pass_among_refusals(f, 123);
@@ -75,61 +60,100 @@ Test(own_traffic, replies_are_held_when_asked)
     cr_assert(!udp_query(local, ON_PEER(OTHER4, 53), true, 100));
 }
 
-static void attach_with_all_banned(const char *mode)
+/* As an NTP client's are, whose port is a server's too. The flood is refused, and then passes. */
+TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_while_their_low_port_is_flooded)
 {
-    attach_with(mode, "limit all 0/s\n");
-    run("xdplimit ban 0.0.0.0/0 1h --force; xdplimit ban ::/0 1h --force");
+    static const char *const policies[] = {"limit ntp 0/s udp port 123\n", "limit ntp 1k/s udp\n"};
+    const struct sender wire = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+    uint32_t forged = 0;
+
+    run("xdplimit attach wan --mode %s", mode);
+    run("xdplimit ban 203.0.113.0/24 1h; xdplimit ban 2001:db8:c000::/48 1h");
+    for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
+        apply(policies[i]);
+        FOR_EACH_FAMILY(f) {
+            const struct endpoint local = ON_SERVER(f->server, 123);
+
+            for (unsigned query = 0; query < 40; query++) {
+                for (unsigned sent = 0; sent < 100; sent++)
+                    MUST(sender_send(&wire, UDP(nth_source(ip(f->remote).family, forged++), 123,
+                                                .source_port = 123)));
+                lab_settle(LINK_FIRST);
+                cr_assert(
+                    udp_query(local, ON_PEER(f->remote, 1000 + i * 100 + query), query % 2, 48),
+                    "%s, query %u to %s", policies[i], query, f->remote);
+            }
+        }
+    }
+    ASSERT_COUNT(counter("rules.ntp.dropped.packets"), 2 * 40 * 100);
 }
 
-TEST_ON_BOTH_HOOKS(own_traffic, neighbours_and_dhcp)
+TEST_ON_BOTH_HOOKS(own_traffic, sockets_bound_to_a_bridge)
 {
-    attach_with_all_banned(mode);
-    ASSERT_COUNT(DATAGRAMS(3, .from = GATEWAY4, .sport = 67, .port = 68), 3);
-    ASSERT_COUNT(DATAGRAMS(3, .from = "fe80::2", .to = "fe80::1", .sport = 547, .port = 546), 3);
-    ASSERT_COUNT(DATAGRAMS(3, .from = GATEWAY4, .sport = 67), 0);
-
-    /* First the peer has to ask for the server, then the server for the peer. */
-    for (int asker = HOST_PEER; asker >= HOST_SERVER; asker--) {
-        run("ip -n %s neighbour flush dev %s nud all", asker == HOST_PEER ? "peer" : "server",
-            asker == HOST_PEER ? "wire" : "wan");
-        tcp_close(tcp_connect(ON_SERVER(SERVER4, 0), ON_PEER(CLIENT4, 443)));
-        tcp_close(tcp_connect(ON_SERVER(SERVER6, 0), ON_PEER(CLIENT6, 443)));
+    require_feature(attempt("ip link add br type bridge").status == 0, "bridges");
+    run("ip address flush wan; ip link set wan master br; ip link set br up;"
+        "ip address add " SERVER4 "/26 dev br; ip address add " SERVER6 "/64 dev br nodad;"
+        "ip route add default via " GATEWAY4 "; ip route replace default via " GATEWAY6 " dev br");
+    attach_with(mode, "limit all 0/s\n");
+    for (int on_bridge = 0; on_bridge <= 1; on_bridge++) {
+        if (on_bridge)
+            run("xdplimit detach wan; xdplimit attach br");
+        FOR_EACH_FAMILY(f) {
+            assert_replies_reach((struct endpoint){HOST_SERVER, f->server, 0, "br"}, f->remote);
+            ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 0);
+        }
     }
 }
 
-static void assert_upload_finds_mtu(const char *local, const char *remote)
+TEST_ON_BOTH_HOOKS(own_traffic, a_router_with_no_nat)
 {
-    const struct connection upload = tcp_connect(ON_SERVER(local, 0), ON_INNER(remote, 443));
-    struct tcp_info info;
-    socklen_t size = sizeof(info);
+    lab_add_host(HOST_SERVER);
+    run("ip -n peer route add " INNER4 " via " SERVER4 "; ip -n peer route add " INNER6
+        " via " SERVER6);
+    attach_with(mode, "limit all 0/s\n");
+    FOR_EACH_FAMILY(f) {
+        AUTO_CLOSE const int service = udp_open(ON_INNER(f->inner, SERVICE_PORT));
+        AUTO_CLOSE const int stranger =
+            udp_connect(ON_PEER(f->remote, 53), ON_INNER(f->inner, SERVICE_PORT));
 
-    ASSERT_COUNT(tcp_transfer(upload.client, upload.server, FILE_SIZE, patience_ms()), FILE_SIZE);
-    MUST(getsockopt(upload.client, SOL_TCP, TCP_INFO, &info, &size) == 0);
-    ASSERT_COUNT(info.tcpi_pmtu, 1300);
+        assert_replies_reach(ON_INNER(f->inner, 0), f->remote);
+        ASSERT_COUNT(count_delivered(stranger, service, 3, 32), 0);
+    }
 }
 
-TEST_ON_BOTH_HOOKS(own_traffic, path_mtu_discovery)
+/* What the server sends leaves by wan2, and all answers come in by wan. */
+TEST_ON_BOTH_HOOKS(own_traffic, replies_on_another_interface)
 {
-    lab_add_host(HOST_PEER);
-    run("ip -n peer route add " INNER4 " dev inside mtu lock 1300;"
-        "ip -n peer route add " INNER6 " dev inside mtu lock 1300");
-    attach_with_all_banned(mode);
-    assert_upload_finds_mtu(SERVER4, INNER4);
-    assert_upload_finds_mtu(SERVER6, INNER6);
+    lab_add_second_link();
+    run("ip route add " CLIENT4 " via 198.51.100.66; ip route add " CLIENT6 " via 2001:db8:2::2");
+    attach_with(mode, "limit all 0/s\n");
+    FOR_EACH_FAMILY(f) {
+        const struct connection web = tcp_connect(ON_SERVER(f->server, 0), ON_PEER(f->remote, 443));
+
+        assert_carries(web.server, web.client);
+        tcp_close(web);
+    }
+    ASSERT_COUNT(counter("dropped.packets"), 0);
+
+    run("xdplimit attach wan2");
+    FOR_EACH_FAMILY(f) {
+        assert_replies_reach(ON_SERVER(f->server, 0), f->remote);
+        ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 0);
+    }
 }
 
 /* Ports that look like a client's, and source ports that look like a server's. */
 TEST_ON_BOTH_HOOKS(own_traffic, strangers_gain_nothing_by_their_ports)
 {
     run("xdplimit attach wan --mode %s", mode);
-    for (const struct family *f = families; f < families + ARRAY_SIZE(families); f++) {
+    FOR_EACH_FAMILY(f) {
         apply("");
 
         const struct connection inbound =
             tcp_connect(ON_PEER(f->remote, 443), ON_SERVER(f->server, 50000));
 
         apply("limit all 0/s\n");
-        ASSERT_COUNT(tcp_transfer(inbound.client, inbound.server, 1000, 300), 0);
+        assert_carries_nothing(inbound.client, inbound.server);
         ASSERT_COUNT(HANDSHAKES(1, .from = f->remote, .sport = 80, .port = 50001).accepted, 0);
         ASSERT_COUNT(DATAGRAMS(5, .from = f->remote, .sport = 53, .port = 50000), 0);
         ASSERT_COUNT(DATAGRAMS(5, .from = f->remote, .sport = 53, .port = 53), 0);

@@ -59,6 +59,8 @@ static int open_socket(int type, struct endpoint local, const struct endpoint *r
     set_option(fd, SOL_IP, IP_FREEBIND, 1);
     if (type == SOCK_DGRAM)
         set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20);
+    if (local.device)
+        MUST(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, local.device, strlen(local.device)) == 0);
     MUST(bind(fd, &address.any, sizeof(address)) == 0);
     if (remote) {
         address = resolve(*remote);

@@ -11,11 +11,12 @@ struct endpoint {
     enum host host;
     const char *address; /* a link-local one means the first link */
     uint16_t port;
+    const char *device; /* that a socket here is bound to, or NULL */
 };
 
-#define ON_SERVER(address, port) ((struct endpoint){HOST_SERVER, address, port})
-#define ON_PEER(address, port)   ((struct endpoint){HOST_PEER, address, port})
-#define ON_INNER(address, port)  ((struct endpoint){HOST_INNER, address, port})
+#define ON_SERVER(address, port) ((struct endpoint){HOST_SERVER, address, port, NULL})
+#define ON_PEER(address, port)   ((struct endpoint){HOST_PEER, address, port, NULL})
+#define ON_INNER(address, port)  ((struct endpoint){HOST_INNER, address, port, NULL})
 
 struct connection {
     int client;

@@ -13,8 +13,9 @@
 #include "e2e/harness/assertions.h"
 #include "util/memory.h"
 
-/* Linux 6.6's BPF_TCX_INGRESS and BPF_F_BEFORE. */
+/* Linux 6.6's BPF_TCX_INGRESS, BPF_TCX_EGRESS and BPF_F_BEFORE. */
 #define TCX_INGRESS ((enum bpf_attach_type)46)
+#define TCX_EGRESS  ((enum bpf_attach_type)47)
 #define TCX_FIRST   8U
 
 /* It gives every packet one verdict. */
@@ -29,12 +30,17 @@ static inline int load_foreign_program(enum bpf_prog_type type, int verdict)
 }
 
 /* Its id, or 0. */
-static inline uint32_t first_tcx_program(const char *interface)
+static inline uint32_t first_tcx_program_at(const char *interface, enum bpf_attach_type hook)
 {
     uint32_t id = 0, count = 1;
 
-    bpf_prog_query((int)if_nametoindex(interface), TCX_INGRESS, 0, NULL, &id, &count);
+    bpf_prog_query((int)if_nametoindex(interface), hook, 0, NULL, &id, &count);
     return id;
+}
+
+static inline uint32_t first_tcx_program(const char *interface)
+{
+    return first_tcx_program_at(interface, TCX_INGRESS);
 }
 
 /* From now on, this thread and its children get Linux 6.1's answer when they ask about tcx. */

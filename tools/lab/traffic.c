@@ -159,7 +159,7 @@ int main(int count, char **arguments)
         const struct link_end end = lab_fleet_end(i + 1);
 
         traffic.receivers[i] =
-            udp_open((struct endpoint){HOST_FLEET + i + 1, end.ipv4, traffic.port});
+            udp_open((struct endpoint){HOST_FLEET + i + 1, end.ipv4, traffic.port, NULL});
         traffic.senders[i] = sender_open(HOST_SERVER, text("h%u", i + 1), end);
     }
     MUST(pin_to_cpu(0));

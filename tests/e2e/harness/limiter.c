@@ -31,6 +31,12 @@ const char *hooks_on(const char *interface)
     return hooks + (hooks[0] == ' ');
 }
 
+bool has_egress_program(const char *interface)
+{
+    return first_tcx_program_at(interface, TCX_EGRESS) ||
+           strstr(run("tc filter show dev %s egress", interface), " bpf ");
+}
+
 long long counter(const char *path)
 {
     return json_integer_at(run("xdplimit stats --json"), path);
@@ -57,5 +63,6 @@ void assert_refused(int status, const char *cause, const char *command)
 void assert_no_trace(void)
 {
     ASSERT_TEXT(hooks_on("wan"), "");
+    cr_assert(!has_egress_program("wan"), "the egress program is left");
     cr_assert(access(PIN_DIR, F_OK) != 0, "%s is left", PIN_DIR);
 }

@@ -1,6 +1,8 @@
 /* Questions about the limiter that many tests ask. */
 #pragma once
 
+#include <stdbool.h>
+
 #define POLICY_FILE "/run/policy.conf"
 
 /* Writes POLICY_FILE, and attaches to wan with it. */
@@ -11,6 +13,8 @@ void apply(const char *policy);
 
 /* Where the kernel says that programs run: "native", "generic", "tc", two of them, or "". */
 const char *hooks_on(const char *interface);
+
+bool has_egress_program(const char *interface);
 
 /* A number from `stats --json`. */
 long long counter(const char *path);
