@@ -190,6 +190,13 @@ const struct attachment *attachments_egress(const struct attachments *found)
     return NULL;
 }
 
+bool attachments_see_egress(const struct attachments *found)
+{
+    const struct attachment *egress = attachments_egress(found);
+
+    return egress && !*egress->behind;
+}
+
 void warn_of_unclaimed(const char *interface)
 {
     warning("%s is also limited from another mount namespace; unload that limiter there, or all "

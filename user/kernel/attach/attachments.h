@@ -47,6 +47,9 @@ void warn_of_unclaimed(const char *interface);
 /* The first egress program on this limiter's maps, or NULL. */
 const struct attachment *attachments_egress(const struct attachments *found);
 
+/* Whether there is one, and it is not shadowed. */
+bool attachments_see_egress(const struct attachments *found);
+
 /* One program on this limiter's maps. Its mode is MODE_AUTO if it is not among them. */
 struct attachment attachments_instance(const struct attachments *found, uint32_t link,
                                        uint32_t instance);

@@ -37,12 +37,19 @@ static bool is_satisfied(const struct link_change *change, const struct xl_link 
         return false;
     if (change->wanted != MODE_AUTO)
         return change->wanted == now;
-    return !change->insists || now == MODE_NATIVE || record->wanted_mode == MODE_AUTO;
+    if (!change->insists)
+        return true;
+    if (now == MODE_NATIVE)
+        return !change->device.is_veth;
+    return record->wanted_mode == MODE_AUTO;
 }
 
-static bool is_renamed(const struct link_change *change, const struct xl_link *record)
+/* The same program may go on, but under another name's rules, or with an egress program again. */
+static bool needs_repair(const struct limiter *limiter, const struct link_change *change,
+                         const struct xl_link *record)
 {
-    return strcmp(record->name, change->device.name) != 0;
+    return strcmp(record->name, change->device.name) != 0 ||
+           !link_sees_egress(limiter, change->device.ifindex);
 }
 
 bool link_change_is_needed(const struct limiter *limiter, const struct link_change *change)
@@ -54,7 +61,7 @@ bool link_change_is_needed(const struct limiter *limiter, const struct link_chan
 
     const struct xl_link *record = &limiter->control->links[link];
 
-    return is_renamed(change, record) ||
+    return needs_repair(limiter, change, record) ||
            !is_satisfied(change, record, link_on_duty(limiter, link, change->device.ifindex).mode);
 }
 
@@ -128,8 +135,7 @@ static enum result stage(struct limiter *limiter, struct link_change *change)
     TRY(reserve_link(limiter, change));
     TRY(link_settle(limiter, change->link, change->device.ifindex, &on_duty));
     if (is_satisfied(change, &change->before, on_duty.mode)) {
-        /* The same program goes on, but other rules now apply to it. */
-        if (is_renamed(change, &change->before))
+        if (needs_repair(limiter, change, &change->before))
             change->staged = on_duty;
         return RESULT_OK;
     }

@@ -19,11 +19,9 @@ static enum result look_at_interface(const struct search *search, uint32_t ifind
     const struct attachment owner = attachments_instance(
         &found, status->link, search->limiter->control->duties[status->link].owner);
 
-    const struct attachment *egress = attachments_egress(&found);
-
     if (!owner.mode)
         return RESULT_OK;
-    status->sees_egress = egress && !*egress->behind;
+    status->sees_egress = attachments_see_egress(&found);
     status->state = *owner.behind ? LINK_SHADOWED : LINK_ATTACHED;
     status->mode = owner.mode;
     status->netns = netns_current();

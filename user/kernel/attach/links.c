@@ -175,6 +175,14 @@ enum result link_activate(struct limiter *limiter, uint32_t link, const struct a
     return link_settle(limiter, link, limiter->control->links[link].ifindex, &on_duty);
 }
 
+bool link_sees_egress(const struct limiter *limiter, uint32_t ifindex)
+{
+    CLEANUP(attachments_free) struct attachments found = {0};
+
+    (void)attachments_find(limiter, ifindex, CLAIM_SAME_BPFFS, &found);
+    return attachments_see_egress(&found);
+}
+
 /* A shadowed egress program makes way for one at the front, and any other is replaced if asked. */
 static enum result put_egress(struct limiter *limiter, uint32_t link, const struct device *device,
                               bool replaces)

@@ -39,6 +39,8 @@ enum result link_stage(struct limiter *limiter, uint32_t link, const struct devi
 /* Puts a staged program on duty, and detaches the one that was. */
 enum result link_activate(struct limiter *limiter, uint32_t link, const struct attachment *staged);
 
+bool link_sees_egress(const struct limiter *limiter, uint32_t ifindex);
+
 /* Adds the program that learns flows to an interface with one on duty, or warns that it cannot. */
 void link_watch_egress(struct limiter *limiter, uint32_t link, const struct device *device,
                        bool replaces);
