@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
 
+#include "foreign.h"
 #include "harness.h"
 
 /* The addresses on the device under test. */
@@ -73,7 +74,6 @@ Test(devices, gro_packets_count_as_their_segments)
                    50 * segment + largest_merge);
 }
 
-/* Native XDP may or may not take this MTU; either way, `auto` has to end up limiting. */
 Test(devices, jumbo_frames)
 {
     run("ip link set wan mtu 9000; ip -n peer link set wire mtu 9000");
@@ -165,6 +165,10 @@ Test(devices, auto_takes_native_on_a_tap)
     require_feature(attempt("ip tuntap add tap mode tap").status == 0, "tap devices");
     ASSERT_CONTAINS(run("xdplimit attach tap"), "native");
     ASSERT_TEXT(hooks_on("tap"), "native");
+
+    pin_foreign_program(BPF_PROG_TYPE_XDP, XDP_PASS);
+    run("xdplimit unload; ip link set tap xdpdrv pinned " FOREIGN);
+    ASSERT_CONTAINS(run("xdplimit attach tap"), "tc mode: another XDP program");
 }
 
 /* A ban on the outer source stops nothing, and rules, replies and bytes go by the inner packet. */

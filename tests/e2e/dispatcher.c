@@ -42,7 +42,8 @@ Test(dispatcher, the_filter_comes_first_and_outlasts_upgrades)
     require_dispatcher();
     lab_add_second_link();
     load_filter();
-    run("xdplimit attach wan wan2; xdplimit limit flood 100/h from " FLOODER " udp port 9000;"
+    run("xdplimit attach wan wan2 --mode native; xdplimit limit flood 100/h from " FLOODER
+        " udp port 9000;"
         "xdplimit limit polite 100M/h from " BYSTANDER);
     ASSERT_TEXT(hooks_on("wan"), "native");
 

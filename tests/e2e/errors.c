@@ -77,8 +77,11 @@ Test(errors, a_bad_file_changes_nothing)
 Test(errors, an_escape_in_an_interface_name_never_reaches_the_terminal)
 {
     static const char *const commands[] = {
-        "attach $name", "attach $name --mode tc", "status", "status --json", "show", "save",
-        "upgrade",      "detach $name",           "events",
+        "attach $name", "attach $name --mode native",
+        "status",       "status --json",
+        "show",         "save",
+        "upgrade",      "detach $name",
+        "events",
     };
 
     run("ip link add 'a\033[2Jb' type veth peer name far");

@@ -75,3 +75,26 @@ Test(fragments, with_no_limiter_that_flood_shuts_the_client_out)
     FOR_EACH_FAMILY(f)
         cr_assert_lt(count_large_datagrams_in_flood(f, WITHOUT_FIRST), ROUNDS);
 }
+
+static long long count_refused_orphans(const struct sender *wire, const char *source)
+{
+    static uint32_t serial;
+    const long long before = counter("reasons.fragments.packets");
+
+    for (unsigned i = 0; i < 25; i++)
+        MUST(sender_send(wire, UDP(ip(source), 0, .fragment = LATER_FRAGMENT, .datagram = ++serial,
+                                   .fragment_offset = PIECE, .payload_size = PIECE)));
+    lab_settle(LINK_FIRST);
+    return counter("reasons.fragments.packets") - before;
+}
+
+TEST_ON_BOTH_HOOKS(fragments, the_guard_holds_each_source)
+{
+    const struct sender wire = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+
+    attach_with(mode, "limit dns 1000/h udp port 53\nguard fragments 10/h\n");
+    FOR_EACH_FAMILY(f)
+        ASSERT_COUNT(count_refused_orphans(&wire, f->remote), 15);
+    run("xdplimit guard fragments off");
+    ASSERT_COUNT(count_refused_orphans(&wire, CLIENT4), 0);
+}

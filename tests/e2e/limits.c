@@ -107,13 +107,11 @@ TEST_ON_BOTH_HOOKS(limits, guard_control)
     ASSERT_COUNT(DATAGRAMS(20, .sport = 67, .port = 68), 20);
 }
 
-/* Each datagram has two fragments after the first. */
-TEST_ON_BOTH_HOOKS(limits, guard_fragments)
+/* The guard is for fragments with no known first. The rule counts whole datagrams. */
+TEST_ON_BOTH_HOOKS(limits, fragmented_datagrams)
 {
-    attach_with(mode, "limit dns 1000/h udp port 53\nguard fragments 10/h\n");
-    ASSERT_COUNT(DATAGRAMS(20, .port = 53, .size = 4000, .from = CLIENT4), 5);
-    ASSERT_COUNT(DATAGRAMS(20, .port = 53, .size = 4000, .from = CLIENT6), 5);
-    ASSERT_COUNT(DATAGRAMS(20, .port = 53), 20);
-    run("xdplimit guard fragments off");
-    ASSERT_COUNT(DATAGRAMS(20, .port = 53, .size = 4000, .from = OTHER4), 20);
+    attach_with(mode, "limit dns 15/h udp port 53\nguard fragments 10/h\n");
+    FOR_EACH_FAMILY(f)
+        ASSERT_COUNT(DATAGRAMS(20, .port = 53, .size = 4000, .from = f->remote), 15);
+    ASSERT_COUNT(counter("reasons.fragments.packets"), 0);
 }

@@ -3,7 +3,6 @@
 
 enum {
     SOURCES = 1024,
-    MORE_THAN_THE_LOOKUPS = 100, /* that a service's port gets in a second */
 };
 
 LAB_SUITE(newcomers);
@@ -20,7 +19,7 @@ static void exhaust_guard(void)
     cr_assert_gt(counter("reasons.newcomers.packets"), 0);
 }
 
-/* The limiter has seen neither connection open, and the first uses up their port's lookups. */
+/* The limiter has seen neither connection open. */
 TEST_ON_BOTH_HOOKS(newcomers, open_connections_lose_nothing)
 {
     const int listener = tcp_listen(ON_SERVER(SERVER4, 443));
@@ -33,7 +32,7 @@ TEST_ON_BOTH_HOOKS(newcomers, open_connections_lose_nothing)
 
     const long long refused = counter("reasons.newcomers.packets");
 
-    for (unsigned i = 0; i < MORE_THAN_THE_LOOKUPS; i++)
+    for (unsigned i = 0; i < 100; i++)
         ASSERT_COUNT(tcp_transfer(busy.client, busy.server, 1, patience_ms()), 1);
     ASSERT_COUNT(tcp_transfer(quiet.client, quiet.server, 1, patience_ms()), 1);
     ASSERT_COUNT(counter("reasons.newcomers.packets"), refused);

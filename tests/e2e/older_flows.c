@@ -1,4 +1,5 @@
 /* The host's sockets that were open before `attach`, with no conntrack to ask. */
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "harness.h"

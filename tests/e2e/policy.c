@@ -8,9 +8,9 @@ LAB_SUITE(policy);
 Test(policy, interface_lines_attach)
 {
     lab_add_second_link();
-    apply("interface wan\ninterface wan2 tc\nlimit all 10/h\n");
-    ASSERT_TEXT(hooks_on("wan"), "native");
-    ASSERT_TEXT(hooks_on("wan2"), "tc");
+    apply("interface wan\ninterface wan2 native\nlimit all 10/h\n");
+    ASSERT_TEXT(hooks_on("wan"), "tc");
+    ASSERT_TEXT(hooks_on("wan2"), "native");
     ASSERT_COUNT(DATAGRAMS(8, .link = LINK_FIRST) + DATAGRAMS(8, .link = LINK_SECOND), 10);
 }
 
@@ -121,9 +121,8 @@ Test(policy, save_restores_what_was_typed)
     ASSERT_COUNT(DATAGRAMS(5, .from = CLIENT4), 3);
 
     run("sed -i s/5000/6000/ " SAVED_POLICY);
-    ASSERT_CONTAINS(run("xdplimit apply " SAVED_POLICY " 2>&1"), "next boot");
-    ASSERT_CONTAINS(run("xdplimit status"), "unsaved");
-    assert_refused(1, "unload", "xdplimit apply " SAVED_POLICY " --sources 6000");
+    ASSERT_CONTAINS(run("xdplimit apply " SAVED_POLICY), "resized from 5000 to 6000");
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
 }
 
 Test(policy, save_spares_the_next_boot)
