@@ -56,18 +56,10 @@ SUBPROGRAM int observe_rule(struct packet *packet, const struct xl_policy *polic
     return 0;
 }
 
-SUBPROGRAM int count_admission(struct packet *packet, const struct xl_policy *policy)
-{
-    if (!packet || !policy)
-        return 0;
-    FOR_EACH_BIT(number, packet->verdict.rules & policy->enforcing)
-        count_rule(packet, policy, number, XL_TALLY_PASSED, 0);
-    return 0;
-}
-
 XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
 {
-    count_admission(packet, policy);
+    FOR_EACH_BIT(number, packet->verdict.rules & policy->enforcing)
+        count_rule_apart(packet, policy, number, XL_TALLY_PASSED);
     FOR_EACH_BIT(number, packet->verdict.rules & ~policy->enforcing)
         observe_rule(packet, policy, number);
 }

@@ -59,24 +59,29 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
     return 0;
 }
 
-SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
-                            __u64 rules)
+SUBPROGRAM int refund_rule(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     if (!packet || !policy)
         return 0;
-    FOR_EACH_BIT(bit, rules) {
-        const struct xl_rule *rule = rule_at(policy, first + bit);
-        const struct key *key = key_at(packet, first + bit);
 
-        if (rule->sharing == XL_SHARED)
-            add_unsent(key->slot, -(__s32)cost_of(packet, rule));
-        refund(rule, key, cost_of(packet, rule));
-    }
+    const struct xl_rule *rule = rule_at(policy, number);
+    const struct key *key = key_at(packet, number);
+
+    if (rule->sharing == XL_SHARED)
+        add_unsent(key->slot, -(__s32)cost_of(packet, rule));
+    return refund(rule, key, cost_of(packet, rule));
+}
+
+SUBPROGRAM int refund_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+                            __u64 rules)
+{
+    FOR_EACH_BIT(bit, rules)
+        refund_rule(packet, policy, first + bit);
     return 0;
 }
 
 /* Returns as find_budgets(). */
-SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
+SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *policy, __u64 first,
                               __u64 rules)
 {
     if (!packet || !policy)
@@ -86,6 +91,9 @@ SUBPROGRAM __u32 charge_rules(struct packet *packet, const struct xl_policy *pol
         struct key *key = key_at(packet, first + bit);
         const __u64 imposed = packet->ip.traits & FOLLOWS_FIRST ? IMPOSED : 0;
 
+        /* Or the compiler keeps a second pointer to each on the stack. */
+        barrier_var(rule);
+        barrier_var(key);
         if (unlikely(!charge(packet, rule, key, cost_of(packet, rule) | imposed)))
             return first + bit + 1;
         if (unlikely(rule->sharing == XL_SHARED))

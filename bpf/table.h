@@ -102,22 +102,27 @@ XL_INLINE struct xl_entry *find_in_set(struct key *key, __u32 set, __u64 pattern
     return NULL;
 }
 
-/* Takes no lock and writes nothing shared. The entry may go to another key at any time. */
-XL_INLINE struct xl_entry *find(struct key *key)
-{
-    const struct xl_place place = place_of(key);
-    const __u64 pattern = xl_lanes_of(place.tag);
-    struct xl_entry *entry =
-        find_in_set(key, place.set[0], pattern) ?: find_in_set(key, place.set[1], pattern);
-
-    if (!entry)
-        key->slot = XL_NO_SLOT;
-    return entry;
-}
-
+/*
+ * Sets the key's slot, and returns whether it has one. Takes no lock and writes nothing shared, so
+ * the slot may go to another key at any time.
+ */
 SUBPROGRAM bool locate(struct key *key)
 {
-    return key && find(key);
+    if (!key)
+        return false;
+
+    const struct xl_place place = place_of(key);
+    const __u64 pattern = xl_lanes_of(place.tag);
+
+    if (find_in_set(key, place.set[0], pattern) || find_in_set(key, place.set[1], pattern))
+        return true;
+    key->slot = XL_NO_SLOT;
+    return false;
+}
+
+XL_INLINE struct xl_entry *find(struct key *key)
+{
+    return locate(key) ? entry_at(key->slot) : NULL;
 }
 
 /* The rule's slot stays, so that a race with another key's claim cannot miscount held_slots. */
