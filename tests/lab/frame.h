@@ -28,18 +28,18 @@ struct frame {
     const char *to;
     struct prefix to_address; /* instead of `to`, where parsing it each time is too slow */
     uint8_t protocol;         /* IPPROTO_ICMP stands for ICMPv6 too */
+    uint8_t tcp_flags;
     uint16_t port;
     uint16_t source_port;
-    uint8_t tcp_flags;
-    uint32_t sequence;
-    uint32_t acknowledgment;
     uint8_t icmp_type;
     uint8_t icmp_code;
-    uint8_t hop_limit;
+    uint32_t sequence;
+    uint32_t acknowledgment;
     uint32_t size; /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
     /* Follows the transport header, or in a fragment replaces it. Any more bytes are zeros. */
     const void *payload;
     uint16_t payload_size;
+    uint8_t hop_limit;
 
     uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */
     uint64_t to_mac;

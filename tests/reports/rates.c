@@ -4,10 +4,11 @@
 
 static uint64_t fresh_drops(uint64_t then, uint64_t now)
 {
-    static struct xl_policy no_rules;
+    static struct xl_policy policy = {
+        .rules[XL_RULE_DENY] = {.id = XL_ID_DENY, .name = "deny list"}};
     struct source_count earlier = {.rule_id = XL_ID_DENY, .counters.dropped = then};
     struct source_count later = {.rule_id = XL_ID_DENY, .counters.dropped = now};
-    struct top top = {.names.compiled = &no_rules,
+    struct top top = {.names.compiled = &policy,
                       .counts = {&later, 1},
                       .earlier = {&earlier, 1},
                       .elapsed_ms = 1000};
