@@ -84,24 +84,26 @@ static void a_retry_comes_from_the_same_address(struct rig *rig)
     EXPECT(rig, "+", UDP(ip("192.0.2.2"), 53));
 }
 
-/* Its entry changes too seldom to renew it, while eight others get in for each line of the filter.
+/* Its entry changes too seldom to renew it, while five others get in for each line of the filter.
  */
 static void a_client_under_a_long_window_stays_known(struct rig *rig)
 {
     const struct clients clients = new_clients();
-    const uint32_t others = scaled(8 * rig->limiter->control->geometry.filter_lines, 1);
+    const uint32_t others = scaled(5 * rig->limiter->control->geometry.filter_lines, 1);
+    const char *quota = "limit quota 1M/day fixed port 80";
     unsigned lost = 0;
 
-    BEGIN(rig, CLOSED "\nlimit quota 1M/day fixed port 80");
+    BEGIN(rig, "%s\nguard newcomers off", quota);
     for (unsigned i = 0; i < scaled(64, 1); i++)
         send_from_each(rig, &clients, 80);
+    apply(rig, "%s\n" CLOSED, quota);
     exhaust_guard(rig);
     for (uint32_t i = 0; i < others; i++) {
         send_many(rig, 2, UDP(new_source(), 53));
-        if (i % 4096 == 0)
+        if (i % 2048 == 0)
             lost += CLIENTS - send_from_each(rig, &clients, 80);
     }
-    ASSERT_BETWEEN(lost, 0, CLIENTS / 2);
+    ASSERT_BETWEEN(lost, 0, CLIENTS / 3);
 }
 
 /* It takes no charge, which is what renews any other source. */
