@@ -1,4 +1,4 @@
-/* Commands that need no list take no memory for it. */
+/* Commands that need few of the entries or bans take no memory for the rest. */
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -12,7 +12,7 @@ enum {
 };
 
 static const char *const commands[] = {
-    "status", "ban 192.0.2.1 1h", "bans", "unban 192.0.2.1", "unban --customer Acme",
+    "status", "ban 192.0.2.1 1h", "explain 192.0.2.1", "unban 192.0.2.1", "unban --customer Acme",
     "show",   "explain Acme",
 };
 
@@ -38,7 +38,7 @@ Test(long_lists, cost_reports_and_bans_nothing)
         before[i] = peak_kib(commands[i]);
     run("cd /etc/xdplimit; mawk 'BEGIN { for (i = 0; i < 2e6; i += 2)"
         " printf \"10.%%d.%%d.%%d\\n\", i / 65536, i / 256 %% 256, i %% 256 }' > list;"
-        "xdplimit deny file list");
+        "xdplimit deny file list; head -n 130000 list | sed s/^10/11/ | xdplimit ban - 1h");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         const long growth = peak_kib(commands[i]) - before[i];
 

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "kernel/load/snapshot.h"
 #include "report/figures.h"
-#include "report/json.h"
+#include "report/json_rows.h"
 #include "report/table.h"
 #include "util/memory.h"
 
@@ -12,28 +12,33 @@ static uint64_t left_ms(const struct ban *ban, uint64_t now_ms)
     return ban->end_ms == XL_FOREVER ? XL_FOREVER : xl_excess(ban->end_ms, now_ms);
 }
 
-static void print_json(const struct bans *bans, const struct policy *labels, uint64_t now_ms)
+struct listing {
+    const struct bans *bans;
+    const struct policy *labels;
+    uint64_t now_ms;
+};
+
+static void print_row_json(const void *state, size_t index)
 {
-    json_t *all = json_array();
+    const struct listing *listing = state;
+    const struct ban *ban = &listing->bans->items[index];
+    const uint64_t left = left_ms(ban, listing->now_ms);
     char text[SUBJECT_TEXT_SIZE], target[PREFIX_TEXT_SIZE];
 
-    for (size_t i = 0; i < bans->count; i++) {
-        const struct ban *ban = &bans->items[i];
-        const uint64_t left = left_ms(ban, now_ms);
+    json_print_part(json_pack(
+        "{so ss? sb sb ss so so so so}", "source",
+        json_text(subject_format(ban->subject, listing->labels, text)), "rule",
+        ban->rule ? ban->rule->name : NULL, "all", ban->covers_all, "shared", ban->shared, "since",
+        utc_text(ban->start_utc_ms).text, "seconds_left",
+        left == XL_FOREVER ? json_null() : json_integer((json_int_t)(left + 999) / 1000), "reason",
+        json_text(ban->reason), "holder", *ban->holder ? json_text(ban->holder) : json_null(),
+        "held_for", *ban->holder ? json_string(prefix_format(ban->target, target)) : json_null()));
+}
 
-        json_array_append_new(
-            all,
-            json_pack(
-                "{so ss? sb sb ss so so so so}", "source",
-                json_text(subject_format(ban->subject, labels, text)), "rule",
-                ban->rule ? ban->rule->name : NULL, "all", ban->covers_all, "shared", ban->shared,
-                "since", utc_text(ban->start_utc_ms).text, "seconds_left",
-                left == XL_FOREVER ? json_null() : json_integer((json_int_t)(left + 999) / 1000),
-                "reason", json_text(ban->reason), "holder",
-                *ban->holder ? json_text(ban->holder) : json_null(), "held_for",
-                *ban->holder ? json_string(prefix_format(ban->target, target)) : json_null()));
-    }
-    json_print(json_pack("{so}", "bans", all));
+static void print_json(const struct bans *bans, const struct policy *labels, uint64_t now_ms)
+{
+    json_print_rows(json_object(), "bans", bans->count, print_row_json,
+                    &(struct listing){bans, labels, now_ms});
 }
 
 static void add_author(struct table *table, const struct ban *ban)

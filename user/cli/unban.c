@@ -18,7 +18,19 @@ enum {
     OPTION_SHARED, /* taken as for `ban`, though a shared ban is always lifted everywhere */
 };
 
-/* Keeps the bans that lie within the prefix, and warns of those around it. */
+static bool is_on_key(const struct ban *ban, void *state __attribute__((unused)))
+{
+    return ban->subject.kind == XL_KEY_API;
+}
+
+static bool overlaps(const struct ban *ban, void *range)
+{
+    return !is_on_key(ban, NULL) &&
+           range_overlaps(*(const struct range *)range, prefix_range(subject_prefix(ban->subject)));
+}
+
+/* Of the bans that overlap it, keeps those that lie within the prefix, and warns of those around
+ * it. */
 static void keep_within(struct bans *bans, struct prefix prefix)
 {
     const struct range range = prefix_range(prefix);
@@ -28,12 +40,9 @@ static void keep_within(struct bans *bans, struct prefix prefix)
     for (size_t i = 0; i < bans->count; i++) {
         const struct subject subject = bans->items[i].subject;
 
-        if (subject.kind == XL_KEY_API)
-            continue;
         if (range_contains(range, prefix_range(subject_prefix(subject))))
             bans->items[kept++] = bans->items[i];
-        else if (range_overlaps(range, prefix_range(subject_prefix(subject))) &&
-                 (i + 1 == bans->count || subject_compare(&subject, &bans->items[i + 1].subject)))
+        else if (i + 1 == bans->count || subject_compare(&subject, &bans->items[i + 1].subject))
             warning("a wider ban stays; lift it with 'xdplimit unban %s'",
                     subject_format(subject, NULL, text));
     }
@@ -50,8 +59,7 @@ static void keep_named(const struct limiter *limiter, const struct snapshot *sna
     for (size_t i = 0; i < bans->count; i++) {
         const struct ban *ban = &bans->items[i];
 
-        if (ban->subject.kind != XL_KEY_API ||
-            strcmp(subject_format(ban->subject, snapshot->written, text), name) != 0)
+        if (strcmp(subject_format(ban->subject, snapshot->written, text), name) != 0)
             continue;
         for (size_t number = 0; number < snapshot->compiled->rule_count; number++) {
             const uint32_t slot =
@@ -72,7 +80,7 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
     CLEANUP(bans_free) struct bans bans = {0};
 
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
-    TRY(bans_read(limiter, snapshot.compiled, &bans));
+    TRY(bans_select(limiter, snapshot.compiled, is_on_key, NULL, &bans));
     keep_named(limiter, &snapshot, name, &bans);
     TRY(bans_lift(limiter, &bans));
     for (size_t i = 0; i < bans.count; i++)
@@ -95,9 +103,10 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     CLEANUP(bans_free) struct bans bans = {0};
     const struct xl_policy *compiled = policy_in_force(limiter);
     const struct subject subject = subject_of_prefix(prefix);
+    struct range range = prefix_range(prefix);
     char text[PREFIX_TEXT_SIZE];
 
-    TRY(bans_read(limiter, compiled, &bans));
+    TRY(bans_select(limiter, compiled, overlaps, &range, &bans));
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
@@ -115,22 +124,31 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     return RESULT_OK;
 }
 
-/* `target` is NULL for all. What the sources have spent is no holder's to clear. */
+struct release {
+    const char *holder;
+    const struct prefix *target; /* NULL for all */
+    struct holds *ended;
+};
+
+static void end_if_released(const struct hold *hold, void *state)
+{
+    const struct release *release = state;
+    struct hold ended = *hold;
+
+    ended.terms.end_ms = 0;
+    if (!strcmp(hold->holder, release->holder) &&
+        (!release->target || !prefix_order(hold->target, *release->target)))
+        holds_append(&ended, release->ended);
+}
+
+/* What the sources have spent is no holder's to clear. */
 static enum result let_go(const struct limiter *limiter, const char *holder,
                           const struct prefix *target)
 {
-    CLEANUP(holds_free) struct holds held = {0};
     CLEANUP(holds_free) struct holds ended = {0};
     char text[PREFIX_TEXT_SIZE];
 
-    TRY(hand_bans_held(limiter, &held));
-    for (size_t i = 0; i < held.count; i++) {
-        struct hold *hold = &held.items[i];
-
-        hold->terms.end_ms = 0;
-        if (!strcmp(hold->holder, holder) && (!target || !prefix_order(hold->target, *target)))
-            APPEND(ended.items, ended.count, *hold);
-    }
+    TRY(hand_bans_visit(limiter, end_if_released, &(struct release){holder, target, &ended}));
     TRY(hand_bans_change(limiter, &ended));
     if (!ended.count) {
         puts(UNCHANGED);

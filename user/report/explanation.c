@@ -26,17 +26,21 @@ static void find_lists(struct explanation *explanation)
     }
 }
 
+static bool concerns_client(const struct ban *ban, void *explanation)
+{
+    return client_in_subject(((const struct explanation *)explanation)->client, ban->subject);
+}
+
 static enum result find_bans(const struct limiter *limiter, struct explanation *explanation)
 {
     CLEANUP(bans_free) struct bans bans = {0};
 
-    TRY(bans_read(limiter, explanation->snapshot->compiled, &bans));
+    TRY(bans_select(limiter, explanation->snapshot->compiled, concerns_client, explanation, &bans));
     for (size_t i = 0; i < bans.count; i++) {
         const struct banned banned = {
             bans.items[i], client_in_subject(explanation->client, bans.items[i].subject)};
 
-        if (banned.cover)
-            APPEND(explanation->bans, explanation->ban_count, banned);
+        APPEND(explanation->bans, explanation->ban_count, banned);
     }
     return RESULT_OK;
 }

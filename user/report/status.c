@@ -45,15 +45,21 @@ static void find_forgetful(const struct limiter *limiter, const struct xl_policy
     }
 }
 
+static bool count_ban(const struct ban *ban, void *state)
+{
+    struct status *status = state;
+
+    ++*(ban->rule ? &status->rule_bans : &status->hand_bans);
+    status->holds += *ban->holder != '\0';
+    return false;
+}
+
 enum result status_gather(const struct limiter *limiter, struct status *status)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    CLEANUP(bans_free) struct bans bans = {0};
     AUTO_CLOSE int holds = -1;
-    size_t held = 0;
 
     TRY(snapshot_take(limiter, SNAPSHOT_COMPILED, &snapshot));
-    TRY(bans_read(limiter, snapshot.compiled, &bans));
     *status = (struct status){
         .pin_dir = limiter->pins.path,
         .loaded_utc_ms = limiter_loaded_utc_ms(limiter),
@@ -64,16 +70,14 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     TRY(links_status(limiter, status->links, &status->link_count));
     for (size_t i = 0; i < status->rules; i++)
         status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
-    for (size_t i = 0; i < bans.count; i++) {
-        ++*(bans.items[i].rule ? &status->rule_bans : &status->hand_bans);
-        held += *bans.items[i].holder != '\0';
-    }
+    TRY(bans_select(limiter, snapshot.compiled, count_ban, status, &(struct bans){0}));
     for (enum xl_table table = 0; table < XL_TABLES; table++)
         if (table != XL_TABLE_BANS)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
     find_forgetful(limiter, snapshot.compiled, status);
     TRY(holds_open(limiter, &holds));
-    status->memory_bytes = limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * held);
+    status->memory_bytes =
+        limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * status->holds);
     return RESULT_OK;
 }
 

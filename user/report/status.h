@@ -15,6 +15,7 @@ struct status {
     size_t shared_rules;
     bool observe;
     size_t hand_bans;
+    size_t holds; /* among those */
     size_t rule_bans;
     struct table_use tables[XL_TABLES]; /* but for the bans */
     struct forgetful_rule {

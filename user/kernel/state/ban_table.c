@@ -17,21 +17,38 @@ static struct xl_hand_ban_key key_of(struct prefix prefix)
     return (struct xl_hand_ban_key){prefix.address, prefix.family, prefix.length};
 }
 
-static void add_ban(const void *stored_key, const void *value, void *state)
+struct visit {
+    hand_ban_visitor visit;
+    void *state;
+};
+
+static void visit_stored(const void *stored_key, const void *value, void *state)
 {
     const struct xl_hand_ban_key *key = stored_key;
-    struct hand_bans *bans = state;
+    const struct visit *visit = state;
     const struct hand_ban ban = {{key->address, key->family, key->prefix_length},
                                  *(const struct xl_hand_ban *)value};
 
-    APPEND(bans->items, bans->count, ban);
+    visit->visit(&ban, visit->state);
+}
+
+enum result ban_table_visit(const struct limiter *limiter, hand_ban_visitor visit, void *state)
+{
+    return dump_map(limiter->maps[MAP_BANS], sizeof(struct xl_hand_ban_key),
+                    sizeof(struct xl_hand_ban), visit_stored, &(struct visit){visit, state});
+}
+
+static void append(const struct hand_ban *ban, void *state)
+{
+    struct hand_bans *bans = state;
+
+    APPEND(bans->items, bans->count, *ban);
 }
 
 enum result ban_table_read(const struct limiter *limiter, struct hand_bans *bans)
 {
     *bans = (struct hand_bans){0};
-    return dump_map(limiter->maps[MAP_BANS], sizeof(struct xl_hand_ban_key),
-                    sizeof(struct xl_hand_ban), add_ban, bans);
+    return ban_table_visit(limiter, append, bans);
 }
 
 void hand_bans_free(struct hand_bans *bans)
@@ -73,35 +90,38 @@ static void publish(const struct limiter *limiter, const struct summary *summary
     __atomic_store_n(&control->hand_bans_end_ms, summary->end_ms, __ATOMIC_RELEASE);
 }
 
+struct sweep {
+    int map;
+    uint64_t now_ms;
+    struct summary *summary;
+    size_t kept;
+};
+
 /* Word that a shared ban was lifted stays until it has been sent. */
-static enum result sweep(const struct limiter *limiter, struct summary *summary, size_t *kept)
+static void sweep_one(const struct hand_ban *ban, void *state)
 {
-    CLEANUP(hand_bans_free) struct hand_bans bans = {0};
-    const uint64_t now_ms = limiter_now_ms(limiter);
+    struct sweep *sweep = state;
+    const struct xl_hand_ban_key key = key_of(ban->prefix);
 
-    TRY(ban_table_read(limiter, &bans));
-    for (size_t i = 0; i < bans.count; i++) {
-        const struct hand_ban *ban = &bans.items[i];
-        const struct xl_hand_ban_key key = key_of(ban->prefix);
-
-        if (ban->terms.end_ms > now_ms ||
-            (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
-            widen(summary, ban);
-            ++*kept;
-        } else {
-            bpf_map_delete_elem(limiter->maps[MAP_BANS], &key);
-        }
+    if (ban->terms.end_ms > sweep->now_ms ||
+        (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
+        widen(sweep->summary, ban);
+        sweep->kept++;
+    } else {
+        bpf_map_delete_elem(sweep->map, &key);
     }
-    return RESULT_OK;
 }
 
 enum result ban_table_put(const struct limiter *limiter, const struct hand_bans *bans)
 {
     AUTO_FREE struct summary *summary = allocate(1, sizeof(*summary));
     struct xl_hand_ban terms;
-    size_t total = 0;
+    struct sweep sweep = {limiter->maps[MAP_BANS], limiter_now_ms(limiter), summary, 0};
 
-    TRY(sweep(limiter, summary, &total));
+    TRY(ban_table_visit(limiter, sweep_one, &sweep));
+
+    size_t total = sweep.kept;
+
     for (size_t i = 0; i < bans->count && total <= XL_MAX_HAND_BANS; i++) {
         total += !ban_table_find(limiter, bans->items[i].prefix, &terms);
         widen(summary, &bans->items[i]);

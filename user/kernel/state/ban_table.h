@@ -16,7 +16,10 @@ struct hand_bans {
 
 void hand_bans_free(struct hand_bans *bans);
 
-/* All that the map holds, in no order: bans that have ended too. */
+typedef void (*hand_ban_visitor)(const struct hand_ban *ban, void *state);
+
+/* Both give all that the map holds, in no order: bans that have ended too. */
+enum result ban_table_visit(const struct limiter *limiter, hand_ban_visitor visit, void *state);
 enum result ban_table_read(const struct limiter *limiter, struct hand_bans *bans);
 
 bool ban_table_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms);

@@ -13,8 +13,20 @@ static bool is_in_force(const struct xl_entry *entry, struct subject subject, ui
     return entry->ban.end_ms > now_ms && entry->ban.prefix_length == subject.length;
 }
 
+struct choice {
+    ban_filter is_wanted; /* NULL for all */
+    void *state;
+    struct bans *bans;
+};
+
+static void offer(const struct choice *choice, const struct ban *ban)
+{
+    if (!choice->is_wanted || choice->is_wanted(ban, choice->state))
+        APPEND(choice->bans->items, choice->bans->count, *ban);
+}
+
 static void add_rule_bans(const struct limiter *limiter, const struct xl_policy *compiled,
-                          struct bans *bans)
+                          const struct choice *choice)
 {
     const struct slots slots = ledger_slots(limiter, XL_TABLE_BANS);
     const uint64_t now_ms = limiter_now_ms(limiter);
@@ -40,7 +52,7 @@ static void add_rule_bans(const struct limiter *limiter, const struct xl_policy 
         };
 
         if (is_in_force(&entry, ban.subject, now_ms))
-            APPEND(bans->items, bans->count, ban);
+            offer(choice, &ban);
     }
 }
 
@@ -58,7 +70,7 @@ static void sort_bans(struct bans *bans)
         qsort(bans->items, bans->count, sizeof(*bans->items), compare_bans);
 }
 
-static void add_hand_ban(const struct hold *hold, struct bans *bans)
+static void add_hand_ban(const struct hold *hold, void *choice)
 {
     struct ban ban = {
         .subject = subject_of_prefix(hold->prefix),
@@ -71,21 +83,25 @@ static void add_hand_ban(const struct hold *hold, struct bans *bans)
 
     text_copy(ban.reason, sizeof(ban.reason), hold->terms.reason);
     text_copy(ban.holder, sizeof(ban.holder), hold->holder);
-    APPEND(bans->items, bans->count, ban);
+    offer(choice, &ban);
+}
+
+enum result bans_select(const struct limiter *limiter, const struct xl_policy *compiled,
+                        ban_filter is_wanted, void *state, struct bans *bans)
+{
+    struct choice choice = {is_wanted, state, bans};
+
+    *bans = (struct bans){0};
+    TRY(hand_bans_visit(limiter, add_hand_ban, &choice));
+    add_rule_bans(limiter, compiled, &choice);
+    sort_bans(bans);
+    return RESULT_OK;
 }
 
 enum result bans_read(const struct limiter *limiter, const struct xl_policy *compiled,
                       struct bans *bans)
 {
-    CLEANUP(holds_free) struct holds by_hand = {0};
-
-    *bans = (struct bans){0};
-    TRY(hand_bans_in_force(limiter, &by_hand));
-    for (size_t i = 0; i < by_hand.count; i++)
-        add_hand_ban(&by_hand.items[i], bans);
-    add_rule_bans(limiter, compiled, bans);
-    sort_bans(bans);
-    return RESULT_OK;
+    return bans_select(limiter, compiled, NULL, NULL, bans);
 }
 
 void bans_free(struct bans *bans)
@@ -229,7 +245,7 @@ enum result bans_adopt_orphans(const struct limiter *limiter, const struct xl_po
     CLEANUP(bans_free) struct bans bans = {0};
     size_t kept = 0;
 
-    add_rule_bans(limiter, previous, &bans);
+    add_rule_bans(limiter, previous, &(struct choice){.bans = &bans});
     for (size_t i = 0; i < bans.count; i++) {
         const struct ban *ban = &bans.items[i];
         const struct xl_rule *heir = rule_with_id(next, ban->rule->id);

@@ -25,6 +25,11 @@ struct bans {
 /* Those in force, sorted by subject. They point into `compiled`. */
 enum result bans_read(const struct limiter *limiter, const struct xl_policy *compiled,
                       struct bans *bans);
+
+/* The same, but only those that `is_wanted` picks take memory. It sees each once. */
+typedef bool (*ban_filter)(const struct ban *ban, void *state);
+enum result bans_select(const struct limiter *limiter, const struct xl_policy *compiled,
+                        ban_filter is_wanted, void *state, struct bans *bans);
 void bans_free(struct bans *bans);
 
 /* When a rule's ban on a subject ends, or 0 if there is none in force. */

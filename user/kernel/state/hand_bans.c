@@ -191,33 +191,47 @@ bool hand_ban_find(const struct limiter *limiter, struct prefix prefix, struct x
     return true;
 }
 
-enum result hand_bans_held(const struct limiter *limiter, struct holds *held)
+struct visit {
+    int map;
+    uint64_t now_ms;
+    hold_visitor visit;
+    void *state;
+};
+
+static void visit_holder(const struct hold *hold, void *state)
 {
-    const uint64_t now_ms = limiter_now_ms(limiter);
+    const struct visit *visit = state;
+
+    if (*hold->holder && hold->terms.end_ms > visit->now_ms)
+        visit->visit(hold, visit->state);
+}
+
+static void visit_owner(const struct hand_ban *ban, void *state)
+{
+    const struct visit *visit = state;
+    struct hold owner = hold_of_owner(ban->prefix, ban->terms);
+
+    hold_find(visit->map, &owner);
+    if (owner.terms.end_ms > visit->now_ms)
+        visit->visit(&owner, visit->state);
+}
+
+enum result hand_bans_visit(const struct limiter *limiter, hold_visitor visit, void *state)
+{
     AUTO_CLOSE int map = -1;
-    size_t kept = 0;
 
     TRY(holds_open(limiter, &map));
-    TRY(holds_read(map, held));
-    for (size_t i = 0; i < held->count; i++)
-        if (*held->items[i].holder && held->items[i].terms.end_ms > now_ms)
-            held->items[kept++] = held->items[i];
-    held->count = kept;
-    return RESULT_OK;
+
+    struct visit in_force = {map, limiter_now_ms(limiter), visit, state};
+
+    TRY(holds_visit(map, visit_holder, &in_force));
+    return ban_table_visit(limiter, visit_owner, &in_force);
 }
 
 enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds)
 {
-    CLEANUP(hand_bans_free) struct hand_bans owners = {0};
-    const uint64_t now_ms = limiter_now_ms(limiter);
-
-    TRY(hand_bans_held(limiter, holds));
-    TRY(hand_bans_read(limiter, &owners));
-    for (size_t i = 0; i < owners.count; i++)
-        if (owners.items[i].terms.end_ms > now_ms)
-            APPEND(holds->items, holds->count,
-                   hold_of_owner(owners.items[i].prefix, owners.items[i].terms));
-    return RESULT_OK;
+    *holds = (struct holds){0};
+    return hand_bans_visit(limiter, holds_append, holds);
 }
 
 uint64_t hand_bans_serial(const struct limiter *limiter)

@@ -20,10 +20,8 @@ enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans 
 /* The same for distinct holds, the owner's or a holder's, which it sorts. An end of 0 lets go. */
 enum result hand_bans_change(const struct limiter *limiter, struct holds *changes);
 
-/* The holders' that are in force, sorted. */
-enum result hand_bans_held(const struct limiter *limiter, struct holds *held);
-
-/* Those and the owner's that are in force, in no order. */
+/* Both give the holders' and the owner's that are in force, in no order. */
+enum result hand_bans_visit(const struct limiter *limiter, hold_visitor visit, void *state);
 enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds);
 
 /* Changes whenever they do. */

@@ -95,23 +95,42 @@ enum result holds_create(const struct limiter *limiter, int *map)
     return pins_add(&limiter->pins, PIN_NAME, *map);
 }
 
-static void add_hold(const void *stored_key, const void *value, void *state)
+struct visit {
+    hold_visitor visit;
+    void *state;
+};
+
+static void visit_stored(const void *stored_key, const void *value, void *state)
 {
     const struct hold_key *key = stored_key;
     const struct prefix target = {key->target, key->family, key->target_length};
-    struct holds *holds = state;
+    const struct visit *visit = state;
     struct hold hold = {prefix_widen(target, key->prefix_length), target, "",
                         *(const struct xl_hand_ban *)value};
 
     memcpy(hold.holder, key->holder, sizeof(hold.holder) - 1);
-    APPEND(holds->items, holds->count, hold);
+    visit->visit(&hold, visit->state);
+}
+
+enum result holds_visit(int map, hold_visitor visit, void *state)
+{
+    if (map < 0)
+        return RESULT_OK;
+    return dump_map(map, sizeof(struct hold_key), sizeof(struct xl_hand_ban), visit_stored,
+                    &(struct visit){visit, state});
+}
+
+void holds_append(const struct hold *hold, void *holds)
+{
+    struct holds *all = holds;
+
+    APPEND(all->items, all->count, *hold);
 }
 
 enum result holds_read(int map, struct holds *holds)
 {
     *holds = (struct holds){0};
-    if (map >= 0)
-        TRY(dump_map(map, sizeof(struct hold_key), sizeof(struct xl_hand_ban), add_hold, holds));
+    TRY(holds_visit(map, holds_append, holds));
     holds_sort(holds);
     return RESULT_OK;
 }

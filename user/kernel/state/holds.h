@@ -39,8 +39,14 @@ enum result holder_parse(const char *text, char holder[HOLDER_SIZE]);
 enum result holds_open(const struct limiter *limiter, int *map);
 enum result holds_create(const struct limiter *limiter, int *map);
 
-/* Sorted. Those that have ended too. */
+typedef void (*hold_visitor)(const struct hold *hold, void *state);
+
+/* Both give those that have ended too: in no order, or sorted. */
+enum result holds_visit(int map, hold_visitor visit, void *state);
 enum result holds_read(int map, struct holds *holds);
+
+/* A visitor whose state is a `struct holds`. */
+void holds_append(const struct hold *hold, void *holds);
 void holds_free(struct holds *holds);
 
 /* Fills in the terms. */
