@@ -27,15 +27,12 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
         return false;
 
     const struct xl_usage *usage = &exchange->restored;
-    const bool owes = exchange->ask.amount;
     struct key *key = &request->other_key;
 
     make_key(key, request, rule, rule->ledger_id, flags);
     key->slot = rule->slot;
-    if (!owes || (!rule->per_total && !claim(key, rule->slot, request->now_ms))) {
-        note_admitted_source(request, true);
-        return !owes;
-    }
+    if (!rule->per_total && !claim(key, rule->slot, request->now_ms))
+        return false;
 
     struct xl_entry *entry = entry_at(key->slot);
     struct group_lock *group = lock_at(key->slot);
@@ -72,6 +69,8 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
         make_rule_key(request, policy, ask->rule);
         if (impose_ban(request, rule, ask->amount, clock_utc(request)))
             log_event(request, policy, ask->rule, XL_EVENT_BAN, ask->amount);
+    } else if (!ask->amount) {
+        note_admitted_source(request, true);
     } else if (ask->question == XL_ASK_RESTORE && restore(request, rule, flags, exchange)) {
         exchange->answer.is_restored = true;
     } else {

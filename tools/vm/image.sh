@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Packs the guest's only file system from this machine's programs: the cloud kernels have no 9p.
 
-HOST_PROGRAMS=(dash ip tc nft ethtool bpftool wg xdp-filter xdp-loader setpriv unshare)
+HOST_PROGRAMS=(dash ip nstat tc nft ethtool bpftool wg xdp-filter xdp-loader setpriv unshare)
 
 # add_programs ROOT PROGRAM... copies them, and the libraries that they need.
 add_programs() {
@@ -23,7 +23,7 @@ pack_image() (
         path=$(command -v "$name") || { echo "vm-test: run 'tools/setup test'" >&2 && exit 1; }
         programs+=("$path")
     done
-    for path in "$BUILD"/{xdplimit,tests/plain/datapath,tests/plain/e2e}; do
+    for path in "$BUILD"/{xdplimit,tests/plain/{datapath,e2e,verify}}; do
         [ ! -e "$path" ] || programs+=("$path")
     done
     add_programs "$root" "${programs[@]}" || exit
