@@ -93,7 +93,7 @@ Test(state, interfaces_that_are_renamed_or_made_anew)
     ASSERT_TEXT(run("cat /run/out"), "attached to new in tc mode\n");
 
     run("ip link delete new; ip link add new type veth peer name far; xdplimit attach new");
-    ASSERT_TEXT(hooks_on("new"), "native");
+    ASSERT_TEXT(hooks_on("new"), "tc");
     ASSERT_CONTAINS(run("xdplimit show"), "interface new\n");
 }
 
@@ -161,10 +161,10 @@ TEST_ON_BOTH_HOOKS(state, a_limiter_whose_file_system_is_gone_unloads_by_force)
 Test(state, an_interface_that_moves_to_another_namespace_stays_attached)
 {
     run("ip netns add guest; ip link add near type veth peer name far;"
-        "xdplimit attach wan near; ip link set near netns guest");
+        "xdplimit attach wan near --mode native; ip link set near netns guest");
     ASSERT_CONTAINS(run("xdplimit status"), "near (in another namespace), native mode");
     ASSERT_TEXT(run("xdplimit detach --vanished"), "unchanged\n");
-    ASSERT_TEXT(run("xdplimit show"), "interface wan\n");
+    ASSERT_TEXT(run("xdplimit show"), "interface wan native\n");
 
     /* A new interface with the old name takes a place of its own. */
     run("ip link add near type veth peer name far2; xdplimit attach near");

@@ -1,4 +1,5 @@
 /* Taking over from the past releases. */
+#include "lab/flooder.h"
 #include "release.h"
 #include "scene.h"
 
@@ -88,4 +89,43 @@ Test(upgrade, a_connection_opened_before_is_still_a_reply)
     run("%s limit rest 0/s otherwise; xdplimit upgrade", release("0.1.1"));
     ASSERT_COUNT(tcp_transfer(download.server, download.client, 100000, patience_ms()), 100000);
     ASSERT_COUNT(counter("dropped.packets"), 0);
+}
+
+/* Each from a source of its own, and to a port where nothing answers. */
+static void send_forged(const struct sender *sender, uint32_t count)
+{
+    static uint32_t number;
+
+    while (count--) {
+        MUST(sender_send(sender, UDP(nth_source(XL_IPV4, number++), 1)));
+        if (number % MOST_BATCH == 0)
+            lab_settle(LINK_FIRST);
+    }
+}
+
+TEST_ON_BOTH_HOOKS(upgrade, a_forged_flood_frees_no_abuser_and_costs_no_client)
+{
+    run("%1$s attach wan --mode %2$s --sources 5k --limit 20/day; %1$s guard newcomers 10/s",
+        release("0.1.1"), mode);
+
+    const struct sender sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+
+    ASSERT_COUNT(DATAGRAMS(30, .from = CLIENT4), 20);
+    ASSERT_COUNT(DATAGRAMS(2, .from = OTHER4), 2);
+    send_forged(&sender, 10000);
+
+    const struct process upgrade = process_start("xdplimit upgrade; touch /run/done", false);
+    const long long start_ms = now_ms(), passed_before = 2500 + 22;
+
+    while (access("/run/done", F_OK) != 0 && now_ms() < start_ms + 60000) {
+        send_forged(&sender, MOST_BATCH);
+        ASSERT_COUNT(DATAGRAMS(1, .from = CLIENT4), 0);
+        usleep(5000);
+    }
+    ASSERT_COUNT(process_finish(upgrade).status, 0);
+    send_forged(&sender, 10000);
+    /* The guard's burst of half the table was spent, and is not given again. */
+    ASSERT_BETWEEN(counter("passed.packets"), 0, passed_before + 1000);
+    ASSERT_COUNT(DATAGRAMS(30, .from = OTHER4), 18);
+    close(sender.fd);
 }
