@@ -6,6 +6,7 @@ enum {
     ROUNDS = 40,
     REFLECTED = 40, /* datagrams in a round; all rounds overfill the kernel's 4 MB */
     PIECE = 1440,
+    PAYLOAD = PIECE - 8, /* each piece is built with a UDP header */
     PIECES = 3,
 };
 
@@ -28,7 +29,7 @@ static void reflect(const struct sender *wire, enum xl_family family, enum arriv
         MUST(sender_send(wire, UDP(nth_source(family, serial % 500), 4444, .source_port = 53,
                                    .fragment = piece ? LATER_FRAGMENT : FIRST_FRAGMENT,
                                    .datagram = serial, .fragment_offset = piece * PIECE,
-                                   .more_fragments = piece + 1 < PIECES, .payload_size = PIECE)));
+                                   .more_fragments = piece + 1 < PIECES, .payload_size = PAYLOAD)));
     }
 }
 
@@ -83,7 +84,7 @@ static long long count_refused_orphans(const struct sender *wire, const char *so
 
     for (unsigned i = 0; i < 25; i++)
         MUST(sender_send(wire, UDP(ip(source), 0, .fragment = LATER_FRAGMENT, .datagram = ++serial,
-                                   .fragment_offset = PIECE, .payload_size = PIECE)));
+                                   .fragment_offset = PIECE, .payload_size = PAYLOAD)));
     lab_settle(LINK_FIRST);
     return counter("reasons.fragments.packets") - before;
 }

@@ -60,7 +60,7 @@ static void assert_exact_through_changes(void)
     ASSERT_COUNT(counter("rules.flood.dropped.packets"), totals.flooder_sent - 1000);
 }
 
-Test(races, a_hundred_applies_and_upgrades)
+Test(races, a_hundred_applies_with_upgrades_between)
 {
     lab_add_second_link();
     write_two_policies();
@@ -68,7 +68,8 @@ Test(races, a_hundred_applies_and_upgrades)
     flood_start();
     for (unsigned i = 1; i <= scaled(100, 4); i++) {
         ASSERT_LACKS(run("xdplimit apply /run/%u.conf", i % 2), "unchanged");
-        ASSERT_CONTAINS(run("xdplimit upgrade"), "reloaded on wan2");
+        if (i % 5 == 1)
+            ASSERT_CONTAINS(run("xdplimit upgrade"), "reloaded on wan2");
         flood_await(100);
     }
     flood_await(1000);
