@@ -58,7 +58,7 @@ static void assert_client_gets_through(const char *mode, enum arrival arrival)
 TEST_ON_BOTH_HOOKS(fragments, a_refused_flood_takes_its_later_fragments_along)
 {
     assert_client_gets_through(mode, IN_ORDER);
-    ASSERT_COUNT(counter("dropped.packets"), 2 * ROUNDS * REFLECTED * PIECES);
+    ASSERT_COUNT(counter("dropped.packets"), 2LL * ROUNDS * REFLECTED * PIECES);
 }
 
 TEST_ON_BOTH_HOOKS(fragments, a_refused_flood_in_reverse)

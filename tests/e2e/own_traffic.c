@@ -85,7 +85,7 @@ TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_while_their_low_port_is_flooded)
             }
         }
     }
-    ASSERT_COUNT(counter("rules.ntp.dropped.packets"), 2 * 40 * 100);
+    ASSERT_COUNT(counter("rules.ntp.dropped.packets"), 2LL * 40 * 100);
 }
 
 TEST_ON_BOTH_HOOKS(own_traffic, sockets_bound_to_a_bridge)
