@@ -62,9 +62,7 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
     return rules;
 }
 
-#define classify(packet, policy) classify_frame(context, packet, policy)
-
-XL_INLINE bool classify_frame(struct hook_context *context, struct packet *packet,
+XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
                               const struct xl_policy *policy)
 {
     const __u32 traits = packet->ip.traits;
