@@ -63,7 +63,7 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
 }
 
 XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
-                              const struct xl_policy *policy)
+                        const struct xl_policy *policy)
 {
     const __u32 traits = packet->ip.traits;
     __u64 rules =

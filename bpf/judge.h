@@ -28,7 +28,7 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
     (void)(follow_first_fragment(packet) &&                           /* fragments.h */
            take_answer(packet, control) &&                            /* challenges.h */
            mark_reply(context, packet) &&                             /* flows.h */
-           classify(context, packet, policy) &&                                /* classify.h */
+           classify(context, packet, policy) &&                       /* classify.h */
            guard_control_traffic(context, packet, policy, control) && /* control_traffic.h */
            check_bans(packet, policy, control) &&                     /* bans.h */
            guard_fragments(packet, policy) &&                         /* fragments.h */

@@ -81,7 +81,8 @@ const char *policy_for_xdplimit(const struct setup *setup)
         fprintf(file, "limit other%u %u/s %s\n", n, 100 + n, further_match(n));
     if (setup->policy == POLICY_LARGE)
         fprintf(file, "sources %u\n", policy_capacity(setup));
-    fputs(run("sed -e 's|RATE|%s|' -e '/^limit.* requests\\b/d' %s/%s.conf", rate(setup),
+    fputs(run("sed -e 's|RATE|%s|' -e '%s' %s/%s.conf", rate(setup),
+              setup->earns_ban ? "/^limit ssh /s/$/ unverified/" : "",
               policy->is_example ? "docs/examples" : FOLDER, policy->rules),
           file);
     MUST(fflush(file) == 0);

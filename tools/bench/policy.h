@@ -44,6 +44,8 @@ struct setup {
     enum xl_family family; /* The peers get rules for this one alone, their cheapest form. */
     unsigned packets;      /* The limit for a source, unless the policy is an example. */
     enum period period;
+    bool earns_ban; /* from `ssh` while warming up, which is unverified as the flooder cannot answer
+                     */
     struct prefix banned; /* By hand; none if its length is 0. */
 };
 

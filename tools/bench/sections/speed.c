@@ -90,8 +90,8 @@ struct scene speed_describe(struct speed_scene scene)
     struct setup setup = {scene.policy, scene.family, limit ? limit : USUAL_LIMIT,
                           .period = PER_SECOND};
 
-    /* Under an example, the source earns its ban from the `ssh` rule while warming up. */
-    if (scene.traffic == SSH_BANNED && !policies[scene.policy].is_example) {
+    setup.earns_ban = scene.traffic == SSH_BANNED && policies[scene.policy].is_example;
+    if (scene.traffic == SSH_BANNED && !setup.earns_ban) {
         struct sources sources = sources_start(POOL_FLOOD, 1, 0);
 
         setup.banned = source_address(scene.family, sources_next(&sources));
