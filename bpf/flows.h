@@ -57,7 +57,7 @@ SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_or
 
     XL_UNROLL
     for (__u32 tried = 0; tried < FLOW_PUT_TRIES; tried++)
-        if (xl_flow_put(bucket, flow, flow_time(packet)))
+        if (xl_flow_put(bucket, flow))
             break;
     return 0;
 }

@@ -28,9 +28,9 @@ enum xl_flow_origin {
 
 union xl_flow {
     struct {
-        __u64 fingerprint : 32;
-        __u64 closing : 1; /* a FIN or RST has been seen, so it stays brief */
-        __u64 end : 31;
+        __u32 fingerprint;
+        __u32 closing : 1; /* a FIN or RST has been seen, so it stays brief */
+        __u32 end : 31;
     };
     __u64 word;
 };
@@ -65,14 +65,23 @@ XL_INLINE __u32 xl_flow_bucket_of(__u64 hash, enum xl_flow_origin origin, __u32 
     return origin * buckets + xl_scale(hash, buckets);
 }
 
+/* A flow that starts anew takes its old place, so no fingerprint stands twice. */
+XL_INLINE union xl_flow *xl_flow_place(struct xl_flow_bucket *bucket, __u32 fingerprint)
+{
+    XL_REREAD();
+    XL_UNROLL
+    for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
+        if (bucket->way[way].fingerprint == fingerprint)
+            return &bucket->way[way];
+    return (union xl_flow *)0;
+}
+
 /* NULL unless the flow is there and alive. */
 XL_INLINE union xl_flow *xl_flow_find(struct xl_flow_bucket *bucket, __u32 fingerprint, __u32 now)
 {
-    XL_UNROLL
-    for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
-        if (bucket->way[way].fingerprint == fingerprint && bucket->way[way].end > now)
-            return &bucket->way[way];
-    return (union xl_flow *)0;
+    union xl_flow *flow = xl_flow_place(bucket, fingerprint);
+
+    return flow && flow->end > now ? flow : (union xl_flow *)0;
 }
 
 /* The flow that ends first, which is the one that a new flow replaces. */
@@ -87,9 +96,9 @@ XL_INLINE union xl_flow *xl_flow_victim(struct xl_flow_bucket *bucket)
 }
 
 /* Fails if another CPU has just taken the same place. */
-XL_INLINE bool xl_flow_put(struct xl_flow_bucket *bucket, union xl_flow flow, __u32 now)
+XL_INLINE bool xl_flow_put(struct xl_flow_bucket *bucket, union xl_flow flow)
 {
-    union xl_flow *place = xl_flow_find(bucket, flow.fingerprint, now) ?: xl_flow_victim(bucket);
+    union xl_flow *place = xl_flow_place(bucket, flow.fingerprint) ?: xl_flow_victim(bucket);
     const __u64 word = place->word;
 
     return __sync_val_compare_and_swap(&place->word, word, flow.word) == word;

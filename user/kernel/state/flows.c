@@ -27,7 +27,7 @@ static void add_flow(const struct connection *connection, void *state)
         bucket = &buckets[xl_flow_bucket_of(hash, XL_FLOW_OUTBOUND, geometry->flow_buckets)];
         xl_keep_port_open(&ports->until[!is_tcp][connection->local.port], flow.end, now);
     }
-    while (!xl_flow_put(bucket, flow, now))
+    while (!xl_flow_put(bucket, flow))
         continue;
 }
 
