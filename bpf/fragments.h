@@ -35,12 +35,13 @@ XL_INLINE struct detail_match recall_details(const struct packet *packet, __u64 
     return (struct detail_match){.unsure = ~0ULL};
 }
 
-XL_INLINE void note_details(const struct packet *packet, __u64 hash)
+SUBPROGRAM int note_details(const struct packet *packet, __u64 hash)
 {
     struct first_match *first = element(&xdplimit_firsts, xl_scale(hash, DATAGRAMS));
 
-    if (first)
+    if (packet && first)
         *first = (struct first_match){packet->details, hash, packet->stamp};
+    return 0;
 }
 
 XL_INLINE __u64 datagram_hash(const struct headers *ip)
@@ -134,6 +135,10 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
     const __u64 hash = datagram_hash(ip);
     const bool is_admitted = packet->verdict.reason == XL_PASSED,
                is_orphan = ip->traits & IS_ORPHAN;
+
+    if (is_admitted && !is_orphan && policy->with_details)
+        note_details(packet, hash);
+
     struct datagram *earlier =
         find_datagram(packet, hash, is_admitted ? DATAGRAM_ORPHANED : DATAGRAM_ADMITTED);
 
@@ -145,8 +150,6 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
         earlier->protocol = earlier->protocol == ip->protocol ? ip->protocol : IPPROTO_NONE;
         return 0;
     }
-    if (is_admitted && !is_orphan && policy->with_details)
-        note_details(packet, hash);
     if (earlier && is_admitted)
         adopt_orphans(packet, policy, earlier);
     else if (earlier)

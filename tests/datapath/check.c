@@ -211,6 +211,16 @@ Test(check, a_burst_above_the_rate_is_the_limit_shown)
     ASSERT_TEXT(ASK(0), "200 9/10 reset 1");
 }
 
+Test(check, not_from_takes_keys_and_addresses_out_of_from)
+{
+    enforce("tier paid keys /10\n"
+            "tier paid 198.51.100.9\n"
+            "limit free 0/h requests from 198.51.100.0/24 not from @paid\n");
+    ASSERT_COUNT(ADMITTED(1, .from = "198.51.100.1"), 0);
+    ASSERT_COUNT(ADMITTED(1, .from = "198.51.100.1", .key = "key-1"), 1);
+    ASSERT_COUNT(ADMITTED(1, .from = "198.51.100.9"), 1);
+}
+
 Test(check, free_calls_beside_a_paid_tier)
 {
     enforce("tier paid keys /100000\n"

@@ -45,6 +45,17 @@ Test(explain, what_is_left_is_what_gets_through)
     ASSERT_COUNT(json_integer_at(explain(OTHER4), "rules.svc.budget.remaining"), 10);
 }
 
+Test(explain, shows_scoped_allows)
+{
+    attach_with("auto", "deny " CLIENT4 "\nallow " CLIENT4 " udp port 9000\n");
+    ASSERT_COUNT(DATAGRAMS(3) + DATAGRAMS(2, .port = 7), 3);
+    ASSERT_TEXT(json_string_at(explain(CLIENT4), "allows.0.match"), "udp port 9000");
+    ASSERT_CONTAINS(run("xdplimit explain " CLIENT4), "allow  only udp port 9000\n");
+    ASSERT_LACKS(run("xdplimit explain " OTHER4), "allow");
+    run("xdplimit remove allow " CLIENT4 " udp port 9000");
+    ASSERT_COUNT(DATAGRAMS(3), 0);
+}
+
 Test(explain, names_the_entry_and_its_file)
 {
     write_file("/run/drop.txt", "203.0.113.0/24\n203.0.113.0/28\n203.0.113.192-203.0.113.210\n");

@@ -37,6 +37,19 @@ Test(top, prints_a_plain_table_into_a_pipe)
     ASSERT_LACKS(run("xdplimit top --rows 1"), OTHER4);
 }
 
+Test(top, takes_no_destination_for_a_source)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000 per destination\n");
+    ASSERT_COUNT(DATAGRAMS(3, .from = OTHER4) + DATAGRAMS(12, .from = CLIENT4), 5);
+    ASSERT_CONTAINS(run("xdplimit top"), "to " SERVER4 "  svc");
+    ASSERT_CONTAINS(run("xdplimit top --json"),
+                    "\"source\": null, \"destination\": \"" SERVER4 "\"");
+    ASSERT_CONTAINS(run("xdplimit events"), "traffic to " SERVER4 " went over rule svc");
+    ASSERT_TEXT(json_string_at(run("xdplimit explain --json " SERVER4), "standing"), "clear");
+    ASSERT_LACKS(run("xdplimit explain " SERVER4), "went over");
+    ASSERT_CONTAINS(run("xdplimit explain " CLIENT4), "counted by destination");
+}
+
 Test(top, groups_by_prefix)
 {
     attach_with("auto", "limit svc 5/h udp port 9000\n");
