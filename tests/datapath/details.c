@@ -32,30 +32,29 @@ static void fields(struct rig *rig, struct prefix source)
     EXPECT(rig, "+", UDP(source, 9, .size = source.family == XL_IPV4 ? 91 : 111, .padding = 9));
 }
 
+static void assert_no_gain(struct rig *rig, const char *words, struct frame frame)
+{
+    apply(rig, "limit a 0/s %s", words);
+    EXPECT(rig, "l", frame);
+    apply(rig, "limit a 1k/s %s\nlimit rest 0/s otherwise", words);
+    EXPECT(rig, "l", frame);
+    apply(rig, "allow %s\nlimit a 0/s", words);
+    EXPECT(rig, "l", frame);
+}
+
 static void hidden_fields(struct rig *rig, struct prefix source)
 {
-    const struct {
-        const char *words;
-        struct frame frame;
-    } cases[] = {
-        {"flags ack", TCP(source, 80, .cut = 8)},
-        {"not flags syn", TCP(source, 80, .cut = 8)},
-        {"payload ff", TCP(source, 80, .cut = 8)},
-        {"port 80", TCP(source, 80, .cut = 8)},
-        {"icmp type 13", ICMP(source, 13, .cut = 7)},
-        {"payload ff at 60", UDP(source, 1, .fragment = FIRST_FRAGMENT, .size = 80)},
-        {"length 513-", UDP(source, 1, .fragment = FIRST_FRAGMENT, .size = 80)},
-        {"length 0-512", UDP(source, 1, .fragment = FIRST_FRAGMENT, .size = 80)},
-    };
+    const struct frame cut = TCP(source, 80, .cut = 8);
+    const struct frame first = UDP(source, 1, .fragment = FIRST_FRAGMENT, .size = 80);
 
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        apply(rig, "limit a 0/s %s", cases[i].words);
-        EXPECT(rig, "l", cases[i].frame);
-        apply(rig, "limit a 1k/s %s\nlimit rest 0/s otherwise", cases[i].words);
-        EXPECT(rig, "l", cases[i].frame);
-        apply(rig, "allow %s\nlimit a 0/s", cases[i].words);
-        EXPECT(rig, "l", cases[i].frame);
-    }
+    assert_no_gain(rig, "flags ack", cut);
+    assert_no_gain(rig, "not flags syn", cut);
+    assert_no_gain(rig, "payload ff", cut);
+    assert_no_gain(rig, "port 80", cut);
+    assert_no_gain(rig, "icmp type 13", ICMP(source, 13, .cut = 7));
+    assert_no_gain(rig, "payload ff at 60", first);
+    assert_no_gain(rig, "length 513-", first);
+    assert_no_gain(rig, "length 0-512", first);
 }
 
 static void fragments(struct rig *rig, struct prefix source)

@@ -12,7 +12,7 @@ const struct command limit_command = {
             "  unit       packets | connections | requests\n"
             "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
             "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
-            "             [not] flags syn,fin, [not] length 513-, [not] ttl 1-5,\n"
+            "             [not] flags SYN,FIN, [not] length 513-, [not] ttl 1-5,\n"
             "             icmp type NAME|N, payload HEX [at N], fragment,\n"
             "             on IFACE, route NAME, otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"

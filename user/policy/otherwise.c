@@ -55,7 +55,7 @@ static bool icmp_types_meet(const struct icmp_match *a, const struct icmp_match 
 
 static bool patterns_meet(const struct xl_pattern *a, const struct xl_pattern *b)
 {
-    for (int at = xl_max(a->offset, b->offset);
+    for (int at = a->offset > b->offset ? a->offset : b->offset;
          at < a->offset + a->size && at < b->offset + b->size; at++)
         if (a->bytes[at - a->offset] != b->bytes[at - b->offset])
             return false;
