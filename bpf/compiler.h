@@ -2,6 +2,9 @@
  * How code is written for the verifier. Each entry file defines HOOK, and the rest is compiled once
  * for each, so that no hook pays for what only another needs.
  *
+ * On Linux 6.1 a chain of calls may have 8 frames, and 512 bytes of stack with each frame rounded
+ * up to 32. tools/vm-test wants 128 of them free, so stages call few subprograms that call others.
+ *
  * Beware of passing structs by value: when it inlines the call, clang 14 copies them byte by byte.
  */
 #pragma once
@@ -64,7 +67,10 @@ XL_INLINE __u32 lowest_bit(__u64 bits)
     return bounded(by_de_bruijn_window[(bits & -bits) * 0x03f79d71b4cb0a89ULL >> 58], 64);
 }
 
-/* Runs with `bit` as the number of each bit of `bits`, the lowest first. */
+/*
+ * Runs with `bit` as the number of each bit of `bits`, the lowest first. Linux 6.1's verifier walks
+ * every path through the body 64 times, so a body with many branches belongs in a subprogram.
+ */
 #define FOR_EACH_BIT(bit, bits)                                                                    \
     XL_LOOP for (__u64 left = (bits), steps = 0, bit = 0;                                          \
                  left && steps < 64 && ((bit) = lowest_bit(left), true);                           \

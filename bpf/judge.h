@@ -28,7 +28,7 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
     (void)(follow_first_fragment(packet) &&                           /* fragments.h */
            take_answer(packet, control) &&                            /* challenges.h */
            mark_reply(context, packet) &&                             /* flows.h */
-           classify(packet, policy) &&                                /* classify.h */
+           classify(context, packet, policy) &&                       /* classify.h */
            guard_control_traffic(context, packet, policy, control) && /* control_traffic.h */
            check_bans(packet, policy, control) &&                     /* bans.h */
            guard_fragments(packet, policy) &&                         /* fragments.h */
@@ -55,18 +55,10 @@ SUBPROGRAM int observe_rule(struct packet *packet, const struct xl_policy *polic
     return 0;
 }
 
-SUBPROGRAM int count_admission(struct packet *packet, const struct xl_policy *policy)
-{
-    if (!packet || !policy)
-        return 0;
-    FOR_EACH_BIT(number, packet->verdict.rules & policy->enforcing)
-        count_rule(packet, policy, number, XL_TALLY_PASSED, 0);
-    return 0;
-}
-
 XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
 {
-    count_admission(packet, policy);
+    FOR_EACH_BIT(number, packet->verdict.rules & policy->enforcing)
+        count_rule_apart(packet, policy, number, XL_TALLY_PASSED);
     if (unlikely(packet->verdict.rules & policy->pooled))
         note_sender(packet);
     if (unlikely(packet->found & HAS_ANSWERED))
