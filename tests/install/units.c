@@ -118,7 +118,7 @@ Test(units, the_daemon_works_within_its_bounds)
 
     /* What ProtectSystem= and ProtectKernelTunables= do, for this command alone. */
     const struct process daemon = process_start(
-        text("mount --make-rslave /; mkdir /var/lib/xdplimit; mount --bind -r /proc/sys /proc/sys;"
+        text("mount --make-rslave /; mount --bind -r /proc/sys /proc/sys;"
              "for path in / /etc /run /sys; do mount -o remount,bind,ro $path; done; %s",
              unit_command("xdplimit-serve", "ExecStart")),
         false);
