@@ -57,7 +57,7 @@ static unsigned requests(unsigned count, const char *target, const char *headers
 
 static void assert_budgets_admit(unsigned sent, unsigned admitted)
 {
-    for (uint16_t port = 1; port <= LAST_BUDGET_PORT; port++)
+    for (unsigned port = 1; port <= LAST_BUDGET_PORT; port++)
         ASSERT_TEXT(text("port %u: %u and %u", port, datagrams(sent, CLIENT4, port),
                          datagrams(sent, CLIENT6, port)),
                     text("port %u: %u and %u", port, admitted, admitted));

@@ -15,7 +15,8 @@ enum {
 static char *counts_text(const char *verb, struct backup_counts counts)
 {
     return format_text("%s %s ban%s and %s spent budget%s", verb, count_text(counts.bans).text,
-                       plural(counts.bans), count_text(counts.budgets).text, plural(counts.budgets));
+                       plural(counts.bans), count_text(counts.budgets).text,
+                       plural(counts.budgets));
 }
 
 static enum result back_up(const struct call *call)

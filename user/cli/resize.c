@@ -19,9 +19,10 @@ const struct command resize_command = {
     .name = "resize",
     .summary = "Change how many sources are tracked, with no gap",
     .usage = "N",
-    .help = "Track N (source, rule) pairs from now on. The policy, bans, spent budgets and counters "
-            "stay, and each packet is judged once.\vExample:\n"
-            "  xdplimit resize 1M && xdplimit save",
+    .help =
+        "Track N (source, rule) pairs from now on. The policy, bans, spent budgets and counters "
+        "stay, and each packet is judged once.\vExample:\n"
+        "  xdplimit resize 1M && xdplimit save",
     .least_arguments = 1,
     .most_arguments = 1,
     .run = run,

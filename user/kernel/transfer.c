@@ -71,11 +71,13 @@ static enum result carry_slot(struct transfer *transfer, enum xl_table table, ui
     if (!record_of_entry(policy, table, &entry, &record))
         return RESULT_OK;
 
-    if (memcmp(carried, &record, offsetof(struct record, usage)) != 0)
+    const bool is_new = memcmp(carried, &record, offsetof(struct record, usage)) != 0;
+
+    if (is_new)
         *carried = (struct record){0};
 
     /* The first pass may follow a killed one, and so must not add. */
-    if (memcmp(carried, &record, sizeof(record)) != 0)
+    if (is_new || memcmp(&carried->usage, &record.usage, sizeof(record.usage)) != 0)
         TRY(record_put(transfer->limiter, transfer->asker, &record,
                        transfer->has_passed ? carried : NULL));
     *carried = record;

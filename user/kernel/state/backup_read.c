@@ -58,7 +58,8 @@ static bool find_parts(struct backup *backup)
 static bool hand_ban_is_sound(const struct backup_hand_ban *ban)
 {
     return ban->family < XL_FAMILIES && ban->target_length <= family_bits(ban->family) &&
-           ban->prefix_length <= ban->target_length && memchr(ban->holder, 0, sizeof(ban->holder)) &&
+           ban->prefix_length <= ban->target_length &&
+           memchr(ban->holder, 0, sizeof(ban->holder)) &&
            memchr(ban->terms.reason, 0, sizeof(ban->terms.reason));
 }
 
@@ -66,7 +67,8 @@ static bool record_is_sound(const struct backup *backup, const struct record *re
 {
     return record->rule < backup->header->rule_count && record->kind < RECORD_KINDS &&
            record->key_kind <= XL_KEY_API &&
-           record->prefix_length <= family_bits(record->key_kind == XL_KEY_IPV4 ? XL_IPV4 : XL_IPV6) &&
+           record->prefix_length <=
+               family_bits(record->key_kind == XL_KEY_IPV4 ? XL_IPV4 : XL_IPV6) &&
            (record->kind == RECORD_BAN ||
             (record->usage.slice_count <= XL_SLICES && record->usage.spent <= 2 * XL_MAX_AMOUNT));
 }
@@ -97,9 +99,10 @@ enum result backup_open(const char *path, struct backup *backup)
     const bool has_header = backup->file.size >= sizeof(*header);
 
     if (has_header && header->version != BACKUP_VERSION)
-        return BAD_INPUT("%s is a backup of version %u, and this xdplimit reads version %d; use the "
-                         "release that wrote it or a later one",
-                         path, header->version, BACKUP_VERSION);
+        return BAD_INPUT(
+            "%s is a backup of version %u, and this xdplimit reads version %d; use the "
+            "release that wrote it or a later one",
+            path, header->version, BACKUP_VERSION);
     if (!has_header || !find_parts(backup) || !has_its_digest(backup->file) || !is_sound(backup))
         return BAD_INPUT("%s is damaged or cut short; nothing was restored", path);
     return RESULT_OK;

@@ -23,7 +23,8 @@ struct restoration {
     struct bans orphans;
 };
 
-static enum result restore_hand_bans(const struct restoration *restoration, const struct backup *backup)
+static enum result restore_hand_bans(const struct restoration *restoration,
+                                     const struct backup *backup)
 {
     CLEANUP(holds_free) struct holds present = {0};
     CLEANUP(holds_free) struct holds changes = {0};
@@ -37,7 +38,8 @@ static enum result restore_hand_bans(const struct restoration *restoration, cons
 
         text_copy_printable(hold.holder, sizeof(hold.holder), stored->holder);
         text_copy_printable(hold.terms.reason, sizeof(hold.terms.reason), stored->terms.reason);
-        hold.terms.end_ms = end_shifted(hold.terms.end_ms, restoration->then_ms, restoration->now_ms);
+        hold.terms.end_ms =
+            end_shifted(hold.terms.end_ms, restoration->then_ms, restoration->now_ms);
 
         const struct hold *same =
             present.count ? bsearch(&hold, present.items, present.count, sizeof(hold), hold_compare)
@@ -65,7 +67,8 @@ static struct xl_rule rule_of(const struct backup_rule *stored)
     return rule;
 }
 
-/* As a change of policy would: a ban on all traffic that its rule cannot keep becomes one by hand. */
+/* As a change of policy would: a ban on all traffic that its rule cannot keep becomes one by hand.
+ */
 static enum result restore_ban(struct restoration *restoration, const struct backup_rule *stored,
                                struct record record)
 {
@@ -77,7 +80,8 @@ static enum result restore_ban(struct restoration *restoration, const struct bac
         .rule = &restoration->former[record.rule],
         .covers_all = stored->bans_all,
     };
-    const bool is_kept = heir && (restoration->policy->banning & rule_bit(restoration->policy, heir)) &&
+    const bool is_kept = heir &&
+                         (restoration->policy->banning & rule_bit(restoration->policy, heir)) &&
                          rule_can_keep_ban(heir, ban.subject);
 
     if (!ban.end_ms)
@@ -104,7 +108,8 @@ static enum result restore_usage(struct restoration *restoration, struct record 
         restoration->left_out[record.rule] += record.kind == RECORD_BUDGET;
         return RESULT_OK;
     }
-    if (!record_shift(&record, heir, restoration->then_ms, restoration->now_ms, restoration->utc_ms))
+    if (!record_shift(&record, heir, restoration->then_ms, restoration->now_ms,
+                      restoration->utc_ms))
         return RESULT_OK;
     restoration->counts->budgets += record.kind == RECORD_BUDGET;
     record.rule = heir - restoration->policy->rules;
@@ -119,8 +124,9 @@ static enum result restore_records(struct restoration *restoration, const struct
     }
     for (const struct record *record = backup->records;
          record < backup->records + backup->record_count; record++)
-        TRY(record->kind == RECORD_BAN ? restore_ban(restoration, &backup->rules[record->rule], *record)
-                                       : restore_usage(restoration, *record));
+        TRY(record->kind == RECORD_BAN
+                ? restore_ban(restoration, &backup->rules[record->rule], *record)
+                : restore_usage(restoration, *record));
     for (size_t i = 0; i < backup->header->rule_count; i++)
         if (restoration->left_out[i])
             warning("rule '%s' %s, so %zu of its budgets and bans were left out",
@@ -147,7 +153,8 @@ enum result backup_restore(const struct backup *backup, const struct limiter *li
     TRY(asker_load(limiter, &restoration.asker));
     restoration.now_ms = limiter_now_ms(limiter);
     restoration.utc_ms = limiter_utc_ms(limiter);
-    restoration.then_ms = backup->header->now_ms + xl_excess(restoration.utc_ms, backup->header->utc_ms);
+    restoration.then_ms =
+        backup->header->now_ms + xl_excess(restoration.utc_ms, backup->header->utc_ms);
     TRY(restore_hand_bans(&restoration, backup));
     return restore_records(&restoration, backup);
 }

@@ -19,7 +19,8 @@ static void put(struct writer *writer, const void *bytes, size_t size)
     fwrite(bytes, size, 1, writer->out);
 }
 
-static void put_rule(struct writer *writer, const struct xl_policy *policy, const struct xl_rule *rule)
+static void put_rule(struct writer *writer, const struct xl_policy *policy,
+                     const struct xl_rule *rule)
 {
     struct backup_rule stored = {
         .period_ms = rule->limit.period_ms,
