@@ -3,7 +3,7 @@
 
 BASE_MODULES=(veth tun 8021q bonding bridge wireguard ip_gre ip6_gre sit sch_ingress cls_bpf
     cls_u32 cls_matchall act_gact inet_diag tcp_diag udp_diag)
-CONNTRACK_MODULES=(nf_conntrack nf_conntrack_netlink nft_ct nft_chain_nat nft_masq)
+CONNTRACK_MODULES=(nf_conntrack nf_conntrack_netlink nft_ct nft_chain_nat nft_masq nft_nat)
 
 # Follows the meta package, because the archive drops each build when the next one comes.
 kernel_package() {
