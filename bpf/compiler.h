@@ -46,6 +46,9 @@
  */
 #define SUBPROGRAM __attribute__((noinline, weak))
 
+/* Or the compiler keeps pointers to its fields from stage to stage, on the scarce stack. */
+#define FORGET_FIELDS(pointer) barrier_var(pointer)
+
 /* An index that the verifier can see is below `count`, though the compiler knew that already. */
 XL_INLINE __u64 bounded(__u64 index, __u64 count)
 {

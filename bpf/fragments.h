@@ -106,18 +106,17 @@ XL_INLINE bool guard_fragments(struct packet *packet, const struct xl_policy *po
 
 /* Orphans that were only early give the total back, and are charged to the rules that missed them.
  */
-SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *policy,
-                             struct datagram *orphans)
+SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *policy)
 {
-    if (!packet || !policy || !orphans)
+    if (!packet || !policy)
         return 0;
 
+    const struct datagram *orphans = &packet->orphans;
     const __u64 missed = policy->with_ports | policy->details.with_flags |
                          policy->details.with_icmp_type | policy->details.with_payload |
                          ~policy->by_protocol[orphans->protocol];
     struct key *total = make_rule_key(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
 
-    orphans->fingerprint = ~orphans->fingerprint;
     total->slot = XL_BUILTIN_SLOT(XL_RULE_FRAGMENTS_TOTAL);
     refund(&policy->rules[XL_RULE_FRAGMENTS_TOTAL], total, orphans->fragments ?: 1);
     FOR_EACH_BIT(number, packet->verdict.rules & policy->bytes & missed)
@@ -125,11 +124,11 @@ SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *poli
     return 0;
 }
 
-/* After the verdict on a first fragment or an orphan. */
-SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *policy)
+/* After the verdict on a first fragment or an orphan. Returns whether it has orphans to adopt. */
+SUBPROGRAM bool note_fragment(struct packet *packet, const struct xl_policy *policy)
 {
     if (!packet || !policy)
-        return 0;
+        return false;
 
     const struct headers *ip = &packet->ip;
     const __u64 hash = datagram_hash(ip);
@@ -143,17 +142,19 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
         find_datagram(packet, hash, is_admitted ? DATAGRAM_ORPHANED : DATAGRAM_ADMITTED);
 
     if (is_orphan && !is_admitted)
-        return 0;
+        return false;
     if (is_orphan && earlier) {
         earlier->fragments += earlier->fragments < MOST_FRAGMENTS;
         earlier->orphan_bytes += ip->bytes;
         earlier->protocol = earlier->protocol == ip->protocol ? ip->protocol : IPPROTO_NONE;
-        return 0;
+        return false;
     }
-    if (earlier && is_admitted)
-        adopt_orphans(packet, policy, earlier);
-    else if (earlier)
+    if (earlier && is_admitted) {
+        packet->orphans = *earlier;
+        earlier->fingerprint = ~earlier->fingerprint;
+    } else if (earlier) {
         earlier->fragments = MOST_FRAGMENTS; /* The identification has come round again. */
+    }
 
     struct datagram *record = datagram_place(
         hash, is_orphan ? DATAGRAM_ORPHANED : (is_admitted ? DATAGRAM_ADMITTED : DATAGRAM_REFUSED));
@@ -172,5 +173,5 @@ SUBPROGRAM int note_fragment(struct packet *packet, const struct xl_policy *poli
             .end_ms = packet->now_ms + DATAGRAM_LIFETIME_MS,
             .refuser = packet->verdict.refuser,
         };
-    return 0;
+    return earlier && is_admitted;
 }

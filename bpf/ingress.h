@@ -96,8 +96,11 @@ XL_INLINE enum action handle(struct hook_context *context)
     if (!policy)
         return ACTION_PASS;
 
+    FORGET_FIELDS(packet);
+
     const enum frame frame = parse(context, packet);
 
+    FORGET_FIELDS(packet);
     if (likely(frame == FRAME_IP)) {
         set_client(packet, policy, &packet->ip.source, packet->ip.family);
         if (setup.probed)
@@ -110,8 +113,9 @@ XL_INLINE enum action handle(struct hook_context *context)
     }
     if (setup.probed)
         report(&control->probe, packet, frame);
-    if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)))
-        note_fragment(packet, policy);
+    if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)) && note_fragment(packet, policy))
+        adopt_orphans(packet, policy);
+    FORGET_FIELDS(packet);
 
     struct xl_stats *stats = element(&xdplimit_stats, 0);
 

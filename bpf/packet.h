@@ -131,6 +131,7 @@ struct packet {
     __u8 payload[XL_PAYLOAD_REACH];
 
     struct headers quoted; /* in an ICMP error */
+    struct datagram orphans; /* that a first fragment has found waiting */
     struct key other_key;  /* of a ban, of strikes */
     struct key keys[XL_ALL_RULES];
 };
