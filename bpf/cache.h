@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "rules.h"
+#include "keys.h"
 
 /* So short that the stamp cannot come round again meanwhile. */
 #define LONGEST_REFUSAL_MS 10000
@@ -79,24 +79,22 @@ XL_INLINE struct xl_cached *cache_victim(const struct key *key, __u64 now_ms)
 }
 
 /*
- * Also makes the keys of the enforcing rules, for the stages that follow. The first refusal
- * decides, and other packets may have used up an earlier rule meanwhile, so the ledger is asked
- * about those.
+ * The first refusal decides, and other packets may use up an earlier rule at any time. So only the
+ * first rule's can be repeated.
  */
 XL_INLINE bool repeat_refusal(struct packet *packet, const struct xl_policy *policy)
 {
     const __u64 rules = packet->verdict.rules & policy->enforcing;
 
-    FOR_EACH_BIT(number, rules) {
-        const struct xl_cached *cached = find_cached(make_rule_key(packet, policy, number));
-        const __u32 age_ms = cached ? (__u32)packet->now_ms - cached->seen_ms : 0;
+    if (FOR_REQUESTS || !rules || (packet->ip.traits & FOLLOWS_FIRST))
+        return true;
 
-        if (cached && age_ms < cached->refused_ms && cached->stamp == packet->stamp &&
-            !(packet->ip.traits & FOLLOWS_FIRST) &&
-            (left == rules || !find_budgets(packet, policy, 0, rules & ~left))) {
-            packet->refused_until_ms = packet->now_ms + cached->refused_ms - age_ms;
-            return refuse(packet, XL_REASON_LIMIT, number + 1);
-        }
-    }
-    return true;
+    const __u32 number = lowest_bit(rules);
+    const struct xl_cached *cached = find_cached(make_rule_key(packet, policy, number));
+    const __u32 age_ms = cached ? (__u32)packet->now_ms - cached->seen_ms : 0;
+
+    if (!cached || age_ms >= cached->refused_ms || cached->stamp != packet->stamp)
+        return true;
+    packet->refused_until_ms = packet->now_ms + cached->refused_ms - age_ms;
+    return refuse(packet, XL_REASON_LIMIT, number + 1);
 }

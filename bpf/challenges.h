@@ -51,7 +51,7 @@ XL_INLINE struct challenge *challenge_place(__u32 cookie)
     return element(&xdplimit_challenges, cookie / 2 % CHALLENGES);
 }
 
-SUBPROGRAM bool is_answer(struct packet *packet, const struct xl_control *control)
+SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
 {
     if (!packet || !control)
         return false;
@@ -62,7 +62,10 @@ SUBPROGRAM bool is_answer(struct packet *packet, const struct xl_control *contro
         return false;
 
     struct challenge *challenge = challenge_place(cookie);
+    const __u64 end_ms = (flow_time(packet) + XL_FLOW_PROVEN + 1ULL) << XL_FLOW_TIME_SHIFT;
 
+    if (control->proofs_end_ms < end_ms)
+        WRITE_ONCE(control->proofs_end_ms, end_ms);
     if (!is_proven(packet))
         put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, XL_FLOW_PROVEN);
     if (challenge && challenge->cookie == cookie && !find_ticket(packet, challenge->sequence))
@@ -77,7 +80,7 @@ XL_INLINE bool take_answer(struct packet *packet, const struct xl_control *contr
 
     if (FOR_REQUESTS || likely(!(ip->tcp_flags & TCP_RST)) || ip->protocol != IPPROTO_TCP ||
         (ip->tcp_flags & TCP_SYN) || packet->now_ms >= control->answers_end_ms ||
-        !is_answer(packet, control))
+        !is_answer(packet, (struct xl_control *)control))
         return true;
     packet->found |= IS_ANSWER;
     return refuse(packet, XL_REASON_SYN, 0);

@@ -105,7 +105,10 @@ SUBPROGRAM int count_rule_apart(struct packet *packet, const struct xl_policy *p
     return 0;
 }
 
-/* The newcomers guard and malformed frames are counted for no source. */
+/*
+ * Guards on totals and malformed frames are counted for no source. A regular's refusal is not
+ * cached, so that it goes on adding to the demand.
+ */
 XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *policy)
 {
     const enum xl_reason reason = packet->verdict.reason;
@@ -119,5 +122,6 @@ XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *poli
     if (!packet->refused_until_ms)
         make_rule_key(packet, policy, number);
     count_rule(packet, policy, number, policy->observe ? XL_TALLY_OBSERVED : XL_TALLY_DROPPED,
-               xl_excess(packet->refused_until_ms, packet->now_ms));
+               packet->found & IS_REGULAR ? 0
+                                          : xl_excess(packet->refused_until_ms, packet->now_ms));
 }

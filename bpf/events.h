@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ledger.h"
+#include "regulars.h"
 
 #define HAS_REFUSED 0x8000
 
@@ -57,6 +58,12 @@ SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *poli
         return false;
 
     const __u64 until_ms = packet->refused_until_ms, period_ms = rule->limit.period_ms;
+    const __u64 word = until_ms ?: (packet->now_ms + 1) | XL_RESERVED;
+
+    __sync_val_compare_and_swap(&entry->blocked_until_ms, word, word | XL_NOTED);
+    if (!until_ms)
+        return false;
+
     const __u16 before = READ_ONCE(entry->refusal_mark), mark = until_ms / period_ms | HAS_REFUSED;
 
     if (!rule->per_total)
@@ -70,6 +77,8 @@ SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *poli
 
 XL_INLINE void note_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
+    if (number < XL_MAX_RULES && policy->pooled >> number & 1)
+        note_shortage(packet, policy, number);
     if (unlikely(mark_refusal(packet, policy, number)))
         log_event(packet, policy, number,
                   policy->observe || rule_at(policy, number)->action == XL_OBSERVE

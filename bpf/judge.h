@@ -36,7 +36,7 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
            guard_syn(packet, policy) &&                               /* syn.h */
            guard_newcomers(packet, policy) &&                         /* newcomers.h */
            repeat_refusal(packet, policy) &&                          /* cache.h */
-           apply_enforcing_rules(packet, policy));                    /* rules.h */
+           apply_enforcing_rules(packet, policy, control));           /* rules.h */
 }
 
 /* An observing rule judges alone what the enforcing rules have admitted. */
@@ -44,7 +44,6 @@ SUBPROGRAM int observe_rule(struct packet *packet, const struct xl_policy *polic
 {
     if (!packet || !policy)
         return 0;
-    make_rule_key(packet, policy, number);
 
     const bool is_admitted = apply_rules(packet, policy, 0, 1ULL << number % XL_MAX_RULES);
 
@@ -67,27 +66,11 @@ XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *p
         observe_rule(packet, policy, number);
 }
 
-/*
- * A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. What a
- * regular is refused is not cached, so that it goes on adding to the demand.
- */
-SUBPROGRAM int review_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
+/* A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. */
+SUBPROGRAM bool needs_answer(struct packet *packet, const struct xl_rule *rule)
 {
-    if (!packet || !policy)
-        return 0;
-
-    const struct xl_rule *rule = rule_at(policy, number);
-
-    if (rule->verified) {
-        if ((rule->ban_ms || (rule->limit.amount && !packet->refused_until_ms)) &&
-            !has_answered(packet))
-            packet->verdict.reason = XL_REASON_SYN;
-        return 0;
-    }
-    note_shortage(packet, policy, number);
-    if (packet->found & IS_REGULAR)
-        packet->refused_until_ms = 0;
-    return 0;
+    return packet && rule && (rule->ban_ms || (rule->limit.amount && !packet->refused_until_ms)) &&
+           !has_answered(packet);
 }
 
 /* Returns the rule whose limit has refused the packet, if that is more than observed. */
@@ -96,10 +79,10 @@ XL_INLINE const struct xl_rule *settle_refusal(struct packet *packet,
 {
     const __u32 number = packet->verdict.refuser - 1;
 
-    if (unlikely((policy->pooled | policy->verified) >> number % XL_MAX_RULES & 1) &&
-        packet->verdict.reason == XL_REASON_LIMIT &&
-        (packet->ip.traits & (LATER_FRAGMENT | IS_ORPHAN | FOLLOWS_FIRST)) != LATER_FRAGMENT)
-        review_refusal(packet, policy, number);
+    if (unlikely(policy->verified >> number % XL_MAX_RULES & 1) &&
+        packet->verdict.reason == XL_REASON_LIMIT && (packet->ip.traits & OPENS_CONNECTION) &&
+        needs_answer(packet, rule_at(policy, number)))
+        packet->verdict.reason = XL_REASON_SYN;
     count_refusal(packet, policy);
     if (packet->verdict.reason != XL_REASON_LIMIT || policy->observe ||
         (packet->ip.traits & LATER_FRAGMENT && !(packet->ip.traits & IS_ORPHAN)))

@@ -42,7 +42,7 @@ XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *ru
 {
     const __u64 word = READ_ONCE(entry->blocked_until_ms);
 
-    return now_ms < (word & ~XL_RESERVED) && entry->revision == rule->revision &&
+    return now_ms < word % XL_NOTED && entry->revision == rule->revision &&
            (is_reserving || !(word & XL_RESERVED));
 }
 

@@ -106,6 +106,7 @@ struct packet {
     __u8 family; /* these two are the source's */
     __u8 scope;
     __u8 is_untracked;
+    __u8 is_noted;          /* the refusal in hand is nothing new: see XL_NOTED */
     __u8 is_observed;       /* an observing rule would have refused it */
     __u8 is_guarded;        /* an orphan that some enforcing rule might have matched */
     __u8 ppp_protocol_size; /* 0 unless it came in a PPPoE session */
@@ -130,9 +131,9 @@ struct packet {
     struct detail_match details; /* these two only under rules with details */
     __u8 payload[XL_PAYLOAD_REACH];
 
-    struct headers quoted; /* in an ICMP error */
+    struct headers quoted;   /* in an ICMP error */
     struct datagram orphans; /* that a first fragment has found waiting */
-    struct key other_key;  /* of a ban, of strikes */
+    struct key other_key;    /* of a ban, of strikes */
     struct key keys[XL_ALL_RULES];
 };
 

@@ -7,27 +7,37 @@
 #include "ledger.h"
 #include "regulars.h"
 
-/* Sets which rules keep a reserve from this packet. */
-SUBPROGRAM int rank_packet(struct packet *packet, const struct xl_policy *policy)
+SUBPROGRAM int add_demand(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
-    if (!packet || !policy || (packet->ip.traits & FOLLOWS_FIRST))
+    if (!packet || !policy)
         return 0;
 
-    const __u64 verified = packet->verdict.rules & policy->verified;
-    const __u64 pooled = packet->verdict.rules & policy->pooled;
-    const bool regular = pooled && ONCE(packet, IS_REGULAR, is_regular(packet));
+    const struct xl_rule *rule = rule_at(policy, number);
+    struct xl_demand *demand =
+        find_demand(packet, rule, make_rule_key(packet, policy, number), true);
 
-    packet->reserving = (regular ? 0 : pooled) | (verified && !has_answered(packet) ? verified : 0);
-    FOR_EACH_BIT(number, pooled) {
-        const struct xl_rule *rule = &policy->rules[number];
-        struct xl_demand *demand = find_demand(packet, rule, key_at(packet, number), regular);
-
-        if (demand && demand->short_until_ms > packet->now_ms)
-            packet->found |= MEETS_SHORTAGE;
-        if (demand && regular)
-            xl_demand_add(demand, &rule->limit, packet->now_ms, cost_of(packet, rule));
-    }
+    if (demand)
+        xl_demand_add(demand, &rule->limit, packet->now_ms, cost_of(packet, rule));
     return 0;
+}
+
+/* Sets which rules keep a reserve from this packet. */
+XL_INLINE void rank_packet(struct packet *packet, const struct xl_policy *policy,
+                           const struct xl_control *control)
+{
+    const __u64 rules = packet->ip.traits & FOLLOWS_FIRST ? 0 : packet->verdict.rules;
+
+    if (unlikely(rules & policy->verified) && !has_answered(packet))
+        packet->reserving = rules & policy->verified;
+    if (!(rules & policy->pooled))
+        return;
+    if (!is_regular(packet, control)) {
+        packet->reserving |= rules & policy->pooled;
+        return;
+    }
+    packet->found |= IS_REGULAR;
+    FOR_EACH_BIT(number, rules & policy->pooled)
+        add_demand(packet, policy, number);
 }
 
 XL_INLINE __u32 window_left_ms(struct packet *packet, const struct xl_limit *limit,
@@ -57,6 +67,8 @@ SUBPROGRAM int set_reserve(struct packet *packet, const struct xl_policy *policy
 
     const struct xl_demand *demand = find_demand(packet, rule, key, false);
 
+    if (demand && demand->short_until_ms > packet->now_ms)
+        packet->found |= MEETS_SHORTAGE;
     key->reserve = demand ? xl_reserve_for(demand, &rule->limit, packet->now_ms,
                                            window_left_ms(packet, &rule->limit, key))
                           : 0;

@@ -30,12 +30,12 @@ XL_INLINE bool may_overdraw(const struct packet *packet, const struct xl_rule *r
 
 XL_INLINE bool refuse_by(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
-    if (packet->refused_until_ms)
+    if (unlikely(!packet->is_noted))
         note_refusal(packet, policy, number);
     return refuse(packet, rule_at(policy, number)->reason, number + 1);
 }
 
-/* Returns one more than the number of the first rule that is known to have no room, or 0. */
+/* Makes keys up to the first rule that is known to have no room. Returns its number + 1, or 0. */
 SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *policy, __u32 first,
                               __u64 rules)
 {
@@ -43,13 +43,15 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
         return 0;
     packet->new_keys = 0;
     packet->refused_until_ms = 0;
+    packet->is_noted = true;
     FOR_EACH_BIT(bit, rules) {
         const struct xl_rule *rule = rule_at(policy, first + bit);
+        struct key *key = make_rule_key(packet, policy, first + bit);
 
         if (unlikely(!rule->limit.amount))
             return first + bit + 1;
 
-        const struct xl_entry *entry = find_budget(rule, key_at(packet, first + bit));
+        const struct xl_entry *entry = find_budget(rule, key);
 
         if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
@@ -57,7 +59,8 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
                    !may_overdraw(packet, rule, entry)) {
             const __u64 word = READ_ONCE(entry->blocked_until_ms);
 
-            packet->refused_until_ms = word & XL_RESERVED ? 0 : word;
+            packet->refused_until_ms = word & XL_RESERVED ? 0 : word % XL_NOTED;
+            packet->is_noted = !!(word & XL_NOTED);
             return first + bit + 1;
         }
     }
@@ -124,10 +127,10 @@ XL_INLINE bool take_room(struct packet *packet, const struct xl_policy *policy, 
     if (likely(!refuser))
         return true;
     refund_rules(packet, policy, first, rules & ~(~0ULL << (refuser - 1 - first) % 64));
+    packet->is_noted = false;
     return refuse_by(packet, policy, refuser - 1);
 }
 
-/* The rules' keys must have been made. */
 XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy, __u32 first,
                            __u64 rules)
 {
@@ -135,14 +138,14 @@ XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy
 }
 
 /* The same, with what only enforcing rules have between the two passes. */
-XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy)
+XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy,
+                                     const struct xl_control *control)
 {
     const __u64 rules = packet->verdict.rules & policy->enforcing;
 
     if (!rules)
         return true;
-    if (unlikely(rules & (policy->pooled | policy->verified)))
-        rank_packet(packet, policy);
+    rank_packet(packet, policy, control);
     if (!have_room(packet, policy, 0, rules))
         return false;
     if (is_guarded_syn(packet, policy) && !admit_syn(packet, policy))
@@ -158,8 +161,6 @@ XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_poli
 XL_INLINE bool apply_guard(struct packet *packet, const struct xl_policy *policy,
                            enum xl_builtin_rule total, enum xl_builtin_rule each)
 {
-    make_rule_key(packet, policy, total);
-    make_rule_key(packet, policy, each);
     return apply_rules(packet, policy, XL_MAX_RULES,
                        1ULL << (total - XL_MAX_RULES) | 1ULL << (each - XL_MAX_RULES));
 }

@@ -51,8 +51,9 @@ XL_INLINE enum xl_table xl_table_of(enum xl_unit unit, enum xl_key_kind kind)
     return kind == XL_KEY_API ? XL_TABLE_API_KEYS : XL_TABLE_REQUESTS;
 }
 
-/* In blocked_until_ms: there is room, but all of it is reserved. */
-#define XL_RESERVED (1ULL << 63)
+/* Flags in blocked_until_ms. */
+#define XL_RESERVED (1ULL << 63) /* there is room, but all of it is reserved */
+#define XL_NOTED    (1ULL << 62) /* all that follows from a first refusal has been done */
 
 /*
  * Written under its group's lock, and read without. User space frees an entry without the lock, by
@@ -65,7 +66,7 @@ struct xl_entry {
     __u16 refusal_mark; /* the period in which its last refusal ended: see bpf/events.h */
     union {
         struct {
-            __u64 blocked_until_ms; /* no room before then; see XL_RESERVED */
+            __u64 blocked_until_ms; /* no room before then, with flags */
             struct xl_usage usage;
         };
         struct {

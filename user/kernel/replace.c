@@ -63,6 +63,7 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->hand_bans_serial = old->hand_bans_serial;
     control->cluster = old->cluster;
     control->answers_end_ms = old->answers_end_ms;
+    control->proofs_end_ms = old->proofs_end_ms;
     if (old->answers_end_ms)
         memcpy(control->secret, old->secret, sizeof(old->secret));
     control->is_staged = true;
