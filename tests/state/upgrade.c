@@ -54,15 +54,15 @@ Test(upgrade, other_commands_ask_for_it_and_change_nothing)
     assert_no_trace();
 }
 
-Test(upgrade, the_old_release_can_only_unload_afterwards)
+Test(upgrade, the_way_back_is_to_unload)
 {
     const char *old = release("0.1.1");
 
     run("%s attach wan --limit 5/h; xdplimit upgrade", old);
     assert_refused(1, "format 2", text("%s limit default 9/h", old));
     ASSERT_COUNT(DATAGRAMS(8), 5);
-    run("%s unload", old);
-    assert_no_trace();
+    run("xdplimit unload; %s attach wan --limit 3/h", old);
+    ASSERT_COUNT(DATAGRAMS(8), 3);
 }
 
 /* That release charged a fast source ahead, and a packet that it had not yet sent is not spent. */
