@@ -112,6 +112,8 @@ static struct older_flows open_flows(const struct family *f)
 
 static void assert_older_flows_are_told_apart(const char *mode)
 {
+    /* An emulated machine may take longer to attach than conntrack keeps UDP. */
+    write_file("/proc/sys/net/netfilter/nf_conntrack_udp_timeout", "600");
     publish_port();
 
     const struct older_flows older[] = {open_flows(&lab_families[0]), open_flows(&lab_families[1])};
