@@ -4,13 +4,7 @@
 static void open_lab_with_masquerading(void)
 {
     lab_open();
-    write_file("/run/nat.nft", "table inet nat {\n"
-                               "  chain out {\n"
-                               "    type nat hook postrouting priority srcnat\n"
-                               "    oifname wan masquerade\n"
-                               "  }\n"
-                               "}\n");
-    require_feature(attempt("nft -f /run/nat.nft").status == 0, "conntrack and NAT");
+    masquerade();
     lab_add_host(HOST_SERVER);
 }
 
@@ -56,23 +50,15 @@ TEST_ON_BOTH_HOOKS(conntrack, replies_in_a_zone)
     assert_all_replies_pass();
 }
 
-/* Publishes the inner host's port 8080 as the server's 50000. */
-static void publish_port(void)
-{
-    run("nft 'add chain inet nat in { type nat hook prerouting priority dstnat; };"
-        "add rule inet nat in iifname wan tcp dport 50000 dnat ip to " INNER4 ":8080;"
-        "add rule inet nat in iifname wan tcp dport 50000 dnat ip6 to [" INNER6 "]:8080'");
-}
-
 static struct connection connect_to_published_port(const struct family *f)
 {
-    return tcp_join(tcp_listen(ON_INNER(f->inner, 8080)), ON_PEER(f->remote, 443),
+    return tcp_join(tcp_listen(ON_INNER(f->inner, CONTAINER_PORT)), ON_PEER(f->remote, 443),
                     ON_SERVER(f->server, 50000));
 }
 
 TEST_ON_BOTH_HOOKS(conntrack, clients_of_a_published_port_are_limited)
 {
-    publish_port();
+    publish_port(50000, INNER4, INNER6);
     run("xdplimit attach wan --mode %s", mode);
     FOR_EACH_FAMILY(f) {
         const struct connection inbound = connect_to_published_port(f);
@@ -114,7 +100,7 @@ static void assert_older_flows_are_told_apart(const char *mode)
 {
     /* An emulated machine may take longer to attach than conntrack keeps UDP. */
     write_file("/proc/sys/net/netfilter/nf_conntrack_udp_timeout", "600");
-    publish_port();
+    publish_port(50000, INNER4, INNER6);
 
     const struct older_flows older[] = {open_flows(&lab_families[0]), open_flows(&lab_families[1])};
 

@@ -37,6 +37,21 @@ Test(dispatcher, the_filter_comes_second)
     assert_only_the_filter_is_left();
 }
 
+Test(dispatcher, clients_get_through_a_challenge)
+{
+    require_dispatcher();
+    make_wire_real();
+    load_filter();
+    attach_with("native", "limit all 1M/s tcp\nguard syn 0/s\n");
+    FOR_EACH_FAMILY(f) {
+        const struct connection web = tcp_connect(ON_PEER(f->remote, 0), ON_SERVER(f->server, 80));
+
+        assert_carries(web.server, web.client);
+    }
+    ASSERT_COUNT(counter("answers"), 2);
+    ASSERT_COUNT(DATAGRAMS(5, .port = FILTERED_PORT), 0);
+}
+
 Test(dispatcher, the_filter_comes_first_and_outlasts_upgrades)
 {
     require_dispatcher();

@@ -4,11 +4,13 @@
 #include "harness/assertions.h"
 #include "harness/command.h"
 #include "harness/flood.h"
+#include "harness/forgery.h"
 #include "harness/interrupt.h"
 #include "harness/json.h"
 #include "harness/lab.h"
 #include "harness/limiter.h"
 #include "harness/machine.h"
+#include "harness/network.h"
 #include "harness/traffic.h"
 #include "util/memory.h"
 

@@ -71,8 +71,7 @@ Test(limits, observe_only_counts)
 
 TEST_ON_BOTH_HOOKS(limits, reject_resets_connections)
 {
-    /* As on a real wire, checksums are complete. A veth takes XDP_TX only with GRO on. */
-    run("ip netns exec peer ethtool -K wire tx off gro on");
+    make_wire_real();
     attach_with(mode, "limit web 2/h connections tcp reject\n"
                       "limit dns 2/h udp reject\n");
     for (int ipv6 = 0; ipv6 <= 1; ipv6++) {

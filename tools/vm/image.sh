@@ -23,7 +23,7 @@ pack_image() (
         path=$(command -v "$name") || { echo "vm-test: run 'tools/setup test'" >&2 && exit 1; }
         programs+=("$path")
     done
-    for path in "$BUILD"/{xdplimit,tests/plain/{datapath,e2e,verify}}; do
+    for path in "$BUILD"/{xdplimit,tests/plain/{datapath,e2e,lwip-client,verify}}; do
         [ ! -e "$path" ] || programs+=("$path")
     done
     add_programs "$root" "${programs[@]}" || exit

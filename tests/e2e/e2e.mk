@@ -1,0 +1,14 @@
+# examples.c embeds these files, which the compiler's dependency lists leave out.
+$(BUILD)/plain/tests/e2e/examples.o $(BUILD)/sanitized/tests/e2e/examples.o: \
+    $(wildcard docs/examples/*.conf)
+
+# The suite finds this program beside itself.
+$(BUILD)/tests/e2e:       | $(BUILD)/tests/lwip-client
+$(BUILD)/tests/plain/e2e: | $(BUILD)/tests/plain/lwip-client
+
+$(BUILD)/plain/tests/e2e/lwip/client.o lint: \
+    USER_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags lwip))
+
+$(BUILD)/tests/lwip-client $(BUILD)/tests/plain/lwip-client: $(BUILD)/plain/tests/e2e/lwip/client.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(shell $(PKG_CONFIG) --libs lwip)

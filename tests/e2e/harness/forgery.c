@@ -1,0 +1,56 @@
+#include "forgery.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+#include <stdlib.h>
+
+#include "assertions.h"
+#include "command.h"
+
+enum {
+    SOURCES = 1 << 16,
+    /* Odd, so that it reaches every source, and neighbours in time are far apart. */
+    SOURCE_STEP = 257,
+    FIRST_SOURCE_PORT = 20000,
+    SOURCE_PORTS = 10000,
+    BATCH = 32,
+};
+
+static struct frame vary(struct frame frame, uint32_t number)
+{
+    const enum xl_family either = number % 2 ? XL_IPV6 : XL_IPV4;
+
+    /* From the second /16, as the fleet has the first. */
+    if (!frame.from.length)
+        frame.from = nth_source(frame.to_address.length ? frame.to_address.family : either,
+                                SOURCES + number * SOURCE_STEP % SOURCES);
+    if (!frame.source_port)
+        frame.source_port = FIRST_SOURCE_PORT + number % SOURCE_PORTS;
+    frame.sequence = number;
+    frame.icmp_type = frame.from.family == XL_IPV4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST;
+    return frame;
+}
+
+void forge(unsigned count, struct frame model)
+{
+    static struct sender sender;
+    static uint32_t number;
+
+    if (!number)
+        sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+    for (unsigned sent = 1; sent <= count; sent++) {
+        MUST(sender_send(&sender, vary(model, ++number)));
+        if (sent % BATCH == 0 || sent == count)
+            lab_settle(LINK_FIRST);
+    }
+}
+
+long long packets_received(enum host host)
+{
+    lab_enter(host);
+
+    const char *sum = run("nstat -asz IpInReceives Ip6InReceives | awk '{n += $2} END {print n}'");
+
+    lab_enter(HOST_SERVER);
+    return strtoll(sum, NULL, 10);
+}

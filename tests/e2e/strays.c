@@ -1,0 +1,147 @@
+/* With no allowance for strays at all, open connections lose nothing and floods get nowhere. */
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "harness.h"
+
+#define PORT 443
+
+enum {
+    FAMILIES = ARRAY_SIZE(lab_families),
+    /* Past what the limiter looks up among the sockets at once. */
+    FLOOD = 400,
+};
+
+enum place {
+    LOCAL,
+    PUBLISHED,
+    FORWARDED,
+};
+
+/* One that the peer has opened, and one that this side has. */
+struct pair {
+    struct connection inbound;
+    struct connection outbound;
+};
+
+LAB_SUITE(strays);
+
+/* With conntrack, so not for the machines that lack it. */
+TestSuite(tracked_strays, .init = lab_open);
+
+static void forbid_strays(const char *mode)
+{
+    attach_with(mode, "limit all 10M/s tcp\nguard strays 0/s\n");
+}
+
+static const char *public_address(const struct family *f, enum place place)
+{
+    return place == FORWARDED ? f->inner : f->server;
+}
+
+static struct pair open_pair(const struct family *f, enum place place, uint16_t remote_port)
+{
+    struct endpoint near = place == LOCAL ? ON_SERVER(f->server, PORT) : ON_INNER(f->inner, PORT);
+
+    if (place == PUBLISHED)
+        near.port = CONTAINER_PORT;
+
+    const struct connection inbound = tcp_join(tcp_listen(near), ON_PEER(f->remote, 0),
+                                               ON_SERVER(public_address(f, place), PORT));
+
+    close(inbound.listener);
+    near.port = 0;
+    return (struct pair){inbound, tcp_connect(near, ON_PEER(f->remote, remote_port))};
+}
+
+static void assert_ends(int closer, int other)
+{
+    char byte;
+
+    MUST(shutdown(closer, SHUT_WR) == 0);
+    ASSERT_COUNT(poll(&(struct pollfd){.fd = other, .events = POLLIN}, 1, patience_ms()), 1);
+    ASSERT_COUNT(recv(other, &byte, 1, 0), 0);
+}
+
+/* The peer speaks first, so that nothing from this side shows the way. */
+static void assert_works_to_its_end(int far, int near)
+{
+    assert_carries(far, near);
+    assert_carries(near, far);
+    assert_ends(far, near);
+    assert_ends(near, far);
+}
+
+static void assert_pair_works(struct pair pair)
+{
+    assert_works_to_its_end(pair.inbound.client, pair.inbound.server);
+    assert_works_to_its_end(pair.outbound.server, pair.outbound.client);
+    lab_settle(LINK_FIRST);
+}
+
+/* Attaches between two sets of connections, and floods before either has carried anything. */
+static void assert_only_floods_are_dropped(const char *mode, enum place place, bool has_older)
+{
+    struct pair older[FAMILIES], newer[FAMILIES];
+
+    for (size_t i = 0; has_older && i < FAMILIES; i++)
+        older[i] = open_pair(&lab_families[i], place, 80);
+    forbid_strays(mode);
+    for (size_t i = 0; i < FAMILIES; i++)
+        newer[i] = open_pair(&lab_families[i], place, 81);
+
+    const long long before = packets_received(HOST_SERVER);
+
+    FOR_EACH_FAMILY(f) {
+        const struct prefix to = ip(public_address(f, place));
+
+        forge(FLOOD, ACK_FLOOD(.to_address = to, .port = PORT));
+        forge(FLOOD, RST_FLOOD(.to_address = to, .port = PORT));
+        forge(FLOOD, SYN_ACK_FLOOD(.to_address = to, .port = PORT));
+    }
+    ASSERT_COUNT(packets_received(HOST_SERVER), before);
+    for (size_t i = 0; i < FAMILIES; i++) {
+        if (has_older)
+            assert_pair_works(older[i]);
+        assert_pair_works(newer[i]);
+    }
+    ASSERT_COUNT(counter("reasons.strays.packets"), 3LL * FAMILIES * FLOOD);
+}
+
+static void leave_by_second_link(void)
+{
+    lab_add_second_link();
+    run("ip route replace default via 198.51.100.66; ip route replace default via 2001:db8:2::2");
+}
+
+TEST_ON_BOTH_HOOKS(strays, local_connections)
+{
+    assert_only_floods_are_dropped(mode, LOCAL, true);
+}
+
+TEST_ON_BOTH_HOOKS(strays, local_connections_that_leave_by_another_interface)
+{
+    leave_by_second_link();
+    assert_only_floods_are_dropped(mode, LOCAL, true);
+}
+
+TEST_ON_BOTH_HOOKS(strays, forwarded_connections)
+{
+    add_routed_guest();
+    assert_only_floods_are_dropped(mode, FORWARDED, false);
+}
+
+TEST_ON_BOTH_HOOKS(tracked_strays, forwarded_connections)
+{
+    add_routed_guest();
+    masquerade();
+    assert_only_floods_are_dropped(mode, FORWARDED, true);
+}
+
+TEST_ON_BOTH_HOOKS(tracked_strays, connections_behind_nat)
+{
+    lab_add_host(HOST_SERVER);
+    masquerade();
+    publish_port(PORT, INNER4, INNER6);
+    assert_only_floods_are_dropped(mode, PUBLISHED, true);
+}
