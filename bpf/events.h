@@ -35,6 +35,7 @@ SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, 
     event->key_kind = key->owner & XL_KEY_KIND_MASK;
     event->prefix_length = key_length(key);
     event->has_address = !rule->per_total;
+    event->is_destination = rule->per_destination;
     __builtin_memcpy(event->rule, rule->name, sizeof(event->rule));
     event->text[0] = '\0';
     __sync_lock_test_and_set(&event->serial, serial + 1);

@@ -26,7 +26,8 @@ struct xl_event {
     __u8 key_kind; /* enum xl_key_kind */
     __u8 prefix_length;
     __u8 has_address;
-    __u32 unused;
+    __u8 is_destination; /* the address is where packets went */
+    __u8 unused[3];
     char rule[XL_NAME_SIZE];
     char text[XL_EVENT_TEXT_SIZE];
 };

@@ -29,20 +29,6 @@ bool event_names_key(const struct xl_event *event)
     return event->has_address && event->key_kind == XL_KEY_API;
 }
 
-bool event_names_destination(const struct xl_event *event, const struct policy *policy)
-{
-    char name[XL_NAME_SIZE] = "";
-
-    if (!policy || !event->has_address ||
-        (event->kind != XL_EVENT_REFUSAL && event->kind != XL_EVENT_OBSERVED))
-        return false;
-    memcpy(name, event->rule, sizeof(name) - 1);
-
-    const struct rule *rule = policy_rule(policy, name);
-
-    return rule && rule->per_destination;
-}
-
 const char *event_kind_name(const struct xl_event *event)
 {
     return event->kind < XL_EVENT_KINDS ? kind_names[event->kind] : "other";
@@ -77,8 +63,7 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
     switch (event->kind) {
     case XL_EVENT_REFUSAL:
     case XL_EVENT_OBSERVED:
-        return format_text("%s%s went over %s%s%s",
-                           event_names_destination(event, labels) ? "traffic to " : "",
+        return format_text("%s%s went over %s%s%s", event->is_destination ? "traffic to " : "",
                            event->has_address ? wording.source : "the total",
                            strchr(wording.rule, ' ') ? "" : "rule ", wording.rule,
                            event->kind == XL_EVENT_OBSERVED ? ", and was let through" : "");
@@ -104,7 +89,7 @@ json_t *event_json(const struct xl_event *event, const struct policy *labels)
                   event->has_address ? json_text(wording.source) : json_null(), "rule",
                   *wording.rule ? wording.rule : NULL, "text", json_text(description));
 
-    if (event_names_destination(event, labels)) {
+    if (event->is_destination) {
         json_object_set_new(object, "source", json_null());
         json_object_set_new(object, "destination", json_string(wording.source));
     }

@@ -9,9 +9,6 @@ struct subject event_subject(const struct xl_event *event);
 
 bool event_names_key(const struct xl_event *event);
 
-/* Whether its address is where packets went. `policy` may be NULL. */
-bool event_names_destination(const struct xl_event *event, const struct policy *policy);
-
 /* "refusal", "ban" and so on. */
 const char *event_kind_name(const struct xl_event *event);
 

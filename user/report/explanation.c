@@ -144,8 +144,7 @@ static void find_events(const struct limiter *limiter, struct explanation *expla
          number > xl_excess(end, XL_EVENTS) && explanation->event_count < EXPLAINED_EVENTS;
          number--)
         if (event_read(limiter, number - 1, &event) == EVENT_READ && event.has_address &&
-            !event_names_destination(&event, explanation->snapshot->written) &&
-            client_in_subject(explanation->client, event_subject(&event)))
+            !event.is_destination && client_in_subject(explanation->client, event_subject(&event)))
             explanation->events[explanation->event_count++] = event;
 }
 
