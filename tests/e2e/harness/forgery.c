@@ -2,10 +2,10 @@
 
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
-#include <stdlib.h>
 
 #include "assertions.h"
 #include "command.h"
+#include "json.h"
 
 enum {
     SOURCES = 1 << 16,
@@ -49,8 +49,9 @@ long long packets_received(enum host host)
 {
     lab_enter(host);
 
-    const char *sum = run("nstat -asz IpInReceives Ip6InReceives | awk '{n += $2} END {print n}'");
+    const char *counts = run("nstat -aszj IpInReceives Ip6InReceives");
 
     lab_enter(HOST_SERVER);
-    return strtoll(sum, NULL, 10);
+    return json_integer_at(counts, "kernel.IpInReceives") +
+           json_integer_at(counts, "kernel.Ip6InReceives");
 }
