@@ -106,6 +106,7 @@ static void assert_ssh_is_guarded(const char *server)
 
 TEST_ON_BOTH_HOOKS(examples, a_forger_neither_bans_nor_locks_out_an_administrator)
 {
+    forge_through_gateway();
     attach_with(mode, web_conf);
     FOR_EACH_FAMILY(f) {
         const int listener = tcp_listen(ON_SERVER(f->server, 22));
@@ -119,7 +120,7 @@ TEST_ON_BOTH_HOOKS(examples, a_forger_neither_bans_nor_locks_out_an_administrato
         ASSERT_LACKS(run("xdplimit bans"), f->remote);
     }
     /* The administrator's host is live, and has reset what it never asked for. */
-    cr_assert(counter("answers") >= 4LL * SSH_LIMIT);
+    ASSERT_BETWEEN(counter("answers"), 8LL * SSH_LIMIT, counter("challenges"));
 }
 
 /* More answers than the examples' budgets for reflection and for the rest hold. */

@@ -45,6 +45,14 @@ void forge(unsigned count, struct frame model)
     }
 }
 
+void forge_through_gateway(void)
+{
+    run("ip -n peer link set wire address %1$s;"
+        "ip neighbour replace " GATEWAY4 " dev wan lladdr %1$s;"
+        "ip neighbour replace " GATEWAY6 " dev wan lladdr %1$s",
+        "02:00:00:00:00:02");
+}
+
 long long packets_received(enum host host)
 {
     lab_enter(host);

@@ -16,5 +16,8 @@
  * of a /48: in the family of the destination, or else in both. */
 void forge(unsigned count, struct frame model);
 
+/* Gives the peer the station address of forged frames, so that challenges to them reach it. */
+void forge_through_gateway(void);
+
 /* How many IP packets the host has received so far. Each call starts a process. */
 long long packets_received(enum host host);
