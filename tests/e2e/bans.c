@@ -61,14 +61,14 @@ Test(bans, end_by_themselves)
 
 TEST_ON_BOTH_HOOKS(bans, a_rule_bans_only_what_it_matches)
 {
-    attach_with(mode, "limit ssh 2/h connections tcp port 22 ban 1h\n");
+    attach_with(mode, "limit ssh 2/h connections tcp port 22 ban 1h unverified\n");
 
     const struct connection login = tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 22));
 
     ASSERT_COUNT(HANDSHAKES(3, .port = 22).accepted, 1);
     ASSERT_CONTAINS(run("xdplimit bans"), CLIENT4);
 
-    run("xdplimit limit ssh 100/h connections tcp port 22 ban 1h");
+    run("xdplimit limit ssh 100/h connections tcp port 22 ban 1h unverified");
     ASSERT_COUNT(HANDSHAKES(1, .port = 22).accepted, 0);
     ASSERT_COUNT(HANDSHAKES(1, .port = 80).accepted, 1);
     ASSERT_COUNT(HANDSHAKES(1, .port = 22, .from = OTHER4).accepted, 1);

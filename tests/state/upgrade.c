@@ -40,6 +40,35 @@ TEST_ON_BOTH_HOOKS(upgrade, from_0_1_1_keeps_everything_under_a_flood)
     upgrade_from("0.1.1", mode);
 }
 
+/* The counters of that release, where this one has more. */
+Test(upgrade, every_total_is_carried_exactly)
+{
+    const char *old = release("0.1.1");
+
+    scene_write();
+    write_file("/run/more.conf", "limit closed 0/s tcp port 23 reject\n"
+                                 "limit trial 1/day udp port 24 observe\n");
+    run("cat /run/more.conf >>%2$s; %1$s attach wan --policy %2$s", old, POLICY_FILE);
+    scene_spend(old);
+    ASSERT_COUNT(HANDSHAKES(3, .port = 23).accepted, 0);
+    ASSERT_COUNT(DATAGRAMS(5, .port = 24), 5);
+    run("%s stats --json >/run/before.json; xdplimit upgrade; xdplimit stats --json "
+        ">/run/after.json",
+        old);
+
+    const char *before = run("cat /run/before.json");
+
+    ASSERT_COUNT(json_integer_at(before, "resets"), 3);
+    ASSERT_COUNT(json_integer_at(before, "observed.packets"), 4);
+    ASSERT_TEXT(run("jq -c --slurpfile new /run/after.json 'paths(numbers) as $path |"
+                    " [$path, getpath($path), ($new[0] | getpath($path))] | select(.[1] != .[2])'"
+                    " /run/before.json"),
+                "");
+    ASSERT_COUNT(counter("challenges") + counter("answers") + counter("reasons.syn.packets") +
+                     counter("reasons.strays.packets"),
+                 0);
+}
+
 Test(upgrade, other_commands_ask_for_it_and_change_nothing)
 {
     static const char *const commands[] = {"status",     "limit default 9/h", "ban 192.0.2.1 1h",

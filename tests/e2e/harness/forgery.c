@@ -13,7 +13,6 @@ enum {
     SOURCE_STEP = 257,
     FIRST_SOURCE_PORT = 20000,
     SOURCE_PORTS = 10000,
-    BATCH = 32,
 };
 
 static struct frame vary(struct frame frame, uint32_t number)
@@ -40,7 +39,7 @@ void forge(unsigned count, struct frame model)
         sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
     for (unsigned sent = 1; sent <= count; sent++) {
         MUST(sender_send(&sender, vary(model, ++number)));
-        if (sent % BATCH == 0 || sent == count)
+        if (sent % MOST_BATCH == 0 || sent == count)
             lab_settle(LINK_FIRST);
     }
 }
