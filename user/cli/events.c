@@ -30,22 +30,12 @@ static void reading_free(struct reading *reading)
     snapshot_free(&reading->names);
 }
 
-static bool counts_destinations(const struct limiter *limiter)
-{
-    const struct xl_policy *compiled = policy_in_force(limiter);
-
-    for (size_t i = 0; i < compiled->rule_count; i++)
-        if (compiled->rules[i].per_destination)
-            return true;
-    return false;
-}
-
 static enum result read_more(struct reading *reading)
 {
     event_batch_free(&reading->batch);
     TRY(event_feed_read(reading->limiter, &reading->feed, &reading->batch));
     for (size_t i = 0; i < reading->batch.count; i++)
-        if (event_names_key(&reading->batch.items[i]) || counts_destinations(reading->limiter))
+        if (event_names_key(&reading->batch.items[i]))
             return names_refresh(reading->limiter, true, &reading->names);
     return RESULT_OK;
 }
