@@ -90,16 +90,16 @@ TEST_ON_BOTH_HOOKS(own_traffic, replies_pass_while_their_low_port_is_flooded)
 
 TEST_ON_BOTH_HOOKS(own_traffic, sockets_bound_to_a_bridge)
 {
-    require_feature(attempt("ip link add br type bridge").status == 0, "bridges");
-    run("ip address flush wan; ip link set wan master br; ip link set br up;"
-        "ip address add " SERVER4 "/26 dev br; ip address add " SERVER6 "/64 dev br nodad;"
-        "ip route add default via " GATEWAY4 "; ip route replace default via " GATEWAY6 " dev br");
+    require_feature(attempt("ip link add br0 type bridge").status == 0, "bridges");
+    run("ip address flush wan; ip link set wan master br0; ip link set br0 up;"
+        "ip address add " SERVER4 "/26 dev br0; ip address add " SERVER6 "/64 dev br0 nodad;"
+        "ip route add default via " GATEWAY4 "; ip route replace default via " GATEWAY6 " dev br0");
     attach_with(mode, "limit all 0/s\n");
     for (int on_bridge = 0; on_bridge <= 1; on_bridge++) {
         if (on_bridge)
-            run("xdplimit detach wan; xdplimit attach br");
+            run("xdplimit detach wan; xdplimit attach br0");
         FOR_EACH_FAMILY(f) {
-            assert_replies_reach((struct endpoint){HOST_SERVER, f->server, 0, "br"}, f->remote);
+            assert_replies_reach((struct endpoint){HOST_SERVER, f->server, 0, "br0"}, f->remote);
             ASSERT_COUNT(DATAGRAMS(3, .from = f->remote), 0);
         }
     }
