@@ -127,7 +127,8 @@ static void pass_marker(int from, int to)
     } frame = {.header = {.h_source = {2}, .h_proto = htons(ETH_P_802_EX1)}};
     struct pollfd arrival = {.fd = to, .events = POLLIN};
 
-    memset(frame.header.h_dest, 0xff, ETH_ALEN);
+    /* The group of LLDP, which a bridge leaves to its port. */
+    memcpy(frame.header.h_dest, (uint8_t[]){0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e}, ETH_ALEN);
     /* A link that has been down leaves one ENETDOWN on each socket. */
     for (int tries = 0; send(from, &frame, sizeof(frame), 0) < 0; tries++)
         if (tries)
