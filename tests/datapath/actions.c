@@ -1,7 +1,5 @@
 /* Observing, and answering with resets. */
-#include <linux/if_ether.h>
-
-#include "harness/rig.h"
+#include "harness/sent_back.h"
 
 static void an_observing_rule_only_counts(struct rig *rig)
 {
@@ -38,51 +36,11 @@ static void an_observing_policy_drops_nothing(struct rig *rig)
     EXPECT(rig, "d", SYN(ip("198.51.100.1"), 80));
 }
 
-static uint32_t number_at(const uint8_t *bytes, size_t size)
-{
-    uint32_t number = 0;
-
-    while (size--)
-        number = number << 8 | *bytes++;
-    return number;
-}
-
-static void assert_swapped(const uint8_t *answer, const uint8_t *sent, size_t size)
-{
-    cr_assert_arr_eq(answer, sent + size, size);
-    cr_assert_arr_eq(answer + size, sent, size);
-}
-
 static void expect_reset(struct rig *rig, struct frame syn)
 {
     EXPECT(rig, "R", syn);
-
-    const bool is_ipv4 = syn.from.family == XL_IPV4;
-    const size_t address_size = is_ipv4 ? 4 : 16, header_size = is_ipv4 ? 20 : 40;
-    const size_t addresses = header_size - 2 * address_size, offset = rig->sent.network;
-    const uint8_t *network = rig->answer + offset, *tcp = network + header_size;
-    const uint16_t pseudo_sum = ones_sum(network + addresses, 2 * address_size, IPPROTO_TCP + 20);
-
-    cr_assert_geq(rig->result.answer_size, offset + header_size + 20);
-    if (offset) {
-        assert_swapped(rig->answer, rig->sent.bytes, ETH_ALEN);
-        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12 - (syn.pppoe ? 4 : 0));
-    }
-    if (offset && syn.pppoe) {
-        ASSERT_COUNT(number_at(network - 4, 2), 2 + header_size + 20);
-        cr_assert_arr_eq(network - 2, rig->sent.bytes + offset - 2, 2);
-    }
-    assert_swapped(network + addresses, rig->sent.bytes + offset + addresses, address_size);
-    ASSERT_COUNT(network[0], is_ipv4 ? 0x45 : 0x60);
-    ASSERT_COUNT(number_at(network + (is_ipv4 ? 2 : 4), 2), is_ipv4 ? 40 : 20);
-    ASSERT_COUNT(network[is_ipv4 ? 9 : 6], IPPROTO_TCP);
-    ASSERT_COUNT(network[is_ipv4 ? 8 : 7], 64);
-    cr_assert(!is_ipv4 || ones_sum(network, header_size, 0) == 0xffff);
-    ASSERT_COUNT(number_at(tcp, 2), syn.port);
-    ASSERT_COUNT(number_at(tcp + 2, 2), syn.source_port ? syn.source_port : CLIENT_PORT);
-    ASSERT_COUNT(number_at(tcp + 8, 4), SEQUENCE + 1);
-    ASSERT_COUNT(number_at(tcp + 12, 2), 0x5000 | TH_RST | TH_ACK);
-    ASSERT_COUNT(ones_sum(tcp, 20, pseudo_sum), 0xffff);
+    assert_sent_back(rig, syn, TH_RST | TH_ACK);
+    ASSERT_COUNT(acknowledged(rig), SEQUENCE + 1);
 }
 
 static void resets_are_valid(struct rig *rig, struct prefix source)

@@ -11,6 +11,7 @@
 #include "xdplimit/filter.h"
 #include "xdplimit/flow.h"
 #include "xdplimit/priority.h"
+#include "xdplimit/regulars.h"
 
 #define PINNED(type, field, offset, size)                                                          \
     _Static_assert(offsetof(struct type, field) == (offset) &&                                     \
@@ -65,6 +66,16 @@ PINNED(xl_filter_line, first_packets, 16, 48);
 
 PINNED(xl_open_ports, until, 0, 262144);
 
+PINNED(xl_demand, amount, 0, 8);
+PINNED(xl_demand, slice_amount, 8, 8);
+PINNED(xl_demand, peak, 16, 16);
+PINNED(xl_demand, short_until_ms, 32, 8);
+PINNED(xl_demand, since_ms, 40, 4);
+PINNED(xl_demand, last_ms, 44, 4);
+PINNED(xl_demand, slice_start_ms, 48, 4);
+PINNED(xl_demand, packets, 52, 4);
+PINNED(xl_demand, owner, 56, 4);
+
 PINNED(xl_count, packets, 0, 8);
 PINNED(xl_count, bytes, 8, 8);
 
@@ -79,13 +90,17 @@ PINNED(xl_stats, control, 80, 16);
 PINNED(xl_stats, fragments, 96, 16);
 PINNED(xl_stats, newcomers, 112, 16);
 PINNED(xl_stats, malformed, 128, 16);
-PINNED(xl_stats, observed, 144, 16);
-PINNED(xl_stats, untracked, 160, 16);
-PINNED(xl_stats, resets, 176, 8);
-PINNED(xl_stats, bans_missed, 184, 8);
-PINNED(xl_stats, events_missed, 192, 8);
-PINNED(xl_stats, requests_admitted, 200, 8);
-PINNED(xl_stats, requests_refused, 208, 8);
+PINNED(xl_stats, syn, 144, 16);
+PINNED(xl_stats, strays, 160, 16);
+PINNED(xl_stats, observed, 176, 16);
+PINNED(xl_stats, untracked, 192, 16);
+PINNED(xl_stats, resets, 208, 8);
+PINNED(xl_stats, bans_missed, 216, 8);
+PINNED(xl_stats, events_missed, 224, 8);
+PINNED(xl_stats, requests_admitted, 232, 8);
+PINNED(xl_stats, requests_refused, 240, 8);
+PINNED(xl_stats, challenges, 248, 8);
+PINNED(xl_stats, answers, 256, 8);
 
 PINNED(xl_rule_counters, name, 0, 32);
 PINNED(xl_rule_counters, passed, 32, 16);
@@ -129,6 +144,8 @@ PINNED(xl_rule, sharing, 122, 1);
 PINNED(xl_rule, per_key, 123, 1);
 PINNED(xl_rule, leaky, 124, 1);
 PINNED(xl_rule, position, 125, 1);
+PINNED(xl_rule, per_destination, 126, 1);
+PINNED(xl_rule, verified, 127, 1);
 PINNED(xl_rule, strikes, 128, 48);
 PINNED(xl_rule, name, 176, 32);
 
@@ -159,34 +176,39 @@ PINNED(xl_policy, all, 0, 8);
 PINNED(xl_policy, enforcing, 8, 8);
 PINNED(xl_policy, closed, 16, 8);
 PINNED(xl_policy, per_source, 24, 8);
-PINNED(xl_policy, otherwise, 32, 8);
-PINNED(xl_policy, claiming, 40, 8);
-PINNED(xl_policy, connections, 48, 8);
-PINNED(xl_policy, bytes, 56, 8);
-PINNED(xl_policy, requests, 64, 8);
-PINNED(xl_policy, replies, 72, 8);
-PINNED(xl_policy, with_ports, 80, 8);
-PINNED(xl_policy, with_source_ports, 88, 8);
-PINNED(xl_policy, with_from, 96, 8);
-PINNED(xl_policy, not_from, 104, 8);
-PINNED(xl_policy, with_to, 112, 8);
-PINNED(xl_policy, banning, 120, 8);
-PINNED(xl_policy, banning_all, 128, 8);
-PINNED(xl_policy, first_ephemeral_port, 136, 2);
-PINNED(xl_policy, bank, 138, 1);
-PINNED(xl_policy, has_lists, 139, 1);
-PINNED(xl_policy, observe, 140, 1);
-PINNED(xl_policy, guards, 141, 1);
-PINNED(xl_policy, rule_count, 142, 1);
-PINNED(xl_policy, translator_count, 143, 1);
-PINNED(xl_policy, translators, 144, 200);
-PINNED(xl_policy, rules, 344, 16224);
-PINNED(xl_policy, by_link, 16568, 2048);
-PINNED(xl_policy, by_protocol, 18616, 2048);
-PINNED(xl_policy, sources, 20664, 16448);
-PINNED(xl_policy, destinations, 37112, 16448);
-PINNED(xl_policy, by_port, 53560, 524544);
-PINNED(xl_policy, by_source_port, 578104, 524544);
+PINNED(xl_policy, pooled, 32, 8);
+PINNED(xl_policy, verified, 40, 8);
+PINNED(xl_policy, need_listing, 48, 8);
+PINNED(xl_policy, otherwise, 56, 8);
+PINNED(xl_policy, claiming, 64, 8);
+PINNED(xl_policy, connections, 72, 8);
+PINNED(xl_policy, bytes, 80, 8);
+PINNED(xl_policy, requests, 88, 8);
+PINNED(xl_policy, replies, 96, 8);
+PINNED(xl_policy, with_ports, 104, 8);
+PINNED(xl_policy, with_source_ports, 112, 8);
+PINNED(xl_policy, with_from, 120, 8);
+PINNED(xl_policy, not_from, 128, 8);
+PINNED(xl_policy, with_to, 136, 8);
+PINNED(xl_policy, with_details, 144, 8);
+PINNED(xl_policy, banning, 152, 8);
+PINNED(xl_policy, banning_all, 160, 8);
+PINNED(xl_policy, first_ephemeral_port, 168, 2);
+PINNED(xl_policy, bank, 170, 1);
+PINNED(xl_policy, has_lists, 171, 1);
+PINNED(xl_policy, observe, 172, 1);
+PINNED(xl_policy, guards, 173, 1);
+PINNED(xl_policy, rule_count, 174, 1);
+PINNED(xl_policy, translator_count, 175, 1);
+PINNED(xl_policy, translators, 176, 200);
+PINNED(xl_policy, rules, 376, 17056);
+PINNED(xl_policy, by_link, 17432, 2048);
+PINNED(xl_policy, by_protocol, 19480, 2048);
+PINNED(xl_policy, sources, 21528, 16448);
+PINNED(xl_policy, destinations, 37976, 16448);
+PINNED(xl_policy, by_port, 54424, 524544);
+PINNED(xl_policy, by_source_port, 578968, 524544);
+PINNED(xl_policy, details, 1103512, 550920);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -195,6 +217,7 @@ PINNED(xl_geometry, tick_ns, 76, 4);
 PINNED(xl_geometry, filter_lines, 80, 4);
 PINNED(xl_geometry, cache_lines, 84, 4);
 PINNED(xl_geometry, flow_buckets, 88, 4);
+PINNED(xl_geometry, seniority_buckets, 92, 4);
 
 PINNED(xl_link, name, 0, 16);
 PINNED(xl_link, netns, 16, 8);
@@ -214,21 +237,25 @@ PINNED(xl_control, bans_end_ms, 24, 8);
 PINNED(xl_control, hand_bans_end_ms, 32, 8);
 PINNED(xl_control, hand_ban_lengths, 40, 48);
 PINNED(xl_control, clock, 88, 8);
-PINNED(xl_control, geometry, 96, 96);
-PINNED(xl_control, duties, 192, 2048);
-PINNED(xl_control, rule_bans_end_ms, 2240, 1024);
-PINNED(xl_control, links, 3264, 8192);
-PINNED(xl_control, probe, 11456, 56);
-PINNED(xl_control, next_event, 11512, 8);
-PINNED(xl_control, loaded_utc_ms, 11520, 8);
-PINNED(xl_control, hand_bans_serial, 11528, 8);
-PINNED(xl_control, cluster, 11536, 96);
-PINNED(xl_control, cluster_place, 11632, 8);
-PINNED(xl_control, is_staged, 11640, 8);
-PINNED(xl_control, events_taken, 11648, 8);
-PINNED(xl_control, held_slots, 11656, 2272);
-PINNED(xl_control, forgotten_ms, 13928, 4544);
-PINNED(xl_control, hand_ban_marks, 19496, 262144);
+PINNED(xl_control, answers_end_ms, 96, 8);
+PINNED(xl_control, proofs_end_ms, 104, 8);
+PINNED(xl_control, secret, 112, 16);
+PINNED(xl_control, geometry, 128, 96);
+PINNED(xl_control, duties, 224, 2048);
+PINNED(xl_control, rule_bans_end_ms, 2272, 1024);
+PINNED(xl_control, links, 3296, 8192);
+PINNED(xl_control, probe, 11488, 64);
+PINNED(xl_control, next_event, 11552, 8);
+PINNED(xl_control, loaded_utc_ms, 11560, 8);
+PINNED(xl_control, hand_bans_serial, 11568, 8);
+PINNED(xl_control, cluster, 11576, 96);
+PINNED(xl_control, cluster_place, 11672, 8);
+PINNED(xl_control, is_staged, 11680, 8);
+PINNED(xl_control, events_taken, 11688, 8);
+PINNED(xl_control, stats_taken, 11696, 264);
+PINNED(xl_control, held_slots, 11960, 2336);
+PINNED(xl_control, forgotten_ms, 14296, 4672);
+PINNED(xl_control, hand_ban_marks, 19992, 262144);
 
 PINNED(xl_hand_ban_key, address, 0, 16);
 PINNED(xl_hand_ban_key, family, 16, 4);
@@ -271,6 +298,7 @@ PINNED(backup_rule, per_key, 39, 1);
 PINNED(backup_rule, key_length, 40, 2);
 PINNED(backup_rule, leaky, 42, 1);
 PINNED(backup_rule, bans_all, 43, 1);
+PINNED(backup_rule, per_destination, 44, 1);
 
 PINNED(backup_hand_ban, target, 0, 16);
 PINNED(backup_hand_ban, family, 16, 1);
@@ -286,7 +314,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1102648},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1654432},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -294,9 +322,12 @@ static const struct {
     [MAP_FRAGMENTS] = {"fragments", "xdplimit_frags", BPF_MAP_TYPE_ARRAY, 4, 24},
     [MAP_FLOWS] = {"flows", "xdplimit_flows", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_PORTS] = {"ports", "xdplimit_ports", BPF_MAP_TYPE_ARRAY, 4, 262144},
+    [MAP_SENIORITY] = {"seniority", "xdplimit_senior", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
     [MAP_BANS] = {"bans", "xdplimit_bans", BPF_MAP_TYPE_HASH, 24, 104},
     [MAP_CPU] = {"cpu", "xdplimit_cpu", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 4},
-    [MAP_STATS] = {"stats", "xdplimit_stats", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 216},
+    [MAP_STATS] = {"stats", "xdplimit_stats", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 264},
     [MAP_RULES] = {"rules", "xdplimit_rules", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 80},
     [MAP_SOURCES] = {"sources", "xdplimit_source", BPF_MAP_TYPE_LRU_PERCPU_HASH, 24, 32},
     [MAP_CACHE] = {"cache", "xdplimit_cache", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -305,7 +336,7 @@ static const struct {
     [MAP_PRIORITIES] = {"priorities", "xdplimit_prio", BPF_MAP_TYPE_ARRAY, 4, 128},
     [MAP_UNSENT] = {"unsent", "xdplimit_unsent", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_LEDGER] = {"ledger", "xdplimit_ledger", BPF_MAP_TYPE_ARRAY, 4, 192},
-    [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 281640},
+    [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 282136},
     [MAP_REQUEST_LOCKS] = {"request_locks", "xdplimit_rq_loc", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_REQUEST_TAGS] = {"request_tags", "xdplimit_rq_tag", BPF_MAP_TYPE_ARRAY, 4, 32},
     [MAP_REQUEST_PRIORITIES] = {"request_priorities", "xdplimit_rq_pri", BPF_MAP_TYPE_ARRAY, 4,

@@ -32,7 +32,7 @@ static void expect_answers(int line, const char *fates, struct xl_ask ask)
 
     for (size_t i = 0; fates[i]; i++) {
         put(ask);
-        seen[i] = "+ldb????"[answer.verdict.reason % XL_REASONS];
+        seen[i] = "+ldb??????"[answer.verdict.reason % XL_REASONS];
     }
     cr_expect(strcmp(seen, fates) == 0, "line %d: %s, not %s", line, seen, fates);
 }

@@ -17,6 +17,8 @@ static void check_tally(struct rig *rig)
     ASSERT_COUNT(stats.dropped_packets, rig->tally.dropped_packets);
     ASSERT_COUNT(stats.dropped_bytes, rig->tally.dropped_bytes);
     ASSERT_COUNT(stats.resets, rig->tally.resets);
+    ASSERT_COUNT(stats.challenges, rig->tally.challenges);
+    ASSERT_COUNT(stats.answers, rig->tally.answers);
     for (enum xl_reason reason = XL_REASON_LIMIT; reason < XL_REASONS; reason++) {
         const struct xl_count *counted = xl_dropped_for(&stats, reason);
         const struct xl_count *sent = xl_dropped_for(&rig->tally, reason);
@@ -95,7 +97,7 @@ void next_day(struct rig *rig)
     wait_ms(rig, 3 * DAY_MS - rig->now_ms % DAY_MS);
 }
 
-static enum fate fate_of(const struct probe_result *result)
+static enum fate fate_of(const struct probe_result *result, const struct frame *frame)
 {
     static const enum fate drops[XL_REASONS] = {
         [XL_PASSED] = '?',
@@ -106,14 +108,19 @@ static enum fate fate_of(const struct probe_result *result)
         [XL_REASON_FRAGMENTS] = FRAGMENTS_GUARD,
         [XL_REASON_NEWCOMERS] = NEWCOMERS_GUARD,
         [XL_REASON_MALFORMED] = MALFORMED,
+        [XL_REASON_SYN] = SYN_GUARD,
+        [XL_REASON_STRAYS] = STRAYS_GUARD,
     };
+    const enum xl_reason reason = result->seen.verdict.reason;
 
     if (result->action == PROBE_PASS)
-        return result->seen.verdict.reason == XL_PASSED ? PASSED : OBSERVED;
-    return result->action == PROBE_SEND_BACK ? RESET : drops[result->seen.verdict.reason];
+        return reason == XL_PASSED ? PASSED : OBSERVED;
+    if (result->action == PROBE_SEND_BACK)
+        return reason == XL_REASON_LIMIT ? RESET : CHALLENGED;
+    return reason == XL_REASON_SYN && !(frame->tcp_flags & TH_SYN) ? ANSWER : drops[reason];
 }
 
-static void tally(struct rig *rig, const struct frame *frame)
+static void tally(struct rig *rig, const struct frame *frame, enum fate fate)
 {
     const uint32_t payload = rig->sent.ip_bytes - rig->sent.header_bytes;
     const uint64_t packets = frame->segment_size ? (payload - 1) / frame->segment_size + 1 : 1;
@@ -126,7 +133,9 @@ static void tally(struct rig *rig, const struct frame *frame)
     }
     rig->tally.dropped_packets += packets;
     rig->tally.dropped_bytes += bytes;
-    rig->tally.resets += rig->result.action == PROBE_SEND_BACK;
+    rig->tally.resets += fate == RESET;
+    rig->tally.challenges += fate == CHALLENGED;
+    rig->tally.answers += fate == ANSWER;
     xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->packets += packets;
     xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->bytes += bytes;
 }
@@ -152,8 +161,11 @@ enum fate send_frame(struct rig *rig, struct frame frame)
     if (rig->result.action == PROBE_PASS &&
         (rig->result.answer_size != run.size || memcmp(rig->answer, run.bytes, run.size) != 0))
         cr_assert_fail("%s changed a frame that it passed", rig->hook);
-    tally(rig, &frame);
-    return fate_of(&rig->result);
+
+    const enum fate fate = fate_of(&rig->result, &frame);
+
+    tally(rig, &frame, fate);
+    return fate;
 }
 
 struct frame reversed(struct frame frame)

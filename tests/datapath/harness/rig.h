@@ -28,12 +28,16 @@ enum fate {
     PASSED = '+',
     OBSERVED = 'o', /* passed only because the whole policy observes */
     RESET = 'R',
+    CHALLENGED = 'C',
+    ANSWER = 'a', /* to a challenge */
     LIMITED = 'l',
     DENIED = 'd',
     BANNED = 'b',
     CONTROL_GUARD = 'c',
     FRAGMENTS_GUARD = 'f',
     NEWCOMERS_GUARD = 'n',
+    SYN_GUARD = 's', /* with no challenge */
+    STRAYS_GUARD = 'x',
     MALFORMED = 'm',
 };
 

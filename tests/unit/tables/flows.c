@@ -9,8 +9,8 @@ enum {
 
 static void put(struct xl_flow_bucket *bucket, uint32_t fingerprint, uint32_t lifetime)
 {
-    cr_assert(xl_flow_put(bucket,
-                          (union xl_flow){.fingerprint = fingerprint, .end = NOW + lifetime}, NOW));
+    cr_assert(
+        xl_flow_put(bucket, (union xl_flow){.fingerprint = fingerprint, .end = NOW + lifetime}));
 }
 
 Test(flows, a_full_bucket_gives_up_the_one_that_ends_first)
@@ -19,17 +19,17 @@ Test(flows, a_full_bucket_gives_up_the_one_that_ends_first)
 
     cr_assert_null(xl_flow_find(&bucket, 0, NOW));
     for (uint32_t flow = 1; flow <= XL_FLOW_WAYS; flow++)
-        put(&bucket, flow, flow == 3 ? XL_FLOW_HALF_OPEN : XL_FLOW_ESTABLISHED);
+        put(&bucket, flow, flow == 3 ? XL_FLOW_TICKET : XL_FLOW_ESTABLISHED);
 
     /* One that starts anew keeps its place. */
     put(&bucket, 5, XL_FLOW_BRIEF);
     cr_assert_not_null(xl_flow_find(&bucket, 3, NOW));
     for (uint32_t flow = 100; flow < 200; flow++)
-        put(&bucket, flow, XL_FLOW_HALF_OPEN);
+        put(&bucket, flow, XL_FLOW_TICKET);
     for (uint32_t flow = 1; flow <= XL_FLOW_WAYS; flow++)
         ASSERT_COUNT(xl_flow_find(&bucket, flow, NOW) != NULL, flow != 3);
-    cr_assert_not_null(xl_flow_find(&bucket, 199, NOW + XL_FLOW_HALF_OPEN - 1));
-    cr_assert_null(xl_flow_find(&bucket, 199, NOW + XL_FLOW_HALF_OPEN));
+    cr_assert_not_null(xl_flow_find(&bucket, 199, NOW + XL_FLOW_TICKET - 1));
+    cr_assert_null(xl_flow_find(&bucket, 199, NOW + XL_FLOW_TICKET));
 }
 
 Test(flows, a_port_is_open_for_as_long_as_its_longest_flow)

@@ -81,7 +81,7 @@ Test(priority, nothing_is_owed_once_an_entry_has_lapsed)
 
         for (unsigned step = 0; step < 20; step++) {
             now_ms += random_magnitude(&random, 0, limit.period_ms);
-            if (!xl_spend(&usage, &limit, now_ms, random_magnitude(&random, 1, 3 * limit.amount),
+            if (!xl_spend(&usage, &limit, now_ms, random_magnitude(&random, 1, 3 * limit.amount), 0,
                           false)
                      .admitted)
                 continue;

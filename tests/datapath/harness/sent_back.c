@@ -1,0 +1,72 @@
+#include "sent_back.h"
+
+#include <linux/if_ether.h>
+
+static uint32_t number_at(const uint8_t *bytes, size_t size)
+{
+    uint32_t number = 0;
+
+    while (size--)
+        number = number << 8 | *bytes++;
+    return number;
+}
+
+static void assert_swapped(const uint8_t *answer, const uint8_t *sent, size_t size)
+{
+    cr_assert_arr_eq(answer, sent + size, size);
+    cr_assert_arr_eq(answer + size, sent, size);
+}
+
+void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags)
+{
+    const bool is_ipv4 = syn.from.family == XL_IPV4;
+    const size_t address_size = is_ipv4 ? 4 : 16, header_size = is_ipv4 ? 20 : 40;
+    const size_t addresses = header_size - 2 * address_size, offset = rig->sent.network;
+    const uint8_t *network = rig->answer + offset, *tcp = network + header_size;
+    const uint16_t pseudo_sum = ones_sum(network + addresses, 2 * address_size, IPPROTO_TCP + 20);
+
+    ASSERT_BETWEEN(rig->result.answer_size, offset + header_size + 20, rig->sent.size);
+    if (offset) {
+        assert_swapped(rig->answer, rig->sent.bytes, ETH_ALEN);
+        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12 - (syn.pppoe ? 4 : 0));
+    }
+    if (offset && syn.pppoe) {
+        ASSERT_COUNT(number_at(network - 4, 2), 2 + header_size + 20);
+        cr_assert_arr_eq(network - 2, rig->sent.bytes + offset - 2, 2);
+    }
+    assert_swapped(network + addresses, rig->sent.bytes + offset + addresses, address_size);
+    ASSERT_COUNT(network[0], is_ipv4 ? 0x45 : 0x60);
+    ASSERT_COUNT(number_at(network + (is_ipv4 ? 2 : 4), 2), is_ipv4 ? 40 : 20);
+    ASSERT_COUNT(network[is_ipv4 ? 9 : 6], IPPROTO_TCP);
+    ASSERT_COUNT(network[is_ipv4 ? 8 : 7], 64);
+    cr_assert(!is_ipv4 || ones_sum(network, header_size, 0) == 0xffff);
+    ASSERT_COUNT(number_at(tcp, 2), syn.port);
+    ASSERT_COUNT(number_at(tcp + 2, 2), syn.source_port ? syn.source_port : CLIENT_PORT);
+    ASSERT_COUNT(number_at(tcp + 12, 2), 0x5000 | flags);
+    ASSERT_COUNT(ones_sum(tcp, 20, pseudo_sum), 0xffff);
+}
+
+uint32_t acknowledged(const struct rig *rig)
+{
+    const uint8_t *network = rig->answer + rig->sent.network;
+
+    return number_at(network + (*network >> 4 == 4 ? 20 : 40) + 8, 4);
+}
+
+struct frame answer_to(const struct rig *rig, struct frame syn)
+{
+    syn.tcp_flags = TH_RST;
+    syn.sequence = acknowledged(rig);
+    return syn;
+}
+
+enum fate send_and_answer(struct rig *rig, struct frame syn)
+{
+    const enum fate fate = send_frame(rig, syn);
+
+    if (fate != CHALLENGED)
+        return fate;
+    if (send_frame(rig, answer_to(rig, syn)) != ANSWER)
+        cr_assert_fail("%s did not take a right answer", rig->hook);
+    return send_frame(rig, syn);
+}

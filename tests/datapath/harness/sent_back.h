@@ -1,0 +1,15 @@
+/* The reset or challenge that the last SYN has become, and what a client does with it. */
+#pragma once
+
+#include "rig.h"
+
+void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags);
+
+/* Of a challenge, this is the cookie. */
+uint32_t acknowledged(const struct rig *rig);
+
+/* The reset with which any TCP meets the challenge. */
+struct frame answer_to(const struct rig *rig, struct frame syn);
+
+/* As a real client: if challenged, it answers and sends the SYN once more. */
+enum fate send_and_answer(struct rig *rig, struct frame syn);
