@@ -112,17 +112,20 @@ static void put_ip(struct bytes *bytes, const struct packet *packet)
     const uint8_t protocol = packet->tcp_flags ? IPPROTO_TCP : IPPROTO_UDP;
     const bool ipv6 = is_ipv6(packet->from);
     const uint32_t end = bytes->size + packet->size;
+    const char *const addresses[] = {packet->from, ipv6 ? SERVER6 : SERVER4};
+    const uint16_t ports[] = {40000, packet->port};
 
     if (ipv6)
         PUT(bytes, 0x6000, 0, packet->size - 40,
             (packet->disguised ? IPPROTO_DSTOPTS : protocol) << 8 | 64);
     else
         PUT(bytes, packet->disguised ? 0x4700 : 0x4500, packet->size, 0, 0, 64 << 8 | protocol, 0);
-    put_address(bytes, packet->from);
-    put_address(bytes, ipv6 ? SERVER6 : SERVER4);
+    put_address(bytes, addresses[packet->to_client]);
+    put_address(bytes, addresses[!packet->to_client]);
     if (packet->disguised)
         PUT(bytes, ipv6 ? protocol << 8 : 0, 0, 0, 0);
-    PUT(bytes, 40000, packet->port, 0, 0, 0, 0, 0x5000 | packet->tcp_flags);
+    PUT(bytes, ports[packet->to_client], ports[!packet->to_client], 0, 0, 0, 0,
+        0x5000 | packet->tcp_flags);
     put_zeros(bytes, end - bytes->size);
 }
 

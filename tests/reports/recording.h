@@ -35,6 +35,7 @@ struct packet {
     uint8_t tcp_flags; /* 0 for UDP */
     uint16_t size;     /* 100 IP bytes */
     bool outgoing;
+    bool to_client; /* the same flow, the other way */
     bool on_loopback;
     bool pppoe;     /* Ethernet */
     bool disguised; /* Ethernet: under two VLAN tags, with IPv4 options or an IPv6 extension */

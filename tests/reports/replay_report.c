@@ -164,3 +164,32 @@ Test(replay_report, finds_a_late_abuser_among_more_sources_than_it_keeps)
                      json_integer_at(report, "capture.sources_forgotten"),
                  FORGED + 1);
 }
+
+Test(replay_report, takes_every_challenge_as_answered_and_says_so)
+{
+    RECORD(&recording, 12, .tcp_flags = TH_SYN);
+    recording_end(&recording);
+
+    const char *report = replay("limit ssh 10/min connections ban 1h\nguard syn 1/s", "");
+
+    ASSERT_COUNT(json_integer_at(report, "passed.packets"), 10);
+    ASSERT_TEXT(json_string_at(report, "sources.0.refused_by.0"), "ssh");
+    ASSERT_CONTAINS(report, "\"challenges_taken_as_answered\"");
+    ASSERT_CONTAINS(run("xdplimit replay " CAPTURE_FILE " --policy " POLICY_FILE),
+                    "every challenge is taken as answered");
+}
+
+Test(replay_report, an_open_connection_makes_no_strays)
+{
+    /* One is older than the capture, one falls idle, and one is only ever reset. */
+    RECORD(&recording, 1, .port = 1, .tcp_flags = TH_ACK, .to_client = true);
+    RECORD(&recording, 1, .port = 2, .tcp_flags = TH_SYN);
+    RECORD(&recording, 1, .port = 3, .tcp_flags = TH_RST, .to_client = true);
+    RECORD(&recording, 100, .port = 1, .tcp_flags = TH_ACK, .at_ms = 3600000);
+    RECORD(&recording, 20, .port = 2, .tcp_flags = TH_ACK, .at_ms = 3600000);
+    RECORD(&recording, 7, .port = 3, .tcp_flags = TH_ACK, .at_ms = 3600000);
+    recording_end(&recording);
+    ASSERT_COUNT(
+        json_integer_at(replay("limit x 1k/s port 1-3\nguard strays 0/s", ""), "dropped.packets"),
+        7);
+}

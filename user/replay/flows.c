@@ -13,13 +13,15 @@ enum {
 void flows_open(struct flows *flows, struct xl_seed seed)
 {
     *flows = (struct flows){seed, allocate(PLACES, sizeof(*flows->opened)),
-                            allocate(PLACES, sizeof(*flows->inbound))};
+                            allocate(PLACES, sizeof(*flows->inbound)),
+                            allocate(PLACES, sizeof(*flows->connected))};
 }
 
 void flows_close(struct flows *flows)
 {
     free(flows->opened);
     free(flows->inbound);
+    free(flows->connected);
     *flows = (struct flows){0};
 }
 
@@ -28,6 +30,15 @@ static uint64_t hash_of(const struct flows *flows, uint8_t protocol, struct end 
 {
     return xl_flow_hash(&flows->seed, &remote.address, &local.address, remote.port, local.port,
                         protocol);
+}
+
+/* What comes back to a sender that holds a connection belongs to it. */
+static void note_sender(struct flows *flows, const struct headers *headers)
+{
+    const uint64_t hash = hash_of(flows, headers->protocol, headers->source, headers->destination);
+
+    if (!headers->cut && headers->holds_connection)
+        flows->connected[hash % PLACES] = hash;
 }
 
 void flows_note_outgoing(struct flows *flows, const struct headers *headers)
@@ -41,6 +52,23 @@ void flows_note_outgoing(struct flows *flows, const struct headers *headers)
 
     if (!headers->cut && (headers->opens_connection || is_query))
         flows->opened[hash % PLACES] = hash;
+    note_sender(flows, headers);
+}
+
+void flows_note_passed(struct flows *flows, const struct headers *headers)
+{
+    const uint64_t hash = hash_of(flows, headers->protocol, headers->destination, headers->source);
+
+    if (!headers->cut && headers->opens_connection)
+        flows->connected[hash % PLACES] = hash;
+}
+
+bool flows_is_connected(const struct flows *flows, const struct headers *headers)
+{
+    const uint64_t hash = hash_of(flows, headers->protocol, headers->destination, headers->source);
+
+    return headers->protocol == IPPROTO_TCP && !headers->opens_connection &&
+           flows->connected[hash % PLACES] == hash;
 }
 
 bool flows_note_incoming(struct flows *flows, const struct headers *headers)
@@ -52,6 +80,8 @@ bool flows_note_incoming(struct flows *flows, const struct headers *headers)
 
     if (flows->opened[hash % PLACES] == hash)
         return true;
+    /* An Ethernet capture does not say which way a frame went. */
+    note_sender(flows, headers);
     if (headers->protocol == IPPROTO_UDP && headers->destination.port >= FIRST_EPHEMERAL_PORT)
         flows->inbound[hash % PLACES] = hash;
     return false;

@@ -1,6 +1,6 @@
 /*
- * The connections that the capturing host opened, learnt from what it sent. A live limiter asks its
- * sockets instead. Memory is fixed: a flow may push out an older one.
+ * The flows that the capturing host opened, and the TCP connections that are open, as far as the
+ * capture shows. Memory is fixed: a flow may push out an older one.
  */
 #pragma once
 
@@ -11,12 +11,17 @@ struct flows {
     struct xl_seed seed;
     uint64_t *opened;  /* hashes */
     uint64_t *inbound; /* of UDP flows that the peer began; apart, so that floods evict no others */
+    uint64_t *connected; /* of TCP that the other end takes part in, or whose SYN has passed */
 };
 
 void flows_open(struct flows *flows, struct xl_seed seed);
 void flows_close(struct flows *flows);
 
 void flows_note_outgoing(struct flows *flows, const struct headers *headers);
+
+void flows_note_passed(struct flows *flows, const struct headers *headers);
+
+bool flows_is_connected(const struct flows *flows, const struct headers *headers);
 
 /* Returns whether the packet is a reply. */
 bool flows_note_incoming(struct flows *flows, const struct headers *headers);

@@ -121,8 +121,12 @@ struct headers headers_read(const struct frame *frame)
     }
     if (protocol == IPPROTO_TCP || protocol == IPPROTO_UDP)
         headers.protocol = protocol;
-    if (protocol == IPPROTO_TCP)
-        headers.opens_connection = (byte_at(&cursor, TCP_FLAGS_AT) & (TH_SYN | TH_ACK)) == TH_SYN;
+    if (protocol == IPPROTO_TCP) {
+        const uint8_t flags = byte_at(&cursor, TCP_FLAGS_AT);
+
+        headers.opens_connection = (flags & (TH_SYN | TH_ACK)) == TH_SYN;
+        headers.holds_connection = !(flags & (TH_SYN | TH_RST));
+    }
     headers.cut = cursor.overran || frame->size == ETH_HLEN;
     return headers;
 }

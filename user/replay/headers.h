@@ -13,6 +13,7 @@ struct headers {
     bool cut;              /* the frame ends before the last field that a rule may match */
     uint8_t protocol;      /* TCP or UDP, with their ports; else 0 */
     bool opens_connection; /* a SYN with no ACK */
+    bool holds_connection; /* TCP with neither SYN nor RST */
     struct end source;
     struct end destination;
 };

@@ -132,6 +132,7 @@ void outcome_print_json(const struct replay *replay, size_t rows)
     for (size_t i = 0; i < ARRAY_SIZE(shares); i++)
         json_object_set_new(peaks, shares[i].key, volume_json(spread.peaks[i]));
     json_object_set_new(head, "capture", capture_json(replay));
+    json_object_set_new(head, "challenges_taken_as_answered", json_true());
     json_object_set_new(head, "peaks", peaks);
     json_print_rows(head, "sources", MIN(replay->senders.count, rows), print_sender_json, replay);
 }
@@ -161,6 +162,9 @@ static void print_capture(const struct replay *replay)
     print_count(replay->counts.replies, "in reply to this host, and so spared by most rules");
     print_count(replay->counts.not_ip, "not IP");
     print_count(replay->counts.truncated, "captured in part, and charged in full");
+    print_count(
+        replay->counts.syns,
+        "opening a connection; every challenge is taken as answered, so forged SYNs count as real");
     putchar('\n');
 }
 
@@ -276,6 +280,9 @@ void outcome_warn(const struct replay *replay)
             "%s TCP packet%s over 1500 bytes counted as one each; if the capturing host merged "
             "them, a live limiter counts their segments: capture with 'ethtool -K IFACE gro off'",
             count_text(counts->oversized).text, plural(counts->oversized));
+    if (replay->stats.totals.strays.packets && !counts->outgoing)
+        warning("a connection that is older than the capture counts as strays unless both of its "
+                "directions were captured");
     if (replay->timeline.steps_back)
         warning("the capture's clock stepped back %s time%s, and was taken to run on; 'reordercap' "
                 "sorts a capture by time",

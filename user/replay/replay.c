@@ -100,6 +100,7 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
         .answers = true,
+        .is_connected = flows_is_connected(&replay->flows, &headers),
         .is_reply = flows_note_incoming(&replay->flows, &headers),
     };
 
@@ -109,6 +110,9 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         replay->counts.not_ip++;
         return RESULT_OK;
     }
+    if (result.action == PROBE_PASS)
+        flows_note_passed(&replay->flows, &headers);
+    replay->counts.syns += headers.opens_connection;
     replay->counts.oversized += headers.protocol == IPPROTO_TCP && result.seen.bytes > ETH_DATA_LEN;
     return count_sender(replay, &result, headers.opens_connection);
 }

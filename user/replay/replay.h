@@ -24,6 +24,7 @@ struct replay_counts {
     uint64_t loopback; /* skipped too, if the options say so */
     uint64_t not_ip;
     uint64_t replies;
+    uint64_t syns;
     uint64_t truncated;
     uint64_t headers_cut;
     uint64_t oversized; /* TCP above the usual MTU: merged, or else jumbo */

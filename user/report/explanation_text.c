@@ -175,6 +175,11 @@ static void add_rule(struct table *table, const struct explanation *explanation,
         table_cell(table, "rule");
         table_cell(table, "%s%s%s%s", applied->rule->name, words ? " " : "", words ? words : "",
                    applied->cover == COVERS_PART ? " (from some addresses)" : "");
+        if (applied->rule->verified) {
+            table_cell(table, "%s", "");
+            table_cell(table,
+                       "verified: past half of the budget, each SYN must answer a challenge");
+        }
     }
     table_cell(table, "%s", "");
     add_budget(table, explanation, applied);
