@@ -124,6 +124,8 @@ XL_INLINE enum action handle(struct hook_context *context)
     if (packet->verdict.reason != XL_PASSED) {
         const struct xl_rule *refuser = settle_refusal(packet, policy);
 
+        if (setup.probed)
+            control->probe.verdict.reason = packet->verdict.reason;
         if (likely(!policy->observe))
             return drop(context, packet, policy, control, refuser, stats);
     } else if (packet->verdict.rules) {
