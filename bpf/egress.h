@@ -39,6 +39,12 @@ XL_INLINE int await_handshake(const struct packet *packet, __u64 hash, union xl_
                     XL_FLOW_INBOUND, XL_FLOW_BRIEF);
 }
 
+/* At TC a challenge leaves this way too, and says nothing of any connection. */
+XL_INLINE bool is_challenge(const struct headers *ip)
+{
+    return ip->protocol == IPPROTO_TCP && ip->tcp_flags == TCP_ACK && !ip->sequence;
+}
+
 /* Returns the end of the outbound flow that the packet belongs to, or 0. */
 XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *control)
 {
@@ -47,7 +53,7 @@ XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *cont
     const bool is_tcp = ip->protocol == IPPROTO_TCP;
 
     if (!(ip->traits & OPENS_CONNECTION) && !is_echo_request(ip)) {
-        if (ip->traits & IS_ECHO)
+        if ((ip->traits & IS_ECHO) || is_challenge(ip))
             return 0;
 
         union xl_flow *flow = find_flow(packet, hash, XL_FLOW_OUTBOUND);
@@ -57,7 +63,11 @@ XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *cont
         if (flow)
             return renew_flow(flow, packet, true);
         flow = find_flow(packet, hash, XL_FLOW_INBOUND);
-        if (flow)
+        /* Or a forged SYN at a closed port would open the way for a flood of ACKs. */
+        if (flow && is_tcp && (ip->tcp_flags & TCP_RST) &&
+            flow->end <= flow_time(packet) + XL_FLOW_BRIEF)
+            WRITE_ONCE(flow->word, 0);
+        else if (flow)
             renew_flow(flow, packet, true);
         if (flow || (is_tcp && (ip->tcp_flags & (TCP_FIN | TCP_RST))))
             return 0;
