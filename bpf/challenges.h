@@ -68,8 +68,8 @@ SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
         WRITE_ONCE(control->proofs_end_ms, end_ms);
     if (!is_proven(packet))
         put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, XL_FLOW_PROVEN);
-    if (challenge && challenge->cookie == cookie && !find_ticket(packet, challenge->sequence))
-        put_flow(packet, ticket_hash(packet, challenge->sequence), XL_FLOW_PROOF, XL_FLOW_TICKET);
+    if (challenge && challenge->cookie == cookie)
+        give_ticket(packet, challenge->sequence);
     return true;
 }
 

@@ -31,15 +31,32 @@ XL_INLINE bool has_answered(struct packet *packet)
 }
 
 /* It is kept, so that neither the answer nor the SYN counts again if replayed. */
+XL_INLINE void keep_as_used(const struct packet *packet, union xl_flow *ticket)
+{
+    const union xl_flow used = {.fingerprint = ticket->fingerprint,
+                                .closing = true,
+                                .end = flow_time(packet) + XL_FLOW_PROVEN};
+
+    WRITE_ONCE(ticket->word, used.word);
+}
+
 XL_INLINE void use_ticket(const struct packet *packet)
 {
     union xl_flow *ticket = find_ticket(packet, packet->ip.sequence);
 
     if (ticket)
-        WRITE_ONCE(ticket->word, ((union xl_flow){.fingerprint = ticket->fingerprint,
-                                                  .closing = true,
-                                                  .end = flow_time(packet) + XL_FLOW_PROVEN})
-                                     .word);
+        keep_as_used(packet, ticket);
+}
+
+/* A used one stays so while its victim goes on answering a forger with one sequence number. */
+XL_INLINE void give_ticket(const struct packet *packet, __be32 sequence)
+{
+    union xl_flow *ticket = find_ticket(packet, sequence);
+
+    if (!ticket)
+        put_flow(packet, ticket_hash(packet, sequence), XL_FLOW_PROOF, XL_FLOW_TICKET);
+    else if (ticket->closing)
+        keep_as_used(packet, ticket);
 }
 
 /* Whether this very SYN has been turned away before. From now on it has. */
