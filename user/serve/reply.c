@@ -79,6 +79,27 @@ static struct quota tightest_quota(const struct view *view, const struct xl_exch
     return tightest;
 }
 
+/*
+ * For a rule that refuses though it has room, which it keeps for regulars. When they will leave
+ * some is not known, so this is one step of its algorithm.
+ */
+static uint64_t reserve_wait_ms(const struct view *view, const struct xl_exchange *exchange)
+{
+    const struct xl_verdict *verdict = &exchange->answer.verdict;
+    const struct xl_policy *policy = view->snapshot.compiled;
+
+    if (verdict->reason != XL_REASON_LIMIT || !policy->rules[verdict->refuser - 1].per_total)
+        return 0;
+
+    const struct xl_rule *rule = &policy->rules[verdict->refuser - 1];
+    const struct budget budget = budget_of(view, exchange, rule);
+    const uint64_t steps = rule->limit.algorithm == XL_BUCKET ? rule->limit.amount : XL_SLICES;
+
+    return budget.remaining
+               ? xl_min(rule->limit.period_ms / steps, budget.whole_in_ms ?: XL_FOREVER)
+               : 0;
+}
+
 static uint64_t seconds_of(uint64_t ms)
 {
     return ms / 1000 + (ms % 1000 != 0);
@@ -110,7 +131,10 @@ struct reply reply_to(const struct view *view, const struct xl_exchange *exchang
     }
     reply.kind = REPLY_LIMITED;
     reply.remaining = 0;
-    reply.retry_after_s = xl_max(1, seconds_of(xl_max(quota.wait_ms, ban_wait_ms(view, exchange))));
+
+    const uint64_t wait_ms = quota.wait_ms ?: reserve_wait_ms(view, exchange);
+
+    reply.retry_after_s = xl_max(1, seconds_of(xl_max(wait_ms, ban_wait_ms(view, exchange))));
     reply.reset_s = reply.retry_after_s;
     return reply;
 }
