@@ -2,7 +2,7 @@
 #include "harness/rig.h"
 #include "kernel/state/hand_bans.h"
 
-#define SSH "limit ssh 2/min connections port 22 "
+#define SSH "limit ssh 2/min connections port 22 unverified "
 
 static void a_ban_covers_what_its_rule_matches(struct rig *rig, struct prefix source)
 {
@@ -65,7 +65,7 @@ static void bans_outlast_changes(struct rig *rig, struct prefix source)
 {
     BEGIN(rig, SSH "ban 1h");
     EXPECT(rig, "++lb", SYN(source, 22));
-    apply(rig, "limit first 9/s udp\nlimit ssh 50/s bucket connections port 22 ban 1s");
+    apply(rig, "limit first 9/s udp\nlimit ssh 50/s bucket connections port 22 unverified ban 1s");
     EXPECT(rig, "b", SYN(source, 22));
     apply(rig, SSH);
     EXPECT(rig, "b", SYN(source, 22));
@@ -77,7 +77,7 @@ static void bans_outlast_changes(struct rig *rig, struct prefix source)
     /* With its rule gone, this ban covers nothing, and no later rule inherits it. */
     apply(rig, "limit first 9/s udp");
     ASSERT_COUNT(ban_count(rig), 0);
-    apply(rig, "limit other 2/min connections port 22 ban 1h all");
+    apply(rig, "limit other 2/min connections port 22 unverified ban 1h all");
     EXPECT(rig, "++lb", SYN(source, 22));
 
     apply(rig, "# nothing");

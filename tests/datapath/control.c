@@ -142,7 +142,7 @@ static void a_flood_costs_no_path_mtu(struct rig *rig, struct prefix peer)
     const struct prefix router = nth_source(peer.family, 1);
     const struct frame own[] = {
         reversed(SYN(peer, 50000, .source_port = 443)),
-        reversed(TCP(peer, 80, .tcp_flags = TH_SYN | TH_ACK)),
+        reversed(TCP(peer, 80)),
         reversed(UDP(peer, 50000, .source_port = 443)),
         reversed(PING(peer)),
     };

@@ -3,6 +3,7 @@
  * beyond what chance can reach.
  */
 #include "harness/forged.h"
+#include "harness/sent_back.h"
 #include "kernel/state/hand_bans.h"
 #include "report/status.h"
 
@@ -105,9 +106,11 @@ static void a_flood_at_one_port_leaves_other_budgets(struct rig *rig)
     const struct prefix abuser = ip("198.51.100.1");
     unsigned by_guessers = 0, by_abuser = 0;
 
-    BEGIN(rig, "%s", web_example);
+    BEGIN(rig, "%s\nguard syn off", web_example);
     for (unsigned i = 0; i < CLIENTS; i++)
-        ASSERT_COUNT(send_many(rig, 10, SYN(nth_source(i % 2, 1 << 23 | i), 22)), 10);
+        for (uint32_t login = 1; login <= rule_of(rig, "ssh")->limit.amount; login++)
+            MUST(send_and_answer(rig, SYN(nth_source(i % 2, 1 << 23 | i), 22, .sequence = login)) ==
+                 PASSED);
     ASSERT_COUNT(send_many(rig, 200, SYN(abuser, 443)), 200);
     for (unsigned tick = 0; tick < ticks; tick++) {
         flood_twice(rig, 50, 443);
