@@ -158,6 +158,11 @@ static void add_link(enum link link, const char *near, const char *far, const ch
 
 void lab_build(const char *program, const char *interface)
 {
+    lab_build_named(program, interface, "wire");
+}
+
+void lab_build_named(const char *program, const char *interface, const char *wire)
+{
     AUTO_FREE char *path = realpath(program, NULL);
 
     REQUIRE(path, "no program at %s; build it with make", program);
@@ -168,7 +173,7 @@ void lab_build(const char *program, const char *interface)
     create_host(HOST_SERVER);
     create_host(HOST_PEER);
     isolate_files(path);
-    add_link(LINK_FIRST, interface, "wire",
+    add_link(LINK_FIRST, interface, wire,
              "link set lo up\n"
              "route add default via " GATEWAY4 "\n"
              "route add default via " GATEWAY6 "\n");

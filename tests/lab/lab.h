@@ -59,6 +59,9 @@ struct link_end {
 /* Once in a process. `program` becomes the command `xdplimit`; `interface` is usually "wan". */
 void lab_build(const char *program, const char *interface);
 
+/* Likewise, with another name than "wire" for the peer's end. */
+void lab_build_named(const char *program, const char *interface, const char *wire);
+
 struct link_end lab_server_end(enum link link);
 
 void lab_add_second_link(void);

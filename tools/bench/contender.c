@@ -6,13 +6,17 @@
 #include "lists.h"
 #include "rig/relay.h"
 
+#define SYNPROXY_RULES "tools/bench/policies/synproxy.nft"
+
 const struct label contenders[CONTENDERS] = {
     [NO_LIMITER] = {"none", "No limiter"},
     [BARE_DROP] = {"drop", "Bare drop"},
     [BARE_PASS] = {"pass", "Bare pass"},
     [BARE_LOOKUP] = {"lookup", "One lookup"},
+    [BARE_TX] = {"tx", "Bare `XDP_TX`"},
     [NFTABLES] = {"nftables", "nftables"},
     [HASHLIMIT] = {"hashlimit", "hashlimit"},
+    [SYNPROXY] = {"synproxy", "nftables, `synproxy`"},
     [XDPLIMIT_XDP] = {"xdp", "xdplimit, XDP"},
     [XDPLIMIT_TC] = {"tc", "xdplimit, TC"},
     [XDPLIMIT_GENERIC] = {"generic", "xdplimit, generic XDP"},
@@ -71,10 +75,24 @@ static void install_xdplimit(enum contender contender, const struct setup *setup
     run("xdplimit ban - 1h <" BANS_FILE);
 }
 
+bool contender_is_available(enum contender contender)
+{
+    if (contender != SYNPROXY)
+        return true;
+
+    const struct outcome check = attempt("nft --check -f " SYNPROXY_RULES);
+
+    if (check.status)
+        fprintf(stderr, "Leaving out synproxy, which this kernel refuses:\n%s", check.err);
+    return !check.status;
+}
+
 bool contender_install(enum contender contender, const struct setup *setup, json_t *sample)
 {
-    static const char *const bare[CONTENDERS] = {
-        [BARE_DROP] = "bare_drop", [BARE_PASS] = "bare_pass", [BARE_LOOKUP] = "bare_lookup"};
+    static const char *const bare[CONTENDERS] = {[BARE_DROP] = "bare_drop",
+                                                 [BARE_PASS] = "bare_pass",
+                                                 [BARE_LOOKUP] = "bare_lookup",
+                                                 [BARE_TX] = "bare_tx"};
     const bool moves = installed == XDPLIMIT_XDP && contender == XDPLIMIT_TC;
 
     if (!moves)
@@ -85,6 +103,10 @@ bool contender_install(enum contender contender, const struct setup *setup, json
         install_xdplimit(contender, setup, sample);
     else if (contender == NFTABLES)
         run("nft -f %s", policy_for_nftables(setup));
+    else if (contender == SYNPROXY)
+        run("nft -f %s; nft -f " SYNPROXY_RULES "\n"
+            "echo 0 >/proc/sys/net/netfilter/nf_conntrack_tcp_loose",
+            policy_for_nftables(setup));
     else if (contender == HASHLIMIT)
         run("%s-nft -t raw -A PREROUTING %s -j DROP", iptables(setup), policy_for_hashlimit(setup));
     else if (bare[contender])
@@ -113,6 +135,8 @@ void contender_remove(const struct setup *setup)
         run("xdplimit unload");
     else if (installed == NFTABLES)
         run("nft delete table netdev limiter");
+    else if (installed == SYNPROXY)
+        run("nft delete table netdev limiter; nft delete table inet proxy");
     else if (installed == HASHLIMIT) /* The whole table, since even an empty chain has a cost. */
         run("nft delete table %s raw", setup->family == XL_IPV4 ? "ip" : "ip6");
     else if (installed != NO_LIMITER)

@@ -8,8 +8,10 @@ enum contender {
     BARE_DROP,
     BARE_PASS,
     BARE_LOOKUP,
+    BARE_TX,
     NFTABLES,
     HASHLIMIT,
+    SYNPROXY,
     XDPLIMIT_XDP,
     XDPLIMIT_TC,
     XDPLIMIT_GENERIC,
@@ -27,6 +29,9 @@ static inline bool is_xdplimit(enum contender contender)
 {
     return contender >= XDPLIMIT_XDP;
 }
+
+/* Not every kernel has synproxy. */
+bool contender_is_available(enum contender contender);
 
 /*
  * Takes the last contender's place, and notes in `sample` what it learns: "load_seconds" for the

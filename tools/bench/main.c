@@ -21,8 +21,8 @@
 #define HANDOVER SCRATCH "/results.json"
 
 static const struct section *const sections[] = {
-    &floods_section, &passing_section,   &variants_section,
-    &bulk_section,   &behaviour_section, &churn_section,
+    &floods_section,    &passing_section, &variants_section, &bulk_section,
+    &behaviour_section, &churn_section,   &survival_section,
 };
 
 /* The scene's contenders that the options ask for: none if they leave the scene out. */
@@ -88,7 +88,7 @@ static json_t *fork_lab(const struct options *options, const char *purpose)
     MUST(child >= 0);
     if (child == 0) {
         MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-        lab_build(options->program, rig_interface());
+        lab_build_named(options->program, rig_interface(), rig_wire());
         return NULL;
     }
     MUST(waitpid(child, &status, 0) == child);
@@ -121,7 +121,7 @@ static json_t *run_scene(const struct section *section, size_t index, const stru
 
     section->prepare(index);
     for (trial.contender = 0; trial.contender < CONTENDERS; trial.contender++) {
-        if (!(set & WITH(trial.contender)))
+        if (!(set & WITH(trial.contender)) || !contender_is_available(trial.contender))
             continue;
         trial.sample = trial_add_round(&trial);
         trial.is_warm = contender_install(trial.contender, &scene.setup, trial.sample);

@@ -45,3 +45,4 @@ extern const struct section variants_section;
 extern const struct section bulk_section;
 extern const struct section behaviour_section;
 extern const struct section churn_section;
+extern const struct section survival_section;

@@ -13,6 +13,13 @@ enum {
     ADJACENT_BLOCK = 0x2d210000,
 };
 
+static const uint8_t tcp_flags[] = {
+    [PACKET_SYN] = TH_SYN,
+    [PACKET_ACK] = TH_ACK,
+    [PACKET_RST] = TH_RST,
+    [PACKET_SYN_ACK] = TH_SYN | TH_ACK,
+};
+
 static struct prefix next_source(struct flood_lane *lane)
 {
     const struct traffic *traffic = &lane->flood->traffic;
@@ -35,23 +42,32 @@ static struct frame next_frame(void *context)
     const struct flood *flood = lane->flood;
     const bool is_ipv4 = flood->traffic.family == XL_IPV4;
     struct frame frame = UDP(next_source(lane), flood->traffic.port);
-    const uint32_t noise = scatter(lane->serial / (flood->traffic.twice ? 2 : 1));
+    const uint32_t noise =
+        scatter(lane->serial / (flood->traffic.twice ? 2 : 1) * LANES + lane->index);
 
     lane->serial++;
     frame.hop_limit = flood->phase.mark;
     frame.source_port = FIRST_EPHEMERAL_PORT + (noise >> 16) % EPHEMERAL_PORTS;
     switch (flood->traffic.packet) {
     case PACKET_UDP:
+        frame.payload = flood->traffic.payload.iov_base;
+        frame.payload_size = (uint16_t)flood->traffic.payload.iov_len;
         break;
     case PACKET_UDP_ANY_PORT:
         frame.port = 1 + noise % UINT16_MAX;
         break;
     case PACKET_SYN:
     case PACKET_ACK:
+    case PACKET_RST:
+    case PACKET_SYN_ACK:
         frame.protocol = IPPROTO_TCP;
-        frame.tcp_flags = flood->traffic.packet == PACKET_SYN ? TH_SYN : TH_ACK;
+        frame.tcp_flags = tcp_flags[flood->traffic.packet];
         frame.sequence = scatter(noise);
-        frame.acknowledgment = frame.tcp_flags == TH_ACK ? noise : 0;
+        frame.acknowledgment = frame.tcp_flags & TH_ACK ? noise : 0;
+        break;
+    case PACKET_PING:
+        frame.protocol = IPPROTO_ICMP;
+        frame.icmp_type = is_ipv4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST;
         break;
     case PACKET_NTP_ANSWER:
         frame.source_port = NTP_PORT;
@@ -100,6 +116,7 @@ void flood_prepare(struct flood *flood, const struct traffic *traffic)
         UDP(ip(is_ipv4 ? SERVER4 : SERVER6), 53, .to = is_ipv4 ? CLIENT4 : CLIENT6);
 
     napi_find();
+    napi_find_peers();
     *flood = (struct flood){.traffic = *traffic, .lane_count = traffic->two_cpus ? LANES : 1};
     frame_build(&never_sent, false, &flood->quoted);
     for (unsigned i = 0; i < flood->lane_count; i++)

@@ -1,6 +1,8 @@
 /* Sends traffic through the relay, in phases between which the sources carry on where they were. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "rig/napi.h"
 #include "rig/sink.h"
 #include "rig/sources.h"
@@ -10,6 +12,9 @@ enum packet {
     PACKET_UDP_ANY_PORT,
     PACKET_SYN,
     PACKET_ACK,
+    PACKET_RST,
+    PACKET_SYN_ACK,
+    PACKET_PING,
     PACKET_NTP_ANSWER,
     PACKET_ICMP_ERROR,
 };
@@ -23,7 +28,8 @@ struct traffic {
     bool adjacent;    /* The sources fill 256 networks, /24 or /48, rather than lie scattered. */
     bool twice;       /* Each source sends two frames in a row. */
     bool two_cpus;
-    unsigned pace; /* Frames a second on each CPU; 0: all that it can send. */
+    unsigned pace;        /* Frames a second on each CPU; 0: all that it can send. */
+    struct iovec payload; /* of PACKET_UDP */
 };
 
 /* Lasts until both its frames and its seconds are reached. */

@@ -5,6 +5,7 @@
 #include <linux/if_ether.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "lab/clock.h"
 #include "lab/command.h"
@@ -16,11 +17,14 @@ enum {
     WAKE_ATTEMPTS = 100
 };
 
-static struct {
-    pid_t pid;
-    unsigned cpu;
-    int stat_fd;
-} threads[LANES];
+/* The threads of one end of the wire. */
+struct end {
+    pid_t pids[LANES];
+    int stat_fds[LANES];
+};
+
+static struct end server, peer;
+static unsigned cpus[LANES];
 
 static bool read_process_file(pid_t pid, const char *name, char line[TEXT_SIZE])
 {
@@ -39,9 +43,9 @@ static uint64_t run_time(pid_t pid)
     return strtoull(line, NULL, 10);
 }
 
-static void list_threads(pid_t pids[LANES])
+static void list_threads(const char *interface, pid_t pids[LANES])
 {
-    const char *wanted = text("napi/%s", rig_interface());
+    const char *wanted = text("napi/%s", interface);
     DIR *processes = opendir("/proc");
     unsigned found = 0;
 
@@ -74,19 +78,20 @@ static cpu_set_t cpu_of(unsigned lane)
     cpu_set_t set;
 
     CPU_ZERO(&set);
-    CPU_SET(threads[lane].cpu, &set);
+    CPU_SET(cpus[lane], &set);
     return set;
 }
 
-static void *send_probe(void *lane)
+static void *send_probe(void *sender)
 {
-    sender_send(relay_sender(*(const unsigned *)lane), (struct frame){.ether_type = ETH_P_802_EX1});
+    sender_send(sender, (struct frame){.ether_type = ETH_P_802_EX1});
     clock_nap_ms(1);
     return NULL;
 }
 
 /* Nothing names a thread's queue, so see which one a frame from the lane's CPU wakes. */
-static pid_t identify(unsigned lane, const pid_t pids[LANES])
+static pid_t identify(const struct end *end, unsigned lane, struct sender sender,
+                      const pid_t pids[LANES])
 {
     for (unsigned attempt = 0; attempt < WAKE_ATTEMPTS; attempt++) {
         uint64_t before[LANES];
@@ -95,56 +100,73 @@ static pid_t identify(unsigned lane, const pid_t pids[LANES])
 
         for (unsigned i = 0; i < LANES; i++)
             before[i] = run_time(pids[i]);
-        pthread_join(napi_start_sender(lane, send_probe, &lane), NULL);
+        pthread_join(napi_start_sender(lane, send_probe, &sender), NULL);
         for (unsigned i = 0; i < LANES; i++)
             if (run_time(pids[i]) != before[i]) {
                 pid = pids[i];
                 woken++;
             }
         /* In the first attempt a thread may still be starting up. */
-        if (attempt && woken == 1 && (lane == 0 || pid != threads[0].pid))
+        if (attempt && woken == 1 && (lane == 0 || pid != end->pids[0]))
             return pid;
     }
-    lab_fail("frames sent on CPU %u reach no queue of their own", threads[lane].cpu);
+    lab_fail("frames sent on CPU %u reach no queue of their own", cpus[lane]);
 }
 
-/* SCHED_BATCH keeps the thread from preempting its sender at every frame. */
-static void settle(unsigned lane)
+/* SCHED_BATCH keeps the thread from preempting its sender at every frame. They are equally nice. */
+static void settle(struct end *end, unsigned lane)
 {
-    const pid_t pid = threads[lane].pid;
+    const pid_t pid = end->pids[lane];
     const cpu_set_t cpu = cpu_of(lane);
 
     MUST(sched_setaffinity(pid, sizeof(cpu), &cpu) == 0);
     MUST(sched_setscheduler(pid, SCHED_BATCH, &(struct sched_param){0}) == 0);
-    MUST((threads[lane].stat_fd = open(text("/proc/%d/stat", pid), O_RDONLY | O_CLOEXEC)) >= 0);
+    MUST(setpriority(PRIO_PROCESS, (id_t)pid, getpriority(PRIO_PROCESS, 0)) == 0);
+    MUST((end->stat_fds[lane] = open(text("/proc/%d/stat", pid), O_RDONLY | O_CLOEXEC)) >= 0);
 }
 
-static bool is_runnable(unsigned lane)
+static bool is_runnable(const struct end *end, unsigned lane)
 {
     char line[TEXT_SIZE] = {0};
 
-    return pread(threads[lane].stat_fd, line, sizeof(line) - 1, 0) > 0 && strstr(line, ") R ");
+    return pread(end->stat_fds[lane], line, sizeof(line) - 1, 0) > 0 && strstr(line, ") R ");
+}
+
+/* `senders` reach the interface, one for each lane. */
+static void find_end(struct end *end, const char *host, const char *interface,
+                     const struct sender senders[LANES])
+{
+    pid_t pids[LANES];
+
+    if (end->pids[0] && getpgid(end->pids[0]) >= 0)
+        return;
+    run("ip netns exec %s sh -c 'echo 1 >/sys/class/net/%s/threaded'", host, interface);
+    list_threads(interface, pids);
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        cpus[lane] = choose_cpu(lane);
+        end->pids[lane] = identify(end, lane, senders[lane], pids);
+        settle(end, lane);
+    }
 }
 
 void napi_find(void)
 {
-    pid_t pids[LANES];
+    find_end(&server, "server", rig_interface(),
+             (struct sender[]){*relay_sender(0), *relay_sender(1)});
+}
 
-    if (threads[0].pid && getpgid(threads[0].pid) >= 0)
-        return;
-    /* The lab's /sys is the server's. */
-    write_file(text("/sys/class/net/%s/threaded", rig_interface()), "1");
-    list_threads(pids);
-    for (unsigned lane = 0; lane < LANES; lane++) {
-        threads[lane].cpu = choose_cpu(lane);
-        threads[lane].pid = identify(lane, pids);
-        settle(lane);
-    }
+void napi_find_peers(void)
+{
+    const struct sender back =
+        sender_open(HOST_SERVER, rig_interface(), lab_server_end(LINK_FIRST));
+
+    find_end(&peer, "peer", rig_wire(), (struct sender[]){back, back});
+    close(back.fd);
 }
 
 pid_t napi_pid(unsigned lane)
 {
-    return threads[lane].pid;
+    return server.pids[lane];
 }
 
 pthread_t napi_start_sender(unsigned lane, void *(*work)(void *), void *argument)
@@ -165,7 +187,7 @@ void napi_drain(unsigned lane)
 {
     do
         sched_yield();
-    while (is_runnable(lane));
+    while (is_runnable(&server, lane) || is_runnable(&peer, lane));
 }
 
 uint64_t napi_run_time(void)
@@ -173,6 +195,6 @@ uint64_t napi_run_time(void)
     uint64_t ns = 0;
 
     for (unsigned lane = 0; lane < LANES; lane++)
-        ns += run_time(threads[lane].pid);
+        ns += run_time(server.pids[lane]);
     return ns;
 }

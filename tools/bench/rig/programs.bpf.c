@@ -3,6 +3,7 @@
 #include <linux/if_ether.h>
 #include <linux/ip.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 /* As many as the default table has sources. */
@@ -26,6 +27,28 @@ SEC("xdp")
 int relay(void *context __attribute__((unused)))
 {
     return (int)bpf_redirect(wire_ifindex, 0);
+}
+
+/* Only visitors have addresses in 100/8 and 192/8. What goes to any other is lost, as if forged. */
+SEC("xdp")
+int sort_answers(struct xdp_md *context)
+{
+    const struct ethhdr *ethernet = (void *)(long)context->data;
+    const struct iphdr *ip = (const void *)(ethernet + 1);
+
+    if ((const void *)(ip + 1) > (void *)(long)context->data_end ||
+        ethernet->h_proto != bpf_htons(ETH_P_IP))
+        return XDP_DROP;
+
+    const __u8 network = bpf_ntohl(ip->daddr) >> 24;
+
+    return network == 100 || network == 192 ? XDP_PASS : XDP_DROP;
+}
+
+SEC("xdp")
+int bare_tx(void *context __attribute__((unused)))
+{
+    return XDP_TX;
 }
 
 SEC("xdp")

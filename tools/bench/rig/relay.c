@@ -18,6 +18,11 @@ const char *rig_interface(void)
     return text("wan%06x", (unsigned)getpid());
 }
 
+const char *rig_wire(void)
+{
+    return text("net%06x", (unsigned)getpid());
+}
+
 static void attach(enum host host, const char *interface, const char *program)
 {
     const int fd =
@@ -46,18 +51,18 @@ void relay_open(void)
     /* GRO gives a veth its NAPI, with or without an XDP program. */
     run("ethtool -L %1$s rx %2$d tx %2$d; ethtool -K %1$s gro on", rig_interface(), LANES);
     lab_enter(HOST_PEER);
-    load_programs(if_nametoindex("wire"));
+    load_programs(if_nametoindex(rig_wire()));
     /* Keeps the lanes' own multicast out of the counts. */
     write_file("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
     for (unsigned lane = 0; lane < LANES; lane++)
         run("ip link add inject%1$u up type veth peer name relay%1$u; ip link set relay%1$u up",
             lane);
     /* An XDP frame cannot carry an unfinished checksum. */
-    run("ethtool -L wire rx %1$d tx %1$d; ethtool -K inject0 tx off\n"
+    run("ethtool -L %2$s rx %1$d tx %1$d; ethtool -K inject0 tx off\n"
         "ip route add " SERVER4 " dev inject0\n"
         "ip neighbour add " SERVER4 " dev inject0 lladdr $(ip neighbour show " SERVER4
-        " dev wire | cut -d ' ' -f 3)",
-        LANES);
+        " dev %2$s | cut -d ' ' -f 3)",
+        LANES, rig_wire());
     for (unsigned lane = 0; lane < LANES; lane++) {
         attach(HOST_PEER, text("relay%u", lane), "relay");
         senders[lane] = sender_open(HOST_PEER, text("inject%u", lane), lab_server_end(LINK_FIRST));
@@ -71,6 +76,7 @@ const struct sender *relay_sender(unsigned lane)
 
 struct wire_count relay_count(void)
 {
+    const char *wire = rig_wire();
     struct ifaddrs *entries = NULL;
     const struct rtnl_link_stats *stats = NULL;
 
@@ -78,19 +84,20 @@ struct wire_count relay_count(void)
     MUST(getifaddrs(&entries) == 0);
     lab_enter(HOST_SERVER);
     for (const struct ifaddrs *entry = entries; entry && !stats; entry = entry->ifa_next)
-        if (!strcmp(entry->ifa_name, "wire"))
+        if (!strcmp(entry->ifa_name, wire))
             stats = entry->ifa_data;
     REQUIRE(stats, "the lab's wire has no counters");
 
-    const struct wire_count count = {.delivered = stats->tx_packets, .lost = stats->tx_dropped};
+    const struct wire_count count = {
+        .delivered = stats->tx_packets, .lost = stats->tx_dropped, .answered = stats->rx_packets};
 
     freeifaddrs(entries);
     return count;
 }
 
-void relay_discard_answers(void)
+void relay_take_answers(void)
 {
-    attach(HOST_PEER, "wire", "bare_drop");
+    attach(HOST_PEER, rig_wire(), "sort_answers");
 }
 
 void relay_attach_bare(const char *program)

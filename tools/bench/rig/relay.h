@@ -15,14 +15,17 @@ enum {
     LANES = 2
 };
 
-/* Frames that the server's interface took, and that found its ring full. */
+/* Frames that the server's interface took, that found its ring full, and that it sent back. */
 struct wire_count {
     uint64_t delivered;
     uint64_t lost;
+    uint64_t answered;
 };
 
-/* The server's interface. NAPI threads are found by its name, so no other lab has the same. */
+/* The server's interface and the wire. NAPI threads are found by name, so no other lab has these.
+ */
 const char *rig_interface(void);
+const char *rig_wire(void);
 
 /* Adds the relay to the lab. What the peer's IPv4 sockets send to the server takes lane 0. */
 void relay_open(void);
@@ -30,8 +33,11 @@ void relay_open(void);
 const struct sender *relay_sender(unsigned lane);
 struct wire_count relay_count(void);
 
-/* Has the peer take and drop all that the server sends. Until then, a veth refuses XDP_TX. */
-void relay_discard_answers(void);
+/*
+ * Has the peer take all that the server sends, and drop what is not for a visitor. Floods need it:
+ * until then, a veth refuses XDP_TX.
+ */
+void relay_take_answers(void);
 
 /* Puts one of programs.bpf.c on the server's interface, or takes it off again with NULL. */
 void relay_attach_bare(const char *program);

@@ -22,10 +22,15 @@ void sink_install(enum xl_family family)
 
 uint64_t sink_count(void)
 {
+    return counter_of("sink");
+}
+
+uint64_t counter_of(const char *table)
+{
     static const char label[] = "counter packets ";
     /* Not `list counters`, which fetches every set of every table: minutes, under a long list. */
-    const char *counter = strstr(run("nft list table inet sink"), label);
+    const char *counter = strstr(run("nft list table inet %s", table), label);
 
-    REQUIRE(counter, "the sink has no counter");
+    REQUIRE(counter, "the table %s has no counter", table);
     return strtoull(counter + strlen(label), NULL, 10);
 }

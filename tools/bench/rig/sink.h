@@ -18,3 +18,6 @@ void sink_install(enum xl_family family);
 
 /* Frames with MARK_FLOOD so far. */
 uint64_t sink_count(void);
+
+/* The packets of the first counter in an nftables table of the family inet. */
+uint64_t counter_of(const char *table);

@@ -88,9 +88,7 @@ static void print_policy(const json_t *samples, enum policy_id policy)
         begun = true;
         cell("%s", traffic_title(scene.traffic));
         cell("%s", family_title(scene.family));
-        for (enum contender contender = 0; contender < CONTENDERS; contender++)
-            if (scene.contenders & WITH(contender))
-                speed_cell(samples, scene, contender);
+        speed_cells(samples, scene);
         gain_cell(samples, scene, XDPLIMIT_XDP);
         gain_cell(samples, scene, XDPLIMIT_TC);
         row_end();
@@ -177,19 +175,4 @@ void floods_headline(const json_t *samples)
     }
 }
 
-static struct scene describe(size_t index)
-{
-    return speed_describe(nth(index));
-}
-
-static void prepare(size_t index)
-{
-    speed_prepare(nth(index));
-}
-
-static void measure(const struct trial *trial)
-{
-    speed_measure(nth(trial->index), trial);
-}
-
-const struct section floods_section = {"floods", SCENES, describe, prepare, measure, report};
+SPEED_SECTION(floods_section, "floods", SCENES, nth, report);

@@ -40,6 +40,6 @@ struct scene forged_scene(const char *section, size_t flood, unsigned packets, e
 void forged_prepare(size_t flood)
 {
     relay_open();
-    relay_discard_answers();
+    relay_take_answers();
     sink_install(forged_traffic(flood).family);
 }

@@ -30,9 +30,7 @@ static void report(const json_t *samples)
             continue;
         cell("%s", traffic_title(scene.traffic));
         cell("%s", policies[scene.policy].label.title);
-        for (enum contender contender = 0; contender < CONTENDERS; contender++)
-            if (scene.contenders & WITH(contender))
-                speed_cell(samples, scene, contender);
+        speed_cells(samples, scene);
         cell_number(speed_gain(samples, scene, XDPLIMIT_XDP), 2, "×");
         cell_number(speed_gain(samples, scene, XDPLIMIT_TC), 2, "×");
         row_end();
@@ -49,19 +47,4 @@ static void report(const json_t *samples)
     }
 }
 
-static struct scene describe(size_t index)
-{
-    return speed_describe(nth(index));
-}
-
-static void prepare(size_t index)
-{
-    speed_prepare(nth(index));
-}
-
-static void measure(const struct trial *trial)
-{
-    speed_measure(nth(trial->index), trial);
-}
-
-const struct section passing_section = {"passing", SCENES, describe, prepare, measure, report};
+SPEED_SECTION(passing_section, "passing", SCENES, nth, report);

@@ -102,7 +102,7 @@ struct scene speed_describe(struct speed_scene scene)
 void speed_prepare(struct speed_scene scene)
 {
     relay_open();
-    relay_discard_answers();
+    relay_take_answers();
     sink_install(scene.family);
     /* The services are there for a limiter to look up, though the sink lets nothing reach them. */
     tcp_listen(ON_SERVER("::", SSH_PORT));
@@ -145,8 +145,7 @@ static void run_beside(const char *script)
     REQUIRE(system(text("exec >&2; %s", script)) == 0, "'%s' failed", script);
 }
 
-/* Returns the frames delivered. */
-static uint64_t time_round(const struct trial *trial, struct flood *flood)
+uint64_t speed_time_round(const struct trial *trial, struct flood *flood)
 {
     const uint64_t frames_before = relay_count().delivered, ns_before = napi_run_time();
 
@@ -178,7 +177,7 @@ void speed_measure(struct speed_scene scene, const struct trial *trial)
     flood_begin(&flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial, &traffic)});
     flood_finish(&flood);
     for (unsigned round = 0; round < trial->options->rounds; round++)
-        frames += time_round(trial, &flood);
+        frames += speed_time_round(trial, &flood);
     sample_set(trial->sample, "frames", (double)frames);
     sample_set(trial->sample, "percent_in",
                100 * (double)(sink_count() - passed_before) / (double)frames);
@@ -212,4 +211,11 @@ void speed_cell(const json_t *samples, struct speed_scene scene, enum contender 
         cell_number(cost, 0, "");
     else
         cell("%.0f (%.0f%%)", cost, speed_percent_in(samples, scene, contender));
+}
+
+void speed_cells(const json_t *samples, struct speed_scene scene)
+{
+    for (enum contender contender = 0; contender < CONTENDERS; contender++)
+        if (scene.contenders & WITH(contender))
+            speed_cell(samples, scene, contender);
 }

@@ -38,6 +38,9 @@ struct speed_scene {
 const char *traffic_title(enum traffic_id traffic);
 const char *family_title(enum xl_family family);
 
+/* Floods for one round, and adds its "ns" to the trial. Returns the frames delivered. */
+uint64_t speed_time_round(const struct trial *trial, struct flood *flood);
+
 /* For a section's members. */
 struct scene speed_describe(struct speed_scene scene);
 void speed_prepare(struct speed_scene scene);
@@ -54,3 +57,22 @@ bool speed_was_measured(const json_t *samples, struct speed_scene scene);
 
 /* The cost, and the share that got in: "103 (4%)". */
 void speed_cell(const json_t *samples, struct speed_scene scene, enum contender contender);
+
+/* One for each of the scene's contenders. */
+void speed_cells(const json_t *samples, struct speed_scene scene);
+
+/* Defines `symbol`, whose scenes are nth(0) to nth(count - 1). */
+#define SPEED_SECTION(symbol, name, count, nth, report)                                            \
+    static struct scene describe(size_t index)                                                     \
+    {                                                                                              \
+        return speed_describe(nth(index));                                                         \
+    }                                                                                              \
+    static void prepare(size_t index)                                                              \
+    {                                                                                              \
+        speed_prepare(nth(index));                                                                 \
+    }                                                                                              \
+    static void measure(const struct trial *trial)                                                 \
+    {                                                                                              \
+        speed_measure(nth(trial->index), trial);                                                   \
+    }                                                                                              \
+    const struct section symbol = {name, count, describe, prepare, measure, report}
