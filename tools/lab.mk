@@ -2,7 +2,7 @@
 
 LAB_OBJECTS := $(patsubst %.c,$(BUILD)/plain/%.o,$(LAB_SOURCES) tools/lab/fail.c \
                  $(addprefix user/util/,error.c memory.c text.c))
-LAB_TOOLS   := $(BUILD)/lab/lab-enter $(BUILD)/lab/lab-traffic
+LAB_TOOLS   := $(BUILD)/lab/lab-enter $(BUILD)/lab/lab-traffic $(BUILD)/lab/lab-syns
 
 $(BUILD)/plain/tools/%.o: USER_FLAGS += -Itests
 

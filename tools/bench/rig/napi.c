@@ -5,7 +5,6 @@
 #include <linux/if_ether.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "lab/clock.h"
 #include "lab/command.h"
@@ -113,7 +112,7 @@ static pid_t identify(const struct end *end, unsigned lane, struct sender sender
     lab_fail("frames sent on CPU %u reach no queue of their own", cpus[lane]);
 }
 
-/* SCHED_BATCH keeps the thread from preempting its sender at every frame. They are equally nice. */
+/* SCHED_BATCH keeps the thread from preempting its sender at every frame. */
 static void settle(struct end *end, unsigned lane)
 {
     const pid_t pid = end->pids[lane];
@@ -121,7 +120,6 @@ static void settle(struct end *end, unsigned lane)
 
     MUST(sched_setaffinity(pid, sizeof(cpu), &cpu) == 0);
     MUST(sched_setscheduler(pid, SCHED_BATCH, &(struct sched_param){0}) == 0);
-    MUST(setpriority(PRIO_PROCESS, (id_t)pid, getpriority(PRIO_PROCESS, 0)) == 0);
     MUST((end->stat_fds[lane] = open(text("/proc/%d/stat", pid), O_RDONLY | O_CLOEXEC)) >= 0);
 }
 

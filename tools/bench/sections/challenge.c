@@ -9,10 +9,9 @@
 enum {
     /* Under `guard challenges`, past which a SYN would only be dropped. */
     PACE = 500000,
-    /* Fills the listener's queue, and spends the burst of `guard syn`. */
+    /* Fills the listener's queue. */
     WARM_UP_FRAMES = 32768,
-    /* xdplimit lets the rate of `guard syn` through to the sink, unanswered. */
-    LEAST_PERCENT_ANSWERED = 90,
+    LEAST_PERCENT_ANSWERED = 99,
 };
 
 struct scene challenge_scene(void)
@@ -27,8 +26,9 @@ void challenge_measure(const struct trial *trial)
 {
     struct flood flood;
 
-    if (is_xdplimit(trial->contender) && !trial->is_warm)
-        sink_install(XL_IPV4);
+    /* So that the figure is of challenges alone, and not of the SYNs that the guard lets in. */
+    if (is_xdplimit(trial->contender))
+        run("xdplimit guard syn 1/s");
     service_start(SERVICE_WEB);
     flood_prepare(&flood,
                   &(struct traffic){PACKET_SYN, services[SERVICE_WEB].port, XL_IPV4, .pace = PACE});
