@@ -127,7 +127,8 @@ static void pass_marker(int from, int to)
     } frame = {.header = {.h_source = {2}, .h_proto = htons(ETH_P_802_EX1)}};
     struct pollfd arrival = {.fd = to, .events = POLLIN};
 
-    memset(frame.header.h_dest, 0xff, ETH_ALEN);
+    /* The group of LLDP, which a bridge leaves to its port. */
+    memcpy(frame.header.h_dest, (uint8_t[]){0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e}, ETH_ALEN);
     /* A link that has been down leaves one ENETDOWN on each socket. */
     for (int tries = 0; send(from, &frame, sizeof(frame), 0) < 0; tries++)
         if (tries)
@@ -158,6 +159,11 @@ static void add_link(enum link link, const char *near, const char *far, const ch
 
 void lab_build(const char *program, const char *interface)
 {
+    lab_build_named(program, interface, "wire");
+}
+
+void lab_build_named(const char *program, const char *interface, const char *wire)
+{
     AUTO_FREE char *path = realpath(program, NULL);
 
     REQUIRE(path, "no program at %s; build it with make", program);
@@ -168,7 +174,7 @@ void lab_build(const char *program, const char *interface)
     create_host(HOST_SERVER);
     create_host(HOST_PEER);
     isolate_files(path);
-    add_link(LINK_FIRST, interface, "wire",
+    add_link(LINK_FIRST, interface, wire,
              "link set lo up\n"
              "route add default via " GATEWAY4 "\n"
              "route add default via " GATEWAY6 "\n");
