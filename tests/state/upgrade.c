@@ -154,7 +154,7 @@ TEST_ON_BOTH_HOOKS(upgrade, a_forged_flood_frees_no_abuser_and_costs_no_client)
     ASSERT_COUNT(process_finish(upgrade).status, 0);
     send_forged(&sender, 10000);
     /* The guard's burst of half the table was spent, and is not given again. */
-    ASSERT_BETWEEN(counter("passed.packets"), 0, passed_before + 1000);
+    ASSERT_BETWEEN(counter("rules.default.passed.packets"), 0, passed_before + 1000);
     ASSERT_COUNT(DATAGRAMS(30, .from = OTHER4), 18);
     close(sender.fd);
 }

@@ -46,7 +46,10 @@ void forge(unsigned count, struct frame model)
 
 void forge_through_gateway(void)
 {
-    run("ip -n peer link set wire address %1$s;"
+    /* A new address empties the peer's table of neighbours. */
+    run("ip -n peer link set wire address %1$s; server=$(cat /sys/class/net/wan/address);"
+        "ip -n peer neighbour replace " SERVER4 " dev wire lladdr $server;"
+        "ip -n peer neighbour replace " SERVER6 " dev wire lladdr $server;"
         "ip neighbour replace " GATEWAY4 " dev wan lladdr %1$s;"
         "ip neighbour replace " GATEWAY6 " dev wan lladdr %1$s",
         "02:00:00:00:00:02");
