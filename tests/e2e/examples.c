@@ -70,7 +70,8 @@ static void assert_held(unsigned (*send)(unsigned, struct flow), struct flow flo
 
 static bool logs_in(int listener, const char *from, const char *to)
 {
-    AUTO_CLOSE const int client = tcp_dial(ON_PEER(from, 0), ON_SERVER(to, 22));
+    AUTO_CLOSE __attribute__((unused)) const int client =
+        tcp_dial(ON_PEER(from, 0), ON_SERVER(to, 22));
     struct pollfd arrival = {.fd = listener, .events = POLLIN};
 
     return poll(&arrival, 1, (int)scaled(500, 5000)) == 1 &&
