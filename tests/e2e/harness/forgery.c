@@ -59,9 +59,10 @@ long long packets_received(enum host host)
 {
     lab_enter(host);
 
-    const char *counts = run("nstat -aszj IpInReceives Ip6InReceives");
+    const char *counts = run("nstat -aszj IpInReceives Ip6InReceives Ip6InMcastPkts");
 
     lab_enter(HOST_SERVER);
     return json_integer_at(counts, "kernel.IpInReceives") +
-           json_integer_at(counts, "kernel.Ip6InReceives");
+           json_integer_at(counts, "kernel.Ip6InReceives") -
+           json_integer_at(counts, "kernel.Ip6InMcastPkts");
 }

@@ -19,5 +19,5 @@ void forge(unsigned count, struct frame model);
 /* Gives the peer the station address of forged frames, so that challenges to them reach it. */
 void forge_through_gateway(void);
 
-/* How many IP packets the host has received so far. Each call starts a process. */
+/* The IP packets that the host has received so far, but for IPv6's own multicast. */
 long long packets_received(enum host host);
