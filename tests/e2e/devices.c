@@ -182,7 +182,7 @@ static void assert_inner_packets_are_judged(void)
     tcp_close(tcp_connect(ON_PEER(FAR6, 0), ON_SERVER(NEAR6, 7)));
     run("xdplimit attach tunnel; xdplimit ban " GATEWAY4 " 1h --force;"
         "xdplimit ban " GATEWAY6 " 1h --force");
-    apply("limit svc 10kB/h udp port 9000\nlimit rest 0/s otherwise\n");
+    apply("limit svc 10kB/h sliding udp port 9000\nlimit rest 0/s otherwise\n");
     for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
         const char *near = ends[i][0], *far = ends[i][1];
 
