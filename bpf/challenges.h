@@ -100,7 +100,8 @@ XL_INLINE bool may_challenge(struct packet *packet, const struct xl_policy *poli
 
     if (is_retransmitted(packet) || !guard_is_on(policy, XL_GUARD_CHALLENGES))
         return true;
-    if (!packet->challenge_tokens) {
+    /* More than a batch is left over from a laxer policy. */
+    if (!packet->challenge_tokens || packet->challenge_tokens >= batch) {
         if (!take_tokens(packet, policy, XL_RULE_CHALLENGES, batch))
             return false;
         packet->challenge_tokens = batch;
