@@ -52,10 +52,11 @@ struct xl_demand {
     __u32 slice_start_ms;
     __u32 packets;
     __u32 owner;
-    __u32 unused;
+    __u32 gap_ms; /* their longest silence of late */
 };
 
 #define XL_LEAST_DEMAND_SPAN_MS 2000
+#define XL_LEAST_PAUSE_MS       15000 /* a silence this long, or as long as the span, is no departure */
 #define XL_MOST_DEMAND_SPAN_MS  (24 * 3600 * 1000)
 
 /* CPUs disagree on the time by a tick. */
@@ -64,14 +65,12 @@ XL_INLINE __u32 xl_since(__u32 then_ms, __u32 now_ms)
     return xl_excess((__u32)(now_ms + 16 - then_ms), 16);
 }
 
-/* They have left once they are silent for four times their usual gap. */
+/* They have left once they are silent for three times as long as they have been of late. */
 XL_INLINE bool xl_has_regulars(const struct xl_demand *demand, __u32 now_ms)
 {
     const __u64 silent_ms = xl_since(demand->last_ms, now_ms);
 
-    return demand->packets &&
-           (silent_ms <= XL_LEAST_DEMAND_SPAN_MS ||
-            silent_ms * demand->packets <= 4ULL * xl_since(demand->since_ms, demand->last_ms));
+    return demand->packets && silent_ms <= xl_max(XL_LEAST_DEMAND_SPAN_MS, 3ULL * demand->gap_ms);
 }
 
 XL_INLINE void xl_demand_add(struct xl_demand *demand, const struct xl_limit *limit, __u32 now_ms,
@@ -80,14 +79,17 @@ XL_INLINE void xl_demand_add(struct xl_demand *demand, const struct xl_limit *li
     const __u32 span_ms =
         xl_min(xl_max(limit->period_ms, XL_LEAST_DEMAND_SPAN_MS), XL_MOST_DEMAND_SPAN_MS);
     const __u32 elapsed_ms = xl_since(demand->since_ms, now_ms);
+    const __u32 silent_ms = xl_since(demand->last_ms, now_ms);
 
-    if (!xl_has_regulars(demand, now_ms)) {
+    demand->gap_ms = xl_max(demand->gap_ms, silent_ms);
+    if (!demand->packets || silent_ms > xl_max(span_ms, XL_LEAST_PAUSE_MS)) {
         demand->amount = demand->slice_amount = demand->peak[0] = demand->peak[1] = 0;
-        demand->packets = 0;
+        demand->packets = demand->gap_ms = 0;
         demand->since_ms = demand->slice_start_ms = now_ms;
     } else if (elapsed_ms >= 2 * span_ms || demand->packets >> 31) {
         demand->amount /= 2;
-        demand->packets /= 2;
+        demand->packets -= demand->packets / 2;
+        demand->gap_ms = xl_max(demand->gap_ms / 2, silent_ms);
         demand->since_ms += elapsed_ms / 2;
         demand->peak[1] = demand->peak[0];
         demand->peak[0] = 0;
@@ -103,8 +105,9 @@ XL_INLINE void xl_demand_add(struct xl_demand *demand, const struct xl_limit *li
 }
 
 /*
- * Their largest burst, and a quarter more than they will ask for until room next returns. In a
- * window that is at its end, `window_left_ms` from now, so the reserve is given out as it nears.
+ * Their largest burst, a quarter more than they will ask for until room next returns, and a margin
+ * for bursts that come close together. In a window, room returns at its end, `window_left_ms` from
+ * now, so the reserve is given out as that nears.
  * Half of a bucket stays open, or it would overflow unused.
  */
 XL_INLINE __u64 xl_reserve_for(const struct xl_demand *demand, const struct xl_limit *limit,
@@ -118,9 +121,20 @@ XL_INLINE __u64 xl_reserve_for(const struct xl_demand *demand, const struct xl_l
     const __u64 elapsed_ms = xl_max(xl_since(demand->since_ms, now_ms), 1000);
     const __u64 expected = demand->amount / elapsed_ms * ahead_ms +
                            (demand->amount % elapsed_ms * ahead_ms + elapsed_ms / 2) / elapsed_ms;
+    const __u64 peak = xl_max(demand->peak[0], demand->peak[1]);
+    const __u64 usual = peak + expected + expected / 4;
 
-    return xl_min(xl_max(demand->peak[0], demand->peak[1]) + expected + expected / 4,
-                  limit->algorithm == XL_BUCKET ? limit->capacity / 2 : limit->capacity);
+    if (limit->algorithm == XL_BUCKET)
+        return xl_min(usual, limit->capacity / 2);
+
+    /* Chance takes a period's demand further from its mean than a slice's. The factors are tuned.
+     */
+    const __u64 slice_mean = demand->amount / (elapsed_ms * XL_SLICES / limit->period_ms + 1);
+    const __u64 margin = xl_min(3 * xl_excess(peak, slice_mean), XL_SLICES * slice_mean);
+    const __u64 slices =
+        is_window ? XL_SLICES / 3 + window_left_ms / (limit->period_ms / XL_SLICES + 1) : XL_SLICES;
+
+    return xl_min(usual + margin * xl_min(slices, XL_SLICES) / XL_SLICES, limit->capacity);
 }
 
 _Static_assert(sizeof(struct xl_demand) == 64, "one cache line");

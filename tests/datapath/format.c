@@ -75,6 +75,7 @@ PINNED(xl_demand, last_ms, 44, 4);
 PINNED(xl_demand, slice_start_ms, 48, 4);
 PINNED(xl_demand, packets, 52, 4);
 PINNED(xl_demand, owner, 56, 4);
+PINNED(xl_demand, gap_ms, 60, 4);
 
 PINNED(xl_count, packets, 0, 8);
 PINNED(xl_count, bytes, 8, 8);
