@@ -57,7 +57,7 @@ struct xl_demand {
 
 #define XL_LEAST_DEMAND_SPAN_MS 2000
 #define XL_LEAST_PAUSE_MS       15000 /* a silence this long, or as long as the span, is no departure */
-#define XL_MOST_DEMAND_SPAN_MS  (24 * 3600 * 1000)
+#define XL_MOST_DEMAND_SPAN_MS  (24ULL * 3600 * 1000)
 
 /* CPUs disagree on the time by a tick. */
 XL_INLINE __u32 xl_since(__u32 then_ms, __u32 now_ms)

@@ -45,7 +45,7 @@ XL_INLINE void xl_siphash_add(struct xl_siphash *state, __u64 word)
 /* For a message of `words` words and then the four bytes of `tail`. */
 XL_INLINE __u64 xl_siphash_end(struct xl_siphash *state, __u32 words, __u32 tail)
 {
-    xl_siphash_add(state, (__u64)(words * 8 + sizeof(tail)) << 56 | tail);
+    xl_siphash_add(state, (words * 8ULL + sizeof(tail)) << 56 | tail);
     state->v[2] ^= 0xff;
     xl_sip_rounds(state, 4);
     return state->v[0] ^ state->v[1] ^ state->v[2] ^ state->v[3];

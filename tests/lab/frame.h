@@ -35,14 +35,14 @@ struct frame {
     uint8_t icmp_code;
     uint32_t sequence;
     uint32_t acknowledgment;
-    uint32_t size; /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
     /* Follows the transport header, or in a fragment replaces it. Any more bytes are zeros. */
     const void *payload;
+    uint32_t size; /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
     uint16_t payload_size;
     uint8_t hop_limit;
 
-    uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */
     uint64_t to_mac;
+    uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */
     bool broadcast;
     uint8_t tags;    /* all but the innermost are 802.1ad */
     bool pppoe;      /* a session frame, inside any tags */
