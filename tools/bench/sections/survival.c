@@ -176,6 +176,7 @@ static void flood_visitors(const struct trial *trial, struct flood *flood,
         .patience_seconds = PATIENCE_SECONDS,
     };
     const uint64_t in_before = counter_of("flood");
+    const uint64_t lost_before = relay_count().lost;
     const struct passage before = count_passage();
 
     visitors_begin(visitors, visit);
@@ -202,6 +203,7 @@ static void flood_visitors(const struct trial *trial, struct flood *flood,
     sample_set(trial->sample, "percent_lost",
                100 - 100 * (after.arrived - before.arrived) / (after.sent - before.sent));
     sample_set(trial->sample, "percent_unanswered", 100 - 100.0 * result.answered / result.asked);
+    sample_set(trial->sample, "lost_on_wire", (double)(relay_count().lost - lost_before));
     note_newcomers(trial->sample, result, visit.newcomers);
 }
 
@@ -295,6 +297,7 @@ static void print_targets(const json_t *samples)
 {
     double in = NAN, of_ceiling = NAN, lost = NAN, lost_under_ceiling = NAN, served = NAN,
            prompt = NAN;
+    bool reached_ceilings = true;
 
     for (const struct attack *attack = attacks; attack < attacks + ARRAY_SIZE(attacks); attack++) {
         const char *scene = attack->label.name;
@@ -303,6 +306,7 @@ static void print_targets(const json_t *samples)
         if (attack->ceiling) {
             of_ceiling = fmax(of_ceiling, 100 * figure(samples, scene, XDPLIMIT_XDP, "rate_in") /
                                               attack->ceiling);
+            reached_ceilings &= !(figure(samples, scene, XDPLIMIT_XDP, "rate") < attack->ceiling);
             lost_under_ceiling = fmax(lost_under_ceiling, loss);
         } else {
             in = fmax(in, figure(samples, scene, XDPLIMIT_XDP, "percent_in"));
@@ -314,13 +318,24 @@ static void print_targets(const json_t *samples)
     targets_begin();
     target_row("Worst flood: got in", (struct target){AT_MOST, 5, 1, "%"}, in, true);
     target_row("Worst flood of real-looking packets: got in, of the example's ceiling",
-               (struct target){AT_MOST, 100, 1, "%"}, of_ceiling, true);
+               (struct target){AT_MOST, 100, 1, "%"}, of_ceiling, reached_ceilings);
     target_row("Open connections: lost", (struct target){AT_MOST, 0, 2, "%"}, lost, true);
     target_row("Regulars under a ceiling: lost", (struct target){AT_MOST, 1, 2, "%"},
-               lost_under_ceiling, true);
+               lost_under_ceiling, reached_ceilings);
     target_row("New TCP clients: served", (struct target){AT_LEAST, 99, 1, "%"}, served, true);
     target_row("New TCP clients: served within 100 ms", (struct target){AT_LEAST, 95, 1, "%"},
                prompt, true);
+    if (!reached_ceilings)
+        puts("\n† This machine sent less than the ceiling, so the figure shows nothing.");
+
+    const double lost_on_wire =
+        summarize(samples, NULL, contenders[XDPLIMIT_XDP].name, "lost_on_wire").high;
+
+    if (lost_on_wire > 0)
+        printf(
+            "\nUp to %.0f frames a trial found a ring full before they reached xdplimit. Those of "
+            "regulars count as lost.\n",
+            lost_on_wire);
 }
 
 static void print_crowd(const json_t *samples)
