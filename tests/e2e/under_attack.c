@@ -236,15 +236,18 @@ Test(under_attack, flood_at_one_guest)
 
 static struct frame odd(struct prefix from, uint32_t serial)
 {
-    const struct frame kinds[] = {
-        TCP(from, WEB_PORT, .tcp_flags = TH_SYN | TH_FIN),
-        TCP(from, WEB_PORT, .tcp_flags = TH_FIN | TH_PUSH | TH_URG),
-        UDP(from, GAME_PORT, .size = 1300),
-        UDP(from, GAME_PORT, .hop_limit = 5),
-        UDP(from, GAME_PORT, .payload = "1234\xde\xad\xbe\xef", .payload_size = 8),
-    };
-
-    return kinds[serial % ARRAY_SIZE(kinds)];
+    switch (serial % 5) {
+    case 0:
+        return TCP(from, WEB_PORT, .tcp_flags = TH_SYN | TH_FIN);
+    case 1:
+        return TCP(from, WEB_PORT, .tcp_flags = TH_FIN | TH_PUSH | TH_URG);
+    case 2:
+        return UDP(from, GAME_PORT, .size = 1300);
+    case 3:
+        return UDP(from, GAME_PORT, .hop_limit = 5);
+    default:
+        return UDP(from, GAME_PORT, .payload = "1234\xde\xad\xbe\xef", .payload_size = 8);
+    }
 }
 
 static void play_and_connect(unsigned nth)

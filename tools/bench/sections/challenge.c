@@ -24,14 +24,18 @@ struct scene challenge_scene(void)
 
 void challenge_measure(const struct trial *trial)
 {
-    struct flood flood;
+    /* It carries on when the limiter does, so that no SYN passes for a retransmission. */
+    static struct flood flood;
 
     /* So that the figure is of challenges alone, and not of the SYNs that the guard lets in. */
     if (is_xdplimit(trial->contender))
         run("xdplimit guard syn 1/s");
     service_start(SERVICE_WEB);
-    flood_prepare(&flood,
-                  &(struct traffic){PACKET_SYN, services[SERVICE_WEB].port, XL_IPV4, .pace = PACE});
+    if (trial->is_warm)
+        napi_find();
+    else
+        flood_prepare(&flood, &(struct traffic){PACKET_SYN, services[SERVICE_WEB].port, XL_IPV4,
+                                                .pace = PACE});
     flood_begin(&flood, (struct phase){MARK_WARM_UP, .frames = WARM_UP_FRAMES});
     flood_finish(&flood);
 
