@@ -32,6 +32,7 @@ struct attack {
     struct frame (*frame)(struct prefix from, uint32_t serial);
     unsigned rate;               /* that the recipe lets in, a second and at once */
     void (*visit)(unsigned nth); /* a real client, who must be served */
+    unsigned further_burst;
 };
 
 static struct sender sender;
@@ -111,7 +112,7 @@ static void assert_recipe_holds(struct attack attack)
             attack.visit(++visits);
             next_visit = elapsed + VISIT_GAP_SECONDS;
         }
-        most = attack.rate * (1 + elapsed);
+        most = attack.further_burst + attack.rate * (1 + elapsed);
     }
     ASSERT_BETWEEN(got_in, 0, (long long)most);
     if (visits < VISITS)
@@ -133,7 +134,7 @@ static void connect_anew(unsigned nth)
 Test(under_attack, syn_flood)
 {
     open_connection.listener = tcp_listen(ON_SERVER(SERVER4, WEB_PORT));
-    assert_recipe_holds((struct attack){"SYN flood", syn, 1000, connect_anew});
+    assert_recipe_holds((struct attack){"SYN flood", syn, 1000, .visit = connect_anew});
     cr_assert_gt(counter("answers"), 0);
 }
 
@@ -160,7 +161,8 @@ static void use_connections(unsigned nth)
 Test(under_attack, ack_rst_and_syn_ack_flood)
 {
     open_connection = tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, WEB_PORT));
-    assert_recipe_holds((struct attack){"ACK, RST or SYN-ACK flood", stray, 1000, use_connections});
+    assert_recipe_holds(
+        (struct attack){"ACK, RST or SYN-ACK flood", stray, 1000, .visit = use_connections});
 }
 
 /* In turn: a first fragment, the rest of it, and the rest of a datagram whose first was lost. */
@@ -179,8 +181,9 @@ static void look_up_a_name(unsigned nth)
 
 Test(under_attack, reflection)
 {
-    /* 100 datagrams of two fragments, at most. */
-    assert_recipe_holds((struct attack){"Reflection", reflected, 200, look_up_a_name});
+    /* 100 datagrams of two fragments, and the guard's 8 a second after 512. */
+    assert_recipe_holds((struct attack){"Reflection", reflected, 208, .visit = look_up_a_name,
+                                        .further_burst = 512});
 }
 
 static struct frame ping(struct prefix from, uint32_t serial __attribute__((unused)))
@@ -198,7 +201,7 @@ static void monitor(unsigned nth __attribute__((unused)))
 
 Test(under_attack, ping_flood)
 {
-    assert_recipe_holds((struct attack){"Ping flood", ping, 100, monitor});
+    assert_recipe_holds((struct attack){"Ping flood", ping, 100, .visit = monitor});
 }
 
 static struct frame query(struct prefix from, uint32_t serial __attribute__((unused)))
@@ -213,7 +216,8 @@ static void resolve(unsigned nth __attribute__((unused)))
 
 Test(under_attack, forged_queries)
 {
-    assert_recipe_holds((struct attack){"Forged queries at a real service", query, 1000, resolve});
+    assert_recipe_holds(
+        (struct attack){"Forged queries at a real service", query, 1000, .visit = resolve});
 }
 
 static struct frame at_guest(struct prefix from, uint32_t serial __attribute__((unused)))
@@ -231,7 +235,8 @@ Test(under_attack, flood_at_one_guest)
     lab_add_host(HOST_SERVER);
     run("ip -n inner address add " VICTIM4 "/26 dev outside\n"
         "ip -n peer route add " INNER4 " via " SERVER4);
-    assert_recipe_holds((struct attack){"A flood at one guest", at_guest, 1000, reach_other_guest});
+    assert_recipe_holds(
+        (struct attack){"A flood at one guest", at_guest, 1000, .visit = reach_other_guest});
 }
 
 static struct frame odd(struct prefix from, uint32_t serial)
@@ -260,5 +265,5 @@ Test(under_attack, odd_packets)
 {
     open_connection = tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, WEB_PORT));
     assert_recipe_holds(
-        (struct attack){"Odd flags, lengths, TTLs or payloads", odd, 0, play_and_connect});
+        (struct attack){"Odd flags, lengths, TTLs or payloads", odd, 0, .visit = play_and_connect});
 }

@@ -124,8 +124,11 @@ static void *run_visit(void *context)
     const double start = clock_seconds();
     unsigned turn = 0;
 
-    for (unsigned i = 0; i < REGULARS; i++)
+    for (unsigned i = 0; i < REGULARS; i++) {
         progress.sockets[i] = (struct pollfd){.fd = visitors->regulars[i], .events = POLLIN};
+        while (take_answer(visitors->regulars[i]))
+            continue; /* too late for the last visit */
+    }
     do {
         const double now = result->seconds;
 
