@@ -13,7 +13,6 @@ enum {
     SOURCE_STEP = 257,
     FIRST_SOURCE_PORT = 20000,
     SOURCE_PORTS = 10000,
-    BATCH = 32,
 };
 
 static struct frame vary(struct frame frame, uint32_t number)
@@ -40,14 +39,17 @@ void forge(unsigned count, struct frame model)
         sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
     for (unsigned sent = 1; sent <= count; sent++) {
         MUST(sender_send(&sender, vary(model, ++number)));
-        if (sent % BATCH == 0 || sent == count)
+        if (sent % MOST_BATCH == 0 || sent == count)
             lab_settle(LINK_FIRST);
     }
 }
 
 void forge_through_gateway(void)
 {
-    run("ip -n peer link set wire address %1$s;"
+    /* A new address empties the peer's table of neighbours. */
+    run("ip -n peer link set wire address %1$s; server=$(cat /sys/class/net/wan/address);"
+        "ip -n peer neighbour replace " SERVER4 " dev wire lladdr $server;"
+        "ip -n peer neighbour replace " SERVER6 " dev wire lladdr $server;"
         "ip neighbour replace " GATEWAY4 " dev wan lladdr %1$s;"
         "ip neighbour replace " GATEWAY6 " dev wan lladdr %1$s",
         "02:00:00:00:00:02");
