@@ -136,9 +136,10 @@ SUBPROGRAM bool take_slot(struct key *key, __u32 slot, __u32 rule_slot, __u64 no
 
     if (!key || !entry || !tags || !priority || !unsent || !group)
         return false;
-    /* Two misses at once, and neither under the lock. */
-    (void)READ_ONCE(entry->owner);
-    (void)READ_ONCE(*unsent);
+    /* Three misses at once, and none under the lock. */
+    prefetch(entry);
+    prefetch(unsent);
+    prefetch(priority);
     bpf_spin_lock(&group->lock);
 
     const bool undisturbed = (__u16)group->claims == key->claims;

@@ -49,6 +49,13 @@
 /* Or the compiler keeps pointers to its fields from stage to stage, on the scarce stack. */
 #define FORGET_FIELDS(pointer) barrier_var(pointer)
 
+/* BPF has no such instruction, but the CPU runs on past a load whose value nothing uses. */
+XL_INLINE void prefetch(const void *line)
+{
+    if (line)
+        (void)READ_ONCE(*(const __u32 *)line);
+}
+
 /* An index that the verifier can see is below `count`, though the compiler knew that already. */
 XL_INLINE __u64 bounded(__u64 index, __u64 count)
 {

@@ -40,7 +40,8 @@ XL_INLINE __u16 *port_mark(__u8 protocol, __u16 port)
 {
     struct xl_open_ports *ports = element(&xdplimit_ports, 0);
 
-    return ports ? &ports->until[bounded(protocol != IPPROTO_TCP, 2)][bounded(port, XL_PORTS)]
+    return ports ? &ports->until[bounded(protocol != IPPROTO_TCP, 2)]
+                                [bounded(port >> XL_PORT_BLOCK_SHIFT, XL_PORT_BLOCKS)]
                  : NULL;
 }
 

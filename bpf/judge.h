@@ -5,6 +5,7 @@
 #include "control_traffic.h"
 #include "count.h"
 #include "fragments.h"
+#include "prefetch.h"
 #include "strays.h"
 #include "strikes.h"
 
@@ -15,7 +16,9 @@ XL_INLINE const struct xl_policy *begin(struct packet *packet, const struct xl_c
     packet->verdict = (struct xl_verdict){};
     packet->now_ms = clock_now(control);
     packet->refused_until_ms = packet->reserving = 0;
-    packet->found = packet->checked = 0;
+    packet->found = 0;
+    /* With no proof in force, there is none to look for. */
+    packet->checked = control->proofs_end_ms > packet->now_ms ? 0 : IS_PROVEN;
     packet->stamp = generation + READ_ONCE(control->unblocks);
     packet->is_untracked = packet->is_observed = false;
     return element(&xdplimit_policy, generation % XL_BANKS);
@@ -35,8 +38,9 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
            guard_strays(context, packet, policy) &&                   /* strays.h */
            guard_syn(packet, policy) &&                               /* syn.h */
            guard_newcomers(packet, policy) &&                         /* newcomers.h */
+           prefetch_for_rules(packet, policy) &&                      /* prefetch.h */
            repeat_refusal(packet, policy) &&                          /* cache.h */
-           apply_enforcing_rules(packet, policy, control));           /* rules.h */
+           apply_enforcing_rules(packet, policy));                    /* rules.h */
 }
 
 /* An observing rule judges alone what the enforcing rules have admitted. */

@@ -99,6 +99,7 @@ struct packet {
     __u64 now_ms;
     __u64 refused_until_ms; /* if a rule has refused it, and that is known */
     __u64 reserving;        /* the rules that keep part of their room from it */
+    __u64 keyed;            /* the rules whose keys are made */
     __u16 found;            /* these two are enum finding */
     __u16 checked;
     __u32 segments;
@@ -113,6 +114,9 @@ struct packet {
     __u32 new_keys;         /* how many the ledger lacks */
 
     /* These outlast the packet. */
+    __u64 last_source; /* these three are of the last packet to reach the rules */
+    __u32 last_refuser;
+    __u32 was_repeated;
     __u64 utc_read_ms; /* the tick in which utc_ms was read */
     __u64 utc_ms;
     __u64 flushes_until_us; /* these three pace what is costly */

@@ -4,6 +4,11 @@
 #include "filter.h"
 #include "flows.h"
 
+XL_INLINE const void *proof_line(const struct packet *packet)
+{
+    return packet->checked & IS_PROVEN ? NULL : flow_bucket(filter_hash(packet), XL_FLOW_PROOF);
+}
+
 XL_INLINE bool is_proven(struct packet *packet)
 {
     return ONCE(packet, IS_PROVEN, find_flow(packet, filter_hash(packet), XL_FLOW_PROOF));
@@ -59,12 +64,14 @@ XL_INLINE void give_ticket(const struct packet *packet, __be32 sequence)
         keep_as_used(packet, ticket);
 }
 
+XL_INLINE __u64 syn_hash(const struct headers *ip)
+{
+    return hash_of(ip->source.high, ip->source.low ^ ip->sequence,
+                   (__u32)ip->source_port << 16 | ip->port);
+}
+
 /* Whether this very SYN has been turned away before. From now on it has. */
 XL_INLINE bool is_retransmitted(struct packet *packet)
 {
-    const struct headers *ip = &packet->ip;
-
-    return ONCE(packet, IS_RETRANSMITTED,
-                !is_first_sighting(packet, hash_of(ip->source.high, ip->source.low ^ ip->sequence,
-                                                   (__u32)ip->source_port << 16 | ip->port)));
+    return ONCE(packet, IS_RETRANSMITTED, !is_first_sighting(packet, syn_hash(&packet->ip)));
 }

@@ -80,7 +80,7 @@ SUBPROGRAM int note_sender(const struct packet *packet)
 }
 
 /* Every request took a handshake, so that sets none apart. */
-XL_INLINE bool is_regular(struct packet *packet, const struct xl_control *control)
+XL_INLINE bool is_regular(struct packet *packet)
 {
     if ((packet->found & (IN_TIER | IS_CONNECTED)) ||
         (packet->ip.traits & (IS_REPLY | HAS_API_KEY)))
@@ -88,9 +88,7 @@ XL_INLINE bool is_regular(struct packet *packet, const struct xl_control *contro
 
     const union xl_seniority *seniority = find_seniority(packet, filter_hash(packet));
 
-    return (seniority && seniority->age >= XL_SENIOR_AGE) ||
-           (!FOR_REQUESTS && unlikely(control->proofs_end_ms > packet->now_ms) &&
-            is_proven(packet));
+    return (seniority && seniority->age >= XL_SENIOR_AGE) || (!FOR_REQUESTS && is_proven(packet));
 }
 
 /* Destinations share places. NULL if this one's is another's, or is free and not to be taken. */

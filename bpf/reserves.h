@@ -22,8 +22,7 @@ SUBPROGRAM int add_demand(struct packet *packet, const struct xl_policy *policy,
 }
 
 /* Sets which rules keep a reserve from this packet. */
-XL_INLINE void rank_packet(struct packet *packet, const struct xl_policy *policy,
-                           const struct xl_control *control)
+XL_INLINE void rank_packet(struct packet *packet, const struct xl_policy *policy)
 {
     const __u64 rules = packet->ip.traits & FOLLOWS_FIRST ? 0 : packet->verdict.rules;
 
@@ -31,7 +30,7 @@ XL_INLINE void rank_packet(struct packet *packet, const struct xl_policy *policy
         packet->reserving = rules & policy->verified;
     if (!(rules & policy->pooled))
         return;
-    if (!is_regular(packet, control)) {
+    if (!is_regular(packet)) {
         packet->reserving |= rules & policy->pooled;
         return;
     }

@@ -32,6 +32,7 @@ XL_INLINE bool refuse_by(struct packet *packet, const struct xl_policy *policy, 
 {
     if (unlikely(!packet->is_noted))
         note_refusal(packet, policy, number);
+    packet->last_refuser = number + 1;
     return refuse(packet, rule_at(policy, number)->reason, number + 1);
 }
 
@@ -138,14 +139,13 @@ XL_INLINE bool apply_rules(struct packet *packet, const struct xl_policy *policy
 }
 
 /* The same, with what only enforcing rules have between the two passes. */
-XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy,
-                                     const struct xl_control *control)
+XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_policy *policy)
 {
     const __u64 rules = packet->verdict.rules & policy->enforcing;
 
     if (!rules)
         return true;
-    rank_packet(packet, policy, control);
+    rank_packet(packet, policy);
     if (!have_room(packet, policy, 0, rules))
         return false;
     if (is_guarded_syn(packet, policy) && !admit_syn(packet, policy))

@@ -13,6 +13,9 @@ XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_polic
 /* A client whose firewall eats challenges can only send the same SYN again. */
 XL_INLINE bool is_spared(struct packet *packet, const struct xl_policy *policy)
 {
+    /* Its miss overlaps that of the proof. */
+    if (!(packet->checked & IS_PROVEN))
+        prefetch(filter_line(syn_hash(&packet->ip)));
     return ONCE(packet, IS_SPARED,
                 is_proven(packet) || (is_retransmitted(packet) &&
                                       take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));

@@ -100,7 +100,7 @@ struct xl_control {
     __u64 hand_ban_lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS]; /* a bit for each length in use */
     union xl_clock clock;
     __u64 answers_end_ms; /* no cookie holds past this */
-    __u64 proofs_end_ms; /* and no proof */
+    __u64 proofs_end_ms;  /* and no proof */
     __u64 secret[2];      /* behind the cookies */
     struct xl_geometry geometry;
     union xl_duty duties[XL_MAX_LINKS];

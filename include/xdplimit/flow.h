@@ -39,12 +39,16 @@ struct xl_flow_bucket {
     union xl_flow way[XL_FLOW_WAYS];
 };
 
+/* Blocks of 16, so that a flood at random ports finds them all in the CPU's cache. */
+#define XL_PORT_BLOCK_SHIFT 4
+#define XL_PORT_BLOCKS      (65536 >> XL_PORT_BLOCK_SHIFT)
+
 /*
- * For each local port, the time until which it may have outbound flows, in units of 2^7 flow times.
- * Packets to any other port need no lookup.
+ * For each block of local ports, the time until which it may have outbound flows, in units of 2^7
+ * flow times. Packets to any other port need no lookup.
  */
 struct xl_open_ports {
-    __u16 until[2][65536]; /* for TCP, and for the rest */
+    __u16 until[2][XL_PORT_BLOCKS]; /* for TCP, and for the rest */
 };
 
 #define XL_PORT_TIME_SHIFT 7

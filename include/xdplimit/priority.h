@@ -51,10 +51,16 @@ XL_INLINE __u32 xl_worth_of(__u64 spent)
     return worth ? 15 + worth : (__u32)spent;
 }
 
-/* Whether xl_worth_of() has grown. */
-XL_INLINE bool xl_is_worth_more(__u64 spent, __u64 before)
+/* Under a small limit each of the first packets matters. Else a priority waits for a doubling. */
+XL_INLINE bool xl_is_renewed_by_each(const struct xl_limit *limit, __u64 spent)
 {
-    return spent > before && (spent < 16 || (spent ^ before) > before);
+    return spent < (limit->capacity <= 64 ? 16 : 4);
+}
+
+/* Whether a priority must be rewritten before its second is over. */
+XL_INLINE bool xl_is_worth_more(const struct xl_limit *limit, __u64 spent, __u64 before)
+{
+    return spent > before && (xl_is_renewed_by_each(limit, spent) || (spent ^ before) > before);
 }
 
 /* When all that was spent is back, even if it grows as far as its worth allows. */
@@ -64,7 +70,7 @@ XL_INLINE __u64 xl_lapse_of(const struct xl_usage *usage, const struct xl_limit 
     const __u64 tokens = usage->spent + !!usage->spent_part;
     /* The last of a window's debt counts for a whole period. */
     const __u64 owed = limit->algorithm == XL_BUCKET
-                           ? (usage->spent < 16 ? tokens : 2 * tokens)
+                           ? (xl_is_renewed_by_each(limit, usage->spent) ? tokens : 2 * tokens)
                            : limit->amount + (usage->debt ? usage->debt + limit->amount : 0);
     const __u64 amount = limit->amount ?: 1;
     const __u64 sixteenths = owed / amount * 16 + owed % amount * 16 / amount + !!(owed % amount);

@@ -64,7 +64,7 @@ PINNED(xl_filter_line, admitted, 0, 8);
 PINNED(xl_filter_line, returning, 8, 8);
 PINNED(xl_filter_line, first_packets, 16, 48);
 
-PINNED(xl_open_ports, until, 0, 262144);
+PINNED(xl_open_ports, until, 0, 16384);
 
 PINNED(xl_demand, amount, 0, 8);
 PINNED(xl_demand, slice_amount, 8, 8);

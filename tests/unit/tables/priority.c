@@ -53,6 +53,7 @@ Test(priority, goes_by_lapse_then_rule_then_worth_then_time)
 
 Test(priority, worth_grows_with_what_is_spent)
 {
+    const struct xl_limit small = {.capacity = 64}, large = {.capacity = 65};
     struct random random = {1};
 
     ASSERT_COUNT(xl_worth_of(15), 15);
@@ -63,8 +64,9 @@ Test(priority, worth_grows_with_what_is_spent)
         const uint64_t a = random_magnitude(&random, 0, i % 2 ? 100 : XL_MAX_AMOUNT);
         const uint64_t b = a + random_magnitude(&random, 0, 2 * a + 1);
 
-        if (xl_worth_of(b) < xl_worth_of(a) || xl_is_worth_more(a, b) ||
-            xl_is_worth_more(b, a) != (xl_worth_of(b) > xl_worth_of(a)))
+        if (xl_worth_of(b) < xl_worth_of(a) || xl_is_worth_more(&small, a, b) ||
+            xl_is_worth_more(&small, b, a) != (xl_worth_of(b) > xl_worth_of(a)) ||
+            (a && b >= 2 * a && !xl_is_worth_more(&large, b, a)))
             cr_assert_fail("%" PRIu64 " and %" PRIu64, a, b);
     }
 }

@@ -47,7 +47,8 @@ static struct frame next_frame(void *context)
 
     lane->serial++;
     frame.hop_limit = flood->phase.mark;
-    frame.source_port = FIRST_EPHEMERAL_PORT + (noise >> 16) % EPHEMERAL_PORTS;
+    frame.source_port =
+        FIRST_EPHEMERAL_PORT + (flood->traffic.one_flow ? 0 : (noise >> 16) % EPHEMERAL_PORTS);
     switch (flood->traffic.packet) {
     case PACKET_UDP:
         frame.payload = flood->traffic.payload.iov_base;

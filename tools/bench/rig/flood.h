@@ -27,6 +27,7 @@ struct traffic {
     uint32_t sources; /* 0: every source is new. */
     bool adjacent;    /* The sources fill 256 networks, /24 or /48, rather than lie scattered. */
     bool twice;       /* Each source sends two frames in a row. */
+    bool one_flow;    /* Each source keeps to one port. */
     bool two_cpus;
     unsigned pace;        /* Frames a second on each CPU; 0: all that it can send. */
     struct iovec payload; /* of PACKET_UDP */

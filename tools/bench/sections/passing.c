@@ -4,14 +4,14 @@
 #include "sections/speed.h"
 
 enum {
-    SCENES = 6
+    SCENES = 3 * (TRAFFICS - PASS_ONE)
 };
 
 static struct speed_scene nth(size_t index)
 {
     static const enum policy_id by_rules[] = {POLICY_ONE, POLICY_TWO, POLICY_THREE};
 
-    return (struct speed_scene){by_rules[index % 3], index / 3 ? PASS_MANY : PASS_ONE, XL_IPV4,
+    return (struct speed_scene){by_rules[index % 3], PASS_ONE + index / 3, XL_IPV4,
                                 WITH(BARE_PASS) | WITH(NFTABLES) | WITH(XDPLIMIT_XDP) |
                                     WITH(XDPLIMIT_TC)};
 }

@@ -61,11 +61,17 @@ static const struct {
                     {PACKET_SYN, .pool = POOL_LISTED, .sources = DENIED_SOURCES},
                     0},
     [PASS_ONE] = {{"pass-one", "One source"},
-                  {.sources = 1, .pace = PASSING_PACE},
+                  {.sources = 1, .one_flow = true, .pace = PASSING_PACE},
                   HASHLIMIT_MAX_RATE},
     [PASS_MANY] = {{"pass-many", "16k sources"},
-                   {.sources = MANY_SOURCES, .pace = PASSING_PACE},
+                   {.sources = MANY_SOURCES, .one_flow = true, .pace = PASSING_PACE},
                    0},
+    [PASS_ONE_PORTS] = {{"pass-one-ports", "One source, random ports"},
+                        {.sources = 1, .pace = PASSING_PACE},
+                        HASHLIMIT_MAX_RATE},
+    [PASS_MANY_PORTS] = {{"pass-many-ports", "16k sources, random ports"},
+                         {.sources = MANY_SOURCES, .pace = PASSING_PACE},
+                         0},
 };
 
 const char *traffic_title(enum traffic_id traffic)

@@ -24,6 +24,8 @@ enum traffic_id {
     SYN_LISTED,
     PASS_ONE,
     PASS_MANY,
+    PASS_ONE_PORTS,
+    PASS_MANY_PORTS,
     TRAFFICS,
 };
 

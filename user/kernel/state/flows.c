@@ -25,7 +25,8 @@ static void add_flow(const struct connection *connection, void *state)
         return;
     if (connection->opener != OPENED_BY_PEER) {
         bucket = &buckets[xl_flow_bucket_of(hash, XL_FLOW_OUTBOUND, geometry->flow_buckets)];
-        xl_keep_port_open(&ports->until[!is_tcp][connection->local.port], flow.end, now);
+        xl_keep_port_open(&ports->until[!is_tcp][connection->local.port >> XL_PORT_BLOCK_SHIFT],
+                          flow.end, now);
     }
     while (!xl_flow_put(bucket, flow))
         continue;

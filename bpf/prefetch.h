@@ -1,0 +1,81 @@
+/*
+ * Under many sources each table costs a cache miss, and one after another they cost more than all
+ * else. Misses overlap only if their loads stand within a few dozen instructions, so this stage
+ * works out where the later ones will read, and then reads there. No verdict depends on it.
+ */
+#pragma once
+
+#include "cache.h"
+#include "regulars.h"
+#include "table.h"
+
+#define PREFETCHED_RULES 4
+
+struct key_lines {
+    const void *cached;
+    const void *tags[2];
+};
+
+/* A total has no tags. Set 0, which holds the totals, stands in and is soon in the cache. */
+XL_INLINE struct key_lines lines_of(struct packet *packet, const struct xl_policy *policy,
+                                    __u32 number)
+{
+    const struct key *key = make_rule_key(packet, policy, number);
+    const struct xl_place place = place_of(key);
+    const __u32 mask = rule_at(policy, number)->per_total - 1U;
+
+    return (struct key_lines){
+        cache_line(key, 0),
+        {SET_ELEMENT(tags, place.set[0] & mask), SET_ELEMENT(tags, place.set[1] & mask)},
+    };
+}
+
+SUBPROGRAM int prefetch_lines(struct packet *packet, const struct xl_policy *policy, __u64 rules)
+{
+    struct key_lines lines[PREFETCHED_RULES] = {};
+    const void *seniority = NULL, *proofs = NULL, *flows = NULL;
+
+    if (!packet || !policy)
+        return 0;
+    if (rules & policy->pooled) {
+        seniority = seniority_bucket(filter_hash(packet));
+        proofs = proof_line(packet);
+    }
+    /* Of the totals, a refused packet is counted only for the one that refuses it. */
+    if (packet->last_refuser)
+        rules &= ~policy->pooled | 1ULL << (packet->last_refuser - 1) % XL_MAX_RULES;
+    else if (packet->ip.protocol == IPPROTO_UDP)
+        flows = flow_bucket(incoming_hash(&packet->ip), XL_FLOW_INBOUND);
+    XL_UNROLL
+    for (__u32 i = 0; i < PREFETCHED_RULES; i++, rules &= rules - 1)
+        if (rules)
+            lines[i] = lines_of(packet, policy, lowest_bit(rules));
+    prefetch(seniority);
+    prefetch(proofs);
+    prefetch(flows);
+    XL_UNROLL
+    for (__u32 i = 0; i < PREFETCHED_RULES; i++) {
+        prefetch(lines[i].cached);
+        prefetch(lines[i].tags[0]);
+        prefetch(lines[i].tags[1]);
+    }
+    return 0;
+}
+
+/*
+ * A packet is likely to fare as the last one did. So this would be wasted on the last one's source,
+ * and after a refusal that the cache has repeated.
+ */
+XL_INLINE bool prefetch_for_rules(struct packet *packet, const struct xl_policy *policy)
+{
+    const __u64 rules = packet->verdict.rules & policy->enforcing;
+
+    if (FOR_REQUESTS || !rules)
+        return true;
+    if (packet->last_source != packet->source.high && !packet->was_repeated)
+        prefetch_lines(packet, policy, rules);
+    packet->last_source = packet->source.high;
+    packet->last_refuser = 0;
+    packet->was_repeated = false;
+    return true;
+}
