@@ -8,7 +8,6 @@ XL_INLINE void set_source(struct packet *packet, const struct xl_address *addres
                           enum xl_family family)
 {
     packet->source = *address;
-    packet->keyed = 0;
     packet->family = family;
     packet->scope = xl_scope_of(family, address->high);
 }

@@ -46,41 +46,9 @@ SUBPROGRAM int flush(struct packet *packet, struct xl_cached *cached, enum xl_ta
     return 0;
 }
 
-/* Gives a key that is not cached an entry. Where none can be had, it counts the packet itself. */
-SUBPROGRAM bool make_cached(struct packet *packet, const struct key *key, enum xl_tally tally)
+XL_INLINE void count_in_cache(struct packet *packet, struct xl_cached *cached, enum xl_tally tally,
+                              __u64 refused_ms)
 {
-    if (!packet || !key)
-        return false;
-
-    struct xl_cached *victim = cache_victim(key, packet->now_ms);
-    struct xl_cached entry = {key->address, key->name, packet->now_ms, 0, 0, 0};
-
-    if (!victim) {
-        flush(packet, &entry, tally, packet->segments);
-        return false;
-    }
-    if (victim->pending > XL_SEEN_AGAIN)
-        flush(packet, victim, tally, 0);
-    *victim = entry;
-    return true;
-}
-
-/* Counts for a rule whose key has been made, and caches a refusal that lasts. */
-XL_INLINE void count_rule(struct packet *packet, const struct xl_policy *policy, __u64 number,
-                          enum xl_tally tally, __u64 refused_ms)
-{
-    /* A built-in rule's slot lies past the end. */
-    struct xl_rule_counters *counters = element(&xdplimit_rules, rule_at(policy, number)->slot);
-    const struct key *key = key_at(packet, number);
-    struct xl_cached *cached = find_cached(key);
-
-    if (counters)
-        add_packet(&counters->passed + bounded(tally, XL_TALLY_OBSERVED + 1), packet);
-    if (likely(cached))
-        cached->pending |= XL_SEEN_AGAIN;
-    else if (!make_cached(packet, key, tally) || !(cached = find_cached(key)))
-        return;
-
     const __u32 shift = tally * XL_TALLY_BITS % 32;
 
     cached->seen_ms = packet->now_ms;
@@ -94,6 +62,46 @@ XL_INLINE void count_rule(struct packet *packet, const struct xl_policy *policy,
     cached->pending += packet->segments << shift;
     if (unlikely(keep_pace(&packet->flushes_until_us, FLUSH_BURST, packet->now_ms)))
         flush(packet, cached, tally, 0);
+}
+
+/* Gives the key an entry. Where none can be had, the packet is counted in `sources` at once. */
+SUBPROGRAM int count_uncached(struct packet *packet, const struct key *key, enum xl_tally tally,
+                              __u64 refused_ms)
+{
+    if (!packet || !key)
+        return 0;
+
+    struct xl_cached *victim = cache_victim(key, packet->now_ms);
+    struct xl_cached entry = {key->address, key->name, packet->now_ms, 0, 0, 0};
+
+    if (!victim)
+        return flush(packet, &entry, tally, packet->segments);
+    if (victim->pending > XL_SEEN_AGAIN)
+        flush(packet, victim, tally, 0);
+    *victim = entry;
+    count_in_cache(packet, victim, tally, refused_ms);
+    return 0;
+}
+
+/* Counts for a rule whose key has been made, and caches a refusal that lasts. */
+XL_INLINE void count_rule(struct packet *packet, const struct xl_policy *policy, __u64 number,
+                          enum xl_tally tally, __u64 refused_ms)
+{
+    /* A built-in rule's slot lies past the end. */
+    struct xl_rule_counters *counters = element(&xdplimit_rules, rule_at(policy, number)->slot);
+
+    if (counters)
+        add_packet(&counters->passed + bounded(tally, XL_TALLY_OBSERVED + 1), packet);
+
+    const struct key *key = key_at(packet, number);
+    struct xl_cached *cached = find_cached(key);
+
+    if (unlikely(!cached)) {
+        count_uncached(packet, key, tally, refused_ms);
+        return;
+    }
+    cached->pending |= XL_SEEN_AGAIN;
+    count_in_cache(packet, cached, tally, refused_ms);
 }
 
 /* The same, for callers that are in no hurry. */

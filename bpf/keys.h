@@ -43,11 +43,8 @@ XL_INLINE struct key *make_rule_key(struct packet *packet, const struct xl_polic
 {
     const struct xl_rule *rule = rule_at(policy, number);
     struct key *key = key_at(packet, number);
-    const __u64 bit = (__u64)(number < XL_MAX_RULES) << number % XL_MAX_RULES;
 
-    if (!(packet->keyed & bit))
-        make_key(key, packet, rule, rule->ledger_id, 0);
-    packet->keyed |= bit;
+    make_key(key, packet, rule, rule->ledger_id, 0);
     return key;
 }
 

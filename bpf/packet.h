@@ -99,7 +99,6 @@ struct packet {
     __u64 now_ms;
     __u64 refused_until_ms; /* if a rule has refused it, and that is known */
     __u64 reserving;        /* the rules that keep part of their room from it */
-    __u64 keyed;            /* the rules whose keys are made */
     __u16 found;            /* these two are enum finding */
     __u16 checked;
     __u32 segments;

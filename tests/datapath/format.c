@@ -322,7 +322,7 @@ static const struct {
     [MAP_EVENTS] = {"events", "xdplimit_events", BPF_MAP_TYPE_ARRAY, 4, 200},
     [MAP_FRAGMENTS] = {"fragments", "xdplimit_frags", BPF_MAP_TYPE_ARRAY, 4, 24},
     [MAP_FLOWS] = {"flows", "xdplimit_flows", BPF_MAP_TYPE_ARRAY, 4, 64},
-    [MAP_PORTS] = {"ports", "xdplimit_ports", BPF_MAP_TYPE_ARRAY, 4, 262144},
+    [MAP_PORTS] = {"ports", "xdplimit_ports", BPF_MAP_TYPE_ARRAY, 4, 16384},
     [MAP_SENIORITY] = {"seniority", "xdplimit_senior", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
