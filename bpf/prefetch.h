@@ -16,13 +16,14 @@ struct key_lines {
     const void *tags[2];
 };
 
-/* A total has no tags. Set 0, which holds the totals, stands in and is soon in the cache. */
+/* Totals and limits of 0 have no tags. Set 0 stands in for them, and is soon in the cache. */
 XL_INLINE struct key_lines lines_of(struct packet *packet, const struct xl_policy *policy,
                                     __u32 number)
 {
     const struct key *key = make_rule_key(packet, policy, number);
     const struct xl_place place = place_of(key);
-    const __u32 mask = rule_at(policy, number)->per_total - 1U;
+    const struct xl_rule *rule = rule_at(policy, number);
+    const __u32 mask = (rule->per_total | (policy->closed >> number & 1)) - 1U;
 
     return (struct key_lines){
         cache_line(key, 0),
@@ -41,11 +42,14 @@ SUBPROGRAM int prefetch_lines(struct packet *packet, const struct xl_policy *pol
         seniority = seniority_bucket(filter_hash(packet));
         proofs = proof_line(packet);
     }
-    /* Of the totals, a refused packet is counted only for the one that refuses it. */
-    if (packet->last_refuser)
-        rules &= ~policy->pooled | 1ULL << (packet->last_refuser - 1) % XL_MAX_RULES;
-    else if (packet->ip.protocol == IPPROTO_UDP)
+    if (packet->last_refuser) {
+        const __u64 refuser = 1ULL << (packet->last_refuser - 1) % XL_MAX_RULES;
+
+        /* No later rule is asked, and an earlier total is in the cache and not counted. */
+        rules &= ((refuser - 1) & ~policy->pooled) | refuser;
+    } else if (packet->ip.protocol == IPPROTO_UDP) {
         flows = flow_bucket(incoming_hash(&packet->ip), XL_FLOW_INBOUND);
+    }
     XL_UNROLL
     for (__u32 i = 0; i < PREFETCHED_RULES; i++, rules &= rules - 1)
         if (rules)

@@ -57,6 +57,8 @@ void relay_open(void)
     for (unsigned lane = 0; lane < LANES; lane++)
         run("ip link add inject%1$u up type veth peer name relay%1$u; ip link set relay%1$u up",
             lane);
+    /* A challenge goes back to the station that the SYN came from, and arrives on the wire. */
+    run("ip link set inject0 address $(ip -brief link show %s | awk '{ print $3 }')", rig_wire());
     /* An XDP frame cannot carry an unfinished checksum. */
     run("ethtool -L %2$s rx %1$d tx %1$d; ethtool -K inject0 tx off\n"
         "ip route add " SERVER4 " dev inject0\n"
