@@ -48,10 +48,8 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
     if (is_as_known)
         entry->usage = *usage;
     bpf_spin_unlock(&group->lock);
-    if (is_as_known && !rule->per_total) {
-        renew(request, limit_of(rule, key), key, entry, xl_worth_of(usage->spent));
-        note_admitted_key(request, key, true);
-    }
+    if (is_as_known && !rule->per_total)
+        renew(request, limit_of(rule, key), key, entry, xl_worth_of(usage->spent), true);
     return is_as_known;
 }
 

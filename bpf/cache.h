@@ -38,25 +38,12 @@ XL_INLINE struct xl_cached *find_in_line(struct xl_cache_line *line, const struc
                : NULL;
 }
 
-/*
- * Only then is the line beside it searched. A key that is left behind there takes a second entry,
- * which does no harm: readers add up both.
- */
-XL_INLINE bool is_full(const struct xl_cache_line *line)
-{
-    return line->way[0].pending & line->way[1].pending & XL_SEEN_AGAIN;
-}
-
 /* A request runs where a packet may interrupt it, so it must leave the cache alone. */
 XL_INLINE struct xl_cached *find_cached(const struct key *key)
 {
     if (FOR_REQUESTS)
         return NULL;
-
-    struct xl_cache_line *own = cache_line(key, 0);
-
-    return find_in_line(own, key)
-               ?: (own && is_full(own) ? find_in_line(cache_line(key, 1), key) : NULL);
+    return find_in_line(cache_line(key, 0), key) ?: find_in_line(cache_line(key, 1), key);
 }
 
 /* How readily an entry is given up; 0 for not at all. One packet is all that a forged source
@@ -68,22 +55,27 @@ XL_INLINE __u32 idleness(const struct xl_cached *cached, __u64 now_ms)
     return idle_ms >= CACHE_IDLE_MS || !(cached->pending & XL_SEEN_AGAIN) ? idle_ms | 1 : 0;
 }
 
-XL_INLINE struct xl_cached *victim_in_line(struct xl_cache_line *line, __u64 now_ms)
-{
-    if (!line)
-        return NULL;
-
-    const __u32 first = idleness(&line->way[0], now_ms), second = idleness(&line->way[1], now_ms);
-
-    return first || second ? &line->way[bounded(second > first, 2)] : NULL;
-}
-
 /* The entry that a new key may have, or NULL. */
 XL_INLINE struct xl_cached *cache_victim(const struct key *key, __u64 now_ms)
 {
-    if (FOR_REQUESTS)
-        return NULL;
-    return victim_in_line(cache_line(key, 0), now_ms) ?: victim_in_line(cache_line(key, 1), now_ms);
+    struct xl_cached *victim = NULL;
+    __u32 most = 0;
+
+    XL_UNROLL
+    for (__u32 place = 0; place < 2 * XL_CACHE_WAYS; place++) {
+        struct xl_cache_line *line = cache_line(key, place / XL_CACHE_WAYS);
+
+        if (!line)
+            return NULL;
+
+        const __u32 idle = idleness(&line->way[place % XL_CACHE_WAYS], now_ms);
+
+        if (idle > most) {
+            most = idle;
+            victim = &line->way[place % XL_CACHE_WAYS];
+        }
+    }
+    return FOR_REQUESTS ? NULL : victim;
 }
 
 /*

@@ -141,7 +141,7 @@ XL_INLINE bool is_echo_request(const struct headers *ip)
            (ip->icmp_type == ICMP_ECHO_REQUEST || ip->icmp_type == ICMP6_ECHO_REQUEST);
 }
 
-/* A port with no outbound flow needs no lookup, so a flood at a service pays for none. */
+/* Ports with no outbound flow in their block need no lookup, as a service's seldom has. */
 XL_INLINE bool mark_reply(struct hook_context *context, struct packet *packet)
 {
     struct headers *ip = &packet->ip;

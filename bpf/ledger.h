@@ -48,14 +48,10 @@ XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *ru
 
 /* After a charge that has changed the entry's worth, or is its first in a second. */
 XL_INLINE void renew(const struct packet *packet, const struct xl_limit *limit,
-                     const struct key *key, const struct xl_entry *entry, __u32 worth)
+                     const struct key *key, const struct xl_entry *entry, __u32 worth,
+                     bool is_returning)
 {
     set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit, packet->now_ms));
-}
-
-XL_INLINE void note_admitted_key(const struct packet *packet, const struct key *key,
-                                 bool is_returning)
-{
     if (key->table == XL_TABLE_SOURCES && key_length(key) >= (packet->family == XL_IPV4 ? 32 : 64))
         note_admitted_source(packet, is_returning);
 }
@@ -103,11 +99,9 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     if (!decision.admitted)
         return CHARGE_REFUSED;
     if (unlikely(is_later || xl_is_worth_more(limit, spent, spent_before)) &&
-        key->slot >= XL_TOTAL_SLOTS) {
-        renew(packet, limit, key, entry, spent == (__u32)cost ? XL_WORTH_NEW : xl_worth_of(spent));
-        if (is_later)
-            note_admitted_key(packet, key, at_before_ms);
-    }
+        key->slot >= XL_TOTAL_SLOTS)
+        renew(packet, limit, key, entry, spent == (__u32)cost ? XL_WORTH_NEW : xl_worth_of(spent),
+              is_later && at_before_ms);
     return CHARGE_ADMITTED;
 }
 

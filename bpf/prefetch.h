@@ -12,7 +12,7 @@
 #define PREFETCHED_RULES 4
 
 struct key_lines {
-    const void *cached;
+    const void *cached[2];
     const void *tags[2];
 };
 
@@ -26,7 +26,8 @@ XL_INLINE struct key_lines lines_of(struct packet *packet, const struct xl_polic
     const __u32 mask = (rule->per_total | (policy->closed >> number & 1)) - 1U;
 
     return (struct key_lines){
-        cache_line(key, 0),
+        /* Under a flood most keys are not cached, which takes both lines to tell. */
+        {cache_line(key, 0), cache_line(key, !!packet->last_refuser)},
         {SET_ELEMENT(tags, place.set[0] & mask), SET_ELEMENT(tags, place.set[1] & mask)},
     };
 }
@@ -59,7 +60,8 @@ SUBPROGRAM int prefetch_lines(struct packet *packet, const struct xl_policy *pol
     prefetch(flows);
     XL_UNROLL
     for (__u32 i = 0; i < PREFETCHED_RULES; i++) {
-        prefetch(lines[i].cached);
+        prefetch(lines[i].cached[0]);
+        prefetch(lines[i].cached[1]);
         prefetch(lines[i].tags[0]);
         prefetch(lines[i].tags[1]);
     }

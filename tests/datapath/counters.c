@@ -101,6 +101,23 @@ ON_BOTH_HOOKS(counters, a_crowd_is_counted_once, .sources = 1024)
     ASSERT_COUNT(exact, crowd);
 }
 
+/* Keys that share a line must not evict each other for ever while the one beside it has room. */
+ON_BOTH_HOOKS(counters, a_crowd_settles_in_the_cache, .sources = 1024)
+{
+    const struct xl_cached *cache = rig->limiter->mapped[MAP_CACHE].bytes;
+    const uint32_t lines = rig->limiter->control->geometry.cache_lines, crowd = lines / 2;
+    uint32_t settled = 0;
+
+    BEGIN(rig, "limit web 100/h\nguard newcomers off");
+    pin_to_cpu(0);
+    for (unsigned round = 0; round < 4; round++)
+        for (uint32_t i = 0; i < crowd; i++)
+            EXPECT(rig, "+", UDP(nth_source(XL_IPV4, i), 80));
+    for (size_t i = 0; i < rig->limiter->mapped[MAP_CACHE].size / sizeof(*cache); i++)
+        settled += !!(cache[i].pending & XL_SEEN_AGAIN);
+    cr_assert_geq(settled, crowd - crowd / 20, "%u of %u", settled, crowd);
+}
+
 static void budgets_tell_what_is_left_and_when(struct rig *rig, struct prefix source)
 {
     static const struct {

@@ -8,6 +8,7 @@
 #include "harness/forged.h"
 #include "model/model.h"
 #include "model/random.h"
+#include "xdplimit/filter.h"
 
 enum {
     SOURCES = 1024,
@@ -291,4 +292,20 @@ ON_BOTH_HOOKS(newcomers, are_counted_exactly, .sources = SOURCES)
     a_client_takes_one_token(rig, 500);
     a_flood_pushes_nobody_out(rig);
     two_cpus_admit_one_first_packet(rig);
+}
+
+/* A window's time stands still until it ends, so it cannot be what renews a client's place. */
+ON_BOTH_HOOKS(newcomers, a_client_comes_back_into_the_filter_within_a_window, .sources = SOURCES)
+{
+    const struct prefix client = new_source();
+
+    BEGIN(rig, "limit dns 60/h anchored" GUARD);
+    EXPECT(rig, "+", UDP(client, 53));
+    for (uint32_t line = 0; line < rig->limiter->control->geometry.filter_lines; line++)
+        cr_assert_eq(bpf_map_update_elem(rig->limiter->maps[MAP_FILTER], &line,
+                                         &(struct xl_filter_line){0}, BPF_ANY),
+                     0);
+    EXPECT(rig, "+", UDP(client, 53));
+    exhaust_guard(rig);
+    EXPECT(rig, "+", UDP(client, 53));
 }

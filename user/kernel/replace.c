@@ -10,6 +10,7 @@
 #include "kernel/state/hand_bans.h"
 #include "kernel/transfer.h"
 #include "util/memory.h"
+#include "xdplimit/flow.h"
 
 static char *staged_name(enum map map)
 {
@@ -62,9 +63,8 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->loaded_utc_ms = old->loaded_utc_ms;
     control->hand_bans_serial = old->hand_bans_serial;
     control->cluster = old->cluster;
-    control->answers_end_ms = old->answers_end_ms;
-    control->proofs_end_ms = old->proofs_end_ms;
-    if (old->answers_end_ms)
+    /* Format 1 has none. */
+    if (old->secret[0] || old->secret[1])
         memcpy(control->secret, old->secret, sizeof(old->secret));
     control->is_staged = true;
 }
@@ -108,6 +108,15 @@ static enum result stage_pins(const struct limiter *limiter, const struct limite
     return pins_add(&limiter->pins, PREDECESSOR_PIN, old->maps[MAP_CONTROL]);
 }
 
+/* The old programs give out cookies and proofs to their last packet. Too late an end costs little.
+ */
+static void expect_answers(struct limiter *limiter)
+{
+    const uint64_t end_ms = limiter_now_ms(limiter) + (2ULL * XL_FLOW_PROVEN << XL_FLOW_TIME_SHIFT);
+
+    limiter->control->answers_end_ms = limiter->control->proofs_end_ms = end_ms;
+}
+
 static enum result swap_programs(struct limiter *limiter)
 {
     struct link_status links[XL_MAX_LINKS];
@@ -116,6 +125,7 @@ static enum result swap_programs(struct limiter *limiter)
 
     TRY(transfer_catch_up(limiter->transfer));
     TRY(links_status(limiter, links, &count));
+    expect_answers(limiter);
     for (size_t i = 0; i < count; i++)
         if (link_has_program(&links[i]))
             TRY(link_upgrade(limiter, &links[i], &same_code));
