@@ -223,7 +223,7 @@ ON_BOTH_HOOKS(random_traffic, from_many_sources)
 
 ON_BOTH_HOOKS(random_traffic, in_long_runs_with_commands_between)
 {
-    play(rig, (struct script){scaled(9, 1), 6000, 45, .run_length = 400, .most_amount = 40});
+    play(rig, (struct script){scaled(9, 3), 6000, 45, .run_length = 400, .most_amount = 40});
 }
 
 ON_BOTH_HOOKS(random_traffic, under_large_limits)

@@ -52,6 +52,8 @@ Test(upgrade, every_total_is_carried_exactly)
     scene_spend(old);
     ASSERT_COUNT(HANDSHAKES(3, .port = 23).accepted, 0);
     ASSERT_COUNT(DATAGRAMS(5, .port = 24), 5);
+    /* Or the peer's MLD reports would be counted meanwhile. */
+    run("ip -n peer link set wire down");
     run("%s stats --json >/run/before.json; xdplimit upgrade; xdplimit stats --json "
         ">/run/after.json",
         old);
