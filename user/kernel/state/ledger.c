@@ -91,8 +91,9 @@ struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
     unsigned tries = 0;
 
     do {
-        copy = *entry;
+        memcpy(&copy, entry, sizeof(copy));
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is copied too. */
     } while (memcmp(&copy, entry, sizeof(copy)) != 0 && ++tries < READ_TRIES);
     return copy;
 }
