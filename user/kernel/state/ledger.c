@@ -93,7 +93,7 @@ struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
     do {
         memcpy(&copy, entry, sizeof(copy));
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is copied too. */
+        /* NOLINTNEXTLINE(*-memory-comparison,cert-*): the padding is copied too. */
     } while (memcmp(&copy, entry, sizeof(copy)) != 0 && ++tries < READ_TRIES);
     return copy;
 }
