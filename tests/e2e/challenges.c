@@ -109,6 +109,8 @@ TEST_ON_BOTH_HOOKS(challenges, a_client_that_runs_lwip)
 
     /* lwIP checks every checksum. */
     run("ethtool -K wan tx off");
+    /* Or the peer's kernel ends the handshake with an ICMP error. */
+    run("ip -n peer route add blackhole 2001:db8:77::7");
     challenge_every_syn(mode);
     FOR_EACH_FAMILY(f) {
         AUTO_CLOSE const int listener = tcp_listen(ON_SERVER(f->server, LOCAL_PORT));
