@@ -173,7 +173,11 @@ Test(state, an_interface_that_moves_to_another_namespace_stays_attached)
     ASSERT_CONTAINS(run("xdplimit upgrade"), "reloaded on near");
 
     run("ip link delete near; ip -n guest link set near netns server");
-    ASSERT_TEXT(run("xdplimit attach near"), "unchanged\n");
+    /* Before 6.6 the program on egress is a TC filter, which the move has removed. */
+    const bool is_whole = !strstr(run("xdplimit status --json"), "\"sees_egress\": false");
+
+    ASSERT_TEXT(run("xdplimit attach near"),
+                is_whole ? "unchanged\n" : "attached to near in native mode\n");
     run("ip link set near netns guest");
     ASSERT_TEXT(run("ip netns exec guest xdplimit detach near; exit"), "detached from near\n");
     ASSERT_LACKS(run("xdplimit status; ip -n guest link"), "xdp ");
