@@ -56,6 +56,6 @@ void check_storable(const struct policy *policy)
     CLEANUP(document_free) struct document document = document_from_policy(policy);
     CLEANUP(policy_free) struct policy *opened = NULL;
 
-    CHECK(document_to_policy(document, &opened) == RESULT_OK);
+    CHECK(document_read(document, DOCUMENT_WHOLE, &opened) == RESULT_OK);
     CHECK(!policy_print_difference(policy, opened, NULL));
 }

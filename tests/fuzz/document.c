@@ -6,7 +6,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(policy_free) struct policy *policy = NULL;
-    const enum result result = document_to_policy((struct document){(void *)data, size}, &policy);
+    const enum result result =
+        document_read((struct document){(void *)data, size}, DOCUMENT_WHOLE, &policy);
 
     if (result == RESULT_OK)
         check_storable(policy);

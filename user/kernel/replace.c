@@ -12,21 +12,16 @@
 #include "util/memory.h"
 #include "xdplimit/flow.h"
 
-static char *staged_name(enum map map)
-{
-    return format_text(STAGED_PIN_PREFIX "%s", map_pin_name(map));
-}
-
 /* The control block is staged first, so that one look tells whether anything is left. */
 static enum result discard_staged(const struct pins *pins)
 {
-    AUTO_FREE char *control = staged_name(MAP_CONTROL);
+    AUTO_FREE char *control = map_staged_pin_name(MAP_CONTROL);
 
     if (!pins_exist(pins, control))
         return RESULT_OK;
     TRY(pins_remove(pins, PREDECESSOR_PIN));
     for (enum map map = FIRST_REPLACED_MAP; map < MAPS; map++) {
-        AUTO_FREE char *name = staged_name(map);
+        AUTO_FREE char *name = map_staged_pin_name(map);
 
         if (map != MAP_CONTROL)
             TRY(pins_remove(pins, name));
@@ -92,11 +87,11 @@ static enum result try_programs(const struct limiter *limiter)
 
 static enum result stage_pins(const struct limiter *limiter, const struct limiter *old)
 {
-    AUTO_FREE char *control = staged_name(MAP_CONTROL);
+    AUTO_FREE char *control = map_staged_pin_name(MAP_CONTROL);
 
     TRY(pins_add(&limiter->pins, control, limiter->maps[MAP_CONTROL]));
     for (enum map map = 0; map < MAPS; map++) {
-        AUTO_FREE char *name = staged_name(map);
+        AUTO_FREE char *name = map_staged_pin_name(map);
 
         if (map < FIRST_REPLACED_MAP && old->maps[map] < 0) {
             TRY(pins_remove(&limiter->pins, map_pin_name(map)));
@@ -142,7 +137,7 @@ static enum result take_usual_pins(struct limiter *limiter)
         limiter->predecessor = -1;
     }
     for (enum map map = FIRST_REPLACED_MAP; map < MAPS; map++) {
-        AUTO_FREE char *name = staged_name(map);
+        AUTO_FREE char *name = map_staged_pin_name(map);
 
         TRY(pins_rename(&limiter->pins, name, map_pin_name(map)));
     }
@@ -154,7 +149,7 @@ static enum result replace(struct limiter *limiter, const struct predecessor *pr
                            uint32_t sources)
 {
     const struct limiter *old = predecessor->limiter;
-    AUTO_FREE char *control = staged_name(MAP_CONTROL);
+    AUTO_FREE char *control = map_staged_pin_name(MAP_CONTROL);
 
     TRY(create_maps(limiter, old, sources));
     take_over_control(limiter->control, old->control);

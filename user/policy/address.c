@@ -217,6 +217,13 @@ struct xl_address address_after(struct xl_address address)
     return (struct xl_address){address.high + (address.low == UINT64_MAX), address.low + 1};
 }
 
+int prefix_order(struct prefix a, struct prefix b)
+{
+    if (a.family != b.family)
+        return (int)a.family - (int)b.family;
+    return address_compare(a.address, b.address) ?: a.length - b.length;
+}
+
 int range_compare(const struct range *a, const struct range *b)
 {
     if (a->family != b->family)

@@ -69,6 +69,7 @@ struct range *ranges_find(const struct ranges *ranges, struct range range);
 
 /* With the sign of strcmp(). */
 int address_compare(struct xl_address a, struct xl_address b);
+int prefix_order(struct prefix a, struct prefix b);
 
 /* Wraps around after the last. */
 struct xl_address address_after(struct xl_address address);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
+#include <sodium.h>
 #include <string.h>
 #include <strings.h>
 
@@ -150,8 +151,7 @@ enum result pattern_parse(struct words *words, struct xl_pattern *pattern)
                              word, XL_PAYLOAD_REACH, XL_PAYLOAD_REACH - size);
     }
     *pattern = (struct xl_pattern){.size = size, .offset = offset};
-    for (size_t i = 0; i < size; i++)
-        pattern->bytes[i] = strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
+    sodium_hex2bin(pattern->bytes, sizeof(pattern->bytes), hex, digits, NULL, NULL, NULL);
     return RESULT_OK;
 }
 

@@ -258,11 +258,6 @@ enum result document_read(struct document document, struct document_part part,
                 error_message());
 }
 
-enum result document_to_policy(struct document document, struct policy **policy)
-{
-    return document_read(document, (struct document_part){.keys = true, .addresses = true}, policy);
-}
-
 void document_free(struct document *document)
 {
     free(document->bytes);

@@ -13,7 +13,6 @@ struct document {
 };
 
 struct document document_from_policy(const struct policy *policy);
-enum result document_to_policy(struct document document, struct policy **policy);
 
 /* What to read of the files' entries. The others are only counted, and cost no memory. */
 struct document_part {
@@ -21,6 +20,8 @@ struct document_part {
     bool addresses;
     const struct range *around; /* of those, only the ones that overlap this; NULL for all */
 };
+
+#define DOCUMENT_WHOLE ((struct document_part){.keys = true, .addresses = true})
 
 /* A policy that was read in part is only for showing. */
 enum result document_read(struct document document, struct document_part part,

@@ -3,22 +3,18 @@
 #include <string.h>
 
 #include "util/memory.h"
+#include "xdplimit/policy.h"
 
 enum {
     RESERVED_BYTE = 8, /* bits 64 to 71 are 0, and the IPv4 address goes around them */
 };
-
-static bool same_prefix(struct prefix a, struct prefix b)
-{
-    return a.length == b.length && address_compare(a.address, b.address) == 0;
-}
 
 /* `nat64_count` if it is not there. */
 static size_t nat64_find(const struct policy *policy, struct prefix prefix)
 {
     size_t at = 0;
 
-    while (at < policy->nat64_count && !same_prefix(policy->nat64[at], prefix))
+    while (at < policy->nat64_count && prefix_order(policy->nat64[at], prefix))
         at++;
     return at;
 }
@@ -59,7 +55,7 @@ enum result nat64_add(struct policy *policy, struct words *words)
     struct prefix prefix;
 
     TRY(nat64_parse(words, &prefix));
-    if (same_prefix(prefix, NAT64_WELL_KNOWN) || nat64_find(policy, prefix) < at)
+    if (!prefix_order(prefix, NAT64_WELL_KNOWN) || nat64_find(policy, prefix) < at)
         return RESULT_OK;
     TRY(overlap_check(prefix, NAT64_WELL_KNOWN));
     for (size_t i = 0; i < policy->nat64_count; i++)
@@ -78,7 +74,7 @@ enum result nat64_remove(struct policy *policy, struct words *words)
     struct prefix prefix;
 
     TRY(nat64_parse(words, &prefix));
-    if (same_prefix(prefix, NAT64_WELL_KNOWN))
+    if (!prefix_order(prefix, NAT64_WELL_KNOWN))
         return BAD_INPUT("64:ff9b::/96 is reserved for translators, and cannot be removed");
 
     const size_t at = nat64_find(policy, prefix);
@@ -100,23 +96,18 @@ void nat64_print(const struct policy *policy, const struct policy *other, const 
 
 static struct prefix embedded(struct prefix prefix, uint8_t start)
 {
-    uint8_t bytes[16], ipv4[4];
-    size_t at = start / 8;
-    uint8_t length = 0;
+    const uint64_t ipv4 = xl_embedded_ipv4(&prefix.address, start);
+    const uint64_t reserved =
+        start <= 8 * RESERVED_BYTE ? xl_min(xl_excess(prefix.length, 8ULL * RESERVED_BYTE), 8) : 0;
+    const uint8_t length = xl_min(xl_excess(prefix.length, start + reserved), 32);
 
-    address_to_bytes(prefix.address, bytes);
-    for (size_t i = 0; i < sizeof(ipv4); i++, at++) {
-        at += at == RESERVED_BYTE;
-        ipv4[i] = bytes[at];
-        length += prefix.length > 8 * at ? xl_min(prefix.length - 8 * at, 8) : 0;
-    }
-    return length ? prefix_widen(prefix_from_bytes(XL_IPV4, ipv4), length) : prefix;
+    return length ? prefix_widen((struct prefix){{ipv4 << 32, 0}, XL_IPV4, 32}, length) : prefix;
 }
 
 struct prefix nat64_untranslate(struct prefix translator, struct prefix prefix)
 {
     if (prefix.family != XL_IPV6 ||
-        !same_prefix(prefix_widen(prefix, translator.length), translator))
+        prefix_order(prefix_widen(prefix, translator.length), translator))
         return prefix;
     return embedded(prefix, translator.length);
 }

@@ -48,7 +48,7 @@ static enum result open_bytes(const void *bytes, size_t size, struct policy **po
     AUTO_FREE void *copy = allocate(size, 1);
 
     memcpy(copy, bytes, size);
-    return document_to_policy((struct document){copy, size}, policy);
+    return document_read((struct document){copy, size}, DOCUMENT_WHOLE, policy);
 }
 
 static void assert_unreadable(const void *bytes, size_t size, const char *cause)
@@ -94,7 +94,7 @@ Test(document, an_empty_policy_opens_without_its_interfaces)
     AUTO_POLICY *opened = NULL;
     CLEANUP(document_free) struct document document = document_from_policy(policy);
 
-    ASSERT_OK(document_to_policy(document, &opened));
+    ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
     ASSERT_TEXT(policy_text(opened), "");
 }
 

@@ -273,7 +273,7 @@ Test(api_keys, the_last_key_can_be_revoked)
 
         CLEANUP(document_free) struct document document = document_from_policy(policy);
 
-        ASSERT_OK(document_to_policy(document, &opened));
+        ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
         ASSERT_COUNT(policy_entry_count(opened), 0);
         ASSERT_CONTAINS(policy_text(opened),
                         *cases[i].input == 's' ? "tier t empty\n" : "tier t keys k\n");

@@ -357,7 +357,7 @@ Test(list_layouts, a_selection_is_shown_stored_and_removed)
     AUTO_POLICY *opened = NULL;
     CLEANUP(document_free) struct document document = document_from_policy(policy);
 
-    ASSERT_OK(document_to_policy(document, &opened));
+    ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
     ASSERT_TEXT(policy_text(opened), shown);
     ASSERT_TEXT(entries_text(&opened->lists[0]), TWO_NETS);
     ASSERT_OK(

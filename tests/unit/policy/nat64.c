@@ -12,7 +12,7 @@ Test(nat64, is_shown_stored_and_removed)
     AUTO_POLICY *opened = NULL;
     CLEANUP(document_free) struct document document = document_from_policy(policy);
 
-    ASSERT_OK(document_to_policy(document, &opened));
+    ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
     ASSERT_TEXT(policy_text(opened), "nat64 1::/32\nnat64 2::/96\n");
     must_type(opened, "remove nat64 1::/32");
     must_type(opened, "remove nat64 9::/32");

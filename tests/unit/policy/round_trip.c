@@ -174,7 +174,7 @@ Test(round_trip, text_and_document)
         CLEANUP(document_free) struct document document = document_from_policy(policy);
 
         MUST(unlink("a list") == 0 && unlink("keys") == 0);
-        ASSERT_OK(document_to_policy(document, &opened));
+        ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
         assert_same(policy, reread);
         assert_same(policy, opened);
         for (size_t j = 0; j < policy->rule_count; j++)

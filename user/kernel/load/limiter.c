@@ -89,7 +89,7 @@ enum result limiter_damaged(const struct limiter *limiter, enum map map, const c
 /* A staged map is renamed at some time, so its two names are tried in this order. */
 static enum result find_map(struct limiter *limiter, enum map map)
 {
-    AUTO_FREE char *staged = format_text(STAGED_PIN_PREFIX "%s", map_pin_name(map));
+    AUTO_FREE char *staged = map_staged_pin_name(map);
 
     if (limiter->maps[map] < 0 && limiter->control->is_staged && map >= FIRST_REPLACED_MAP)
         TRY(pins_find(&limiter->pins, staged, &limiter->maps[map]));

@@ -20,9 +20,8 @@ struct limiter {
     struct transfer *transfer; /* while this command is replacing it */
 };
 
-/* The pins of a replacement that is under way: see kernel/replace.h. */
-#define STAGED_PIN_PREFIX "next_"
-#define PREDECESSOR_PIN   "previous_control"
+/* There while a replacement is under way: see kernel/replace.h. */
+#define PREDECESSOR_PIN "previous_control"
 
 /* With nothing open. */
 struct limiter *limiter_new(void);

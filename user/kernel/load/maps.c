@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "kernel/load/clock.h"
+#include "util/memory.h"
 #include "xdplimit/cache.h"
 #include "xdplimit/flow.h"
 
@@ -79,6 +80,11 @@ const char *map_object_name(enum map map)
 const char *map_pin_name(enum map map)
 {
     return names[map].pin;
+}
+
+char *map_staged_pin_name(enum map map)
+{
+    return format_text("next_%s", map_pin_name(map));
 }
 
 unsigned possible_cpus(void)

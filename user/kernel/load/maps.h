@@ -63,6 +63,9 @@ struct map_range {
 const char *map_object_name(enum map map);
 const char *map_pin_name(enum map map);
 
+/* Its pin while a replacement is under way. The caller frees it. */
+char *map_staged_pin_name(enum map map);
+
 /* With a new random seed. */
 struct xl_geometry geometry_new(uint32_t sources);
 

@@ -39,14 +39,6 @@ struct hold hold_of_owner(struct prefix prefix, struct xl_hand_ban terms)
     return (struct hold){.prefix = prefix, .target = prefix, .terms = terms};
 }
 
-int prefix_order(struct prefix a, struct prefix b)
-{
-    if (a.family != b.family)
-        return (int)a.family - (int)b.family;
-    return xl_address_below(b.address, a.address) - xl_address_below(a.address, b.address)
-               ?: a.length - b.length;
-}
-
 int hold_compare(const void *a, const void *b)
 {
     const struct hold *left = a, *right = b;

@@ -26,9 +26,6 @@ struct holds {
 
 struct hold hold_of_owner(struct prefix prefix, struct xl_hand_ban terms);
 
-/* Negative, 0 or positive, as for qsort(). */
-int prefix_order(struct prefix a, struct prefix b);
-
 /* By prefix, then by holder and target. The owner comes first. */
 int hold_compare(const void *a, const void *b);
 void holds_sort(struct holds *holds);
