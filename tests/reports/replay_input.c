@@ -327,16 +327,19 @@ Test(replay_input, shows_progress_and_reports_when_interrupted)
     ASSERT_COUNT(json_integer_at(outcome.out, "passed.packets"), 3);
 }
 
-/* Public captures, which are no part of the project; scapy counted these figures. */
+/*
+ * Public captures, which are no part of the project; scapy and tcpdump counted these figures. Each
+ * link-local address is a source, and a datagram whose first fragment is in gets in whole.
+ */
 Test(replay_input, public_samples)
 {
     static const struct {
         const char *name;
         int packets, not_ip, sources, dropped;
     } samples[] = {
-        {"4KHttpRequests.pcap", 385, 0, 1, 382}, {"DnsPackets.pcap", 464, 0, 4, 452},
+        {"4KHttpRequests.pcap", 385, 0, 1, 382}, {"DnsPackets.pcap", 464, 0, 5, 449},
         {"GrePackets.cap", 28, 2, 2, 20},        {"VlanPackets.pcap", 26, 6, 4, 8},
-        {"ip4_fragments.pcap", 53, 0, 2, 47},    {"ip6_fragments.pcap", 36, 0, 1, 33},
+        {"ip4_fragments.pcap", 53, 0, 2, 44},    {"ip6_fragments.pcap", 36, 0, 2, 20},
         {"raw_ip.pcap", 100, 0, 5, -1},
     };
 

@@ -193,3 +193,18 @@ Test(replay_report, an_open_connection_makes_no_strays)
         json_integer_at(replay("limit x 1k/s port 1-3\nguard strays 0/s", ""), "dropped.packets"),
         7);
 }
+
+Test(replay_report, names_each_neighbour_as_the_rules_count_it)
+{
+    RECORD(&recording, 5, .from = "fe80::1");
+    RECORD(&recording, 4, .from = "fe80::2");
+    recording_end(&recording);
+
+    const char *report = replay("limit x 3/day", "");
+
+    ASSERT_COUNT(json_integer_at(report, "capture.sources"), 2);
+    ASSERT_TEXT(json_string_at(report, "sources.0.source"), "fe80::1");
+    ASSERT_COUNT(json_integer_at(report, "sources.0.passed"), 3);
+    ASSERT_TEXT(json_string_at(replay("limit x 3/day", "--per /48"), "sources.0.source"),
+                "fe80::/48");
+}

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "kernel/compile/compile.h"
-#include "policy/rule.h"
 #include "util/memory.h"
 
 enum result target_parse(const char *text, struct target *target)
@@ -16,9 +15,7 @@ struct prefix target_resolve(struct target target, const struct xl_policy *compi
 {
     const struct prefix client = compiled_untranslate(compiled, target.prefix);
 
-    if (target.is_address && xl_scope_of(client.family, client.address.high) == XL_SCOPE_IPV6)
-        return prefix_widen(client, SOURCE_LENGTH_IPV6);
-    return client;
+    return target.is_address ? prefix_key(client, SOURCE_LENGTH_IPV6) : client;
 }
 
 /* The widest prefix that starts where the range does and lies within it. */

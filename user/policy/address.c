@@ -87,6 +87,18 @@ struct prefix prefix_widen(struct prefix prefix, uint8_t length)
     return (struct prefix){xl_masked(prefix.address, xl_netmask(length)), prefix.family, length};
 }
 
+uint8_t key_length_in(enum xl_scope scope, uint8_t length)
+{
+    return scope == XL_SCOPE_LINK_LOCAL && length >= SOURCE_LENGTH_IPV6 ? family_bits(XL_IPV6)
+                                                                        : length;
+}
+
+struct prefix prefix_key(struct prefix prefix, uint8_t length)
+{
+    return prefix_widen(prefix,
+                        key_length_in(xl_scope_of(prefix.family, prefix.address.high), length));
+}
+
 struct range prefix_range(struct prefix prefix)
 {
     const struct xl_address mask = xl_netmask(prefix.length);

@@ -10,6 +10,8 @@
 enum {
     PREFIX_TEXT_SIZE = 52,
     RANGE_TEXT_SIZE = 96,
+    SOURCE_LENGTH_IPV4 = 32,
+    SOURCE_LENGTH_IPV6 = 64,
 };
 
 /* No bit past `length` is set. */
@@ -43,6 +45,12 @@ enum result prefix_parse(const char *text, struct prefix *prefix);
 
 /* The prefix of `length` bits around this one, or this one if it is no longer than that. */
 struct prefix prefix_widen(struct prefix prefix, uint8_t length);
+
+/* The bits that a key of `length` takes. All neighbours share one /64, so there it takes all. */
+uint8_t key_length_in(enum xl_scope scope, uint8_t length);
+
+/* What a key of `length` bits counts this prefix under. */
+struct prefix prefix_key(struct prefix prefix, uint8_t length);
 
 struct range prefix_range(struct prefix prefix);
 

@@ -4,11 +4,6 @@
 #include "policy/policy.h"
 #include "policy/words.h"
 
-enum {
-    SOURCE_LENGTH_IPV4 = 32,
-    SOURCE_LENGTH_IPV6 = 64,
-};
-
 /* A rule says each of these at most once. */
 enum rule_part {
     PART_RATE,

@@ -4,7 +4,6 @@
 
 #include "policy/keyword.h"
 #include "policy/quantity.h"
-#include "policy/rule.h"
 #include "util/memory.h"
 
 enum result grouping_parse(const char *text, struct grouping *grouping)
@@ -36,5 +35,5 @@ struct subject grouping_apply(struct grouping grouping, struct subject subject)
 {
     if (subject.kind == XL_KEY_API)
         return subject;
-    return subject_of_prefix(prefix_widen(subject_prefix(subject), grouping.length[subject.kind]));
+    return subject_of_prefix(prefix_key(subject_prefix(subject), grouping.length[subject.kind]));
 }

@@ -37,12 +37,11 @@ static struct xl_limit limit_of(const struct compilation *compilation, enum xl_a
 
 static void set_key(struct xl_rule *rule, uint8_t ipv4_length, uint8_t ipv6_length)
 {
-    rule->key_length[XL_SCOPE_IPV4] = ipv4_length;
-    rule->key_length[XL_SCOPE_IPV6] = ipv6_length;
-    rule->key_length[XL_SCOPE_LINK_LOCAL] =
-        ipv6_length < SOURCE_LENGTH_IPV6 ? ipv6_length : family_bits(XL_IPV6);
-    for (enum xl_scope scope = 0; scope < XL_SCOPES; scope++)
+    for (enum xl_scope scope = 0; scope < XL_SCOPES; scope++) {
+        rule->key_length[scope] =
+            key_length_in(scope, scope == XL_SCOPE_IPV4 ? ipv4_length : ipv6_length);
         rule->key_mask[scope] = xl_netmask(rule->key_length[scope]);
+    }
 }
 
 bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b)
