@@ -62,6 +62,17 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
     return rules;
 }
 
+SUBPROGRAM __u64 find_ended(const struct packet *packet, const struct xl_policy *policy, __u64 rules)
+{
+    __u64 ended = 0;
+
+    if (!packet || !policy)
+        return 0;
+    FOR_EACH_BIT(number, rules)
+        ended |= (READ_ONCE(policy->rules[number].end_ms) - packet->now_ms - 1) >> 63 << number;
+    return ended;
+}
+
 XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
                         const struct xl_policy *policy)
 {
@@ -69,6 +80,8 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
     __u64 rules =
         FOR_REQUESTS ? packet->route_rules & policy->requests : match_headers(&packet->ip, policy);
 
+    if (unlikely(rules & policy->temporary))
+        rules &= ~find_ended(packet, policy, rules & policy->temporary);
     if (policy->has_lists || (rules & policy->need_listing)) {
         const struct listing from =
             look_up(policy, policy->sources, packet->family, &packet->source);
@@ -78,7 +91,7 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
                  ~policy->with_from;
         if (unlikely(from.listed & (XL_LISTED_ALLOW | XL_LISTED_DENY))) {
             if (from.listed & XL_LISTED_ALLOW)
-                return exempt(packet);
+                return allow(packet);
             if (!(rules & policy->details.allows))
                 return refuse(packet, XL_REASON_DENY, 0);
             packet->found |= IS_DENIED;

@@ -21,6 +21,7 @@ SUBPROGRAM bool learn_from_socket(struct hook_context *context, struct packet *p
     if (!packet || unproven >> socket_state(context, &packet->ip) % 32 & 1)
         return false;
     put_flow(packet, incoming_hash(&packet->ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED);
+    packet->found |= ESTABLISHES;
     return true;
 }
 
@@ -50,6 +51,7 @@ XL_INLINE bool follow_connection(struct hook_context *context, struct packet *pa
                (flow = xl_flow_find(bucket, handshake_hash(hash, ip->acknowledgment), now))) {
         WRITE_ONCE(flow->word,
                    ((union xl_flow){.fingerprint = hash, .end = now + XL_FLOW_ESTABLISHED}).word);
+        packet->found |= ESTABLISHES;
     } else if (!may_ask_sockets(packet, SOCKETS_OF_STRAYS) || !learn_from_socket(context, packet)) {
         return false;
     }

@@ -186,7 +186,7 @@ SUBPROGRAM bool match_details(struct hook_context *context, struct packet *packe
     if (packet->ip.traits & PROTOCOL_HIDDEN)
         allows &= ~details->with_protocol;
     if (allows)
-        return exempt(packet);
+        return allow(packet);
     if (packet->found & IS_DENIED) {
         packet->verdict.rules = 0;
         return refuse(packet, XL_REASON_DENY, 0);

@@ -6,13 +6,38 @@
 
 #define HAS_REFUSED 0x8000
 
+/* Takes the next place in the log, for an event that names nobody so far. */
+XL_INLINE struct xl_event *open_event(enum xl_event_kind kind, __u64 utc_ms, __u64 duration_ms,
+                                      __u64 *serial)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    *serial = control ? __sync_fetch_and_add(&control->next_event, 1) : 0;
+
+    struct xl_event *event = element(&xdplimit_events, *serial % XL_EVENTS);
+
+    if (!event)
+        return NULL;
+    __sync_lock_test_and_set(&event->serial, 0);
+    event->utc_ms = utc_ms;
+    event->duration_ms = duration_ms;
+    event->kind = kind;
+    event->has_address = event->is_destination = false;
+    event->rule[0] = event->text[0] = '\0';
+    return event;
+}
+
+XL_INLINE void close_event(struct xl_event *event, __u64 serial)
+{
+    __sync_lock_test_and_set(&event->serial, serial + 1);
+}
+
 SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, __u32 number,
                          enum xl_event_kind kind, __u64 duration_ms)
 {
-    struct xl_control *control = element(&xdplimit_ctl, 0);
     struct xl_stats *stats = element(&xdplimit_stats, 0);
 
-    if (!packet || !policy || !control || !stats)
+    if (!packet || !policy || !stats)
         return 0;
     if (!(kind == XL_EVENT_BAN ? take_tokens(packet, policy, XL_RULE_BAN_EVENTS, 1)
                                : take_tokens(packet, policy, XL_RULE_REFUSAL_EVENTS, 1))) {
@@ -20,25 +45,20 @@ SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, 
         return 0;
     }
 
-    const __u64 serial = __sync_fetch_and_add(&control->next_event, 1);
-    struct xl_event *event = element(&xdplimit_events, serial % XL_EVENTS);
+    __u64 serial;
+    struct xl_event *event = open_event(kind, clock_utc(packet), duration_ms, &serial);
     const struct xl_rule *rule = rule_at(policy, number);
     const struct key *key = key_at(packet, number);
 
     if (!event)
         return 0;
-    __sync_lock_test_and_set(&event->serial, 0);
-    event->utc_ms = clock_utc(packet);
-    event->duration_ms = duration_ms;
     event->address = key->address;
-    event->kind = kind;
     event->key_kind = key->owner & XL_KEY_KIND_MASK;
     event->prefix_length = key_length(key);
     event->has_address = !rule->per_total;
     event->is_destination = rule->per_destination;
     __builtin_memcpy(event->rule, rule->name, sizeof(event->rule));
-    event->text[0] = '\0';
-    __sync_lock_test_and_set(&event->serial, serial + 1);
+    close_event(event, serial);
     return 0;
 }
 

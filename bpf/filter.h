@@ -6,8 +6,7 @@
 /* By address even under a wider key, or a flood that came back to a /24 would pass for a retry. */
 XL_INLINE __u64 filter_hash(const struct packet *packet)
 {
-    return hash_of(packet->source.high,
-                   packet->scope == XL_SCOPE_LINK_LOCAL ? packet->source.low : 0, packet->family);
+    return xl_source_hash(&setup.geometry.seed, &packet->source, packet->family, packet->scope);
 }
 
 XL_INLINE struct xl_filter_line *filter_line(__u64 hash)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "judge.h"
+#include "samples.h"
 
 enum action {
     ACTION_PASS,
@@ -30,8 +31,15 @@ XL_INLINE bool is_on_duty(const struct xl_control *control)
     return left_to && duty.heir == me && *left_to == me;
 }
 
-XL_INLINE enum action pass(const struct packet *packet, struct xl_stats *stats)
+XL_INLINE enum action pass(struct hook_context *context, struct packet *packet,
+                           const struct xl_policy *policy, struct xl_stats *stats)
 {
+    note_inbound_flow(packet);
+    if (unlikely(policy->notes_senders) && !(packet->verdict.rules & policy->pooled) &&
+        !(packet->ip.traits & IS_NOT_IP) && !is_expected(packet))
+        note_sender(packet);
+    sample_packet(context, packet, policy,
+                  is_expected(packet) ? XL_STREAM_EXPECTED : XL_STREAM_UNSOLICITED);
     add_packet((struct xl_count *)&stats->passed_packets, packet);
     if (unlikely(packet->is_untracked))
         add_packet(&stats->untracked, packet);
@@ -44,6 +52,7 @@ XL_INLINE enum action drop(struct hook_context *context, struct packet *packet,
                            const struct xl_policy *policy, struct xl_control *control,
                            const struct xl_rule *refuser, struct xl_stats *stats)
 {
+    sample_packet(context, packet, policy, XL_STREAM_DROPPED);
     add_packet((struct xl_count *)&stats->dropped_packets, packet);
     add_packet(&stats->limit + bounded(packet->verdict.reason - XL_REASON_LIMIT, XL_REASONS - 1),
                packet);
@@ -73,8 +82,11 @@ XL_INLINE void assume(const struct xl_probe *probe, struct packet *packet)
         packet->found |= IS_CONNECTED;
 }
 
-XL_INLINE void report(struct xl_probe *probe, const struct packet *packet, enum frame frame)
+XL_INLINE void report(struct hook_context *context, struct packet *packet,
+                      const struct xl_policy *policy, struct xl_probe *probe, enum frame frame)
 {
+    if (probe->describes)
+        describe(context, packet, policy, &probe->sample);
     probe->is_ip = frame == FRAME_IP;
     probe->family = packet->family;
     probe->source = packet->source;
@@ -112,7 +124,7 @@ XL_INLINE enum action handle(struct hook_context *context)
         refuse(packet, XL_REASON_MALFORMED, 0);
     }
     if (setup.probed)
-        report(&control->probe, packet, frame);
+        report(context, packet, policy, &control->probe, frame);
     if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)) && note_fragment(packet, policy))
         adopt_orphans(packet, policy);
     FORGET_FIELDS(packet);
@@ -131,6 +143,5 @@ XL_INLINE enum action handle(struct hook_context *context)
     } else if (packet->verdict.rules) {
         settle_admission(packet, policy);
     }
-    note_inbound_flow(packet);
-    return pass(packet, stats);
+    return pass(context, packet, policy, stats);
 }

@@ -4,6 +4,7 @@
 #include "challenges.h"
 #include "control_traffic.h"
 #include "count.h"
+#include "floods.h"
 #include "fragments.h"
 #include "prefetch.h"
 #include "strays.h"
@@ -88,7 +89,10 @@ XL_INLINE const struct xl_rule *settle_refusal(struct packet *packet,
         needs_answer(packet, rule_at(policy, number)))
         packet->verdict.reason = XL_REASON_SYN;
     count_refusal(packet, policy);
-    if (packet->verdict.reason != XL_REASON_LIMIT || policy->observe ||
+    if (unlikely(policy->observe))
+        return NULL;
+    note_flood(packet, policy);
+    if (packet->verdict.reason != XL_REASON_LIMIT ||
         (packet->ip.traits & LATER_FRAGMENT && !(packet->ip.traits & IS_ORPHAN)))
         return NULL;
 

@@ -6,6 +6,7 @@
 #include "xdplimit/control.h"
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
+#include "xdplimit/floods.h"
 #include "xdplimit/flow.h"
 #include "xdplimit/priority.h"
 #include "xdplimit/regulars.h"
@@ -76,6 +77,9 @@ SHARED_ARRAY(xdplimit_ports, struct xl_open_ports, 1);
 SHARED_ARRAY(xdplimit_seniority, struct xl_seniority_bucket, 1);
 SHARED_ARRAY(xdplimit_demand, struct xl_demand, XL_DEMANDS);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
+SHARED_ARRAY(xdplimit_floods, struct xl_flood, XL_FLOODS);
+SHARED_ARRAY(xdplimit_sampler, struct xl_sampler, 1);
+SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 3 * DATAGRAMS);

@@ -17,6 +17,7 @@ enum trait {
     IS_CUT = 1 << 10,          /* a header goes on past the bytes that the program can read */
     HAS_API_KEY = 1 << 11,
     HAS_ICMP_TYPE = 1 << 12,
+    IS_NOT_IP = 1 << 13,
 };
 
 /* What stages have found out. Some of it takes a lookup, so it is found only if asked for. */
@@ -30,6 +31,8 @@ enum finding {
     IS_ANSWER = 1 << 6,
     IS_REGULAR = 1 << 7,
     MEETS_SHORTAGE = 1 << 8,
+    ESTABLISHES = 1 << 9, /* it is the first that is known to be connected */
+    IS_ALLOWED = 1 << 14,
     IS_DENIED = 1 << 15, /* unless a scoped allow matches */
 };
 
@@ -116,6 +119,7 @@ struct packet {
     __u64 last_source; /* these three are of the last packet to reach the rules */
     __u32 last_refuser;
     __u32 was_repeated;
+    __u64 random;
     __u64 utc_read_ms; /* the tick in which utc_ms was read */
     __u64 utc_ms;
     __u64 flushes_until_us; /* these three pace what is costly */
@@ -146,7 +150,7 @@ struct packet {
  */
 MAP(xdplimit_packet, PERCPU_ARRAY, 0, __u32, struct packet, 1);
 
-/* A stage returns whether the packet goes on to the next. These two end its way. */
+/* A stage returns whether the packet goes on to the next. These three end its way. */
 XL_INLINE bool refuse(struct packet *packet, enum xl_reason reason, __u32 refuser)
 {
     packet->verdict.reason = reason;
@@ -158,6 +162,12 @@ XL_INLINE bool exempt(struct packet *packet)
 {
     packet->verdict = (struct xl_verdict){};
     return false;
+}
+
+XL_INLINE bool allow(struct packet *packet)
+{
+    packet->found |= IS_ALLOWED;
+    return exempt(packet);
 }
 
 XL_INLINE const struct xl_rule *rule_at(const struct xl_policy *policy, __u64 number)

@@ -401,7 +401,9 @@ XL_INLINE enum frame parse(struct hook_context *context, struct packet *packet)
     if (frame == FRAME_IP)
         count_segments(context, packet);
 #endif
-    if (unlikely(frame != FRAME_IP))
+    if (unlikely(frame != FRAME_IP)) {
         packet->ip.bytes = xl_excess(frame_length(context), packet->ip.network_offset);
+        packet->ip.traits = IS_NOT_IP;
+    }
     return frame;
 }

@@ -4,14 +4,12 @@
 #include "keys.h"
 #include "proofs.h"
 
-#define SENIORITY_FINGERPRINTS (1 << 26)
-
 /* A budget still counts as short for this long after its room has returned. */
 #define SHORTAGE_TAIL_MS 2000
 
 XL_INLINE __u32 seniority_time(const struct packet *packet)
 {
-    return (packet->now_ms >> XL_SENIORITY_SHIFT) % XL_SENIORITY_TIMES;
+    return xl_seniority_time(packet->now_ms);
 }
 
 XL_INLINE struct xl_seniority_bucket *seniority_bucket(__u64 hash)
@@ -25,31 +23,12 @@ XL_INLINE union xl_seniority *find_seniority(const struct packet *packet, __u64 
 
     XL_UNROLL
     for (__u32 way = 0; way < XL_SENIORITY_WAYS; way++)
-        if (bucket && bucket->way[way].fingerprint == hash % SENIORITY_FINGERPRINTS)
+        if (bucket && bucket->way[way].fingerprint == hash % XL_SENIORITY_FINGERPRINTS)
             return xl_seniority_idle(bucket->way[way], seniority_time(packet)) <
                            XL_SENIORITY_LIFETIME
                        ? &bucket->way[way]
                        : NULL;
     return NULL;
-}
-
-/* One that has lapsed, or else the youngest. Of equals, the one that has been silent longest. */
-XL_INLINE union xl_seniority *seniority_victim(struct xl_seniority_bucket *bucket, __u64 hash,
-                                               __u32 now)
-{
-    __u64 least = ~0ULL;
-
-    XL_LOOP
-    for (__u32 way = 0; way < XL_SENIORITY_WAYS; way++) {
-        const union xl_seniority each = bucket->way[way];
-        const __u64 left = xl_excess(XL_SENIORITY_LIFETIME, xl_seniority_idle(each, now));
-        const __u64 rank = each.word && left ? 1 + ((__u64)each.age << 16 | left) : 1;
-
-        least = xl_min(least, (each.fingerprint == hash % SENIORITY_FINGERPRINTS ? 0 : rank) *
-                                      XL_SENIORITY_WAYS +
-                                  way);
-    }
-    return &bucket->way[bounded(least, XL_SENIORITY_WAYS)];
 }
 
 /* For an admitted packet. During a shortage a source stays as old as it was. */
@@ -72,7 +51,7 @@ SUBPROGRAM int note_sender(const struct packet *packet)
             return 0;
         seniority.age = xl_min(place->age + xl_min(idle, XL_LONGEST_STEP), XL_SENIOR_AGE);
     } else if (bucket && !is_short) {
-        place = seniority_victim(bucket, hash, now);
+        place = &bucket->way[bounded(xl_seniority_victim(bucket, hash, now), XL_SENIORITY_WAYS)];
     }
     if (place)
         WRITE_ONCE(place->word, seniority.word);

@@ -58,18 +58,16 @@ SUBPROGRAM int set_reserve(struct packet *packet, const struct xl_policy *policy
 
     const struct xl_rule *rule = rule_at(policy, number);
     struct key *key = key_at(packet, number);
-
-    if (rule->verified) {
-        key->reserve = rule->limit.capacity - rule->limit.capacity / 2;
-        return 0;
-    }
-
-    const struct xl_demand *demand = find_demand(packet, rule, key, false);
+    const struct xl_demand *demand =
+        policy->pooled >> number % XL_MAX_RULES & 1 ? find_demand(packet, rule, key, false) : NULL;
 
     if (demand && demand->short_until_ms > packet->now_ms)
         packet->found |= MEETS_SHORTAGE;
-    key->reserve = demand ? xl_reserve_for(demand, &rule->limit, packet->now_ms,
-                                           window_left_ms(packet, &rule->limit, key))
-                          : 0;
+    if (rule->verified)
+        key->reserve = rule->limit.capacity - rule->limit.capacity / 2;
+    else
+        key->reserve = demand ? xl_reserve_for(demand, &rule->limit, packet->now_ms,
+                                               window_left_ms(packet, &rule->limit, key))
+                              : 0;
     return 0;
 }

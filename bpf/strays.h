@@ -1,4 +1,4 @@
-/* The stage that bounds TCP packets of no connection. */
+/* The stage that tells TCP packets of no connection, and bounds them. */
 #pragma once
 
 #include "connections.h"
@@ -9,13 +9,16 @@ XL_INLINE bool guard_strays(struct hook_context *context, struct packet *packet,
 {
     const struct headers *ip = &packet->ip;
 
-    if (FOR_REQUESTS || ip->protocol != IPPROTO_TCP ||
-        (ip->traits & (OPENS_CONNECTION | IS_REPLY | LATER_FRAGMENT)))
+    if (FOR_REQUESTS || ip->protocol != IPPROTO_TCP)
         return true;
 
     /* Every such packet is looked up, as that is how connections are followed. */
-    return follow_connection(context, packet) || !(packet->verdict.rules & policy->enforcing) ||
-           !guard_is_on(policy, XL_GUARD_STRAYS) ||
+    if ((ip->traits & (OPENS_CONNECTION | IS_REPLY | LATER_FRAGMENT)) ||
+        follow_connection(context, packet)) {
+        packet->verdict.rules &= ~policy->strays;
+        return true;
+    }
+    return !(packet->verdict.rules & policy->enforcing) || !guard_is_on(policy, XL_GUARD_STRAYS) ||
            take_tokens(packet, policy, XL_RULE_STRAYS, packet->segments) ||
            refuse(packet, XL_REASON_STRAYS, 0);
 }

@@ -85,14 +85,22 @@ SUBPROGRAM bool strike(struct packet *packet, const struct xl_policy *policy,
     return true;
 }
 
+/* The bans of a temporary rule end with it. */
+XL_INLINE __u64 ban_term_ms(const struct packet *packet, const struct xl_rule *rule)
+{
+    return rule->end_ms == XL_FOREVER ? rule->ban_ms
+                                      : xl_min(rule->ban_ms, rule->end_ms - packet->now_ms);
+}
+
 /* For a refusal by a rule that bans, once it has been counted. */
 XL_INLINE void punish(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
     const struct xl_rule *rule = rule_at(policy, number);
 
-    if (!strike(packet, policy, rule) || !impose_ban(packet, rule, rule->ban_ms, clock_utc(packet)))
+    if (!strike(packet, policy, rule) ||
+        !impose_ban(packet, rule, ban_term_ms(packet, rule), clock_utc(packet)))
         return;
     if (rule->sharing != XL_LOCAL)
         add_unsent(packet->other_key.slot, 1);
-    log_event(packet, policy, number, XL_EVENT_BAN, rule->ban_ms);
+    log_event(packet, policy, number, XL_EVENT_BAN, ban_term_ms(packet, rule));
 }

@@ -11,12 +11,13 @@ const char *argp_program_version = "xdplimit " XDPLIMIT_VERSION;
 
 static const struct {
     const char *heading;
-    const struct command *commands[8];
+    const struct command *commands[10];
 } groups[] = {
     {"Interfaces", {&attach_command, &detach_command, &upgrade_command, &unload_command}},
     {"Change the policy, live",
      {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command, &nat64_command,
-      &remove_command}},
+      &sampling_command, &remove_command}},
+    {"Floods", {&suggest_command, &defend_command, &capture_command}},
     {"Policy files",
      {&apply_command, &check_command, &show_command, &save_command, &replay_command}},
     {"Bans", {&ban_command, &unban_command, &bans_command}},
@@ -40,8 +41,8 @@ static char *describe_commands(void)
             fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
     }
     fputs("\nEach command has its own --help. To begin:\n"
-          "  xdplimit attach eth0\n"
-          "  xdplimit limit web 50/s connections tcp port 80,443\n"
+          "  xdplimit suggest --policy > policy.conf\n"
+          "  xdplimit apply policy.conf\n"
           "  xdplimit stats",
           out);
     fclose(out);

@@ -4,7 +4,7 @@
 #include "xdplimit/clock.h"
 #include "xdplimit/counters.h"
 #include "xdplimit/ledger.h"
-#include "xdplimit/policy.h"
+#include "xdplimit/samples.h"
 
 /* Raise it, and add a migration, when the layout or the meaning of a pinned map changes. */
 #define XL_FORMAT_VERSION 2
@@ -70,10 +70,12 @@ struct xl_probe {
     __u8 family;
     __u8 answers;      /* take a challenge of it as answered */
     __u8 is_connected; /* take it as of an open connection */
-    __u8 unused[7];
+    __u8 describes;    /* fill in `sample` */
+    __u8 unused[6];
     struct xl_address source;
     struct xl_verdict verdict;
     __u64 bytes;
+    struct xl_sample sample;
 };
 
 enum xl_cluster_state {

@@ -13,6 +13,7 @@ enum xl_event_kind {
     XL_EVENT_UNBAN,
     XL_EVENT_POLICY,
     XL_EVENT_INTERFACE,
+    XL_EVENT_FLOOD, /* began, or with a duration, ceased */
     XL_EVENT_KINDS,
 };
 
@@ -27,7 +28,8 @@ struct xl_event {
     __u8 prefix_length;
     __u8 has_address;
     __u8 is_destination; /* the address is where packets went */
-    __u8 unused[3];
+    __u8 reason;         /* enum xl_reason, for a flood with no rule */
+    __u8 unused[2];
     char rule[XL_NAME_SIZE];
     char text[XL_EVENT_TEXT_SIZE];
 };

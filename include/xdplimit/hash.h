@@ -22,6 +22,13 @@ XL_INLINE __u64 xl_hash(const volatile struct xl_seed *seed, __u64 high, __u64 l
     return hash ^ hash >> 32;
 }
 
+/* Of one source, whatever a rule's key. */
+XL_INLINE __u64 xl_source_hash(const volatile struct xl_seed *seed, const struct xl_address *source,
+                               enum xl_family family, enum xl_scope scope)
+{
+    return xl_hash(seed, source->high, scope == XL_SCOPE_LINK_LOCAL ? source->low : 0, family);
+}
+
 /* A word holds four 16-bit fingerprints, in lanes that are compared at once. */
 XL_INLINE __u64 xl_lanes_of(__u16 value)
 {

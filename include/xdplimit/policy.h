@@ -69,6 +69,7 @@ struct xl_rule {
     __u8 per_total;
     struct xl_limit limit;
     __u64 ban_ms;
+    __u64 end_ms; /* XL_FOREVER unless it is temporary. `defend` raises it in place */
     __u8 reason;  /* enum xl_reason, for its refusals */
     __u8 action;  /* enum xl_action */
     __u8 sharing; /* enum xl_sharing */
@@ -199,6 +200,9 @@ struct xl_policy {
     __u64 not_from;
     __u64 with_to;
     __u64 with_details;
+    __u64 strays;    /* match only TCP of no connection */
+    __u64 temporary; /* match nothing from their end_ms on */
+    __u64 automatic;
     __u64 banning; /* may have bans in force */
     __u64 banning_all;
     __u16 first_ephemeral_port;
@@ -208,6 +212,9 @@ struct xl_policy {
     __u8 guards; /* a bit for each enum xl_guard that is on */
     __u8 rule_count;
     __u8 translator_count;
+    __u8 generation; /* the low bits */
+    __u8 samples;
+    __u8 notes_senders; /* under any rule or none, for the sake of rules to come */
     struct xl_translator translators[XL_MAX_TRANSLATORS];
     struct xl_rule rules[XL_ALL_RULES];
     __u64 by_link[XL_MAX_LINKS];
@@ -227,5 +234,5 @@ XL_INLINE __u32 xl_embedded_ipv4(const struct xl_address *address, __u64 length)
     return (__u32)((address->high << 32 | address->low << 8 >> 32) >> (64 - length) % 64);
 }
 
-_Static_assert(sizeof(struct xl_rule) == 208, "rules are stored");
+_Static_assert(sizeof(struct xl_rule) == 216, "rules are stored");
 _Static_assert(sizeof(union xl_cell) == 32, "cells are stored");

@@ -10,6 +10,7 @@
 #define XL_SENIORITY_SHIFT 7
 #define XL_SENIORITY_WAYS  8
 #define XL_SENIORITY_TIMES (1U << 30)
+#define XL_SENIORITY_FINGERPRINTS (1 << 26)
 
 enum xl_seniority_time {
     /* Ten packets, one a second, span 9 s. */
@@ -32,10 +33,34 @@ struct xl_seniority_bucket {
     union xl_seniority way[XL_SENIORITY_WAYS];
 };
 
+XL_INLINE __u32 xl_seniority_time(__u64 now_ms)
+{
+    return (now_ms >> XL_SENIORITY_SHIFT) % XL_SENIORITY_TIMES;
+}
+
 /* Another CPU's clock may be one unit ahead. */
 XL_INLINE __u32 xl_seniority_idle(union xl_seniority seniority, __u32 now)
 {
     return xl_excess((now + 1 - seniority.last) % XL_SENIORITY_TIMES, 1);
+}
+
+/* The way for a new source: one that has lapsed, or else the youngest and longest silent. */
+XL_INLINE __u32 xl_seniority_victim(const struct xl_seniority_bucket *bucket, __u64 hash,
+                                               __u32 now)
+{
+    __u64 least = ~0ULL;
+
+    XL_LOOP
+    for (__u32 way = 0; way < XL_SENIORITY_WAYS; way++) {
+        const union xl_seniority each = bucket->way[way];
+        const __u64 left = xl_excess(XL_SENIORITY_LIFETIME, xl_seniority_idle(each, now));
+        const __u64 rank = each.word && left ? 1 + ((__u64)each.age << 16 | left) : 1;
+
+        least = xl_min(least, (each.fingerprint == hash % XL_SENIORITY_FINGERPRINTS ? 0 : rank) *
+                                      XL_SENIORITY_WAYS +
+                                  way);
+    }
+    return least % XL_SENIORITY_WAYS;
 }
 
 /* One for each rule slot, and then those of destinations. */

@@ -118,7 +118,8 @@ static void put_ipv4(struct wire *wire, const struct frame *frame, uint8_t hop_l
     const uint16_t flags = (frame->fragment ? 0 : IP_DF) | (has_more_fragments(frame) ? IP_MF : 0);
 
     put(wire, 0x45 + frame->options, 1);
-    put(wire, 0, 3);
+    put(wire, frame->traffic_class, 1);
+    put(wire, 0, 2);
     put(wire, frame->datagram, 2);
     put(wire, flags | fragment_offset(frame) / 8, 2);
     put(wire, hop_limit, 1);
@@ -141,7 +142,7 @@ static void put_ipv6(struct wire *wire, const struct frame *frame, uint8_t hop_l
     };
     uint32_t next_header = wire->size + 6;
 
-    put(wire, 0x60ULL << 56 | hop_limit, 8);
+    put(wire, 0x60ULL << 56 | (uint64_t)frame->traffic_class << 52 | hop_limit, 8);
     put_addresses(wire, frame);
     for (unsigned i = 0; i < frame->options; i++) {
         const size_t turn = i % ARRAY_SIZE(extensions);

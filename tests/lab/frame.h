@@ -40,6 +40,7 @@ struct frame {
     uint32_t size; /* IP bytes. Past FRAME_CAPACITY, the rest is only claimed */
     uint16_t payload_size;
     uint8_t hop_limit;
+    uint8_t traffic_class; /* which no rule can match, so that it can tell test traffic apart */
 
     uint64_t to_mac;
     uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */

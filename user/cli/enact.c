@@ -57,6 +57,7 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
     TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
     *policy = snapshot.written;
     snapshot.written = NULL;
+    policy_drop_rules(*policy, rule_has_ended);
     return RESULT_OK;
 }
 
@@ -201,9 +202,9 @@ static enum result make(struct limiter *limiter, struct change_request *request,
 
     const bool moved = report_links(limiter, &request->links);
 
-    if (!moved && !differs && !sources)
+    if (!moved && !differs && !sources && !request->is_quiet)
         puts(is_new ? "loaded, with an empty policy" : UNCHANGED);
-    fputs(difference, stdout);
+    fputs(request->is_quiet ? "" : difference, stdout);
     log_difference(limiter, difference);
     if (differs || moved)
         warn_of_idle_rules(limiter, request->policy);
@@ -248,6 +249,8 @@ enum result enact(const struct call *call, struct change_request *request)
     missing_files_fill(request->policy, before);
     if (request->word_count)
         TRY(apply_words(call, request));
+    if (request->edit)
+        TRY(request->edit(request->policy, request->edit_state));
     if (!limiter_is_loaded(limiter) && !request->loads && !concerns_requests(request->policy))
         return limiter_missing(limiter);
 

@@ -10,6 +10,9 @@ struct change_request {
     const char *blank_file; /* its path, if it had no statement and that may be an accident */
     char *const *words;
     size_t word_count;
+    enum result (*edit)(struct policy *policy, void *state); /* instead of words */
+    void *edit_state;
+    bool is_quiet; /* the difference is only logged */
     bool removes; /* the statement is taken back */
     bool loads;   /* a limiter that is missing is no error */
     bool dry_run;
@@ -44,5 +47,5 @@ enum result enact(const struct call *call, struct change_request *request);
 /* Resizes the limiter, and says and logs so. */
 enum result enact_size(struct limiter *limiter, uint32_t sources);
 
-/* The `run` of limit, allow, deny, tier, guard and nat64. */
+/* The `run` of the commands that are statements. */
 enum result enact_statement(const struct call *call);

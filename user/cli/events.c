@@ -127,8 +127,8 @@ static enum result run(const struct call *call)
 
 const struct command events_command = {
     .name = "events",
-    .summary = "Show bans, first refusals and changes, with their times",
-    .help = "Show the last 10,000 bans, first refusals and changes, the oldest first. Times are in "
+    .summary = "Show floods, bans, first refusals and changes",
+    .help = "Show the last 10,000 floods, bans, first refusals and changes, the oldest first. Times are in "
             "UTC.\vExamples:\n"
             "  xdplimit events --since 10min\n"
             "  xdplimit events --since '2026-01-31 03:00'\n"

@@ -16,6 +16,7 @@ static enum result run(const struct call *call)
                     "; keep this one's policy with 'xdplimit show --pin-dir %s > FILE'",
                     limiter->pins.path);
     TRY(limiter_describe(limiter, &policy));
+    policy_drop_rules(policy, rule_is_temporary);
     TRY(policy_save(policy, &changed));
     puts(changed ? "saved to " SAVED_POLICY : UNCHANGED);
     return RESULT_OK;
@@ -25,7 +26,7 @@ const struct command save_command = {
     .name = "save",
     .summary = "Keep the policy in force for the next boot",
     .help =
-        "Write what 'show' prints to " SAVED_POLICY ", which xdplimit.service applies at boot. "
+        "Write what 'show' prints, less any temporary rule, to " SAVED_POLICY ", which xdplimit.service applies at boot. "
         "The file's comments stay, and the file that was there becomes policy.conf.bak.\vExample:\n"
         "  xdplimit limit web 50/s connections tcp port 443 && xdplimit save",
     .run = run,

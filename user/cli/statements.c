@@ -10,21 +10,23 @@ const struct command limit_command = {
             "\vWords, in any order:\n"
             "  rate       100/s 600/min 5/10s 1M/day 0/s 10MB/s 100mbit/s\n"
             "  unit       packets | connections | requests\n"
-            "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
+            "  match      [not] tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
             "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
             "             [not] flags SYN,FIN, [not] length 513-, [not] ttl 1-5,\n"
-            "             icmp type NAME|N, payload HEX [at N], fragment,\n"
+            "             icmp type NAME|N, payload HEX [at N], fragment, stray,\n"
             "             on IFACE, route NAME, otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"
             "             per destination [/24,/48]\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
             "  action     drop | reject | observe, ban DURATION [all] [after N],\n"
             "             verified | unverified\n"
-            "  reach      replies, shared [strict]\n\n"
+            "  reach      replies, shared [strict]\n"
+            "  term       for DURATION, automatic\n\n"
             "Examples:\n"
             "  xdplimit limit web 50/s connections tcp port 80,443\n"
             "  xdplimit limit ssh 10/min connections tcp port 22 ban 1h\n"
             "  xdplimit limit dns-net 5k/s udp port 53 per /24,/48\n"
+            "  xdplimit limit ntp 0/s udp sport 123 for 10min\n"
             "  xdplimit limit upload 20mbit/s tcp port 443 not from @paid",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
@@ -108,6 +110,33 @@ const struct command nat64_command = {
             "rules, lists, bans and /check. 64:ff9b::/96 needs no statement. The length is 32, 40, "
             "48, 56, 64 or 96.\vExample:\n"
             "  xdplimit nat64 2001:db8:64::/96",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = enact_statement,
+};
+
+const struct command defend_command = {
+    .name = "defend",
+    .summary = "Have 'serve' answer floods by itself",
+    .usage = "RATE|off",
+    .help = "While more than RATE of unsolicited packets gets in, 'serve' does as 'suggest --apply' "
+            "would. It renews those rules while they drop, and they end 30 s after the flood, or "
+            "after 'serve' does. Replies and open connections do not count.\vExamples:\n"
+            "  xdplimit defend 50k/s\n"
+            "  xdplimit defend off",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = enact_statement,
+};
+
+const struct command sampling_command = {
+    .name = "sampling",
+    .summary = "Turn the sampling of packets on or off",
+    .usage = "on|off",
+    .help = "The limiter keeps samples of packets for 'top', 'capture', 'suggest' and 'defend': their "
+            "headers, and up to 64 bytes of unsolicited TCP and UDP payload. Only root can read "
+            "them. 'off' also erases them.\vExample:\n"
+            "  xdplimit sampling off",
     .least_arguments = 1,
     .most_arguments = 1,
     .run = enact_statement,

@@ -6,6 +6,7 @@
 
 #include "host/ancestors.h"
 #include "host/own_addresses.h"
+#include "policy/quantity.h"
 #include "util/memory.h"
 
 struct lifelines {
@@ -13,30 +14,41 @@ struct lifelines {
     size_t count;
 };
 
-static void add(struct lifelines *lifelines, struct prefix address, const char *role,
+static void add(struct lifelines *lifelines, struct lifeline lifeline, const char *role,
                 const char *interface)
 {
-    struct lifeline lifeline = {.address = address};
-
-    if (!address.address.high && !address.address.low)
+    if (!lifeline.address.address.high && !lifeline.address.address.low)
         return;
     snprintf(lifeline.role, sizeof(lifeline.role), "%s%s%s", role, *interface ? " on " : "",
              interface);
     APPEND(lifelines->items, lifelines->count, lifeline);
 }
 
+/* Both start with the client's address, and end with the server's port. */
+static char *login_variable(void)
+{
+    return inherited_variable("SSH_CONNECTION") ?: inherited_variable("SSH_CLIENT");
+}
+
+uint16_t login_port(void)
+{
+    AUTO_FREE char *connection = login_variable();
+    const char *last = connection ? strrchr(connection, ' ') : NULL;
+    uint32_t port = 0;
+
+    return last && integer_parse(last + 1, UINT16_MAX, &port) ? port : 0;
+}
+
 static void add_login(struct lifelines *lifelines)
 {
-    AUTO_FREE char *connection = inherited_variable("SSH_CONNECTION");
-    struct prefix client;
+    AUTO_FREE char *connection = login_variable();
+    struct lifeline login = {.is_login = true};
 
-    if (!connection)
-        connection = inherited_variable("SSH_CLIENT");
     if (!connection)
         return;
     connection[strcspn(connection, " %")] = '\0';
-    if (prefix_parse(connection, &client) == RESULT_OK)
-        add(lifelines, client, "your SSH address", "");
+    if (prefix_parse(connection, &login.address) == RESULT_OK)
+        add(lifelines, login, "your SSH address", "");
 }
 
 /* Both tables give addresses in hex: IPv6 in network order, IPv4 as a number in memory. */
@@ -58,7 +70,7 @@ static void add_gateways(struct lifelines *lifelines, enum xl_family family)
             continue;
         if (family == XL_IPV4)
             words[0] = ntohl(words[0]);
-        add(lifelines, prefix_from_bytes(family, words), "the gateway", interface);
+        add(lifelines, (struct lifeline){.address = prefix_from_bytes(family, words)}, "the gateway", interface);
     }
 }
 
@@ -67,15 +79,15 @@ static void add_own_addresses(struct lifelines *lifelines)
     CLEANUP(own_addresses_free) struct own_addresses own = own_addresses_find();
 
     for (size_t i = 0; i < own.count; i++)
-        add(lifelines, own.items[i].address, "this host's address", own.items[i].interface);
+        add(lifelines, (struct lifeline){own.items[i].address, .is_own = true}, "this host's address", own.items[i].interface);
 }
 
 /* A deny spares these by itself unless it names them alone; a ban does not. */
 static void add_unspecified(struct lifelines *lifelines)
 {
     static const struct lifeline unspecified[] = {
-        {{.family = XL_IPV4, .length = 32}, "the source of DHCP clients"},
-        {{.family = XL_IPV6, .length = 128}, "the source of duplicate address detection"},
+        {{.family = XL_IPV4, .length = 32}, "the source of DHCP clients", .is_own = true},
+        {{.family = XL_IPV6, .length = 128}, "the source of duplicate address detection", .is_own = true},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(unspecified); i++)

@@ -37,6 +37,7 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources)
 
     if (policy_read_outline(SAVED_POLICY, &saved) != RESULT_OK)
         return false;
+    policy_drop_rules(saved, rule_is_temporary);
 
     AUTO_FREE char *ours = text_of(policy, policy_print_statements);
     AUTO_FREE char *theirs = text_of(saved, policy_print_statements);

@@ -1,4 +1,4 @@
-/* The connections of this host's own sockets. */
+/* This host's own sockets: their connections, and the ports that they serve. */
 #include <arpa/inet.h>
 #include <linux/bpf.h>
 #include <linux/inet_diag.h>
@@ -10,12 +10,13 @@
 #include "host/connections.h"
 #include "host/netlink.h"
 #include "host/network.h"
-#include "policy/address.h"
+#include "host/services.h"
 #include "util/memory.h"
 
 /* By the kernel's numbers for TCP states. A UDP socket is "closed" unless it is connected. */
 enum socket_states {
-    SERVING = 1 << BPF_TCP_LISTEN | 1 << BPF_TCP_CLOSE,
+    LISTENING = 1 << BPF_TCP_LISTEN,
+    SERVING = LISTENING | 1 << BPF_TCP_CLOSE,
     SENDING = 1 << BPF_TCP_ESTABLISHED | 1 << BPF_TCP_CLOSE_WAIT,
     CONNECTED = SENDING | 1 << BPF_TCP_SYN_SENT | 1 << BPF_TCP_FIN_WAIT1 | 1 << BPF_TCP_FIN_WAIT2,
 };
@@ -103,21 +104,21 @@ static int visit_connected(const struct nlmsghdr *message, void *state)
     return MNL_CB_OK;
 }
 
-static void dump_sockets(struct listing *listing, enum socket_states states, mnl_cb_t visit)
+static void dump_sockets(uint8_t protocol, enum socket_states states, mnl_cb_t visit, void *state)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};
 
     for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
         const struct inet_diag_req_v2 request = {
             .sdiag_family = families[i],
-            .sdiag_protocol = listing->protocol,
+            .sdiag_protocol = protocol,
             .idiag_ext = 1 << (INET_DIAG_INFO - 1),
             .idiag_states = states,
         };
 
         (void)netlink_dump((struct netlink_query){NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, &request,
                                                   sizeof(request)},
-                           visit, listing);
+                           visit, state);
     }
 }
 
@@ -128,7 +129,38 @@ void socket_connections_visit(connection_visitor visit, void *state)
 
     for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
         *listing = (struct listing){protocols[i], first_ephemeral_port(), {0}, visit, state};
-        dump_sockets(listing, SERVING, visit_server);
-        dump_sockets(listing, CONNECTED, visit_connected);
+        dump_sockets(protocols[i], SERVING, visit_server, listing);
+        dump_sockets(protocols[i], CONNECTED, visit_connected, listing);
     }
+}
+
+static int visit_service(const struct nlmsghdr *message, void *state)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    const struct endpoint local =
+        endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport);
+    const bool is_loopback = (local.address.high >> 56 == IN_LOOPBACKNET && !local.address.low) ||
+                             (!local.address.high && local.address.low == 1);
+    const struct service service = {
+        socket->idiag_state == BPF_TCP_LISTEN ? IPPROTO_TCP : IPPROTO_UDP, {local.port, local.port}};
+    struct services *services = state;
+
+    if (!is_loopback && local.port)
+        APPEND(services->items, services->count, service);
+    return MNL_CB_OK;
+}
+
+struct services services_listening(void)
+{
+    struct services services = {0};
+
+    dump_sockets(IPPROTO_TCP, LISTENING, visit_service, &services);
+    dump_sockets(IPPROTO_UDP, SERVING, visit_service, &services);
+    return services;
+}
+
+void services_free(struct services *services)
+{
+    free(services->items);
+    *services = (struct services){0};
 }

@@ -92,6 +92,14 @@ enum result icmp_types_parse(struct words *words, struct icmp_match *match)
     return RESULT_OK;
 }
 
+uint32_t icmp_type_name_bit(enum xl_family family, uint8_t type)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(icmp_names); i++)
+        if (icmp_names[i].types[family] == type)
+            return 1U << i;
+    return 0;
+}
+
 static bool takes_number(const struct icmp_match *match, uint8_t type)
 {
     return match->numbers.count && numbers_take(&match->numbers, type);

@@ -15,6 +15,9 @@ void flags_print(const char *lead, uint8_t flags, FILE *out);
 void pattern_print(const char *lead, const struct xl_pattern *pattern, FILE *out);
 void icmp_types_print(const char *lead, const struct icmp_match *match, FILE *out);
 
+/* The bit of icmp_match.names for a type, or 0 if it has no name. */
+uint32_t icmp_type_name_bit(enum xl_family family, uint8_t type);
+
 bool icmp_types_given(const struct icmp_match *match);
 bool icmp_types_take(const struct icmp_match *match, enum xl_family family, uint8_t type);
 

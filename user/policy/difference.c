@@ -84,9 +84,15 @@ static void print_changed_files(const struct policy *before, const struct policy
     }
 }
 
+/* Two readings of one rule in force differ only in the time that is left. */
 static bool same_words(const struct rule *a, const struct rule *b)
 {
-    AUTO_FREE char *a_words = rule_words(a);
+    struct rule earlier = *a;
+
+    if (a->end_ms && a->end_ms == b->end_ms)
+        earlier.duration_ms = b->duration_ms;
+
+    AUTO_FREE char *a_words = rule_words(&earlier);
     AUTO_FREE char *b_words = rule_words(b);
 
     return strcmp(a_words, b_words) == 0;
@@ -138,6 +144,12 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
             guard_print(guard, before->guards[guard], "- ", lines);
             guard_print(guard, after->guards[guard], "+ ", lines);
         }
+    }
+    if (before->sampling_off != after->sampling_off)
+        fputs(after->sampling_off ? "+ sampling off\n" : "- sampling off\n", lines);
+    if (!defence_equal(before->defence, after->defence)) {
+        defence_print(before->defence, "- ", lines);
+        defence_print(after->defence, "+ ", lines);
     }
     fclose(lines);
 

@@ -39,6 +39,13 @@ enum result protocols_parse(struct words *words, bool protocols[PROTOCOL_COUNT])
     return RESULT_OK;
 }
 
+enum result protocols_negate(bool protocols[PROTOCOL_COUNT])
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++)
+        protocols[i] = !protocols[i];
+    return protocols_count(protocols) ? RESULT_OK : BAD_INPUT("that leaves no protocol to match");
+}
+
 const struct number_kind port_numbers = {"port", "ports", "80,443,8000-8100", UINT16_MAX, false};
 const struct number_kind length_numbers = {"length", "lengths", "40-60,513-", UINT16_MAX, true};
 const struct number_kind ttl_numbers = {"TTL", "TTLs", "1-5,250-", UINT8_MAX, true};

@@ -5,6 +5,7 @@
 #include "policy/words.h"
 
 enum result protocols_parse(struct words *words, bool protocols[PROTOCOL_COUNT]);
+enum result protocols_negate(bool protocols[PROTOCOL_COUNT]);
 enum result addresses_parse(struct words *words, struct address_match *match);
 
 /* What a list of numbers is of. */

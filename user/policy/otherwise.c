@@ -20,7 +20,7 @@ static bool has_match(const struct rule *rule)
 
 bool rule_yields_to_otherwise(const struct rule *rule)
 {
-    return rule->also || ((rule->per_total || rule->per_destination) && !has_match(rule));
+    return rule->also || rule->stray || rule->automatic || ((rule->per_total || rule->per_destination) && !has_match(rule));
 }
 
 static bool claims(const struct rule *rule)

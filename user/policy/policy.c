@@ -95,6 +95,19 @@ const struct rule *policy_rule(const struct policy *policy, const char *name)
     return NULL;
 }
 
+void policy_drop_rules(struct policy *policy, bool (*goes)(const struct rule *rule))
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        if (goes(&policy->rules[i]))
+            rule_free(&policy->rules[i]);
+        else
+            policy->rules[kept++] = policy->rules[i];
+    }
+    policy->rule_count = kept;
+}
+
 const struct rule *policy_matcher(const struct policy *policy, size_t index)
 {
     if (index < policy->rule_count)

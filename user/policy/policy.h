@@ -77,6 +77,7 @@ struct rule {
     bool fragment;
     char interface[IF_NAMESIZE]; /* "" for any */
     char route[XL_NAME_SIZE];    /* in lower case; "" for any */
+    bool stray;
     bool otherwise;
     bool also; /* as written; rule_yields_to_otherwise() says what holds */
     bool replies;
@@ -91,6 +92,10 @@ struct rule {
     uint64_t ban_ms; /* 0 for no ban, or XL_FOREVER */
     uint32_t ban_after;
     bool ban_all;
+
+    uint64_t duration_ms; /* after `for`, or of a rule in force, what is left; 0 if it stays */
+    uint64_t end_ms;      /* of one in force, on the limiter's clock; else 0 */
+    bool automatic;
 };
 
 enum list_kind {
@@ -144,6 +149,12 @@ enum attach_mode {
     MODE_TC,
 };
 
+/* With an amount of 0, it is off. */
+struct defence {
+    struct rate rate;
+    enum xl_unit unit;
+};
+
 struct interface {
     char name[IF_NAMESIZE];
     enum attach_mode mode;
@@ -159,6 +170,8 @@ struct policy {
     struct key_list *key_lists; /* by tier, path and selection */
     size_t key_list_count;
     struct guard guards[XL_GUARDS];
+    struct defence defence;
+    bool sampling_off;
     struct prefix nat64[POLICY_MAX_NAT64]; /* translators' prefixes; sorted, and none overlap */
     size_t nat64_count;
     struct interface interfaces[POLICY_MAX_INTERFACES];
@@ -176,9 +189,22 @@ void policy_free(struct policy **policy);
 
 const struct rule *policy_rule(const struct policy *policy, const char *name);
 
+static inline bool rule_is_temporary(const struct rule *rule)
+{
+    return rule->duration_ms || rule->end_ms;
+}
+
+/* It matches nothing, and stays only until the next change. */
+static inline bool rule_has_ended(const struct rule *rule)
+{
+    return rule->end_ms && !rule->duration_ms;
+}
+
+void policy_drop_rules(struct policy *policy, bool (*goes)(const struct rule *rule));
+
 /*
- * Whether `otherwise` rules still get what this rule matches: it says `also`, or it is a ceiling,
- * `per total` with no match.
+ * Whether `otherwise` rules still get what this rule matches: it says `also`, `stray` or
+ * `automatic`, or it is a ceiling, `per total` with no match.
  */
 bool rule_yields_to_otherwise(const struct rule *rule);
 

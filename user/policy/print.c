@@ -37,15 +37,13 @@ static const char *next_lead(const char **lead)
     return now;
 }
 
-static void print_protocols(const bool protocols[PROTOCOL_COUNT], FILE *out)
+static void print_protocol_list(const bool protocols[PROTOCOL_COUNT], FILE *out)
 {
     const bool icmp = protocols[IPPROTO_ICMP] && protocols[IPPROTO_ICMPV6];
     const size_t named = protocols[IPPROTO_TCP] + protocols[IPPROTO_UDP] + 2 * icmp;
     const size_t count = protocols_count(protocols);
     const char *lead = count == named ? " " : " proto ";
 
-    if (count == PROTOCOL_COUNT)
-        return;
     if (protocols[IPPROTO_TCP])
         fprintf(out, "%stcp", next_lead(&lead));
     if (protocols[IPPROTO_UDP])
@@ -59,6 +57,18 @@ static void print_protocols(const bool protocols[PROTOCOL_COUNT], FILE *out)
         if (protocols[number] && !has_name)
             fprintf(out, "%s%u", next_lead(&lead), number);
     }
+}
+
+static void print_protocols(const bool protocols[PROTOCOL_COUNT], FILE *out)
+{
+    const bool is_negated = protocols_count(protocols) > PROTOCOL_COUNT / 2;
+    bool listed[PROTOCOL_COUNT];
+
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++)
+        listed[i] = protocols[i] != is_negated;
+    if (is_negated && protocols_count(listed))
+        fputs(" not", out);
+    print_protocol_list(listed, out);
 }
 
 static void print_numbers(const char *lead, const struct number_kind *kind,
@@ -99,6 +109,8 @@ static void print_match(const struct rule *rule, FILE *out)
     pattern_print(" payload ", &rule->payload, out);
     if (rule->fragment)
         fputs(" fragment", out);
+    if (rule->stray)
+        fputs(" stray", out);
     print_addresses(rule->from.negated ? " not from " : " from ", ",", &rule->from, out);
     print_addresses(" not from ", ",", &rule->except, out);
     print_addresses(" to ", ",", &rule->to, out);
@@ -168,6 +180,16 @@ static void print_action(const struct rule *rule, FILE *out)
         fprintf(out, " after %u", rule->ban_after);
 }
 
+static void print_term(const struct rule *rule, FILE *out)
+{
+    char text[QUANTITY_TEXT_SIZE];
+
+    if (rule->automatic)
+        fputs(" automatic", out);
+    if (rule->duration_ms)
+        fprintf(out, " for %s", duration_format(rule->duration_ms, text));
+}
+
 char *rule_words(const struct rule *rule)
 {
     char rate[QUANTITY_TEXT_SIZE];
@@ -183,6 +205,7 @@ char *rule_words(const struct rule *rule)
     print_match(rule, out);
     print_counting(rule, out);
     print_action(rule, out);
+    print_term(rule, out);
     fclose(out);
     return text;
 }
@@ -276,6 +299,20 @@ void guard_print(enum xl_guard which, struct guard guard, const char *margin, FI
             guard.enabled ? rate_format(guard.rate, XL_PACKETS, rate) : "off");
 }
 
+bool defence_equal(struct defence a, struct defence b)
+{
+    return a.rate.amount == b.rate.amount && a.rate.period_ms == b.rate.period_ms &&
+           a.unit == b.unit;
+}
+
+void defence_print(struct defence defence, const char *margin, FILE *out)
+{
+    char rate[QUANTITY_TEXT_SIZE];
+
+    if (defence.rate.amount)
+        fprintf(out, "%sdefend %s\n", margin, rate_format(defence.rate, defence.unit, rate));
+}
+
 void policy_print_statements(const struct policy *policy, FILE *out)
 {
     if (policy->observe)
@@ -291,6 +328,9 @@ void policy_print_statements(const struct policy *policy, FILE *out)
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)
         if (!guard_equal(policy->guards[guard], default_guards[guard]))
             guard_print(guard, policy->guards[guard], "", out);
+    if (policy->sampling_off)
+        fputs("sampling off\n", out);
+    defence_print(policy->defence, "", out);
 }
 
 void policy_print(const struct policy *policy, FILE *out)

@@ -31,8 +31,10 @@ void rule_print(const struct rule *rule, const char *margin, FILE *out);
 void list_print(const struct list *list, const char *margin, FILE *out);
 void key_list_print(const struct key_list *list, const char *margin, FILE *out);
 void guard_print(enum xl_guard which, struct guard guard, const char *margin, FILE *out);
+void defence_print(struct defence defence, const char *margin, FILE *out);
 
 bool guard_equal(struct guard a, struct guard b);
+bool defence_equal(struct defence a, struct defence b);
 
 /* open_memstream() that, like allocate(), ends the program when memory runs out. */
 FILE *memory_stream(char **text, size_t *size);

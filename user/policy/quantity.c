@@ -268,6 +268,16 @@ static const struct scale printed_times[] = {
     {"d", DAY}, {"h", HOUR}, {"min", MINUTE}, {"s", SECOND}, {"ms", 1},
 };
 
+enum result term_parse(const char *text, uint64_t *ms)
+{
+    TRY(duration_parse(text, ms));
+    if (*ms > 3653ULL * DAY)
+        return BAD_INPUT("'%.60s' is too long for a temporary rule; give up to ten years, or add "
+                         "the rule for good",
+                         text);
+    return RESULT_OK;
+}
+
 const char *duration_format(uint64_t ms, char text[QUANTITY_TEXT_SIZE])
 {
     size_t used = 0;

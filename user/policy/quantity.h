@@ -13,6 +13,9 @@ enum result count_parse(const char *text, uint64_t *count);
 /* 3600, 500ms, 10min, 3h59m58s; "forever" and -1 give XL_FOREVER. Never 0. */
 enum result duration_parse(const char *text, uint64_t *ms);
 
+/* How long a rule lasts: a duration of up to ten years. */
+enum result term_parse(const char *text, uint64_t *ms);
+
 /* These return `text`, which parses back to the same value. */
 const char *duration_format(uint64_t ms, char text[QUANTITY_TEXT_SIZE]);
 const char *rate_format(struct rate rate, enum xl_unit unit, char text[QUANTITY_TEXT_SIZE]);

@@ -23,6 +23,7 @@ enum rule_part {
     PART_FRAGMENT,
     PART_INTERFACE, /* a scoped allow has those from PART_PROTOCOL up to here */
     PART_ROUTE,
+    PART_STRAY,
     PART_OTHERWISE,
     PART_ALSO,
     PART_KEY,
@@ -36,6 +37,8 @@ enum rule_part {
     PART_VERIFIED,
     PART_REPLIES,
     PART_SHARING,
+    PART_FOR,
+    PART_AUTOMATIC,
     RULE_PARTS,
 };
 

@@ -235,6 +235,14 @@ WORD_PARSER(parse_ban_after)
     return RESULT_OK;
 }
 
+WORD_PARSER(parse_for)
+{
+    const char *text = NULL;
+
+    TRY(words_need(words, "a duration, like 10min", &text));
+    return term_parse(text, &draft->rule.duration_ms);
+}
+
 static const struct rule_word rate_word = {.part = PART_RATE, .parse = parse_rate};
 
 static const struct rule_word vocabulary[] = {
@@ -257,6 +265,7 @@ static const struct rule_word vocabulary[] = {
     {"fragment", NULL, PART_FRAGMENT, {0}},
     {"on", parse_interface, PART_INTERFACE, {0}},
     {"route", parse_route, PART_ROUTE, {0}},
+    {"stray", NULL, PART_STRAY, {0}},
     {"otherwise", NULL, PART_OTHERWISE, {0}},
     {"also", NULL, PART_ALSO, {0}},
     {"per", parse_key, PART_KEY, {0}},
@@ -277,6 +286,8 @@ static const struct rule_word vocabulary[] = {
     {"unverified", parse_verified, PART_VERIFIED, {.verified = false}},
     {"replies", NULL, PART_REPLIES, {0}},
     {"shared", parse_sharing, PART_SHARING, {0}},
+    {"for", parse_for, PART_FOR, {0}},
+    {"automatic", NULL, PART_AUTOMATIC, {0}},
 };
 
 static const struct rule_word *word_find(const struct rule_draft *draft, const char *text)
@@ -330,9 +341,9 @@ static enum result negate(struct rule *rule, struct rule_word *word)
         rule->length.negated = true;
     else if (word->part == PART_TTL)
         rule->ttl.negated = true;
-    else
+    else if (word->part != PART_PROTOCOL)
         return BAD_INPUT(
-            "'not' cannot go before '%s'; use it with port, sport, from, flags, length or ttl",
+            "'not' cannot go before '%s'; use it with a protocol, port, sport, from, flags, length or ttl",
             word->keyword ? word->keyword : "the rate");
     return RESULT_OK;
 }
@@ -378,6 +389,8 @@ static enum result parse_phrase(struct rule_draft *draft, struct words *words)
         TRY(negate(&draft->rule, &word));
     if (word.parse)
         TRY(word.parse(draft, words, &word));
+    if (negated && word.part == PART_PROTOCOL)
+        TRY(protocols_negate(draft->rule.protocols));
 
     phrase_copy(words, start, phrase);
     if (*draft->said[word.part])

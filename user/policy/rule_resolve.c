@@ -43,7 +43,7 @@ static enum result refuse_packet_words(const struct rule_draft *draft)
     static const enum rule_part parts[] = {
         PART_PROTOCOL,  PART_PORT,    PART_SOURCE_PORT, PART_TO,     PART_INTERFACE,
         PART_REPLIES,   PART_FLAGS,   PART_NOT_FLAGS,   PART_LENGTH, PART_TTL,
-        PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT};
+        PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT, PART_STRAY};
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (said(draft, parts[i]))
@@ -92,6 +92,7 @@ static const struct protocol_need protocol_needs[] = {
      "connections are TCP SYNs, so count packets for other protocols"},
     {PART_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
     {PART_NOT_FLAGS, {IPPROTO_TCP, IPPROTO_TCP}, FLAGS_REMEDY},
+    {PART_STRAY, {IPPROTO_TCP, IPPROTO_TCP}, "only tcp has connections, so remove one"},
     {PART_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
     {PART_SOURCE_PORT, {IPPROTO_TCP, IPPROTO_UDP}, PORTS_REMEDY},
     {PART_PAYLOAD, {IPPROTO_TCP, IPPROTO_UDP}, "a payload is read only after a tcp or udp header"},
@@ -250,9 +251,29 @@ static enum result resolve_verified(struct rule_draft *draft)
         return BAD_INPUT("'%s' is only for SYNs, which can be challenged; count 'connections' in "
                          "this rule, or remove it",
                          draft->said[PART_VERIFIED]);
-    else if (rule->verified && (rule->per_total || rule->per_destination))
-        return clash(draft, PART_VERIFIED, PART_KEY,
-                     "such a budget serves proven sources first by itself, so remove 'verified'");
+    return RESULT_OK;
+}
+
+static enum result resolve_stray(struct rule_draft *draft)
+{
+    struct rule *rule = &draft->rule;
+
+    rule->stray = said(draft, PART_STRAY);
+    if (rule->stray && (rule->unit == XL_CONNECTIONS || rule->replies))
+        return clash(draft, PART_STRAY, rule->replies ? PART_REPLIES : PART_UNIT,
+                     "a stray is neither a SYN nor a reply, so remove one");
+    if (rule->stray && rule->ban_ms)
+        return clash(draft, PART_BAN, PART_STRAY,
+                     "anyone can forge such a packet, so remove the ban");
+    return RESULT_OK;
+}
+
+static enum result resolve_automatic(struct rule_draft *draft)
+{
+    draft->rule.automatic = said(draft, PART_AUTOMATIC);
+    if (draft->rule.automatic && !said(draft, PART_FOR))
+        return BAD_INPUT("an automatic rule must end; add 'for DURATION', or remove 'automatic' "
+                         "to make the rule your own");
     return RESULT_OK;
 }
 
@@ -280,5 +301,7 @@ enum result rule_resolve(struct rule_draft *draft)
     TRY(resolve_queue(draft));
     TRY(resolve_sharing(draft));
     TRY(resolve_ban(draft));
+    TRY(resolve_stray(draft));
+    TRY(resolve_automatic(draft));
     return resolve_verified(draft);
 }

@@ -20,6 +20,8 @@ enum statement {
     STATEMENT_TIER,
     STATEMENT_GUARD,
     STATEMENT_NAT64,
+    STATEMENT_DEFEND,
+    STATEMENT_SAMPLING,
     TYPED_STATEMENTS,
     STATEMENT_INTERFACE = TYPED_STATEMENTS,
     STATEMENT_SOURCES,
@@ -32,7 +34,8 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_DENY] = "deny",       [STATEMENT_TIER] = "tier",
     [STATEMENT_GUARD] = "guard",     [STATEMENT_INTERFACE] = "interface",
     [STATEMENT_SOURCES] = "sources", [STATEMENT_OBSERVE] = "observe",
-    [STATEMENT_NAT64] = "nat64",
+    [STATEMENT_NAT64] = "nat64", [STATEMENT_DEFEND] = "defend",
+    [STATEMENT_SAMPLING] = "sampling",
 };
 
 /* Reads the rule again with its new rate, which its other words must suit. */
@@ -50,7 +53,9 @@ static enum result rate_change(const struct rule *old, const char *rate, struct 
     words_append(&words, old->name);
     words_append(&words, rate);
     TRY(words_split(&words, strchrnul(text, ' ')));
-    return rule_parse(&words, rule);
+    TRY(rule_parse(&words, rule));
+    rule->end_ms = old->end_ms;
+    return RESULT_OK;
 }
 
 static enum result edit_limit(struct edit *edit, struct words *words)
@@ -115,6 +120,34 @@ static enum result edit_guard(struct policy *policy, struct words *words)
     return words_end(words, "guard NAME RATE|off");
 }
 
+static enum result edit_defend(struct policy *policy, struct words *words)
+{
+    const char *word = NULL;
+
+    TRY(words_need(words, "the rate past which to act, like 50k/s or 200mbit/s, or 'off'", &word));
+    policy->defence = (struct defence){0};
+    if (!keyword_is(word, "off")) {
+        TRY(rate_parse(word, &policy->defence.rate, &policy->defence.unit));
+        if (!policy->defence.rate.amount)
+            return BAD_INPUT("'defend %s' would take all traffic for a flood; give a rate above "
+                             "this host's usual peak, or 'off'",
+                             word);
+    }
+    return words_end(words, "defend RATE|off");
+}
+
+static enum result edit_sampling(struct policy *policy, struct words *words)
+{
+    static const char *const settings[] = {"on", "off"};
+    const char *word = NULL;
+    size_t index = 0;
+
+    TRY(words_need(words, "'on' or 'off'", &word));
+    TRY(keyword_choose(word, "setting", settings, ARRAY_SIZE(settings), &index));
+    policy->sampling_off = index;
+    return words_end(words, "sampling on|off");
+}
+
 static enum result edit_interface(struct policy *policy, struct words *words)
 {
     struct interface interface = {.mode = MODE_AUTO};
@@ -166,6 +199,10 @@ enum result edit_apply(struct edit *edit, struct words *words)
         return edit_guard(edit->policy, words);
     case STATEMENT_NAT64:
         return nat64_add(edit->policy, words);
+    case STATEMENT_DEFEND:
+        return edit_defend(edit->policy, words);
+    case STATEMENT_SAMPLING:
+        return edit_sampling(edit->policy, words);
     case STATEMENT_INTERFACE:
         return edit_interface(edit->policy, words);
     case STATEMENT_SOURCES:
@@ -250,6 +287,9 @@ static void warn_of_merged_labels(const struct policy *policy)
 
 enum result edit_finish(struct edit *edit)
 {
+    if (edit->policy->sampling_off && edit->policy->defence.rate.amount)
+        return BAD_INPUT("'defend' works from samples, so it cannot go with 'sampling off'; "
+                         "turn sampling on, or write 'defend off'");
     lists_settle(edit->policy);
     if (edit->read_keys)
         warn_of_merged_labels(edit->policy);

@@ -7,6 +7,8 @@
 struct lifeline {
     struct prefix address;
     char role[64]; /* "this host's address on eth0" */
+    bool is_login;
+    bool is_own; /* or unspecified: no other host's */
 };
 
 struct statement_context {
@@ -20,7 +22,7 @@ struct statement_context {
 const struct lifeline *lifeline_within(const struct statement_context *context, struct range range);
 
 /*
- * Applies a typed statement: words[0] is limit, allow, deny, tier, guard or nat64. A deny that
+ * Applies a typed statement: words[0] is its keyword, such as limit. A deny that
  * covers a lifeline is refused unless forced; in a list file such an entry is skipped with a
  * warning. After an error, the policy is only fit to be freed.
  */

@@ -87,19 +87,19 @@ static enum result open_file(const char *path, struct capture *capture)
                      capture->name, error_message());
 }
 
-static enum result filter_compile(const struct capture *capture, int type,
-                                  struct bpf_program *program)
+enum result filter_compile(const char *filter, struct pcap *source, int link_type,
+                           struct bpf_program *program)
 {
-    pcap_t *compiler = capture->pcap ?: pcap_open_dead(type, MAX_SNAP_LENGTH);
+    pcap_t *compiler = source ?: pcap_open_dead(link_type, MAX_SNAP_LENGTH);
     enum result result = RESULT_OK;
 
     if (!compiler)
         return FAIL("out of memory");
-    if (pcap_compile(compiler, program, capture->filter, 1, PCAP_NETMASK_UNKNOWN))
+    if (pcap_compile(compiler, program, filter, 1, PCAP_NETMASK_UNKNOWN))
         result = BAD_INPUT("cannot use the filter '%.200s': %s; write one as for tcpdump, like "
                            "'dst host 192.0.2.1'",
-                           capture->filter, pcap_geterr(compiler));
-    if (compiler != capture->pcap)
+                           filter, pcap_geterr(compiler));
+    if (compiler != source)
         pcap_close(compiler);
     return result;
 }
@@ -110,7 +110,7 @@ static enum result link_prepare(struct capture *capture, int type, size_t *index
     for (*index = 0; *index < ARRAY_SIZE(formats); ++*index)
         if (formats[*index].type == type)
             return capture->filter && !capture->programs[*index].bf_insns
-                       ? filter_compile(capture, type, &capture->programs[*index])
+                       ? filter_compile(capture->filter, capture->pcap, type, &capture->programs[*index])
                        : RESULT_OK;
     return BAD_INPUT("%s has the link type '%s'; replay reads Ethernet, raw IP, loopback and "
                      "'tcpdump -i any' captures",
@@ -244,6 +244,7 @@ enum capture_step capture_next(struct capture *capture, struct frame *frame)
     capture->frames++;
     frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
     make_frame(format, header, bytes, frame);
+    frame->remark = capture->next.remark;
     if (format->direction_at != NOWHERE && header->caplen >= format->header_size &&
         bytes[format->direction_at] == LINUX_SLL_OUTGOING)
         return CAPTURE_OUTGOING;

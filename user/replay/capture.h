@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "traffic/remark.h"
 #include "util/error.h"
 
 /* Within what the kernel runs a program on. Only headers are read, so the rest is never missed. */
@@ -17,6 +18,7 @@ struct frame {
     uint32_t size; /* at least an Ethernet header */
     uint32_t wire_size;
     bool on_loopback; /* only `tcpdump -i any` tells */
+    struct sample_remark remark;
     uint8_t bytes[FRAME_MOST_BYTES];
 };
 
@@ -29,6 +31,12 @@ enum capture_step {
 };
 
 struct capture;
+struct bpf_program;
+struct pcap;
+
+/* For frames of the link type, or those of `source` unless that is NULL. */
+enum result filter_compile(const char *filter, struct pcap *source, int link_type,
+                           struct bpf_program *program);
 
 /* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL; it is borrowed.
  */

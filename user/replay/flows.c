@@ -7,6 +7,7 @@
 
 enum {
     PLACES = 1 << 20,
+    OPENING_PLACES = 1 << 16,
     FIRST_EPHEMERAL_PORT = 32768, /* Linux's default */
 };
 
@@ -14,7 +15,7 @@ void flows_open(struct flows *flows, struct xl_seed seed)
 {
     *flows = (struct flows){seed, allocate(PLACES, sizeof(*flows->opened)),
                             allocate(PLACES, sizeof(*flows->inbound)),
-                            allocate(PLACES, sizeof(*flows->connected))};
+                            allocate(PLACES, sizeof(*flows->connected)), allocate(OPENING_PLACES, sizeof(*flows->opening))};
 }
 
 void flows_close(struct flows *flows)
@@ -22,6 +23,7 @@ void flows_close(struct flows *flows)
     free(flows->opened);
     free(flows->inbound);
     free(flows->connected);
+    free(flows->opening);
     *flows = (struct flows){0};
 }
 
@@ -60,18 +62,25 @@ void flows_note_passed(struct flows *flows, const struct headers *headers)
     const uint64_t hash = hash_of(flows, headers->protocol, headers->destination, headers->source);
 
     if (!headers->cut && headers->opens_connection)
-        flows->connected[hash % PLACES] = hash;
+        flows->connected[hash % PLACES] = flows->opening[hash % OPENING_PLACES] = hash;
 }
 
-bool flows_is_connected(const struct flows *flows, const struct headers *headers)
+static uint8_t connection_marks(struct flows *flows, const struct headers *headers)
 {
     const uint64_t hash = hash_of(flows, headers->protocol, headers->destination, headers->source);
+    uint64_t *opening = &flows->opening[hash % OPENING_PLACES];
 
-    return headers->protocol == IPPROTO_TCP && !headers->opens_connection &&
-           flows->connected[hash % PLACES] == hash;
+    if (headers->protocol != IPPROTO_TCP || headers->opens_connection ||
+        flows->connected[hash % PLACES] != hash)
+        return 0;
+    if (*opening != hash || !headers->holds_connection)
+        return XL_SAMPLE_CONNECTED;
+    *opening = 0;
+    return XL_SAMPLE_CONNECTED | XL_SAMPLE_ESTABLISHES;
 }
 
-bool flows_note_incoming(struct flows *flows, const struct headers *headers)
+/* Returns whether it is a reply. */
+static bool note_incoming(struct flows *flows, const struct headers *headers)
 {
     if (headers->cut || !headers->protocol || headers->opens_connection)
         return false;
@@ -85,4 +94,16 @@ bool flows_note_incoming(struct flows *flows, const struct headers *headers)
     if (headers->protocol == IPPROTO_UDP && headers->destination.port >= FIRST_EPHEMERAL_PORT)
         flows->inbound[hash % PLACES] = hash;
     return false;
+}
+
+/* Samples are too sparse to follow flows by, but say what the program knew. */
+uint8_t flows_note_incoming(struct flows *flows, const struct frame *frame,
+                            const struct headers *headers)
+{
+    if (frame->remark.weight)
+        return frame->remark.marks;
+
+    const uint8_t marks = connection_marks(flows, headers);
+
+    return marks | (note_incoming(flows, headers) ? XL_SAMPLE_REPLY : 0);
 }

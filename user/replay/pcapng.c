@@ -3,25 +3,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "replay/pcapng_format.h"
 #include "util/memory.h"
 
-enum block_type {
-    BLOCK_INTERFACE = 1,
-    BLOCK_OLD_PACKET = 2,
-    BLOCK_SIMPLE_PACKET = 3,
-    BLOCK_PACKET = 6,
-    BLOCK_SECTION = 0x0a0d0d0a,
-};
-
 enum {
-    BYTE_ORDER_MAGIC = 0x1a2b3c4d,
-    OPTION_TIME_RESOLUTION = 9,
-    OPTION_TIME_OFFSET = 14,
     BINARY_RESOLUTION = 0x80,
     LINKTYPE_RAW = 101,
     LINKTYPE_LOOP = 108,
 
-    BLOCK_FRAME_SIZE = 12, /* the type, and the size before and after the body */
     INTERFACE_HEAD_SIZE = 8,
     PACKET_HEAD_SIZE = 20,
     MAX_BLOCK_SIZE = 16 << 20, /* as in libpcap */
@@ -145,6 +134,16 @@ static struct timeval time_of(const struct pcapng_interface *interface, uint64_t
     return (struct timeval){seconds, (suseconds_t)(fraction * MICROSECONDS / per_second)};
 }
 
+/* `capture` writes its comment as a packet's first option. */
+static struct sample_remark remark_at(const struct pcapng *file, struct block block, size_t at)
+{
+    const size_t size = at + 4 <= block.size ? number_at(file, block.body + at + 2, 2) : 0;
+
+    if (!size || at + 4 + size > block.size || number_at(file, block.body + at, 2) != OPTION_COMMENT)
+        return (struct sample_remark){0};
+    return remark_read(block.body + at + 4, size);
+}
+
 static enum result packet_take(struct pcapng *file, struct block block, struct captured *packet)
 {
     const bool simple = block.type == BLOCK_SIMPLE_PACKET;
@@ -169,7 +168,7 @@ static enum result packet_take(struct pcapng *file, struct block block, struct c
         file->time = time_of(interface, number_at(file, block.body + 4, 4) << 32 |
                                             number_at(file, block.body + 8, 4));
     *packet =
-        (struct captured){interface->link_type, {file->time, kept, length}, block.body + head_size};
+        (struct captured){interface->link_type, {file->time, kept, length}, block.body + head_size, remark_at(file, block, head_size + roundup(kept, 4))};
     return RESULT_OK;
 }
 

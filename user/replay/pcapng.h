@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "traffic/remark.h"
 #include "util/error.h"
 
 struct pcapng {
@@ -26,6 +27,7 @@ struct captured {
     int link_type; /* a DLT_ value */
     struct pcap_pkthdr header;
     const uint8_t *bytes; /* last until the next is read; NULL at the end */
+    struct sample_remark remark;
 };
 
 bool pcapng_comes_next(FILE *in);

@@ -94,14 +94,15 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
             headers_complete(frame);
     }
 
+    const uint8_t marks = flows_note_incoming(&replay->flows, frame, &headers);
     const struct probe_frame probed = {
         .bytes = frame->bytes,
         .size = frame->size,
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
         .answers = true,
-        .is_connected = flows_is_connected(&replay->flows, &headers),
-        .is_reply = flows_note_incoming(&replay->flows, &headers),
+        .is_connected = marks & XL_SAMPLE_CONNECTED,
+        .is_reply = marks & XL_SAMPLE_REPLY,
     };
 
     replay->counts.replies += probed.is_reply;

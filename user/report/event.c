@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernel/state/counters.h"
 #include "report/figures.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -10,6 +11,7 @@ static const char *const kind_names[XL_EVENT_KINDS] = {
     [XL_EVENT_REFUSAL] = "refusal", [XL_EVENT_OBSERVED] = "observed",
     [XL_EVENT_BAN] = "ban",         [XL_EVENT_UNBAN] = "unban",
     [XL_EVENT_POLICY] = "policy",   [XL_EVENT_INTERFACE] = "interface",
+    [XL_EVENT_FLOOD] = "flood",
 };
 
 /* The stored texts, ended and made printable. */
@@ -42,6 +44,8 @@ static struct wording wording_of(const struct xl_event *event, const struct poli
     ended.rule[sizeof(ended.rule) - 1] = ended.text[sizeof(ended.text) - 1] = '\0';
     text_copy_printable(wording.rule, sizeof(wording.rule), ended.rule);
     text_copy_printable(wording.text, sizeof(wording.text), ended.text);
+    if (event->kind == XL_EVENT_FLOOD && !*wording.rule && event->reason < XL_REASONS)
+        snprintf(wording.rule, sizeof(wording.rule), "guard %s", reason_name(event->reason));
     if (event->has_address)
         subject_format(event_subject(event), labels, wording.source);
     return wording;
@@ -67,6 +71,10 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
                            event->has_address ? wording.source : "the total",
                            strchr(wording.rule, ' ') ? "" : "rule ", wording.rule,
                            event->kind == XL_EVENT_OBSERVED ? ", and was let through" : "");
+    case XL_EVENT_FLOOD:
+        return format_text("%s%s %s%s", strchr(wording.rule, ' ') ? "" : "rule ", wording.rule,
+                           event->duration_ms ? "ceased to drop, after " : "began to drop",
+                           event->duration_ms ? span_text(xl_max(event->duration_ms, 1000)).text : "");
     case XL_EVENT_BAN:
         return describe_ban(event, &wording);
     case XL_EVENT_UNBAN:
@@ -92,6 +100,12 @@ json_t *event_json(const struct xl_event *event, const struct policy *labels)
     if (event->is_destination) {
         json_object_set_new(object, "source", json_null());
         json_object_set_new(object, "destination", json_string(wording.source));
+    }
+    if (event->kind == XL_EVENT_FLOOD) {
+        json_object_set_new(object, "state", json_string(event->duration_ms ? "ceased" : "began"));
+        json_object_set_new(object, "seconds",
+                            event->duration_ms ? json_integer((json_int_t)(event->duration_ms + 999) / 1000)
+                                               : json_null());
     }
     if (event->kind == XL_EVENT_BAN) {
         json_object_set_new(object, "seconds",

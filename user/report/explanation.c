@@ -107,6 +107,7 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
     const struct snapshot *snapshot = explanation->snapshot;
 
     for (size_t i = 0; i < snapshot->compiled->rule_count; i++)
+        if (!rule_has_ended(&snapshot->written->rules[i]))
         add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
                  &snapshot->written->rules[i]);
     if (!snapshot->generation || explanation->client->key_count)
@@ -232,6 +233,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
     find_lists(explanation);
     find_allows(explanation);
     find_events(limiter, explanation);
+    floods_read(limiter, snapshot->compiled, &explanation->floods);
     explanation->standing = find_standing(explanation);
     return RESULT_OK;
 }

@@ -5,6 +5,7 @@
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/events.h"
+#include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
 #include "report/client.h"
 #include "report/json.h"
@@ -70,6 +71,7 @@ struct explanation {
     size_t rule_count;
     struct xl_event events[EXPLAINED_EVENTS]; /* the newest first */
     size_t event_count;
+    struct floods floods; /* they may drop its packets, and keep no count for it */
 
     enum standing standing;
     const struct ban *cause_ban;      /* if banned */

@@ -1,6 +1,7 @@
 /* An explanation for programs. */
 #include "policy/lists.h"
 #include "policy/print.h"
+#include "report/dropping.h"
 #include "report/event.h"
 #include "report/explanation.h"
 #include "report/figures.h"
@@ -103,8 +104,8 @@ json_t *explanation_json(const struct explanation *explanation)
     for (size_t i = explanation->event_count; i-- > 0;)
         json_array_append_new(events,
                               event_json(&explanation->events[i], explanation->snapshot->written));
-    return json_pack("{so ss sb so so so so so}", "source", json_text(explanation->client->name),
+    return json_pack("{so ss sb so so so so so so}", "source", json_text(explanation->client->name),
                      "standing", standing_names[explanation->standing], "observe",
                      explanation->snapshot->compiled->observe, "lists", lists, "allows", allows,
-                     "bans", bans, "rules", rules, "events", events);
+                     "bans", bans, "rules", rules, "events", events, "dropping", dropping_json(&explanation->floods));
 }

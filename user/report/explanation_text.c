@@ -1,6 +1,7 @@
 /* An explanation for people. */
 #include "policy/lists.h"
 #include "policy/print.h"
+#include "report/dropping.h"
 #include "report/event.h"
 #include "report/explanation.h"
 #include "report/figures.h"
@@ -93,6 +94,8 @@ static void print_standing(const struct explanation *explanation, FILE *out)
     }
     if (explanation->allow_count && explanation->standing != STANDING_ALLOWED)
         fputs("What an allow below matches passes in any case.\n", out);
+    if (dropping_any(&explanation->floods) && explanation->standing >= STANDING_MIXED)
+        fputs("A guard or a total is dropping now, and may drop some of its traffic.\n", out);
     if (explanation->snapshot->compiled->observe)
         fputs("The policy only observes, so nothing is dropped.\n", out);
 }
@@ -208,7 +211,7 @@ static void add_other_rules(struct table *table, const struct explanation *expla
 
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
-        if (next == first && (!explanation->client->key_count || rule->unit == XL_REQUESTS)) {
+        if (next == first && !rule_has_ended(rule) && (!explanation->client->key_count || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }
@@ -234,6 +237,7 @@ void explanation_print(const struct explanation *explanation, FILE *out)
     for (size_t i = 0; i < explanation->rule_count; i++)
         add_rule(&table, explanation, &explanation->rules[i]);
     add_other_rules(&table, explanation);
+    dropping_add_rows(&explanation->floods, &table);
     for (size_t i = explanation->event_count; i-- > 0;) {
         const struct xl_event *event = &explanation->events[i];
         AUTO_FREE char *text = event_describe(event, explanation->snapshot->written);

@@ -12,14 +12,20 @@ enum result stats_gather(const struct limiter *limiter, struct stats *stats)
 
     TRY(snapshot_take(limiter, SNAPSHOT_COMPILED, &snapshot));
     stats->at_ms = limiter_now_ms(limiter);
-    stats->rule_count = snapshot.compiled->rule_count;
-    for (size_t i = 0; i < stats->rule_count; i++) {
+    stats->rule_count = 0;
+    for (size_t i = 0; i < snapshot.compiled->rule_count; i++) {
         const struct xl_rule *rule = rule_written_at(snapshot.compiled, i);
-        struct rule_stats *counted = &stats->rules[i];
+
+        if (rule->end_ms <= stats->at_ms)
+            continue;
+
+        struct rule_stats *counted = &stats->rules[stats->rule_count++];
 
         TRY(rule_counters_read(limiter, rule, &counted->counters));
         text_copy(counted->counters.name, sizeof(counted->counters.name), rule->name);
         counted->id = rule->id;
+        counted->is_automatic = snapshot.compiled->automatic & rule_bit(snapshot.compiled, rule);
+        counted->left_ms = rule->end_ms == XL_FOREVER ? 0 : rule->end_ms - stats->at_ms;
         counted->unit = rule->unit;
     }
     return stats_read(limiter, &stats->totals);
@@ -55,11 +61,14 @@ json_t *stats_json(const struct stats *stats)
         json_object_set_new(reasons, reason_name(reason), count_json(dropped_for(*totals, reason)));
     for (size_t i = 0; i < stats->rule_count; i++) {
         const struct xl_rule_counters *rule = &stats->rules[i].counters;
+        const uint64_t left_ms = stats->rules[i].left_ms;
 
-        json_array_append_new(rules, json_pack("{sssososo}", "name", rule->name, "passed",
-                                               count_json(rule->passed), "dropped",
-                                               count_json(rule->dropped), "observed",
-                                               count_json(rule->observed)));
+        json_array_append_new(
+            rules, json_pack("{ss so so so sb so}", "name", rule->name, "passed",
+                             count_json(rule->passed), "dropped", count_json(rule->dropped),
+                             "observed", count_json(rule->observed), "automatic",
+                             stats->rules[i].is_automatic, "seconds_left",
+                             left_ms ? json_integer((json_int_t)(left_ms + 999) / 1000) : json_null()));
     }
     return json_pack(
         "{so so so so so so sI sI sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)),
@@ -127,7 +136,12 @@ static void print_rules(const struct stats *stats, const struct stats *earlier, 
         for (size_t j = 0; j < earlier->rule_count; j++)
             if (earlier->rules[j].id == stats->rules[i].id)
                 before = earlier->rules[j].counters;
-        table_cell(&sheet.table, "%s", now->name);
+        if (stats->rules[i].left_ms)
+            table_cell(&sheet.table, "%s (%s%s left)", now->name,
+                       stats->rules[i].is_automatic ? "automatic, " : "",
+                       span_text(stats->rules[i].left_ms).text);
+        else
+            table_cell(&sheet.table, "%s", now->name);
         add_count(&sheet, now->passed.packets, before.passed.packets);
         add_count(&sheet, now->dropped.packets, before.dropped.packets);
         add_count(&sheet, now->observed.packets, before.observed.packets);

@@ -7,6 +7,8 @@
 struct rule_stats {
     struct xl_rule_counters counters;
     uint32_t id;
+    bool is_automatic;
+    uint64_t left_ms; /* of a temporary rule; else 0 */
     enum xl_unit unit; /* a request counts as a packet of no bytes */
 };
 

@@ -8,6 +8,9 @@
 #include "kernel/state/bans.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/counters.h"
+#include "kernel/state/samples.h"
+#include "policy/quantity.h"
+#include "report/dropping.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/memory.h"
@@ -63,18 +66,23 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     *status = (struct status){
         .pin_dir = limiter->pins.path,
         .loaded_utc_ms = limiter_loaded_utc_ms(limiter),
-        .rules = snapshot.compiled->rule_count,
+        .rules = __builtin_popcountll(rules_in_force(limiter, snapshot.compiled)),
+        .automatic_rules = __builtin_popcountll(rules_in_force(limiter, snapshot.compiled) &
+                                                snapshot.compiled->automatic),
+        .samples = snapshot.compiled->samples,
+        .is_defended = defence_is_running(limiter),
         .observe = snapshot.compiled->observe,
         .cluster = cluster_status(limiter),
     };
     TRY(links_status(limiter, status->links, &status->link_count));
-    for (size_t i = 0; i < status->rules; i++)
+    for (size_t i = 0; i < snapshot.compiled->rule_count; i++)
         status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
     TRY(bans_select(limiter, snapshot.compiled, count_ban, status, &(struct bans){0}));
     for (enum xl_table table = 0; table < XL_TABLES; table++)
         if (table != XL_TABLE_BANS)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
     find_forgetful(limiter, snapshot.compiled, status);
+    floods_read(limiter, snapshot.compiled, &status->floods);
     TRY(holds_open(limiter, &holds));
     status->memory_bytes =
         limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * status->holds);
@@ -85,6 +93,7 @@ enum result policy_status_gather(const struct limiter *limiter, struct policy_st
 {
     *status = (struct policy_status){0};
     TRY(limiter_describe(limiter, &status->outline));
+    policy_drop_rules(status->outline, rule_is_temporary);
 
     const struct policy *policy = status->outline;
 
@@ -133,6 +142,16 @@ static json_t *forgetful_json(const struct status *status)
     return rules;
 }
 
+static json_t *defence_json(const struct status *status, struct defence defence)
+{
+    char rate[QUANTITY_TEXT_SIZE];
+
+    return json_pack("{ss? sb si}", "rate",
+                     defence.rate.amount ? rate_format(defence.rate, defence.unit, rate) : NULL,
+                     "running", defence.rate.amount && status->is_defended, "automatic_rules",
+                     (int)status->automatic_rules);
+}
+
 json_t *status_json(const struct status *status, const struct policy_status *policy)
 {
     json_t *interfaces = json_array();
@@ -165,6 +184,9 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                         json_pack("{sssosi}", "state", cluster_states[status->cluster.state],
                                   "fault", json_text(status->cluster.fault), "shared_rules",
                                   (int)status->shared_rules));
+    json_object_set_new(all, "dropping", dropping_json(&status->floods));
+    json_object_set_new(all, "sampling", json_boolean(status->samples));
+    json_object_set_new(all, "defend", defence_json(status, policy->outline->defence));
     json_object_set_new(all, "forgotten", forgetful_json(status));
     json_object_set_new(all, "missing_files", missing_json(&policy->missing));
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
@@ -233,6 +255,25 @@ static void add_cluster(struct table *table, const struct status *status)
                        : status->cluster.fault);
 }
 
+static void add_defence(struct table *table, const struct status *status, struct defence defence)
+{
+    char rate[QUANTITY_TEXT_SIZE];
+
+    if (!status->samples)
+        table_row(table, "sampling\toff");
+    if (defence.rate.amount) {
+        table_cell(table, "defend");
+        table_cell(table, "past %s%s", rate_format(defence.rate, defence.unit, rate),
+                   status->is_defended ? "" : ", but 'xdplimit serve' is not running");
+    }
+    if (status->automatic_rules) {
+        table_cell(table, "automatic");
+        table_cell(table, "%zu rule%s, which 'xdplimit show' lists", status->automatic_rules,
+                   plural(status->automatic_rules));
+    }
+    dropping_add_rows(&status->floods, table);
+}
+
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out)
 {
     CLEANUP(table_free) struct table table = {.alignment = "ll"};
@@ -245,6 +286,7 @@ void status_print(const struct status *status, const struct policy_status *polic
     table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
                status->observe ? "; only observing, so nothing is dropped" : "",
                policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
+    add_defence(&table, status, policy->outline->defence);
     table_cell(&table, "lists");
     table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
                count_text(policy->entries[LIST_ALLOW]).text,

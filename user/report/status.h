@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/attach/links.h"
+#include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
 #include "policy/missing.h"
 #include "report/json.h"
@@ -13,7 +14,11 @@ struct status {
     size_t link_count;
     size_t rules;
     size_t shared_rules;
+    size_t automatic_rules;
     bool observe;
+    bool samples;
+    bool is_defended; /* `serve` has just looked for a flood */
+    struct floods floods;
     size_t hand_bans;
     size_t holds; /* among those */
     size_t rule_bans;

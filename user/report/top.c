@@ -1,6 +1,7 @@
 #include "report/top.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "kernel/compile/compile.h"
@@ -8,6 +9,7 @@
 #include "report/json_rows.h"
 #include "report/order.h"
 #include "report/table.h"
+#include "report/top_sampled.h"
 #include "util/memory.h"
 
 static int compare_keys(const void *a, const void *b)
@@ -15,7 +17,7 @@ static int compare_keys(const void *a, const void *b)
     const struct top_row *left = a, *right = b;
 
     return subject_compare(&left->subject, &right->subject)
-               ?: descending(right->rule_id, left->rule_id);
+               ?: descending(right->rule_id, left->rule_id) ?: strcmp(left->sampled_as ?: "", right->sampled_as ?: "");
 }
 
 static int most_refused(const struct top_counts *a, const struct top_counts *b)
@@ -41,6 +43,9 @@ enum result top_sample(const struct limiter *limiter, struct top *top)
     top->earlier = top->counts;
     top->elapsed_ms = top->names.compiled ? xl_max(now_ms - top->at_ms, 1) : 0;
     top->at_ms = now_ms;
+    top->utc_ms = limiter_utc_ms(limiter);
+    samples_free(&top->samples);
+    top->samples = samples_recent(limiter, TOP_RECENT_MS);
     TRY(source_counts_read(limiter, &top->counts));
     for (size_t i = 0; i < top->counts.count; i++)
         has_keys |= top->counts.items[i].subject.kind == XL_KEY_API;
@@ -69,22 +74,43 @@ static struct top_counts fresh_part(const struct top *top, const struct source_c
     return (struct top_counts){now->passed, now->dropped, now->observed};
 }
 
-static void add_counts(struct top_counts *sum, struct top_counts more)
+void top_counts_add(struct top_counts *sum, struct top_counts more)
 {
     sum->passed += more.passed;
     sum->dropped += more.dropped;
     sum->observed += more.observed;
 }
 
-static void merge_groups(struct top *top)
+void top_count_sample(const struct top *top, const struct xl_sample *sample,
+                      struct top_counts *total, struct top_counts *fresh)
 {
-    size_t groups = 0;
+    const uint64_t weight = sample_weight(sample);
+    const struct top_counts counts =
+        sample->marks & XL_SAMPLE_DROPPED
+            ? (struct top_counts){.dropped = weight}
+            : (struct top_counts){weight, .observed = sample->reason == XL_PASSED ? 0 : weight};
 
-    qsort(top->rows, top->row_count, sizeof(*top->rows), compare_keys);
-    for (size_t i = 0; i < top->row_count; i++) {
+    top_counts_add(total, counts);
+    if (sample->utc_us / 1000 + top->elapsed_ms > top->utc_ms && top->elapsed_ms)
+        top_counts_add(fresh, counts);
+}
+
+struct subject top_sender(const struct top *top, struct prefix address)
+{
+    return subject_of_prefix(
+        prefix_key(compiled_untranslate(top->names.compiled, address), SOURCE_LENGTH_IPV6));
+}
+
+/* Of the rows from `first` on. */
+static void merge_groups(struct top *top, size_t first)
+{
+    size_t groups = first;
+
+    qsort(top->rows + first, top->row_count - first, sizeof(*top->rows), compare_keys);
+    for (size_t i = first; i < top->row_count; i++) {
         const struct top_row row = top->rows[i];
 
-        if (!groups || compare_keys(&top->rows[groups - 1], &row)) {
+        if (groups == first || compare_keys(&top->rows[groups - 1], &row)) {
             top->rows[groups++] = row;
             continue;
         }
@@ -92,9 +118,10 @@ static void merge_groups(struct top *top)
         struct top_row *group = &top->rows[groups - 1];
 
         group->members++;
+        group->samples += row.samples;
         group->idle_ms = xl_min(group->idle_ms, row.idle_ms);
-        add_counts(&group->total, row.total);
-        add_counts(&group->fresh, row.fresh);
+        top_counts_add(&group->total, row.total);
+        top_counts_add(&group->fresh, row.fresh);
     }
     top->row_count = groups;
 }
@@ -105,7 +132,7 @@ void top_rank(struct top *top, struct grouping grouping)
     bool widened = false;
 
     free(top->rows);
-    top->rows = allocate(top->counts.count + 1, sizeof(*top->rows));
+    top->rows = allocate(top->counts.count + top->samples.count + 1, sizeof(*top->rows));
     top->row_count = 0;
     for (size_t i = 0; i < top->counts.count; i++) {
         const struct source_count *count = &top->counts.items[i];
@@ -123,8 +150,12 @@ void top_rank(struct top *top, struct grouping grouping)
         widened |= row.subject.length != count->subject.length;
         top->rows[top->row_count++] = row;
     }
-    if (widened)
-        merge_groups(top);
+
+    const size_t first_sampled = top->row_count;
+
+    top_add_sampled_rows(top, grouping);
+    merge_groups(top, widened ? 0 : first_sampled);
+    top_settle_estimates(top);
     qsort(top->rows, top->row_count, sizeof(*top->rows), compare_ranks);
 }
 
@@ -133,11 +164,12 @@ void top_free(struct top *top)
     snapshot_free(&top->names);
     source_counts_free(&top->counts);
     source_counts_free(&top->earlier);
+    samples_free(&top->samples);
     free(top->rows);
     *top = (struct top){0};
 }
 
-static bool is_destination(const struct top *top, const struct top_row *row)
+bool top_is_destination(const struct top *top, const struct top_row *row)
 {
     const struct xl_rule *rule = rule_with_id(top->names.compiled, row->rule_id);
 
@@ -149,7 +181,7 @@ const char *top_source(const struct top *top, const struct top_row *row,
 {
     char address[PREFIX_TEXT_SIZE];
 
-    if (!is_destination(top, row))
+    if (!top_is_destination(top, row))
         return subject_format(row->subject, top->names.written, text);
     snprintf(text, SUBJECT_TEXT_SIZE, "to %s",
              prefix_format(subject_prefix(row->subject), address));
@@ -158,7 +190,7 @@ const char *top_source(const struct top *top, const struct top_row *row,
 
 const char *top_rule(const struct top *top, const struct top_row *row)
 {
-    return name_of_rule_id(top->names.compiled, row->rule_id);
+    return row->sampled_as ?: name_of_rule_id(top->names.compiled, row->rule_id);
 }
 
 void top_print_table(const struct top *top, size_t most)
@@ -170,9 +202,9 @@ void top_print_table(const struct top *top, size_t most)
     for (size_t i = 0; i < count; i++)
         grouped |= top->rows[i].members > 1;
 
-    CLEANUP(table_free) struct table table = {.alignment = grouped ? "llrrrr" : "llrrr"};
+    CLEANUP(table_free) struct table table = {.alignment = grouped ? "llrrrrr" : "llrrrr"};
 
-    table_row(&table, "SOURCE\tRULE\tPASSED\tDROPPED\tOBSERVED");
+    table_row(&table, "SOURCE\tRULE\tPASSED\tDROPPED\tOBSERVED\tPEAK/S");
     if (grouped)
         table_cell(&table, "SOURCES");
     for (const struct top_row *row = top->rows; row < top->rows + count; row++) {
@@ -181,6 +213,7 @@ void top_print_table(const struct top *top, size_t most)
         table_cell(&table, "%s", count_text(row->total.passed).text);
         table_cell(&table, "%s", count_text(row->total.dropped).text);
         table_cell(&table, "%s", count_text(row->total.observed).text);
+        table_cell(&table, "%s", row->peak ? count_text(row->peak).text : "-");
         if (grouped)
             table_cell(&table, "%s", count_text(row->members).text);
     }
@@ -197,14 +230,19 @@ static void print_row_json(const void *state, size_t index)
     const struct top_row *row = &top->rows[index];
     char text[SUBJECT_TEXT_SIZE];
 
-    fputs(is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ",
+    fputs(top_is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ",
           stdout);
     json_print_part(json_text(subject_format(row->subject, top->names.written, text)));
     fputs(", \"rule\": ", stdout);
     json_print_part(json_string(top_rule(top, row)));
     printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64
-           ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64 "}",
-           row->total.passed, row->total.dropped, row->total.observed, row->members, row->idle_ms);
+           ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64 ", \"estimated\": %s, \"peak\": ",
+           row->total.passed, row->total.dropped, row->total.observed, row->members, row->idle_ms,
+           row->sampled_as ? "true" : "false");
+    if (row->peak)
+        printf("%" PRIu64 "}", row->peak);
+    else
+        fputs("null}", stdout);
 }
 
 void top_print_json(const struct top *top, size_t most)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/state/counters.h"
+#include "kernel/state/samples.h"
 #include "report/grouping.h"
 #include "report/names.h"
 
@@ -19,10 +20,13 @@ struct top_counts {
 struct top_row {
     struct subject subject;
     uint32_t rule_id;
+    const char *sampled_as; /* instead, if no rule counts it: its counts are then estimates */
+    uint32_t samples;       /* behind those */
     uint32_t members;
+    uint64_t peak; /* packets in its busiest recent second, under any rule; 0 if not known */
     uint64_t idle_ms;
     struct top_counts total;
-    struct top_counts fresh; /* since the sample before */
+    struct top_counts fresh; /* since the reading before */
 };
 
 /* Starts zeroed. */
@@ -30,19 +34,31 @@ struct top {
     struct snapshot names;
     struct source_counts counts; /* by subject, then rule */
     struct source_counts earlier;
+    struct samples samples;
     uint64_t at_ms;
-    uint64_t elapsed_ms; /* between the two samples; 0 after the first */
+    uint64_t utc_ms;
+    uint64_t elapsed_ms; /* between the last two readings; 0 after the first */
     struct top_row *rows;
     size_t row_count;
 };
 
 enum result top_sample(const struct limiter *limiter, struct top *top);
 
-/* Makes the rows of the last sample: the most refused since the one before first, then in all. */
+/* Makes the rows of the last reading: the most refused since the one before first, then in all. */
 void top_rank(struct top *top, struct grouping grouping);
 
 void top_free(struct top *top);
 
+void top_counts_add(struct top_counts *sum, struct top_counts more);
+
+/* Adds a packet's sample to `total`, and to `fresh` if it came since the reading before. */
+void top_count_sample(const struct top *top, const struct xl_sample *sample,
+                      struct top_counts *total, struct top_counts *fresh);
+
+/* The source that rules would count an address as. */
+struct subject top_sender(const struct top *top, struct prefix address);
+
+bool top_is_destination(const struct top *top, const struct top_row *row);
 const char *top_source(const struct top *top, const struct top_row *row,
                        char text[SUBJECT_TEXT_SIZE]);
 const char *top_rule(const struct top *top, const struct top_row *row);
@@ -51,4 +67,4 @@ const char *top_rule(const struct top *top, const struct top_row *row);
 void top_print_table(const struct top *top, size_t most);
 void top_print_json(const struct top *top, size_t most);
 
-#define TOP_NOBODY "no rule, deny list or ban has met a source in the last 10 s"
+#define TOP_NOBODY "no traffic seen in the last 10 s"

@@ -34,6 +34,14 @@ static void advance_trend(struct trend *trend, struct xl_count total, uint64_t e
     trend->total = total;
 }
 
+static void rank(struct top_screen *screen)
+{
+    if (screen->groups->field_count)
+        groups_rank(screen->groups, &screen->top, screen->grouping);
+    else
+        top_rank(&screen->top, screen->grouping);
+}
+
 static enum result sample(struct limiter **current, struct top_screen *screen)
 {
     struct xl_stats stats;
@@ -44,12 +52,11 @@ static enum result sample(struct limiter **current, struct top_screen *screen)
 
     TRY(stats_read(limiter, &stats));
     TRY(top_sample(limiter, &screen->top));
-    top_rank(&screen->top, screen->grouping);
+    rank(screen);
     advance_trend(&screen->passed, (struct xl_count){stats.passed_packets, stats.passed_bytes},
                   screen->top.elapsed_ms);
     advance_trend(&screen->dropped, (struct xl_count){stats.dropped_packets, stats.dropped_bytes},
                   screen->top.elapsed_ms);
-    screen->utc_ms = limiter_utc_ms(limiter);
     return RESULT_OK;
 }
 
@@ -69,7 +76,7 @@ static void obey(struct top_screen *screen, int key)
     case 'g':
         screen->grouping = next_grouping(screen->grouping);
         screen->first_row = 0;
-        top_rank(&screen->top, screen->grouping);
+        rank(screen);
         break;
     case ' ':
         screen->paused = !screen->paused;
@@ -137,9 +144,9 @@ static void set_up_terminal(void)
     }
 }
 
-enum result top_live(struct limiter **limiter, struct grouping grouping, bool *shown)
+enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping, bool *shown)
 {
-    struct top_screen screen = {.grouping = grouping};
+    struct top_screen screen = {.groups = groups, .grouping = grouping};
     enum result result = RESULT_OK;
 
     setlocale(LC_CTYPE, "");

@@ -1,8 +1,7 @@
 /* `top` on a terminal: a sample a second, and the keys. */
 #pragma once
 
-#include "kernel/load/limiter.h"
-#include "report/grouping.h"
+#include "report/groups.h"
 
 /* Runs until the user quits. Leaves `shown` false if the terminal cannot show a screen. */
-enum result top_live(struct limiter **limiter, struct grouping grouping, bool *shown);
+enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping, bool *shown);

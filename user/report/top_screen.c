@@ -85,14 +85,19 @@ size_t top_screen_rows(void)
     return MAX(LINES - heading_line() - 2, 1);
 }
 
+static size_t row_count(const struct top_screen *screen)
+{
+    return screen->groups->field_count ? screen->groups->count : screen->top.row_count;
+}
+
 static void draw_title(const struct top_screen *screen)
 {
     const struct top *top = &screen->top;
     const struct grouping grouping = screen->grouping;
     AUTO_FREE char *per = format_text(" per /%u,/%u", grouping.length[0], grouping.length[1]);
     AUTO_FREE char *title = format_text(
-        "xdplimit  %s  %s row%s%s%s%s", utc_text(screen->utc_ms).text,
-        count_text(top->row_count).text, plural(top->row_count),
+        "xdplimit  %s  %s row%s%s%s%s", utc_text(top->utc_ms).text,
+        count_text(row_count(screen)).text, plural(row_count(screen)),
         memcmp(&grouping, &NO_GROUPING, sizeof(grouping)) != 0 ? per : "",
         top->names.compiled->observe ? "  ONLY OBSERVING" : "", screen->paused ? "  PAUSED" : "");
 
@@ -157,7 +162,7 @@ static struct layout lay_out(const struct top *top, size_t first, size_t end)
     }
 
     const int for_numbers = COLS - layout.source_width - 2 - LEAST_NAME_WIDTH;
-    const int numbers = MAX(MIN(for_numbers / NUMBER_WIDTH, layout.observing ? 5 : 4), 2);
+    const int numbers = MAX(MIN(for_numbers / NUMBER_WIDTH, layout.observing ? 6 : 5), 2);
     const int for_names = COLS - numbers * NUMBER_WIDTH - 2;
 
     layout.numbers = numbers;
@@ -172,6 +177,7 @@ enum column {
     PASS_RATE,
     DROP_TOTAL,
     PASS_TOTAL,
+    PEAK_RATE,
     COLUMNS,
 };
 
@@ -196,32 +202,62 @@ static uint64_t rate_of(const struct top *top, uint64_t count)
     return top->elapsed_ms ? (count * 1000 + top->elapsed_ms / 2) / top->elapsed_ms : 0;
 }
 
-static void draw_sources(const struct top *top, size_t first)
+static void draw_headings(const struct layout *layout, const char *source, const char *rule,
+                          bool is_empty)
 {
-    static const struct figure headings[COLUMNS] = {
-        {"DROP/S"}, {"OBS/S"}, {"PASS/S"}, {"DROPPED"}, {"PASSED"}};
-    const size_t end = MIN(first + top_screen_rows(), top->row_count);
+    static const struct figure headings[COLUMNS] = {{"DROP/S"},  {"OBS/S"},  {"PASS/S"},
+                                                    {"DROPPED"}, {"PASSED"}, {"PEAK/S"}};
+
+    draw_row(layout, heading_line(), source, rule, headings);
+    mvchgat(heading_line(), 0, -1, A_REVERSE, 0, NULL);
+    if (is_empty)
+        put(heading_line() + 1, 0, COLS, TOP_NOBODY);
+}
+
+/* Gives the row its colour too. */
+static void set_numbers(const struct top *top, struct top_counts total, struct top_counts fresh,
+                        struct figure numbers[COLUMNS])
+{
+    numbers[DROP_RATE] = short_count(rate_of(top, fresh.dropped));
+    numbers[OBSERVE_RATE] = short_count(rate_of(top, fresh.observed));
+    numbers[PASS_RATE] = short_count(rate_of(top, fresh.passed));
+    numbers[DROP_TOTAL] = short_count(total.dropped);
+    numbers[PASS_TOTAL] = short_count(total.passed);
+    attrset(COLOR_PAIR(fresh.dropped ? SCREEN_DROPPED : 0));
+}
+
+static void draw_sources(const struct top *top, size_t first, size_t end)
+{
     const struct layout layout = lay_out(top, first, end);
+    struct figure numbers[COLUMNS];
     char text[SUBJECT_TEXT_SIZE];
     int y = heading_line();
 
-    draw_row(&layout, y, "SOURCE", "RULE", headings);
-    mvchgat(y, 0, -1, A_REVERSE, 0, NULL);
-    if (!top->row_count)
-        put(y + 1, 0, COLS, TOP_NOBODY);
+    draw_headings(&layout, "SOURCE", "RULE", !top->row_count);
     for (const struct top_row *row = top->rows + first; row < top->rows + end; row++) {
-        const struct figure numbers[COLUMNS] = {
-            [DROP_RATE] = short_count(rate_of(top, row->fresh.dropped)),
-            [OBSERVE_RATE] = short_count(rate_of(top, row->fresh.observed)),
-            [PASS_RATE] = short_count(rate_of(top, row->fresh.passed)),
-            [DROP_TOTAL] = short_count(row->total.dropped),
-            [PASS_TOTAL] = short_count(row->total.passed),
-        };
-
-        attrset(COLOR_PAIR(row->fresh.dropped ? SCREEN_DROPPED : 0));
+        set_numbers(top, row->total, row->fresh, numbers);
+        numbers[PEAK_RATE] = row->peak ? short_count(row->peak) : (struct figure){"-"};
         draw_row(&layout, ++y, top_source(top, row, text), top_rule(top, row), numbers);
     }
-    attrset(A_NORMAL);
+}
+
+/* The fields take the source's place. A narrow terminal loses the totals, and then fields. */
+static void draw_groups(const struct top *top, const struct groups *groups, size_t first,
+                        size_t end)
+{
+    char line[GROUP_LINE_SIZE];
+    const int width = width_of(group_line(groups, NULL, first, end, line));
+    const int count = MAX(MIN((COLS - width - 2) / NUMBER_WIDTH, 4), 2);
+    const struct layout layout = {MAX(MIN(width, COLS - 2 - count * NUMBER_WIDTH), 1), 0, count,
+                                  false};
+    struct figure numbers[COLUMNS];
+    int y = heading_line();
+
+    draw_headings(&layout, line, "", !groups->count);
+    for (const struct group *group = groups->items + first; group < groups->items + end; group++) {
+        set_numbers(top, group->total, group->fresh, numbers);
+        draw_row(&layout, ++y, group_line(groups, group, first, end, line), "", numbers);
+    }
 }
 
 void top_screen_draw(struct top_screen *screen)
@@ -229,12 +265,19 @@ void top_screen_draw(struct top_screen *screen)
     const bool tall = chart_height() > 1;
 
     screen->first_row =
-        xl_min(screen->first_row, xl_excess(screen->top.row_count, top_screen_rows()));
+        xl_min(screen->first_row, xl_excess(row_count(screen), top_screen_rows()));
+
+    const size_t end = MIN(screen->first_row + top_screen_rows(), row_count(screen));
+
     erase();
     draw_title(screen);
     draw_trend("passed", &screen->passed, tall ? 2 : 1, SCREEN_PASSED);
     draw_trend("dropped", &screen->dropped, tall ? 2 + TALL_CHART : 2, SCREEN_DROPPED);
-    draw_sources(&screen->top, screen->first_row);
+    if (screen->groups->field_count)
+        draw_groups(&screen->top, screen->groups, screen->first_row, end);
+    else
+        draw_sources(&screen->top, screen->first_row, end);
+    attrset(A_NORMAL);
     if (LINES > heading_line() + 2)
         put(LINES - 1, 0, COLS - 1, "q quit   g group by prefix   space pause   arrows scroll");
     refresh();

@@ -1,7 +1,7 @@
 /* One frame of the live `top`, drawn with curses. */
 #pragma once
 
-#include "report/top.h"
+#include "report/groups.h"
 
 enum {
     SCREEN_HISTORY = 512
@@ -22,10 +22,10 @@ struct trend {
 
 struct top_screen {
     struct top top;
+    struct groups *groups; /* shown in place of the sources, if they have fields */
     struct grouping grouping;
     struct trend passed;
     struct trend dropped;
-    uint64_t utc_ms;
     size_t first_row; /* drawing brings it within bounds */
     bool paused;
 };

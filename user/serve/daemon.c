@@ -25,6 +25,7 @@ static void daemon_close(struct daemon *daemon)
     dispatcher_close(&daemon->dispatcher);
     connections_close(&daemon->connections);
     meter_close(&daemon->meter);
+    defender_close(&daemon->defender);
     view_close(&daemon->view);
     if (!daemon->base)
         return;
@@ -34,9 +35,12 @@ static void daemon_close(struct daemon *daemon)
 }
 
 static void on_tick(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
-                    void *view)
+                    void *state)
 {
-    view_refresh(view);
+    struct daemon *daemon = state;
+
+    view_refresh(&daemon->view);
+    defender_look(&daemon->defender, &daemon->view);
 }
 
 static void on_signal(evutil_socket_t number __attribute__((unused)),
@@ -106,7 +110,7 @@ enum result daemon_run(const struct daemon_options *options)
     struct event_base *base = daemon.base;
     CLEANUP(free_event) struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
     CLEANUP(free_event) struct event *interrupt = evsignal_new(base, SIGINT, on_signal, base);
-    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, &daemon.view);
+    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, &daemon);
 
     signal(SIGPIPE, SIG_IGN);
     event_add(terminate, NULL);

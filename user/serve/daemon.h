@@ -2,6 +2,7 @@
 #pragma once
 
 #include "serve/connections.h"
+#include "serve/defence.h"
 #include "serve/dispatcher.h"
 
 struct daemon_options {
@@ -19,6 +20,7 @@ struct daemon {
     struct cluster *cluster; /* NULL without Redis */
     struct dispatcher *dispatcher;
     struct connections *connections;
+    struct defender defender;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;
     bool warned_of_snippet;

@@ -174,6 +174,23 @@ static void print_forgetful(const struct stats *stats, const struct status *stat
     }
 }
 
+static void print_defence(const struct status *status, FILE *out)
+{
+    const struct family family =
+        declare(out, "dropping", "gauge", "1 if the guard or total has dropped in the last 5 s.");
+
+    for (size_t i = 0; i < status->floods.count; i++) {
+        const struct flood *flood = &status->floods.items[i];
+
+        sample(family, flood->is_dropping,
+               LABELS("kind", flood->is_guard ? "guard" : "total", "name", flood->name));
+    }
+    single(out, "automatic_rules", "gauge", status->automatic_rules,
+           "Rules in force that 'defend' or 'suggest --apply' has made.");
+    single(out, "defending", "gauge", status->is_defended, "1 if 'defend' is on.");
+    single(out, "sampling", "gauge", status->samples, "1, or 0 under 'sampling off'.");
+}
+
 static void print_status(const struct status *status, FILE *out)
 {
     print_links(declare(out, "interface_attached", "gauge",
@@ -221,6 +238,7 @@ static void print_limiter(struct view *view, FILE *out)
                 &stats, XL_REQUESTS);
     print_forgetful(&stats, &status, out);
     print_status(&status, out);
+    print_defence(&status, out);
 
     CLEANUP(missing_files_free)
     struct missing_files missing = missing_files_of(view->snapshot.written);

@@ -34,6 +34,12 @@ enum result link_status(const struct limiter *limiter, uint32_t link, struct lin
 enum result links_status(const struct limiter *limiter, struct link_status statuses[XL_MAX_LINKS],
                          size_t *count);
 
+/* As it was when it was last attached. */
+static inline const char *link_name(const struct limiter *limiter, uint8_t link)
+{
+    return limiter->control->links[link].name;
+}
+
 struct strays {
     struct stray {
         char name[IF_NAMESIZE];

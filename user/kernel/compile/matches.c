@@ -94,6 +94,7 @@ static void add_packet_match(struct compilation *compilation, const struct rule 
     compiled->with_source_ports |= rule->source_port.count ? bit : 0;
     compiled->with_to |= addresses_given(&rule->to) ? bit : 0;
     compiled->connections |= rule->unit == XL_CONNECTIONS ? bit : 0;
+    compiled->strays |= rule->stray ? bit : 0;
     compiled->replies |= rule->replies ? bit : 0;
 }
 
@@ -142,6 +143,8 @@ static void add_role(struct compilation *compilation, const struct rule *rule, u
         compiled->verified |= rule->verified && !compilation->policy->observe ? bit : 0;
         compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
     }
+    compiled->temporary |= rule_is_temporary(rule) ? bit : 0;
+    compiled->automatic |= rule->automatic ? bit : 0;
     compiled->otherwise |= rule->otherwise ? bit : 0;
 }
 

@@ -100,6 +100,13 @@ static void note_bans(struct compilation *compilation, const struct rule *writte
     }
 }
 
+static uint64_t end_of(const struct compilation *compilation, const struct rule *written)
+{
+    if (!rule_is_temporary(written))
+        return XL_FOREVER;
+    return written->end_ms ?: compilation->now_ms + written->duration_ms;
+}
+
 static void add_rule(struct compilation *compilation, size_t position)
 {
     const struct rule *written = &compilation->policy->rules[position];
@@ -112,6 +119,7 @@ static void add_rule(struct compilation *compilation, size_t position)
                 : limit_of(compilation, written->algorithm, written->rate, written->burst),
         .strikes = xl_limit_of(XL_ANCHORED, written->ban_after, written->rate.period_ms, 0, 0),
         .ban_ms = written->ban_ms,
+        .end_ms = end_of(compilation, written),
         .id = before ? before->id : compilation->control->next_id++,
         .unit = written->unit,
         .reason = XL_REASON_LIMIT,
@@ -280,4 +288,6 @@ void compile_rules(struct compilation *compilation)
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)
         compilation->compiled->guards |= policy->guards[guard].enabled << guard;
     compilation->compiled->observe = policy->observe;
+    compilation->compiled->samples = !policy->sampling_off;
+    compilation->compiled->notes_senders = policy->defence.rate.amount > 0;
 }

@@ -6,7 +6,9 @@
 
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
+#include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/samples.h"
 #include "policy/missing.h"
 #include "util/memory.h"
 
@@ -91,6 +93,9 @@ static void tidy_up(struct limiter *limiter, const struct xl_policy *previous,
         leaves_entries |= !heir || heir->ledger_id != rule->ledger_id ||
                           ((previous->banning >> i & 1) && !(next->banning & rule_bit(next, heir)));
     }
+    floods_settle(limiter, previous, next);
+    if (previous->samples && !next->samples)
+        samples_erase(limiter);
     if (leaves_entries)
         ledger_sweep(limiter, next);
 }
@@ -110,6 +115,7 @@ enum result policy_install(struct limiter *limiter, const struct policy *policy,
 
     memset(next, 0, sizeof(*next));
     next->bank = generation % XL_BANKS;
+    next->generation = generation;
     compile(&compilation);
 
     AUTO_FREE union xl_cell *cells = compilation.cells.items;

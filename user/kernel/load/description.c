@@ -36,6 +36,7 @@ enum result limiter_describe(const struct limiter *limiter, struct policy **poli
     TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
     *policy = snapshot.written;
     snapshot.written = NULL;
+    policy_drop_rules(*policy, rule_has_ended);
     TRY(add_interfaces(limiter, *policy));
     (*policy)->sources = sources == DEFAULT_SOURCES ? 0 : sources;
     return RESULT_OK;

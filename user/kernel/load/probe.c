@@ -15,6 +15,11 @@ void probe_name_link(const struct limiter *limiter, uint32_t link, const char *n
     text_copy(limiter->control->links[link].name, XL_IFNAME_SIZE, name);
 }
 
+void probe_set_time(const struct limiter *limiter, uint64_t now_ms)
+{
+    limiter->control->probe.now_ms = now_ms;
+}
+
 enum result probe_open(struct limiter *limiter, struct probe_options options, struct probe *probe)
 {
     const struct xl_setup setup = {
@@ -56,7 +61,8 @@ enum result probe_run(const struct probe *probe, const struct probe_frame *frame
                                 .frame_length = frame->wire_size,
                                 .is_reply = frame->is_reply,
                                 .answers = frame->answers,
-                                .is_connected = frame->is_connected};
+                                .is_connected = frame->is_connected,
+ .describes = frame->describes};
     if (bpf_prog_test_run_opts(probe->fd, &run))
         return FAIL("the kernel would not run the program on a frame of %u bytes: %m", frame->size);
     *result = (struct probe_result){action_of(probe->program, (int)run.retval), run.data_size_out,

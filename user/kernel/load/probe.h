@@ -31,6 +31,7 @@ struct probe_frame {
     bool is_reply;     /* to a connection that the host opened */
     bool is_connected; /* of one that the peer opened */
     bool answers;      /* a challenge of this SYN counts as answered */
+    bool describes;    /* it is wanted as a sample, in the result */
     void *answer;      /* NULL, or `size` bytes for the frame as the program left it */
 };
 
@@ -42,6 +43,9 @@ struct probe_result {
 
 /* For `on IFACE` in the policies that are committed from now on. */
 void probe_name_link(const struct limiter *limiter, uint32_t link, const char *name);
+
+/* For what is done to the limiter between frames. */
+void probe_set_time(const struct limiter *limiter, uint64_t now_ms);
 
 enum result probe_open(struct limiter *limiter, struct probe_options options, struct probe *probe);
 void probe_close(struct probe *probe);

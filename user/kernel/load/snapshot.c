@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/param.h>
 
 #include "util/memory.h"
 
@@ -18,6 +19,28 @@ struct xl_policy *bank_of(const struct limiter *limiter, uint64_t generation)
 const struct xl_policy *policy_in_force(const struct limiter *limiter)
 {
     return bank_of(limiter, generation_in_force(limiter));
+}
+
+uint64_t rules_in_force(const struct limiter *limiter, const struct xl_policy *compiled)
+{
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    uint64_t rules = 0;
+
+    for (size_t number = 0; number < compiled->rule_count; number++)
+        rules |= (uint64_t)(compiled->rules[number].end_ms > now_ms) << number;
+    return rules;
+}
+
+void rule_extend(const struct limiter *limiter, const struct snapshot *snapshot,
+                 const struct xl_rule *rule, uint64_t end_ms)
+{
+    __u64 *place =
+        &bank_of(limiter, snapshot->generation)->rules[rule - snapshot->compiled->rules].end_ms;
+    __u64 before = __atomic_load_n(place, __ATOMIC_ACQUIRE);
+
+    if (generation_in_force(limiter) == snapshot->generation && before > limiter_now_ms(limiter) &&
+        before < end_ms)
+        __atomic_compare_exchange_n(place, &before, end_ms, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
 int bank_open(const struct limiter *limiter, enum map map, uint64_t generation)
@@ -56,6 +79,20 @@ static enum result read_written(const struct limiter *limiter, struct document_p
     return document_read(document, part, &snapshot->written);
 }
 
+/* The document has each duration as it was when that was stored. Whole seconds read better. */
+static void read_terms(const struct limiter *limiter, const struct snapshot *snapshot)
+{
+    const struct xl_policy *compiled = snapshot->compiled;
+
+    for (uint64_t left = compiled->temporary; left; left &= left - 1) {
+        const struct xl_rule *rule = &compiled->rules[__builtin_ctzll(left)];
+        struct rule *written = &snapshot->written->rules[rule->position];
+
+        written->end_ms = rule->end_ms;
+        written->duration_ms = roundup(xl_excess(rule->end_ms, limiter_now_ms(limiter)), 1000);
+    }
+}
+
 /* With no `part`, only what is compiled. */
 static enum result take(const struct limiter *limiter, const struct document_part *part,
                         struct snapshot *snapshot)
@@ -71,8 +108,11 @@ static enum result take(const struct limiter *limiter, const struct document_par
 
         /* A bank is written or freed only after the generation has moved on from it. */
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        if (generation_in_force(limiter) == snapshot->generation)
+        if (generation_in_force(limiter) == snapshot->generation) {
+            if (part && result == RESULT_OK)
+                read_terms(limiter, snapshot);
             return result;
+        }
         snapshot_free(snapshot);
     }
 }

@@ -35,6 +35,13 @@ struct xl_policy *bank_of(const struct limiter *limiter, uint64_t generation);
 /* The live bank itself. It holds still only for the holder of the lock. */
 const struct xl_policy *policy_in_force(const struct limiter *limiter);
 
+/* The rules of `compiled` that have not ended. */
+uint64_t rules_in_force(const struct limiter *limiter, const struct xl_policy *compiled);
+
+/* Moves the end of one of the snapshot's temporary rules, unless it has ended or is gone. */
+void rule_extend(const struct limiter *limiter, const struct snapshot *snapshot,
+                 const struct xl_rule *rule, uint64_t end_ms);
+
 /* The first cell of a `documents` map, which the document follows. */
 struct document_header {
     uint64_t size;

@@ -1,0 +1,91 @@
+#include "kernel/state/floods.h"
+
+#include "kernel/compile/compile.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/events.h"
+#include "util/text.h"
+
+/* A guard or a total. */
+struct dropper {
+    struct xl_flood *flood; /* NULL if there is none with that number */
+    const struct xl_rule *rule;
+};
+
+/* They are numbered by reason, and then by rule. */
+static struct dropper dropper_numbered(const struct limiter *limiter,
+                                       const struct xl_policy *compiled, size_t number)
+{
+    struct xl_flood *floods = limiter->mapped[MAP_FLOODS].bytes;
+
+    if (number < XL_REASONS)
+        return (struct dropper){xl_is_guard_reason(number) ? &floods[number] : NULL, NULL};
+
+    const struct xl_rule *rule = &compiled->rules[number - XL_REASONS];
+    const bool is_total = compiled->pooled & rule_bit(compiled, rule);
+
+    return (struct dropper){is_total ? &floods[XL_REASONS + rule->slot] : NULL, rule};
+}
+
+static uint64_t utc_ms_at(const struct limiter *limiter, uint64_t at_ms)
+{
+    return limiter_utc_ms(limiter) - xl_excess(limiter_now_ms(limiter), at_ms);
+}
+
+static bool is_recent(const struct limiter *limiter, uint64_t last_ms)
+{
+    return last_ms && limiter_now_ms(limiter) < last_ms + XL_FLOOD_PAUSE_MS;
+}
+
+void floods_read(const struct limiter *limiter, const struct xl_policy *compiled,
+                 struct floods *floods)
+{
+    floods->count = 0;
+    for (size_t number = 0; number < XL_REASONS + (size_t)compiled->rule_count; number++) {
+        const struct dropper dropper = dropper_numbered(limiter, compiled, number);
+
+        if (!dropper.flood)
+            continue;
+
+        struct flood *flood = &floods->items[floods->count++];
+
+        *flood = (struct flood){
+            .is_guard = !dropper.rule,
+            .is_dropping = is_recent(limiter, dropper.flood->last_ms),
+            .since_utc_ms = utc_ms_at(limiter, dropper.flood->first_ms),
+        };
+        text_copy(flood->name, sizeof(flood->name),
+                  dropper.rule ? dropper.rule->name : reason_name(number));
+    }
+}
+
+static bool stays_a_total(const struct xl_rule *rule, const struct xl_policy *next)
+{
+    const struct xl_rule *heir = rule_with_id(next, rule->id);
+
+    return heir && (next->pooled & rule_bit(next, heir));
+}
+
+void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
+                   const struct xl_policy *next)
+{
+    for (size_t number = 0; number < XL_REASONS + (size_t)compiled->rule_count; number++) {
+        const struct dropper dropper = dropper_numbered(limiter, compiled, number);
+        struct xl_flood was = dropper.flood ? *dropper.flood : (struct xl_flood){0};
+
+        if (!was.last_ms || (is_recent(limiter, was.last_ms) &&
+                             (!dropper.rule || stays_a_total(dropper.rule, next))))
+            continue;
+
+        struct xl_event event = {
+            .kind = XL_EVENT_FLOOD,
+            .utc_ms = utc_ms_at(limiter, was.last_ms),
+            .duration_ms = xl_excess(was.last_ms, was.first_ms) ?: 1,
+            .reason = dropper.rule ? XL_REASON_LIMIT : number,
+        };
+
+        text_copy(event.rule, sizeof(event.rule), dropper.rule ? dropper.rule->name : "");
+        if (__atomic_compare_exchange_n(&dropper.flood->last_ms, &was.last_ms, 0, false,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            event_append(limiter, &event);
+    }
+}

@@ -1,0 +1,28 @@
+/* The guards and totals that are dropping. */
+#pragma once
+
+#include "kernel/load/limiter.h"
+#include "xdplimit/floods.h"
+
+/* One that could be. */
+struct flood {
+    char name[XL_NAME_SIZE]; /* of the guard or the rule */
+    bool is_guard;
+    bool is_dropping;
+    uint64_t since_utc_ms; /* if so */
+};
+
+struct floods {
+    struct flood items[XL_REASONS + XL_MAX_RULES];
+    size_t count;
+};
+
+void floods_read(const struct limiter *limiter, const struct xl_policy *compiled,
+                 struct floods *floods);
+
+/*
+ * Logs the end of each flood of `compiled` that has ceased, or whose total `next` lacks. No packet
+ * need come after a flood, so those who read the log call this first.
+ */
+void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
+                   const struct xl_policy *next);

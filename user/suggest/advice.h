@@ -1,0 +1,76 @@
+/*
+ * The statements that stop a flood. vectors.c cuts the traffic into kinds by what an attacker cannot
+ * cheaply vary, remedy.c writes statements for each kind that has grown, and trial.c runs flood and
+ * calm traffic through the real program under them.
+ */
+#pragma once
+
+#include "suggest/evidence.h"
+#include "suggest/marks.h"
+
+enum {
+    MOST_STATEMENTS = 8,
+    VECTOR_TITLE_SIZE = 96,
+};
+
+enum remedy {
+    REMEDY_DROP,       /* calm traffic has nothing of this kind */
+    REMEDY_CAP,        /* it has next to nothing with this mark */
+    REMEDY_PER_SOURCE, /* its sources send far less */
+    REMEDY_CHALLENGE,  /* its SYNs look the same, but their senders can answer */
+    REMEDY_CEILING,    /* nothing separates it, or too little of it is known */
+};
+
+struct statement {
+    struct rule rule; /* whose lists are in the arena */
+    char title[VECTOR_TITLE_SIZE];
+    enum remedy remedy;
+    double rate; /* of the flood that it is for */
+
+    double flood_share; /* that it stops */
+    double calm_share;  /* that it drops during the flood */
+    bool is_unsafe;
+};
+
+enum finding {
+    FOUND_NO_FLOOD,
+    FOUND_GRADUAL_RISE,
+    FOUND_FLOOD,
+};
+
+/* Starts zeroed. */
+struct advice {
+    struct arena arena;
+    enum finding finding;
+    bool knows_calm;
+    double rate;      /* that gets in, of what is not expected */
+    double calm_rate; /* likewise */
+    struct statement statements[MOST_STATEMENTS];
+    size_t count;
+    double flood_share; /* these two of the safe ones together */
+    double calm_share;
+};
+
+enum result advice_make(const struct evidence *evidence, struct sandbox *sandbox,
+                        struct advice *advice);
+void advice_free(struct advice *advice);
+
+size_t advice_safe_statements(const struct advice *advice);
+
+/* As a policy, with all else in comments. */
+void advice_print(const struct advice *advice, const struct evidence *evidence, FILE *out);
+void advice_print_json(const struct advice *advice, const struct evidence *evidence, bool is_applied);
+
+/* One kind of traffic. */
+struct vector {
+    struct scope scope;
+    const char *name; /* for its rules */
+    const char *title;
+    bool may_drop; /* whole, if calm traffic has none of it: nothing here is known to want it */
+};
+
+/* The steps of advice_make(). */
+void vectors_answer(const struct evidence *evidence, struct advice *advice);
+void vector_answer(const struct evidence *evidence, struct vector vector, struct advice *advice);
+enum result advice_try(const struct evidence *evidence, struct sandbox *sandbox,
+                       struct advice *advice);

@@ -1,0 +1,118 @@
+/* Advice for people, as a policy, and for programs. */
+#include <math.h>
+
+#include "policy/print.h"
+#include "report/figures.h"
+#include "report/json.h"
+#include "suggest/advice.h"
+#include "traffic/history.h"
+#include "util/memory.h"
+
+static const struct {
+    const char *name;
+    const char *reason;
+} remedies[] = {
+    [REMEDY_DROP] = {"drop", "Calm traffic has none of it."},
+    [REMEDY_CAP] = {"cap", "Calm traffic has next to none of it; regulars go first."},
+    [REMEDY_PER_SOURCE] = {"per source", "Its sources send far more than any calm one."},
+    [REMEDY_CHALLENGE] = {"challenge", "Real clients get in by answering a challenge."},
+    [REMEDY_CEILING] = {"ceiling",
+                        "Nothing separates it from calm traffic, so this is only a ceiling; "
+                        "regulars go first."},
+};
+
+/* To three digits, as it is an estimate. */
+static struct figure rate_text(double rate)
+{
+    const double unit = pow(10, fmax(floor(log10(fmax(rate, 1))) - 2, 0));
+
+    return count_text(llround(round(rate / unit) * unit));
+}
+
+static void print_finding(const struct advice *advice, const struct evidence *evidence, FILE *out)
+{
+    static const char *const findings[] = {
+        [FOUND_NO_FLOOD] = "No flood",
+        [FOUND_GRADUAL_RISE] = "No flood, as it looks like calm traffic and has grown slowly",
+        [FOUND_FLOOD] = "Flood",
+    };
+
+    fprintf(out, "# %s: %s unsolicited packets a second get in", findings[advice->finding],
+            rate_text(advice->rate).text);
+    if (advice->knows_calm)
+        fprintf(out, ", and %s in calm", rate_text(advice->calm_rate).text);
+    fputs(".\n", out);
+    if (advice->finding != FOUND_FLOOD) {
+        if (evidence->has_crowd || evidence->has_transfer)
+            fputs("# Real connections and transfers do not count, however many.\n", out);
+        return;
+    }
+    if (evidence->ended_ms_ago >= 1000)
+        fprintf(out, "# It paused or ended %s ago.\n", span_text(evidence->ended_ms_ago).text);
+    if (!advice->knows_calm)
+        fprintf(out,
+                "# There is too little calm traffic to judge by: %zu samples, of %d needed.\n"
+                "# So there is only a ceiling on offer. Set it to what this host can take.\n",
+                evidence_calm_samples(evidence), LEAST_CALM_SAMPLES);
+}
+
+static void print_shares(const struct advice *advice, const char *lead, double flood_share,
+                         double calm_share, FILE *out)
+{
+    fprintf(out, "# %s %.1f%% of the flood and ", lead, floor(1000 * flood_share) / 10);
+    if (advice->knows_calm)
+        fprintf(out, "%.2f%% of calm traffic.\n", 100 * calm_share);
+    else
+        fputs("an unknown share of calm traffic.\n", out);
+}
+
+void advice_print(const struct advice *advice, const struct evidence *evidence, FILE *out)
+{
+    print_finding(advice, evidence, out);
+    for (const struct statement *statement = advice->statements;
+         statement < advice->statements + advice->count; statement++) {
+        fprintf(out, "\n# %s, %s a second.", statement->title, rate_text(statement->rate).text);
+        if (advice->knows_calm || statement->remedy != REMEDY_CEILING)
+            fprintf(out, "%s%s", statement->remedy == REMEDY_CEILING ? "\n# " : " ",
+                    remedies[statement->remedy].reason);
+        fputc('\n', out);
+        print_shares(advice, statement->is_unsafe ? "Not safe: it would drop" : "Drops",
+                     statement->flood_share, statement->calm_share, out);
+        rule_print(&statement->rule, statement->is_unsafe ? "# " : "", out);
+    }
+    if (advice_safe_statements(advice) > 1) {
+        fputc('\n', out);
+        print_shares(advice, "Together they drop", advice->flood_share, advice->calm_share, out);
+    }
+    if (advice->finding == FOUND_FLOOD && !advice_safe_statements(advice))
+        fputs("\n# No safe rule was found. See what it is with 'xdplimit top --by proto,port'.\n",
+              out);
+}
+
+static json_t *share_json(const struct advice *advice, double calm_share)
+{
+    return advice->knows_calm ? json_real(calm_share) : json_null();
+}
+
+void advice_print_json(const struct advice *advice, const struct evidence *evidence, bool is_applied)
+{
+    json_t *statements = json_array();
+
+    for (const struct statement *statement = advice->statements;
+         statement < advice->statements + advice->count; statement++) {
+        AUTO_FREE char *words = rule_words(&statement->rule);
+
+        json_array_append_new(
+            statements,
+            json_pack("{ss ss+++ ss ss sI sf so sb}", "name", statement->rule.name, "statement",
+                      "limit ", statement->rule.name, " ", words, "vector", statement->title, "remedy",
+                      remedies[statement->remedy].name, "rate", (json_int_t)statement->rate,
+                      "flood_share", statement->flood_share, "calm_share",
+                      share_json(advice, statement->calm_share), "safe", !statement->is_unsafe));
+    }
+    json_print(json_pack("{sb sb sI sI sI sf so so}", "flood", advice->finding == FOUND_FLOOD, "applied", is_applied, "rate",
+                         (json_int_t)advice->rate, "calm_rate", (json_int_t)advice->calm_rate,
+                         "calm_samples", (json_int_t)evidence_calm_samples(evidence), "flood_share",
+                         advice->flood_share, "calm_share", share_json(advice, advice->calm_share),
+                         "statements", statements));
+}

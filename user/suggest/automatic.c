@@ -1,0 +1,91 @@
+#include "suggest/automatic.h"
+
+#include <string.h>
+
+#include "kernel/state/seniority.h"
+#include "policy/print.h"
+#include "policy/rule.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+static bool counts_the_same(const struct rule *a, const struct rule *b)
+{
+    AUTO_FREE char *a_words = rule_match_words(a);
+    AUTO_FREE char *b_words = rule_match_words(b);
+
+    return !strcmp(a_words, b_words) && a->unit == b->unit && a->per_total == b->per_total &&
+           !memcmp(a->key_length, b->key_length, sizeof(a->key_length));
+}
+
+/* NULL if it is to be added. Rules that were added a moment ago have no end yet, and stay. */
+static struct rule *rule_to_replace(struct policy *policy, const struct rule *wanted)
+{
+    struct rule *first_to_end = NULL;
+    size_t count = 0;
+
+    for (struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+        if (!rule->automatic)
+            continue;
+        if (counts_the_same(rule, wanted))
+            return rule;
+        if (rule->end_ms && (!first_to_end || rule->end_ms < first_to_end->end_ms))
+            first_to_end = rule;
+        count++;
+    }
+    return count >= MOST_AUTOMATIC_RULES || policy->rule_count + policy->allow_count == XL_MAX_RULES
+               ? first_to_end
+               : NULL;
+}
+
+static enum result add_rule(struct policy *policy, struct rule wanted, uint64_t duration_ms)
+{
+    CLEANUP(words_free) struct words words = {0};
+    char name[XL_NAME_SIZE];
+    struct rule made;
+
+    wanted.automatic = true;
+    wanted.also = false;
+
+    struct rule *old = rule_to_replace(policy, &wanted);
+    const bool renews = old && counts_the_same(old, &wanted);
+
+    if (!old && policy->rule_count + policy->allow_count == XL_MAX_RULES)
+        return FAIL("no room for the rule '%s', as a policy holds %d; remove or merge some",
+                    wanted.name, XL_MAX_RULES);
+    text_copy(name, sizeof(name), renews ? old->name : wanted.name);
+    for (unsigned number = 2; !renews && policy_rule(policy, name); number++)
+        snprintf(name, sizeof(name), "%.20s-%u", wanted.name, number);
+    wanted.duration_ms = xl_max(duration_ms, renews ? old->duration_ms : 0);
+
+    AUTO_FREE char *text = rule_words(&wanted);
+
+    words_append(&words, name);
+    TRY(words_split(&words, text));
+    TRY(rule_parse(&words, &made));
+    if (old)
+        rule_free(old);
+    *(old ? old : &policy->rules[policy->rule_count++]) = made;
+    return RESULT_OK;
+}
+
+enum result automatic_rules_add(struct policy *policy, const struct advice *advice,
+                                uint64_t duration_ms)
+{
+    for (size_t i = 0; i < advice->count; i++)
+        if (!advice->statements[i].is_unsafe)
+            TRY(add_rule(policy, advice->statements[i].rule, duration_ms));
+    return RESULT_OK;
+}
+
+void automatic_add_regulars(const struct limiter *limiter, const struct evidence *evidence)
+{
+    const struct observations *const calm[] = {&evidence->calm, &evidence->expected};
+
+    for (size_t i = 0; i < ARRAY_SIZE(calm); i++)
+        for (size_t j = 0; j < calm[i]->count; j++)
+            if (!(calm[i]->items[j].sample.marks & XL_SAMPLE_REPLY))
+                regular_add(limiter, calm[i]->items[j].fields.source);
+    for (size_t i = 0; i < evidence->lifelines.lifeline_count; i++)
+        if (!evidence->lifelines.lifelines[i].is_own)
+            regular_add(limiter, evidence->lifelines.lifelines[i].address);
+}

@@ -1,0 +1,36 @@
+/* What `suggest` judges by: the traffic that may be a flood, and calm traffic to hold it against. */
+#pragma once
+
+#include "policy/statement.h"
+#include "suggest/observations.h"
+#include "suggest/sandbox.h"
+
+struct evidence {
+    /* Neither holds what is expected, which no suggested rule can match. */
+    struct observations flood; /* with whatever calm traffic came along */
+    struct observations calm;  /* at its usual rate */
+    struct observations expected; /* the rest of calm traffic */
+
+    double peak_factor;    /* calm traffic's peak over its usual rate */
+    double seconds;        /* that `flood` spans */
+    double threshold;      /* the packets a second that `defend` tolerates, or 0 */
+    uint64_t ended_ms_ago; /* if live */
+    bool is_live;
+    bool rose_abruptly;
+    bool has_crowd;            /* SYNs were left out, as their handshakes end */
+    bool has_transfer;         /* likewise, large datagrams from a known source to a service */
+    bool is_served[XL_PORTS];  /* UDP ports with a socket here */
+    struct statement_context lifelines;
+};
+
+/* With `defence`, for a round of that. */
+enum result evidence_from_samples(const struct limiter *limiter, const struct defence *defence,
+                                  struct evidence **evidence);
+enum result evidence_from_captures(struct sandbox *sandbox, const char *flood_path,
+                                   const char *calm_path, struct evidence **evidence);
+void evidence_free(struct evidence **evidence);
+
+/* Their last step, once `flood` and `calm` hold all that passed. */
+void evidence_sort_out(struct evidence *evidence);
+
+size_t evidence_calm_samples(const struct evidence *evidence);

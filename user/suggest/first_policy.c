@@ -1,0 +1,280 @@
+#include "suggest/first_policy.h"
+
+#include <math.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "host/lifelines.h"
+#include "host/own_addresses.h"
+#include "host/services.h"
+#include "host/uplinks.h"
+#include "kernel/attach/link_status.h"
+#include "policy/print.h"
+#include "policy/quantity.h"
+#include "policy/rule.h"
+#include "suggest/peaks.h"
+#include "util/memory.h"
+
+enum {
+    SSH_PORT = 22,
+    DNS_PORT = 53,
+    DHCP_CLIENT_PORT = 68,
+    NTP_PORT = 123,
+    HTTP_PORT = 80,
+    HTTPS_PORT = 443,
+    IKE_PORT = 500,
+    DHCP6_CLIENT_PORT = 546,
+    HEADROOM = 4,
+};
+
+static const uint16_t reflector_ports[] = {17, 19, 53, 69, 111, 123, 137, 161, 389, 1900, 3702, 11211};
+
+struct host {
+    FILE *out;
+    struct arena arena;
+    struct peaks peaks;
+    bool tcp[XL_PORTS]; /* the ports that have yet to get a rule */
+    bool udp[XL_PORTS];
+    bool protocols[PROTOCOL_COUNT]; /* any others in use */
+    struct address_match own;       /* its addresses, if it forwards to others */
+};
+
+static void host_free(struct host **host)
+{
+    arena_free(&(*host)->arena);
+    peaks_free(&(*host)->peaks);
+    ranges_free(&(*host)->own.ranges);
+    free(*host);
+}
+
+static void add_services(struct host *host, struct services services)
+{
+    for (const struct service *each = services.items; each < services.items + services.count; each++)
+        for (size_t port = each->ports.first; port <= each->ports.last; port++)
+            (each->protocol == IPPROTO_TCP ? host->tcp : host->udp)[port] = true;
+    services_free(&services);
+}
+
+/* Takes the listed ports, up to a 0, out of `ports`; or with NULL, all that are left. */
+static struct number_match take_ports(struct host *host, bool *ports, const uint16_t *listed)
+{
+    bool *taken = arena_allocate(&host->arena, XL_PORTS, sizeof(*taken));
+
+    for (size_t i = 0; listed ? listed[i] : i < XL_PORTS; i++) {
+        const size_t port = listed ? listed[i] : i;
+
+        taken[port] = ports[port];
+        ports[port] = false;
+    }
+    return numbers_where(&host->arena, taken);
+}
+
+/* What a rule is before its peaks are known. */
+struct template {
+    const char *name;
+    double rate;
+    double burst_seconds; /* 0 for one */
+    bool per_total;
+};
+
+static void print_rule(struct host *host, struct rule rule, struct template template)
+{
+    const double peak = peaks_under(&host->peaks, &rule, template.per_total);
+
+    snprintf(rule.name, sizeof(rule.name), "%s", template.name);
+    rule.rate = (struct rate){rate_rounded(fmax(template.rate, HEADROOM * peak)), 1000};
+    rule.algorithm = XL_BUCKET;
+    rule.burst = (uint64_t)((double)rule.rate.amount * fmax(template.burst_seconds, 1));
+    rule.per_total = template.per_total;
+    rule.key_length[XL_IPV4] = SOURCE_LENGTH_IPV4;
+    rule.key_length[XL_IPV6] = SOURCE_LENGTH_IPV6;
+    if (rule.otherwise)
+        rule.to = host->own;
+    if (HEADROOM * peak > template.rate)
+        fprintf(host->out, "# Raised, for a peak of about %.0f a second.\n", peak);
+    rule_print(&rule, "", host->out);
+}
+
+static struct rule rule_at(uint8_t protocol, enum xl_unit unit, struct number_match ports)
+{
+    struct rule rule = {.unit = unit, .port = ports};
+
+    rule.protocols[protocol] = true;
+    return rule;
+}
+
+static void print_tcp(struct host *host, uint16_t login_port)
+{
+    const struct number_match all = numbers_where(&host->arena, host->tcp);
+    const struct number_match ssh =
+        take_ports(host, host->tcp, (uint16_t[]){SSH_PORT, login_port, 0});
+    const struct number_match web =
+        take_ports(host, host->tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
+    const struct number_match others = take_ports(host, host->tcp, NULL);
+
+    if (ssh.count) {
+        const struct rule rule = rule_at(IPPROTO_TCP, XL_CONNECTIONS, ssh);
+        AUTO_FREE char *words = rule_match_words(&rule);
+
+        fprintf(host->out,
+                "\n# Forged SYNs earn no ban, and a ban never cuts an open login.\n"
+                "limit ssh 60/min connections%s ban 15min\n",
+                words);
+    }
+    if (web.count) {
+        fputs("\n# Behind a CDN or a load balancer, allow its addresses too.\n", host->out);
+        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, web), (struct template){"web", 50, 4, false});
+    }
+    if (others.count) {
+        fputs("\n# The other TCP services.\n", host->out);
+        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, others),
+                   (struct template){"tcp", 50, 4, false});
+    }
+    if (all.count) {
+        fputs("\n# Open connections. The guards hold forged SYNs, and TCP of no connection.\n",
+              host->out);
+        print_rule(host, rule_at(IPPROTO_TCP, XL_PACKETS, all),
+                   (struct template){"tcp-data", 200000, 0, false});
+    }
+}
+
+static void print_udp_service(struct host *host, struct number_match ports, const char *name,
+                              double rate)
+{
+    AUTO_FREE char *total_name = format_text("%s-all", name);
+
+    if (!ports.count)
+        return;
+    fputs("\n# UDP can be forged, so it has a ceiling too, under which regulars go first.\n",
+          host->out);
+    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports), (struct template){name, rate, 0, false});
+    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
+               (struct template){total_name, fmax(100000, 2 * rate), 0, true});
+}
+
+/* Some clients of a service send from its own port. */
+static void print_udp(struct host *host)
+{
+    bool *is_reflector = arena_allocate(&host->arena, XL_PORTS, sizeof(*is_reflector));
+    struct rule reflected = rule_at(IPPROTO_UDP, XL_PACKETS, (struct number_match){0});
+
+    for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++)
+        is_reflector[reflector_ports[i]] = !host->udp[reflector_ports[i]];
+    host->protocols[IPPROTO_ESP] |= host->udp[IKE_PORT];
+    host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic", 50000);
+    print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000);
+    fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
+          host->out);
+    reflected.source_port = numbers_where(&host->arena, is_reflector);
+    if (reflected.source_port.count)
+        print_rule(host, reflected, (struct template){"reflected", 100, 0, true});
+}
+
+static void print_rest(struct host *host)
+{
+    struct rule tunnels = {0}, ping = rule_at(IPPROTO_ICMP, XL_PACKETS, (struct number_match){0});
+    struct rule rest = {.otherwise = true};
+
+    memcpy(tunnels.protocols, host->protocols, sizeof(tunnels.protocols));
+    if (memchr(tunnels.protocols, true, sizeof(tunnels.protocols))) {
+        fputs("\n# Tunnels, and the other protocols in use.\n", host->out);
+        print_rule(host, tunnels, (struct template){"tunnels", 200000, 0, false});
+    }
+    ping.protocols[IPPROTO_ICMPV6] = true;
+    fputc('\n', host->out);
+    print_rule(host, ping, (struct template){"ping", 10, 2, false});
+    print_rule(host, ping, (struct template){"ping-all", 1000, 0, true});
+    fputs("\n# Scans and strays. Give any service that starts later a rule of its own.\n", host->out);
+    memset(rest.protocols, true, sizeof(rest.protocols));
+    print_rule(host, rest, (struct template){"rest", 100, 0, false});
+    print_rule(host, rest, (struct template){"rest-all", 1000, 0, true});
+}
+
+static enum result print_interfaces(const struct limiter *limiter, FILE *out)
+{
+    struct link_status links[XL_MAX_LINKS];
+    struct uplinks uplinks = {0};
+    size_t count = 0;
+
+    if (limiter_is_loaded(limiter))
+        TRY(links_status(limiter, links, &count));
+    for (size_t i = 0; i < count; i++)
+        if (link_has_program(&links[i]) && !links[i].elsewhere)
+            uplinks_add(&uplinks, links[i].name);
+    if (!uplinks.count)
+        uplinks = uplinks_find();
+    if (!uplinks.count)
+        fputs("\n# There is no default route, so name the public interface here.\n"
+              "# interface eth0",
+              out);
+    fputc('\n', out);
+    for (size_t i = 0; i < uplinks.count; i++) {
+        fputs("interface ", out);
+        word_print(uplinks.names[i], out);
+        fputc('\n', out);
+    }
+    return RESULT_OK;
+}
+
+static void print_login(uint16_t port, FILE *out)
+{
+    CLEANUP(lifelines_free) struct statement_context context = lifelines_find(false);
+    char text[PREFIX_TEXT_SIZE];
+
+    for (size_t i = 0; i < context.lifeline_count; i++)
+        if (context.lifelines[i].is_login)
+            fprintf(out, "\n# The address that you have logged in from.\nallow %s tcp port %u\n",
+                    prefix_format(context.lifelines[i].address, text), port ?: SSH_PORT);
+}
+
+/* `otherwise` with no `to` would hold its guests to the host's own services. */
+static void keep_to_own_addresses(struct host *host)
+{
+    CLEANUP(own_addresses_free) struct own_addresses own = own_addresses_find();
+
+    for (size_t i = 0; i < own.count; i++)
+        if (strcmp(own.items[i].interface, "lo") != 0 &&
+            xl_scope_of(own.items[i].address.family, own.items[i].address.address.high) !=
+                XL_SCOPE_LINK_LOCAL)
+            APPEND(host->own.ranges.items, host->own.ranges.count, prefix_range(own.items[i].address));
+    ranges_sort(&host->own.ranges);
+    fputs("# This host forwards packets, so the rules for all else name its own addresses. Guests\n"
+          "# with addresses of their own need rules like those of the example for a router.\n",
+          host->out);
+}
+
+enum result first_policy_print(const struct limiter *limiter, FILE *out)
+{
+    CLEANUP(host_free) struct host *host = allocate(1, sizeof(*host));
+    const uint16_t port = login_port();
+    char rate[QUANTITY_TEXT_SIZE];
+
+    host->out = out;
+    add_services(host, services_listening());
+    add_services(host, services_published());
+    tunnel_protocols_find(host->protocols);
+    if (limiter_is_loaded(limiter))
+        host->peaks = peaks_read(limiter);
+    peaks_add_services(&host->peaks, host->tcp, host->protocols);
+    fprintf(out,
+            "# A first policy for this host, from what listens here%s.\n"
+            "# Try it first with: xdplimit apply FILE --observe\n",
+            host->peaks.calm.count ? ", what NAT publishes and the peaks seen"
+                                   : " and what NAT publishes");
+    if (host_forwards())
+        keep_to_own_addresses(host);
+    TRY(print_interfaces(limiter, out));
+    print_login(port, out);
+    print_tcp(host, port);
+    print_udp(host);
+    print_rest(host);
+    fprintf(out,
+            "\n# With 'xdplimit serve' running, this answers floods that these rules let in.\n"
+            "# defend %s\n",
+            rate_format((struct rate){rate_rounded(fmax(HEADROOM * host->peaks.unsolicited, 20000)), 1000},
+                        XL_PACKETS, rate));
+    return RESULT_OK;
+}

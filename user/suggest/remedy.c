@@ -1,0 +1,210 @@
+/* The statements for one kind of traffic, from the surest to the bluntest. */
+#include <math.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "suggest/advice.h"
+#include "suggest/spread.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+/* Of all that gets in: what is not worth a statement. */
+#define LEAST_SHARE 0.015
+
+/* Of calm traffic: what counts as next to none. */
+#define TOLERATED_SHARE 0.001
+
+enum {
+    LEAST_SAMPLES = 12,
+    MANY_SOURCES = 16,
+    MOST_MARKS = 3,
+    SOURCE_HEADROOM = 4,
+};
+
+static const uint8_t key_lengths[][XL_FAMILIES] = {
+    {SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6}, {24, 48}, {16, 32}};
+
+struct answer {
+    const struct evidence *evidence;
+    struct advice *advice;
+    struct vector vector;
+};
+
+/* With two standard deviations for the luck of the sample. */
+static double calm_peak(const struct answer *answer, const struct scope *scope)
+{
+    const double samples = (double)scope->calm.count;
+
+    return samples > 0 ? scope->calm.rate * answer->evidence->peak_factor * (1 + 2 / sqrt(samples)) : 0;
+}
+
+static bool is_worth_a_statement(const struct answer *answer, const struct scope *scope)
+{
+    return scope->flood.count >= LEAST_SAMPLES &&
+           scope_excess(scope) >= LEAST_SHARE * answer->advice->rate;
+}
+
+static bool name_is_taken(const struct advice *advice, const char *name)
+{
+    for (size_t i = 0; i < advice->count; i++)
+        if (!strcmp(advice->statements[i].rule.name, name))
+            return true;
+    return false;
+}
+
+/* A login's packets, and those of any lifeline that the flood poses as, are left alone. */
+static void spare_lifelines(const struct answer *answer, const struct scope *scope,
+                            struct rule *rule)
+{
+    const struct statement_context *context = &answer->evidence->lifelines;
+    struct ranges *spared = &rule->from.ranges;
+
+    spared->items = arena_allocate(&answer->advice->arena, context->lifeline_count, sizeof(*spared->items));
+    for (const struct lifeline *lifeline = context->lifelines;
+         lifeline < context->lifelines + context->lifeline_count; lifeline++) {
+        bool is_at_risk = lifeline->is_login && rule->protocols[IPPROTO_TCP] &&
+                          (rule->stray || !rule->port.count || !rule->verified);
+
+        for (size_t i = 0; i < scope->flood.count && !is_at_risk && !lifeline->is_own; i++)
+            is_at_risk = !prefix_order(scope->flood.items[i]->fields.source, lifeline->address) &&
+                         !rule->per_total;
+        if (is_at_risk)
+            spared->items[spared->count++] = prefix_range(lifeline->address);
+    }
+    rule->from.negated = spared->count > 0;
+}
+
+/* `lengths` is NULL for a total. */
+static void add_statement(struct answer *answer, const struct scope *scope, enum remedy remedy,
+                          double rate, const uint8_t lengths[XL_FAMILIES])
+{
+    struct advice *advice = answer->advice;
+    struct statement statement = {.rule = scope->rule, .remedy = remedy, .rate = scope_excess(scope)};
+    struct rule *rule = &statement.rule;
+
+    if (advice->count == MOST_STATEMENTS)
+        return;
+    snprintf(rule->name, sizeof(rule->name), "auto-%s", answer->vector.name);
+    for (unsigned number = 2; name_is_taken(advice, rule->name); number++)
+        snprintf(rule->name, sizeof(rule->name), "auto-%.16s-%u", answer->vector.name, number);
+    text_copy(statement.title, sizeof(statement.title), answer->vector.title);
+    rule->rate = (struct rate){remedy == REMEDY_DROP ? 0 : rate_rounded(rate), 1000};
+    rule->burst = rule->rate.amount;
+    rule->algorithm = remedy == REMEDY_DROP ? XL_SLIDING : XL_BUCKET;
+    rule->verified = rule->unit == XL_CONNECTIONS;
+    rule->also = !rule->stray;
+    rule->per_total = !lengths;
+    if (lengths)
+        memcpy(rule->key_length, lengths, sizeof(rule->key_length));
+    spare_lifelines(answer, scope, rule);
+    advice->statements[advice->count++] = statement;
+}
+
+/* A busy client or two that the calm sample has missed are no flood. */
+static bool is_beyond_clients(const struct answer *answer, const struct scope *scope)
+{
+    struct scope all = *scope;
+
+    all.calm = subset_of_all(&answer->advice->arena, &answer->evidence->calm);
+
+    const struct spread spread = spread_of(&all, key_lengths[0], INFINITY);
+
+    return spread.flood_keys >= MANY_SOURCES ||
+           scope->flood.rate >= SOURCE_HEADROOM * spread.busiest_calm * answer->evidence->peak_factor;
+}
+
+/* Room for real packets that were too rare to be sampled, at a five-hundredth of the flood. */
+static void add_cap(struct answer *answer, const struct scope *scope)
+{
+    const double rate = scope_excess(scope);
+    const double room = fmin(fmin(rate / 500, rate * answer->evidence->seconds / 200), 1000);
+
+    if (!is_beyond_clients(answer, scope))
+        return;
+    if (answer->vector.may_drop && !answer->vector.scope.calm.count)
+        add_statement(answer, scope, REMEDY_DROP, 0, key_lengths[0]);
+    else
+        add_statement(answer, scope, REMEDY_CAP,
+                      fmax(scope->rule.unit == XL_CONNECTIONS ? 2 * room : room,
+                           2 * calm_peak(answer, scope)),
+                      NULL);
+}
+
+/* It holds however the packets change, and the hosts of a botnet cannot change their addresses. */
+static bool add_limit_for_each(struct answer *answer, const struct scope *scope, double tolerance, double least_share)
+{
+    const double least = scope->rule.unit == XL_CONNECTIONS ? 20 : 50;
+
+    for (size_t i = 0; i < ARRAY_SIZE(key_lengths) && !scope->rule.stray; i++) {
+        const double busiest = spread_of(scope, key_lengths[i], INFINITY).busiest_calm;
+        const double limit = (double)rate_rounded(
+            fmax(SOURCE_HEADROOM * busiest * answer->evidence->peak_factor, least));
+        const struct spread spread = spread_of(scope, key_lengths[i], limit);
+
+        if (spread.flood_over >= least_share * scope_excess(scope) && spread.calm_over <= tolerance) {
+            add_statement(answer, scope, REMEDY_PER_SOURCE, limit, key_lengths[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Under `defend`, up to its rate is by the operator's word no flood, and may be a crowd. */
+static void add_ceiling(struct answer *answer, const struct scope *scope, double rate)
+{
+    if (scope->rule.unit == XL_CONNECTIONS) {
+        add_statement(answer, scope, REMEDY_CHALLENGE, fmax(fmax(2 * rate, 100), scope->flood.rate / 100),
+                      NULL);
+        return;
+    }
+    if (!scope->rule.stray)
+        rate = fmax(rate, 0.6 * answer->evidence->threshold);
+    if (rate < 0.8 * scope->flood.rate)
+        add_statement(answer, scope, REMEDY_CEILING, rate, NULL);
+}
+
+static void answer_lookalike(struct answer *answer, struct scope scope)
+{
+    scope = scope_narrow(&answer->advice->arena, scope);
+    if (scope.flood.rate < 2 * calm_peak(answer, &scope))
+        return;
+    if (answer->evidence->rose_abruptly)
+        add_ceiling(answer, &scope, 1.2 * calm_peak(answer, &scope));
+    else
+        answer->advice->finding = FOUND_GRADUAL_RISE;
+}
+
+void vector_answer(const struct evidence *evidence, struct vector vector, struct advice *advice)
+{
+    struct answer answer = {evidence, advice, vector};
+    const double tolerance = TOLERATED_SHARE * advice->calm_rate;
+    struct scope scope = vector.scope;
+    struct rule marked;
+
+    if (!is_worth_a_statement(&answer, &scope))
+        return;
+    if (!advice->knows_calm) {
+        if (scope.flood.rate >= advice->rate / 5)
+            add_ceiling(&answer, &scope,
+                        fmax(scope.flood.rate / 50, scope.rule.source_port.count ? 100 : 1000));
+        return;
+    }
+    if (scope.calm.rate <= tolerance) {
+        add_cap(&answer, &scope);
+        return;
+    }
+    if (add_limit_for_each(&answer, &scope, tolerance, 0.98))
+        return;
+    for (size_t marks = 0; marks < MOST_MARKS && is_worth_a_statement(&answer, &scope) &&
+                           mark_find(&advice->arena, &scope, tolerance, &marked);
+         marks++) {
+        const struct scope taken = scope_within(&advice->arena, &scope, &marked);
+
+        if (!is_worth_a_statement(&answer, &taken))
+            break;
+        add_cap(&answer, &taken);
+        scope = scope_without(&advice->arena, &scope, &marked);
+    }
+    if (is_worth_a_statement(&answer, &scope) && !add_limit_for_each(&answer, &scope, tolerance, 0.9))
+        answer_lookalike(&answer, scope);
+}
