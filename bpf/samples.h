@@ -45,8 +45,12 @@ SUBPROGRAM int copy_frame(struct hook_context *context, const struct packet *pac
         }
     }
     size = xl_min(xl_min(size, ip->bytes), xl_excess(bytes_in_hand(context), ip->network_offset));
-    size = bounded(xl_min(size, XL_SAMPLE_BYTES - XL_SAMPLE_NETWORK) - 1,
-                   XL_SAMPLE_BYTES - XL_SAMPLE_NETWORK) + 1;
+    size = xl_min(size, XL_SAMPLE_BYTES - XL_SAMPLE_NETWORK);
+    /* In this form, Linux 6.1 sees that it is not 0. */
+    size = bounded(size - 1, XL_SAMPLE_BYTES - XL_SAMPLE_NETWORK);
+    barrier_var(size);
+    size++;
+    barrier_var(size);
     if (load_bytes(context, ip->network_offset, sample->bytes + XL_SAMPLE_NETWORK, size))
         sample->end += size;
     return 0;

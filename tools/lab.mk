@@ -2,7 +2,8 @@
 
 LAB_OBJECTS := $(patsubst %.c,$(BUILD)/plain/%.o,$(LAB_SOURCES) tools/lab/fail.c \
                  $(addprefix user/util/,error.c memory.c text.c))
-LAB_TOOLS   := $(BUILD)/lab/lab-enter $(BUILD)/lab/lab-traffic $(BUILD)/lab/lab-syns
+LAB_TOOLS   := $(BUILD)/lab/lab-enter $(BUILD)/lab/lab-traffic $(BUILD)/lab/lab-syns \
+               $(BUILD)/lab/lab-attack
 
 $(BUILD)/plain/tools/%.o: USER_FLAGS += -Itests
 

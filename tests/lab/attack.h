@@ -6,6 +6,8 @@
 enum {
     ATTACK_CLASS = 0x40, /* the traffic class of their frames */
     MOST_VECTORS = 3,
+    KNOWN_ATTACKS = 12,
+    UNSEEN_ATTACKS = 12,
     ANY_PROTOCOL = 255,
     ANY_FLAGS = 255,
 };
@@ -44,8 +46,10 @@ struct attack {
 
 /* The method of `suggest` was made with the first at hand, and fixed before the second were written.
  */
-extern const struct attack known_attacks[], unseen_attacks[];
-extern const size_t known_attack_count, unseen_attack_count;
+extern const struct attack known_attacks[KNOWN_ATTACKS], unseen_attacks[UNSEEN_ATTACKS];
+
+/* Among the first; or NULL. */
+const struct attack *attack_named(const char *name);
 
 /* Starts with its attack, a seed in `mix`, and the rest zeroed. */
 struct attacker {

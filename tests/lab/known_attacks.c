@@ -1,7 +1,7 @@
 #include <netinet/ip_icmp.h>
+#include <string.h>
 
 #include "lab/attack.h"
-#include "util/memory.h"
 
 #define NTP_MONLIST                                                                                \
     IPPROTO_UDP, .source_port = 123, .least_size = 440, STARTING("\xd7\x00\x03\x2a"), .sources = 4096
@@ -10,7 +10,7 @@
                  STARTING("HTTP/1.1 200 OK"), .sources = 20000
 #define BARE_SYNS IPPROTO_TCP, TH_SYN, .port = 80, .ttl = 245
 
-const struct attack known_attacks[] = {
+const struct attack known_attacks[KNOWN_ATTACKS] = {
     {"ntp", "NTP reflection", .vectors = {{1, NTP_MONLIST}}},
     {"dns-fragments", "DNS reflection in fragments",
      .vectors = {{1, IPPROTO_UDP, .source_port = 53, .least_size = 2500, .most_size = 4000,
@@ -35,4 +35,10 @@ const struct attack known_attacks[] = {
      .changes = true},
 };
 
-const size_t known_attack_count = ARRAY_SIZE(known_attacks);
+const struct attack *attack_named(const char *name)
+{
+    for (size_t i = 0; i < KNOWN_ATTACKS; i++)
+        if (!strcmp(known_attacks[i].name, name))
+            return &known_attacks[i];
+    return NULL;
+}

@@ -1,4 +1,3 @@
 #include "lab/attack.h"
 
-const struct attack unseen_attacks[1];
-const size_t unseen_attack_count = 0;
+const struct attack unseen_attacks[UNSEEN_ATTACKS];

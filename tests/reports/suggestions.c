@@ -90,15 +90,6 @@ static unsigned count_of(const char *whole, const char *part)
     return count;
 }
 
-static const struct attack *attack_named(const char *name)
-{
-    for (size_t i = 0; i < known_attack_count; i++)
-        if (!strcmp(known_attacks[i].name, name))
-            return &known_attacks[i];
-    cr_assert_fail("no attack '%s'", name);
-    return NULL;
-}
-
 /* A ceiling's burst is a second's worth, so the flood goes on for some. */
 static void assert_answers(const struct attack *attacks, size_t count)
 {
@@ -108,8 +99,6 @@ static void assert_answers(const struct attack *attacks, size_t count)
         const double lost =
             share_dropped(policy, (struct take){NO_FLOOD, .ms = 5000, .calm_rate = CALM_RATE});
 
-        if (getenv("SHOW"))
-            fprintf(stderr, "==== %s %.4f %.4f\n%s", attack->name, stopped, lost, policy);
         cr_expect(stopped >= 0.95 && lost <= 0.005 && count_of(policy, "\nlimit ") <= 4,
                   "%s: %.4f of it stopped and %.4f of calm traffic lost by\n%s", attack->title,
                   stopped, lost, policy);
@@ -118,12 +107,12 @@ static void assert_answers(const struct attack *attacks, size_t count)
 
 Test(suggestions, stop_the_known_floods_and_spare_calm_traffic)
 {
-    assert_answers(known_attacks, known_attack_count);
+    assert_answers(known_attacks, KNOWN_ATTACKS);
 }
 
 Test(suggestions, stop_the_other_floods_and_spare_calm_traffic)
 {
-    assert_answers(unseen_attacks, unseen_attack_count);
+    assert_answers(unseen_attacks, UNSEEN_ATTACKS);
 }
 
 Test(suggestions, name_the_flood_in_the_fewest_words)

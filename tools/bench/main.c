@@ -22,7 +22,7 @@
 
 static const struct section *const sections[] = {
     &floods_section,    &passing_section, &variants_section, &bulk_section,
-    &behaviour_section, &churn_section,   &survival_section,
+    &behaviour_section, &churn_section,   &survival_section, &answers_section,
 };
 
 /* The scene's contenders that the options ask for: none if they leave the scene out. */

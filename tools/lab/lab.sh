@@ -20,8 +20,8 @@ prompt() {
     printf '\n%s%s$ sudo %s%s\n' "$bold" "$1" "${*:2}" "$plain"
 }
 
-# Starts the script again in a lab, with which all that it makes or starts goes. There, `xdplimit`,
-# `lab-traffic` and `lab-syns` are commands. Usage: enter_lab MAKE_TARGET BUILD_FOLDER SERVERS
+# Starts the script again in a lab, with which all that it makes or starts goes. There, `xdplimit`
+# and the `lab-` tools are commands. Usage: enter_lab MAKE_TARGET BUILD_FOLDER SERVERS
 enter_lab() {
     local build
 
