@@ -7,14 +7,14 @@
 LAB_SUITE(screen);
 
 /* The server ends with the test, as every command does. */
-static void open_terminal(const char *environment)
+static void open_terminal(const char *environment, const char *options)
 {
     process_start("SHELL=/bin/sh " TMUX "-f /dev/null -D", false);
     /* A client that came before the server listens would start another. */
     await_success(TMUX "-N show-options -s exit-empty");
     run(TMUX "new-session -d -x 80 -y 24 "
-             "'%s xdplimit top; echo \"ended with $?\"; stty -a | grep -o \" icanon\"; cat'",
-        environment);
+             "'%s xdplimit top %s; echo \"ended with $?\"; stty -a | grep -o \" icanon\"; cat'",
+        environment, options);
 }
 
 /* Calls `meanwhile`, if given, until the screen has a line that matches. Returns the screen. */
@@ -45,7 +45,7 @@ static void start_flooded(const char *environment)
 {
     attach_with("auto", "limit svc 5/h udp port 9000\n");
     ASSERT_COUNT(DATAGRAMS(20000, .from = CLIENT4), 5);
-    open_terminal(environment);
+    open_terminal(environment, "");
 }
 
 Test(screen, ranks_by_drop_rate_and_quits)
@@ -58,7 +58,7 @@ Test(screen, ranks_by_drop_rate_and_quits)
     cr_assert(strstr(screen, OTHER4) < strstr(screen, CLIENT4), "%s", screen);
     await_line("█", keep_sending);
     run(TMUX "send-keys g");
-    await_line("^203.0.113.0/24 +svc .* 10$", keep_sending);
+    await_line("^203.0.113.0/24 +svc .* 10 +[0-9.k]+$", keep_sending);
     run(TMUX "send-keys Space");
     await_line("PAUSED", NULL);
     run(TMUX "send-keys q");
@@ -70,7 +70,7 @@ Test(screen, ranks_by_drop_rate_and_quits)
 Test(screen, quits_on_an_interrupt)
 {
     run("xdplimit attach wan");
-    open_terminal("trap : INT;");
+    open_terminal("trap : INT;", "");
     await_line("q quit", NULL);
     run(TMUX "send-keys C-c");
     ASSERT_CONTAINS(await_line("icanon", NULL), "ended with 0");
@@ -85,7 +85,7 @@ Test(screen, follows_the_terminal_s_size)
     run(TMUX "resize-window -x 2 -y 2");
     await_line("^x~$", keep_sending);
     run(TMUX "resize-window -x 600 -y 60");
-    await_line("^" CLIENT4 " +svc +[0-9]+ +0 +[0-9]+ +5$", keep_sending);
+    await_line("^" CLIENT4 " +svc +[0-9]+ +0 +[0-9]+ +5 +[-0-9.k]+$", keep_sending);
     run("xdplimit unload");
     ASSERT_CONTAINS(await_line("icanon", NULL), "the limiter was unloaded\nended with 1");
 }
@@ -94,4 +94,14 @@ Test(screen, gives_way_to_a_table_on_a_dumb_terminal)
 {
     start_flooded("TERM=dumb");
     ASSERT_CONTAINS(await_line("ended with 0", NULL), "TERM=xterm");
+}
+
+Test(screen, groups_by_fields)
+{
+    attach_with("auto", "limit svc 5/h udp port 9000\n");
+    open_terminal("", "--by proto,port,length,source");
+    ASSERT_CONTAINS(await_line("^udp +9000 +60  " OTHER4 " +[1-9][0-9]+ +0 +[0-9]+ +5$", keep_sending),
+                    "PROTO  PORT  LENGTH  SOURCE");
+    run(TMUX "send-keys g");
+    await_line("^udp +9000 +60  203.0.113.0/24 ", keep_sending);
 }

@@ -260,6 +260,10 @@ static bool matches_payloads(const struct policy *policy)
 
 void outcome_warn(const struct replay *replay)
 {
+    if (replay->counts.thinned)
+        warning("the capture is only a sample of the traffic, so its rates are too low; it shows "
+                "what a rule matches, but not what a limit drops");
+
     const struct replay_counts *counts = &replay->counts;
 
     warn_of_rules(&replay->options);

@@ -84,6 +84,7 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
     const struct headers headers = headers_read(frame);
     struct probe_result result;
 
+    replay->counts.thinned += frame->remark.weight > 1;
     replay->counts.loopback += frame->on_loopback;
     if (frame->on_loopback && replay->options.skips_loopback)
         return RESULT_OK;

@@ -25,6 +25,7 @@ struct replay_counts {
     uint64_t not_ip;
     uint64_t replies;
     uint64_t syns;
+    uint64_t thinned; /* samples that stand for more than one packet */
     uint64_t truncated;
     uint64_t headers_cut;
     uint64_t oversized; /* TCP above the usual MTU: merged, or else jumbo */

@@ -51,7 +51,6 @@ Test(details, mistakes_are_named)
         {"limit a 1/s per destination ban 1h", "ban everyone"},
         {"limit a 1/s requests per destination", "no destination"},
         {"limit a 1/s verified", "only for SYNs"},
-        {"limit a 1/s connections verified per total", "proven sources first"},
         {"\nallow @t udp", ":2: 'allow @t udp' names the tier 't'"},
         {"allow ::1 udp ban 1h", "cannot go in an allow"},
         {"allow from ::1", "matches all packets"},

@@ -1,0 +1,155 @@
+/* `suggest` and `defend` on live traffic, counted behind the limiter. */
+#include <signal.h>
+
+#include "e2e/harness.h"
+#include "e2e/harness/await.h"
+#include "lab/clock.h"
+#include "lab/stage.h"
+
+LAB_SUITE(answering);
+
+static struct stage stage;
+
+static void start(const char *policy, double calm_seconds)
+{
+    attach_with("native", policy);
+    stage_open(&stage, sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST)), HOST_SERVER, "wan");
+    stage.calm_rate = 500;
+    stage.flood_rate = 10000;
+    stage_run(&stage, calm_seconds);
+}
+
+static void flood(const char *name, double seconds)
+{
+    stage.attacker.attack = attack_named(name);
+    stage_run(&stage, seconds);
+}
+
+static void assert_flood_is_down(void)
+{
+    const struct stage_count count = stage_run(&stage, 0.5);
+
+    ASSERT_COUNT(count.calm.got_in, count.calm.sent);
+    ASSERT_BETWEEN(count.flood.got_in, 0, count.flood.sent / 20);
+}
+
+Test(answering, suggest_applies_rules_that_loosen_nothing)
+{
+    start("limit auto-dns 1M/s icmp\nlimit rest 1M/s otherwise\n", 3);
+    ASSERT_CONTAINS(stage_run_during(&stage, "xdplimit suggest --apply 1h"), "# No flood");
+    ASSERT_LACKS(run("xdplimit show"), "automatic");
+    flood("dns-fragments", 1.5);
+    write_file("/run/advice.conf", stage_run_during(&stage, "xdplimit suggest --apply 1h"));
+    run("xdplimit check /run/advice.conf");
+    assert_flood_is_down();
+
+    const char *policy = run("xdplimit show");
+
+    ASSERT_CONTAINS(policy, "limit auto-dns 1M/s icmp\nlimit rest 1M/s otherwise\n"
+                            "limit auto-dns-2 0/s udp sport 53 automatic for ");
+    ASSERT_CONTAINS(run("xdplimit stats"), "auto-dns-2 (automatic, ");
+    ASSERT_CONTAINS(run("xdplimit events"), "suggest answers: DNS reflection\n");
+    ASSERT_CONTAINS(stage_run_during(&stage, "xdplimit suggest"), "# No flood");
+    run("xdplimit save; ! grep auto-dns-2 /etc/xdplimit/policy.conf");
+    run("xdplimit show | xdplimit apply /dev/stdin");
+    assert_flood_is_down();
+}
+
+Test(answering, suggest_offers_only_a_ceiling_with_no_calm_traffic)
+{
+    start("", 0);
+    flood("dns-junk", 1.5);
+
+    const char *advice = stage_run_during(&stage, "xdplimit suggest");
+
+    ASSERT_CONTAINS(advice, "too little calm traffic");
+    ASSERT_CONTAINS(advice, "limit auto-udp-53 1000/s udp port 53 also per total bucket\n");
+}
+
+Test(answering, its_own_captures_give_the_same_answer)
+{
+    start("", 3);
+    flood("ntp", 1);
+    stage_run_during(&stage, "xdplimit capture --seconds 1 /run/flood; xdplimit capture --calm /run/calm");
+
+    const char *report = run("xdplimit suggest --flood /run/flood --calm /run/calm --json");
+
+    ASSERT_TEXT(json_string_at(report, "statements.0.statement"), "limit auto-ntp 0/s udp sport 123 also");
+    ASSERT_BETWEEN(json_integer_at(report, "rate"), 5000, 15000);
+    ASSERT_CONTAINS(attempt("xdplimit replay /run/flood --policy /dev/null").err, "only a sample");
+}
+
+static struct process start_daemon(void)
+{
+    const struct process daemon = process_start("exec xdplimit serve --state-dir /run/state", false);
+
+    stage_run_during(&stage, "timeout 60 sh -c 'until xdplimit status --json | "
+                             "grep -q \"running.: true\"; do sleep 0.1; done'");
+    return daemon;
+}
+
+static void await_rule(const char *name)
+{
+    stage_run_during(&stage, text("timeout 60 sh -c 'until xdplimit show | grep -q \"limit %s \"; "
+                                  "do sleep 0.3; done'",
+                                  name));
+    stage_run(&stage, 0.3);
+}
+
+static long long seconds_left(const char *name)
+{
+    return json_integer_at(stage_run_during(&stage, "xdplimit stats --json"),
+                           text("rules.%s.seconds_left", name));
+}
+
+Test(answering, defend_follows_a_flood_and_renews_only_what_drops)
+{
+    start("defend 2k/s\n", 3);
+    ASSERT_CONTAINS(run("xdplimit status"), "past 2000/s, but 'xdplimit serve' is not running");
+
+    const struct process daemon = start_daemon();
+
+    flood("changing", 0);
+    await_rule("auto-ssdp");
+    assert_flood_is_down();
+    stage.attacker.has_changed = true;
+    await_rule("auto-icmp");
+    assert_flood_is_down();
+    stage_run(&stage, 4);
+    ASSERT_BETWEEN(seconds_left("auto-icmp"), 27, 30);
+    ASSERT_BETWEEN(seconds_left("auto-ssdp"), 1, 26);
+    ASSERT_CONTAINS(run("curl -s http://127.0.0.1:9464/metrics"),
+                    "xdplimit_dropping{kind=\"total\",name=\"auto-icmp\"} 1\n");
+    kill(daemon.pid, SIGKILL);
+    ASSERT_CONTAINS(process_finish(daemon).out, "# SSDP reflection");
+    stage_run(&stage, 4);
+    ASSERT_BETWEEN(seconds_left("auto-icmp"), 1, 26);
+}
+
+/* Each is many times the rate. */
+Test(answering, a_backup_and_a_crowd_are_no_flood)
+{
+    start("defend 100/s\n", 0);
+    stage.calm_rate = 50;
+
+    const struct process daemon = start_daemon();
+    const int listener = tcp_listen(ON_SERVER(SERVER4, 873));
+    const struct connection backup = tcp_join(listener, ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 873));
+    unsigned visitors = 0;
+
+    run("ip -n peer route add local 100.64.0.0/10 dev lo");
+    for (const double end = clock_seconds() + 4; clock_seconds() < end; visitors++) {
+        const struct connection visit =
+            tcp_join(listener, ON_PEER(text("100.64.%u.%u", visitors / 200 % 256, 1 + visitors % 200), 0),
+                     ON_SERVER(SERVER4, 873));
+
+        close(visit.client);
+        close(visit.server);
+        ASSERT_COUNT(tcp_transfer(backup.client, backup.server, 20000, patience_ms()), 20000);
+    }
+    ASSERT_BETWEEN(visitors, 1000, UINT32_MAX);
+    ASSERT_CONTAINS(run("xdplimit suggest --defend --json"), "\"flood\": false");
+    ASSERT_LACKS(run("xdplimit show"), "limit");
+    kill(daemon.pid, SIGTERM);
+    ASSERT_COUNT(process_finish(daemon).status, 0);
+}
