@@ -12,7 +12,8 @@ CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 # A newer compiler's new warning must not stop a user's build. .ci/run sets this to -Werror.
 WERROR ?=
 
-LIBRARIES := libbpf libxdp libmnl jansson libevent hiredis libpcap ncursesw sqlite3 libsodium zlib
+LIBRARIES := libbpf libxdp libmnl jansson libevent libevent_openssl openssl hiredis libpcap \
+             ncursesw sqlite3 libsodium zlib
 WARNINGS  := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes $(WERROR)
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
