@@ -53,6 +53,44 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
     return is_as_known;
 }
 
+/* Raises a credit, or replaces one that has ended. It is the last entry that a full table forgets.
+ */
+SUBPROGRAM int put_credit(struct packet *request, const struct xl_rule *rule,
+                          const struct xl_exchange *exchange)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (!request || !rule || !exchange || !control)
+        return 0;
+
+    const __u64 end_ms = exchange->restored.at_ms, utc_ms = clock_utc(request);
+
+    make_key(&request->other_key, request, rule, rule->ledger_id, 0);
+
+    struct key *key = make_credit_key(request, &request->other_key);
+
+    if (end_ms <= utc_ms || !takes_credit(&request->other_key) ||
+        !claim(key, rule->slot, request->now_ms))
+        return 0;
+
+    struct xl_entry *entry = entry_at(key->slot);
+    struct group_lock *group = lock_at(key->slot);
+
+    if (!entry || !group)
+        return 0;
+    extend(&control->credits_end_utc_ms, end_ms);
+    bpf_spin_lock(&group->lock);
+    if (holds(entry, key) &&
+        (entry->usage.at_ms <= utc_ms || entry->usage.spent < exchange->ask.amount)) {
+        entry->usage.spent = exchange->ask.amount;
+        XL_REREAD();
+        entry->usage.at_ms = end_ms;
+    }
+    bpf_spin_unlock(&group->lock);
+    set_priority(key->slot, XL_WORTH_REFUSED, request->now_ms + entry->usage.at_ms - utc_ms);
+    return 0;
+}
+
 SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
                        struct xl_exchange *exchange)
 {
@@ -67,6 +105,8 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
     if (ask->question == XL_ASK_COUNT) {
         if (stats)
             stats[bounded(ask->rule, XL_STATS_WORDS)] += ask->amount;
+    } else if (ask->question == XL_ASK_CREDIT) {
+        put_credit(request, rule, exchange);
     } else if (ask->question == XL_ASK_RESTORE_BAN) {
         impose_ban(request, rule, ask->amount, exchange->restored.at_ms);
     } else if (ask->question == XL_ASK_BAN) {
@@ -90,9 +130,12 @@ XL_INLINE void answer(struct xdp_md *context, struct packet *request,
     struct xl_stats *stats = element(&xdplimit_stats, 0);
     struct xl_verdict *verdict = &request->verdict;
 
-    if (ask->question == XL_ASK_REQUEST) {
+    if (ask->question <= XL_ASK_LOOK) {
+        if (ask->has_key && (policy->banning_all & policy->requests))
+            note_customer(request);
         judge(context, request, policy, control);
-        if (verdict->reason == XL_PASSED && (verdict->rules & ask->provisional))
+        if (request->only_looks ||
+            (verdict->reason == XL_PASSED && (verdict->rules & ask->provisional)))
             return;
     } else {
         verdict->rules = ask->rules;
@@ -135,6 +178,9 @@ int xdplimit_ask(struct xdp_md *context)
     set_source(request, &ask->source, ask->family);
     request->ip.traits = ask->has_key ? HAS_API_KEY : 0;
     request->api_key = ask->api_key;
+    request->customer = ask->customer;
+    request->cost = xl_max(xl_min(ask->amount, XL_MAX_COST), 1);
+    request->only_looks = ask->question == XL_ASK_LOOK;
     request->route_rules = ask->rules;
     request->key_rules = ask->key_rules;
     request->segments = 1;

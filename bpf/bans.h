@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "proofs.h"
 #include "table.h"
 
 /* One lookup for each prefix length in use, so a ban that has ended never hides a wider one. */
@@ -51,6 +52,27 @@ XL_INLINE bool is_in_force(const struct xl_entry *entry, const struct key *key, 
     return now_ms < READ_ONCE(entry->ban.end_ms) && entry->ban.prefix_length == key_length(key);
 }
 
+/*
+ * Packets show no key. So a request rule's ban leaves them alone at an address that a listed key
+ * has come from of late, and refuses only the requests that have none.
+ */
+XL_INLINE __u64 customer_hash(const struct packet *packet)
+{
+    return filter_hash(packet) * XL_GOLDEN_RATIO;
+}
+
+SUBPROGRAM int note_customer(const struct packet *request)
+{
+    if (request)
+        put_flow(request, customer_hash(request), XL_FLOW_PROOF, XL_FLOW_CUSTOMER);
+    return 0;
+}
+
+SUBPROGRAM bool is_customer(const struct packet *packet)
+{
+    return packet && find_flow(packet, customer_hash(packet), XL_FLOW_PROOF);
+}
+
 /* One more than the number of the first of `rules` that has banned the source, or 0. */
 SUBPROGRAM __u32 find_banning_rule(struct packet *packet, const struct xl_policy *policy,
                                    __u64 rules)
@@ -68,7 +90,8 @@ SUBPROGRAM __u32 find_banning_rule(struct packet *packet, const struct xl_policy
         struct key *key = make_ban_key(packet, rule);
         struct xl_entry *entry = find(key);
 
-        if (!entry || !is_in_force(entry, key, packet->now_ms))
+        if (!entry || !is_in_force(entry, key, packet->now_ms) ||
+            (!FOR_REQUESTS && rule->unit == XL_REQUESTS && is_customer(packet)))
             continue;
         /* A source that goes on knocking is no forgery, so its ban is the last to make room. */
         if (unlikely(!entry->refusal_mark)) {
@@ -92,8 +115,10 @@ XL_INLINE bool check_bans(struct packet *packet, const struct xl_policy *policy,
     if (likely(control->bans_end_ms <= packet->now_ms))
         return true;
 
-    const __u64 rules =
-        (packet->verdict.rules | (is_reply ? 0 : policy->banning_all)) & policy->banning;
+    const __u64 rules = is_reply
+                            ? packet->verdict.rules & policy->banning
+                            : xl_banning_rules(policy, packet->verdict.rules,
+                                               FOR_REQUESTS && (packet->ip.traits & HAS_API_KEY));
     const __u32 refuser = rules ? find_banning_rule(packet, policy, rules) : 0;
 
     return !refuser || refuse(packet, XL_REASON_BAN, refuser);

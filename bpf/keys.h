@@ -18,8 +18,11 @@ XL_INLINE void make_key(struct key *key, const struct packet *packet, const stru
     __u32 kind = packet->family, length = rule->key_length[scope];
 
     if (FOR_REQUESTS && rule->per_key && (packet->ip.traits & HAS_API_KEY)) {
-        high = packet->api_key.high;
-        low = packet->api_key.low;
+        const struct xl_address *digest =
+            rule->per_key == XL_BY_CUSTOMER ? &packet->customer : &packet->api_key;
+
+        high = digest->high;
+        low = digest->low;
         kind = XL_KEY_API;
         length = XL_API_KEY_BITS;
     } else if (!FOR_REQUESTS && unlikely(rule->per_destination)) {

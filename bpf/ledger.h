@@ -4,7 +4,7 @@
 #include "claim.h"
 #include "clock.h"
 #include "filter.h"
-#include "xdplimit/algorithm.h"
+#include "quotas.h"
 
 /* An entry can go to another key between being found and being charged. */
 #define CHARGE_TRIES 3
@@ -19,11 +19,6 @@ enum charge {
     CHARGE_REFUSED,
     CHARGE_EVICTED,
 };
-
-XL_INLINE const struct xl_limit *limit_of(const struct xl_rule *rule, const struct key *key)
-{
-    return key->owner & XL_KEY_STRIKES ? &rule->strikes : &rule->limit;
-}
 
 /* Sets the key's slot. A total is always there, though it may have been another rule's. */
 XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
@@ -56,6 +51,13 @@ XL_INLINE void renew(const struct packet *packet, const struct xl_limit *limit,
         note_admitted_source(packet, is_returning);
 }
 
+/* A packet is admitted while any room is left past its reserve. A request must fit whole. */
+XL_INLINE __u64 room_to_leave(const struct key *key, __u64 cost)
+{
+    return (cost & RESERVING ? key->reserve : 0) +
+           (FOR_REQUESTS && !(cost & IMPOSED) ? (__u32)cost - 1 : 0);
+}
+
 /*
  * Sets refused_until_ms to when there is room again, if there is none now. It ends the deepest
  * chains of calls, so it calls no subprogram.
@@ -66,7 +68,7 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     if (!packet || !rule || !key)
         return CHARGE_EVICTED;
 
-    const struct xl_limit *limit = limit_of(rule, key);
+    const struct xl_limit *limit = credited_limit(packet, rule, key);
     const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc_inline(packet) : packet->now_ms;
     struct xl_entry *entry = entry_at(key->slot);
     struct group_lock *group = lock_at(key->slot);
@@ -83,9 +85,8 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     }
 
     const __u64 spent_before = entry->usage.spent, at_before_ms = entry->usage.at_ms;
-    const struct xl_decision decision =
-        xl_spend(&entry->usage, limit, time_ms, (__u32)cost, cost & RESERVING ? key->reserve : 0,
-                 cost & IMPOSED);
+    const struct xl_decision decision = xl_spend(&entry->usage, limit, time_ms, (__u32)cost,
+                                                 room_to_leave(key, cost), cost & IMPOSED);
     const __u64 spent = entry->usage.spent;
     const bool is_later = (entry->usage.at_ms ^ at_before_ms) >> XL_RENEWAL_SHIFT;
 

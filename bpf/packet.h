@@ -77,12 +77,15 @@ struct headers {
 struct key {
     struct xl_address address;
     __u64 hash;
-    __u64 reserve; /* if its rule is among packet.reserving */
-    __u32 owner;   /* as in struct xl_entry */
-    __u32 name;    /* as in struct xl_cached */
-    __u32 slot;    /* in the ledger, or XL_NO_SLOT */
-    __u16 claims;  /* of its group, when a claim began */
-    __u8 table;    /* enum xl_table */
+    union {
+        __u64 reserve; /* if its rule is among packet.reserving */
+        __u64 credit;  /* if it is the budget of an API key or a customer */
+    };
+    __u32 owner;  /* as in struct xl_entry */
+    __u32 name;   /* as in struct xl_cached */
+    __u32 slot;   /* in the ledger, or XL_NO_SLOT */
+    __u16 claims; /* of its group, when a claim began */
+    __u8 table;   /* enum xl_table */
     __u8 unused;
 };
 
@@ -127,9 +130,10 @@ struct packet {
         __u64 span; /* one more than its number */
     } cookie_keys[2];
 
-    struct xl_address api_key; /* these three only for a request */
+    struct xl_address api_key; /* these four only for a request */
     __u64 route_rules;
     __u64 key_rules;
+    __u32 cost;
 
     struct detail_match details; /* these two only under rules with details */
     __u8 payload[XL_PAYLOAD_REACH];
@@ -138,6 +142,12 @@ struct packet {
     struct datagram orphans; /* that a first fragment has found waiting */
     struct key other_key;    /* of a ban, of strikes */
     struct key keys[XL_ALL_RULES];
+
+    struct xl_address customer; /* the rest only for a request: see quotas.h */
+    struct key credit_key;
+    struct xl_limit limit;
+    struct xl_usage usage;
+    __u8 only_looks;
 };
 
 /*
@@ -172,6 +182,8 @@ XL_INLINE bool guard_is_on(const struct xl_policy *policy, enum xl_guard guard)
 
 XL_INLINE __u32 cost_of(const struct packet *packet, const struct xl_rule *rule)
 {
+    if (FOR_REQUESTS)
+        return packet->cost;
     return rule->unit == XL_BYTES ? packet->ip.bytes : packet->segments;
 }
 

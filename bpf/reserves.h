@@ -45,7 +45,7 @@ XL_INLINE __u32 window_left_ms(struct packet *packet, const struct xl_limit *lim
     const struct xl_entry *entry = entry_at(key->slot);
 
     if (limit->algorithm == XL_FIXED)
-        return limit->period_ms - clock_utc(packet) % limit->period_ms;
+        return xl_window_end(limit, clock_utc(packet)) - packet->utc_ms;
     return (entry && holds(entry, key) ? xl_excess(entry->usage.at_ms, packet->now_ms) : 0)
                ?: limit->period_ms;
 }

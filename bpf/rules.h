@@ -54,7 +54,12 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
 
         const struct xl_entry *entry = find_budget(rule, key);
 
-        if (!entry) {
+        if (FOR_REQUESTS) {
+            if (!cost_fits(packet, rule, key)) {
+                packet->is_noted = packet->only_looks || !entry;
+                return first + bit + 1;
+            }
+        } else if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
         } else if (is_blocked(entry, rule, packet->now_ms, packet->reserving >> bit & 1) &&
                    !may_overdraw(packet, rule, entry)) {
@@ -145,6 +150,8 @@ XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_poli
 
     if (!rules)
         return true;
+    if (FOR_REQUESTS && packet->only_looks)
+        return have_room(packet, policy, 0, rules);
     rank_packet(packet, policy);
     if (!have_room(packet, policy, 0, rules))
         return false;
@@ -175,6 +182,7 @@ SUBPROGRAM int impose(struct packet *packet, const struct xl_rule *rule, __u32 a
     struct key *key = &packet->other_key;
 
     make_key(key, packet, rule, rule->ledger_id, flags);
+    find_credit(packet, key);
     key->slot = rule->per_total ? rule->slot : XL_NO_SLOT;
     if (limit_of(rule, key)->amount)
         charge(packet, rule, key, amount | IMPOSED);

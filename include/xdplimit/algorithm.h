@@ -47,6 +47,14 @@ XL_INLINE struct xl_limit xl_leaky_limit_of(__u64 amount, __u32 period_ms, __u64
     return xl_limit_of(XL_BUCKET, amount, period_ms, queue + 1, 0);
 }
 
+/* A credit raises the amount, but a bucket keeps its rate and only holds more. */
+XL_INLINE void xl_limit_add_credit(struct xl_limit *limit, __u64 credit)
+{
+    limit->capacity += credit;
+    if (limit->algorithm != XL_BUCKET)
+        limit->amount += credit;
+}
+
 /* Brings the usage up to `now_ms`. The functions below need that done. */
 XL_INLINE void xl_advance(struct xl_usage *usage, const struct xl_limit *limit, __u64 now_ms)
 {
@@ -121,7 +129,7 @@ XL_INLINE struct xl_decision xl_spend(struct xl_usage *usage, const struct xl_li
     return (struct xl_decision){xl_wait(usage, limit, now_ms), has_room || imposed};
 }
 
-/* Takes back a charge just made. If its slice has closed meanwhile, part of it may stand. */
+/* Takes back a recent charge. */
 XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, __u64 cost)
 {
     const __u64 from_debt = xl_min(cost, usage->debt);
@@ -130,8 +138,8 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
     if (limit->algorithm != XL_BUCKET)
         cost -= from_debt;
     if (limit->algorithm == XL_SLIDING) {
-        cost = xl_min(cost, usage->open_amount);
-        usage->open_amount -= cost;
+        xl_sliding_refund(usage, cost);
+        return;
     }
     usage->spent = xl_excess(usage->spent, cost);
     /* A packet that was refused after all starts no window. */

@@ -34,6 +34,12 @@
 #define XL_MAX_PERIOD_MS (31ULL * 24 * 3600 * 1000)
 #define XL_FOREVER       (~0ULL)
 
+/* The period that stands for a calendar month of UTC. No month is longer, and no other period. */
+#define XL_MONTH_MS (XL_MAX_PERIOD_MS + 1)
+
+/* Of one request. */
+#define XL_MAX_COST 1000000000
+
 /* The largest N and burst: a terabit a second for 31 days fits. */
 #define XL_MAX_AMOUNT 1000000000000000000ULL
 
@@ -64,6 +70,13 @@ enum xl_algorithm {
     XL_ANCHORED,
     XL_BUCKET,
     XL_LEAKY, /* kept as a bucket: see xl_leaky_limit_of() */
+};
+
+/* What a request with a listed API key is counted under. Any other goes by its address. */
+enum xl_keying {
+    XL_BY_ADDRESS,
+    XL_BY_KEY,
+    XL_BY_CUSTOMER,
 };
 
 enum xl_sharing {

@@ -80,6 +80,7 @@ enum xl_cluster_state {
     XL_CLUSTER_NONE,
     XL_CLUSTER_CONNECTED,
     XL_CLUSTER_CUT_OFF,
+    XL_CLUSTER_RESTORING, /* writing back counts that Redis lacks */
 };
 
 /* What `serve` last said of Redis. It says so at least once a second. */
@@ -117,7 +118,10 @@ struct xl_control {
     struct xl_stats stats_taken;                 /* from its counters */
     __u32 held_slots[XL_TABLES][XL_ALL_SLOTS];   /* by rule slot */
     __u64 forgotten_ms[XL_TABLES][XL_ALL_SLOTS]; /* when an entry last went before its time */
-    __u64 spare[128];
+    __u64 credits_end_utc_ms;                    /* no credit lasts past this */
+    __u64 credits_serial;                        /* counts the commands that gave one */
+    __u64 cluster_mailbox[32]; /* between commands and `serve`: see user/cluster/inquiry.h */
+    __u64 spare[94];
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };
 

@@ -13,6 +13,7 @@ enum xl_event_kind {
     XL_EVENT_UNBAN,
     XL_EVENT_POLICY,
     XL_EVENT_INTERFACE,
+    XL_EVENT_CREDIT,
     XL_EVENT_KINDS,
 };
 

@@ -16,6 +16,7 @@ enum xl_flow_lifetime {
     XL_FLOW_TICKET = 8,  /* from an answer to the SYN that it was for */
     XL_FLOW_BRIEF = 120, /* UDP, and TCP that is opening or closing */
     XL_FLOW_PROVEN = 300,
+    XL_FLOW_CUSTOMER = 24 * 3600, /* an address, from its last request with a listed key */
     XL_FLOW_ESTABLISHED = 5 * 24 * 3600,
 };
 

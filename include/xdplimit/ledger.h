@@ -36,7 +36,8 @@ struct xl_extent {
 enum xl_key_kind {
     XL_KEY_IPV4 = XL_IPV4,
     XL_KEY_IPV6 = XL_IPV6,
-    XL_KEY_API, /* the address is a digest */
+    XL_KEY_API,    /* the address is the digest of an API key or of a customer */
+    XL_KEY_CREDIT, /* likewise, but usage.spent is a credit, and usage.at_ms its end in UTC */
     XL_KEY_KIND_MASK = 3,
     XL_KEY_STRIKES = 4, /* added for the refusals that count toward a ban */
 };
@@ -48,7 +49,7 @@ XL_INLINE enum xl_table xl_table_of(enum xl_unit unit, enum xl_key_kind kind)
 {
     if (unit != XL_REQUESTS)
         return XL_TABLE_SOURCES;
-    return kind == XL_KEY_API ? XL_TABLE_API_KEYS : XL_TABLE_REQUESTS;
+    return kind >= XL_KEY_API ? XL_TABLE_API_KEYS : XL_TABLE_REQUESTS;
 }
 
 /* Flags in blocked_until_ms. */

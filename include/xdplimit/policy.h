@@ -72,7 +72,7 @@ struct xl_rule {
     __u8 reason;  /* enum xl_reason, for its refusals */
     __u8 action;  /* enum xl_action */
     __u8 sharing; /* enum xl_sharing */
-    __u8 per_key;
+    __u8 per_key; /* enum xl_keying */
     __u8 leaky;
     __u8 position; /* in the policy as written */
     __u8 per_destination;
@@ -217,7 +217,20 @@ struct xl_policy {
     struct xl_port_table by_port;
     struct xl_port_table by_source_port;
     struct xl_details details;
+    __u64 per_key; /* sets of rules: those per key or per customer, and the latter */
+    __u64 per_customer;
 };
+
+/*
+ * The rules whose bans touch what matches `rules`. Others may share an address with a listed key,
+ * so what their requests earn does not fall on it.
+ */
+XL_INLINE __u64 xl_banning_rules(const struct xl_policy *policy, __u64 rules, bool has_key)
+{
+    const __u64 spared = has_key ? policy->requests & ~policy->per_key : 0;
+
+    return (rules | (policy->banning_all & ~spared)) & policy->banning;
+}
 
 /* The IPv4 address in an IPv6 one. Bits 64 to 71 are no part of it, unless the prefix is a /96. */
 XL_INLINE __u32 xl_embedded_ipv4(const struct xl_address *address, __u64 length)

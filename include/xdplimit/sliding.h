@@ -141,6 +141,34 @@ XL_INLINE void xl_sliding_add(struct xl_usage *usage, const struct xl_limit *lim
     xl_sliding_record(usage, limit, now_ms, fitting);
 }
 
+/* From the newest slice back. One that was rounded up is only ever taken whole. */
+XL_INLINE void xl_sliding_refund(struct xl_usage *usage, __u64 cost)
+{
+    const __u64 from_open = xl_min(cost, usage->open_amount);
+
+    usage->open_amount -= from_open;
+    usage->spent -= from_open;
+    cost -= from_open;
+    XL_LOOP
+    for (__u32 step = 0; step < XL_SLICES && cost && usage->slice_count; step++) {
+        struct xl_slice *newest =
+            &usage->slices[(__u32)(usage->first_slice + usage->slice_count - 1) % XL_SLICES];
+        const __u64 amount = xl_unpack_amount(newest->packed_amount);
+
+        if (amount > cost) {
+            if (amount == newest->packed_amount) {
+                newest->packed_amount -= (__u32)cost;
+                usage->spent -= cost;
+            }
+            return;
+        }
+        cost -= amount;
+        usage->spent -= amount;
+        usage->slice_count--;
+        XL_REREAD();
+    }
+}
+
 /* When enough slices will have expired. Debt may take that room again. */
 XL_INLINE __u64 xl_sliding_room_at(const struct xl_usage *usage, const struct xl_limit *limit)
 {

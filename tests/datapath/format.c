@@ -210,6 +210,8 @@ PINNED(xl_policy, destinations, 37976, 16448);
 PINNED(xl_policy, by_port, 54424, 524544);
 PINNED(xl_policy, by_source_port, 578968, 524544);
 PINNED(xl_policy, details, 1103512, 550920);
+PINNED(xl_policy, per_key, 1654432, 8);
+PINNED(xl_policy, per_customer, 1654440, 8);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -256,6 +258,9 @@ PINNED(xl_control, events_taken, 11688, 8);
 PINNED(xl_control, stats_taken, 11696, 264);
 PINNED(xl_control, held_slots, 11960, 2336);
 PINNED(xl_control, forgotten_ms, 14296, 4672);
+PINNED(xl_control, credits_end_utc_ms, 18968, 8);
+PINNED(xl_control, credits_serial, 18976, 8);
+PINNED(xl_control, cluster_mailbox, 18984, 256);
 PINNED(xl_control, hand_ban_marks, 19992, 262144);
 
 PINNED(xl_hand_ban_key, address, 0, 16);
@@ -315,7 +320,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1654432},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1654448},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},

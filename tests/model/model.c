@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define EXACT_UP_TO 16 /* above this N, a sliding window may be 1/16 of a period late */
 
@@ -109,6 +110,28 @@ static void pay_debt(struct model *model, uint64_t at_ms)
         log_add(&model->exact, (uint64_t)paid, at_ms + model->limit.period_ms);
 }
 
+/* Of the window that would open now. */
+static uint64_t window_end(const struct model_limit *limit, uint64_t now_ms)
+{
+    struct tm date;
+
+    if (!limit->monthly)
+        return now_ms + limit->period_ms -
+               (limit->algorithm == MODEL_FIXED ? now_ms % limit->period_ms : 0);
+    gmtime_r(&(time_t){(time_t)(now_ms / 1000)}, &date);
+    return timegm(&(struct tm){.tm_year = date.tm_year, .tm_mon = date.tm_mon + 1, .tm_mday = 1}) *
+           1000ULL;
+}
+
+static uint64_t windows_later(const struct model_limit *limit, uint64_t end_ms, uint64_t count)
+{
+    if (!limit->monthly)
+        return end_ms + count * limit->period_ms;
+    while (count--)
+        end_ms = window_end(limit, end_ms);
+    return end_ms;
+}
+
 static void advance_window(struct model *model, uint64_t now_ms)
 {
     const struct model_limit *limit = &model->limit;
@@ -116,13 +139,14 @@ static void advance_window(struct model *model, uint64_t now_ms)
     if (now_ms < model->window_end_ms)
         return;
 
-    const __int128 idle_periods = (now_ms - model->window_end_ms) / limit->period_ms;
+    __int128 idle_periods = (now_ms - model->window_end_ms) / limit->period_ms;
 
+    while (limit->monthly && model->debt &&
+           windows_later(limit, model->window_end_ms, idle_periods + 1) <= now_ms)
+        idle_periods++;
     model->debt = most(model->debt - idle_periods * limit->amount, 0);
     model->window_spent = 0;
-    model->window_end_ms = now_ms + limit->period_ms;
-    if (limit->algorithm == MODEL_FIXED)
-        model->window_end_ms -= now_ms % limit->period_ms;
+    model->window_end_ms = window_end(limit, now_ms);
     pay_debt(model, now_ms);
 }
 
@@ -192,8 +216,7 @@ uint64_t model_wait(struct model *model, uint64_t now_ms)
     if (limit->algorithm == MODEL_SLIDING)
         return sliding_room_at(&seen) - now_ms;
     if (is_window(model))
-        return seen.window_end_ms - now_ms +
-               (uint64_t)(seen.debt / limit->amount) * limit->period_ms;
+        return windows_later(limit, seen.window_end_ms, seen.debt / limit->amount) - now_ms;
     return divide_up(seen.missing + limit->period_ms - capacity(limit), limit->amount);
 }
 
@@ -322,4 +345,56 @@ void model_change(struct model *model, uint64_t now_ms, struct model_limit limit
     if (limit.algorithm == MODEL_SLIDING && limit.amount != old.amount)
         excuse_lateness(model, &old);
     pay_debt(model, now_ms);
+}
+
+static void set_credit(struct model *model, uint64_t now_ms, uint64_t credit)
+{
+    struct model_limit limit = model->limit;
+
+    if (limit.algorithm == MODEL_BUCKET)
+        limit.burst = (limit.burst ? limit.burst : limit.amount) + credit - model->credit;
+    else
+        limit.amount += credit - model->credit;
+    model->credit = credit;
+    model_change(model, now_ms, limit);
+}
+
+/* As with a bucket that is made smaller, it ends at the next request. */
+static void end_credit(struct model *model, uint64_t now_ms)
+{
+    if (!model->credit || now_ms < model->credit_until_ms)
+        return;
+    set_credit(model, model->now_ms, 0);
+}
+
+void model_credit(struct model *model, uint64_t now_ms, uint64_t amount)
+{
+    end_credit(model, now_ms);
+    if (!model->credit)
+        model->credit_until_ms = is_window(model) && now_ms < model->window_end_ms
+                                     ? model->window_end_ms
+                                     : window_end(&model->limit, now_ms);
+    set_credit(model, now_ms, model->credit + amount);
+}
+
+bool model_charge_whole(struct model *model, uint64_t now_ms, uint64_t cost)
+{
+    end_credit(model, now_ms);
+    return model_room(model, now_ms) >= cost && model_charge(model, now_ms, cost);
+}
+
+const char *model_check_whole(struct model *model, uint64_t now_ms, uint64_t cost, bool admitted)
+{
+    end_credit(model, now_ms);
+
+    const bool fits = model_room(model, now_ms) >= cost;
+    const bool may_be_late =
+        model->limit.algorithm == MODEL_SLIDING && model->late.total + cost > model->limit.amount;
+
+    if (!admitted)
+        return fits && !may_be_late ? "refused with room for its cost" : NULL;
+    if (!fits)
+        return "admitted with less room than its cost";
+    book(model, now_ms, cost, true);
+    return NULL;
 }

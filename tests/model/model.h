@@ -26,6 +26,7 @@ struct model_limit {
     uint64_t tick_ms; /* bucket: it holds at least a clock tick's worth and one token */
     uint64_t queue;   /* leaky */
     uint64_t unused;  /* how much room a refusal may leave */
+    bool monthly;     /* fixed: its windows are the months of UTC, and its period is 31 days */
 };
 
 struct model_entry {
@@ -51,6 +52,8 @@ struct model {
     uint64_t window_end_ms;
     __int128 window_spent;
     __int128 missing; /* bucket: tokens; leaky: requests yet to leave; both times period_ms */
+    uint64_t credit;  /* by which `limit` is raised */
+    uint64_t credit_until_ms;
 };
 
 void model_free(struct model *model);
@@ -78,6 +81,13 @@ const char *model_check(struct model *model, uint64_t now_ms, uint64_t cost, boo
 
 /* Likewise for the wait that a limiter states after its decision; 0 means that there is room. */
 const char *model_check_wait(struct model *model, uint64_t now_ms, uint64_t wait_ms);
+
+/* These two are for requests, whose cost is admitted whole or not at all. */
+bool model_charge_whole(struct model *model, uint64_t now_ms, uint64_t cost);
+const char *model_check_whole(struct model *model, uint64_t now_ms, uint64_t cost, bool admitted);
+
+/* For requests too. It lasts to the end of the window, or else a period from the first one. */
+void model_credit(struct model *model, uint64_t now_ms, uint64_t amount);
 
 /* Keeps what is spent. The algorithm and the period must stay. */
 void model_change(struct model *model, uint64_t now_ms, struct model_limit limit);

@@ -10,14 +10,16 @@ static error_t store_option(int key, char *value, struct argp_state *state)
     static char minus_one[] = "-1";
     struct call *call = state->input;
 
-    if (key == ARGP_KEY_INIT && state->child_inputs)
-        state->child_inputs[0] = call;
-    else if (key == ARGP_KEY_ARG || key == '1')
-        APPEND(call->arguments, call->count, key == '1' ? minus_one : value);
-    else if (key >= OPTION_FIRST && key < OPTION_END)
+    if (key >= OPTION_FIRST && key < OPTION_END) {
         call->options[key - OPTION_FIRST] = value ? value : "";
-    else
+        APPEND(call->given, call->given_count, ((struct given_option){key, option(call, key)}));
+    } else if (key == ARGP_KEY_INIT && state->child_inputs) {
+        state->child_inputs[0] = call;
+    } else if (key == ARGP_KEY_ARG || key == '1') {
+        APPEND(call->arguments, call->count, key == '1' ? minus_one : value);
+    } else {
         return ARGP_ERR_UNKNOWN;
+    }
     return 0;
 }
 
@@ -79,5 +81,6 @@ enum result command_run(const struct command *command, int argc, char **argv, st
     if (result == RESULT_OK)
         result = command->run(call);
     free(call->arguments);
+    free(call->given);
     return result;
 }

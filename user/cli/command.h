@@ -28,12 +28,19 @@ enum {
             "Even if it covers this host, its gateway or your SSH address", 0                      \
     }
 
+struct given_option {
+    int key;
+    const char *value;
+};
+
 struct call {
     const char *command;
     const char *pin_dir;
     char **arguments;
     size_t count;
-    const char *options[OPTION_END - OPTION_FIRST];
+    const char *options[OPTION_END - OPTION_FIRST]; /* the last of each */
+    struct given_option *given;                     /* all, in order */
+    size_t given_count;
 };
 
 /* An option's value: "" for a flag, NULL if it was not given. */

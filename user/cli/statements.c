@@ -8,15 +8,16 @@ const struct command limit_command = {
     .help = "Add a rule, or change the one of that name. What sources have spent stays. With no "
             "word after the rate, a rule that exists keeps its words."
             "\vWords, in any order:\n"
-            "  rate       100/s 600/min 5/10s 1M/day 0/s 10MB/s 100mbit/s\n"
+            "  rate       100/s 600/min 5/10s 1M/day 1M/month 0/s 10MB/s 100mbit/s\n"
             "  unit       packets | connections | requests\n"
             "  match      tcp | udp | tcp,udp | icmp | proto N, [not] port LIST,\n"
             "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
             "             [not] flags SYN,FIN, [not] length 513-, [not] ttl 1-5,\n"
             "             icmp type NAME|N, payload HEX [at N], fragment,\n"
-            "             on IFACE, route NAME, otherwise | also\n"
+            "             on IFACE, [not] route a,b, [not] method GET,HEAD,\n"
+            "             otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"
-            "             per destination [/24,/48]\n"
+            "             per customer | per destination [/24,/48]\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
             "  action     drop | reject | observe, ban DURATION [all] [after N],\n"
             "             verified | unverified\n"
@@ -25,7 +26,8 @@ const struct command limit_command = {
             "  xdplimit limit web 50/s connections tcp port 80,443\n"
             "  xdplimit limit ssh 10/min connections tcp port 22 ban 1h\n"
             "  xdplimit limit dns-net 5k/s udp port 53 per /24,/48\n"
-            "  xdplimit limit upload 20mbit/s tcp port 443 not from @paid",
+            "  xdplimit limit upload 20mbit/s tcp port 443 not from @paid\n"
+            "  xdplimit limit pro 1M/month requests from @paid per customer",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .run = enact_statement,

@@ -8,6 +8,7 @@
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
+#include "report/client.h"
 #include "report/figures.h"
 #include "util/memory.h"
 
@@ -49,46 +50,6 @@ static void keep_within(struct bans *bans, struct prefix prefix)
     bans->count = kept;
 }
 
-/* Keeps the bans on the API keys that show under `name`, and forgets what those have spent. */
-static void keep_named(const struct limiter *limiter, const struct snapshot *snapshot,
-                       const char *name, struct bans *bans)
-{
-    char text[SUBJECT_TEXT_SIZE];
-    size_t kept = 0;
-
-    for (size_t i = 0; i < bans->count; i++) {
-        const struct ban *ban = &bans->items[i];
-
-        if (strcmp(subject_format(ban->subject, snapshot->written, text), name) != 0)
-            continue;
-        for (size_t number = 0; number < snapshot->compiled->rule_count; number++) {
-            const uint32_t slot =
-                ledger_find(limiter, XL_TABLE_API_KEYS, snapshot->compiled->rules[number].ledger_id,
-                            ban->subject);
-
-            if (slot != XL_NO_SLOT)
-                ledger_forget(limiter, slot);
-        }
-        bans->items[kept++] = *ban;
-    }
-    bans->count = kept;
-}
-
-static enum result unban_customer(const struct limiter *limiter, const char *name)
-{
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    CLEANUP(bans_free) struct bans bans = {0};
-
-    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
-    TRY(bans_select(limiter, snapshot.compiled, is_on_key, NULL, &bans));
-    keep_named(limiter, &snapshot, name, &bans);
-    TRY(bans_lift(limiter, &bans));
-    for (size_t i = 0; i < bans.count; i++)
-        event_log(limiter, XL_EVENT_UNBAN, &bans.items[i].subject, 0, "");
-    puts(bans.count ? "unbanned" : UNCHANGED);
-    return RESULT_OK;
-}
-
 /* With no daemon to send it, word for other servers would only pile up. */
 static bool shares_budgets(const struct limiter *limiter, const struct xl_policy *compiled)
 {
@@ -96,6 +57,69 @@ static bool shares_budgets(const struct limiter *limiter, const struct xl_policy
         if (compiled->rules[number].sharing != XL_LOCAL)
             return cluster_status(limiter).state != XL_CLUSTER_NONE;
     return false;
+}
+
+struct customer {
+    const char *name;
+    const struct policy *policy;
+    struct client client;
+};
+
+/* A key that is in no list any more may still be banned, under the name that `bans` shows. */
+static bool is_on_customer(const struct ban *ban, void *state)
+{
+    const struct customer *customer = state;
+    char text[SUBJECT_TEXT_SIZE];
+
+    return is_on_key(ban, NULL) &&
+           (client_in_subject(&customer->client, ban->subject) ||
+            !strcmp(subject_format(ban->subject, customer->policy, text), customer->name));
+}
+
+static enum result forget_digests(const struct limiter *limiter, const struct xl_policy *compiled,
+                                  const struct digests *digests, size_t *forgotten)
+{
+    for (size_t i = 0; i < digests->count; i++) {
+        const struct subject subject = subject_of_digest(digests->items[i]);
+
+        *forgotten += ledger_forget_key(limiter, compiled, subject);
+        if (shares_budgets(limiter, compiled))
+            TRY(bans_announce_lift(limiter, subject_prefix(subject)));
+    }
+    return RESULT_OK;
+}
+
+static enum result unban_customer(const struct limiter *limiter, const char *name)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(client_free) struct client client = {0};
+    CLEANUP(bans_free) struct bans bans = {0};
+    size_t forgotten = 0;
+
+    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
+
+    const bool is_listed = client_of_customer(snapshot.written, name, &client);
+
+    TRY(bans_select(limiter, snapshot.compiled, is_on_customer,
+                    &(struct customer){name, snapshot.written, client}, &bans));
+    TRY(forget_digests(limiter, snapshot.compiled, &client.keys, &forgotten));
+    TRY(forget_digests(limiter, snapshot.compiled, &client.customers, &forgotten));
+    for (size_t i = 0; i < bans.count; i++)
+        ledger_forget_key(limiter, snapshot.compiled, bans.items[i].subject);
+    TRY(bans_lift(limiter, &bans));
+    for (size_t i = 0; i < bans.count; i++)
+        event_log(limiter, XL_EVENT_UNBAN, &bans.items[i].subject, 0, "");
+    if (bans.count) {
+        puts("unbanned");
+    } else if (forgotten || (is_listed && shares_budgets(limiter, snapshot.compiled))) {
+        const struct subject subject = subject_of_digest(*client.customers.items);
+
+        event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "cleared what it had spent");
+        say("%s was not banned; cleared what it had spent", client.name);
+    } else {
+        puts(UNCHANGED);
+    }
+    return RESULT_OK;
 }
 
 static enum result unban_prefix(const struct limiter *limiter, struct prefix prefix)
@@ -112,7 +136,7 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
     const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
     TRY(bans_lift(limiter, &bans));
-    if (forgotten && shares_budgets(limiter, compiled))
+    if (shares_budgets(limiter, compiled))
         TRY(bans_announce_lift(limiter, prefix));
     if (bans.count)
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "");
@@ -220,7 +244,7 @@ const struct command unban_command = {
     .options =
         (const struct argp_option[]){
             {"customer", OPTION_CUSTOMER, NULL, 0,
-             "Lift the bans on an API key, named as in 'bans'", 0},
+             "Do so for a customer and all its keys, named as in 'top'", 0},
             {"holder", OPTION_HOLDER, "NAME", 0,
              "Lift only this holder's ban, named as it was banned", 0},
             {"all", OPTION_ALL, NULL, 0, "Lift all of the holder's bans", 0},

@@ -57,6 +57,7 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->next_event = control->events_taken = xl_excess(old->next_event, XL_EVENTS);
     control->loaded_utc_ms = old->loaded_utc_ms;
     control->hand_bans_serial = old->hand_bans_serial;
+    control->credits_serial = old->credits_serial;
     control->cluster = old->cluster;
     /* Format 1 has none. */
     if (old->secret[0] || old->secret[1])

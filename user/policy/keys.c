@@ -6,6 +6,13 @@
 #include "util/memory.h"
 #include "util/text.h"
 
+#define KEY_MARK      "key:"
+#define CUSTOMER_MARK "customer "
+
+enum {
+    NAME_DIGITS = 16
+};
+
 struct xl_address key_digest(const char *key, size_t length)
 {
     uint8_t digest[sizeof(struct xl_address)];
@@ -76,19 +83,177 @@ const struct api_key *key_list_find(const struct key_list *list, struct xl_addre
     return bsearch(&digest, list->keys, list->count, sizeof(*list->keys), compare_digest);
 }
 
-const char *key_name(const struct policy *policy, struct xl_address digest,
-                     char text[KEY_LABEL_SIZE])
+const char *key_label(const struct policy *policy, struct xl_address digest)
 {
     for (size_t i = 0; i < policy->key_list_count; i++) {
         const struct api_key *key = key_list_find(&policy->key_lists[i], digest);
 
-        if (key && *key->label) {
-            text_copy(text, KEY_LABEL_SIZE, key->label);
-            return text;
+        if (key && *key->label)
+            return key->label;
+    }
+    return NULL;
+}
+
+/* No key holds a blank. */
+struct xl_address label_digest(const char *label)
+{
+    char text[sizeof(CUSTOMER_MARK) + KEY_LABEL_SIZE] = CUSTOMER_MARK;
+
+    text_copy(text + strlen(CUSTOMER_MARK), KEY_LABEL_SIZE, label);
+    return key_digest(text, strlen(text));
+}
+
+struct xl_address customer_digest(const struct policy *policy, struct xl_address key)
+{
+    const char *label = key_label(policy, key);
+
+    return label ? label_digest(label) : key;
+}
+
+/* From digests back to labels, by open addressing. Over a third of the places stay free. */
+struct customers {
+    size_t size;
+    struct customer_place {
+        uint64_t digest_high;
+        const char *label;
+    } places[];
+};
+
+static struct customer_place *place_of(struct customers *customers, struct xl_address digest)
+{
+    size_t at = digest.low % customers->size;
+
+    while (customers->places[at].label && customers->places[at].digest_high != digest.high)
+        at = (at + 1) % customers->size;
+    return &customers->places[at];
+}
+
+static struct customers *index_customers(const struct policy *policy)
+{
+    const struct key_list *end = policy->key_lists + policy->key_list_count;
+    size_t size = 1;
+
+    for (const struct key_list *list = policy->key_lists; list < end; list++)
+        size += list->count + list->count / 2 + 1;
+
+    struct customers *customers =
+        allocate(1, sizeof(*customers) + size * sizeof(*customers->places));
+
+    customers->size = size;
+    for (const struct key_list *list = policy->key_lists; list < end; list++) {
+        for (size_t i = 0; i < list->count; i++) {
+            const char *label = list->keys[i].label;
+
+            if (*label) {
+                const struct xl_address digest = label_digest(label);
+
+                *place_of(customers, digest) = (struct customer_place){digest.high, label};
+            }
         }
     }
-    snprintf(text, KEY_LABEL_SIZE, "key:%016llx", digest.high);
+    return customers;
+}
+
+static const char *customer_label(const struct policy *policy, struct xl_address digest)
+{
+    if (!policy->key_list_count)
+        return NULL;
+    if (!policy->customers)
+        ((struct policy *)policy)->customers = index_customers(policy);
+    return place_of(policy->customers, digest)->label;
+}
+
+static bool is_key(const struct policy *policy, struct xl_address digest)
+{
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (key_list_find(&policy->key_lists[i], digest))
+            return true;
+    return false;
+}
+
+bool digest_is_listed(const struct policy *policy, struct xl_address digest)
+{
+    return is_key(policy, digest) || customer_label(policy, digest);
+}
+
+const char *key_name(const struct policy *policy, struct xl_address digest,
+                     char text[KEY_LABEL_SIZE])
+{
+    const char *label = key_label(policy, digest);
+
+    if (!label && !is_key(policy, digest))
+        label = customer_label(policy, digest);
+    if (label)
+        text_copy(text, KEY_LABEL_SIZE, label);
+    else
+        snprintf(text, KEY_LABEL_SIZE, KEY_MARK "%016llx", digest.high);
     return text;
+}
+
+static int compare_digests(const void *a, const void *b)
+{
+    return address_compare(*(const struct xl_address *)a, *(const struct xl_address *)b);
+}
+
+static void digests_settle(struct digests *digests)
+{
+    size_t distinct = 1;
+
+    if (!digests->count)
+        return;
+    qsort(digests->items, digests->count, sizeof(*digests->items), compare_digests);
+    for (size_t i = 1; i < digests->count; i++)
+        if (address_compare(digests->items[i], digests->items[distinct - 1]))
+            digests->items[distinct++] = digests->items[i];
+    digests->count = distinct;
+}
+
+bool digests_hold(const struct digests *digests, struct xl_address digest)
+{
+    return digests->count && bsearch(&digest, digests->items, digests->count,
+                                     sizeof(*digests->items), compare_digests);
+}
+
+void digests_free(struct digests *digests)
+{
+    free(digests->items);
+    *digests = (struct digests){0};
+}
+
+static bool digest_name_parse(const char *name, uint64_t *high)
+{
+    if (strncmp(name, KEY_MARK, strlen(KEY_MARK)) != 0)
+        return false;
+    name += strlen(KEY_MARK);
+    *high = strtoull(name, NULL, 16);
+    return strspn(name, "0123456789abcdefABCDEF") == NAME_DIGITS && !name[NAME_DIGITS];
+}
+
+struct digests keys_named(const struct policy *policy, const char *name)
+{
+    uint64_t high = 0;
+    const bool by_digest = digest_name_parse(name, &high);
+    struct digests keys = {0};
+
+    for (size_t i = 0; *name && i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+
+        for (const struct api_key *key = list->keys; key < list->keys + list->count; key++)
+            if (strcmp(key->label, name) == 0 || (by_digest && key->digest.high == high))
+                APPEND(keys.items, keys.count, key->digest);
+    }
+    digests_settle(&keys);
+    return keys;
+}
+
+struct digests customers_of(const struct policy *policy, const struct digests *keys)
+{
+    struct digests customers = {0};
+
+    for (size_t i = 0; i < keys->count; i++)
+        APPEND(customers.items, customers.count, customer_digest(policy, keys->items[i]));
+    digests_settle(&customers);
+    return customers;
 }
 
 void key_list_clear(struct key_list *list)

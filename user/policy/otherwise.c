@@ -3,6 +3,7 @@
 
 #include "policy/details.h"
 #include "policy/match.h"
+#include "policy/names.h"
 #include "policy/print.h"
 #include "util/memory.h"
 
@@ -14,8 +15,8 @@ static bool has_match(const struct rule *rule)
 
     return by_protocol || rule->port.count || rule->source_port.count ||
            addresses_given(&rule->from) || addresses_given(&rule->to) ||
-           rule_has_field_match(rule) || rule->fragment || *rule->interface || *rule->route ||
-           rule->otherwise;
+           rule_has_field_match(rule) || rule->fragment || *rule->interface || rule->routes.count ||
+           rule->methods.count || rule->otherwise;
 }
 
 bool rule_yields_to_otherwise(const struct rule *rule)
@@ -80,7 +81,7 @@ static bool addresses_meet(const struct address_match *a, const struct address_m
            b->negated;
 }
 
-static bool names_meet(const char *a, const char *b)
+static bool interfaces_meet(const char *a, const char *b)
 {
     return !*a || !*b || strcmp(a, b) == 0;
 }
@@ -95,7 +96,8 @@ static bool may_share_traffic(const struct rule *a, const struct rule *b)
            numbers_meet(&port_numbers, &a->port, &b->port) &&
            numbers_meet(&port_numbers, &a->source_port, &b->source_port) && details_meet(a, b) &&
            addresses_meet(&a->from, &b->from) && addresses_meet(&a->to, &b->to) &&
-           names_meet(a->interface, b->interface) && names_meet(a->route, b->route);
+           interfaces_meet(a->interface, b->interface) && names_meet(&a->routes, &b->routes) &&
+           names_meet(&a->methods, &b->methods);
 }
 
 /* `old` may be NULL. Packets and bytes are counted of the same traffic. */

@@ -43,6 +43,8 @@ static void address_match_free(struct address_match *match)
 
 void rule_free(struct rule *rule)
 {
+    free(rule->routes.names);
+    free(rule->methods.names);
     free(rule->port.ranges);
     free(rule->source_port.ranges);
     free(rule->length.ranges);
@@ -83,6 +85,7 @@ void policy_free(struct policy **policy)
         key_list_free(&(*policy)->key_lists[i]);
     free((*policy)->lists);
     free((*policy)->key_lists);
+    free((*policy)->customers);
     free(*policy);
     *policy = NULL;
 }

@@ -15,6 +15,7 @@ enum {
     POLICY_MAX_NAT64 = 4,
     POLICY_MAX_SOURCES = 16777216,
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
+    RULE_MAX_NAMES = 256,   /* in `route` and in `method` */
     PROTOCOL_COUNT = 256,
     KEY_LABEL_SIZE = 64,
     LEAKY_MAX_WAIT_MS = 5000,
@@ -23,7 +24,7 @@ enum {
 
 struct rate {
     uint64_t amount;
-    uint64_t period_ms;
+    uint64_t period_ms; /* or XL_MONTH_MS */
 };
 
 struct number_range {
@@ -52,6 +53,13 @@ struct icmp_match {
     struct number_match numbers;
 };
 
+/* Routes or methods, sorted. With none, any request. */
+struct name_match {
+    char (*names)[XL_NAME_SIZE];
+    size_t count;
+    bool negated;
+};
+
 struct rule {
     char name[XL_NAME_SIZE];
     struct rate rate;
@@ -77,6 +85,8 @@ struct rule {
     bool fragment;
     char interface[IF_NAMESIZE]; /* "" for any */
     char route[XL_NAME_SIZE];    /* in lower case; "" for any */
+    struct name_match routes;    /* in lower case */
+    struct name_match methods;   /* in upper case */
     bool otherwise;
     bool also; /* as written; rule_yields_to_otherwise() says what holds */
     bool replies;
@@ -84,7 +94,7 @@ struct rule {
     bool verified; /* resolved */
     bool per_total;
     bool per_destination;
-    bool per_key;                    /* key_length then holds for requests with no known key */
+    enum xl_keying per_key;          /* key_length then holds for requests with no known key */
     uint8_t key_length[XL_FAMILIES]; /* {32, 64} per source, {0, 0} per total */
 
     enum xl_action action;
@@ -114,7 +124,7 @@ struct list {
     bool is_missing;       /* see policy/missing.h */
 };
 
-/* A customer. The key itself is never kept. */
+/* Keys with one label are one customer. The key itself is never kept. */
 struct api_key {
     struct xl_address digest;
     char label[KEY_LABEL_SIZE]; /* printable; "" for none */
@@ -158,6 +168,7 @@ struct policy {
     size_t list_count;
     struct key_list *key_lists; /* by tier, path and selection */
     size_t key_list_count;
+    struct customers *customers; /* made when first needed; the keys must not change after that */
     struct guard guards[XL_GUARDS];
     struct prefix nat64[POLICY_MAX_NAT64]; /* translators' prefixes; sorted, and none overlap */
     size_t nat64_count;

@@ -8,6 +8,7 @@
 #include "policy/details.h"
 #include "policy/lists.h"
 #include "policy/match.h"
+#include "policy/names.h"
 #include "policy/nat64.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
@@ -106,8 +107,8 @@ static void print_match(const struct rule *rule, FILE *out)
         fputs(" on ", out);
         word_print(rule->interface, out);
     }
-    if (*rule->route)
-        fprintf(out, " route %s", rule->route);
+    names_print("route", &rule->routes, out);
+    names_print("method", &rule->methods, out);
     if (rule->otherwise)
         fputs(" otherwise", out);
     if (rule->also)
@@ -123,8 +124,12 @@ static void print_key(const struct rule *rule, FILE *out)
         rule->key_length[XL_IPV6] !=
             (rule->per_destination ? family_bits(XL_IPV6) : SOURCE_LENGTH_IPV6);
 
-    if (rule->per_total || rule->per_key) {
-        fputs(rule->per_total ? " per total" : " per key", out);
+    if (rule->per_key) {
+        fputs(rule->per_key == XL_BY_KEY ? " per key" : " per customer", out);
+        return;
+    }
+    if (rule->per_total) {
+        fputs(" per total", out);
         return;
     }
     if (rule->per_destination || has_lengths)
@@ -143,7 +148,7 @@ static void print_counting(const struct rule *rule, FILE *out)
     char text[QUANTITY_TEXT_SIZE];
 
     print_key(rule, out);
-    if (has_burst || rule->algorithm != default_algorithm(rule->unit))
+    if (has_burst || rule->algorithm != default_algorithm(rule))
         fprintf(out, " %s", algorithms[rule->algorithm]);
     if (has_burst)
         fprintf(out, " burst %s", amount_format(rule->burst, rule->unit, text));

@@ -217,6 +217,12 @@ enum result duration_parse(const char *text, uint64_t *ms)
     return RESULT_OK;
 }
 
+static bool is_month(const char *text)
+{
+    text += *text == '1';
+    return keyword_is(text, "month") || keyword_is(text, "mo");
+}
+
 enum result rate_parse(const char *text, struct rate *rate, enum xl_unit *unit)
 {
     const char *slash = strchr(text, '/');
@@ -229,10 +235,15 @@ enum result rate_parse(const char *text, struct rate *rate, enum xl_unit *unit)
 
     AUTO_FREE char *amount = format_text("%.*s", (int)(slash - text), text);
     TRY(amount_parse(amount, &rate->amount, unit));
+    if (is_month(slash + 1)) {
+        rate->period_ms = XL_MONTH_MS;
+        return RESULT_OK;
+    }
     if (!span_parse(slash + 1, SPAN_PERIOD, &period))
-        return BAD_INPUT("'%.60s' has no valid period; after the slash write s, min, h, day, or "
-                         "a span like 500ms, 10s or 30d",
-                         text);
+        return BAD_INPUT(
+            "'%.60s' has no valid period; after the slash write s, min, h, day, month, or "
+            "a span like 500ms, 10s or 30d",
+            text);
     if (period < XL_MIN_PERIOD_MS || period > (wide)XL_MAX_PERIOD_MS)
         return BAD_INPUT("the period of '%s' is too %s; use one from 100ms to 31d", text,
                          period < XL_MIN_PERIOD_MS ? "short" : "long");
@@ -290,7 +301,9 @@ const char *rate_format(struct rate rate, enum xl_unit unit, char text[QUANTITY_
     const struct scale *period = scale_of(printed_times, rate.period_ms);
     const size_t used = strlen(amount_format(rate.amount, unit, text));
 
-    if (rate.period_ms == period->value)
+    if (rate.period_ms == XL_MONTH_MS)
+        snprintf(text + used, QUANTITY_TEXT_SIZE - used, "/month");
+    else if (rate.period_ms == period->value)
         snprintf(text + used, QUANTITY_TEXT_SIZE - used, "/%s",
                  period->value == DAY ? "day" : period->name);
     else

@@ -21,7 +21,7 @@ const char *rate_format(struct rate rate, enum xl_unit unit, char text[QUANTITY_
 enum result amount_parse(const char *text, uint64_t *amount, enum xl_unit *unit);
 const char *amount_format(uint64_t amount, enum xl_unit unit, char text[QUANTITY_TEXT_SIZE]);
 
-/* 100/s, 5/10s, 1M/day, 20mbit/s. `unit` becomes XL_PACKETS or XL_BYTES. */
+/* 100/s, 5/10s, 1M/month, 20mbit/s. `unit` becomes XL_PACKETS or XL_BYTES. */
 enum result rate_parse(const char *text, struct rate *rate, enum xl_unit *unit);
 
 /* Decimal digits and nothing else, up to `maximum`. Sets no message. */

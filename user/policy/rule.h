@@ -23,6 +23,7 @@ enum rule_part {
     PART_FRAGMENT,
     PART_INTERFACE, /* a scoped allow has those from PART_PROTOCOL up to here */
     PART_ROUTE,
+    PART_METHOD,
     PART_OTHERWISE,
     PART_ALSO,
     PART_KEY,
@@ -65,7 +66,7 @@ enum result rule_resolve_matches(struct rule_draft *draft);
 /* Fills in the defaults, and refuses words that cannot go together. */
 enum result rule_resolve(struct rule_draft *draft);
 
-enum xl_algorithm default_algorithm(enum xl_unit unit);
+enum xl_algorithm default_algorithm(const struct rule *rule);
 
 /* Whether a rule that says neither `verified` nor `unverified` is the former. */
 bool is_verified_by_default(const struct rule *rule);

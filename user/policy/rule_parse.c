@@ -6,6 +6,7 @@
 #include "policy/details.h"
 #include "policy/keyword.h"
 #include "policy/match.h"
+#include "policy/names.h"
 #include "policy/quantity.h"
 #include "util/memory.h"
 
@@ -133,18 +134,14 @@ WORD_PARSER(parse_interface)
 
 WORD_PARSER(parse_route)
 {
-    const char *name = NULL;
-
-    TRY(words_need(words, "a name, like login for /check/login", &name));
-    if (keyword_is(words_peek(words), ","))
-        return BAD_INPUT("'route' takes one name; write a rule for each, or leave it out for all");
-    if (name_parse(name + (*name == '/'), "route", draft->rule.route) != RESULT_OK)
-        return BAD_INPUT("'%.60s' cannot name a route; write what follows /check/, like login, in "
-                         "up to %d letters, digits, '-', '_' and '.'",
-                         name, XL_NAME_SIZE - 1);
-    for (char *at = draft->rule.route; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    TRY(routes_parse(words, &draft->rule.routes));
+    memcpy(draft->rule.route, draft->rule.routes.names[0], XL_NAME_SIZE);
     return RESULT_OK;
+}
+
+WORD_PARSER(parse_method)
+{
+    return methods_parse(words, &draft->rule.methods);
 }
 
 static enum result key_length_take(struct words *words, enum xl_family family, uint8_t *length)
@@ -152,8 +149,8 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
     const char *text = NULL;
     uint32_t value = 0;
 
-    TRY(words_need(words, "source, destination, total, key, or prefix lengths like /24,/48",
-                   &text));
+    TRY(words_need(
+        words, "source, destination, total, key, customer, or prefix lengths like /24,/48", &text));
     if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
         return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
                          "/128 for IPv6, like 'per /24,/48', or 'per total'",
@@ -164,7 +161,8 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
 
 WORD_PARSER(parse_key)
 {
-    static const char *const keys[] = {"source", "destination", "total", "key", "/24,/48"};
+    static const char *const keys[] = {"source", "destination", "total",
+                                       "key",    "customer",    "/24,/48"};
     struct rule *rule = &draft->rule;
     const char *next = words_peek(words);
     uint8_t length = 0;
@@ -173,7 +171,8 @@ WORD_PARSER(parse_key)
     if (next && isalpha((unsigned char)*next)) {
         TRY(keyword_choose(words_take(words), "key", keys, ARRAY_SIZE(keys), &index));
         rule->per_total = keyword_is(next, "total");
-        rule->per_key = keyword_is(next, "key");
+        if (keyword_is(next, "key") || keyword_is(next, "customer"))
+            rule->per_key = keyword_is(next, "key") ? XL_BY_KEY : XL_BY_CUSTOMER;
         rule->per_destination = keyword_is(next, "destination");
         if (!rule->per_destination)
             return RESULT_OK;
@@ -257,6 +256,7 @@ static const struct rule_word vocabulary[] = {
     {"fragment", NULL, PART_FRAGMENT, {0}},
     {"on", parse_interface, PART_INTERFACE, {0}},
     {"route", parse_route, PART_ROUTE, {0}},
+    {"method", parse_method, PART_METHOD, {0}},
     {"otherwise", NULL, PART_OTHERWISE, {0}},
     {"also", NULL, PART_ALSO, {0}},
     {"per", parse_key, PART_KEY, {0}},
@@ -330,10 +330,14 @@ static enum result negate(struct rule *rule, struct rule_word *word)
         rule->length.negated = true;
     else if (word->part == PART_TTL)
         rule->ttl.negated = true;
+    else if (word->part == PART_ROUTE)
+        rule->routes.negated = true;
+    else if (word->part == PART_METHOD)
+        rule->methods.negated = true;
     else
-        return BAD_INPUT(
-            "'not' cannot go before '%s'; use it with port, sport, from, flags, length or ttl",
-            word->keyword ? word->keyword : "the rate");
+        return BAD_INPUT("'not' cannot go before '%s'; use it with port, sport, from, flags, "
+                         "length, ttl, route or method",
+                         word->keyword ? word->keyword : "the rate");
     return RESULT_OK;
 }
 
@@ -352,7 +356,8 @@ static void phrase_copy(const struct words *words, size_t start, char phrase[PHR
 
 static enum result refuse_second(enum rule_part part, const char *first, const char *second)
 {
-    const bool is_list = part >= PART_PROTOCOL && part <= PART_ICMP_TYPE;
+    const bool is_list = (part >= PART_PROTOCOL && part <= PART_ICMP_TYPE) || part == PART_ROUTE ||
+                         part == PART_METHOD;
 
     if (keyword_is(first, second))
         return BAD_INPUT("'%s' is given twice; remove one", second);
@@ -367,7 +372,7 @@ static enum result parse_phrase(struct rule_draft *draft, struct words *words)
     const char *text = NULL;
     char phrase[PHRASE_SIZE] = "";
 
-    TRY(words_need(words, "port, sport, from, flags, length or ttl", &text));
+    TRY(words_need(words, "port, sport, from, flags, length, ttl, route or method", &text));
 
     const struct rule_word *found = word_find(draft, text);
     if (!found)

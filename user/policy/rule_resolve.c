@@ -19,9 +19,11 @@ static enum result clash(const struct rule_draft *draft, enum rule_part a, enum 
     return BAD_INPUT("'%s' cannot go with '%s'; %s", draft->said[a], draft->said[b], remedy);
 }
 
-enum xl_algorithm default_algorithm(enum xl_unit unit)
+enum xl_algorithm default_algorithm(const struct rule *rule)
 {
-    return unit == XL_BYTES ? XL_BUCKET : XL_SLIDING;
+    if (rule->rate.period_ms == XL_MONTH_MS)
+        return XL_FIXED;
+    return rule->unit == XL_BYTES ? XL_BUCKET : XL_SLIDING;
 }
 
 static enum result resolve_unit(struct rule_draft *draft)
@@ -63,6 +65,7 @@ static enum result refuse_request_words(const struct rule_draft *draft)
 {
     const bool used[RULE_PARTS] = {
         [PART_ROUTE] = said(draft, PART_ROUTE),
+        [PART_METHOD] = said(draft, PART_METHOD),
         [PART_KEY] = draft->rule.per_key,
         [PART_ALGORITHM] = draft->rule.algorithm == XL_LEAKY,
         [PART_SHARING] = draft->rule.sharing == XL_SHARED_STRICT,
@@ -145,7 +148,11 @@ static enum result resolve_algorithm(struct rule_draft *draft)
     struct rule *rule = &draft->rule;
 
     if (!said(draft, PART_ALGORITHM))
-        rule->algorithm = default_algorithm(rule->unit);
+        rule->algorithm = default_algorithm(rule);
+    if (rule->rate.period_ms == XL_MONTH_MS &&
+        (rule->algorithm != XL_FIXED || said(draft, PART_BURST)))
+        return clash(draft, rule->algorithm != XL_FIXED ? PART_ALGORITHM : PART_BURST, PART_RATE,
+                     "a calendar month is always 'fixed', so remove it or write a period like 30d");
     if (!said(draft, PART_BURST)) {
         rule->burst = rule->rate.amount;
         return RESULT_OK;

@@ -107,6 +107,9 @@ static enum result edit_guard(struct policy *policy, struct words *words)
         TRY(rate_parse(word, &guard.rate, &unit));
     if (unit == XL_BYTES)
         return BAD_INPUT("a guard cannot count bytes as in '%s'; give a rate like 1000/s", word);
+    if (guard.rate.period_ms == XL_MONTH_MS)
+        return BAD_INPUT("a guard cannot count by the month as in '%s'; give a rate like 1000/s",
+                         word);
     if (which == XL_GUARD_NEWCOMERS && !guard.rate.amount)
         return BAD_INPUT("'guard newcomers %s' would track no new source; give a rate above 0, "
                          "or 'off'",

@@ -2,17 +2,10 @@
 
 #include <string.h>
 
-#include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/match.h"
 #include "util/memory.h"
 #include "util/text.h"
-
-#define DIGEST_MARK "key:"
-
-enum {
-    DIGEST_DIGITS = 16
-};
 
 struct client client_of_prefix(struct prefix prefix)
 {
@@ -22,48 +15,18 @@ struct client client_of_prefix(struct prefix prefix)
     return client;
 }
 
-static int compare_digests(const void *a, const void *b)
-{
-    return address_compare(*(const struct xl_address *)a, *(const struct xl_address *)b);
-}
-
-static bool digest_name_parse(const char *name, uint64_t *high)
-{
-    if (strncmp(name, DIGEST_MARK, strlen(DIGEST_MARK)) != 0)
-        return false;
-    name += strlen(DIGEST_MARK);
-    *high = strtoull(name, NULL, 16);
-    return strspn(name, "0123456789abcdefABCDEF") == DIGEST_DIGITS && !name[DIGEST_DIGITS];
-}
-
 bool client_of_customer(const struct policy *policy, const char *name, struct client *client)
 {
-    uint64_t high = 0;
-    const bool by_digest = digest_name_parse(name, &high);
-    size_t distinct = 1;
-
-    *client = (struct client){0};
-    for (size_t i = 0; *name && i < policy->key_list_count; i++) {
-        const struct key_list *list = &policy->key_lists[i];
-
-        for (const struct api_key *key = list->keys; key < list->keys + list->count; key++)
-            if (strcmp(key->label, name) == 0 || (by_digest && key->digest.high == high))
-                APPEND(client->keys, client->key_count, key->digest);
-    }
-    if (!client->key_count)
-        return false;
-    qsort(client->keys, client->key_count, sizeof(*client->keys), compare_digests);
-    for (size_t i = 1; i < client->key_count; i++)
-        if (address_compare(client->keys[i], client->keys[distinct - 1]))
-            client->keys[distinct++] = client->keys[i];
-    client->key_count = distinct;
+    *client = (struct client){.keys = keys_named(policy, name)};
+    client->customers = customers_of(policy, &client->keys);
     text_copy(client->name, sizeof(client->name), name);
-    return true;
+    return client->keys.count;
 }
 
 void client_free(struct client *client)
 {
-    free(client->keys);
+    digests_free(&client->keys);
+    digests_free(&client->customers);
     *client = (struct client){0};
 }
 
@@ -71,31 +34,31 @@ static enum cover client_in_range(const struct client *client, struct range rang
 {
     const struct range own = prefix_range(client->prefix);
 
-    if (client->key_count || !range_overlaps(range, own))
+    if (client->keys.count || !range_overlaps(range, own))
         return COVERS_NONE;
     return range_contains(range, own) ? COVERS_ALL : COVERS_PART;
 }
 
 static enum cover share_of_keys(const struct client *client, size_t keys)
 {
-    return !keys ? COVERS_NONE : (keys == client->key_count ? COVERS_ALL : COVERS_PART);
+    return !keys ? COVERS_NONE : (keys == client->keys.count ? COVERS_ALL : COVERS_PART);
 }
 
 enum cover client_in_subject(const struct client *client, struct subject subject)
 {
     if (subject.kind != XL_KEY_API)
         return client_in_range(client, prefix_range(subject_prefix(subject)));
-    return share_of_keys(client, client->key_count &&
-                                     bsearch(&subject.address, client->keys, client->key_count,
-                                             sizeof(*client->keys), compare_digests));
+    if (digests_hold(&client->customers, subject.address))
+        return client->customers.count == 1 ? COVERS_ALL : COVERS_PART;
+    return share_of_keys(client, digests_hold(&client->keys, subject.address));
 }
 
 enum cover client_in_keys(const struct client *client, const struct key_list *list)
 {
     size_t found = 0;
 
-    for (size_t i = 0; i < client->key_count; i++)
-        found += key_list_find(list, client->keys[i]) != NULL;
+    for (size_t i = 0; i < client->keys.count; i++)
+        found += key_list_find(list, client->keys.items[i]) != NULL;
     return share_of_keys(client, found);
 }
 
@@ -122,7 +85,7 @@ static enum cover client_in_tier(const struct client *client, const struct polic
 {
     /* A customer may come from any address. */
     enum cover cover =
-        client->key_count && tier_has_addresses(policy, tier) ? COVERS_PART : COVERS_NONE;
+        client->keys.count && tier_has_addresses(policy, tier) ? COVERS_PART : COVERS_NONE;
     const struct range *entry = NULL;
 
     for (size_t i = 0; i < policy->list_count; i++) {
@@ -149,7 +112,7 @@ static enum cover client_in_addresses(const struct client *client, const struct 
                                       const struct address_match *match)
 {
     const struct range *entry = NULL;
-    enum cover cover = client->key_count && match->ranges.count
+    enum cover cover = client->keys.count && match->ranges.count
                            ? COVERS_PART
                            : client_in_ranges(client, &match->ranges, &entry);
 
@@ -161,7 +124,7 @@ static enum cover client_in_addresses(const struct client *client, const struct 
 enum cover client_in_rule(const struct client *client, const struct policy *policy,
                           const struct rule *rule)
 {
-    if (client->key_count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
+    if (client->keys.count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
         return COVERS_NONE;
 
     const enum cover from = addresses_given(&rule->from)

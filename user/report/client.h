@@ -2,13 +2,14 @@
 #pragma once
 
 #include "kernel/state/subject.h"
+#include "policy/keys.h"
 
-/* An address or a prefix; or else a customer, with its keys' digests, sorted. */
+/* An address or a prefix; or else a customer, with the digests that rules count it under. */
 struct client {
     char name[SUBJECT_TEXT_SIZE];
     struct prefix prefix;
-    struct xl_address *keys;
-    size_t key_count;
+    struct digests keys;
+    struct digests customers;
 };
 
 struct client client_of_prefix(struct prefix prefix);

@@ -10,6 +10,7 @@ static const char *const kind_names[XL_EVENT_KINDS] = {
     [XL_EVENT_REFUSAL] = "refusal", [XL_EVENT_OBSERVED] = "observed",
     [XL_EVENT_BAN] = "ban",         [XL_EVENT_UNBAN] = "unban",
     [XL_EVENT_POLICY] = "policy",   [XL_EVENT_INTERFACE] = "interface",
+    [XL_EVENT_CREDIT] = "credit",
 };
 
 /* The stored texts, ended and made printable. */
@@ -74,6 +75,9 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
             return format_text("%s", wording.text);
         return format_text("%s unbanned%s%s", wording.source, *wording.text ? ": " : "",
                            wording.text);
+    case XL_EVENT_CREDIT:
+        return format_text("%s was credited %s under rule %s, for %s", wording.source, wording.text,
+                           wording.rule, span_text(event->duration_ms).text);
     default:
         return format_text("%s", wording.text);
     }
@@ -99,6 +103,11 @@ json_t *event_json(const struct xl_event *event, const struct policy *labels)
                                 ? json_null()
                                 : json_integer((json_int_t)(event->duration_ms + 999) / 1000));
         json_object_set_new(object, "reason", json_string(event->has_address ? wording.text : ""));
+    }
+    if (event->kind == XL_EVENT_CREDIT) {
+        json_object_set_new(object, "amount", json_integer(strtoll(wording.text, NULL, 10)));
+        json_object_set_new(object, "seconds",
+                            json_integer((json_int_t)(event->duration_ms + 999) / 1000));
     }
     return object;
 }

@@ -80,20 +80,23 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
         .has_budget = rule->per_total || !rule->limit.amount,
     };
 
-    if (client->key_count && rule->per_key) {
-        for (size_t i = 0; i < client->key_count; i++) {
-            const struct client one = {.keys = &client->keys[i], .key_count = 1};
+    if (client->keys.count && rule->per_key) {
+        const bool by_key = rule->per_key == XL_BY_KEY;
+        const struct digests *digests = by_key ? &client->keys : &client->customers;
 
-            applied.cover = client_in_rule(&one, policy, written);
+        for (size_t i = 0; i < digests->count; i++) {
+            const struct client one = {.keys = {&digests->items[i], 1}};
+
+            applied.cover = client_in_rule(by_key ? &one : client, policy, written);
             applied.has_budget = applied.has_subject = true;
-            applied.subject = subject_under(rule, client->prefix, one.keys);
+            applied.subject = subject_of_digest(digests->items[i]);
             if (applied.cover)
                 add_applied(limiter, explanation, applied);
         }
         return;
     }
     applied.cover = written ? client_in_rule(client, policy, written) : COVERS_ALL;
-    if (!client->key_count && !rule->per_destination &&
+    if (!client->keys.count && !rule->per_destination &&
         client->prefix.length >= subject_key_length(rule, subject_of_prefix(client->prefix))) {
         applied.has_budget = applied.has_subject = true;
         applied.subject = subject_under(rule, client->prefix, NULL);
@@ -109,7 +112,7 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
     for (size_t i = 0; i < snapshot->compiled->rule_count; i++)
         add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
                  &snapshot->written->rules[i]);
-    if (!snapshot->generation || explanation->client->key_count)
+    if (!snapshot->generation || explanation->client->keys.count)
         return;
     for (size_t guard = XL_RULE_CONTROL; guard <= XL_RULE_FRAGMENTS; guard++)
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
@@ -213,7 +216,7 @@ static enum standing find_standing(struct explanation *explanation)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
         if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination &&
-            !explanation->client->key_count)
+            !explanation->client->keys.count)
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }
@@ -247,8 +250,10 @@ void explanation_free(struct explanation *explanation)
 const char *explanation_subject(const struct explanation *explanation, struct subject subject,
                                 char text[SUBJECT_TEXT_SIZE])
 {
-    return subject_format(
-        subject, explanation->client->key_count > 1 ? NULL : explanation->snapshot->written, text);
+    const struct digests *keys = &explanation->client->keys;
+    const bool is_one_of_many = keys->count > 1 && digests_hold(keys, subject.address);
+
+    return subject_format(subject, is_one_of_many ? NULL : explanation->snapshot->written, text);
 }
 
 uint64_t explanation_ban_left_ms(const struct explanation *explanation, const struct ban *ban)

@@ -64,14 +64,16 @@ static json_t *budget_json(const struct explanation *explanation, const struct a
 
     if (!applied->has_budget)
         return json_null();
-    return json_pack("{so sI sI so so}", "source",
-                     applied->has_subject && !rule->per_total
-                         ? json_text(explanation_subject(explanation, applied->subject, text))
-                         : json_null(),
-                     "size", (json_int_t)(rule->limit.amount ? rule->limit.capacity : 0),
-                     "remaining", (json_int_t)applied->budget.remaining, "room_in_ms",
-                     ms_json(applied->budget.wait_ms), "whole_in_ms",
-                     ms_json(applied->budget.whole_in_ms));
+    return json_pack(
+        "{so sI sI sI so so}", "source",
+        applied->has_subject && !rule->per_total
+            ? json_text(explanation_subject(explanation, applied->subject, text))
+            : json_null(),
+        "size",
+        (json_int_t)(rule->limit.amount ? rule->limit.capacity + applied->budget.credit : 0),
+        "credit", (json_int_t)applied->budget.credit, "remaining",
+        (json_int_t)applied->budget.remaining, "room_in_ms", ms_json(applied->budget.wait_ms),
+        "whole_in_ms", ms_json(applied->budget.whole_in_ms));
 }
 
 static json_t *rule_json(const struct explanation *explanation, const struct applied *applied)

@@ -60,7 +60,7 @@ static void print_clear(const struct explanation *explanation, FILE *out)
 
     const struct xl_event *setback = last_setback(explanation);
 
-    fprintf(out, "is not held back%s", explanation->client->key_count ? " by key" : "");
+    fprintf(out, "is not held back%s", explanation->client->keys.count ? " by key" : "");
     if (setback)
         fprintf(out, " now, but was at %s.\n", utc_text(setback->utc_ms).text);
     else
@@ -85,7 +85,7 @@ static void print_standing(const struct explanation *explanation, FILE *out)
         break;
     case STANDING_MIXED:
         fprintf(out, "is not treated as one; ask about one %s for the whole answer.\n",
-                explanation->client->key_count ? "key" : "address");
+                explanation->client->keys.count ? "key" : "address");
         break;
     case STANDING_CLEAR:
         print_clear(explanation, out);
@@ -154,14 +154,18 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         table_cell(table, "never has room");
         return;
     }
-    table_cell(table, "%s has %s of %s%s left%s%s%s%s",
-               rule->per_total ? "the total"
-                               : explanation_subject(explanation, applied->subject, text),
-               count_text(budget->remaining).text, count_text(rule->limit.capacity).text,
-               rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
-               budget->wait_ms ? span_text(budget->wait_ms).text : "",
-               budget->whole_in_ms ? "; all back in " : "",
-               budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    table_cell(
+        table, "%s has %s of %s%s left%s%s%s%s",
+        rule->per_total ? "the total" : explanation_subject(explanation, applied->subject, text),
+        count_text(budget->remaining).text, count_text(rule->limit.capacity + budget->credit).text,
+        rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
+        budget->wait_ms ? span_text(budget->wait_ms).text : "",
+        budget->whole_in_ms ? "; all back in " : "",
+        budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    if (budget->credit) {
+        table_cell(table, "%s", "");
+        table_cell(table, "%s of that is credit", count_text(budget->credit).text);
+    }
 }
 
 static void add_rule(struct table *table, const struct explanation *explanation,
@@ -208,7 +212,7 @@ static void add_other_rules(struct table *table, const struct explanation *expla
 
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
-        if (next == first && (!explanation->client->key_count || rule->unit == XL_REQUESTS)) {
+        if (next == first && (!explanation->client->keys.count || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }

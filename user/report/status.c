@@ -24,6 +24,7 @@ static const char *const cluster_states[] = {
     [XL_CLUSTER_NONE] = "none",
     [XL_CLUSTER_CONNECTED] = "connected",
     [XL_CLUSTER_CUT_OFF] = "disconnected",
+    [XL_CLUSTER_RESTORING] = "restoring",
 };
 
 static void find_forgetful(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -226,6 +227,8 @@ static void add_cluster(struct table *table, const struct status *status)
     if (status->cluster.state == XL_CLUSTER_CONNECTED)
         table_cell(table, "connected; %zu shared rule%s", status->shared_rules,
                    plural(status->shared_rules));
+    else if (status->cluster.state == XL_CLUSTER_RESTORING)
+        table_cell(table, "restoring counts (%s)", status->cluster.fault);
     else
         table_cell(table, "disconnected (%s); this host enforces shared rules alone",
                    status->cluster.state == XL_CLUSTER_NONE

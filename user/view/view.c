@@ -47,6 +47,8 @@ static enum result catch_up(struct view *view)
     snapshot = previous;
     view->serial++;
     *view->fault = '\0';
+    if (view->on_change)
+        view->on_change(view->argument);
     return RESULT_OK;
 }
 

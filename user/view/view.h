@@ -12,6 +12,12 @@ struct view {
     int asker;
     uint64_t serial; /* grows whenever the limiter or the snapshot is another */
 
+    /* If set, called whenever the serial has grown with a limiter, before anything else uses it. */
+    void (*on_change)(void *argument);
+    void *argument;
+    /* By rule number: spending up to this time was put back from the state folder, or 0. */
+    uint64_t restored_until_utc_ms[XL_MAX_RULES];
+
     bool asker_counts_requests; /* it was loaded with the maps for requests */
     uint64_t next_poll_ms;      /* of the pins */
     char fault[256];            /* why `limiter` is NULL */

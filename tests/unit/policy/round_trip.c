@@ -137,6 +137,12 @@ static bool same_ports(struct number_match a, struct number_match b)
            same_bytes(a.ranges, b.ranges, a.count * sizeof(*a.ranges));
 }
 
+static bool same_names(struct name_match a, struct name_match b)
+{
+    return a.negated == b.negated && a.count == b.count &&
+           same_bytes(a.names, b.names, a.count * sizeof(*a.names));
+}
+
 static bool same_rule(const struct rule *a, const struct rule *b)
 {
 #define SAME(field)       (a->field == b->field)
@@ -149,9 +155,10 @@ static bool same_rule(const struct rule *a, const struct rule *b)
            SAME(from.tier_count) &&
            same_bytes(a->from.tiers, b->from.tiers, a->from.tier_count * XL_NAME_SIZE) &&
            ranges_equal(&a->to.ranges, &b->to.ranges) && SAME(per_destination) && SAME(verified) &&
-           SAME_ARRAY(interface) && SAME_ARRAY(route) && SAME(otherwise) && SAME(also) &&
-           SAME(replies) && SAME(per_total) && SAME(per_key) && SAME_ARRAY(key_length) &&
-           SAME(action) && SAME(ban_ms) && SAME(ban_after) && SAME(ban_all);
+           SAME_ARRAY(interface) && same_names(a->routes, b->routes) &&
+           same_names(a->methods, b->methods) && SAME(otherwise) && SAME(also) && SAME(replies) &&
+           SAME(per_total) && SAME(per_key) && SAME_ARRAY(key_length) && SAME(action) &&
+           SAME(ban_ms) && SAME(ban_after) && SAME(ban_all);
 }
 
 static void assert_same(const struct policy *a, const struct policy *b)

@@ -31,7 +31,7 @@ Test(rule_words, defaults)
 
     ASSERT_COUNT(rules[4].unit, XL_REQUESTS);
     ASSERT_COUNT(rules[4].algorithm, XL_SLIDING);
-    ASSERT_TEXT(rules[4].route, "");
+    cr_assert(!rules[4].routes.count);
 }
 
 Test(rule_words, packet_words_reach_their_fields)
@@ -60,7 +60,7 @@ Test(rule_words, request_words_reach_their_fields)
                   "shared strict\nlimit c 10/s per total shared\n");
     const struct rule *rules = policy->rules;
 
-    ASSERT_TEXT(rules[0].route, "login");
+    ASSERT_TEXT(rules[0].routes.names[0], "login");
     cr_assert(rules[0].per_key && rules[0].key_length[XL_IPV4] == 32 &&
               rules[0].key_length[XL_IPV6] == 64);
     cr_assert(rules[0].algorithm == XL_LEAKY && rules[0].queue == 20);

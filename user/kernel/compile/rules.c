@@ -110,7 +110,8 @@ static void add_rule(struct compilation *compilation, size_t position)
             written->algorithm == XL_LEAKY
                 ? xl_leaky_limit_of(written->rate.amount, written->rate.period_ms, written->queue)
                 : limit_of(compilation, written->algorithm, written->rate, written->burst),
-        .strikes = xl_limit_of(XL_ANCHORED, written->ban_after, written->rate.period_ms, 0, 0),
+        .strikes = xl_limit_of(XL_ANCHORED, written->ban_after,
+                               MIN(written->rate.period_ms, XL_MAX_PERIOD_MS), 0, 0),
         .ban_ms = written->ban_ms,
         .id = before ? before->id : compilation->control->next_id++,
         .unit = written->unit,
@@ -135,6 +136,8 @@ static void add_rule(struct compilation *compilation, size_t position)
         rule.key_length[XL_SCOPE_LINK_LOCAL] = rule.key_length[XL_SCOPE_IPV6];
     inherit_ledger(compilation, &rule, before);
     note_bans(compilation, written, 1ULL << compiled->rule_count, before);
+    compiled->per_key |= (uint64_t) !!rule.per_key << compiled->rule_count;
+    compiled->per_customer |= (uint64_t)(rule.per_key == XL_BY_CUSTOMER) << compiled->rule_count;
     compiled->rules[compiled->rule_count++] = rule;
 }
 

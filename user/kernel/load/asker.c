@@ -31,8 +31,26 @@ enum result asker_ask(int fd, const struct xl_ask *ask, struct xl_answer *answer
 struct xl_ask ask_about(enum xl_question question, struct subject subject, uint64_t amount)
 {
     if (subject.kind == XL_KEY_API)
-        return (struct xl_ask){
-            .question = question, .api_key = subject.address, .has_key = true, .amount = amount};
+        return (struct xl_ask){.question = question,
+                               .api_key = subject.address,
+                               .customer = subject.address,
+                               .has_key = true,
+                               .amount = amount};
     return (struct xl_ask){
         .question = question, .source = subject.address, .family = subject.kind, .amount = amount};
+}
+
+void ask_set_cost(struct xl_ask *ask, uint64_t cost)
+{
+    ask->question = cost ? XL_ASK_REQUEST : XL_ASK_LOOK;
+    ask->amount = cost;
+}
+
+struct subject ask_subject(const struct xl_ask *ask, const struct xl_rule *rule)
+{
+    const struct xl_address *digest =
+        rule->per_key == XL_BY_CUSTOMER ? &ask->customer : &ask->api_key;
+
+    return subject_under(rule, (struct prefix){ask->source, ask->family, family_bits(ask->family)},
+                         ask->has_key ? digest : NULL);
 }

@@ -41,6 +41,11 @@ struct backup_rule {
     uint8_t unused[3];
 };
 
+struct backup_rule backup_rule_of(const struct xl_policy *policy, const struct xl_rule *rule);
+
+/* As much as rules_count_alike() reads, and the name. */
+struct xl_rule rule_of_backup(const struct backup_rule *stored);
+
 struct backup_hand_ban {
     struct xl_address target;
     uint8_t family; /* enum xl_family */

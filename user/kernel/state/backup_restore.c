@@ -52,7 +52,7 @@ static enum result restore_hand_bans(const struct restoration *restoration,
     return hand_bans_change(restoration->limiter, &changes);
 }
 
-static struct xl_rule rule_of(const struct backup_rule *stored)
+struct xl_rule rule_of_backup(const struct backup_rule *stored)
 {
     struct xl_rule rule = {
         .key_length = {stored->key_length[XL_IPV4], stored->key_length[XL_IPV6]},
@@ -120,7 +120,7 @@ static enum result restore_usage(struct restoration *restoration, struct record 
 static enum result restore_records(struct restoration *restoration, const struct backup *backup)
 {
     for (size_t i = 0; i < backup->header->rule_count; i++) {
-        restoration->former[i] = rule_of(&backup->rules[i]);
+        restoration->former[i] = rule_of_backup(&backup->rules[i]);
         restoration->heirs[i] = rule_named(restoration->policy, restoration->former[i].name);
     }
     for (const struct record *record = backup->records;

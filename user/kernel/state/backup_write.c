@@ -19,8 +19,7 @@ static void put(struct writer *writer, const void *bytes, size_t size)
     fwrite(bytes, size, 1, writer->out);
 }
 
-static void put_rule(struct writer *writer, const struct xl_policy *policy,
-                     const struct xl_rule *rule)
+struct backup_rule backup_rule_of(const struct xl_policy *policy, const struct xl_rule *rule)
 {
     struct backup_rule stored = {
         .period_ms = rule->limit.period_ms,
@@ -35,7 +34,7 @@ static void put_rule(struct writer *writer, const struct xl_policy *policy,
     };
 
     text_copy(stored.name, sizeof(stored.name), rule->name);
-    put(writer, &stored, sizeof(stored));
+    return stored;
 }
 
 static void put_hand_ban(struct writer *writer, const struct hold *hold)
@@ -98,8 +97,11 @@ enum result backup_write(const struct limiter *limiter, FILE *out, struct backup
     *counts = (struct backup_counts){.bans = by_hand.count};
     crypto_generichash_init(&writer.digest, NULL, 0, sizeof(digest));
     put(&writer, &header, sizeof(header));
-    for (size_t i = 0; i < policy->rule_count; i++)
-        put_rule(&writer, policy, &policy->rules[i]);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct backup_rule stored = backup_rule_of(policy, &policy->rules[i]);
+
+        put(&writer, &stored, sizeof(stored));
+    }
     for (size_t i = 0; i < by_hand.count; i++)
         put_hand_ban(&writer, &by_hand.items[i]);
     put_records(&writer, limiter, &header, counts);

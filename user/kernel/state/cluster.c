@@ -11,7 +11,7 @@ struct xl_cluster cluster_status(const struct limiter *limiter)
     struct xl_cluster cluster = limiter->control->cluster;
 
     cluster.fault[sizeof(cluster.fault) - 1] = '\0';
-    if (cluster.state > XL_CLUSTER_CUT_OFF ||
+    if (cluster.state > XL_CLUSTER_RESTORING ||
         limiter_now_ms(limiter) > cluster.reported_ms + SILENCE_MS)
         return (struct xl_cluster){0};
     return cluster;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/compile/compile.h"
+#include "kernel/state/credits.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"
 #include "xdplimit/priority.h"
@@ -219,13 +220,36 @@ size_t ledger_forget_within(const struct limiter *limiter, const struct xl_polic
     return forgotten;
 }
 
-/* Debt takes room as it returns, so the true wait is found by living through it. */
-static uint64_t true_wait(struct xl_usage usage, const struct xl_limit *limit, uint64_t time_ms)
+size_t ledger_forget_key(const struct limiter *limiter, const struct xl_policy *compiled,
+                         struct subject subject)
 {
+    size_t forgotten = 0;
+
+    for (uint64_t left = compiled->per_key; left; left &= left - 1) {
+        for (int of_strikes = 0; of_strikes < 2; of_strikes++) {
+            const uint32_t slot = ledger_find_budget(
+                limiter, &compiled->rules[__builtin_ctzll(left)], subject, of_strikes);
+
+            if (slot != XL_NO_SLOT)
+                ledger_forget(limiter, slot);
+            forgotten += slot != XL_NO_SLOT;
+        }
+    }
+    return forgotten;
+}
+
+/* Debt takes room as it returns, so the true wait is found by living through it. */
+static uint64_t true_wait(struct xl_usage usage, const struct xl_limit *limit, uint64_t time_ms,
+                          uint64_t cost)
+{
+    struct xl_limit less_cost = *limit;
     uint64_t waited_ms = 0;
 
-    for (unsigned step = 0; step < MAX_DEBT_STEPS && !xl_room(&usage, limit); step++) {
-        waited_ms += xl_wait(&usage, limit, time_ms + waited_ms);
+    if (cost > limit->capacity)
+        return XL_FOREVER;
+    xl_limit_add_credit(&less_cost, 1 - cost);
+    for (unsigned step = 0; step < MAX_DEBT_STEPS && !xl_room(&usage, &less_cost); step++) {
+        waited_ms += xl_wait(&usage, &less_cost, time_ms + waited_ms);
         xl_advance(&usage, limit, time_ms + waited_ms);
     }
     return waited_ms;
@@ -244,15 +268,19 @@ static uint64_t time_to_whole(const struct xl_usage *usage, const struct xl_limi
                      time_ms);
 }
 
-struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
-                            struct subject subject, uint64_t now_ms)
+struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_rule *rule,
+                                struct subject subject, uint64_t now_ms, uint64_t cost)
 {
-    const struct xl_limit *limit = &rule->limit;
-    struct budget budget = {0};
-
-    if (!limit->amount)
+    if (!rule->limit.amount)
         return (struct budget){.wait_ms = XL_FOREVER};
 
+    const struct top_up credit = credit_of(limiter, rule, subject);
+    struct xl_limit credited = rule->limit;
+    const struct xl_limit *limit = &credited;
+    struct budget budget = {
+        .limit = xl_max(rule->limit.amount, rule->limit.capacity) + credit.amount,
+        .credit = credit.amount,
+    };
     const uint64_t time_ms = limit->algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms;
     const uint32_t slot = ledger_find_budget(limiter, rule, subject, false);
 
@@ -263,11 +291,25 @@ struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule 
         if (budget.tracked)
             budget.usage = entry.usage;
     }
+    xl_limit_add_credit(&credited, credit.amount);
     xl_advance(&budget.usage, limit, time_ms);
     budget.remaining = xl_room(&budget.usage, limit);
-    budget.wait_ms = true_wait(budget.usage, limit, time_ms);
-    budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms), budget.wait_ms);
+    budget.wait_ms = true_wait(budget.usage, limit, time_ms, cost ?: 1);
+    /* The credit may be over by then. */
+    if (credit.amount && budget.wait_ms &&
+        budget.wait_ms >= xl_excess(credit.end_utc_ms, limit->algorithm == XL_FIXED
+                                                           ? time_ms
+                                                           : limiter_utc_ms(limiter)))
+        budget.wait_ms = true_wait(budget.usage, &rule->limit, time_ms, cost ?: 1);
+    budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms),
+                                budget.wait_ms == XL_FOREVER ? 0 : budget.wait_ms);
     return budget;
+}
+
+struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject, uint64_t now_ms)
+{
+    return ledger_budget_for(limiter, rule, subject, now_ms, 1);
 }
 
 static int compare_ages(const void *a, const void *b)

@@ -47,15 +47,25 @@ void ledger_sweep(const struct limiter *limiter, const struct xl_policy *compile
 size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
                             struct prefix prefix);
 
+/* The same for an API key or a customer, whose credits stay. */
+size_t ledger_forget_key(const struct limiter *limiter, const struct xl_policy *compiled,
+                         struct subject subject);
+
 struct budget {
     bool tracked;
+    uint64_t limit; /* N, or the size of a bucket or a queue if that is more; with the credit */
+    uint64_t credit;
     uint64_t remaining;
-    uint64_t wait_ms;      /* until there is room: 0 if there is, XL_FOREVER under a limit of 0 */
+    uint64_t wait_ms;      /* until the cost fits: 0 if it does, XL_FOREVER if it never will */
     uint64_t whole_in_ms;  /* until all that was spent is back */
     struct xl_usage usage; /* brought up to the time given */
 };
 
 /* `now_ms` is on the limiter's clock. A total ignores the subject. */
+struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_rule *rule,
+                                struct subject subject, uint64_t now_ms, uint64_t cost);
+
+/* For a cost of 1. */
 struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
                             struct subject subject, uint64_t now_ms);
 

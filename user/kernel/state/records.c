@@ -2,6 +2,7 @@
 
 #include "kernel/load/asker.h"
 #include "kernel/load/snapshot.h"
+#include "kernel/state/credits.h"
 #include "kernel/state/ledger.h"
 #include "xdplimit/algorithm.h"
 
@@ -19,6 +20,8 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
                               .rule = rule - compiled->rules};
     if (table != XL_TABLE_BANS) {
         record->kind = entry->owner & XL_KEY_STRIKES ? RECORD_STRIKES : RECORD_BUDGET;
+        if ((entry->owner & XL_KEY_KIND_MASK) == XL_KEY_CREDIT)
+            record->kind = RECORD_CREDIT;
         record->usage = entry->usage;
         return true;
     }
@@ -42,10 +45,15 @@ static const struct xl_limit *limit_of(const struct record *record, const struct
 static uint64_t advance(struct xl_usage *usage, const struct xl_limit *limit, uint64_t now_ms,
                         uint64_t utc_ms)
 {
+    struct xl_limit ample = *limit;
+
+    /* What a bucket lacks beyond its size may be a credit's, which moves apart from it. */
+    if (limit->algorithm == XL_BUCKET)
+        ample.capacity = xl_max(limit->capacity, usage->spent + 1);
     if (!limit->amount)
         xl_usage_clear(usage);
     else
-        xl_advance(usage, limit, limit->algorithm == XL_FIXED ? utc_ms : now_ms);
+        xl_advance(usage, &ample, limit->algorithm == XL_FIXED ? utc_ms : now_ms);
     return usage->spent + (limit->algorithm == XL_BUCKET ? !!usage->spent_part : usage->debt);
 }
 
@@ -56,6 +64,8 @@ bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t th
         record->ban.end_ms = end_shifted(record->ban.end_ms, then_ms, now_ms);
         return record->ban.end_ms;
     }
+    if (record->kind == RECORD_CREDIT)
+        return record->usage.at_ms > utc_ms;
 
     const struct xl_limit *limit = limit_of(record, rule);
     const uint64_t shift_ms = limit->algorithm == XL_FIXED ? 0 : now_ms - then_ms;
@@ -96,6 +106,9 @@ enum result record_put(const struct limiter *limiter, int asker, const struct re
     exchange.ask.rule = record->rule;
     if (record->kind == RECORD_BAN)
         return put_ban(limiter, asker, record, &exchange);
+    if (record->kind == RECORD_CREDIT)
+        return credit_put(limiter, asker, rule, record_subject(record),
+                          (struct top_up){record->usage.spent, record->usage.at_ms});
 
     const struct xl_limit *limit = limit_of(record, rule);
     const uint64_t now_ms = limiter_now_ms(limiter), utc_ms = limiter_utc_ms(limiter);

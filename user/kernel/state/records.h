@@ -11,6 +11,7 @@ enum record_kind {
     RECORD_BUDGET,
     RECORD_STRIKES,
     RECORD_BAN,
+    RECORD_CREDIT, /* usage.spent is its amount, and usage.at_ms its end in UTC */
     RECORD_KINDS,
 };
 

@@ -7,6 +7,11 @@ struct subject subject_of_prefix(struct prefix prefix)
     return (struct subject){prefix.address, (enum xl_key_kind)prefix.family, prefix.length};
 }
 
+struct subject subject_of_digest(struct xl_address digest)
+{
+    return (struct subject){digest, XL_KEY_API, XL_API_KEY_BITS};
+}
+
 struct prefix subject_prefix(struct subject subject)
 {
     return (struct prefix){subject.address, (enum xl_family)subject.kind, subject.length};
@@ -23,7 +28,7 @@ struct subject subject_under(const struct xl_rule *rule, struct prefix source,
                              const struct xl_address *api_key)
 {
     if (rule->per_key && api_key)
-        return (struct subject){*api_key, XL_KEY_API, XL_API_KEY_BITS};
+        return subject_of_digest(*api_key);
     source.length = subject_key_length(rule, subject_of_prefix(source));
     source.address = xl_masked(source.address, xl_netmask(source.length));
     return subject_of_prefix(source);
@@ -33,6 +38,8 @@ struct subject subject_of_entry(const struct xl_rule *rule, const struct xl_entr
 {
     struct subject subject = {entry->address, entry->owner & XL_KEY_KIND_MASK, 0};
 
+    if (subject.kind == XL_KEY_CREDIT)
+        subject.kind = XL_KEY_API;
     subject.length = subject_key_length(rule, subject);
     return subject;
 }

@@ -1,4 +1,4 @@
-/* What a budget, a ban or a counter belongs to: a prefix, or the digest of an API key. */
+/* What a budget, a ban or a counter belongs to: a prefix, or the digest of a key or a customer. */
 #pragma once
 
 #include "policy/policy.h"
@@ -23,9 +23,11 @@ struct prefix subject_prefix(struct subject subject);
 /* How many bits of such a subject `rule` goes by. */
 uint8_t subject_key_length(const struct xl_rule *rule, struct subject subject);
 
-/* What `rule` counts a source under. `api_key` is the digest of a key in a tier, or NULL. */
+/* What `rule` counts a source under. `api_key` is the digest that it goes by, or NULL. */
 struct subject subject_under(const struct xl_rule *rule, struct prefix source,
                              const struct xl_address *api_key);
+
+struct subject subject_of_digest(struct xl_address digest);
 
 /* Whose entry this is, if `rule` owns it. */
 struct subject subject_of_entry(const struct xl_rule *rule, const struct xl_entry *entry);

@@ -1,0 +1,104 @@
+#include "kernel/state/credits.h"
+
+#include <string.h>
+
+#include "kernel/load/asker.h"
+#include "kernel/load/snapshot.h"
+#include "kernel/state/ledger.h"
+#include "policy/keys.h"
+#include "util/memory.h"
+#include "xdplimit/window.h"
+
+/* No message quotes the name, which may be an API key pasted by mistake. */
+enum result credit_subject(const struct policy *policy, const struct xl_rule *rule,
+                           const char *name, struct subject *subject)
+{
+    if (!rule->per_key)
+        return BAD_INPUT("rule '%s' keeps no budget for a customer; name one that says 'per "
+                         "customer' or 'per key'",
+                         rule->name);
+    *subject = subject_of_digest(label_digest(name));
+    if (rule->per_key == XL_BY_CUSTOMER && strlen(name) < KEY_LABEL_SIZE &&
+        digest_is_listed(policy, subject->address))
+        return RESULT_OK;
+
+    CLEANUP(digests_free) struct digests keys = keys_named(policy, name);
+
+    if (!keys.count)
+        return BAD_INPUT("that is no customer in the policy; write a label, or a name like "
+                         "key:0123456789abcdef. Never give an API key itself");
+    if (keys.count > 1)
+        return BAD_INPUT("that customer has %zu keys, and rule '%s' counts each apart; name one as "
+                         "'explain' shows it, like key:0123456789abcdef",
+                         keys.count, rule->name);
+    *subject = subject_of_digest(
+        rule->per_key == XL_BY_CUSTOMER ? customer_digest(policy, *keys.items) : *keys.items);
+    return RESULT_OK;
+}
+
+struct top_up credit_of(const struct limiter *limiter, const struct xl_rule *rule,
+                        struct subject subject)
+{
+    if (subject.kind != XL_KEY_API || !limiter->control->credits_end_utc_ms)
+        return (struct top_up){0};
+    subject.kind = XL_KEY_CREDIT;
+
+    const uint32_t slot = ledger_find(limiter, XL_TABLE_API_KEYS, rule->ledger_id, subject);
+
+    if (slot == XL_NO_SLOT)
+        return (struct top_up){0};
+
+    const struct xl_usage usage = ledger_read(limiter, slot).usage;
+
+    return usage.at_ms > limiter_utc_ms(limiter) ? (struct top_up){usage.spent, usage.at_ms}
+                                                 : (struct top_up){0};
+}
+
+struct top_up credit_with(const struct limiter *limiter, const struct xl_rule *rule,
+                          struct subject subject, uint64_t amount)
+{
+    const struct top_up before = credit_of(limiter, rule, subject);
+    const uint64_t utc_ms = limiter_utc_ms(limiter);
+    const uint64_t open_ms =
+        rule->limit.algorithm == XL_ANCHORED
+            ? ledger_budget(limiter, rule, subject, limiter_now_ms(limiter)).whole_in_ms
+            : 0;
+
+    if (before.amount)
+        return (struct top_up){before.amount + amount, before.end_utc_ms};
+    return (struct top_up){amount,
+                           open_ms ? utc_ms + open_ms : xl_window_end(&rule->limit, utc_ms)};
+}
+
+enum result credit_put(const struct limiter *limiter, int asker, const struct xl_rule *rule,
+                       struct subject subject, struct top_up total)
+{
+    struct xl_exchange exchange = {
+        .ask = ask_about(XL_ASK_CREDIT, subject, xl_min(total.amount, XL_MAX_AMOUNT)),
+        .restored.at_ms = total.end_utc_ms,
+    };
+
+    /* `rule` may be a snapshot's, and the policy may change at any time. */
+    do {
+        exchange.ask.generation = generation_in_force(limiter);
+
+        const struct xl_policy *policy = bank_of(limiter, exchange.ask.generation);
+        const struct xl_rule *in_force = rule_with_ledger_id(policy, rule->ledger_id);
+
+        if (!in_force || !total.amount)
+            return RESULT_OK;
+        exchange.ask.rule = in_force - policy->rules;
+        TRY(asker_exchange(asker, &exchange));
+    } while (exchange.answer.stale);
+    return RESULT_OK;
+}
+
+void credits_announce(const struct limiter *limiter)
+{
+    __atomic_fetch_add(&limiter->control->credits_serial, 1, __ATOMIC_RELEASE);
+}
+
+uint64_t credits_serial(const struct limiter *limiter)
+{
+    return __atomic_load_n(&limiter->control->credits_serial, __ATOMIC_ACQUIRE);
+}
