@@ -23,19 +23,19 @@ Test(counts, by_hour_customer_tier_and_rule)
     struct meter *meter = open_meter();
 
     admit(meter, "acme", 2);
-    meter_count(meter, (struct metered){"acme", "paid", "pro"}, false, NOON_MS + HOUR_MS - 1);
-    meter_count(meter, (struct metered){"acme", "paid", "pro"}, true, NOON_MS + HOUR_MS);
-    meter_count(meter, (struct metered){"acme", "paid", "search"}, true, NOON_MS);
-    meter_count(meter, (struct metered){"acme", "trial", "pro"}, false, NOON_MS);
-    meter_count(meter, (struct metered){NULL, "", ""}, true, NOON_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, false, NOON_MS + HOUR_MS - 1);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, true, NOON_MS + HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "search", 0}, true, NOON_MS);
+    meter_count(meter, (struct metered){"acme", "trial", "pro", 0}, false, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "", 0}, true, NOON_MS);
     meter_close(&meter);
     meter = open_meter();
     admit(meter, "acme", 5);
     meter_close(&meter);
     ASSERT_TEXT(run(USAGE " --csv"),
-                HEADER NOON ",web1,(no key),,,1,0\n" NOON ",web1,acme,paid,pro,7,1\n" NOON
-                            ",web1,acme,paid,search,1,0\n" NOON ",web1,acme,trial,pro,0,1\n"
-                            "2026-01-31T13:00:00Z,web1,acme,paid,pro,1,0\n");
+                HEADER NOON ",web1,(no key),,,1,0,1\n" NOON ",web1,acme,paid,pro,7,1,7\n" NOON
+                            ",web1,acme,paid,search,1,0,1\n" NOON ",web1,acme,trial,pro,0,1,0\n"
+                            "2026-01-31T13:00:00Z,web1,acme,paid,pro,1,0,1\n");
 }
 
 Test(counts, no_customer_of_100000_is_forgotten)
@@ -72,12 +72,12 @@ Test(counts, wait_in_memory_while_the_disk_is_full)
     admit(meter, "acme", 500);
     sleep(4); /* for a second failure, which must be quiet */
     await_metric(meter, "xdplimit_usage_unstored_requests 540");
-    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,3,0\n");
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,3,0,3\n");
     free_disk();
     await_metric(meter, "xdplimit_usage_unstored_requests 0");
     await_metric(meter, "xdplimit_usage_store_failing 0");
     meter_close(&meter);
-    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,543,0\n");
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,543,0,543\n");
     ASSERT_TEXT(run("cat /run/errors"),
                 "warning: usage is kept in memory until it can be stored: " DATABASE
                 ": database or disk is full\nusage is being stored again\n");
@@ -140,7 +140,7 @@ static pid_t start_writer(uint8_t id, int64_t batches)
         struct tally_key key = {.hour_utc_ms = NOON_MS};
 
         snprintf(key.customer, sizeof(key.customer), "c%d", i);
-        tally_add(&batch.tally, &key, true);
+        tally_add(&batch.tally, &key, true, 0);
     }
     while (++batch.number <= batches) {
         if (batch_store(&batch, STATE) != RESULT_OK) {
@@ -211,6 +211,6 @@ Test(counts, are_stored_past_a_reader_that_never_ends)
 
     admit(meter, "acme", 4);
     meter_close(&meter);
-    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,4,0\n");
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,4,0,4\n");
     sqlite3_close(reader);
 }

@@ -25,7 +25,7 @@ static struct process start_daemon(void)
 static const char *ask(unsigned times, const char *address, const char *key)
 {
     return run("curl -s -o /dev/null -w '%%{http_code} ' -H 'X-Real-IP: %s' -H 'X-Api-Key: %s'"
-               " '" URL "/check?[1-%u]'",
+               " '" URL "/check/[1-%u]'",
                address, key, times);
 }
 
@@ -50,12 +50,12 @@ Test(daemon, killed_keeps_what_is_10_seconds_old_and_counts_nothing_twice)
     ask(1, OTHER6, "an_invented_key");
     sleep(10);
     stop(daemon, SIGKILL);
-    ASSERT_TEXT(totals(), "(no key) - free 3 1\n=Example, Inc. paid pro 5 0\n");
+    ASSERT_TEXT(totals(), "(no key) - free 3 1 3\n=Example, Inc. paid pro 5 0 5\n");
 
     daemon = start_daemon();
     ask(2, OTHER4, KEY);
     ASSERT_COUNT(stop(daemon, SIGTERM).status, 0);
-    ASSERT_TEXT(totals(), "(no key) - free 3 1\n=Example, Inc. paid pro 7 0\n");
+    ASSERT_TEXT(totals(), "(no key) - free 3 1 3\n=Example, Inc. paid pro 7 0 7\n");
     ASSERT_LACKS(run("cat " STATE "/* | tr -cd '[:print:]'"), KEY);
 }
 
@@ -69,5 +69,5 @@ Test(daemon, answers_while_the_disk_is_full)
     ASSERT_TEXT(ask(2, CLIENT4, ""), "200 429 ");
     free_disk();
     ASSERT_CONTAINS(stop(daemon, SIGTERM).err, "usage is kept in memory");
-    ASSERT_TEXT(totals(), "(no key) - free 2 1\n");
+    ASSERT_TEXT(totals(), "(no key) - free 2 1 2\n");
 }

@@ -1,6 +1,11 @@
 /* The database's versions, and who may read it. */
+#include <signal.h>
+
+#include "e2e/harness/await.h"
 #include "fixture.h"
+#include "state/release.h"
 #include "usage/batch.h"
+#include "usage/credits.h"
 
 USAGE_SUITE(files);
 
@@ -27,10 +32,50 @@ Test(files, of_version_1_are_read_and_added_to)
 {
     run("mkdir " STATE);
     query(version_1);
-    ASSERT_CONTAINS(run(USAGE " --csv"), ",web1,acme,paid,pro,5000000000,2\n");
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",web1,acme,paid,pro,5000000000,2,5000000000\n");
     store(3);
-    ASSERT_TEXT(run(USAGE " --csv"), HEADER NOON ",web1,acme,paid,pro,5000000003,2\n" NOON
-                                                 ",web2,(no key),,free,10,1\n");
+    ASSERT_TEXT(run(USAGE " --csv"),
+                HEADER NOON ",web1,acme,paid,pro,5000000003,2,5000000003\n" NOON
+                            ",web2,(no key),,free,10,1,10\n");
+}
+
+static const char *report_of(const char *program)
+{
+    return run("%s usage --csv --state-dir " STATE " | cut -d, -f1-7", program);
+}
+
+Test(files, of_release_0_1_1_migrate_whole_or_not_at_all)
+{
+    const char *old = release("0.1.1");
+    const struct stored_credit credit = {.customer = "Müller", .rule = "pro", .amount = 5};
+
+    write_file("/run/keys.txt", "sk_live_8f3a1c77b0e2 Müller\n");
+    write_file(POLICY_FILE, "tier paid keys keys.txt\nlimit pro 3/day requests per key\n");
+
+    const struct process daemon = process_start(
+        text("%1$s apply " POLICY_FILE "; exec %1$s serve --state-dir " STATE, old), false);
+
+    await_success("curl -sf 127.0.0.1:9464/health");
+    run("for key in sk_live_8f3a1c77b0e2 none; do curl -s -H 'X-Real-IP: " CLIENT4 "'"
+        " -H \"X-Api-Key: $key\" '127.0.0.1:9464/check/[1-4]'; done");
+    MUST(kill(daemon.pid, SIGTERM) == 0);
+    ASSERT_COUNT(process_finish(daemon).status, 0);
+
+    const char *before = report_of(old);
+
+    ASSERT_CONTAINS(before, ",web1,Müller,paid,pro,");
+    ASSERT_TEXT(report_of("xdplimit"), before);
+    ASSERT_CONTAINS(run(USAGE " | tr -s ' '"), "Müller paid pro 3 1 3\n");
+    fill_disk();
+    ASSERT_COUNT(credit_store(STATE, &credit), RESULT_FAILED);
+    free_disk();
+    ASSERT_TEXT(report_of(old), before);
+
+    ASSERT_COUNT(credit_store(STATE, &credit), RESULT_OK);
+    ASSERT_TEXT(query("PRAGMA user_version; PRAGMA integrity_check"), "2\nok\n");
+    ASSERT_TEXT(report_of("xdplimit"), before);
+    ASSERT_CONTAINS(run(USAGE " | tr -s ' '"), "Müller paid pro 3 1 3\n");
+    ASSERT_CONTAINS(attempt("%s usage --state-dir " STATE, old).err, "use the newer xdplimit");
 }
 
 static void assert_left_alone(const char *cause)
@@ -51,8 +96,8 @@ Test(files, of_a_newer_version_are_left_alone)
 {
     store(1);
     /* The change stays in the log, as after a crash. */
-    query(".dbconfig no_ckpt_on_close on\nPRAGMA user_version = 2;");
-    assert_left_alone("has schema version 2, and this xdplimit knows only 1");
+    query(".dbconfig no_ckpt_on_close on\nPRAGMA user_version = 3;");
+    assert_left_alone("has schema version 3, and this xdplimit knows only 2");
 }
 
 Test(files, of_other_programs_are_left_alone)
@@ -86,7 +131,7 @@ Test(files, backed_up_are_read_from_a_folder_of_any_name)
         " '.backup /run/copy'; mv /run/copy '%1$s/usage.db'",
         folder);
     ASSERT_CONTAINS(run(AS_NOBODY "--clear-groups xdplimit usage --csv --state-dir '%s'", folder),
-                    ",acme,paid,pro,6,0\n");
+                    ",acme,paid,pro,6,0,6\n");
 }
 
 Test(files, moved_away_are_begun_anew)
@@ -98,6 +143,6 @@ Test(files, moved_away_are_begun_anew)
     run("mkdir /run/old; mv " DATABASE " /run/old");
     admit(meter, "acme", 20);
     meter_close(&meter);
-    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,20,0\n");
-    ASSERT_CONTAINS(run("xdplimit usage --csv --state-dir /run/old"), ",acme,paid,pro,1,0\n");
+    ASSERT_CONTAINS(run(USAGE " --csv"), ",acme,paid,pro,20,0,20\n");
+    ASSERT_CONTAINS(run("xdplimit usage --csv --state-dir /run/old"), ",acme,paid,pro,1,0,1\n");
 }

@@ -7,7 +7,7 @@
 #define STATE     "/run/disk/state"
 #define DATABASE  STATE "/usage.db"
 #define USAGE     "xdplimit usage --state-dir " STATE
-#define HEADER    "hour_utc,host,customer,tier,rule,admitted,refused\n"
+#define HEADER    "hour_utc,host,customer,tier,rule,admitted,refused,units\n"
 #define AS_NOBODY "setpriv --reuid 65534 --regid 65534 "
 
 #define NOON    "2026-01-31T12:00:00Z"

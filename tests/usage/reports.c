@@ -1,5 +1,6 @@
 /* What `usage` prints. */
 #include "fixture.h"
+#include "usage/credits.h"
 #include "usage/tally.h"
 
 USAGE_SUITE(reports);
@@ -11,7 +12,7 @@ static void store_four_hours(void)
 
     for (uint64_t hour = 10, requests = 1; hour < 14; hour++, requests *= 10)
         for (uint64_t i = 0; i < requests; i++)
-            meter_count(meter, (struct metered){"acme", "paid", "pro"}, true,
+            meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, true,
                         NOON_MS + hour * HOUR_MS);
     meter_close(&meter);
 }
@@ -34,11 +35,94 @@ Test(reports, periods_that_meet_share_no_hour)
 Test(reports, the_table_sums_the_period)
 {
     store_four_hours();
-    query("INSERT INTO usage VALUES (0, 'web2', 'acme', 'paid', 'pro', 4, 9),"
-          " (0, 'web2', '', '', '', 2, 0)");
-    ASSERT_TEXT(run(USAGE), "CUSTOMER  TIER  RULE  ADMITTED  REFUSED\n"
-                            "(no key)  -     -            2        0\n"
-                            "acme      paid  pro      1,115        9\n");
+    query("INSERT INTO usage VALUES (0, 'web2', 'acme', 'paid', 'pro', 4, 9, 20),"
+          " (0, 'web2', '', '', '', 2, 0, 0)");
+    ASSERT_TEXT(run(USAGE), "CUSTOMER  TIER  RULE  ADMITTED  REFUSED  UNITS\n"
+                            "(no key)  -     -            2        0      2\n"
+                            "acme      paid  pro      1,115        9  1,135\n");
+}
+
+#define OTHER_STATE "/run/disk/other"
+#define BOTH        USAGE " --state-dir " OTHER_STATE
+
+/* On the last of January and the first of February, with costs. */
+static void store_on_another_server(const char *host)
+{
+    struct meter *meter = NULL;
+
+    MUST(sethostname(host, strlen(host)) == 0);
+    ASSERT_COUNT(meter_open(OTHER_STATE, &meter), RESULT_OK);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", 4}, true, NOON_MS + 10ULL * HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", 99}, false, NOON_MS);
+    meter_count(meter, (struct metered){"zeta", "paid", "pro", 0}, true, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "free", 1}, true, NOON_MS + 24ULL * HOUR_MS);
+    meter_close(&meter);
+}
+
+Test(reports, sum_over_servers_by_hour_day_and_month)
+{
+    store_four_hours();
+    store_on_another_server("web2");
+    ASSERT_TEXT(run(BOTH " --by month --csv"),
+                HEADER "2026-01-01T00:00:00Z,,acme,paid,pro,12,1,16\n"
+                       "2026-01-01T00:00:00Z,,zeta,paid,pro,1,0,1\n"
+                       "2026-02-01T00:00:00Z,,(no key),,free,1,0,2\n"
+                       "2026-02-01T00:00:00Z,,acme,paid,pro,1100,0,1100\n");
+    ASSERT_TEXT(run("TZ=Asia/Tokyo " BOTH " --by day --customer acme"),
+                "DAY         CUSTOMER  TIER  RULE  ADMITTED  REFUSED  UNITS\n"
+                "2026-01-31  acme      paid  pro         12        1     16\n"
+                "2026-02-01  acme      paid  pro      1,100        0  1,100\n");
+    ASSERT_TEXT(run(BOTH " --by hour --since 2026-01-31T22:00 --until 2026-01-31T23:00 --json |"
+                         "jq -c '.usage[] | [.hour_utc, .host, .admitted, .units]'"),
+                "[\"2026-01-31T22:00:00Z\",null,2,6]\n");
+    ASSERT_CONTAINS(run(BOTH " --csv"), "\n2026-01-31T22:00:00Z,web1,acme,paid,pro,1,0,1\n"
+                                        "2026-01-31T22:00:00Z,web2,acme,paid,pro,1,0,5\n");
+    ASSERT_CONTAINS(run(BOTH " --customer '(no key)' | tr -s ' '"),
+                    "UNITS\n(no key) - free 1 0 2\n");
+    ASSERT_TEXT(run(BOTH " --customer \"x' OR 1 --\""), "no usage\n");
+}
+
+Test(reports, servers_of_one_name_add_up_but_a_copy_is_refused)
+{
+    store_four_hours();
+    store_on_another_server("web1");
+    ASSERT_CONTAINS(run(BOTH " --csv --since 2026-01-31T22:00"), ",web1,acme,paid,pro,2,0,6\n");
+    assert_refused(2, "billed twice", BOTH " --state-dir " STATE "/");
+    run("cp -r " STATE " /run/copy");
+    store_four_hours();
+    assert_refused(2, "billed twice", BOTH " --state-dir /run/copy");
+}
+
+static void count_credit(const struct stored_credit *credit, void *total)
+{
+    cr_assert(credit->id && credit->subject.high == 1 && credit->subject.low == ~0ULL);
+    *(uint64_t *)total += credit->amount;
+}
+
+Test(reports, show_credits)
+{
+    struct stored_credit credit = {.utc_ms = NOON_MS,
+                                   .customer = "=acme",
+                                   .rule = "pro",
+                                   .subject = {.high = 1, .low = ~0ULL},
+                                   .amount = 5000,
+                                   .end_utc_ms = NOON_MS + 12ULL * HOUR_MS};
+    uint64_t in_force = 0, later = 0;
+
+    store_four_hours();
+    ASSERT_COUNT(credit_store(STATE, &credit), RESULT_OK);
+    ASSERT_COUNT(credit_store(OTHER_STATE, &credit), RESULT_OK);
+    ASSERT_CONTAINS(run(USAGE " | tr -s ' '"), " 1,111\n\nCREDITED CUSTOMER RULE UNITS UNTIL\n" NOON
+                                               " =acme pro 5,000 2026-02-01T00:00:00Z\n");
+    ASSERT_TEXT(run(USAGE " --credits --csv"), "time_utc,host,customer,rule,until_utc,units\n" NOON
+                                               ",web1,'=acme,pro,2026-02-01T00:00:00Z,5000\n");
+    ASSERT_TEXT(run(BOTH " --json | jq -c '[.credits[].units]'"), "[5000,5000]\n");
+    ASSERT_TEXT(run(USAGE " --credits --since 2026-02"), "no credits\n");
+    ASSERT_TEXT(run(USAGE " --credits --customer acme --json"), "{\"credits\": []}\n");
+    ASSERT_COUNT(credits_visit(STATE, credit.end_utc_ms - 1, count_credit, &in_force), RESULT_OK);
+    ASSERT_COUNT(credits_visit(STATE, credit.end_utc_ms, count_credit, &later), RESULT_OK);
+    ASSERT_COUNT(in_force, 5000);
+    ASSERT_COUNT(later, 0);
 }
 
 Test(reports, of_nothing)
@@ -46,7 +130,7 @@ Test(reports, of_nothing)
     run("mkdir " STATE);
     ASSERT_TEXT(run(USAGE), "no usage\n");
     ASSERT_TEXT(run(USAGE " --csv"), HEADER);
-    ASSERT_TEXT(run(USAGE " --json"), "{\"usage\": []}\n");
+    ASSERT_TEXT(run(USAGE " --json"), "{\"usage\": [], \"credits\": []}\n");
     ASSERT_TEXT(run("ls " STATE), "");
 }
 
@@ -54,6 +138,10 @@ Test(reports, mistakes_are_refused)
 {
     store_four_hours();
     assert_refused(2, "choose one", USAGE " --csv --json");
+    assert_refused(2, "hour, day or month", USAGE " --by week");
+    assert_refused(2, "leave out --by", USAGE " --by day --credits");
+    assert_refused(2, "--customer is empty", USAGE " --customer ''");
+    assert_refused(1, "/run/typo", USAGE " --state-dir /run/typo");
     assert_refused(2, "soon", USAGE " --since soon");
     assert_refused(2, "no hour lies between", USAGE " --since 2026-02 --until 2026-01");
     assert_refused(1, "/run/typo", "xdplimit usage --state-dir /run/typo");
@@ -90,7 +178,7 @@ Test(reports, labels_stay_text)
     const char *csv = run(USAGE " --csv"), *table = run(USAGE);
 
     for (unsigned i = 0; i < ARRAY_SIZE(cases); i++)
-        ASSERT_CONTAINS(csv, text("\n" NOON ",web1,%s,paid,pro,%u,0\n", cases[i].field, i + 1));
+        ASSERT_CONTAINS(csv, text("\n" NOON ",web1,%s,paid,pro,%u,0,", cases[i].field, i + 1));
     ASSERT_LACKS(table, "\x1b");
     ASSERT_CONTAINS(table, "\n(no key) ");
     ASSERT_CONTAINS(table, "\n'(no key) ");

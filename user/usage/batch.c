@@ -23,14 +23,17 @@ static enum result claim_number(const struct database *database, const struct ba
 static enum result add_rows(const struct database *database, const struct batch *batch)
 {
     CLEANUP(statement_free) sqlite3_stmt *add = NULL;
+    /* In the table's own order, each of its pages is read and written once. */
+    AUTO_FREE uint32_t *order = tally_order(&batch->tally);
 
     TRY(database_prepare(database,
-                         "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT"
-                         " DO UPDATE SET admitted = admitted + ?6, refused = refused + ?7",
+                         "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT"
+                         " DO UPDATE SET admitted = admitted + ?6, refused = refused + ?7,"
+                         " surcharge = surcharge + ?8",
                          &add));
     sqlite3_bind_text(add, 2, batch->host, -1, SQLITE_STATIC);
     for (size_t i = 0; i < batch->tally.count; i++) {
-        const struct tally_row *row = &batch->tally.rows[i];
+        const struct tally_row *row = &batch->tally.rows[order[i]];
 
         sqlite3_bind_int64(add, 1, (int64_t)(row->key.hour_utc_ms / 1000));
         sqlite3_bind_text(add, 3, row->key.customer, -1, SQLITE_STATIC);
@@ -38,6 +41,7 @@ static enum result add_rows(const struct database *database, const struct batch 
         sqlite3_bind_text(add, 5, row->key.rule, -1, SQLITE_STATIC);
         sqlite3_bind_int64(add, 6, (int64_t)row->admitted);
         sqlite3_bind_int64(add, 7, (int64_t)row->refused);
+        sqlite3_bind_int64(add, 8, (int64_t)row->surcharge);
         if (sqlite3_step(add) != SQLITE_DONE)
             return database_failure(database);
         sqlite3_reset(add);
@@ -52,8 +56,6 @@ enum result batch_store(const struct batch *batch, const char *state_dir)
     bool is_new = false;
 
     TRY(database_begin_writing(state_dir, &database));
-    /* Room for the hour's rows of 100,000 customers, which come in no order. */
-    TRY(database_execute(&database, "PRAGMA cache_size = -16384"));
     TRY(claim_number(&database, batch, &is_new));
     if (is_new)
         TRY(add_rows(&database, batch));

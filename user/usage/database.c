@@ -8,7 +8,7 @@
 #include "util/memory.h"
 
 enum {
-    SCHEMA_VERSION = 1,
+    SCHEMA_VERSION = 2,
     APPLICATION_ID = 0x78646c75, /* "xdlu" */
     BUSY_MS = 5000,
     BUSY_PAUSE_MS = 10,
@@ -17,20 +17,39 @@ enum {
     FILE_MODE = 0640, /* SQLite gives the same to its log and index */
 };
 
-static const char tables[] = "CREATE TABLE usage (\n"
-                             "  hour INTEGER NOT NULL, -- its start, in seconds since 1970\n"
-                             "  host TEXT NOT NULL,\n"
-                             "  customer TEXT NOT NULL, -- '' for clients with no key\n"
-                             "  tier TEXT NOT NULL,\n"
-                             "  rule TEXT NOT NULL,\n"
-                             "  admitted INTEGER NOT NULL,\n"
-                             "  refused INTEGER NOT NULL,\n"
-                             "  PRIMARY KEY (hour, host, customer, tier, rule)\n"
-                             ") WITHOUT ROWID;\n"
-                             "CREATE TABLE writers (\n"
-                             "  id BLOB PRIMARY KEY, -- one run of a daemon\n"
-                             "  batch INTEGER NOT NULL -- the last that it stored\n"
-                             ") WITHOUT ROWID;";
+/* Each takes the schema from the version that is its index to the next. */
+static const char *const migrations[SCHEMA_VERSION] = {
+    "CREATE TABLE usage (\n"
+    "  hour INTEGER NOT NULL, -- its start, in seconds since 1970\n"
+    "  host TEXT NOT NULL,\n"
+    "  customer TEXT NOT NULL, -- '' for clients with no key\n"
+    "  tier TEXT NOT NULL,\n"
+    "  rule TEXT NOT NULL,\n"
+    "  admitted INTEGER NOT NULL,\n"
+    "  refused INTEGER NOT NULL,\n"
+    "  PRIMARY KEY (hour, host, customer, tier, rule)\n"
+    ") WITHOUT ROWID;\n"
+    "CREATE TABLE writers (\n"
+    "  id BLOB PRIMARY KEY, -- one run of a daemon\n"
+    "  batch INTEGER NOT NULL -- the last that it stored\n"
+    ") WITHOUT ROWID;",
+
+    /* No old row is written again, so this is quick and needs no room, however large the file. */
+    "ALTER TABLE usage ADD COLUMN surcharge INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE usage ADD COLUMN units INTEGER AS (admitted + surcharge);\n"
+    "CREATE TABLE credits (\n"
+    "  id INTEGER PRIMARY KEY, -- random\n"
+    "  time_ms INTEGER NOT NULL, -- when it was given, since 1970\n"
+    "  host TEXT NOT NULL,\n"
+    "  customer TEXT NOT NULL,\n"
+    "  rule TEXT NOT NULL,\n"
+    "  amount INTEGER NOT NULL,\n"
+    "  end_ms INTEGER NOT NULL,\n"
+    "  total INTEGER NOT NULL, -- with the period's earlier credits\n"
+    "  period_ms INTEGER NOT NULL, -- the rule's\n"
+    "  subject BLOB NOT NULL -- the digest that the rule counts the customer under\n"
+    ");",
+};
 
 enum result database_failure(const struct database *database)
 {
@@ -71,7 +90,8 @@ static enum result open_file(struct database *database, int flags, const char *p
 
     AUTO_FREE char *uri = format_text("file:%s?%s", escaped, parameters);
 
-    if (sqlite3_open_v2(uri, &database->handle, flags | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(uri, &database->handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
         return database_failure(database);
 
     /* The log's files stay, because a reader who may not create them needs them. */
@@ -97,8 +117,8 @@ static enum result check_schema(struct database *database)
     const int application = sqlite3_column_int(query, 0);
     const int version = sqlite3_column_int(query, 1);
 
-    database->empty = !application && !version && !sqlite3_column_int(query, 2);
-    if (database->empty)
+    database->version = version;
+    if (!application && !version && !sqlite3_column_int(query, 2))
         return RESULT_OK;
     if (application != APPLICATION_ID || version < 1)
         return FAIL("%s is not a usage database of xdplimit; move it away, or name another "
@@ -136,8 +156,7 @@ enum result database_begin_reading(const char *state_dir, struct database *datab
 
     database->path = format_text("%s/" DATABASE_NAME, state_dir);
     if (eaccess(database->path, R_OK) != 0) {
-        database->empty = errno == ENOENT;
-        if (database->empty)
+        if (errno == ENOENT)
             return RESULT_OK;
         return FAIL("cannot read %s: %m; %s", database->path,
                     errno == EACCES ? "use sudo, or join the file's group" : "check --state-dir");
@@ -153,7 +172,7 @@ enum result database_begin_reading(const char *state_dir, struct database *datab
     return begin_reading(database, true);
 }
 
-static enum result create_file(const char *path)
+enum result create_folders_of(const char *path)
 {
     AUTO_FREE char *folder = format_text("%s", path);
 
@@ -163,6 +182,12 @@ static enum result create_file(const char *path)
             return FAIL("cannot create %s: %m", folder);
         *slash = '/';
     }
+    return RESULT_OK;
+}
+
+static enum result create_file(const char *path)
+{
+    TRY(create_folders_of(path));
 
     AUTO_CLOSE const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
 
@@ -199,13 +224,15 @@ enum result database_begin_writing(const char *state_dir, struct database *datab
     /* Again, now that no other writer can change it. Only then may closing write to the file. */
     TRY(check_schema(database));
     sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    if (!database->empty)
+    if (database->version == SCHEMA_VERSION)
         return RESULT_OK;
+    for (; database->version < SCHEMA_VERSION; database->version++)
+        TRY(database_execute(database, migrations[database->version]));
 
-    AUTO_FREE char *schema = format_text("%s PRAGMA application_id = %d; PRAGMA user_version = %d",
-                                         tables, APPLICATION_ID, SCHEMA_VERSION);
+    AUTO_FREE char *marks = format_text("PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                        APPLICATION_ID, SCHEMA_VERSION);
 
-    return database_execute(database, schema);
+    return database_execute(database, marks);
 }
 
 void database_close(struct database *database)

@@ -3,17 +3,11 @@
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <time.h>
 
 #include "usage/batch.h"
+#include "usage/writer.h"
 #include "util/memory.h"
-
-/* What a crash loses is this, and the time that storing takes. */
-enum {
-    STORE_EVERY_SECONDS = 3
-};
 
 struct progress {
     uint64_t counted; /* requests */
@@ -23,14 +17,12 @@ struct progress {
 
 struct meter {
     char *state_dir;
-    pthread_t writer;
+    struct writer *writer;
     struct batch batch; /* the writer's own */
 
     pthread_mutex_t lock; /* over the rest; never held across a call to the disk */
-    pthread_cond_t wake;
     struct tally fresh;
     struct progress progress;
-    bool closing;
 };
 
 static bool store_batch(struct meter *meter)
@@ -54,8 +46,10 @@ static bool store_batch(struct meter *meter)
     return stored;
 }
 
-static void store_all(struct meter *meter)
+static void store_all(void *argument)
 {
+    struct meter *meter = argument;
+
     /* A batch that failed goes first, unchanged. */
     if (!store_batch(meter))
         return;
@@ -65,47 +59,6 @@ static void store_all(struct meter *meter)
     pthread_mutex_unlock(&meter->lock);
     meter->batch.number++;
     store_batch(meter);
-}
-
-/* Returns whether the meter is closing. */
-static bool wait_for_turn(struct meter *meter)
-{
-    struct timespec due;
-
-    clock_gettime(CLOCK_MONOTONIC, &due);
-    due.tv_sec += STORE_EVERY_SECONDS;
-    pthread_mutex_lock(&meter->lock);
-    while (!meter->closing &&
-           pthread_cond_clockwait(&meter->wake, &meter->lock, CLOCK_MONOTONIC, &due) == 0)
-        continue;
-
-    const bool closing = meter->closing;
-
-    pthread_mutex_unlock(&meter->lock);
-    return closing;
-}
-
-static void *keep_storing(void *meter)
-{
-    for (bool last = false; !last;) {
-        last = wait_for_turn(meter);
-        store_all(meter);
-    }
-    return NULL;
-}
-
-/* Signals are for the event loop. */
-static int start_writer(struct meter *meter)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    const int error = pthread_create(&meter->writer, NULL, keep_storing, meter);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error;
 }
 
 static void meter_free(struct meter *meter)
@@ -125,15 +78,11 @@ enum result meter_open(const char *state_dir, struct meter **meter)
 
     opened->state_dir = format_text("%s", state_dir);
     pthread_mutex_init(&opened->lock, NULL);
-    pthread_cond_init(&opened->wake, NULL);
     arc4random_buf(opened->batch.writer, sizeof(opened->batch.writer));
     gethostname(opened->batch.host, sizeof(opened->batch.host));
-
-    const int error = start_writer(opened);
-
-    if (error) {
+    if (writer_start(store_all, opened, &opened->writer) != RESULT_OK) {
         meter_free(opened);
-        return FAIL("cannot start the thread that stores usage: %s", strerror(error));
+        return RESULT_FAILED;
     }
     *meter = opened;
     return RESULT_OK;
@@ -145,11 +94,7 @@ void meter_close(struct meter **meter)
 
     if (!closed)
         return;
-    pthread_mutex_lock(&closed->lock);
-    closed->closing = true;
-    pthread_cond_signal(&closed->wake);
-    pthread_mutex_unlock(&closed->lock);
-    pthread_join(closed->writer, NULL);
+    writer_stop(closed->writer);
     if (closed->progress.failing)
         warning("usage could not be stored in %s; requests lost: %" PRIu64, closed->state_dir,
                 closed->progress.counted - closed->progress.stored);
@@ -165,7 +110,7 @@ void meter_count(struct meter *meter, struct metered metered, bool admitted, uin
     strncpy(key.tier, metered.tier, sizeof(key.tier) - 1);
     strncpy(key.rule, metered.rule, sizeof(key.rule) - 1);
     pthread_mutex_lock(&meter->lock);
-    tally_add(&meter->fresh, &key, admitted);
+    tally_add(&meter->fresh, &key, admitted, metered.surcharge);
     meter->progress.counted++;
     pthread_mutex_unlock(&meter->lock);
 }

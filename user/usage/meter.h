@@ -21,6 +21,7 @@ struct metered {
     const char *customer; /* key_name(), or NULL for a client with no key in any tier */
     const char *tier;     /* "" for none */
     const char *rule;     /* "" if no rule judged the request */
+    uint64_t surcharge;   /* what it costs past one unit */
 };
 
 void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms);

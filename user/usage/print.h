@@ -1,8 +1,10 @@
-/* Usage on standard output. Each reads the records to their end. */
+/* Usage on standard output. Tables and JSON have the credits too, after the usage. */
 #pragma once
 
 #include "usage/records.h"
 
-void usage_print_table(struct records *summed);
-void usage_print_csv(struct records *hourly);
-void usage_print_json(struct records *hourly);
+#define NO_KEY "(no key)"
+
+void usage_print_table(struct usage_records *records, enum listing listing);
+void usage_print_csv(struct usage_records *records, enum listing listing);
+void usage_print_json(struct usage_records *records, enum listing listing);

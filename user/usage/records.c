@@ -1,51 +1,175 @@
+/* Each database sorts and sums its own rows, and they are merged here. */
 #include "usage/records.h"
 
-static const char hourly[] = "SELECT hour, host, customer, tier, rule, admitted, refused FROM usage"
-                             " WHERE hour >= ? AND hour < ? ORDER BY 1, 2, 3, 4, 5";
+#include <string.h>
 
-static const char summed[] = "SELECT 0, '', customer, tier, rule, sum(admitted), sum(refused)"
-                             " FROM usage WHERE hour >= ? AND hour < ?"
-                             " GROUP BY 3, 4, 5 ORDER BY 3, 4, 5";
+#include "util/memory.h"
 
-enum result records_open(const char *state_dir, struct selection selection, struct records *records)
+#define OF_CUSTOMER    "(?3 IS NULL OR customer = ?3)"
+#define IN_SELECTION   " FROM usage WHERE hour >= ?1 AND hour < ?2 AND " OF_CUSTOMER
+#define START_OF(unit) "unixepoch(hour, 'unixepoch', 'start of " unit "') * 1000, ''"
+
+struct usage_source {
+    struct database database;
+    sqlite3_stmt *query; /* NULL once it has no more rows */
+    struct usage_record row;
+    bool is_taken; /* its row has been handed out */
+};
+
+static char *query_text(const struct database *database, enum listing listing)
 {
-    TRY(database_begin_reading(state_dir, &records->database));
-    if (records->database.empty)
+    static const char *const times_and_hosts[] = {
+        [LIST_HOURS] = "hour * 1000, ''",
+        [LIST_DAYS] = START_OF("day"),
+        [LIST_MONTHS] = START_OF("month"),
+        [LIST_SUMS] = "0, ''",
+    };
+    /* A reader may not migrate the file. */
+    const char *units = database->version < SCHEMA_WITH_UNITS_AND_CREDITS ? "admitted" : "units";
+
+    if (listing == LIST_CREDITS)
+        return format_text("SELECT time_ms, host, customer, '', rule, 0, 0, amount, end_ms"
+                           " FROM credits WHERE time_ms / 1000 >= ?1 AND time_ms / 1000 < ?2"
+                           " AND " OF_CUSTOMER " ORDER BY 1, 2, 3, 5");
+    if (listing == LIST_HOURS_OF_HOSTS)
+        return format_text(
+            "SELECT hour * 1000, host, customer, tier, rule, admitted, refused, %s, 0" IN_SELECTION
+            " ORDER BY hour, 2, 3, 4, 5",
+            units);
+    return format_text(
+        "SELECT %s, customer, tier, rule, sum(admitted), sum(refused), sum(%s), 0" IN_SELECTION
+        " GROUP BY 1, 3, 4, 5 ORDER BY 1, 3, 4, 5",
+        times_and_hosts[listing], units);
+}
+
+static enum result start_query(struct usage_source *source, struct usage_selection selection,
+                               enum listing listing)
+{
+    AUTO_FREE char *text = query_text(&source->database, listing);
+
+    sqlite3_finalize(source->query);
+    source->query = NULL;
+    source->is_taken = true;
+    if (source->database.version < (listing == LIST_CREDITS ? SCHEMA_WITH_UNITS_AND_CREDITS : 1))
         return RESULT_OK;
-    TRY(database_prepare(&records->database, selection.summed ? summed : hourly, &records->query));
-    sqlite3_bind_int64(records->query, 1, (int64_t)(selection.since_utc_ms / 1000));
-    sqlite3_bind_int64(records->query, 2, (int64_t)(selection.until_utc_ms / 1000));
+    TRY(database_prepare(&source->database, text, &source->query));
+    sqlite3_bind_int64(source->query, 1, (int64_t)(selection.since_utc_ms / 1000));
+    sqlite3_bind_int64(source->query, 2, (int64_t)(selection.until_utc_ms / 1000));
+    sqlite3_bind_text(source->query, 3, selection.customer, -1, SQLITE_STATIC);
     return RESULT_OK;
 }
 
-static const char *column_text(sqlite3_stmt *query, int column)
+static enum result read_row(struct usage_source *source)
 {
-    const char *text = (const char *)sqlite3_column_text(query, column);
-
-    return text ? text : "";
-}
-
-bool records_next(struct records *records, struct record *record)
-{
-    sqlite3_stmt *query = records->query;
+    sqlite3_stmt *query = source->query;
     const int step = query ? sqlite3_step(query) : SQLITE_DONE;
 
-    if (step != SQLITE_ROW) {
-        records->result = step == SQLITE_DONE ? RESULT_OK : database_failure(&records->database);
-        return false;
+    source->is_taken = false;
+    if (step == SQLITE_ROW) {
+        source->row = (struct usage_record){
+            column_number(query, 0), column_text(query, 1),   column_text(query, 2),
+            column_text(query, 3),   column_text(query, 4),   column_number(query, 5),
+            column_number(query, 6), column_number(query, 7), column_number(query, 8)};
+        return RESULT_OK;
     }
-    *record = (struct record){.hour_utc_ms = (uint64_t)sqlite3_column_int64(query, 0) * 1000,
-                              .host = column_text(query, 1),
-                              .customer = column_text(query, 2),
-                              .tier = column_text(query, 3),
-                              .rule = column_text(query, 4),
-                              .admitted = (uint64_t)sqlite3_column_int64(query, 5),
-                              .refused = (uint64_t)sqlite3_column_int64(query, 6)};
+    if (step != SQLITE_DONE)
+        return database_failure(&source->database);
+    sqlite3_finalize(query);
+    source->query = NULL;
+    return RESULT_OK;
+}
+
+static int compare_rows(const struct usage_record *a, const struct usage_record *b)
+{
+    if (a->utc_ms != b->utc_ms)
+        return a->utc_ms < b->utc_ms ? -1 : 1;
+    return strcmp(a->host, b->host) ?: strcmp(a->customer, b->customer) ?: strcmp(a->tier, b->tier) ?: strcmp(a->rule, b->rule);
+}
+
+static enum result find_common_writer(const struct database *a, const struct database *b,
+                                      bool *found)
+{
+    CLEANUP(statement_free) sqlite3_stmt *writers = NULL;
+    CLEANUP(statement_free) sqlite3_stmt *lookup = NULL;
+
+    TRY(database_prepare(a, "SELECT id FROM writers", &writers));
+    TRY(database_prepare(b, "SELECT 1 FROM writers WHERE id = ?", &lookup));
+    while (!*found && sqlite3_step(writers) == SQLITE_ROW) {
+        sqlite3_bind_value(lookup, 1, sqlite3_column_value(writers, 0));
+        *found = sqlite3_step(lookup) == SQLITE_ROW;
+        sqlite3_reset(lookup);
+    }
+    return RESULT_OK;
+}
+
+/* Servers that were cloned from one image share only rows from before then. */
+static enum result refuse_copy(const struct usage_source *a, const struct usage_source *b)
+{
+    bool is_copy = false;
+
+    if (a->query && b->query && !compare_rows(&a->row, &b->row))
+        TRY(find_common_writer(&a->database, &b->database, &is_copy));
+    if (is_copy)
+        return BAD_INPUT("%s and %s hold the same records, which would be billed twice; give one "
+                         "--state-dir for each server",
+                         a->database.path, b->database.path);
+    return RESULT_OK;
+}
+
+enum result records_add_folder(struct usage_records *records, const char *state_dir)
+{
+    APPEND(records->sources, records->count, (struct usage_source){0});
+
+    struct usage_source *added = &records->sources[records->count - 1];
+
+    TRY(database_begin_reading(state_dir, &added->database));
+    TRY(start_query(added, records->selection, LIST_HOURS_OF_HOSTS));
+    TRY(read_row(added));
+    for (const struct usage_source *other = records->sources; other < added; other++)
+        TRY(refuse_copy(other, added));
+    return RESULT_OK;
+}
+
+void records_list(struct usage_records *records, enum listing listing)
+{
+    records->listing = listing;
+    for (size_t i = 0; i < records->count && records->result == RESULT_OK; i++)
+        records->result = start_query(&records->sources[i], records->selection, listing);
+}
+
+bool records_next(struct usage_records *records, struct usage_record *record)
+{
+    struct usage_source *const end = records->sources + records->count;
+    struct usage_source *first = NULL;
+
+    for (struct usage_source *each = records->sources; each < end; each++) {
+        if (each->is_taken && records->result == RESULT_OK)
+            records->result = read_row(each);
+        if (records->result != RESULT_OK)
+            return false;
+        if (each->query && (!first || compare_rows(&each->row, &first->row) < 0))
+            first = each;
+    }
+    if (!first)
+        return false;
+    *record = first->row;
+    first->is_taken = true;
+    for (struct usage_source *each = first + 1; each < end; each++) {
+        if (records->listing == LIST_CREDITS || !each->query || compare_rows(&each->row, record))
+            continue;
+        record->admitted += each->row.admitted;
+        record->refused += each->row.refused;
+        record->units += each->row.units;
+        each->is_taken = true;
+    }
     return true;
 }
 
-void records_close(struct records *records)
+void records_close(struct usage_records *records)
 {
-    sqlite3_finalize(records->query);
-    database_close(&records->database);
+    for (size_t i = 0; i < records->count; i++) {
+        sqlite3_finalize(records->sources[i].query);
+        database_close(&records->sources[i].database);
+    }
+    free(records->sources);
 }

@@ -1,35 +1,53 @@
-/* Stored usage, read back. */
+/* Stored usage, read back from the state folders of any number of servers. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "usage/database.h"
 
 /* The texts last until the next record. */
-struct record {
-    uint64_t hour_utc_ms;
+struct usage_record {
+    uint64_t utc_ms; /* the start of its hour, day or month, or when a credit was given */
     const char *host;
     const char *customer; /* "" for clients with no key */
     const char *tier;
     const char *rule;
     uint64_t admitted;
     uint64_t refused;
+    uint64_t units;      /* what the admitted cost, or a credit's amount */
+    uint64_t end_utc_ms; /* of a credit */
 };
 
-struct selection {
+/* All but the first and the last sum over hosts, which then read as "". */
+enum listing {
+    LIST_HOURS_OF_HOSTS,
+    LIST_HOURS,
+    LIST_DAYS,
+    LIST_MONTHS,
+    LIST_SUMS, /* over the whole selection, with a time of 0 */
+    LIST_CREDITS,
+};
+
+struct usage_selection {
     uint64_t since_utc_ms; /* hours that start at or after this */
     uint64_t until_utc_ms; /* and before this */
-    bool summed;           /* over hours and hosts, which then read as 0 and "" */
+    const char *customer;  /* NULL for all */
 };
 
-struct records {
-    struct database database;
-    sqlite3_stmt *query;
+/* Empty when zeroed, but for the selection. */
+struct usage_records {
+    struct usage_selection selection;
+    struct usage_source *sources;
+    size_t count;
+    enum listing listing;
     enum result result; /* a failure if the records ended early */
 };
 
-/* A folder with no database has no records. */
-enum result records_open(const char *state_dir, struct selection selection,
-                         struct records *records);
-bool records_next(struct records *records, struct record *record);
-void records_close(struct records *records);
+/* A folder with no database has no records. Refuses a copy of one that was added before. */
+enum result records_add_folder(struct usage_records *records, const char *state_dir);
+
+/* Starts over. Records come in order of time, host, customer, tier and rule. */
+void records_list(struct usage_records *records, enum listing listing);
+bool records_next(struct usage_records *records, struct usage_record *record);
+void records_close(struct usage_records *records);

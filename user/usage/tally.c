@@ -33,7 +33,7 @@ static void double_slots(struct tally *tally)
         *find_slot(tally, &tally->rows[i].key) = i + 1;
 }
 
-void tally_add(struct tally *tally, const struct tally_key *key, bool admitted)
+void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, uint64_t surcharge)
 {
     if (tally->count * 2 >= tally->slot_count)
         double_slots(tally);
@@ -46,7 +46,28 @@ void tally_add(struct tally *tally, const struct tally_key *key, bool admitted)
     }
     tally->rows[*slot - 1].admitted += admitted;
     tally->rows[*slot - 1].refused += !admitted;
+    tally->rows[*slot - 1].surcharge += admitted ? surcharge : 0;
     tally->requests++;
+}
+
+static int compare_rows(const void *a, const void *b, void *rows)
+{
+    const struct tally_key *left = &((struct tally_row *)rows)[*(const uint32_t *)a].key;
+    const struct tally_key *right = &((struct tally_row *)rows)[*(const uint32_t *)b].key;
+
+    if (left->hour_utc_ms != right->hour_utc_ms)
+        return left->hour_utc_ms < right->hour_utc_ms ? -1 : 1;
+    return memcmp(left, right, offsetof(struct tally_key, hour_utc_ms));
+}
+
+uint32_t *tally_order(const struct tally *tally)
+{
+    uint32_t *order = allocate(tally->count, sizeof(*order));
+
+    for (uint32_t i = 0; i < tally->count; i++)
+        order[i] = i;
+    qsort_r(order, tally->count, sizeof(*order), compare_rows, tally->rows);
+    return order;
 }
 
 void tally_clear(struct tally *tally)

@@ -19,6 +19,7 @@ struct tally_row {
     struct tally_key key;
     uint64_t admitted;
     uint64_t refused;
+    uint64_t surcharge; /* what the admitted cost, past one each */
 };
 
 /* Empty when zeroed. */
@@ -30,5 +31,9 @@ struct tally {
     uint64_t requests;
 };
 
-void tally_add(struct tally *tally, const struct tally_key *key, bool admitted);
+void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, uint64_t surcharge);
+
+/* The numbers of its rows, by hour, customer, tier and rule. The caller frees them. */
+uint32_t *tally_order(const struct tally *tally);
+
 void tally_clear(struct tally *tally);
