@@ -48,9 +48,12 @@ SUBPROGRAM bool restore(struct packet *request, const struct xl_rule *rule, __u3
     if (is_as_known)
         entry->usage = *usage;
     bpf_spin_unlock(&group->lock);
-    if (is_as_known && !rule->per_total)
-        renew(request, limit_of(rule, key), key, entry, xl_worth_of(usage->spent), true);
-    return is_as_known;
+    if (!is_as_known || rule->per_total)
+        return is_as_known;
+    clock_utc(request);
+    renew(request, limit_of(rule, key), key, entry,
+          worth_after(limit_of(rule, key), usage->spent, 0), true);
+    return true;
 }
 
 /* Raises a credit, or replaces one that has ended. It is the last entry that a full table forgets.
@@ -100,9 +103,12 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
     const struct xl_ask *ask = &exchange->ask;
     const struct xl_rule *rule = rule_at(policy, ask->rule);
     const __u32 flags = ask->strikes ? XL_KEY_STRIKES : 0;
-    __u64 *stats = element(&xdplimit_stats, 0);
 
+    /* For the event of a ban. */
+    find_again(request, policy, (__u64)(ask->question == XL_ASK_BAN) << ask->rule % XL_MAX_RULES);
     if (ask->question == XL_ASK_COUNT) {
+        __u64 *stats = element(&xdplimit_stats, 0);
+
         if (stats)
             stats[bounded(ask->rule, XL_STATS_WORDS)] += ask->amount;
     } else if (ask->question == XL_ASK_CREDIT) {
@@ -110,7 +116,6 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
     } else if (ask->question == XL_ASK_RESTORE_BAN) {
         impose_ban(request, rule, ask->amount, exchange->restored.at_ms);
     } else if (ask->question == XL_ASK_BAN) {
-        make_rule_key(request, policy, ask->rule);
         if (impose_ban(request, rule, ask->amount, clock_utc(request)))
             log_event(request, policy, ask->rule, XL_EVENT_BAN, ask->amount);
     } else if (!ask->amount) {
@@ -155,6 +160,18 @@ XL_INLINE void answer(struct xdp_md *context, struct packet *request,
         stats->requests_refused++;
 }
 
+/* Far more entries than the questions that run at one time can take. */
+#define SPARE_ENTRIES 1024
+
+/* A program cannot make a map, so it has the next chunk made in good time. The first always exists.
+ */
+XL_INLINE __u32 wanted_chunk(const struct xl_control *control)
+{
+    const __u32 chunk = (control->request_entries + SPARE_ENTRIES) / XL_CHUNK_ENTRIES;
+
+    return element(&xdplimit_rq_ledger, chunk) ? 0 : chunk;
+}
+
 /* A copy, because 6.1 lets no subprogram have a pointer into the packet. */
 MAP(xdplimit_asked, PERCPU_ARRAY, 0, __u32, struct xl_exchange, 1);
 
@@ -184,9 +201,13 @@ int xdplimit_ask(struct xdp_md *context)
     request->route_rules = ask->rules;
     request->key_rules = ask->key_rules;
     request->segments = 1;
-    if (generation == ask->generation && ask->question >= XL_ASK_SPEND)
+    exchange->answer.wanted_chunk = ask->makes_do ? 0 : wanted_chunk(control);
+
+    const bool goes_ahead = generation == ask->generation && !exchange->answer.wanted_chunk;
+
+    if (goes_ahead && ask->question >= XL_ASK_SPEND)
         take_in(request, policy, exchange);
-    else if (generation == ask->generation)
+    else if (goes_ahead)
         answer(context, request, policy, control, ask);
     exchange->answer.verdict = request->verdict;
     exchange->answer.now_ms = request->now_ms;

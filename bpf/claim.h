@@ -27,6 +27,13 @@ struct victims {
     __u32 table;
 };
 
+XL_INLINE enum xl_ranking ranking_in(enum xl_table table)
+{
+    if (table == XL_TABLE_BANS)
+        return XL_RANK_BANS;
+    return FOR_REQUESTS && table != XL_TABLE_SOURCES ? XL_RANK_REQUESTS : XL_RANK_PACKETS;
+}
+
 SUBPROGRAM int weigh_set(struct victims *victims, __u32 set, __u32 first_place)
 {
     const struct xl_priorities *priorities = SET_ELEMENT(prio, set);
@@ -43,7 +50,7 @@ SUBPROGRAM int weigh_set(struct victims *victims, __u32 set, __u32 first_place)
         const __u64 now_ms = READ_ONCE(victims->now_ms);
         const __u64 rank =
             xl_eviction_rank(priority, held[bounded(priority.rule_slot, XL_ALL_SLOTS)],
-                             victims->table == XL_TABLE_BANS, now_ms);
+                             ranking_in(victims->table), now_ms);
         const bool is_new = priority.worth == XL_WORTH_NEW && priority.lapse_ms > now_ms;
         __u64 *least = is_new ? &victims->of_new : &victims->of_others;
 
@@ -68,12 +75,36 @@ XL_INLINE __u32 first_free(__u32 set)
     return XL_SET_SLOTS;
 }
 
+/* A slot of the set whose entry owes nothing any more, or XL_NO_SLOT. */
+SUBPROGRAM __u32 lapsed_slot(__u32 set, __u64 now_ms)
+{
+    const struct xl_priorities *priorities = SET_ELEMENT(prio, set);
+
+    XL_LOOP
+    for (__u32 way = 0; priorities && way < XL_SET_SLOTS; way++) {
+        const union xl_priority priority = {.word = READ_ONCE(priorities->slot[way].word)};
+
+        if (priority.word && priority.lapse_ms <= now_ms)
+            return set * XL_SET_SLOTS + way;
+    }
+    return XL_NO_SLOT;
+}
+
 SUBPROGRAM __u32 choose_slot(const struct key *key, __u64 now_ms)
 {
     if (!key)
         return XL_NO_SLOT;
 
     const struct xl_place place = place_of(key);
+
+    /* A free slot would take memory, and clients with no key come and go without end. */
+    if (FOR_REQUESTS && key->table == XL_TABLE_REQUESTS) {
+        const __u32 lapsed = lapsed_slot(place.set[0], now_ms);
+
+        if (lapsed != XL_NO_SLOT)
+            return lapsed;
+    }
+
     const __u32 first = first_free(place.set[0]), second = first_free(place.set[1]);
 
     if (first >= PREFERRED_SLOTS && second < first)
@@ -119,6 +150,20 @@ XL_INLINE void note_eviction(const struct key *key, union xl_priority victim, __
     __sync_fetch_and_add(&control->held_slots[table][bounded(rule_slot, XL_ALL_SLOTS)], 1);
     if (victim.word)
         __sync_fetch_and_add(&control->held_slots[table][loser], -1);
+}
+
+/* Gives a slot its entry, and returns the slot. Of two CPUs that race for it, one wastes an entry.
+ */
+SUBPROGRAM __u32 with_entry(__u32 slot)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+    __u32 *number = entry_number_at(slot);
+
+    if (control && number && !READ_ONCE(*number) &&
+        element(&xdplimit_rq_ledger, control->request_entries / XL_CHUNK_ENTRIES))
+        __sync_val_compare_and_swap(number, 0,
+                                    __sync_fetch_and_add(&control->request_entries, 1) + 1);
+    return slot;
 }
 
 /*
@@ -168,7 +213,10 @@ SUBPROGRAM bool claim(struct key *key, __u32 rule_slot, __u64 now_ms)
     for (__u32 tried = 0; key && group && tried < CLAIM_TRIES; tried++) {
         /* An atomic read orders the search after it on any CPU. */
         key->claims = __sync_fetch_and_add(&group->claims, 0);
-        if (locate(key) || take_slot(key, choose_slot(key, now_ms), rule_slot, now_ms))
+        if (locate(key) || take_slot(key,
+                                     FOR_REQUESTS ? with_entry(choose_slot(key, now_ms))
+                                                  : choose_slot(key, now_ms),
+                                     rule_slot, now_ms))
             return true;
     }
     return false;

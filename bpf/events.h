@@ -43,8 +43,8 @@ SUBPROGRAM int log_event(struct packet *packet, const struct xl_policy *policy, 
 }
 
 /*
- * For an entry that has refused until refused_until_ms. It gains the highest worth. Returns whether
- * that is news: it is not if its last refusal ended in this period or the one before.
+ * For an entry that has refused until refused_until_ms. A packet's gains the highest worth. Returns
+ * whether that is news: it is not if its last refusal ended in this period or the one before.
  */
 SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
@@ -67,7 +67,7 @@ SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *poli
 
     const __u16 before = READ_ONCE(entry->refusal_mark), mark = until_ms / period_ms | HAS_REFUSED;
 
-    if (!rule->per_total)
+    if (!rule->per_total && !FOR_REQUESTS)
         set_priority(slot, XL_WORTH_REFUSED, xl_lapse_of(&entry->usage, &rule->limit, until_ms));
     if (likely(mark == before))
         return false;

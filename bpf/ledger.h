@@ -41,12 +41,26 @@ XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *ru
            (is_reserving || !(word & XL_RESERVED));
 }
 
+/* A request's cost counts as that many, and a quota that is used up as one that has refused. */
+XL_INLINE __u32 worth_after(const struct xl_limit *limit, __u64 spent, __u32 cost)
+{
+    if (FOR_REQUESTS && spent >= limit->capacity)
+        return XL_WORTH_REFUSED;
+    return spent == (FOR_REQUESTS ? 1 : cost) ? XL_WORTH_NEW : xl_worth_of(spent);
+}
+
 /* After a charge that has changed the entry's worth, or is its first in a second. */
 XL_INLINE void renew(const struct packet *packet, const struct xl_limit *limit,
                      const struct key *key, const struct xl_entry *entry, __u32 worth,
                      bool is_returning)
 {
-    set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit, packet->now_ms));
+    /* A quota that ended at midnight must not keep its place against today's. */
+    const bool has_known_end = FOR_REQUESTS && limit->algorithm == XL_FIXED && !entry->usage.debt;
+
+    set_priority(key->slot, worth,
+                 has_known_end ? packet->now_ms + xl_excess(entry->usage.at_ms, packet->utc_ms) +
+                                     XL_RENEWAL_MS
+                               : xl_lapse_of(&entry->usage, limit, packet->now_ms));
     if (key->table == XL_TABLE_SOURCES && key_length(key) >= (packet->family == XL_IPV4 ? 32 : 64))
         note_admitted_source(packet, is_returning);
 }
@@ -99,10 +113,10 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     bpf_spin_unlock(&group->lock);
     if (!decision.admitted)
         return CHARGE_REFUSED;
-    if (unlikely(is_later || xl_is_worth_more(limit, spent, spent_before)) &&
+    if (unlikely(is_later || (FOR_REQUESTS && decision.wait_ms) ||
+                 xl_is_worth_more(limit, spent, spent_before)) &&
         key->slot >= XL_TOTAL_SLOTS)
-        renew(packet, limit, key, entry, spent == (__u32)cost ? XL_WORTH_NEW : xl_worth_of(spent),
-              is_later && at_before_ms);
+        renew(packet, limit, key, entry, worth_after(limit, spent, cost), is_later && at_before_ms);
     return CHARGE_ADMITTED;
 }
 

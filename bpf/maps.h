@@ -65,7 +65,7 @@ SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_unsent, struct xl_unsent, 1);
-SHARED_ARRAY(xdplimit_rq_ledger, struct xl_entry, 1);
+SHARED_ARRAY(xdplimit_rq_numbers, struct xl_entry_numbers, 1);
 SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_rq_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
@@ -106,6 +106,22 @@ struct cells {
 
 BANKED(xdplimit_lists);
 BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
+
+struct chunk {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct xl_entry));
+    __uint(max_entries, 1);
+};
+
+/* A hash, as only that lets the first of two processes add a chunk and refuses the second. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+    __type(key, __u32);
+    __uint(max_entries, 1);
+    __array(values, struct chunk);
+} xdplimit_rq_ledger SEC(".maps");
 
 XL_INLINE void *element(void *array, __u32 index)
 {

@@ -16,17 +16,40 @@
 
 #define SET_ELEMENT(array, set) LEDGER_ELEMENT(array, PACKET_SETS, set)
 
+/* For a slot of the tables for requests. */
+XL_INLINE __u32 *entry_number_at(__u32 slot)
+{
+    struct xl_entry_numbers *numbers =
+        element(&xdplimit_rq_numbers, slot / XL_SET_SLOTS - PACKET_SETS);
+
+    return numbers ? &numbers->slot[slot % XL_SET_SLOTS] : NULL;
+}
+
+/* One key on the stack serves all three lookups. */
+XL_INLINE struct xl_entry *request_entry_at(__u32 slot)
+{
+    __u32 index = slot / XL_SET_SLOTS - PACKET_SETS;
+    const struct xl_entry_numbers *numbers = bpf_map_lookup_elem(&xdplimit_rq_numbers, &index);
+
+    if (!numbers)
+        return NULL;
+
+    /* With no entry, this is in a chunk that cannot exist. */
+    const __u32 number = READ_ONCE(numbers->slot[slot % XL_SET_SLOTS]) - 1;
+
+    index = number / XL_CHUNK_ENTRIES;
+
+    void *chunk = bpf_map_lookup_elem(&xdplimit_rq_ledger, &index);
+
+    index = number % XL_CHUNK_ENTRIES;
+    return chunk ? bpf_map_lookup_elem(chunk, &index) : NULL;
+}
+
 XL_INLINE struct xl_entry *entry_at(__u32 slot)
 {
-    const volatile struct xl_extent *tables = setup.geometry.tables;
-
     if (slot / XL_SET_SLOTS < PACKET_SETS)
         return element(&xdplimit_ledger, xl_entry_index(slot, PACKET_SETS));
-    if (!FOR_REQUESTS || slot == XL_NO_SLOT)
-        return NULL;
-    return element(&xdplimit_rq_ledger,
-                   xl_entry_index(slot - PACKET_SETS * XL_SET_SLOTS,
-                                  tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets));
+    return FOR_REQUESTS ? request_entry_at(slot) : NULL;
 }
 
 XL_INLINE union xl_priority *priority_at(__u32 slot)

@@ -30,8 +30,9 @@ struct xl_ask {
     __u8 family;
     __u8 has_key;
     __u8 rule;
-    __u8 strikes; /* SPEND and RESTORE are about the rule's strikes */
-    __u8 unused[3];
+    __u8 strikes;  /* SPEND and RESTORE are about the rule's strikes */
+    __u8 makes_do; /* no chunk could be had, so a new key may go untracked */
+    __u8 unused[2];
 };
 
 struct xl_answer {
@@ -39,7 +40,8 @@ struct xl_answer {
     __u64 now_ms;
     __u8 stale;       /* the policy has changed, and nothing was done */
     __u8 is_restored; /* `restored` was taken whole */
-    __u8 unused[6];
+    __u8 unused[2];
+    __u32 wanted_chunk; /* not 0: nothing was done, as this chunk of entries must be added first */
 };
 
 struct xl_exchange {

@@ -92,6 +92,17 @@ struct xl_unsent {
     __s32 slot[XL_SET_SLOTS];
 };
 
+/*
+ * The tables for requests take memory as they are used. Their entries stand in chunks, in the order
+ * in which their slots were first taken, and a slot keeps its entry for good.
+ */
+#define XL_CHUNK_ENTRIES 32768
+
+/* One more than the number of each slot's entry, or 0 while it has none. */
+struct xl_entry_numbers {
+    __u32 slot[XL_SET_SLOTS];
+};
+
 struct xl_place {
     __u32 set[2];
     __u16 tag;

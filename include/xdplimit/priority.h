@@ -5,6 +5,8 @@
  *   1. entries whose spending has lapsed;
  *   2. of the rest, those of the rule that holds most slots;
  *   3. of those, the one of least worth, and then the one that lapses first.
+ *
+ * Among requests the worth counts before the rule, as a quota is long and a new address is cheap.
  */
 #pragma once
 
@@ -19,7 +21,7 @@
 /* Between these, the worth grows with what was spent. */
 enum xl_worth {
     XL_WORTH_NEW,           /* one packet, or a ban that nothing has run into */
-    XL_WORTH_REFUSED = 127, /* it has refused a packet */
+    XL_WORTH_REFUSED = 127, /* it has refused a packet, or has no room for a request */
 };
 
 /* 0 for a free slot. */
@@ -81,13 +83,21 @@ XL_INLINE __u64 xl_lapse_of(const struct xl_usage *usage, const struct xl_limit 
 
 #define XL_RANK_PLACE_BITS 5
 #define XL_RANK_TIME_BITS  27
+#define XL_RANK_RULE_BITS  25
 #define XL_RANK_RULE_SHIFT 39
+
+enum xl_ranking {
+    XL_RANK_PACKETS,
+    XL_RANK_BANS,     /* of equals the newest goes, so that forged packets lift no older one */
+    XL_RANK_REQUESTS, /* of equals the last place goes, so that a crowd only replaces itself */
+};
 
 /*
  * For a slot in use: the lowest goes first. The last XL_RANK_PLACE_BITS are 0. `held` is how many
- * slots its rule has. Among bans the newest goes first, so that forged packets lift no older one.
+ * slots its rule has.
  */
-XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, bool is_ban, __u64 now_ms)
+XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, enum xl_ranking ranking,
+                                 __u64 now_ms)
 {
     const __u64 latest = (1 << XL_RANK_TIME_BITS) - 1;
     const __u64 lapse_ms = priority.lapse_ms;
@@ -95,8 +105,13 @@ XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, bool is
     if (lapse_ms <= now_ms)
         return (latest + 1 - xl_min((now_ms - lapse_ms) >> 2, latest - 1)) << XL_RANK_PLACE_BITS;
 
+    const __u64 fewness = ~held % (1 << XL_RANK_RULE_BITS), worth = priority.worth % 128;
+
+    if (ranking == XL_RANK_REQUESTS)
+        return (worth << XL_RANK_RULE_BITS | fewness) << 32;
+
     const __u64 left = xl_min((lapse_ms - now_ms) >> 5, latest);
 
-    return ~(__u64)(held % (1 << 25)) << XL_RANK_RULE_SHIFT | (__u64)(priority.worth % 128) << 32 |
-           (is_ban ? latest - left : left) << XL_RANK_PLACE_BITS;
+    return fewness << XL_RANK_RULE_SHIFT | worth << 32 |
+           (ranking == XL_RANK_BANS ? latest - left : left) << XL_RANK_PLACE_BITS;
 }

@@ -261,6 +261,8 @@ PINNED(xl_control, forgotten_ms, 14296, 4672);
 PINNED(xl_control, credits_end_utc_ms, 18968, 8);
 PINNED(xl_control, credits_serial, 18976, 8);
 PINNED(xl_control, cluster_mailbox, 18984, 256);
+PINNED(xl_control, request_entries, 19240, 8);
+PINNED(xl_control, cluster_server, 19248, 8);
 PINNED(xl_control, hand_ban_marks, 19992, 262144);
 
 PINNED(xl_hand_ban_key, address, 0, 16);
@@ -348,7 +350,8 @@ static const struct {
     [MAP_REQUEST_PRIORITIES] = {"request_priorities", "xdplimit_rq_pri", BPF_MAP_TYPE_ARRAY, 4,
                                 128},
     [MAP_REQUEST_UNSENT] = {"request_unsent", "xdplimit_rq_uns", BPF_MAP_TYPE_ARRAY, 4, 64},
-    [MAP_REQUEST_LEDGER] = {"request_ledger", "xdplimit_rq_led", BPF_MAP_TYPE_ARRAY, 4, 192},
+    [MAP_REQUEST_NUMBERS] = {"request_numbers", "xdplimit_rq_num", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_REQUEST_LEDGER] = {"request_ledger", "xdplimit_rq_led", BPF_MAP_TYPE_HASH_OF_MAPS, 4, 4},
 };
 
 static void check_maps(const struct limiter *limiter)
@@ -382,6 +385,7 @@ static void check_places(void)
     ASSERT_COUNT(place.set[1], 18367);
     ASSERT_COUNT(place.tag, 22999);
     ASSERT_COUNT(xl_entry_index(35, 100), 302);
+    ASSERT_COUNT(XL_CHUNK_ENTRIES, 32768);
     ASSERT_COUNT(xl_ban_mark(0xc000020100000000, 0, 32), 0x9a79b);
     ASSERT_COUNT(xl_ban_mark(source.high, source.low, 128), 0xdaf2);
     cr_assert_eq(xl_flow_hash(&seed, &source, &local, 443, 40000, IPPROTO_TCP), 0x7a4b6bd04bc4ac2e);

@@ -350,21 +350,38 @@ void model_change(struct model *model, uint64_t now_ms, struct model_limit limit
 static void set_credit(struct model *model, uint64_t now_ms, uint64_t credit)
 {
     struct model_limit limit = model->limit;
+    const uint64_t change = credit - model->credit;
 
-    if (limit.algorithm == MODEL_BUCKET)
-        limit.burst = (limit.burst ? limit.burst : limit.amount) + credit - model->credit;
-    else
-        limit.amount += credit - model->credit;
     model->credit = credit;
-    model_change(model, now_ms, limit);
+    limit.amount += change;
+    if (limit.algorithm == MODEL_BUCKET)
+        model->limit.burst = (limit.burst ? limit.burst : model->limit.amount) + change;
+    else
+        model_change(model, now_ms, limit);
 }
 
-/* As with a bucket that is made smaller, it ends at the next request. */
 static void end_credit(struct model *model, uint64_t now_ms)
 {
-    if (!model->credit || now_ms < model->credit_until_ms)
-        return;
-    set_credit(model, model->now_ms, 0);
+    if (model->credit && now_ms >= model->credit_until_ms)
+        set_credit(model, model->now_ms, 0);
+}
+
+/* A bucket whose credit has ended was at worst empty at its last admission. */
+static struct model shrunk(const struct model *model)
+{
+    struct model copy = *model;
+
+    copy.missing = least(copy.missing, capacity(&copy.limit) + copy.debt * copy.limit.period_ms);
+    return copy;
+}
+
+static bool fits_whole(struct model *model, uint64_t now_ms, uint64_t cost)
+{
+    end_credit(model, now_ms);
+
+    struct model copy = shrunk(model);
+
+    return model_room(model->limit.algorithm == MODEL_BUCKET ? &copy : model, now_ms) >= cost;
 }
 
 void model_credit(struct model *model, uint64_t now_ms, uint64_t amount)
@@ -379,15 +396,12 @@ void model_credit(struct model *model, uint64_t now_ms, uint64_t amount)
 
 bool model_charge_whole(struct model *model, uint64_t now_ms, uint64_t cost)
 {
-    end_credit(model, now_ms);
-    return model_room(model, now_ms) >= cost && model_charge(model, now_ms, cost);
+    return fits_whole(model, now_ms, cost) && !model_check_whole(model, now_ms, cost, true);
 }
 
 const char *model_check_whole(struct model *model, uint64_t now_ms, uint64_t cost, bool admitted)
 {
-    end_credit(model, now_ms);
-
-    const bool fits = model_room(model, now_ms) >= cost;
+    const bool fits = fits_whole(model, now_ms, cost);
     const bool may_be_late =
         model->limit.algorithm == MODEL_SLIDING && model->late.total + cost > model->limit.amount;
 
@@ -395,6 +409,7 @@ const char *model_check_whole(struct model *model, uint64_t now_ms, uint64_t cos
         return fits && !may_be_late ? "refused with room for its cost" : NULL;
     if (!fits)
         return "admitted with less room than its cost";
+    *model = shrunk(model);
     book(model, now_ms, cost, true);
     return NULL;
 }

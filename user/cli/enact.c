@@ -197,6 +197,8 @@ static enum result make(struct limiter *limiter, struct change_request *request,
 
     if (is_new)
         TRY(limiter_create(limiter, change_request_sources(request)));
+    if (differs)
+        TRY(limiter_fit_keys(limiter, request->policy));
     TRY(change_make(limiter, request->policy, differs, &request->links));
 
     const bool moved = report_links(limiter, &request->links);

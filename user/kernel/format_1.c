@@ -171,6 +171,13 @@ static enum result open_map(struct limiter *limiter, enum map map)
     return RESULT_OK;
 }
 
+/* It had an entry for each slot of the tables for requests. */
+static uint32_t entries_of(const struct xl_geometry *geometry, enum map map)
+{
+    return map == MAP_REQUEST_LEDGER ? map_entries(geometry, MAP_REQUEST_TAGS) * XL_SET_SLOTS
+                                     : map_entries(geometry, map);
+}
+
 static enum result open_maps(struct limiter *limiter)
 {
     static const enum map needed[] = {MAP_DOCUMENTS, MAP_BANS,   MAP_CPU,    MAP_STATS,
@@ -189,7 +196,7 @@ static enum result open_maps(struct limiter *limiter)
     for (enum map map = MAP_TAGS; map < MAPS; map++)
         if (limiter->mapped[map].bytes && map != MAP_CONTROL &&
             map_info(limiter->maps[map]).max_entries !=
-                map_entries(&limiter->control->geometry, map))
+                entries_of(&limiter->control->geometry, map))
             return limiter_damaged(limiter, map, "another map");
     return RESULT_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "kernel/attach/links.h"
 #include "kernel/load/commit.h"
+#include "kernel/load/key_room.h"
 #include "kernel/load/object.h"
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
@@ -29,12 +30,22 @@ static enum result discard_staged(const struct pins *pins)
     return pins_remove(pins, control);
 }
 
+/* 0 keeps either. */
+struct sizes {
+    uint32_t sources;
+    uint64_t key_entries;
+};
+
 /* The maps that both limiters use are hashed by the same seed, and keep their size. */
-static enum result create_maps(struct limiter *limiter, const struct limiter *old, uint32_t sources)
+static enum result create_maps(struct limiter *limiter, const struct limiter *old,
+                               struct sizes sizes)
 {
-    struct xl_geometry geometry = geometry_new(sources ?: old->control->geometry.sources);
+    struct xl_geometry geometry = geometry_new(sizes.sources ?: old->control->geometry.sources);
     enum map shared = 0;
 
+    geometry_fit_keys(
+        &geometry,
+        xl_max(sizes.key_entries, geometry_capacity(&old->control->geometry, XL_TABLE_API_KEYS)));
     geometry.seed = old->control->geometry.seed;
     geometry.flow_buckets = old->control->geometry.flow_buckets ?: geometry.flow_buckets;
     geometry.seniority_buckets =
@@ -58,6 +69,7 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->loaded_utc_ms = old->loaded_utc_ms;
     control->hand_bans_serial = old->hand_bans_serial;
     control->credits_serial = old->credits_serial;
+    control->cluster_server = old->cluster_server;
     control->cluster = old->cluster;
     /* Format 1 has none. */
     if (old->secret[0] || old->secret[1])
@@ -147,12 +159,12 @@ static enum result take_usual_pins(struct limiter *limiter)
 }
 
 static enum result replace(struct limiter *limiter, const struct predecessor *predecessor,
-                           uint32_t sources)
+                           struct sizes sizes)
 {
     const struct limiter *old = predecessor->limiter;
     AUTO_FREE char *control = map_staged_pin_name(MAP_CONTROL);
 
-    TRY(create_maps(limiter, old, sources));
+    TRY(create_maps(limiter, old, sizes));
     take_over_control(limiter->control, old->control);
     TRY(take_over_policy(limiter, old));
     TRY(try_programs(limiter));
@@ -168,19 +180,35 @@ static enum result replace(struct limiter *limiter, const struct predecessor *pr
     return take_usual_pins(limiter);
 }
 
-enum result limiter_replace(struct limiter *limiter, uint32_t sources)
+static enum result replace_with(struct limiter *limiter, struct sizes sizes)
 {
     CLEANUP(predecessor_close) struct predecessor predecessor = {0};
 
     TRY(discard_staged(&limiter->pins));
     TRY(predecessor_open(&limiter->pins, limiter->maps[MAP_CONTROL], &predecessor));
 
-    const enum result result = replace(limiter, &predecessor, sources);
+    const enum result result = replace(limiter, &predecessor, sizes);
 
     transfer_close(&limiter->transfer);
     if (result != RESULT_OK)
         (void)discard_staged(&limiter->pins);
     return result;
+}
+
+enum result limiter_replace(struct limiter *limiter, uint32_t sources)
+{
+    return replace_with(limiter, (struct sizes){.sources = sources});
+}
+
+enum result limiter_fit_keys(struct limiter *limiter, const struct policy *policy)
+{
+    const uint64_t entries =
+        limiter_has_request_maps(limiter) ? key_room_wanted(limiter, policy) : 0;
+
+    if (entries && replace_with(limiter, (struct sizes){.key_entries = entries}) != RESULT_OK)
+        return FAIL("cannot enlarge the table of API keys, so the policy stays as it was: %s",
+                    error_message());
+    return RESULT_OK;
 }
 
 static enum result finish_transfer(struct limiter *limiter)

@@ -9,12 +9,16 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
+#include "policy/policy.h"
 
 /*
  * Needs the lock, and the control block open. `sources` is 0 to keep the size. After a failure the
  * limiter can only be closed.
  */
 enum result limiter_replace(struct limiter *limiter, uint32_t sources);
+
+/* The same, if a policy that is about to be committed needs a larger table of API keys. */
+enum result limiter_fit_keys(struct limiter *limiter, const struct policy *policy);
 
 /* Needs the lock. Finishes or discards what a killed command began. */
 enum result replacement_resume(struct limiter *limiter);

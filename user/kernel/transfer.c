@@ -13,7 +13,7 @@ struct transfer {
     const struct predecessor *predecessor;
     const struct limiter *limiter;
     int asker;
-    struct record *carried;      /* by the predecessor's slot: as of the last pass */
+    struct record *carried;      /* by the predecessor's entry: as of the last pass */
     struct source_counts counts; /* likewise */
     bool has_passed;
 };
@@ -21,11 +21,11 @@ struct transfer {
 enum result transfer_open(const struct predecessor *predecessor, const struct limiter *limiter,
                           struct transfer **transfer)
 {
-    const uint32_t slots = ledger_slot_count(predecessor->limiter);
+    const uint32_t entries = ledger_slot_count(predecessor->limiter) + 2 * XL_CHUNK_ENTRIES;
 
     *transfer = allocate(1, sizeof(**transfer));
-    **transfer = (struct transfer){predecessor, limiter, -1, allocate(slots, sizeof(struct record)),
-                                   .counts = {0}};
+    **transfer = (struct transfer){predecessor, limiter, -1,
+                                   allocate(entries, sizeof(struct record)), .counts = {0}};
     return asker_load(limiter, &(*transfer)->asker);
 }
 
@@ -65,12 +65,13 @@ static enum result carry_slot(struct transfer *transfer, enum xl_table table, ui
 {
     const struct xl_policy *policy = policy_in_force(transfer->limiter);
     const struct xl_entry entry = predecessor_entry(transfer->predecessor, policy, slot);
-    struct record *carried = &transfer->carried[slot];
     struct record record;
 
     if (!record_of_entry(policy, table, &entry, &record))
         return RESULT_OK;
 
+    struct record *carried =
+        &transfer->carried[ledger_entry_number(transfer->predecessor->limiter, slot)];
     const bool is_new = memcmp(carried, &record, offsetof(struct record, usage)) != 0;
 
     if (is_new)

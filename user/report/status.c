@@ -197,10 +197,13 @@ static void add_use(struct table *table, const char *name, struct table_use use)
     if (!use.capacity)
         return;
     table_cell(table, "%s", name);
-    table_cell(table, "%s of %s tracked; %s%s", count_text(use.tracked).text,
-               count_text(use.capacity).text,
-               use.remembered_ms == XL_FOREVER ? "none forgotten" : "idle ones are remembered for ",
-               use.remembered_ms == XL_FOREVER ? "" : span_text(use.remembered_ms).text);
+    if (use.remembered_ms == XL_FOREVER)
+        table_cell(table, "%s of %s tracked; %s forgotten", count_text(use.tracked).text,
+                   count_text(use.capacity).text, use.has_forgotten ? "some" : "none");
+    else
+        table_cell(table, "%s of %s tracked; idle ones are remembered for %s",
+                   count_text(use.tracked).text, count_text(use.capacity).text,
+                   span_text(use.remembered_ms).text);
 }
 
 static void add_forgetful(struct table *table, const struct forgetful_rule *rule)

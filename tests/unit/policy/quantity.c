@@ -57,7 +57,7 @@ Test(quantity, bad_rates)
         {"100/", "no valid period"},
         {"100/10", "no valid period"},
         {"100/M", "no valid period"},
-        {"100/month", "no valid period"},
+        {"100/2month", "no valid period"},
         {"100/s/s", "no valid period"},
         {"1/99ms", "too short"},
         {"1/0s", "too short"},

@@ -73,8 +73,10 @@ static const char *some_packet_words(void)
 
 static const char *some_request_words(void)
 {
-    return TEXT("requests %s %s", maybe(2, PICK("route A", "route route", "route v1.x")),
-                PICK("", "per key", "shared strict", TEXT("leaky queue %u", below(4))));
+    return TEXT(
+        "requests %s %s %s", maybe(2, PICK("route A", "route route", "not route v1.x,b,not")),
+        maybe(3, PICK("method get,HEAD", "not method OPTIONS", "method NOT")),
+        PICK("", "per key", "per customer", "shared strict", TEXT("leaky queue %u", below(4))));
 }
 
 /* Many of these contradict themselves, and are left out. */
@@ -83,7 +85,8 @@ static const char *some_rule(void)
     const bool requests = !below(3);
     const char *unit = requests ? "" : PICK("", "", "B", "iB", "bit");
 
-    return TEXT("limit r%u %s%s/%s %s %s %s %s %s %s", below(40), some_number(), unit, some_span(),
+    return TEXT("limit r%u %s%s/%s %s %s %s %s %s %s", below(40), some_number(), unit,
+                below(8) ? some_span() : "month",
                 requests ? some_request_words() : some_packet_words(),
                 maybe(3, TEXT("%s from %s", maybe(2, "not"), PICK("@a", "@b,@a", some_range()))),
                 maybe(3, PICK("per total", TEXT("per /%u,/%u", 1 + below(32), 1 + below(128)))),

@@ -3,6 +3,7 @@
 
 #include "fixture.h"
 #include "policy/match.h"
+#include "policy/names.h"
 
 POLICY_SUITE(rule_words);
 
@@ -133,7 +134,10 @@ Test(rule_words, mistyped)
         {"limit a 1/s ban 1h after 0", "out of range"},
         {"limit a 1/s ban 1h after 5G", "out of range"},
         {"limit a 1/s requests route v1/users", "cannot name a route"},
-        {"limit a 1/s requests route a,b", "one name"},
+        {"limit a 1/s requests route a,", "nothing follows ','"},
+        {"limit a 1/s requests method gte", "'gte' is not an HTTP method"},
+        {"limit a 1/s requests method per key", "'per' is not an HTTP method"},
+        {"limit a 1/s requests per custmer", "did you mean 'customer'"},
         {"limit a 1/s requests strict", "write 'shared strict'"},
     };
 
@@ -155,6 +159,10 @@ Test(rule_words, contradictions)
         {"limit a 1/s bucket burst 5kB", "both in bytes"},
         {"limit a 0/s bucket burst 5", "never refill"},
         {"limit a 1/s bucket burst 0", "admits nothing"},
+        {"limit a 1/month sliding", "always 'fixed'"},
+        {"limit a 1GB/month burst 1MB", "always 'fixed'"},
+        {"guard syn 1/month", "cannot count by the month"},
+        {"limit a 1/s requests route a not route b", "'not route b' conflicts with 'route a'"},
         {"limit a 1/s all", "belongs to a ban"},
         {"limit a 1/s after 3", "belongs to a ban"},
         {"limit a 1/s per total ban 1h", "ban everyone"},
@@ -175,6 +183,8 @@ Test(rule_words, requests_and_packets_keep_apart)
         {"limit a 1/s requests replies", "'replies' cannot go with 'requests'"},
         {"limit a 1/s requests reject", "'reject' cannot go with 'requests'"},
         {"limit a 1/s route x", "'route x' is only for requests"},
+        {"limit a 1/s not method GET", "'not method GET' is only for requests"},
+        {"limit a 1/s per customer", "'per customer' is only for requests"},
         {"limit a 1/s connections per key", "'per key' is only for requests"},
         {"limit a 1MB/s leaky queue 1", "'leaky' is only for requests"},
         {"limit a 1/s shared strict", "'shared strict' is only for requests"},
@@ -202,4 +212,23 @@ Test(rule_words, promises_that_cannot_be_kept)
     };
 
     ASSERT_BAD_POLICIES(cases);
+}
+
+Test(rule_words, quotas)
+{
+    AUTO_POLICY *policy =
+        policy_of("limit a 1M/Month requests fixed per Customer not method options,PURGE,Get,GET\n"
+                  "limit b 1TB/1mo\n"
+                  "limit c 1/31d requests route /B,a,b\n");
+    const struct rule *rules = policy->rules;
+
+    ASSERT_TEXT(policy_text(policy),
+                "limit a 1M/month requests not method GET,OPTIONS,PURGE per customer\n"
+                "limit b 1000GB/month\n"
+                "limit c 1/31d requests route a,b\n");
+    cr_assert(rules[0].algorithm == XL_FIXED && rules[1].algorithm == XL_FIXED);
+    cr_assert(names_take(&rules[0].methods, "POST") && names_take(&rules[0].methods, "") &&
+              !names_take(&rules[0].methods, "PURGE") && names_take(&rules[0].routes, "any"));
+    cr_assert(names_take(&rules[2].routes, "b") && !names_take(&rules[2].routes, "ab") &&
+              !names_take(&rules[2].routes, ""));
 }

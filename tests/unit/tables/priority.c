@@ -11,14 +11,14 @@ struct candidate {
     uint8_t worth;
 };
 
-static void expect_order(const struct candidate *candidates, size_t count, bool are_bans)
+static void expect_order(const struct candidate *candidates, size_t count, enum xl_ranking ranking)
 {
     uint64_t previous = 0;
 
     for (size_t i = 0; i < count; i++) {
         const union xl_priority priority = {.worth = candidates[i].worth,
                                             .lapse_ms = START_MS + candidates[i].left_ms};
-        const uint64_t rank = xl_eviction_rank(priority, candidates[i].held, are_bans, START_MS);
+        const uint64_t rank = xl_eviction_rank(priority, candidates[i].held, ranking, START_MS);
 
         cr_assert(rank > previous && rank % (1 << XL_RANK_PLACE_BITS) == 0, "candidate %zu", i);
         previous = rank;
@@ -47,8 +47,8 @@ Test(priority, goes_by_lapse_then_rule_then_worth_then_time)
         {DAY_MS, 999, XL_WORTH_NEW},
     };
 
-    expect_order(budgets, ARRAY_SIZE(budgets), false);
-    expect_order(bans, ARRAY_SIZE(bans), true);
+    expect_order(budgets, ARRAY_SIZE(budgets), XL_RANK_PACKETS);
+    expect_order(bans, ARRAY_SIZE(bans), XL_RANK_BANS);
 }
 
 Test(priority, worth_grows_with_what_is_spent)

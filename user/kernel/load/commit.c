@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "kernel/load/key_room.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/ledger.h"
@@ -116,7 +117,11 @@ enum result policy_install(struct limiter *limiter, const struct policy *policy,
 
     TRY(store(limiter, MAP_LISTS, generation, cells, compilation.cells.count * sizeof(*cells)));
     TRY(open_new_rules(limiter, previous, next));
-    return next->requests ? limiter_add_request_maps(limiter) : RESULT_OK;
+    if (!next->requests || limiter_has_request_maps(limiter))
+        return RESULT_OK;
+    /* No program relies on that table's size until its maps exist. */
+    geometry_fit_keys(&limiter->control->geometry, key_room_wanted(limiter, policy));
+    return limiter_add_request_maps(limiter);
 }
 
 enum result policy_commit(struct limiter *limiter, const struct policy *policy)

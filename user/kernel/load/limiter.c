@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "kernel/load/chunks.h"
 #include "kernel/load/clock.h"
 #include "kernel/load/object.h"
 #include "kernel/replace.h"
@@ -45,6 +46,7 @@ struct limiter *limiter_new(void)
 
 static void close_maps(struct limiter *limiter, struct map_range range)
 {
+    chunks_close(limiter);
     for (enum map map = range.first; map < range.end; map++) {
         mapping_close(&limiter->mapped[map]);
         close_descriptor(&limiter->maps[map]);
@@ -291,7 +293,7 @@ uint64_t limiter_loaded_utc_ms(const struct limiter *limiter)
 
 bool limiter_has_request_maps(const struct limiter *limiter)
 {
-    return limiter->mapped[MAP_REQUEST_LEDGER].bytes;
+    return limiter->mapped[MAP_REQUEST_TAGS].bytes;
 }
 
 enum result limiter_find_request_maps(struct limiter *limiter)
@@ -306,6 +308,8 @@ enum result limiter_find_request_maps(struct limiter *limiter)
 
     if (result != RESULT_OK)
         close_maps(limiter, REQUEST_MAPS);
+    else
+        chunks_open(limiter);
     return result;
 }
 
@@ -314,6 +318,8 @@ enum result limiter_add_request_maps(struct limiter *limiter)
     if (limiter_has_request_maps(limiter))
         return RESULT_OK;
     TRY(limiter_create_maps(limiter, &limiter->control->geometry, REQUEST_MAPS));
+    chunks_open(limiter);
+    TRY(chunk_add(limiter->maps[MAP_REQUEST_LEDGER], 0));
     return limiter->pinned ? pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps) : RESULT_OK;
 }
 

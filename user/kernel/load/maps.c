@@ -12,7 +12,11 @@
 
 enum {
     RULE_BANS = 32768,
-    API_KEY_ENTRIES = 262144,
+
+    /* With no more of its slots in use, a group overflows less than once in 10^9. */
+    KEY_LOAD_PERCENT = 70,
+    MIN_KEY_ENTRIES = 16384,
+    MAX_KEY_ENTRIES = 100000000,
 
     /* The default remembers 95% of the last 4 million first packets. */
     FILTER_LINES_FOR_4_SOURCES = 5,
@@ -69,6 +73,7 @@ static const struct {
     [MAP_REQUEST_TAGS] = {"xdplimit_rq_tags", "request_tags"},
     [MAP_REQUEST_PRIORITIES] = {"xdplimit_rq_prio", "request_priorities"},
     [MAP_REQUEST_UNSENT] = {"xdplimit_rq_unsent", "request_unsent"},
+    [MAP_REQUEST_NUMBERS] = {"xdplimit_rq_numbers", "request_numbers"},
     [MAP_REQUEST_LEDGER] = {"xdplimit_rq_ledger", "request_ledger"},
 };
 
@@ -96,7 +101,17 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
 {
     if (table == XL_TABLE_BANS)
         return RULE_BANS;
-    return table == XL_TABLE_API_KEYS ? MAX(geometry->sources, API_KEY_ENTRIES) : geometry->sources;
+    if (table == XL_TABLE_API_KEYS)
+        return (uint64_t)geometry->tables[table].sets * XL_SET_SLOTS * KEY_LOAD_PERCENT / 100;
+    return geometry->sources;
+}
+
+void geometry_fit_keys(struct xl_geometry *geometry, uint64_t entries)
+{
+    const uint64_t slots = howmany(MIN(entries, MAX_KEY_ENTRIES) * 100, KEY_LOAD_PERCENT);
+    struct xl_extent *table = &geometry->tables[XL_TABLE_API_KEYS];
+
+    table->sets = MAX(table->sets, howmany(slots, XL_GROUP_SLOTS) * XL_GROUP_SETS);
 }
 
 static uint32_t filter_lines(uint32_t sources)
@@ -137,6 +152,7 @@ struct xl_geometry geometry_new(uint32_t sources)
         geometry.tables[table] = (struct xl_extent){next_set, groups * XL_GROUP_SETS};
         next_set += groups * XL_GROUP_SETS;
     }
+    geometry_fit_keys(&geometry, MIN_KEY_ENTRIES);
     return geometry;
 }
 
@@ -155,6 +171,11 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
 
     if (map >= MAP_REQUEST_LOCKS) {
         sets = tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets;
+        if (map == MAP_REQUEST_NUMBERS)
+            return sets;
+        /* One more chunk is made ahead of need. */
+        if (map == MAP_REQUEST_LEDGER)
+            return howmany(sets * XL_SET_SLOTS, XL_CHUNK_ENTRIES) + 1;
         map -= MAP_TO_REQUESTS;
     }
     switch (map) {
@@ -208,6 +229,8 @@ uint64_t map_memory(int fd, size_t elements)
         return info.max_entries * per_cpu;
     case BPF_MAP_TYPE_LRU_PERCPU_HASH:
         return buckets * HASH_BUCKET_SIZE + info.max_entries * (element + per_cpu);
+    case BPF_MAP_TYPE_HASH_OF_MAPS:
+        return buckets * HASH_BUCKET_SIZE + info.max_entries * (element + value);
     case BPF_MAP_TYPE_HASH:
         return buckets * HASH_BUCKET_SIZE + elements * (element + value);
     default:

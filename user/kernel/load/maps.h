@@ -39,11 +39,12 @@ enum map {
     MAP_REQUEST_TAGS,
     MAP_REQUEST_PRIORITIES,
     MAP_REQUEST_UNSENT,
+    MAP_REQUEST_NUMBERS,
     MAP_REQUEST_LEDGER, /* likewise */
     MAPS,
 };
 
-/* From each of the ledger's maps to its twin for requests. */
+/* From each of the ledger's arrays but its entries, to its twin for requests. */
 enum {
     MAP_TO_REQUESTS = MAP_REQUEST_LOCKS - MAP_LOCKS
 };
@@ -71,6 +72,9 @@ struct xl_geometry geometry_new(uint32_t sources);
 
 /* How many entries a table is sure to hold. */
 uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table table);
+
+/* Makes the table of API keys, which comes last, hold at least so many. */
+void geometry_fit_keys(struct xl_geometry *geometry, uint64_t entries);
 
 /* 0 for a map whose size is fixed. */
 uint32_t map_entries(const struct xl_geometry *geometry, enum map map);

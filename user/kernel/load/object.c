@@ -153,6 +153,10 @@ enum result object_open(const struct limiter *limiter, enum program program, str
         const bool stand_in =
             map >= MAP_REQUEST_LOCKS && (program != PROGRAM_ASK || limiter->maps[map] < 0);
 
+        if (stand_in && map >= MAP_REQUEST_NUMBERS) {
+            bpf_map__set_autocreate(find_map(*object, map), program == PROGRAM_ASK);
+            continue;
+        }
         if (bpf_map__reuse_fd(find_map(*object, map),
                               limiter->maps[stand_in ? map - MAP_TO_REQUESTS : map]))
             return FAIL("cannot use the map '%s': %m", map_pin_name(map));

@@ -30,3 +30,13 @@ __u64 *cluster_place(const struct limiter *limiter)
 {
     return &limiter->control->cluster_place;
 }
+
+__u64 *cluster_server(const struct limiter *limiter)
+{
+    return &limiter->control->cluster_server;
+}
+
+void *cluster_mailbox(const struct limiter *limiter)
+{
+    return limiter->control->cluster_mailbox;
+}

@@ -10,3 +10,7 @@ void cluster_status_report(const struct limiter *limiter, enum xl_cluster_state 
 
 /* How far the servers' common log has been read. Daemons change it atomically. */
 __u64 *cluster_place(const struct limiter *limiter);
+
+/* Both are the daemon's own: see user/cluster/. */
+__u64 *cluster_server(const struct limiter *limiter);
+void *cluster_mailbox(const struct limiter *limiter);

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "kernel/load/chunks.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/dump.h"
 #include "util/memory.h"
@@ -209,7 +210,7 @@ uint64_t limiter_memory(const struct limiter *limiter, size_t hand_bans)
 {
     AUTO_CLOSE const int lists = bank_open(limiter, MAP_LISTS, generation_in_force(limiter));
     AUTO_CLOSE const int document = bank_open(limiter, MAP_DOCUMENTS, generation_in_force(limiter));
-    uint64_t bytes = map_memory(lists, 0) + map_memory(document, 0);
+    uint64_t bytes = map_memory(lists, 0) + map_memory(document, 0) + chunks_memory(limiter);
 
     for (enum map map = 0; map < MAPS; map++)
         bytes += map_memory(limiter->maps[map], hand_bans);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/compile/compile.h"
+#include "kernel/load/chunks.h"
 #include "kernel/state/credits.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"
@@ -49,15 +50,36 @@ enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot)
     return table;
 }
 
-struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot)
+uint32_t ledger_entry_number(const struct limiter *limiter, uint32_t slot)
 {
     const uint32_t packet_slots = first_request_slot(limiter);
-    const struct mapping *array =
-        &limiter->mapped[slot < packet_slots ? MAP_LEDGER : MAP_REQUEST_LEDGER];
-    const uint32_t sets = array->size / sizeof(struct xl_entry) / XL_SET_SLOTS;
+    const uint32_t *numbers = limiter->mapped[MAP_REQUEST_NUMBERS].bytes;
 
-    return (struct xl_entry *)array->bytes +
-           xl_entry_index(slot < packet_slots ? slot : slot - packet_slots, sets);
+    if (slot < packet_slots)
+        return xl_entry_index(slot, packet_slots / XL_SET_SLOTS);
+    slot -= packet_slots;
+    if (!numbers)
+        return packet_slots +
+               xl_entry_index(slot, limiter->mapped[MAP_REQUEST_TAGS].size / sizeof(union xl_tags));
+
+    const uint32_t number = __atomic_load_n(&numbers[slot], __ATOMIC_ACQUIRE);
+
+    return number ? packet_slots + number - 1 : XL_NO_SLOT;
+}
+
+struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot)
+{
+    static struct xl_entry none;
+    const uint32_t packet_slots = first_request_slot(limiter);
+    const uint32_t number = ledger_entry_number(limiter, slot);
+
+    if (number < packet_slots)
+        return (struct xl_entry *)limiter->mapped[MAP_LEDGER].bytes + number;
+
+    /* Format 1 kept those for requests as it did the others, in one array. */
+    struct xl_entry *array = limiter->mapped[MAP_REQUEST_LEDGER].bytes;
+
+    return array ? array + (number - packet_slots) : chunks_entry(limiter, number - packet_slots) ?: &none;
 }
 
 __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot)
@@ -111,10 +133,13 @@ static uint32_t find(const struct limiter *limiter, enum xl_table table, uint32_
         return XL_NO_SLOT;
     for (uint32_t way = 0; way < 2 * XL_SET_SLOTS; way++) {
         const uint32_t slot = place.set[way / XL_SET_SLOTS] * XL_SET_SLOTS + way % XL_SET_SLOTS;
+
+        if (*tag_of(limiter, slot) != place.tag)
+            continue;
+
         const struct xl_entry *entry = ledger_entry(limiter, slot);
 
-        if (*tag_of(limiter, slot) == place.tag && entry->owner == owner &&
-            !address_compare(entry->address, subject.address))
+        if (entry->owner == owner && !address_compare(entry->address, subject.address))
             return slot;
     }
     return XL_NO_SLOT;
@@ -291,16 +316,20 @@ struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_r
         if (budget.tracked)
             budget.usage = entry.usage;
     }
+
+    struct xl_usage uncredited = budget.usage;
+    const uint64_t credit_ms =
+        credit.amount ? xl_excess(credit.end_utc_ms, limiter_utc_ms(limiter)) : 0;
+
     xl_limit_add_credit(&credited, credit.amount);
     xl_advance(&budget.usage, limit, time_ms);
     budget.remaining = xl_room(&budget.usage, limit);
     budget.wait_ms = true_wait(budget.usage, limit, time_ms, cost ?: 1);
-    /* The credit may be over by then. */
-    if (credit.amount && budget.wait_ms &&
-        budget.wait_ms >= xl_excess(credit.end_utc_ms, limit->algorithm == XL_FIXED
-                                                           ? time_ms
-                                                           : limiter_utc_ms(limiter)))
-        budget.wait_ms = true_wait(budget.usage, &rule->limit, time_ms, cost ?: 1);
+    /* The credit is over by then. */
+    if (credit.amount && budget.wait_ms && budget.wait_ms >= credit_ms) {
+        xl_advance(&uncredited, &rule->limit, time_ms);
+        budget.wait_ms = xl_max(credit_ms, true_wait(uncredited, &rule->limit, time_ms, cost ?: 1));
+    }
     budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms),
                                 budget.wait_ms == XL_FOREVER ? 0 : budget.wait_ms);
     return budget;
@@ -334,7 +363,11 @@ static uint64_t victim_age(const struct limiter *limiter, const struct xl_policy
 
         if (!ledger_is_used(limiter, first + place))
             return XL_FOREVER;
-        least = xl_min(least, xl_eviction_rank(priority, held, false, now_ms) | place);
+        least = xl_min(
+            least, xl_eviction_rank(priority, held,
+                                    table == XL_TABLE_SOURCES ? XL_RANK_PACKETS : XL_RANK_REQUESTS,
+                                    now_ms) |
+                       place);
     }
 
     const struct xl_entry *victim = ledger_entry(limiter, first + least % (2ULL * XL_SET_SLOTS));
@@ -389,12 +422,30 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
         return use;
     use.capacity = geometry_capacity(&limiter->control->geometry, table);
     use.remembered_ms = median_victim_age(limiter, compiled, table);
-    for (uint32_t slot = slots.first; slot < slots.end && use.tracked < use.capacity; slot++) {
+    use.has_forgotten = ledger_forgetful_rules(limiter, compiled, table);
+    /* That table may be too large to walk at each scrape. */
+    for (size_t i = 0; table == XL_TABLE_API_KEYS && i < compiled->rule_count; i++)
+        use.tracked += limiter->control->held_slots[table][compiled->rules[i].slot];
+    for (uint32_t slot = slots.first;
+         table != XL_TABLE_API_KEYS && slot < slots.end && use.tracked < use.capacity; slot++) {
+        if (!ledger_is_used(limiter, slot))
+            continue;
+
         const struct xl_entry *entry = ledger_entry(limiter, slot);
-        const struct xl_rule *rule =
-            ledger_is_used(limiter, slot) ? ledger_owner(compiled, table, entry) : NULL;
+        const struct xl_rule *rule = ledger_owner(compiled, table, entry);
 
         use.tracked += rule && rule_bit(compiled, rule) && !(entry->owner & XL_KEY_STRIKES);
     }
     return use;
+}
+
+uint64_t ledger_owing(const struct limiter *limiter, enum xl_table table)
+{
+    const struct slots slots = ledger_slots(limiter, table);
+    const uint64_t now_ms = limiter_now_ms(limiter);
+    uint64_t count = 0;
+
+    for (uint32_t slot = slots.first; slot < slots.end; slot++)
+        count += priority_of(limiter, slot)->lapse_ms > now_ms;
+    return count;
 }

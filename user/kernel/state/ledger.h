@@ -18,6 +18,11 @@ uint32_t ledger_slot_count(const struct limiter *limiter);
 
 enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot);
 bool ledger_is_used(const struct limiter *limiter, uint32_t slot);
+
+/* Entries in use have low numbers, at most two chunks past ledger_slot_count(). */
+uint32_t ledger_entry_number(const struct limiter *limiter, uint32_t slot);
+
+/* A slot that was never used has a blank one. */
 struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot);
 __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
 
@@ -73,6 +78,7 @@ struct table_use {
     uint64_t tracked; /* (key, rule) pairs, up to the capacity */
     uint64_t capacity;
     uint64_t remembered_ms; /* how long an idle source stays; XL_FOREVER while there is room */
+    bool has_forgotten;     /* some spending, within its period */
 };
 
 struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -82,3 +88,6 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
  */
 uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_policy *compiled,
                                 enum xl_table table);
+
+/* How many entries must not be forgotten yet. */
+uint64_t ledger_owing(const struct limiter *limiter, enum xl_table table);

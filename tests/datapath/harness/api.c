@@ -1,0 +1,114 @@
+#include "api.h"
+
+#include "kernel/load/commit.h"
+#include "kernel/state/credits.h"
+#include "policy/file.h"
+
+void api_open(struct api *api, uint32_t sources)
+{
+    *api = (struct api){.asker = -1};
+    rig_open(&api->rig, PROGRAM_XDP, (struct rig_options){.sources = sources});
+}
+
+void api_close(struct api *api)
+{
+    close_descriptor(&api->asker);
+    snapshot_free(&api->snapshot);
+    rig_close(&api->rig);
+}
+
+/* In the order of the keys, as a list must be. */
+struct xl_address api_key(unsigned key)
+{
+    return (struct xl_address){(uint64_t)key << 32, key * XL_GOLDEN_RATIO};
+}
+
+static enum result make_keys(void *state __attribute__((unused)), struct key_list *list)
+{
+    for (unsigned i = 0, count = strtoul(list->path + 1, NULL, 10); i < count; i++) {
+        struct api_key key = {.digest = api_key(i + 1)};
+
+        snprintf(key.label, sizeof(key.label), "c%u", i / 2);
+        APPEND(list->keys, list->count, key);
+    }
+    return RESULT_OK;
+}
+
+void api_apply(struct api *api, const char *text)
+{
+    AUTO_FCLOSE FILE *in = fmemopen((char *)text, strlen(text), "r");
+    CLEANUP(policy_free) struct policy *policy = NULL;
+    const struct policy_source source = {in, "policy", "/", {.load_keys = make_keys}};
+
+    ASSERT_OK(policy_read_stream(source, &(struct statement_context){0}, &policy));
+    ASSERT_OK(policy_commit(api->rig.limiter, policy));
+    snapshot_free(&api->snapshot);
+    ASSERT_OK(snapshot_take(api->rig.limiter, SNAPSHOT_KEYS, &api->snapshot));
+    if (api->asker < 0)
+        ASSERT_OK(asker_load(api->rig.limiter, &api->asker));
+}
+
+/* Rules that name a route match no call. */
+struct xl_ask api_question(const struct api *api, struct call_by call)
+{
+    const struct policy *policy = api->snapshot.written;
+    const struct xl_policy *compiled = api->snapshot.compiled;
+    struct xl_ask ask = {
+        .generation = api->snapshot.generation,
+        .source =
+            call.source.length ? call.source.address : (struct xl_address){0xc0000207ULL << 32, 0},
+        .family = call.source.family,
+        .has_key = call.key > 0,
+    };
+
+    for (size_t number = 0; number < compiled->rule_count; number++)
+        ask.rules |= (uint64_t)!matcher_numbered(policy, compiled, number)->routes.count << number;
+    if (call.key) {
+        ask.api_key = api_key(call.key);
+        ask.customer = customer_digest(policy, ask.api_key);
+        ask.key_rules = rules_naming_tier(policy, compiled, policy->key_lists->tier).from;
+    }
+    ask_set_cost(&ask, call.only_looks ? 0 : call.cost ?: 1);
+    return ask;
+}
+
+enum fate api_call(struct api *api, struct call_by call)
+{
+    const struct xl_ask ask = api_question(api, call);
+    struct xl_answer answer;
+
+    if (asker_ask(api->asker, &ask, &answer) != RESULT_OK || answer.stale)
+        cr_assert_fail("%s", error_message());
+    if (answer.verdict.reason == XL_PASSED)
+        return PASSED;
+    return answer.verdict.reason == XL_REASON_BAN ? BANNED : LIMITED;
+}
+
+unsigned api_calls(struct api *api, unsigned count, struct call_by call)
+{
+    unsigned passed = 0;
+
+    while (count--)
+        passed += api_call(api, call) == PASSED;
+    return passed;
+}
+
+struct budget api_budget(const struct api *api, const char *rule, struct call_by call)
+{
+    const struct xl_rule *compiled = rule_of(&api->rig, rule);
+    const struct xl_ask ask = api_question(api, call);
+
+    return ledger_budget_for(api->rig.limiter, compiled, ask_subject(&ask, compiled),
+                             api->rig.now_ms, ask_cost(&ask));
+}
+
+void api_credit(struct api *api, const char *customer, const char *rule, uint64_t amount)
+{
+    const struct limiter *limiter = api->rig.limiter;
+    const struct xl_rule *compiled = rule_of(&api->rig, rule);
+    struct subject subject;
+
+    ASSERT_OK(credit_subject(api->snapshot.written, compiled, customer, &subject));
+    ASSERT_OK(credit_put(limiter, api->asker, compiled, subject,
+                         credit_with(limiter, compiled, subject, amount)));
+}

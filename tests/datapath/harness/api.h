@@ -1,0 +1,42 @@
+/* Requests put straight to the program that judges them, under the rig's policy and clock. */
+#pragma once
+
+#include "kernel/load/asker.h"
+#include "policy/keys.h"
+#include "rig.h"
+
+struct api {
+    struct rig rig;
+    struct snapshot snapshot;
+    int asker;
+};
+
+struct call_by {
+    struct prefix source; /* 192.0.2.7 unless given */
+    unsigned key;         /* from 1 on; 0 for none */
+    uint64_t cost;        /* 1 unless given */
+    bool only_looks;
+};
+
+void api_open(struct api *api, uint32_t sources);
+void api_close(struct api *api);
+
+/* The key file /N holds the keys 1 to N. Keys 1 and 2 are the customer c0, 3 and 4 are c1, and so
+ * on. */
+void api_apply(struct api *api, const char *text);
+
+struct xl_address api_key(unsigned key);
+struct xl_ask api_question(const struct api *api, struct call_by call);
+
+/* PASSED, LIMITED or BANNED. */
+enum fate api_call(struct api *api, struct call_by call);
+#define CALL(api, ...) api_call(api, (struct call_by){__VA_ARGS__})
+
+/* How many of `count` pass. */
+unsigned api_calls(struct api *api, unsigned count, struct call_by call);
+#define CALLS(api, count, ...) api_calls(api, count, (struct call_by){__VA_ARGS__})
+
+struct budget api_budget(const struct api *api, const char *rule, struct call_by call);
+#define BUDGET(api, rule, ...) api_budget(api, rule, (struct call_by){__VA_ARGS__})
+
+void api_credit(struct api *api, const char *customer, const char *rule, uint64_t amount);

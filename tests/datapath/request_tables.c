@@ -1,0 +1,101 @@
+/* What the tables for requests remember, and the memory that they take. */
+#include "harness/api.h"
+#include "kernel/load/key_room.h"
+#include "support/privilege.h"
+
+#define MIB (1ULL << 20)
+
+static struct api the_api, *const api = &the_api;
+
+static void finish(void)
+{
+    if (api->rig.limiter)
+        api_close(api);
+}
+
+TestSuite(request_tables, .init = require_privilege, .fini = finish);
+
+static struct call_by network(uint64_t number)
+{
+    return (struct call_by){.source = {{0x20010db800000000 + number, 1}, XL_IPV6, 128}};
+}
+
+static struct table_use use_of(enum xl_table table)
+{
+    return ledger_use(api->rig.limiter, api->snapshot.compiled, table);
+}
+
+Test(request_tables, no_listed_key_is_forgotten)
+{
+    enum {
+        KEYS = 40000
+    };
+    unsigned passed = 0;
+
+    api_open(api, 1024);
+    api_apply(api, "tier paid keys /40000\nlimit month 1/month requests per key\n"
+                   "limit day 5/day requests from @paid per key\nlimit hour 5/h requests per key");
+    for (unsigned key = 1; key <= KEYS; key++)
+        passed += CALLS(api, 1, .key = key);
+    for (unsigned key = 1; key <= KEYS; key++)
+        passed += CALLS(api, 1, .key = key);
+    ASSERT_COUNT(passed, KEYS);
+    ASSERT_COUNT(use_of(XL_TABLE_API_KEYS).tracked, 3ULL * KEYS);
+    cr_assert(!use_of(XL_TABLE_API_KEYS).has_forgotten);
+    ASSERT_COUNT(key_room_wanted(api->rig.limiter, api->snapshot.written), 0);
+}
+
+Test(request_tables, a_crowd_with_no_key_resets_no_spent_quota)
+{
+    static const struct {
+        unsigned amount;
+        unsigned crowd_spends;
+        const char *policy;
+    } cases[] = {
+        {5, 1, "limit a 5/day requests\nlimit burst 100/s requests"},
+        {5, 6, "limit b 5/day requests"},
+        {5, 6, "limit c 5/month requests"},
+        {1, 1, "limit d 1/day requests fixed"},
+    };
+
+    api_open(api, 2048);
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        unsigned passed = 0;
+
+        api_apply(api, cases[i].policy);
+        for (uint64_t client = 0; client < 400; client++)
+            api_calls(api, cases[i].amount, network(client));
+        for (uint64_t client = 1000; client < 11000; client++) {
+            api_calls(api, cases[i].crowd_spends, network(client));
+            wait_ms(&api->rig, 1);
+        }
+        for (uint64_t client = 0; client < 400; client++)
+            passed += api_calls(api, 1, network(client));
+        cr_assert(!passed, "%u were reset under %s", passed, cases[i].policy);
+        cr_assert(use_of(XL_TABLE_REQUESTS).has_forgotten);
+        ASSERT_COUNT(api_calls(api, 9, network(500)), cases[i].amount);
+    }
+}
+
+Test(request_tables, memory_follows_the_clients_that_owe)
+{
+    api_open(api, DEFAULT_SOURCES);
+
+    const uint64_t before = limiter_memory(api->rig.limiter, 0);
+
+    api_apply(api, "limit api 5/min requests");
+
+    const uint64_t idle = limiter_memory(api->rig.limiter, 0);
+
+    ASSERT_BETWEEN(idle - before, 6 * MIB, 13 * MIB);
+    for (uint64_t client = 0; client < 100000; client++) {
+        api_call(api, network(client));
+        wait_ms(&api->rig, 100);
+    }
+    ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle);
+    for (uint64_t client = 0; client < 100000; client++)
+        api_call(api, network(1000000 + client));
+    ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle + 18 * MIB);
+    for (uint64_t client = 0; client < 100000; client += 97)
+        ASSERT_COUNT(api_budget(api, "api", network(1000000 + client)).remaining, 4);
+}

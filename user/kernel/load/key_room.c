@@ -1,0 +1,58 @@
+#include "kernel/load/key_room.h"
+
+#include "kernel/state/ledger.h"
+#include "policy/lists.h"
+#include "policy/match.h"
+
+/* What the keys of a missing file have spent may be put back before it is there. */
+enum {
+    KEYS_OF_MISSING_FILE = POLICY_MAX_ENTRIES / 2
+};
+
+static uint64_t key_count(const struct key_list *list)
+{
+    return list->is_missing && !list->count ? KEYS_OF_MISSING_FILE : list->count;
+}
+
+/* A key may come from any address. */
+static bool may_take(const struct policy *policy, const struct address_match *from,
+                     const char *tier)
+{
+    if (addresses_name_tier(from, tier))
+        return !from->negated;
+    for (size_t i = 0; i < from->tier_count; i++)
+        if (tier_has_addresses(policy, from->tiers[i]))
+            return true;
+    return from->negated || from->ranges.count || !from->tier_count;
+}
+
+/* If every key spent, and was refused, under every rule that counts it apart. */
+static uint64_t most_entries(const struct policy *policy)
+{
+    uint64_t entries = 0;
+
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        for (size_t i = 0; rule->per_key && i < policy->key_list_count; i++)
+            if (may_take(policy, &rule->from, policy->key_lists[i].tier))
+                entries += key_count(&policy->key_lists[i]) * (rule->ban_after > 1 ? 2 : 1);
+    return entries;
+}
+
+/*
+ * What is owed now may all belong to keys that leave their tier, and stays to its period's end. A
+ * new size allows for a full table of those and an eighth more, so that growing is rare.
+ */
+uint64_t key_room_wanted(const struct limiter *limiter, const struct policy *policy)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    const uint64_t entries = most_entries(policy), owing = ledger_owing(limiter, XL_TABLE_API_KEYS);
+    const uint64_t wanted = (entries + xl_max(entries, owing)) * 9 / 8;
+    struct xl_geometry grown = *geometry;
+
+    if (limiter_has_request_maps(limiter) &&
+        entries + owing <= geometry_capacity(geometry, XL_TABLE_API_KEYS))
+        return 0;
+    geometry_fit_keys(&grown, wanted);
+    return grown.tables[XL_TABLE_API_KEYS].sets > geometry->tables[XL_TABLE_API_KEYS].sets ? wanted
+                                                                                           : 0;
+}
