@@ -13,13 +13,13 @@ CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WERROR ?=
 
 LIBRARIES := libbpf libxdp libmnl jansson libevent libevent_openssl openssl hiredis libpcap \
-             ncursesw sqlite3 libsodium zlib
+             ncursesw sqlite3 libsodium zlib libsystemd
 WARNINGS  := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes $(WERROR)
 SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclude -Iuser \
              -isystem $(BUILD)/generated $(WARNINGS) $(CPPFLAGS)
-USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
+USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lhttp_parser -lunistring -lm -pthread
 BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map=$(CURDIR)=. \
              -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
 

@@ -91,6 +91,13 @@ groups:
         annotations:
           summary: "This host enforces shared rules alone. Run 'xdplimit status'."
 
+      - alert: XdplimitQuotasNotStored
+        expr: xdplimit_quota_store_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A reboot would reset spent quotas. Look at the disk and the daemon's log."
+
       - alert: XdplimitUsageNotStored
         expr: xdplimit_usage_store_failing == 1
         for: 2m

@@ -5,11 +5,34 @@ http:
     xdplimit:
       forwardAuth:
         address: http://127.0.0.1:9464/check
-        # Traefik sets X-Real-Ip itself. Of what the client sent, only its key goes on.
-        authRequestHeaders: [X-Real-Ip, X-Api-Key]
+        # Traefik sets X-Real-Ip and the method itself. Of what the client sent, only its key goes on.
+        authRequestHeaders: &request [X-Real-Ip, X-Api-Key, Authorization]
+        # The backend gets these from the daemon alone: Traefik removes the client's.
+        authResponseHeaders: &response
+          [X-Customer, X-Tier, X_Customer, X_Tier, RateLimit, RateLimit-Policy,
+           RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset]
 
     # Adds the rules of the route "login", after xdplimit@file. Make one like it for each route.
     xdplimit-login:
       forwardAuth:
         address: http://127.0.0.1:9464/check-route/login
-        authRequestHeaders: [X-Real-Ip, X-Api-Key]
+        authRequestHeaders: *request
+        authResponseHeaders: *response
+
+    # In place of xdplimit@file, for a route whose requests cost more than 1 under every rule.
+    xdplimit-export:
+      forwardAuth:
+        address: http://127.0.0.1:9464/check/export?cost=10
+        authRequestHeaders: *request
+        authResponseHeaders: *response
+
+    # With the service of this name, it tells a client what it has left, free of charge.
+    xdplimit-quota:
+      replacePath:
+        path: /quota
+
+  services:
+    xdplimit-quota:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:9464

@@ -214,9 +214,10 @@ static void a_refusal_for_the_reserve_names_a_real_wait(struct rig *rig)
         continue;
     ASSERT_OK(snapshot_take(rig->limiter, SNAPSHOT_COMPILED, &snapshot));
 
-    const struct reply reply =
-        reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &exchange, NULL);
+    struct reply reply;
 
+    reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &exchange, NULL,
+             &reply);
     ASSERT_BETWEEN(reply.retry_after_s, 60, 600);
     for (uint64_t minute = 0; minute <= reply.retry_after_s / 60; minute++, wait_ms(rig, MINUTE_MS))
         cr_assert(ask(rig, ip("192.0.2.1")));

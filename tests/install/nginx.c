@@ -28,7 +28,8 @@ Test(nginx, depends_on_the_nginx_that_it_fits)
     ASSERT_CONTAINS(run("grep ^Depends: " SCRIPT "control"), "nginx-abi-");
     ASSERT_LACKS(run("grep ^Depends: " STAGE "/control/control"), "nginx");
     ASSERT_TEXT(run("cat " SCRIPT "conffiles"),
-                "/etc/nginx/conf.d/xdplimit-http.conf\n/etc/nginx/snippets/xdplimit.conf\n");
+                "/etc/nginx/conf.d/xdplimit-http.conf\n/etc/nginx/snippets/xdplimit-quota.conf\n/"
+                "etc/nginx/snippets/xdplimit.conf\n");
     run("cd /; md5sum --quiet -c " SCRIPT "md5sums");
 }
 

@@ -96,7 +96,7 @@ Test(package, upgrade_from_0_1_1_leaves_limiter_service_and_daemon_working)
     ASSERT_TEXT(run(CHECK ";" CHECK), "200429");
     MUST(kill(daemon.pid, SIGTERM) == 0);
     ASSERT_COUNT(process_finish(daemon).status, 0);
-    ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 2 1\n");
+    ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 2 1 2\n");
 
     ASSERT_TEXT(run("%s", unit_command("xdplimit", "ExecReload")), "unchanged\n");
     run("(%s); xdplimit unload; (%s); (%s)", unit_command("xdplimit", "ExecStop"),

@@ -28,8 +28,7 @@ static const char *reboot(void)
 
 Test(units, satisfy_systemd)
 {
-    const struct outcome outcome =
-        attempt("systemd-analyze verify --man=no " UNITS "xdplimit*.service");
+    const struct outcome outcome = attempt("systemd-analyze verify --man=no " UNITS "xdplimit*");
 
     ASSERT_LACKS(outcome.err, "xdplimit");
     ASSERT_COUNT(outcome.status, 0);
@@ -126,7 +125,7 @@ Test(units, the_daemon_works_within_its_bounds)
     await_success("curl -sf 127.0.0.1:9000/metrics");
     ASSERT_CONTAINS(run("curl -sf 127.0.0.1:9000/metrics"), "wan");
     ASSERT_TEXT(run("curl -s -o /dev/null -w '%%{http_code} ' -H 'X-Real-IP: " CLIENT4 "'"
-                    " '127.0.0.1:9000/check?[1-2]'"),
+                    " '127.0.0.1:9000/check/[1-2]'"),
                 "200 429 ");
     MUST(kill(daemon.pid, SIGTERM) == 0);
 
@@ -134,5 +133,5 @@ Test(units, the_daemon_works_within_its_bounds)
 
     ASSERT_COUNT(outcome.status, 0);
     ASSERT_LACKS(outcome.err, "warning");
-    ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 1 1\n");
+    ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 1 1 1\n");
 }

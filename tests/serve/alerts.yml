@@ -125,7 +125,15 @@ tests:
     input_series:
       - {series: 'xdplimit_usage_store_failing{instance="ill"}', values: 0 1x20}
       - {series: 'xdplimit_usage_store_failing{instance="well"}', values: 0x21}
+      - {series: 'xdplimit_quota_store_failing{instance="ill"}', values: 0 1x20}
+      - {series: 'xdplimit_quota_store_failing{instance="well"}', values: 0x21}
     alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitQuotasNotStored
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "A reboot would reset spent quotas. Look at the disk and the daemon's log."
       - eval_time: 20m
         alertname: XdplimitUsageNotStored
         exp_alerts:

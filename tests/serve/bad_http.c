@@ -1,6 +1,8 @@
 /* Slow, oversized and malformed HTTP. */
 #include "client.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -73,6 +75,36 @@ Test(bad_http, pipelines_and_old_versions_are_answered)
     ASSERT_CONTAINS(head, " GMT\r\n");
     ASSERT_TEXT(strstr(head, "Connection:"), "Connection: close\r\n\r\n");
     AWAIT(is_closed(fd));
+    stop(serve);
+}
+
+Test(bad_http, a_request_may_come_in_pieces_of_any_size)
+{
+    static const char requests[] =
+        "GET http://lab/check/a?cost=2 HTTP/1.1\r\nEmpty:\r\nX-Real-IP:  " CLIENT4
+        " \r\nX: y\r\n\r\n"
+        "POST /check-batch HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        "8\r\nroute=a&\r\n12\r\naddress=192.0.2.1\n\r\n0\r\n\r\n";
+
+    apply("limit api 99/h requests route a per total\n");
+
+    const struct process serve = start_serve();
+    AUTO_CLOSE const int fd = dial();
+
+    MUST(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
+    for (int size = 1; size <= 7; size++) {
+        for (size_t at = 0; at < strlen(requests); at += size, usleep(300))
+            send_text(fd, text("%.*s", size, requests + at));
+        ASSERT_COUNT(header_of(read_reply(fd), "RateLimit-Remaining"), 100 - 3 * size);
+        ASSERT_CONTAINS(read_reply(fd), text("RateLimit-Remaining: %d\t", 99 - 3 * size));
+    }
+    MUST(send_text(
+        fd, "POST /check-batch HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n"));
+    ASSERT_COUNT(status_of(read_reply(fd)), 100);
+    MUST(send_text(fd, "\n"));
+    ASSERT_COUNT(status_of(read_reply(fd)), 200);
+    ASSERT_COUNT(status_of(get("/check", text(FROM_CLIENT "A: %016000d\r\n", 0))), 200);
+    ASSERT_COUNT(status_of(get("/check", text(FROM_CLIENT "A: %016400d\r\n", 0))), 400);
     stop(serve);
 }
 

@@ -32,9 +32,24 @@ Test(batch, each_line_has_its_answer_in_order)
     ASSERT_TEXT(answers_to(LINE "address=nobody\n\n&&=&address\n"
                                 "later=1&route=%41dmin&" LINE "route=api&" LINE),
                 "200\t0\n400\t0\n400\t0\n400\t0\n"
-                "403\t0\tRateLimit-Limit: 0\tRateLimit-Remaining: 0\tRateLimit-Reset: 0\n"
-                "200\t0\tRateLimit-Limit: 1\tRateLimit-Remaining: 0\tRateLimit-Reset: 3600\n");
+                "403\t0\tRateLimit-Limit: 0\tRateLimit-Remaining: 0\tRateLimit-Reset: 0\t"
+                "RateLimit-Policy: \"shut\";q=0;w=1\tRateLimit: \"shut\";r=0;t=0\n"
+                "200\t0\tRateLimit-Limit: 1\tRateLimit-Remaining: 0\tRateLimit-Reset: 3600\t"
+                "RateLimit-Policy: \"api\";q=1;w=3600\tRateLimit: \"api\";r=0;t=3600\n");
     ASSERT_COUNT(metric("xdplimit_bad_checks_total"), 3);
+    stop(serve);
+}
+
+Test(batch, a_rule_is_charged_under_the_first_of_a_requests_routes_that_it_takes)
+{
+    apply("limit all 9/h requests\nlimit pair 9/h requests route a,c\n"
+          "limit rest 9/h requests not route a\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_CONTAINS(answers_to("route=a&" LINE), "\"all\";r=8;t=3600, \"pair\";r=8;t=3600\n");
+    ASSERT_CONTAINS(answers_to("route=b&after=a&" LINE), "RateLimit: \"rest\";r=8;t=3600\n");
+    ASSERT_TEXT(answers_to("route=c&after=b&after=a&" LINE), "200\t0\n");
     stop(serve);
 }
 

@@ -90,9 +90,10 @@ const char *read_reply(int fd)
     static char reply[65536];
     size_t size = 0;
 
-    memset(reply, 0, 1024);
-    while (size < 1023 && !strstr(reply, "\r\n\r\n") && recv(fd, reply + size, 1, 0) == 1)
+    while ((size < 4 || memcmp(reply + size - 4, "\r\n\r\n", 4) != 0) && size < sizeof(reply) - 1 &&
+           recv(fd, reply + size, 1, 0) == 1)
         size++;
+    reply[size] = '\0';
 
     const long long length = header_of(reply, "Content-Length");
 

@@ -30,10 +30,10 @@ Test(daemon, refuses_with_the_wait_and_keeps_quotas_over_a_restart)
     process_finish(serve);
     serve = start_serve();
     ASSERT_COUNT(check("/check", "x-real-ip: ::ffff:" CLIENT4 "\r\n"), 200);
-    reply = get("/check?deny=4030", FROM_CLIENT);
+    reply = get("/check", FROM_CLIENT);
     ASSERT_COUNT(status_of(reply), 429);
     ASSERT_BETWEEN(header_of(reply, "Retry-After"), 3400, 3600);
-    reply = get("/check?a=b&deny=403", FROM_CLIENT);
+    reply = get("/check?&cost=1&deny=403", FROM_CLIENT);
     ASSERT_COUNT(status_of(reply), 403);
     ASSERT_BETWEEN(header_of(reply, "Retry-After"), 3400, 3600);
     reply = get("/check", FROM_OTHER);
@@ -87,7 +87,7 @@ Test(daemon, needs_one_valid_address)
 Test(daemon, the_route_is_the_first_decoded_segment)
 {
     static const char *const admin[] = {"admin",       "ADMIN",   "admin/",        "/admin",
-                                        "admin/users", "%61dmin", "admin%2Fusers", "admin?x=1"};
+                                        "admin/users", "%61dmin", "admin%2Fusers", "admin?cost=1"};
     static const char *const others[] = {"",
                                          "admins",
                                          "users/admin",
@@ -125,7 +125,7 @@ Test(daemon, follows_loading_changes_and_unloading)
     /* Stopped, it never sees the gap. */
     MUST(kill(serve.pid, SIGSTOP) == 0);
     run("xdplimit unload");
-    apply("limit api 1/h requests\n");
+    apply("limit other 1/h requests\n");
     MUST(kill(serve.pid, SIGCONT) == 0);
     ASSERT_COUNT(check("/check", FROM_CLIENT), 200);
     ASSERT_COUNT(check("/check", FROM_CLIENT), 429);
@@ -181,7 +181,7 @@ Test(daemon, a_trusted_id_is_free_and_unmetered_when_repeated)
     ASSERT_COUNT(counter("requests.refused"), 3);
     stop(serve);
     ASSERT_TEXT(run("xdplimit usage --csv --state-dir /run/state |"
-                    "(read -r _; a=0 r=0; while IFS=, read -r _ _ _ _ _ x y; do "
+                    "(read -r _; a=0 r=0; while IFS=, read -r _ _ _ _ _ x y _; do "
                     "a=$((a + x)) r=$((r + ${y%%%%[!0-9]*})); done; echo $a $r)"),
                 "3 3\n");
 }

@@ -196,7 +196,8 @@ Test(nginx_module, a_daemon_that_hangs_counts_as_down_until_it_answers)
 {
     apply("limit api 1/h requests\n");
 
-    const struct process serve = start_serve(), nginx = start_nginx("", SITE CLOSED);
+    const struct process serve = start_serve(),
+                         nginx = start_nginx("xdplimit_start_timeout 1s;", SITE CLOSED);
 
     assert_served(curl(HTTP), 0);
     MUST(kill(serve.pid, SIGSTOP) == 0);

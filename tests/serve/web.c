@@ -11,17 +11,21 @@ static const char nginx_conf[] =
     "  fastcgi_temp_path /run/t; uwsgi_temp_path /run/t; scgi_temp_path /run/t;\n"
     "  include conf.d/*.conf;\n"
     "  %s\n"
+    "  %s\n"
     "  server {\n"
-    "    listen 80; listen [::]:80; listen 443 ssl http2; listen unix:/run/nginx.sock;\n"
-    "    ssl_certificate /run/tls.crt; ssl_certificate_key /run/tls.key; root /run/www;\n"
-    "    %s\n"
-    "  }\n"
-    "  server {\n"
-    "    listen 81; client_max_body_size 0;\n"
+    "    listen 81; underscores_in_headers on; client_max_body_size 0;\n"
     "    location / { return 200 site; }\n"
     "    location /no { return 401; }\n"
     "    location /yes { return 204; }\n"
+    "    location ~ /who { return 200 'site [$http_x_customer] [$http_x_tier]'; }\n"
     "  }\n"
+    "}\n";
+
+static const char nginx_site[] =
+    "server {\n"
+    "  listen 80; listen [::]:80; listen 443 ssl http2; listen unix:/run/nginx.sock;\n"
+    "  ssl_certificate /run/tls.crt; ssl_certificate_key /run/tls.key; root /run/www;\n"
+    "  %s\n"
     "}\n";
 
 static const char caddyfile[] = "{\n"
@@ -69,7 +73,7 @@ static void write_site(void)
     write_file("/run/passwords", "user:" PASSWORD_HASH "\n");
     run("mkdir -p /etc/nginx/conf.d /etc/nginx/snippets /etc/caddy /etc/traefik/dynamic /run/www;"
         "cp packaging/nginx/xdplimit-http.conf /etc/nginx/conf.d;"
-        "cp packaging/nginx/xdplimit.conf /etc/nginx/snippets;"
+        "cp packaging/nginx/xdplimit.conf packaging/nginx/xdplimit-quota.conf /etc/nginx/snippets;"
         "cp packaging/caddy/* /etc/caddy; cp packaging/traefik/* /etc/traefik/dynamic;"
         "cd /run; echo site > www/index.html;"
         "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
@@ -78,8 +82,8 @@ static void write_site(void)
 
 void write_nginx_conf(const char *http_lines, const char *server_lines)
 {
-    write_file("/etc/nginx/nginx.conf",
-               text(nginx_conf, from_make("NGINX_MODULE"), http_lines, server_lines));
+    write_file("/etc/nginx/nginx.conf", text(nginx_conf, from_make("NGINX_MODULE"), http_lines,
+                                             server_lines ? text(nginx_site, server_lines) : ""));
 }
 
 /* nginx frees nothing as it ends, so leaks cannot be told. */
@@ -109,10 +113,18 @@ const char *stop_nginx(struct process nginx)
     return log;
 }
 
-/* A handshake shows that the configuration is in force, and charges nothing. */
+/*
+ * The application ends with the server, which is the first process of their namespace. A handshake
+ * shows that the configuration is in force, and charges nothing.
+ */
 static struct process start_with_tls(const char *command)
 {
-    const struct process server = start_server(command, 80);
+    write_nginx_conf("", NULL);
+
+    const struct process server = start_server(text("(%s) & until curl -s " BACKEND
+                                                    "; do sleep 0.05; done; HOME=/run exec %s",
+                                                    nginx_command(), command),
+                                               80);
 
     AWAIT(attempt("openssl s_client -verify_return_error -CAfile /run/tls.crt " SERVER4 ":443")
               .status == 0);
@@ -123,8 +135,7 @@ struct process start_caddy(const char *site_lines)
 {
     write_site();
     write_file("/etc/caddy/Caddyfile", text(caddyfile, site_lines));
-    return start_with_tls(
-        text("HOME=/run exec %s run --config /etc/caddy/Caddyfile", from_make("CADDY")));
+    return start_with_tls(text("%s run --config /etc/caddy/Caddyfile", from_make("CADDY")));
 }
 
 struct process start_traefik(const char *http_lines)
@@ -136,10 +147,7 @@ struct process start_traefik(const char *http_lines)
     write_site();
     write_file("/etc/traefik/traefik.yml", traefik_static);
     write_file("/etc/traefik/dynamic/site.yml", text(traefik_dynamic, http_lines));
-    /* The application ends with Traefik, which is the first process of their namespace. */
-    return start_with_tls(text("HOME=/run caddy respond --listen 127.0.0.1:81 site &"
-                               "until curl -s " BACKEND "; do sleep 0.05; done; exec %s",
-                               program));
+    return start_with_tls(program);
 }
 
 struct process start_curl(const char *address, const char *arguments)

@@ -13,7 +13,8 @@
 
 #define NGINX_SNIPPET "include snippets/xdplimit.conf;\n"
 
-/* An application on this port answers "site", but 401 at /no and 204 at /yes. */
+/* An application on this port answers "site", but 401 at /no and 204 at /yes. At .../who it adds
+ * "[X-Customer] [X-Tier]". */
 #define BACKEND "http://127.0.0.1:81"
 
 /*
@@ -25,7 +26,7 @@ struct process start_caddy(const char *site_lines);
 /* The lines go under "http:" in a file beside the shipped one, which has a service named "app". */
 struct process start_traefik(const char *http_lines);
 
-/* The parts of start_nginx(). */
+/* The parts of start_nginx(). With no `server_lines`, there is only the application. */
 const char *nginx_command(void);
 void write_nginx_conf(const char *http_lines, const char *server_lines);
 

@@ -26,12 +26,18 @@ enum strict_outcome {
     STRICT_REFUSED,
 };
 
+struct strict_budget {
+    uint64_t remaining, wait_ms, whole_in_ms;
+};
+
 struct strict_verdict {
     enum strict_outcome outcome;
     uint8_t rule; /* the number of the one that refused, or else that has least room left */
     uint64_t remaining;
     uint64_t wait_ms;
     uint64_t whole_in_ms;
+    uint64_t rules;
+    const struct strict_budget *budgets;
 };
 
 typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argument);

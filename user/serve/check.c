@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "policy/keys.h"
+#include "policy/names.h"
+#include "util/text.h"
 
-/* The tiers that hold a request's key, as one key list of each. */
 struct customer {
-    uint16_t lists[POLICY_MAX_TIERS];
+    const char *label;                /* or NULL */
+    uint16_t lists[POLICY_MAX_TIERS]; /* one of each tier that holds the request's key */
     size_t count;
 };
 
@@ -24,13 +26,13 @@ static bool refresh(struct checker *checker)
     if (checker->serial == checker->view->serial)
         return true;
     checker->serial = checker->view->serial;
-    checker->unrouted_rules = checker->strict_rules = checker->leaky_rules = 0;
+    checker->selective_rules = checker->strict_rules = checker->leaky_rules = 0;
     for (size_t number = 0; number < snapshot->compiled->rule_count; number++) {
         const struct rule *rule = rule_as_written(snapshot, number);
         const uint64_t bit = 1ULL << number, enforcing = bit & snapshot->compiled->enforcing;
 
-        if (!*rule->route)
-            checker->unrouted_rules |= bit;
+        if (rule->routes.count || rule->methods.count)
+            checker->selective_rules |= bit;
         if (rule->sharing == XL_SHARED_STRICT && checker->has_cluster)
             checker->strict_rules |= enforcing;
         if (rule->algorithm == XL_LEAKY && !snapshot->compiled->observe)
@@ -42,16 +44,26 @@ static bool refresh(struct checker *checker)
     return true;
 }
 
-static uint64_t rules_for_route(const struct checker *checker, const struct request *request)
+static uint64_t rules_taking(const struct checker *checker, const char *route, const char *method)
 {
-    const struct snapshot *snapshot = &checker->view->snapshot;
-    const char *route = request->route;
-    uint64_t rules = checker->unrouted_rules;
+    uint64_t rules = ~checker->selective_rules;
 
-    for (uint64_t left = *route ? snapshot->compiled->requests & ~rules : 0; left; left &= left - 1)
-        if (strcmp(rule_as_written(snapshot, __builtin_ctzll(left))->route, route) == 0)
+    for (uint64_t left = checker->selective_rules; left; left &= left - 1) {
+        const struct rule *rule = rule_as_written(&checker->view->snapshot, __builtin_ctzll(left));
+
+        if (names_take(&rule->routes, route) && names_take(&rule->methods, method))
             rules |= left & -left;
-    return request->route_only ? rules & ~checker->unrouted_rules : rules;
+    }
+    return rules;
+}
+
+static uint64_t rules_to_ask(const struct checker *checker, const struct request *request)
+{
+    uint64_t rules = rules_taking(checker, request->route, request->method);
+
+    for (size_t i = 0; request->route_only && i < xl_max(request->earlier_count, 1); i++)
+        rules &= ~rules_taking(checker, request->earlier_routes[i], request->method);
+    return rules;
 }
 
 static void identify(const struct checker *checker, const struct request *request,
@@ -61,10 +73,14 @@ static void identify(const struct checker *checker, const struct request *reques
     const char *last_tier = "";
 
     customer->count = 0;
+    customer->label = NULL;
     for (size_t i = 0; request->has_key && i < policy->key_list_count; i++) {
         const struct key_list *list = &policy->key_lists[i];
+        const struct api_key *key = key_list_find(list, request->key);
 
-        if (strcmp(list->tier, last_tier) != 0 && key_list_find(list, request->key)) {
+        if (key && *key->label && !customer->label)
+            customer->label = key->label;
+        if (key && strcmp(list->tier, last_tier) != 0) {
             customer->lists[customer->count++] = i;
             last_tier = list->tier;
         }
@@ -91,6 +107,27 @@ static const char *tier_under(const struct checker *checker, const struct custom
     return from->tier_count == 1 && !from->ranges.count && !from->negated ? from->tiers[0] : "";
 }
 
+/* The tier is the one by which the first of its rules took it, or else the key's first. */
+static void name_customer(const struct checker *checker, const struct customer *customer,
+                          uint64_t rules, struct check *check)
+{
+    struct reply *reply = &check->reply;
+    uint64_t by_key = 0;
+    const char *tier = "";
+
+    if (customer->label)
+        text_copy(reply->customer, sizeof(reply->customer), customer->label);
+    else if (customer->count)
+        key_name(checker->view->snapshot.written, check->request.key, reply->customer);
+    for (size_t i = 0; i < customer->count; i++)
+        by_key |= checker->rules_by_key_list[customer->lists[i]].from & rules;
+    if (customer->count)
+        tier = tier_under(checker, customer, by_key & -by_key);
+    for (; rules && !*tier; rules &= rules - 1)
+        tier = tier_under(checker, customer, rules & -rules);
+    text_copy(reply->tier, sizeof(reply->tier), tier);
+}
+
 static void meter(const struct checker *checker, const struct check *check,
                   const struct customer *customer)
 {
@@ -98,9 +135,9 @@ static void meter(const struct checker *checker, const struct check *check,
     const struct xl_answer *answer = &check->exchange.answer;
     const bool admitted = check->reply.kind == REPLY_ADMITTED;
     uint64_t rules = answer->verdict.rules & snapshot->compiled->enforcing;
-    char name[KEY_LABEL_SIZE];
     struct metered metered = {
-        .customer = customer->count ? key_name(snapshot->written, check->request.key, name) : NULL,
+        .customer = customer->count ? check->reply.customer : NULL,
+        .surcharge = check->request.surcharge,
     };
 
     if (!admitted)
@@ -120,13 +157,50 @@ static bool ask(const struct checker *checker, struct xl_exchange *exchange)
     return asker_ask(checker->view->asker, &exchange->ask, &exchange->answer) == RESULT_OK;
 }
 
+static bool judge(struct checker *checker, struct check *check, struct customer *customer)
+{
+    struct request *request = &check->request;
+    struct xl_ask *question = &check->exchange.ask;
+
+    do {
+        if (!refresh(checker))
+            return false;
+        request->source = compiled_untranslate(checker->view->snapshot.compiled, request->source);
+        identify(checker, request, customer);
+        *question = (struct xl_ask){
+            .question = XL_ASK_REQUEST,
+            .source = request->source.address,
+            .family = request->source.family,
+            .rules = rules_to_ask(checker, request),
+            .provisional =
+                checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
+        };
+        for (size_t i = 0; i < customer->count; i++) {
+            const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
+
+            question->has_key = true;
+            question->api_key = request->key;
+            question->key_rules |= naming->from;
+            question->rules &= ~naming->except;
+        }
+        if (question->has_key && question->rules & checker->view->snapshot.compiled->per_customer)
+            question->customer = customer->label ? label_digest(customer->label) : request->key;
+        ask_set_cost(question, request_cost(request));
+        if (!ask(checker, &check->exchange))
+            return false;
+    } while (check->exchange.answer.stale);
+    return true;
+}
+
 static void conclude(const struct checker *checker, struct check *check,
-                     const struct customer *customer, const struct strict_verdict *strict)
+                     const struct customer *customer, const struct strict_budgets *strict)
 {
     check->strict_rules = 0;
-    check->reply = reply_to(checker->view, &check->exchange, strict);
+    reply_to(checker->view, &check->exchange, strict, &check->reply);
+    name_customer(checker, customer, check->exchange.answer.verdict.rules, check);
     check->queued &= check->reply.kind == REPLY_ADMITTED;
-    meter(checker, check, customer);
+    if (!check->request.only_asks)
+        meter(checker, check, customer);
 }
 
 /* These of its rules that still exist, by their numbers in the policy now in force. */
@@ -143,105 +217,124 @@ static uint64_t renumber(const struct xl_policy *policy, const struct check *che
     return renumbered;
 }
 
-/* Makes a provisional admission final, or takes it back if `verdict.rule` has refused. */
-static void settle(struct checker *checker, struct check *check, struct strict_verdict verdict,
-                   bool from_redis)
+static void renumber_budgets(const struct xl_policy *policy, const struct check *check,
+                             const struct strict_verdict *verdict, struct strict_budgets *strict)
+{
+    const struct strict_budget deciding = {verdict->remaining, verdict->wait_ms,
+                                           verdict->whole_in_ms};
+
+    strict->rules = 0;
+    if (verdict->outcome == STRICT_UNKNOWN)
+        return;
+    for (uint64_t left = verdict->rules | 1ULL << verdict->rule; left; left &= left - 1) {
+        const uint64_t bit = renumber(policy, check, left & -left);
+
+        if (bit)
+            strict->by_rule[__builtin_ctzll(bit)] =
+                verdict->rules & left & -left ? verdict->budgets[__builtin_ctzll(left)] : deciding;
+        strict->rules |= bit;
+    }
+}
+
+/* Makes a provisional admission final, or takes it back if one of `refusers` still exists. */
+static bool confirm(struct checker *checker, struct check *check, uint64_t refusers,
+                    struct customer *customer)
 {
     struct xl_exchange *exchange = &check->exchange;
     const uint64_t matched = exchange->answer.verdict.rules;
-    const uint64_t deciding = verdict.outcome == STRICT_UNKNOWN ? 0 : 1ULL << verdict.rule;
-    struct customer customer;
-
-    while (refresh(checker)) {
-        const struct xl_policy *policy = checker->view->snapshot.compiled;
-        const uint64_t decider = renumber(policy, check, deciding);
-
-        exchange->ask.rules = renumber(policy, check, matched);
-        exchange->ask.rule = verdict.rule = decider ? __builtin_ctzll(decider) : 0;
-        exchange->ask.question =
-            decider && verdict.outcome == STRICT_REFUSED ? XL_ASK_OVERRULE : XL_ASK_CONFIRM;
-        if (!ask(checker, exchange))
-            break;
-        if (exchange->answer.stale)
-            continue;
-        identify(checker, &check->request, &customer);
-        conclude(checker, check, &customer, from_redis && decider ? &verdict : NULL);
-        return;
-    }
-    check->strict_rules = 0;
-    check->queued = false;
-}
-
-void check_settle(struct checker *checker, struct check *check, struct strict_verdict verdict)
-{
-    settle(checker, check, verdict, true);
-}
-
-static bool judge(struct checker *checker, struct check *check, struct customer *customer)
-{
-    struct request *request = &check->request;
-    struct xl_ask *question = &check->exchange.ask;
 
     do {
         if (!refresh(checker))
             return false;
-        request->source = compiled_untranslate(checker->view->snapshot.compiled, request->source);
-        identify(checker, request, customer);
-        *question = (struct xl_ask){
-            .question = XL_ASK_REQUEST,
-            .source = request->source.address,
-            .family = request->source.family,
-            .rules = rules_for_route(checker, request),
-            .provisional =
-                checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
-        };
-        for (size_t i = 0; i < customer->count; i++) {
-            const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
 
-            question->has_key = true;
-            question->api_key = request->key;
-            question->key_rules |= naming->from;
-            question->rules &= ~naming->except;
-        }
-        if (!ask(checker, &check->exchange))
+        const struct xl_policy *policy = checker->view->snapshot.compiled;
+        const uint64_t refuser = renumber(policy, check, refusers);
+
+        exchange->ask.rules = renumber(policy, check, matched);
+        exchange->ask.rule = refuser ? __builtin_ctzll(refuser) : 0;
+        exchange->ask.question = refuser ? XL_ASK_OVERRULE : XL_ASK_CONFIRM;
+        if (!ask(checker, exchange))
             return false;
-    } while (check->exchange.answer.stale);
+    } while (exchange->answer.stale);
+    identify(checker, &check->request, customer);
     return true;
+}
+
+/* In place of that, for a request that only asks. */
+static bool look_again(struct checker *checker, struct check *check, uint64_t refusers,
+                       struct customer *customer)
+{
+    struct xl_verdict *verdict = &check->exchange.answer.verdict;
+
+    if (!judge(checker, check, customer))
+        return false;
+
+    const uint64_t refuser = renumber(checker->view->snapshot.compiled, check, refusers);
+
+    if (refuser && verdict->reason == XL_PASSED)
+        *verdict =
+            (struct xl_verdict){verdict->rules, XL_REASON_LIMIT, __builtin_ctzll(refuser) + 1};
+    return true;
+}
+
+static void settle(struct checker *checker, struct check *check, uint64_t refusers,
+                   const struct strict_verdict *verdict)
+{
+    struct strict_budgets strict;
+    struct customer customer;
+
+    if (!(check->request.only_asks ? look_again : confirm)(checker, check, refusers, &customer)) {
+        check->strict_rules = 0;
+        check->queued = false;
+        return;
+    }
+    if (verdict)
+        renumber_budgets(checker->view->snapshot.compiled, check, verdict, &strict);
+    conclude(checker, check, &customer, verdict ? &strict : NULL);
+}
+
+void check_settle(struct checker *checker, struct check *check, struct strict_verdict verdict)
+{
+    settle(checker, check, verdict.outcome == STRICT_REFUSED ? 1ULL << verdict.rule : 0, &verdict);
 }
 
 void check_begin(struct checker *checker, struct check *check)
 {
     const struct xl_answer *answer = &check->exchange.answer;
+    const struct request *request = &check->request;
     struct customer customer;
 
-    check->reply = (struct reply){.kind = REPLY_UNAVAILABLE};
+    reply_clear(&check->reply, REPLY_UNAVAILABLE);
     check->strict_rules = 0;
     check->queued = false;
     /* With no rule left to ask, it must not be counted a second time. */
-    if (check->request.route_only && refresh(checker) &&
-        !rules_for_route(checker, &check->request)) {
+    if (request->route_only && refresh(checker) && !rules_to_ask(checker, request)) {
         check->reply.kind = REPLY_ADMITTED;
+        identify(checker, request, &customer);
+        name_customer(checker, &customer, 0, check);
         return;
     }
     if (!judge(checker, check, &customer))
         return;
 
-    const uint64_t charged = answer->verdict.reason == XL_PASSED ? answer->verdict.rules : 0;
+    const uint64_t charged =
+        answer->verdict.reason == XL_PASSED && !request->only_asks ? answer->verdict.rules : 0;
+    const uint64_t strict =
+        (request->only_asks ? answer->verdict.rules : charged) & checker->strict_rules;
     const struct departure departure =
         departure_of(checker->view, &check->exchange, charged & checker->leaky_rules);
 
     check->queued = charged & checker->leaky_rules;
     check->release_us = answer->now_ms * 1000 + departure.delay_us;
-    if (!(charged & check->exchange.ask.provisional)) {
+    if (!strict && !(charged & check->exchange.ask.provisional)) {
         conclude(checker, check, &customer, NULL);
         return;
     }
     for (size_t number = 0; number < XL_MAX_RULES; number++)
         check->rule_ids[number] = checker->view->snapshot.compiled->rules[number].id;
-    check->strict_rules = charged & checker->strict_rules;
-    if (check->request.cannot_wait && departure.delay_us)
-        settle(checker, check,
-               (struct strict_verdict){.outcome = STRICT_REFUSED, .rule = departure.rule}, false);
-    else if (!check->strict_rules)
-        settle(checker, check, (struct strict_verdict){.outcome = STRICT_UNKNOWN}, false);
+    check->strict_rules = strict;
+    if (request->cannot_wait && departure.delay_us)
+        settle(checker, check, 1ULL << departure.rule, NULL);
+    else if (!strict)
+        settle(checker, check, 0, NULL);
 }

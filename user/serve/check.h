@@ -5,15 +5,29 @@
 #include "serve/reply.h"
 #include "usage/meter.h"
 
+enum {
+    MAX_EARLIER_ROUTES = 4
+};
+
 struct request {
     struct prefix source;
     struct xl_address key; /* the digest of whatever key was given */
+    uint32_t surcharge;    /* what it costs past one unit */
     bool has_key;
+    bool only_asks;     /* how a request of cost 1 would fare; nothing is charged or counted */
     bool cannot_wait;   /* a queue must refuse it rather than hold it */
     bool caller_delays; /* a queue's reply goes at once, and says how long to hold the request */
-    bool route_only;    /* rules with no route have judged it already */
-    char route[XL_NAME_SIZE]; /* in lower case; "" for none */
+    bool route_only;    /* it has been judged with no route, or else under `earlier_routes` */
+    uint8_t earlier_count;
+    char route[XL_NAME_SIZE];  /* in lower case; "" for none */
+    char method[XL_NAME_SIZE]; /* in upper case; "" if unknown */
+    char earlier_routes[MAX_EARLIER_ROUTES][XL_NAME_SIZE];
 };
+
+static inline uint64_t request_cost(const struct request *request)
+{
+    return request->only_asks ? 0 : request->surcharge + 1ULL;
+}
 
 /* To begin, set the first four fields, and zero the rest. */
 struct checker {
@@ -24,7 +38,7 @@ struct checker {
 
     /* Worked out from the view's snapshot. */
     uint64_t serial;
-    uint64_t unrouted_rules;
+    uint64_t selective_rules; /* that name routes or methods */
     uint64_t strict_rules;
     uint64_t leaky_rules;
     struct tier_rules rules_by_key_list[POLICY_MAX_LISTS];

@@ -1,6 +1,6 @@
 #include "serve/check_batch.h"
 
-#include <event2/buffer.h>
+#include <event2/http.h>
 #include <string.h>
 
 #include "serve/check_text.h"
@@ -9,62 +9,54 @@
 enum {
     MAX_LINES = 256,
     STATUS_DIGITS = 3,
-    MAX_FIELD_SIZE = 48, /* a tab, the longest name of a header, and a number */
-    MAX_LINE_SIZE = (1 + REPLY_MAX_HEADERS) * MAX_FIELD_SIZE,
+    MAX_LINE_SIZE = sizeof("200\t18446744073709551615\t") + REPLY_FIELDS_SIZE,
 };
 
 struct line {
     struct check_batch *batch;
-    bool is_valid;
-    struct reply reply;
+    char *answer;
 };
 
 struct check_batch {
     struct connection *connection;
-    size_t holds; /* lines with no reply yet, and one more while they are being submitted */
+    size_t holds; /* lines with no answer yet, and one more while they are being submitted */
+    size_t size;  /* of the answers */
     size_t count;
     struct line lines[];
 };
-
-static char *write_line(char *at, const struct line *line)
-{
-    struct reply_header headers[REPLY_MAX_HEADERS];
-    const size_t count = reply_headers(&line->reply, headers);
-    char number[DECIMAL_SIZE];
-
-    at = mempcpy(at, line->is_valid ? reply_status(line->reply.kind) : "400", STATUS_DIGITS);
-    *at++ = '\t';
-    at = stpcpy(at, decimal(line->reply.delay_ms, number));
-    for (size_t i = 0; i < count; i++) {
-        *at++ = '\t';
-        at = stpcpy(stpcpy(at, headers[i].name), ": ");
-        at = stpcpy(at, decimal(headers[i].value, number));
-    }
-    *at++ = '\n';
-    return at;
-}
 
 static void release(struct check_batch *batch)
 {
     if (--batch->holds)
         return;
 
-    char body[MAX_LINES * MAX_LINE_SIZE + 1];
+    AUTO_FREE char *body = allocate(batch->size + 1, 1);
     char *end = body;
 
-    for (size_t i = 0; i < batch->count; i++)
-        end = write_line(end, &batch->lines[i]);
-    *end = '\0';
+    for (size_t i = 0; i < batch->count; i++) {
+        end = stpcpy(end, batch->lines[i].answer);
+        free(batch->lines[i].answer);
+    }
     connection_reply_text(batch->connection, "200 OK", PLAIN_TEXT, body);
     free(batch);
 }
 
-static void on_reply(void *argument, const struct reply *reply)
+static void answer(struct line *line, const char *text, size_t size)
 {
-    struct line *line = argument;
-
-    line->reply = *reply;
+    line->answer = memcpy(allocate(size + 1, 1), text, size);
+    line->batch->size += size;
     release(line->batch);
+}
+
+static void on_reply(void *line, const struct reply *reply)
+{
+    char text[MAX_LINE_SIZE];
+    char *at = mempcpy(text, reply_status(reply->kind), STATUS_DIGITS);
+
+    at = stpcpy(write_decimal(stpcpy(at, "\t"), reply->delay_ms), "\t");
+    at = write_customer_fields(write_quota_fields(at, reply, "\t"), reply, "\t");
+    at[-1] = '\n';
+    answer(line, text, at - text);
 }
 
 static bool parse_line(char *fields, struct request *request)
@@ -72,52 +64,51 @@ static bool parse_line(char *fields, struct request *request)
     struct request_text text = {0};
     const char *encoded_key = NULL;
 
-    for (char *value; (value = strsep(&fields, "&"));) {
-        const char *name = strsep(&value, "=");
-
-        if (!value || !*value)
-            continue;
+    for (const char *name, *value; query_next(&fields, &name, &value);) {
         if (strcmp(name, "address") == 0)
             text.address = value;
+        else if (strcmp(name, "method") == 0)
+            text.method = value;
         else if (strcmp(name, "route") == 0)
             text.route = value;
-        else if (strcmp(name, "key") == 0)
+        else if (strcmp(name, "key") == 0 && *value)
             encoded_key = value;
-        else if (strcmp(name, "only") == 0)
-            request->route_only = strcmp(value, "route") == 0;
+        else if (strcmp(name, "cost") == 0)
+            text.cost = value;
+        else if (strcmp(name, "after") == 0 && request->earlier_count < MAX_EARLIER_ROUTES)
+            route_parse(value, request->earlier_routes[request->earlier_count++]);
     }
 
     AUTO_FREE char *key = encoded_key ? evhttp_uridecode(encoded_key, false, NULL) : NULL;
 
     text.key = key;
-    return request_parse(&text, request);
+    request->route_only = request->earlier_count;
+    return !request_parse(&text, request);
 }
 
 static void submit_line(struct daemon *daemon, char *fields, struct line *line)
 {
+    static const char refusal[] = "400\t0\n";
     struct request request = {.caller_delays = true};
 
-    line->is_valid = parse_line(fields, &request);
-    if (!line->is_valid) {
-        daemon->bad_checks++;
+    if (parse_line(fields, &request)) {
+        dispatcher_submit(daemon->dispatcher, &request, NULL, (struct caller){on_reply, line});
         return;
     }
-    line->batch->holds++;
-    dispatcher_submit(daemon->dispatcher, &request, NULL, (struct caller){on_reply, line});
+    daemon->bad_checks++;
+    answer(line, refusal, strlen(refusal));
 }
 
-void check_batch_handle(struct daemon *daemon, struct connection *connection)
+void check_batch_handle(struct daemon *daemon, struct connection *connection,
+                        const struct http_request *http)
 {
-    struct evbuffer *input = evhttp_request_get_input_buffer(connection_request(connection));
-    const size_t size = evbuffer_get_length(input);
-    AUTO_FREE char *body = allocate(size + 1, 1);
+    AUTO_FREE char *body = format_text("%.*s", (int)http->body_size, http->body ?: "");
     char *rest = body;
     size_t count = 0;
 
-    evbuffer_remove(input, body, size);
     for (const char *end; (end = strchr(rest, '\n')); count++)
         rest += end + 1 - rest;
-    if (rest != body + size || count > MAX_LINES) {
+    if ((size_t)(rest - body) != http->body_size || count > MAX_LINES) {
         connection_reply_text(connection, "400 Bad Request", PLAIN_TEXT,
                               "/check-batch takes up to 256 whole lines of text\n");
         return;
@@ -125,7 +116,7 @@ void check_batch_handle(struct daemon *daemon, struct connection *connection)
 
     struct check_batch *batch = allocate(1, sizeof(*batch) + count * sizeof(*batch->lines));
 
-    *batch = (struct check_batch){.connection = connection, .holds = 1, .count = count};
+    *batch = (struct check_batch){.connection = connection, .holds = count + 1, .count = count};
     rest = body;
     for (size_t i = 0; i < count; i++) {
         batch->lines[i].batch = batch;

@@ -1,17 +1,19 @@
 /*
  * POST /check-batch: all that an nginx worker has to ask at one time. The body has a line for each
- * request, with percent-encoded values. Fields of other names are ignored:
+ * request, with percent-encoded values. Each `after` is a route, perhaps empty, under which it has
+ * been charged already. Fields of other names are ignored:
  *
- *     address=192.0.2.7&route=login&key=s3cret&only=route
+ *     address=192.0.2.7&method=POST&route=login&key=s3cret&cost=5&after=
  *
  * The response has a line for each, in the same order and with tabs between its fields: the status
- * that /check would give, the milliseconds for which the caller is to hold the request, and the
- * headers for the client. So no request in a queue keeps the rest of its batch waiting.
+ * that /check would give, the milliseconds for which the caller is to hold the request, the headers
+ * for the client, and those for the backend. So no request in a queue keeps its batch waiting.
  *
- *     200<TAB>250<TAB>RateLimit-Limit: 20<TAB>RateLimit-Remaining: 14<TAB>RateLimit-Reset: 1
+ *     200<TAB>250<TAB>RateLimit-Limit: 20<TAB>...<TAB>X-Customer: Acme<TAB>X-Tier: paid
  */
 #pragma once
 
 #include "serve/daemon.h"
 
-void check_batch_handle(struct daemon *daemon, struct connection *connection);
+void check_batch_handle(struct daemon *daemon, struct connection *connection,
+                        const struct http_request *http);

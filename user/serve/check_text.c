@@ -5,10 +5,17 @@
 #include <string.h>
 
 #include "policy/keys.h"
+#include "serve/response.h"
 #include "util/memory.h"
 
-/* The first segment of the decoded path. What cannot be a route's name is left as no route. */
-static void read_route(const char *path, char route[XL_NAME_SIZE])
+/* The largest integer of a structured field, in RFC 9651. */
+#define MAX_STRUCTURED 999999999999999ULL
+
+enum {
+    MAX_COST_DIGITS = 10
+};
+
+void route_parse(const char *path, char route[XL_NAME_SIZE])
 {
     AUTO_FREE char *decoded = path && *path ? evhttp_uridecode(path, false, NULL) : NULL;
 
@@ -22,15 +29,50 @@ static void read_route(const char *path, char route[XL_NAME_SIZE])
         route[i] = (char)tolower((unsigned char)segment[i]);
 }
 
-bool request_parse(const struct request_text *text, struct request *request)
+static void method_parse(const char *text, char method[XL_NAME_SIZE])
+{
+    const size_t length = text ? strlen(text) : 0;
+
+    for (size_t i = 0; length < XL_NAME_SIZE && i < length; i++)
+        method[i] = (char)toupper((unsigned char)text[i]);
+}
+
+static bool cost_parse(const char *text, struct request *request)
+{
+    const size_t digits = strspn(text, "0123456789");
+    const uint64_t cost = strtoull(text, NULL, 10);
+
+    if (!digits || digits > MAX_COST_DIGITS || text[digits] || cost > XL_MAX_COST)
+        return false;
+    request->only_asks = !cost;
+    request->surcharge = xl_excess(cost, 1);
+    return true;
+}
+
+const char *request_parse(const struct request_text *text, struct request *request)
 {
     if (!text->address || strchr(text->address, '/') ||
         prefix_parse(text->address, &request->source) != RESULT_OK)
-        return false;
+        return "send one X-Real-IP header, with the client's IP address\n";
+    if (text->cost && !cost_parse(text->cost, request))
+        return "a cost is a whole number from 0 to 1000000000\n";
     request->has_key = text->key;
     if (text->key)
         request->key = key_digest(text->key, strlen(text->key));
-    read_route(text->route, request->route);
+    route_parse(text->route, request->route);
+    method_parse(text->method, request->method);
+    return NULL;
+}
+
+bool query_next(char **query, const char **name, const char **value)
+{
+    if (!*query || !*(*query += strspn(*query, "&")))
+        return false;
+
+    char *rest = strsep(query, "&");
+
+    *name = strsep(&rest, "=");
+    *value = rest ?: "";
     return true;
 }
 
@@ -46,16 +88,56 @@ const char *reply_status(enum reply_kind kind)
     return statuses[kind];
 }
 
-size_t reply_headers(const struct reply *reply, struct reply_header headers[REPLY_MAX_HEADERS])
+static char *write_labelled(char *at, const char *label, uint64_t number)
 {
-    size_t count = 0;
+    return write_decimal(stpcpy(at, label), number);
+}
 
+/* A rule's name needs no escapes. */
+static char *write_item(char *at, const struct reply *reply, size_t position)
+{
+    return stpcpy(stpcpy(stpcpy(at, position ? ", \"" : "\""), reply->quotas[position].rule), "\"");
+}
+
+/* As in draft-ietf-httpapi-ratelimit-headers. */
+static char *write_ietf_fields(char *at, const struct reply *reply, const char *line_end)
+{
+    const struct quota *quotas = reply->quotas;
+
+    at = stpcpy(at, "RateLimit-Policy: ");
+    for (size_t i = 0; i < reply->quota_count; i++) {
+        at = write_item(at, reply, i);
+        at = write_labelled(at, ";q=", xl_min(quotas[i].amount, MAX_STRUCTURED));
+        if (quotas[i].window_s)
+            at = write_labelled(at, ";w=", quotas[i].window_s);
+    }
+    at = stpcpy(stpcpy(at, line_end), "RateLimit: ");
+    for (size_t i = 0; i < reply->quota_count; i++) {
+        at = write_item(at, reply, i);
+        at = write_labelled(at, ";r=", xl_min(quotas[i].remaining, MAX_STRUCTURED));
+        at = write_labelled(at, ";t=", xl_min(quotas[i].reset_s, MAX_STRUCTURED));
+    }
+    return stpcpy(at, line_end);
+}
+
+char *write_quota_fields(char *at, const struct reply *reply, const char *line_end)
+{
     if (reply->has_quota) {
-        headers[count++] = (struct reply_header){"RateLimit-Limit", reply->limit};
-        headers[count++] = (struct reply_header){"RateLimit-Remaining", reply->remaining};
-        headers[count++] = (struct reply_header){"RateLimit-Reset", reply->reset_s};
+        at = stpcpy(write_labelled(at, "RateLimit-Limit: ", reply->limit), line_end);
+        at = stpcpy(write_labelled(at, "RateLimit-Remaining: ", reply->remaining), line_end);
+        at = stpcpy(write_labelled(at, "RateLimit-Reset: ", reply->reset_s), line_end);
     }
     if (reply->kind == REPLY_LIMITED)
-        headers[count++] = (struct reply_header){"Retry-After", reply->retry_after_s};
-    return count;
+        at = stpcpy(write_labelled(at, "Retry-After: ", reply->retry_after_s), line_end);
+    return reply->quota_count ? write_ietf_fields(at, reply, line_end) : at;
+}
+
+/* Labels hold no control characters. */
+char *write_customer_fields(char *at, const struct reply *reply, const char *line_end)
+{
+    if (*reply->customer)
+        at = stpcpy(stpcpy(stpcpy(at, "X-Customer: "), reply->customer), line_end);
+    if (*reply->tier)
+        at = stpcpy(stpcpy(stpcpy(at, "X-Tier: "), reply->tier), line_end);
+    return at;
 }

@@ -1,60 +1,64 @@
 #include "serve/connections.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/event.h>
 #include <event2/listener.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
-#include <sys/uio.h>
 
 #include "util/memory.h"
 #include "util/uptime.h"
 #include "xdplimit/base.h"
 
+#define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
+
 enum {
     MAX_CONNECTIONS = 32768,
     MAX_UNFINISHED = 256, /* a web server sends a request in one piece */
-    MAX_HEADERS_SIZE = 16384,
-    MAX_BODY_SIZE = 16384, /* evhttp leaves a body unread until all of it has come */
-    MAX_UNREAD_SIZE = 2 * MAX_HEADERS_SIZE,
-    SPARE_FILES = 96, /* for two limiters' maps, the meter and Redis */
-    IDLE_MS = 75000,  /* longer than the shipped proxy configurations keep theirs */
+    SPARE_FILES = 96,     /* for the limiter's maps, the state folder and Redis */
+    IDLE_MS = 75000,      /* longer than the shipped proxy configurations keep theirs */
     UNFINISHED_MS = 10000,
     SWEEP_MS = 1000,
     ACCEPT_PAUSE_MS = 10,
+    DRAIN_MS = 1000,
+    DRAIN_STEP_MS = 2,
 };
 
 enum phase {
-    PHASE_NEW, /* evhttp has yet to set it up */
     PHASE_IDLE,
     PHASE_UNFINISHED, /* part of a request has come, or part of a reply has gone */
     PHASE_SERVED,     /* the handler has its request */
-    PHASE_DROPPED,
     PHASES,
 };
 
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct connections *all;
-    struct bufferevent *stream; /* NULL once closed */
-    struct evhttp_request *request;
+    int fd;
+    struct event *readable;
+    struct event *writable;
+    struct reader *reader;   /* NULL while it would be empty */
+    struct evbuffer *unsent; /* likewise */
+    struct framing framing;  /* of the last request */
+    bool has_served;
+    bool is_in_handler;
     enum phase phase;
     uint64_t since_ms;
 };
 
 struct connections {
-    struct evhttp *http;
-    struct evconnlistener *listener;
-    struct event *registration;
+    struct event_base *base;
+    struct evconnlistener **listeners;
+    size_t listener_count;
+    struct event *accept_again;
     struct event *sweep;
     request_handler handler;
     void *argument;
     size_t capacity;
+    bool is_draining;
     TAILQ_HEAD(, connection) lists[PHASES]; /* each with the oldest first */
     size_t counts[PHASES];
-    struct connection **by_descriptor;
-    struct connection *in_handler; /* until it has had its reply */
 };
 
 static void join(struct connection *connection, enum phase phase)
@@ -71,187 +75,76 @@ static void leave(struct connection *connection)
     connection->all->counts[connection->phase]--;
 }
 
+static void drop(struct connection *connection)
+{
+    leave(connection);
+    event_free(connection->readable);
+    event_free(connection->writable);
+    close(connection->fd);
+    if (connection->unsent)
+        evbuffer_free(connection->unsent);
+    free(connection->reader);
+    free(connection);
+}
+
 static void move(struct connection *connection, enum phase phase)
 {
+    struct connections *all = connection->all;
+
+    if (phase == connection->phase)
+        return;
+    if (phase == PHASE_UNFINISHED && all->counts[phase] >= MAX_UNFINISHED)
+        drop(TAILQ_FIRST(&all->lists[phase]));
     leave(connection);
     join(connection, phase);
 }
 
-/* As if the client had hung up. Deferred, so it is safe in any callback. */
-static void drop(struct connection *connection)
+/* What the socket does not take waits for room, or to meet the error again. */
+static void send_bytes(struct connection *connection, const char *bytes, size_t size, bool has_more)
 {
-    move(connection, PHASE_DROPPED);
-    bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_EOF,
-                              BEV_TRIG_DEFER_CALLBACKS);
-}
+    const ssize_t result =
+        connection->unsent ? 0 : send(connection->fd, bytes, size, has_more ? MSG_MORE : 0);
+    const size_t sent = result < 0 ? 0 : result;
 
-static void mark_unfinished(struct connection *connection)
-{
-    struct connections *all = connection->all;
-
-    if (all->counts[PHASE_UNFINISHED] >= MAX_UNFINISHED)
-        drop(TAILQ_FIRST(&all->lists[PHASE_UNFINISHED]));
-    move(connection, PHASE_UNFINISHED);
-}
-
-static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *argument)
-{
-    struct connection *connection = argument;
-
-    if (!change->n_added)
+    if (sent == size)
         return;
-    if (connection->phase == PHASE_IDLE)
-        mark_unfinished(connection);
-    /* evhttp puts no bound on the line that starts a chunk. */
-    if (connection->phase == PHASE_UNFINISHED && evbuffer_get_length(input) >= MAX_UNREAD_SIZE &&
-        evbuffer_search_eol(input, NULL, NULL, EVBUFFER_EOL_LF).pos < 0)
+    connection->unsent = connection->unsent ?: evbuffer_new();
+    evbuffer_add(connection->unsent, bytes + sent, size - sent);
+    event_add(connection->writable, NULL);
+}
+
+/* After a reply has been given, and again once all of it has gone. */
+static void carry_on(struct connection *connection)
+{
+    if (connection->reader && reader_is_empty(connection->reader)) {
+        free(connection->reader);
+        connection->reader = NULL;
+    }
+    if (!connection->unsent && !connection->framing.keeps_alive) {
         drop(connection);
-}
-
-static void on_close(struct evhttp_connection *closed __attribute__((unused)), void *argument)
-{
-    struct connection *connection = argument;
-
-    evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
-    connection->stream = NULL;
-    if (connection->request)
         return;
-    leave(connection);
-    free(connection);
-}
-
-size_t connections_count(const struct connections *all)
-{
-    return all->counts[PHASE_IDLE] + all->counts[PHASE_UNFINISHED] + all->counts[PHASE_SERVED];
-}
-
-/* evhttp 2.1 tells of no new connection, but makes it the argument of its stream's callbacks. */
-static void register_connection(struct connection *connection)
-{
-    struct connections *all = connection->all;
-    struct bufferevent *stream = connection->stream;
-    const int fd = bufferevent_getfd(stream);
-    void *owner = NULL;
-
-    bufferevent_getcb(stream, NULL, NULL, NULL, &owner);
-    leave(connection);
-    if (owner) {
-        evhttp_connection_set_closecb(owner, on_close, connection);
-        evbuffer_add_cb(bufferevent_get_input(stream), on_input, connection);
-        all->by_descriptor[fd] = connection;
-        join(connection, PHASE_IDLE);
-    } else {
-        free(connection);
     }
-    bufferevent_decref(stream);
-    if (connections_count(all) > all->capacity)
-        drop(TAILQ_FIRST(
-            &all->lists[all->counts[PHASE_UNFINISHED] ? PHASE_UNFINISHED : PHASE_IDLE]));
+    move(connection, connection->unsent || connection->reader ? PHASE_UNFINISHED : PHASE_IDLE);
+    if (connection->unsent)
+        return;
+    event_add(connection->readable, NULL);
+    /* In the loop's next turn, so that a long pipeline keeps nobody else waiting. */
+    if (connection->reader)
+        event_add(connection->writable, NULL);
 }
 
-static void register_new(evutil_socket_t fd __attribute__((unused)),
-                         short what __attribute__((unused)), void *argument)
+void connection_reply(struct connection *connection, struct response *response, const char *type,
+                      const char *body)
 {
-    struct connections *all = argument;
-
-    for (struct connection *each = TAILQ_FIRST(&all->lists[PHASE_NEW]), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        register_connection(each);
-    }
-}
-
-/* The registration runs in this turn of the loop, before anything is read. */
-static struct bufferevent *make_stream(struct event_base *base, void *argument)
-{
-    struct connection *connection = allocate(1, sizeof(*connection));
-
-    connection->all = argument;
-    connection->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-    bufferevent_setwatermark(connection->stream, EV_READ, 0, MAX_UNREAD_SIZE);
-    bufferevent_incref(connection->stream);
-    join(connection, PHASE_NEW);
-    event_active(connection->all->registration, 0, 0);
-    return connection->stream;
-}
-
-/* Thousands of requests may wait, and each can have thousands of headers. */
-static void trim_headers(struct evhttp_request *request)
-{
-    struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
-    const char *found = evhttp_find_header(headers, "Connection");
-    AUTO_FREE char *persistence = found ? format_text("%s", found) : NULL;
-
-    evhttp_clear_headers(headers);
-    if (persistence)
-        evhttp_add_header(headers, "Connection", persistence);
-}
-
-static void on_request(struct evhttp_request *request, void *argument)
-{
-    struct connections *all = argument;
-    struct bufferevent *stream =
-        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
-    struct connection *connection = all->by_descriptor[bufferevent_getfd(stream)];
-
-    connection->request = request;
-    move(connection, PHASE_SERVED);
-    all->in_handler = connection;
-    all->handler(connection, request, all->argument);
-    if (all->in_handler)
-        trim_headers(request);
-    all->in_handler = NULL;
-}
-
-struct evhttp_request *connection_request(const struct connection *connection)
-{
-    return connection->request;
-}
-
-/* Returns whether all of it has gone. The stream sends the rest, or meets the error. */
-static bool send_response(struct bufferevent *stream, const struct response *response)
-{
-    struct iovec parts[] = {{(char *)response->head, response->head_size},
-                            {(char *)response->body, response->body_size}};
-    const bool may_send = !evbuffer_get_length(bufferevent_get_output(stream));
-    const int fd = bufferevent_getfd(stream);
-    ssize_t result = 0;
-
-    if (may_send)
-        result = response->body_size ? writev(fd, parts, ARRAY_SIZE(parts))
-                                     : send(fd, response->head, response->head_size, 0);
-
-    size_t sent = result < 0 ? 0 : result;
-
-    if (sent == response->head_size + response->body_size)
-        return true;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        if (sent < parts[i].iov_len)
-            bufferevent_write(stream, (char *)parts[i].iov_base + sent, parts[i].iov_len - sent);
-        sent = xl_excess(sent, parts[i].iov_len);
-    }
-    bufferevent_enable(stream, EV_WRITE);
-    return false;
-}
-
-void connection_reply(struct connection *connection, const struct response *response)
-{
-    struct bufferevent *stream = connection->stream;
-    struct evhttp_request *request = connection->request;
-
-    connection->request = NULL;
-    if (connection->all->in_handler == connection)
-        connection->all->in_handler = NULL;
-    if (!stream) {
-        leave(connection);
-        free(connection);
-    } else if (send_response(stream, response) &&
-               !evbuffer_get_length(bufferevent_get_input(stream))) {
-        move(connection, PHASE_IDLE);
-    } else {
-        mark_unfinished(connection);
-    }
-    /* Once the output has gone, evhttp frees the request, and reads the next or closes. */
-    evhttp_send_reply_end(request);
+    connection->framing.keeps_alive &= !connection->all->is_draining;
+    response_finish(response, connection->framing, type, body);
+    send_bytes(connection, response->head, response->end - response->head, response->body_size);
+    if (response->body_size)
+        send_bytes(connection, response->body, response->body_size, false);
+    if (connection->is_in_handler)
+        connection->is_in_handler = false;
+    else
+        carry_on(connection);
 }
 
 void connection_reply_text(struct connection *connection, const char *status, const char *type,
@@ -260,14 +153,158 @@ void connection_reply_text(struct connection *connection, const char *status, co
     struct response response;
 
     response_start(&response, status);
-    response_finish(&response, connection->request, type, body);
-    connection_reply(connection, &response);
+    connection_reply(connection, &response, type, body);
+}
+
+static void handle(struct connection *connection, struct http_request *request)
+{
+    move(connection, PHASE_SERVED);
+    connection->framing = request->framing;
+    connection->has_served = connection->is_in_handler = true;
+    connection->all->handler(connection, request, connection->all->argument);
+    if (!connection->is_in_handler) {
+        carry_on(connection);
+        return;
+    }
+    /* Thousands of requests may wait. */
+    connection->is_in_handler = false;
+    if (reader_is_empty(connection->reader)) {
+        free(connection->reader);
+        connection->reader = NULL;
+    }
+}
+
+static void refuse(struct connection *connection, const char *status, const char *why)
+{
+    connection->framing = (struct framing){0};
+    connection_reply_text(connection, status, PLAIN_TEXT, why);
+}
+
+/* False if the reader needs more. Otherwise the connection may be gone. */
+static bool take_request(struct connection *connection)
+{
+    struct http_request *request = NULL;
+
+    switch (reader_next(connection->reader, &request)) {
+    case READ_REQUEST:
+        handle(connection, request);
+        return true;
+    case READ_MALFORMED:
+        refuse(connection, "400 Bad Request", "send HTTP/1.1, with up to 16 KiB of headers\n");
+        return true;
+    case READ_TOO_LARGE:
+        refuse(connection, "413 Content Too Large", "send a body of 16 KiB at most\n");
+        return true;
+    case READ_AWAITS_CONTINUE:
+        send(connection->fd, CONTINUE, strlen(CONTINUE), 0);
+        break;
+    case READ_UNFINISHED:
+        break;
+    }
+    return false;
+}
+
+static void on_readable(evutil_socket_t fd, short what __attribute__((unused)), void *argument)
+{
+    struct connection *connection = argument;
+
+    /* Few callers send while they wait, so only these cost a system call to stop reading. */
+    if (connection->phase == PHASE_SERVED || connection->unsent) {
+        event_del(connection->readable);
+        return;
+    }
+    if (connection->reader && take_request(connection))
+        return;
+    connection->reader = connection->reader ?: reader_new();
+
+    const ssize_t size = reader_receive(connection->reader, fd);
+
+    if (!size || (size < 0 && errno != EAGAIN))
+        drop(connection);
+    else if (!take_request(connection) && size > 0)
+        move(connection, PHASE_UNFINISHED);
+}
+
+static void on_writable(evutil_socket_t fd, short what __attribute__((unused)), void *argument)
+{
+    struct connection *connection = argument;
+
+    if (!connection->unsent) {
+        if (connection->phase == PHASE_UNFINISHED)
+            take_request(connection);
+    } else if (evbuffer_write(connection->unsent, fd) < 0 && errno != EAGAIN) {
+        drop(connection);
+    } else if (evbuffer_get_length(connection->unsent)) {
+        event_add(connection->writable, NULL);
+    } else {
+        evbuffer_free(connection->unsent);
+        connection->unsent = NULL;
+        carry_on(connection);
+    }
+}
+
+size_t connections_count(const struct connections *all)
+{
+    return all->counts[PHASE_IDLE] + all->counts[PHASE_UNFINISHED] + all->counts[PHASE_SERVED];
+}
+
+size_t connections_max_waiting(const struct connections *all)
+{
+    return all->capacity / 4 * 3;
+}
+
+static void on_accepted(struct evconnlistener *listener __attribute__((unused)), evutil_socket_t fd,
+                        struct sockaddr *peer __attribute__((unused)),
+                        int peer_size __attribute__((unused)), void *argument)
+{
+    struct connections *all = argument;
+    struct connection *connection = allocate(1, sizeof(*connection));
+
+    *connection = (struct connection){
+        .all = all,
+        .fd = fd,
+        .readable = event_new(all->base, fd, EV_READ | EV_PERSIST, on_readable, connection),
+        .writable = event_new(all->base, fd, EV_WRITE, on_writable, connection),
+    };
+    event_add(connection->readable, NULL);
+    join(connection, PHASE_IDLE);
+    if (connections_count(all) > all->capacity)
+        drop(TAILQ_FIRST(
+            &all->lists[all->counts[PHASE_UNFINISHED] ? PHASE_UNFINISHED : PHASE_IDLE]));
+}
+
+/* Out of descriptors, the listener stays readable. Callers wait in its backlog meanwhile. */
+static void pause_accepting(struct evconnlistener *listener, void *argument)
+{
+    const struct connections *all = argument;
+    const struct timeval pause = timeval_of_ms(ACCEPT_PAUSE_MS);
+
+    evconnlistener_disable(listener);
+    evtimer_add(all->accept_again, &pause);
+}
+
+static void accept_again(evutil_socket_t fd __attribute__((unused)),
+                         short what __attribute__((unused)), void *argument)
+{
+    const struct connections *all = argument;
+
+    for (size_t i = 0; i < all->listener_count; i++)
+        evconnlistener_enable(all->listeners[i]);
+}
+
+static void stop_accepting(struct connections *all)
+{
+    while (all->listener_count)
+        evconnlistener_free(all->listeners[--all->listener_count]);
 }
 
 static void drop_older(struct connections *all, enum phase phase, uint64_t age_ms)
 {
-    while (all->counts[phase] && TAILQ_FIRST(&all->lists[phase])->since_ms + age_ms <= uptime_ms())
-        drop(TAILQ_FIRST(&all->lists[phase]));
+    for (struct connection *each = TAILQ_FIRST(&all->lists[phase]), *next;
+         each && each->since_ms + age_ms <= uptime_ms(); each = next) {
+        next = TAILQ_NEXT(each, link);
+        drop(each);
+    }
 }
 
 static void sweep(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
@@ -275,21 +312,6 @@ static void sweep(evutil_socket_t fd __attribute__((unused)), short what __attri
 {
     drop_older(argument, PHASE_IDLE, IDLE_MS);
     drop_older(argument, PHASE_UNFINISHED, UNFINISHED_MS);
-}
-
-static void resume(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
-                   void *listener)
-{
-    evconnlistener_enable(listener);
-}
-
-/* Out of descriptors, the listener stays readable. Callers wait in its backlog meanwhile. */
-static void pause_accepting(struct evconnlistener *listener, void *http __attribute__((unused)))
-{
-    const struct timeval pause = timeval_of_ms(ACCEPT_PAUSE_MS);
-
-    evconnlistener_disable(listener);
-    event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener, &pause);
 }
 
 /* Every new descriptor is below the limit, even if the limit had to come down. */
@@ -306,8 +328,9 @@ static enum result set_file_limit(size_t *files)
     return RESULT_OK;
 }
 
-enum result connections_open(struct event_base *base, int listener, request_handler handler,
-                             void *argument, struct connections **connections)
+enum result connections_open(struct event_base *base, const struct listeners *listeners,
+                             request_handler handler, void *argument,
+                             struct connections **connections)
 {
     const struct timeval period = timeval_of_ms(SWEEP_MS);
     size_t files = 0;
@@ -317,31 +340,47 @@ enum result connections_open(struct event_base *base, int listener, request_hand
     struct connections *all = *connections = allocate(1, sizeof(*all));
 
     *all = (struct connections){
-        .http = evhttp_new(base),
-        .listener = evconnlistener_new(base, NULL, NULL,
-                                       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener),
-        .registration = event_new(base, -1, 0, register_new, all),
+        .base = base,
+        .listeners = allocate(listeners->count, sizeof(void *)),
+        .listener_count = listeners->count,
+        .accept_again = evtimer_new(base, accept_again, all),
         .sweep = event_new(base, -1, EV_PERSIST, sweep, all),
         .handler = handler,
         .argument = argument,
         .capacity = files - SPARE_FILES,
-        .by_descriptor = allocate(MAX_CONNECTIONS + SPARE_FILES, sizeof(void *)),
     };
     for (enum phase phase = 0; phase < PHASES; phase++)
         TAILQ_INIT(&all->lists[phase]);
     event_add(all->sweep, &period);
-    evhttp_set_bevcb(all->http, make_stream, all);
-    evhttp_set_gencb(all->http, on_request, all);
-    evhttp_set_max_headers_size(all->http, MAX_HEADERS_SIZE);
-    evhttp_set_max_body_size(all->http, MAX_BODY_SIZE);
-    evhttp_bind_listener(all->http, all->listener);
-    evconnlistener_set_error_cb(all->listener, pause_accepting);
+    for (size_t i = 0; i < listeners->count; i++) {
+        all->listeners[i] =
+            evconnlistener_new(base, on_accepted, all, LEV_OPT_CLOSE_ON_EXEC, 0, listeners->fds[i]);
+        evconnlistener_set_error_cb(all->listeners[i], pause_accepting);
+    }
     return RESULT_OK;
 }
 
-size_t connections_max_waiting(const struct connections *all)
+/* One that has long been silent is a caller's spare, and has no request on its way. */
+static bool expects_request(const struct connections *all)
 {
-    return all->capacity / 4 * 3;
+    for (const struct connection *each = TAILQ_FIRST(&all->lists[PHASE_IDLE]); each;
+         each = TAILQ_NEXT(each, link))
+        if (!each->has_served && each->since_ms + DRAIN_MS > uptime_ms())
+            return true;
+    return all->counts[PHASE_UNFINISHED];
+}
+
+void connections_drain(struct connections *all)
+{
+    const struct timeval step = timeval_of_ms(DRAIN_STEP_MS);
+    const uint64_t end_ms = uptime_ms() + DRAIN_MS;
+
+    all->is_draining = true;
+    stop_accepting(all);
+    do {
+        event_base_loopexit(all->base, &step);
+        event_base_dispatch(all->base);
+    } while (expects_request(all) && uptime_ms() < end_ms);
 }
 
 void connections_close(struct connections **connections)
@@ -350,11 +389,12 @@ void connections_close(struct connections **connections)
 
     if (!all)
         return;
-    register_new(-1, 0, all);
-    evhttp_free(all->http);
-    event_free(all->registration);
+    stop_accepting(all);
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        drop_older(all, phase, 0);
+    event_free(all->accept_again);
     event_free(all->sweep);
-    free(all->by_descriptor);
+    free(all->listeners);
     free(all);
     *connections = NULL;
 }

@@ -1,22 +1,28 @@
-/*
- * An HTTP server with bounds on what clients can hold of it. evhttp alone has none on connections,
- * on the time that a request may take, or on input that it is not yet parsing.
- */
+/* An HTTP server with bounds on what clients can hold of it: connections, time and memory. */
 #pragma once
 
+#include <event2/event.h>
+
+#include "serve/listener.h"
 #include "serve/response.h"
-#include "util/error.h"
 
 struct connections;
 struct connection;
 
-/* The handler must see to one connection_reply(), now or later. Later, the headers are gone. */
-typedef void (*request_handler)(struct connection *connection, struct evhttp_request *request,
+/* The handler must see to one connection_reply(), now or later. Later, the request is gone. */
+typedef void (*request_handler)(struct connection *connection, struct http_request *request,
                                 void *argument);
 
-/* Takes over a listening socket, and raises the limit on open files. */
-enum result connections_open(struct event_base *base, int listener, request_handler handler,
-                             void *argument, struct connections **connections);
+/* Borrows the listeners, and raises the limit on open files. */
+enum result connections_open(struct event_base *base, const struct listeners *listeners,
+                             request_handler handler, void *argument,
+                             struct connections **connections);
+
+/*
+ * Accepts no more, and turns the event loop until the requests that are on their way have been
+ * read, or for a second. Callers repeat a request only if its connection has served one before.
+ */
+void connections_drain(struct connections *all);
 
 /* For CLEANUP. Every request must have had its reply. */
 void connections_close(struct connections **connections);
@@ -26,11 +32,10 @@ size_t connections_max_waiting(const struct connections *all);
 
 size_t connections_count(const struct connections *all);
 
-/* The request that awaits its reply. It stays valid even if the client has hung up. */
-struct evhttp_request *connection_request(const struct connection *connection);
-
-/* The connection and its request may be gone afterwards. */
-void connection_reply(struct connection *connection, const struct response *response);
+/* Finishes a response with a body, which may be "", and sends it. The connection may then be gone.
+ */
+void connection_reply(struct connection *connection, struct response *response, const char *type,
+                      const char *body);
 
 /* The same, for a response with no header of its own. */
 void connection_reply_text(struct connection *connection, const char *status, const char *type,

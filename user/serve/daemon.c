@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "serve/http.h"
-#include "serve/listener.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
@@ -24,6 +23,8 @@ static void daemon_close(struct daemon *daemon)
     cluster_close(&daemon->cluster);
     dispatcher_close(&daemon->dispatcher);
     connections_close(&daemon->connections);
+    listeners_close(&daemon->listeners);
+    quota_store_close(&daemon->quotas);
     meter_close(&daemon->meter);
     view_close(&daemon->view);
     if (!daemon->base)
@@ -34,9 +35,17 @@ static void daemon_close(struct daemon *daemon)
 }
 
 static void on_tick(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
-                    void *view)
+                    void *argument)
 {
-    view_refresh(view);
+    struct daemon *daemon = argument;
+
+    if (view_refresh(&daemon->view))
+        quota_store_follow(daemon->quotas);
+}
+
+static void on_view_change(void *quotas)
+{
+    quota_store_follow(quotas);
 }
 
 static void on_signal(evutil_socket_t number __attribute__((unused)),
@@ -47,14 +56,9 @@ static void on_signal(evutil_socket_t number __attribute__((unused)),
 
 static enum result open_base(struct event_base **base)
 {
-    /* libevent then zeroes memory itself: glibc's calloc passes its own fastest cache by. */
-    event_set_mem_functions(malloc, realloc, free);
-
     struct event_config *config = event_config_new();
 
-    /* evhttp turns reading and writing on and off for each request; this merges the changes. */
-    event_config_set_flag(config, EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST | EVENT_BASE_FLAG_NOLOCK |
-                                      EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
     *base = event_base_new_with_config(config);
     event_config_free(config);
     return *base ? RESULT_OK : FAIL("cannot start the event loop: %m");
@@ -70,24 +74,27 @@ static enum result check_pin_dir(const char *pin_dir)
 
 static enum result open_parts(struct daemon *daemon, const struct daemon_options *options)
 {
-    int listener = -1;
-
     if (options->redis_url)
         TRY(cluster_open(daemon->base, &daemon->view, options->redis_url, &daemon->cluster));
     TRY(check_pin_dir(options->pin_dir));
     TRY(meter_open(options->state_dir, &daemon->meter));
+    TRY(quota_store_open(options->state_dir, &daemon->view, &daemon->quotas));
+    daemon->view.on_change = on_view_change;
+    daemon->view.argument = daemon->quotas;
     daemon->dispatcher =
         dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster);
-    TRY(listener_open(options->listen, &listener));
+    TRY(listeners_open(options->listen, &daemon->listeners));
     /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);
     if (daemon->cluster)
         cluster_join(daemon->cluster);
-    TRY(connections_open(daemon->base, listener, http_handle, daemon, &daemon->connections));
+    TRY(connections_open(daemon->base, &daemon->listeners, http_handle, daemon,
+                         &daemon->connections));
+    for (size_t i = 0; i < daemon->listeners.count; i++) {
+        AUTO_FREE char *name = listener_name(daemon->listeners.fds[i]);
 
-    AUTO_FREE char *name = listener_name(listener);
-
-    printf("listening on %s\n", name);
+        printf("listening on %s\n", name);
+    }
     fflush(stdout);
     return RESULT_OK;
 }
@@ -106,7 +113,7 @@ enum result daemon_run(const struct daemon_options *options)
     struct event_base *base = daemon.base;
     CLEANUP(free_event) struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
     CLEANUP(free_event) struct event *interrupt = evsignal_new(base, SIGINT, on_signal, base);
-    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, &daemon.view);
+    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, &daemon);
 
     signal(SIGPIPE, SIG_IGN);
     event_add(terminate, NULL);
@@ -115,5 +122,8 @@ enum result daemon_run(const struct daemon_options *options)
     TRY(open_parts(&daemon, options));
     if (event_base_got_exit(base))
         return RESULT_OK;
-    return event_base_dispatch(base) < 0 ? FAIL("the event loop failed: %m") : RESULT_OK;
+    if (event_base_dispatch(base) < 0)
+        return FAIL("the event loop failed: %m");
+    connections_drain(daemon.connections);
+    return RESULT_OK;
 }

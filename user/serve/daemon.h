@@ -1,14 +1,16 @@
 /* The daemon's parts, and its life from start to signal. */
 #pragma once
 
+#include "quota/store.h"
 #include "serve/connections.h"
 #include "serve/dispatcher.h"
 
 struct daemon_options {
     const char *pin_dir;
-    const char *listen;
+    const char *listen; /* or NULL */
     const char *state_dir;
     const char *redis_url; /* or NULL */
+    const char *redis_ca;  /* likewise */
     bool trusts_request_id;
 };
 
@@ -16,8 +18,10 @@ struct daemon {
     struct event_base *base;
     struct view view;
     struct meter *meter;
+    struct quota_store *quotas;
     struct cluster *cluster; /* NULL without Redis */
     struct dispatcher *dispatcher;
+    struct listeners listeners;
     struct connections *connections;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;

@@ -34,7 +34,7 @@ static void deliver(struct caller caller, const struct reply *reply)
 static void remember(struct repeat *repeat, const struct reply *reply)
 {
     repeat->pending = NULL;
-    repeat->reply = *reply;
+    repeat->reply = reply_duplicate(reply);
     repeat->end_ms = reply->kind == REPLY_UNAVAILABLE ? 0 : uptime_ms() + REPEAT_WINDOW_MS;
 }
 
@@ -157,7 +157,7 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
         if (repeat && repeat->pending)
             add_caller(repeat->pending, caller);
         else if (repeat)
-            deliver(caller, &repeat->reply);
+            deliver(caller, repeat->reply);
         if (repeat)
             return;
         repeat = repeats_add(dispatcher->repeats, fingerprint);

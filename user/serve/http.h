@@ -4,4 +4,4 @@
 #include "serve/daemon.h"
 
 /* A request_handler. */
-void http_handle(struct connection *connection, struct evhttp_request *request, void *daemon);
+void http_handle(struct connection *connection, struct http_request *request, void *daemon);

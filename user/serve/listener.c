@@ -1,10 +1,12 @@
 #include "serve/listener.h"
 
 #include <errno.h>
+#include <event2/util.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdint.h>
 #include <string.h>
+#include <systemd/sd-daemon.h>
 
 #include "util/memory.h"
 
@@ -40,23 +42,61 @@ static enum result resolve(const char *address, struct addrinfo **found)
     return RESULT_OK;
 }
 
-enum result listener_open(const char *address, int *fd)
+static bool turn_on(int fd, int level, int option)
+{
+    return setsockopt(fd, level, option, &(int){1}, sizeof(int)) == 0;
+}
+
+static enum result inherit(struct listeners *listeners)
+{
+    const int count = sd_listen_fds(true);
+
+    for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
+        APPEND(listeners->fds, listeners->count, fd);
+        if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0 ||
+            !turn_on(fd, IPPROTO_TCP, TCP_NODELAY) || evutil_make_socket_nonblocking(fd))
+            return BAD_INPUT("systemd has passed on what is no listening TCP socket; give the "
+                             "socket unit ListenStream=HOST:PORT, and no Accept=");
+    }
+    return RESULT_OK;
+}
+
+static enum result add(const char *address, struct listeners *listeners)
 {
     CLEANUP(free_addresses) struct addrinfo *found = NULL;
-    const int on = 1;
+    /* systemd's socket may hold the same port on one of the addresses that a wildcard covers. */
+    const bool shares_port = listeners->count;
 
     TRY(resolve(address, &found));
-    *fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (*fd >= 0 && setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-        setsockopt(*fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
-        bind(*fd, found->ai_addr, found->ai_addrlen) == 0 && listen(*fd, INT32_MAX) == 0)
+    for (size_t i = 0; i < listeners->count; i++)
+        if (sd_is_socket_sockaddr(listeners->fds[i], SOCK_STREAM, found->ai_addr, found->ai_addrlen,
+                                  true) > 0)
+            return RESULT_OK;
+
+    const int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    APPEND(listeners->fds, listeners->count, fd);
+    if (fd >= 0 && turn_on(fd, SOL_SOCKET, SO_REUSEADDR) && turn_on(fd, IPPROTO_TCP, TCP_NODELAY) &&
+        (!shares_port || turn_on(fd, SOL_SOCKET, SO_REUSEPORT)) &&
+        bind(fd, found->ai_addr, found->ai_addrlen) == 0 && listen(fd, INT32_MAX) == 0)
         return RESULT_OK;
-    error_set("cannot listen on %s: %m; %s", address,
-              errno == EADDRINUSE ? "stop what is using it, or give another with --listen"
-                                  : "give --listen an address of this host");
-    close_descriptor(fd);
-    *fd = -1;
-    return RESULT_FAILED;
+    return FAIL("cannot listen on %s: %m; %s", address,
+                errno == EADDRINUSE ? "stop what is using it, or give another with --listen"
+                                    : "give --listen an address of this host");
+}
+
+enum result listeners_open(const char *address, struct listeners *listeners)
+{
+    TRY(inherit(listeners));
+    return address || !listeners->count ? add(address ?: DEFAULT_LISTEN, listeners) : RESULT_OK;
+}
+
+void listeners_close(struct listeners *listeners)
+{
+    for (size_t i = 0; i < listeners->count; i++)
+        close_descriptor(&listeners->fds[i]);
+    free(listeners->fds);
+    *listeners = (struct listeners){0};
 }
 
 char *listener_name(int fd)

@@ -1,12 +1,23 @@
-/* The daemon's listening socket. */
+/* The daemon's listening sockets. */
 #pragma once
+
+#include <stddef.h>
 
 #include "util/error.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9464"
 
-/* HOST:PORT or [IPV6]:PORT. The socket does not block. */
-enum result listener_open(const char *address, int *fd);
+struct listeners {
+    int *fds; /* none of them blocks */
+    size_t count;
+};
+
+/*
+ * Those that systemd has passed on, and one for `address` unless that is among them. It is
+ * HOST:PORT or [IPV6]:PORT, or NULL for the default if systemd has passed none.
+ */
+enum result listeners_open(const char *address, struct listeners *listeners);
+void listeners_close(struct listeners *listeners);
 
 /* Where it listens, in the same form. The caller frees the text. */
 char *listener_name(int fd);

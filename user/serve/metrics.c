@@ -234,12 +234,14 @@ void metrics_print(struct daemon *daemon, FILE *out)
     sample(declare(out, "build_info", "gauge", "The daemon's release."), 1,
            LABELS("version", XDPLIMIT_VERSION));
     print_limiter(&daemon->view, out);
-    single(out, "requests_waiting", "gauge", desk_waiting(daemon->desk),
+    single(out, "requests_waiting", "gauge", dispatcher_waiting(daemon->dispatcher),
            "Requests that wait in a queue or for Redis.");
     single(out, "bad_checks_total", "counter", daemon->bad_checks,
-           "Calls of /check without a valid X-Real-IP.");
+           "Checks with a bad address, cost or parameter.");
     single(out, "http_connections", "gauge", connections_count(daemon->connections),
            "Open connections to the daemon.");
+    single(out, "quota_store_failing", "gauge", quota_store_is_failing(daemon->quotas),
+           "1 while what is spent cannot be stored, or restored.");
     meter_print_metrics(daemon->meter, out);
     if (daemon->cluster)
         cluster_print_metrics(daemon->cluster, out);

@@ -3,6 +3,4 @@
 
 #include "serve/daemon.h"
 
-#define desk_waiting(desk) dispatcher_waiting(daemon->dispatcher)
-
 void metrics_print(struct daemon *daemon, FILE *out);

@@ -22,6 +22,8 @@ struct repeats *repeats_new(void)
 
 void repeats_free(struct repeats **repeats)
 {
+    for (size_t i = 0; *repeats && i < xl_min((*repeats)->added, REPEATS_KEPT); i++)
+        free((*repeats)->ring[i].reply);
     free(*repeats);
     *repeats = NULL;
 }
@@ -42,15 +44,19 @@ struct fingerprint fingerprint_of(const struct repeats *repeats, const struct re
         struct xl_address source;
         struct xl_address key;
         uint64_t family;
+        uint64_t cost;
         char route[XL_NAME_SIZE];
+        char method[XL_NAME_SIZE];
     } parts = {
         .id = digest(repeats, id, strlen(id)),
         .source = request->source.address,
         .key = request->has_key ? request->key : (struct xl_address){0},
         .family = request->source.family,
+        .cost = request_cost(request),
     };
 
     memcpy(parts.route, request->route, strlen(request->route));
+    memcpy(parts.method, request->method, strlen(request->method));
     return digest(repeats, &parts, sizeof(parts));
 }
 
@@ -71,6 +77,7 @@ struct repeat *repeats_add(struct repeats *repeats, struct fingerprint fingerpri
 
     if (repeats->added++ >= REPEATS_KEPT)
         LIST_REMOVE(repeat, chain);
+    free(repeat->reply);
     *repeat = (struct repeat){.fingerprint = fingerprint};
     LIST_INSERT_HEAD(&repeats->chains[fingerprint.word[0] % REPEATS_KEPT], repeat, chain);
     return repeat;

@@ -10,7 +10,7 @@ enum {
     REPEATS_KEPT = 262144, /* past that, the oldest is forgotten early */
 };
 
-/* A keyed digest of an id, a client, its key and a route. */
+/* A keyed digest of an id, a client, its key, and a route, a method and a cost. */
 struct fingerprint {
     uint64_t word[2];
 };
@@ -19,8 +19,8 @@ struct repeat {
     LIST_ENTRY(repeat) chain;
     struct fingerprint fingerprint;
     uint64_t end_ms;
-    void *pending; /* the caller's, while there is no reply yet */
-    struct reply reply;
+    void *pending;       /* the caller's, while there is no reply yet */
+    struct reply *reply; /* a duplicate, which the repeat owns */
 };
 
 struct repeats;

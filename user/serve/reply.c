@@ -1,23 +1,38 @@
 #include "serve/reply.h"
 
+#include <string.h>
+
 #include "kernel/state/bans.h"
 #include "kernel/state/ledger.h"
+#include "util/memory.h"
+#include "xdplimit/window.h"
+
+void reply_clear(struct reply *reply, enum reply_kind kind)
+{
+    memset(reply, 0, offsetof(struct reply, quotas));
+    reply->kind = kind;
+}
+
+struct reply *reply_duplicate(const struct reply *reply)
+{
+    const size_t size = offsetof(struct reply, quotas) + reply->quota_count * sizeof(struct quota);
+
+    return memcpy(allocate(1, size), reply, size);
+}
 
 static struct prefix source_of(const struct xl_ask *ask)
 {
     return (struct prefix){ask->source, ask->family, family_bits(ask->family)};
 }
 
-static struct subject subject_of(const struct xl_rule *rule, const struct xl_ask *ask)
-{
-    return subject_under(rule, source_of(ask), ask->has_key ? &ask->api_key : NULL);
-}
-
+/* After an admission, the wait is that of the cheapest request. */
 static struct budget budget_of(const struct view *view, const struct xl_exchange *exchange,
                                const struct xl_rule *rule)
 {
-    return ledger_budget(view->limiter, rule, subject_of(rule, &exchange->ask),
-                         exchange->answer.now_ms);
+    const bool passed = exchange->answer.verdict.reason == XL_PASSED;
+
+    return ledger_budget_for(view->limiter, rule, ask_subject(&exchange->ask, rule),
+                             exchange->answer.now_ms, passed ? 1 : ask_cost(&exchange->ask));
 }
 
 static uint64_t ban_wait_ms(const struct view *view, const struct xl_exchange *exchange)
@@ -29,54 +44,82 @@ static uint64_t ban_wait_ms(const struct view *view, const struct xl_exchange *e
     /* Bans by hand cost system calls, and would have been the reason. */
     if (exchange->answer.verdict.reason == XL_REASON_BAN)
         end_ms = hand_ban_end(view->limiter, source_of(&exchange->ask), now_ms);
-    for (uint64_t left = (exchange->answer.verdict.rules | policy->banning_all) & policy->banning;
+    for (uint64_t left =
+             xl_banning_rules(policy, exchange->answer.verdict.rules, exchange->ask.has_key);
          left; left &= left - 1) {
         const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
 
         end_ms = xl_max(
-            end_ms, rule_ban_end(view->limiter, rule, subject_of(rule, &exchange->ask), now_ms));
+            end_ms, rule_ban_end(view->limiter, rule, ask_subject(&exchange->ask, rule), now_ms));
     }
-    return end_ms == XL_FOREVER ? RETRY_AFTER_FOREVER_S * 1000ULL : xl_excess(end_ms, now_ms);
+    return end_ms == XL_FOREVER ? XL_FOREVER : xl_excess(end_ms, now_ms);
 }
 
-struct quota {
-    const struct xl_rule *rule; /* NULL for none */
-    uint64_t remaining;
-    uint64_t wait_ms;
-    uint64_t whole_in_ms;
-};
-
-static bool is_tighter(const struct quota *a, const struct quota *b)
+static uint64_t seconds_of(uint64_t ms)
 {
-    if (!b->rule || a->remaining != b->remaining)
-        return !b->rule || a->remaining < b->remaining;
+    return ms == XL_FOREVER ? RETRY_AFTER_FOREVER_S : ms / 1000 + (ms % 1000 != 0);
+}
+
+static void describe(const struct view *view, const struct xl_rule *rule,
+                     const struct budget *budget, bool was_refused, struct quota *quota)
+{
+    uint64_t window_ms = rule->limit.period_ms, reset_ms = budget->whole_in_ms;
+
+    if (rule->limit.algorithm == XL_FIXED && rule->limit.amount) {
+        const uint64_t utc_ms = limiter_utc_ms(view->limiter);
+        const uint64_t end_ms = xl_window_end(&rule->limit, utc_ms);
+
+        window_ms = end_ms - xl_window_start(&rule->limit, utc_ms);
+        reset_ms = reset_ms ?: end_ms - utc_ms;
+    }
+    if (was_refused && budget->wait_ms && budget->wait_ms != XL_FOREVER)
+        reset_ms = budget->wait_ms;
+    memcpy(quota->rule, rule->name, sizeof(quota->rule));
+    quota->amount = rule->limit.amount + budget->credit;
+    quota->window_s = window_ms % 1000 ? 0 : window_ms / 1000;
+    /* A burst may be more than the rate, and no client expects more left than the limit. */
+    quota->limit = xl_max(quota->amount, budget->limit);
+    quota->remaining = budget->remaining;
+    quota->reset_s = seconds_of(reset_ms);
+}
+
+static bool is_tighter(const struct budget *a, const struct budget *b)
+{
+    if (a->remaining != b->remaining)
+        return a->remaining < b->remaining;
     return a->wait_ms != b->wait_ms ? a->wait_ms > b->wait_ms : a->whole_in_ms > b->whole_in_ms;
 }
 
-/* No other rule has a longer wait. */
-static struct quota tightest_quota(const struct view *view, const struct xl_exchange *exchange,
-                                   const struct strict_verdict *strict)
+/* Lists the quotas, and describes the tightest. Returns the longest wait. */
+static uint64_t read_quotas(const struct view *view, const struct xl_exchange *exchange,
+                            const struct strict_budgets *strict, struct reply *reply)
 {
     const struct xl_policy *policy = view->snapshot.compiled;
-    struct quota tightest = {0};
+    const struct xl_verdict *verdict = &exchange->answer.verdict;
+    struct budget tightest = {0};
+    uint64_t wait_ms = 0;
 
-    if (strict)
-        tightest = (struct quota){&policy->rules[strict->rule], strict->remaining, strict->wait_ms,
-                                  strict->whole_in_ms};
-    for (uint64_t left = exchange->answer.verdict.rules & policy->enforcing; left;
-         left &= left - 1) {
-        const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
+    for (uint64_t left = verdict->rules & policy->enforcing; left; left &= left - 1) {
+        const size_t number = __builtin_ctzll(left);
+        struct budget budget = budget_of(view, exchange, &policy->rules[number]);
+        struct quota *quota = &reply->quotas[reply->quota_count++];
 
-        if (strict && rule->sharing == XL_SHARED_STRICT)
+        if (strict && strict->rules >> number & 1) {
+            budget.remaining = strict->by_rule[number].remaining;
+            budget.whole_in_ms = strict->by_rule[number].whole_in_ms;
+            budget.wait_ms = strict->by_rule[number].wait_ms;
+        }
+        describe(view, &policy->rules[number], &budget, verdict->reason != XL_PASSED, quota);
+        wait_ms = xl_max(wait_ms, budget.wait_ms);
+        if (reply->has_quota && !is_tighter(&budget, &tightest))
             continue;
-
-        const struct budget budget = budget_of(view, exchange, rule);
-        const struct quota quota = {rule, budget.remaining, budget.wait_ms, budget.whole_in_ms};
-
-        if (is_tighter(&quota, &tightest))
-            tightest = quota;
+        tightest = budget;
+        reply->has_quota = true;
+        reply->limit = quota->limit;
+        reply->remaining = budget.remaining;
+        reply->reset_s = seconds_of(budget.whole_in_ms);
     }
-    return tightest;
+    return wait_ms;
 }
 
 /*
@@ -100,43 +143,33 @@ static uint64_t reserve_wait_ms(const struct view *view, const struct xl_exchang
                : 0;
 }
 
-static uint64_t seconds_of(uint64_t ms)
+void reply_to(const struct view *view, const struct xl_exchange *exchange,
+              const struct strict_budgets *strict, struct reply *reply)
 {
-    return ms / 1000 + (ms % 1000 != 0);
-}
+    const enum xl_reason reason = exchange->answer.verdict.reason;
 
-struct reply reply_to(const struct view *view, const struct xl_exchange *exchange,
-                      const struct strict_verdict *strict)
-{
-    const struct quota quota = tightest_quota(view, exchange, strict);
-    struct reply reply = {
-        .kind = REPLY_ADMITTED,
-        .has_quota = quota.rule,
-        /* A burst may be more than the rate, and no client expects more left than the limit. */
-        .limit = quota.rule ? xl_max(quota.rule->limit.amount, quota.rule->limit.capacity) : 0,
-        .remaining = quota.remaining,
-        .reset_s = seconds_of(quota.whole_in_ms),
-    };
-    const bool closed = quota.rule && !quota.rule->limit.amount;
+    reply_clear(reply, REPLY_ADMITTED);
 
-    if (closed)
-        reply.limit = 0;
-    if (exchange->answer.verdict.reason == XL_PASSED || view->snapshot.compiled->observe)
-        return reply;
+    const uint64_t room_wait_ms = read_quotas(view, exchange, strict, reply);
+    const bool is_closed = reply->has_quota && !reply->limit;
+
+    if (reason == XL_PASSED || view->snapshot.compiled->observe)
+        return;
     /* A list or a ban may refuse where no rule matches. The quota is then 0. */
-    reply.has_quota = true;
-    if (exchange->answer.verdict.reason == XL_REASON_DENY || closed) {
-        reply.kind = REPLY_FORBIDDEN;
-        return reply;
+    reply->has_quota = true;
+    if (reason == XL_REASON_DENY || is_closed) {
+        reply->kind = REPLY_FORBIDDEN;
+        return;
     }
-    reply.kind = REPLY_LIMITED;
-    reply.remaining = 0;
 
-    const uint64_t wait_ms = quota.wait_ms ?: reserve_wait_ms(view, exchange);
+    const uint64_t wait_ms = room_wait_ms ?: reserve_wait_ms(view, exchange);
+    const uint64_t banned_ms = ban_wait_ms(view, exchange);
 
-    reply.retry_after_s = xl_max(1, seconds_of(xl_max(wait_ms, ban_wait_ms(view, exchange))));
-    reply.reset_s = reply.retry_after_s;
-    return reply;
+    reply->kind = REPLY_LIMITED;
+    /* What a cost was too much for is still there for a cheaper request. */
+    if (banned_ms || reply->remaining >= ask_cost(&exchange->ask))
+        reply->remaining = 0;
+    reply->reset_s = reply->retry_after_s = xl_max(1, seconds_of(xl_max(wait_ms, banned_ms)));
 }
 
 struct departure departure_of(const struct view *view, const struct xl_exchange *exchange,
@@ -149,12 +182,13 @@ struct departure departure_of(const struct view *view, const struct xl_exchange 
         const struct xl_rule *rule = &view->snapshot.compiled->rules[number];
         const struct xl_usage usage = budget_of(view, exchange, rule).usage;
 
-        if (!usage.spent)
+        if (usage.spent < ask_cost(&exchange->ask))
             continue;
 
         /* The tokens missing, but for this request's own, are the turns before it. */
         const __uint128_t ahead =
-            (__uint128_t)(usage.spent - 1) * rule->limit.period_ms + usage.spent_part;
+            (__uint128_t)(usage.spent - ask_cost(&exchange->ask)) * rule->limit.period_ms +
+            usage.spent_part;
         const uint64_t delay_us = ahead * 1000 / rule->limit.amount;
 
         if (delay_us > latest.delay_us)

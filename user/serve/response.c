@@ -1,54 +1,29 @@
 #include "serve/response.h"
 
-#include <event2/http_struct.h>
-#include <stdbool.h>
-#include <stdlib.h>
+#include <event2/util.h>
 #include <string.h>
 #include <time.h>
 
-static inline void append(struct response *response, const char *text)
-{
-    const size_t size = strlen(text);
-
-    if (size > sizeof(response->head) - response->head_size)
-        abort();
-    response->head_size =
-        (char *)mempcpy(response->head + response->head_size, text, size) - response->head;
-}
-
 void response_start(struct response *response, const char *status)
 {
-    response->head_size = 0;
-    append(response, "HTTP/1.1 ");
-    append(response, status);
-    append(response, "\r\n");
+    response->end = stpcpy(stpcpy(stpcpy(response->head, "HTTP/1.1 "), status), CRLF);
 }
 
-void response_add_text(struct response *response, const char *name, const char *value)
+void response_add(struct response *response, const char *name, const char *value)
 {
-    append(response, name);
-    append(response, ": ");
-    append(response, value);
-    append(response, "\r\n");
+    response->end = stpcpy(stpcpy(stpcpy(stpcpy(response->end, name), ": "), value), CRLF);
 }
 
-const char *decimal(uint64_t value, char text[DECIMAL_SIZE])
+char *write_decimal(char *at, uint64_t number)
 {
-    char *first = text + DECIMAL_SIZE - 1;
+    char *end = at + 1;
 
-    *first = '\0';
-    do {
-        *--first = (char)('0' + value % 10);
-        value /= 10;
-    } while (value);
-    return first;
-}
-
-void response_add_number(struct response *response, const char *name, uint64_t value)
-{
-    char text[DECIMAL_SIZE];
-
-    response_add_text(response, name, decimal(value, text));
+    for (uint64_t left = number; left >= 10; left /= 10)
+        end++;
+    *end = '\0';
+    for (char *digit = end; digit > at; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
 }
 
 static const char *date(void)
@@ -64,30 +39,17 @@ static const char *date(void)
     return text;
 }
 
-/* Says what evhttp will do with the connection. */
-static void add_persistence(struct response *response, struct evhttp_request *request)
-{
-    const char *persistence =
-        evhttp_find_header(evhttp_request_get_input_headers(request), "Connection");
-    const bool is_old = request->major < 1 || (request->major == 1 && request->minor < 1);
-
-    if (is_old && persistence && strncasecmp(persistence, "keep-alive", strlen("keep-alive")) == 0)
-        response_add_text(response, "Connection", "keep-alive");
-    else if (is_old || (persistence && strcasecmp(persistence, "close") == 0))
-        response_add_text(response, "Connection", "close");
-}
-
-void response_finish(struct response *response, struct evhttp_request *request, const char *type,
+void response_finish(struct response *response, struct framing framing, const char *type,
                      const char *body)
 {
     response->body = body;
-    response->body_size = strlen(body);
+    response->body_size = framing.is_head ? 0 : strlen(body);
     if (*body)
-        response_add_text(response, "Content-Type", type);
-    response_add_number(response, "Content-Length", response->body_size);
-    response_add_text(response, "Date", date());
-    add_persistence(response, request);
-    append(response, "\r\n");
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
-        response->body_size = 0;
+        response_add(response, "Content-Type", type);
+    response->end =
+        stpcpy(write_decimal(stpcpy(response->end, "Content-Length: "), strlen(body)), CRLF);
+    response_add(response, "Date", date());
+    if (!framing.keeps_alive || framing.is_old)
+        response_add(response, "Connection", framing.keeps_alive ? "keep-alive" : "close");
+    response->end = stpcpy(response->end, CRLF);
 }

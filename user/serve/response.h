@@ -1,35 +1,33 @@
-/*
- * A response, written out here: evhttp's way, with allocations and a printf for each header and a
- * turn of the loop before it sends, costs several times what deciding a request does.
- */
+/* A response as bytes. */
 #pragma once
 
-#include <event2/http.h>
 #include <stdint.h>
 
+#include "serve/reader.h"
+
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+#define CRLF       "\r\n"
 
 enum {
-    RESPONSE_HEAD_SIZE = 512, /* holds every header that the daemon has, at its longest */
-    DECIMAL_SIZE = sizeof("18446744073709551615"),
+    RESPONSE_FIELDS_SIZE = 12288, /* the room for a page's own header fields */
+    RESPONSE_FRAME_SIZE = 512,    /* and for the rest of the head */
 };
 
 struct response {
-    char head[RESPONSE_HEAD_SIZE];
-    size_t head_size;
+    char *end;        /* of the head so far */
     const char *body; /* borrowed */
     size_t body_size;
+    char head[RESPONSE_FIELDS_SIZE + RESPONSE_FRAME_SIZE];
 };
 
 /* `status` is like "200 OK". */
 void response_start(struct response *response, const char *status);
 
-void response_add_text(struct response *response, const char *name, const char *value);
-void response_add_number(struct response *response, const char *name, uint64_t value);
+void response_add(struct response *response, const char *name, const char *value);
 
 /* Adds the body, which may be "", and the headers that HTTP itself needs. */
-void response_finish(struct response *response, struct evhttp_request *request, const char *type,
+void response_finish(struct response *response, struct framing framing, const char *type,
                      const char *body);
 
-/* Returns where in `text` the number begins. */
-const char *decimal(uint64_t value, char text[DECIMAL_SIZE]);
+/* As stpcpy() would, in a tenth of the time that printf takes. */
+char *write_decimal(char *at, uint64_t number);

@@ -14,7 +14,7 @@ enum {
     CONNECTIONS = 4,             /* so that a batch that awaits Redis does not hold up the next */
     EXTRA_PASSES = 2,            /* of the event loop, in which a batch may grow */
     MAX_BATCH_LINES = 256,       /* as in serve */
-    MAX_RESPONSE_SIZE = 1 << 20, /* only the pages in use take memory */
+    MAX_RESPONSE_SIZE = 1 << 22, /* only the pages in use take memory */
 };
 
 struct connection {
@@ -29,7 +29,7 @@ struct connection {
 
 struct xdplimit_client {
     ngx_addr_t *server;
-    ngx_msec_t timeout;
+    struct xdplimit_timeouts timeouts;
     ngx_queue_t unsent;
     ngx_event_t flush;
     ngx_uint_t extra_passes; /* so far */
@@ -303,7 +303,9 @@ static void send_batch(struct connection *connection)
     ngx_time_update();
     /* A worker that is shutting down need not wait for a probe. */
     c->read->cancelable = ngx_queue_empty(&connection->checks);
-    ngx_add_timer(c->read, client->timeout);
+    ngx_add_timer(c->read, connection->reused
+                               ? client->timeouts.answer
+                               : ngx_max(client->timeouts.answer, client->timeouts.start));
     on_writable(c->write);
 }
 
@@ -350,7 +352,7 @@ static bool postpone_flush(struct xdplimit_client *client)
     }
     ngx_post_event(event, &ngx_posted_next_events);
     /* A worker that is shutting down stays only for timers. */
-    ngx_add_timer(event, client->timeout);
+    ngx_add_timer(event, client->timeouts.answer);
     return true;
 }
 
@@ -398,14 +400,14 @@ void xdplimit_check_cancel(struct xdplimit_check *check)
 }
 
 struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server,
-                                            ngx_msec_t timeout)
+                                            struct xdplimit_timeouts timeouts)
 {
     struct xdplimit_client *client = ngx_pcalloc(pool, sizeof(*client));
 
     if (!client)
         return NULL;
     client->server = server;
-    client->timeout = timeout;
+    client->timeouts = timeouts;
     client->flush.handler = flush;
     client->flush.data = client;
     ngx_queue_init(&client->unsent);

@@ -27,9 +27,14 @@ struct xdplimit_check {
 
 struct xdplimit_client;
 
+struct xdplimit_timeouts {
+    ngx_msec_t answer;
+    ngx_msec_t start; /* for a connection's first, as systemd accepts it while serve restarts */
+};
+
 /* Connects only when first used, so each worker's copy has connections of its own. */
 struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server,
-                                            ngx_msec_t timeout);
+                                            struct xdplimit_timeouts timeouts);
 void xdplimit_client_close(struct xdplimit_client *client);
 
 void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check *check);

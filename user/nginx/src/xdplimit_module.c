@@ -3,11 +3,9 @@
  * preaccess phase, as limit_req does, so it comes before passwords and can never grant access.
  */
 #include "xdplimit_client.h"
-
-#include <ngx_http.h>
+#include "xdplimit_headers.h"
 
 #define DEFAULT_HOST "127.0.0.1"
-#define BASIC        "Basic "
 
 /* A client on a Unix socket has no address, unless realip gives it one. It is on this host. */
 #define LOCAL_CLIENT "127.0.0.1"
@@ -15,16 +13,19 @@
 enum {
     DEFAULT_PORT = 9464,
     DEFAULT_TIMEOUT_MS = 1000,
+    DEFAULT_START_TIMEOUT_MS = 10000,
 
     /* Longer values are cut, or a client could have its check refused and so pass unjudged. */
-    MAX_ROUTE_SIZE = 256,
-    MAX_KEY_SIZE = 4097, /* one more than any key has, so that a cut one matches none */
+    MAX_ROUTE_SIZE = 128,
+    MAX_WORD_SIZE = 32,     /* likewise more than any method or cost */
+    MAX_EARLIER_ROUTES = 4, /* as in serve */
+    MAX_KEY_SIZE = 4097,    /* one more than any key has, so that a cut one matches none */
     ESCAPED_SIZE = 3,
-    MAX_FRAME_SIZE = 128, /* the fields' names, and an address */
+    MAX_FRAME_SIZE = 192, /* the fields' names, and an address */
+    MAX_VALUES_SIZE = (1 + MAX_EARLIER_ROUTES) * MAX_ROUTE_SIZE + 2 * MAX_WORD_SIZE + MAX_KEY_SIZE,
 };
 
-_Static_assert(MAX_FRAME_SIZE + ESCAPED_SIZE * (MAX_ROUTE_SIZE + MAX_KEY_SIZE) <=
-                   XDPLIMIT_MAX_BATCH_SIZE,
+_Static_assert(MAX_FRAME_SIZE + ESCAPED_SIZE * MAX_VALUES_SIZE <= XDPLIMIT_MAX_BATCH_SIZE,
                "a line must fit in a batch");
 
 enum failure_mode {
@@ -32,11 +33,24 @@ enum failure_mode {
     FAIL_CLOSED,
 };
 
+/* The variables that a site may give values, by `set` or `map`. */
+enum input {
+    INPUT_ROUTE,
+    INPUT_KEY,
+    INPUT_COST,
+    INPUTS,
+};
+
+static ngx_str_t input_names[INPUTS] = {
+    [INPUT_ROUTE] = ngx_string("xdplimit_route"),
+    [INPUT_KEY] = ngx_string("xdplimit_key"),
+    [INPUT_COST] = ngx_string("xdplimit_cost"),
+};
+
 struct main_conf {
     ngx_addr_t *server;
-    ngx_msec_t timeout;
-    ngx_int_t route_index; /* of variables */
-    ngx_int_t key_index;
+    struct xdplimit_timeouts timeouts;
+    ngx_int_t indexes[INPUTS]; /* of variables */
     struct xdplimit_client *client;
 };
 
@@ -56,7 +70,7 @@ struct request_state {
     struct xdplimit_check check;
     struct route *routes; /* that it has been checked under, "" for none */
     ngx_uint_t status;    /* of the last check; 503 if that failed */
-    ngx_str_t headers;    /* "Name: value", with tabs between */
+    struct xdplimit_headers headers;
     bool refused;
 };
 
@@ -144,61 +158,70 @@ static void on_answer(ngx_event_t *event)
     const ngx_int_t status = fields.len ? take_number(&fields) : NGX_ERROR;
     const ngx_int_t delay_ms = fields.len ? take_number(&fields) : 0;
     const bool judged = status == NGX_HTTP_OK || status == NGX_HTTP_TOO_MANY_REQUESTS ||
-                        status == NGX_HTTP_FORBIDDEN;
+                        status == NGX_HTTP_FORBIDDEN || status == NGX_HTTP_BAD_REQUEST;
 
     state->status = judged ? (ngx_uint_t)status : NGX_HTTP_SERVICE_UNAVAILABLE;
-    if (fields.len)
-        state->headers = fields;
+    if (status == NGX_HTTP_BAD_REQUEST)
+        ngx_log_error(NGX_LOG_ERR, event->log, 0,
+                      "xdplimit: $xdplimit_cost is not a whole number from 0 to 1000000000");
+    if (!xdplimit_headers_take(state->request, fields, &state->headers))
+        state->status = NGX_HTTP_INTERNAL_SERVER_ERROR;
     if (delay_ms > 0 && !state->request->connection->error)
         delay(state, delay_ms);
     else
         resume(event);
 }
 
-static ngx_str_t variable_text(ngx_http_request_t *r, ngx_int_t index, size_t max_size)
+static ngx_str_t input_text(ngx_http_request_t *r, enum input input, size_t max_size)
 {
-    const ngx_http_variable_value_t *value = ngx_http_get_flushed_variable(r, index);
+    const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
+    const ngx_http_variable_value_t *value = ngx_http_get_flushed_variable(r, conf->indexes[input]);
 
     if (!value || value->not_found)
         return (ngx_str_t)ngx_string("");
     return (ngx_str_t){ngx_min((size_t)value->len, max_size), value->data};
 }
 
-static u_char *write_field(u_char *at, const char *start, ngx_str_t value)
+static u_char *write_value(u_char *at, const char *start, ngx_str_t value)
 {
-    if (!value.len)
-        return at;
     at = ngx_cpymem(at, start, strlen(start));
     return (u_char *)ngx_escape_uri(at, value.data, value.len, NGX_ESCAPE_URI_COMPONENT);
 }
 
-static bool write_line(struct request_state *state, ngx_str_t route, ngx_str_t key)
+static u_char *write_field(u_char *at, const char *start, ngx_str_t value)
 {
-    const ngx_connection_t *c = state->request->connection;
-    const ngx_str_t address =
-        c->sockaddr->sa_family == AF_UNIX ? (ngx_str_t)ngx_string(LOCAL_CLIENT) : c->addr_text;
-    u_char *start =
-        ngx_pnalloc(state->check.pool, MAX_FRAME_SIZE + ESCAPED_SIZE * (route.len + key.len));
-
-    if (!start)
-        return false;
-
-    u_char *at = ngx_sprintf(start, "address=%V%s", &address, state->routes ? "&only=route" : "");
-
-    at = write_field(at, "&route=", route);
-    at = write_field(at, "&key=", key);
-    *at++ = '\n';
-    state->check.line = (ngx_str_t){at - start, start};
-    return true;
+    return value.len ? write_value(at, start, value) : at;
 }
 
-static ngx_int_t begin_check(struct request_state *state, const struct main_conf *conf,
-                             ngx_str_t route)
+static bool write_line(struct request_state *state, ngx_str_t route)
 {
     ngx_http_request_t *r = state->request;
+    const ngx_connection_t *c = r->connection;
+    const ngx_str_t address =
+        c->sockaddr->sa_family == AF_UNIX ? (ngx_str_t)ngx_string(LOCAL_CLIENT) : c->addr_text;
+    const ngx_str_t method = {ngx_min(r->method_name.len, MAX_WORD_SIZE), r->method_name.data};
+    const struct route *earlier = state->routes;
+    u_char line[XDPLIMIT_MAX_BATCH_SIZE];
+    u_char *at = ngx_sprintf(line, "address=%V", &address);
+
+    at = write_field(at, "&method=", method);
+    at = write_field(at, "&route=", route);
+    at = write_field(at, "&key=", input_text(r, INPUT_KEY, MAX_KEY_SIZE));
+    at = write_field(at, "&cost=", input_text(r, INPUT_COST, MAX_WORD_SIZE));
+    for (size_t i = 0; earlier && i < MAX_EARLIER_ROUTES; i++, earlier = earlier->next)
+        at = write_value(at, "&after=", earlier->name);
+    *at++ = '\n';
+    state->check.line = (ngx_str_t){at - line, ngx_pstrdup(r->pool, &(ngx_str_t){at - line, line})};
+    return state->check.line.data;
+}
+
+static ngx_int_t begin_check(struct request_state *state, ngx_str_t route)
+{
+    ngx_http_request_t *r = state->request;
+    const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
     struct route *checked = ngx_palloc(r->pool, sizeof(*checked));
 
-    if (!checked || !write_line(state, route, variable_text(r, conf->key_index, MAX_KEY_SIZE)))
+    if (!checked || !write_line(state, route))
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     *checked = (struct route){state->routes, route};
     state->routes = checked;
@@ -219,17 +242,12 @@ static bool is_checked(const struct request_state *state, ngx_str_t route)
     return false;
 }
 
-/*
- * A site's error page has access checks of its own. Were the password still there, its answer would
- * tell a client that is over its limit whether a guess was right.
- */
-static void forget_password(const ngx_http_request_t *r)
+static bool is_on_in_server(ngx_http_request_t *r)
 {
-    ngx_table_elt_t *credentials = r->headers_in.authorization;
+    const ngx_http_core_srv_conf_t *server = ngx_http_get_module_srv_conf(r, ngx_http_core_module);
+    const struct location_conf *conf = server->ctx->loc_conf[ngx_http_xdplimit_module.ctx_index];
 
-    if (credentials &&
-        ngx_strncasecmp(credentials->value.data, (u_char *)BASIC, strlen(BASIC)) == 0)
-        credentials->value = (ngx_str_t)ngx_string("");
+    return conf->enabled;
 }
 
 /* Runs again when a check or a delay is over, and after each internal redirect. */
@@ -237,14 +255,16 @@ static ngx_int_t preaccess_handler(ngx_http_request_t *r)
 {
     const struct location_conf *location =
         ngx_http_get_module_loc_conf(r, ngx_http_xdplimit_module);
-    const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
     struct request_state *state = find_state(r);
 
     /* This is the site's error_page for the refusal. */
     if (state && state->refused) {
-        forget_password(r);
+        xdplimit_forget_password(r);
         return NGX_DECLINED;
     }
+    /* A location that opts out may have the same backend. */
+    if (!state && r == r->main && (location->enabled || is_on_in_server(r)))
+        xdplimit_forget_claims(r);
     if (!location->enabled || r != r->main)
         return NGX_DECLINED;
     if (!state && !(state = create_state(r)))
@@ -264,9 +284,9 @@ static ngx_int_t preaccess_handler(ngx_http_request_t *r)
         return NGX_DECLINED;
     ngx_http_set_ctx(r, state, ngx_http_xdplimit_module);
 
-    const ngx_str_t route = variable_text(r, conf->route_index, MAX_ROUTE_SIZE);
+    const ngx_str_t route = input_text(r, INPUT_ROUTE, MAX_ROUTE_SIZE);
 
-    return is_checked(state, route) ? NGX_DECLINED : begin_check(state, conf, route);
+    return is_checked(state, route) ? NGX_DECLINED : begin_check(state, route);
 }
 
 static ngx_int_t header_filter(ngx_http_request_t *r)
@@ -281,17 +301,7 @@ static ngx_int_t header_filter(ngx_http_request_t *r)
         r->keepalive = 0;
         return ngx_http_filter_finalize_request(r, NULL, (ngx_int_t)state->status);
     }
-    for (ngx_str_t rest = state->headers; rest.len;) {
-        ngx_str_t value = xdplimit_split(&rest, '\t');
-        const ngx_str_t name = xdplimit_split(&value, ':');
-        ngx_table_elt_t *header = ngx_list_push(&r->headers_out.headers);
-
-        if (!header)
-            return NGX_ERROR;
-        xdplimit_split(&value, ' ');
-        *header = (ngx_table_elt_t){.hash = 1, .key = name, .value = value};
-    }
-    return next_header_filter(r);
+    return xdplimit_headers_send(r, &state->headers) ? next_header_filter(r) : NGX_ERROR;
 }
 
 static ngx_addr_t *resolve(ngx_conf_t *cf, ngx_str_t text)
@@ -330,25 +340,24 @@ static void *create_main_conf(ngx_conf_t *cf)
     struct main_conf *conf = ngx_pcalloc(cf->pool, sizeof(*conf));
 
     if (conf)
-        conf->timeout = NGX_CONF_UNSET_MSEC;
+        conf->timeouts.answer = conf->timeouts.start = NGX_CONF_UNSET_MSEC;
     return conf;
 }
 
 static char *init_main_conf(ngx_conf_t *cf, void *data)
 {
-    static ngx_str_t route = ngx_string("xdplimit_route"), key = ngx_string("http_x_api_key");
     struct main_conf *conf = data;
 
-    ngx_conf_init_msec_value(conf->timeout, DEFAULT_TIMEOUT_MS);
+    ngx_conf_init_msec_value(conf->timeouts.answer, DEFAULT_TIMEOUT_MS);
+    ngx_conf_init_msec_value(conf->timeouts.start, DEFAULT_START_TIMEOUT_MS);
     if (!conf->server)
         conf->server = resolve(cf, (ngx_str_t)ngx_string(DEFAULT_HOST));
-    conf->route_index = ngx_http_get_variable_index(cf, &route);
-    conf->key_index = ngx_http_get_variable_index(cf, &key);
-    conf->client = xdplimit_client_new(cf->pool, conf->server, conf->timeout);
-    if (!conf->server || !conf->client || conf->route_index == NGX_ERROR ||
-        conf->key_index == NGX_ERROR)
-        return NGX_CONF_ERROR;
-    return NGX_CONF_OK;
+    for (enum input input = 0; input < INPUTS; input++)
+        if ((conf->indexes[input] = ngx_http_get_variable_index(cf, &input_names[input])) ==
+            NGX_ERROR)
+            return NGX_CONF_ERROR;
+    conf->client = xdplimit_client_new(cf->pool, conf->server, conf->timeouts);
+    return conf->server && conf->client ? NGX_CONF_OK : NGX_CONF_ERROR;
 }
 
 static void *create_location_conf(ngx_conf_t *cf)
@@ -371,24 +380,52 @@ static char *merge_location_conf(ngx_conf_t *cf, void *outer, void *inner)
     return NGX_CONF_OK;
 }
 
-static ngx_int_t get_no_route(ngx_http_request_t *r, ngx_http_variable_value_t *value,
-                              uintptr_t data)
+static ngx_int_t give(ngx_http_variable_value_t *value, ngx_str_t text)
 {
-    (void)r;
-    (void)data;
-    *value = ngx_http_variable_null_value;
+    *value =
+        (ngx_http_variable_value_t){.len = text.len, .valid = 1, .data = text.data ?: (u_char *)""};
     return NGX_OK;
 }
 
-/* `set` and `map` may both give it a value. */
+static ngx_int_t get_default(ngx_http_request_t *r, ngx_http_variable_value_t *value,
+                             uintptr_t input)
+{
+    return give(value, input == INPUT_KEY ? xdplimit_offered_key(r) : (ngx_str_t){0});
+}
+
+static ngx_int_t get_identity(ngx_http_request_t *r, ngx_http_variable_value_t *value,
+                              uintptr_t part)
+{
+    const struct request_state *state = find_state(r);
+
+    return give(value, state ? state->headers.identity[part] : (ngx_str_t){0});
+}
+
+static bool add_variable(ngx_conf_t *cf, ngx_str_t name, ngx_uint_t flags,
+                         ngx_http_get_variable_pt get, uintptr_t data)
+{
+    ngx_http_variable_t *variable = ngx_http_add_variable(cf, &name, flags);
+
+    if (variable) {
+        variable->get_handler = get;
+        variable->data = data;
+    }
+    return variable;
+}
+
 static ngx_int_t add_variables(ngx_conf_t *cf)
 {
-    static ngx_str_t name = ngx_string("xdplimit_route");
-    ngx_http_variable_t *route = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_CHANGEABLE);
+    static const ngx_str_t identity_names[XDPLIMIT_IDENTITY_PARTS] = {
+        [XDPLIMIT_CUSTOMER] = ngx_string("xdplimit_customer"),
+        [XDPLIMIT_TIER] = ngx_string("xdplimit_tier"),
+    };
 
-    if (!route)
-        return NGX_ERROR;
-    route->get_handler = get_no_route;
+    for (enum input input = 0; input < INPUTS; input++)
+        if (!add_variable(cf, input_names[input], NGX_HTTP_VAR_CHANGEABLE, get_default, input))
+            return NGX_ERROR;
+    for (enum xdplimit_identity part = 0; part < XDPLIMIT_IDENTITY_PARTS; part++)
+        if (!add_variable(cf, identity_names[part], NGX_HTTP_VAR_NOCACHEABLE, get_identity, part))
+            return NGX_ERROR;
     return NGX_OK;
 }
 
@@ -437,7 +474,10 @@ static ngx_command_t commands[] = {
     {ngx_string("xdplimit_server"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, set_server,
      NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
     {ngx_string("xdplimit_timeout"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_conf_set_msec_slot,
-     NGX_HTTP_MAIN_CONF_OFFSET, offsetof(struct main_conf, timeout), &timeout_bounds},
+     NGX_HTTP_MAIN_CONF_OFFSET, offsetof(struct main_conf, timeouts.answer), &timeout_bounds},
+    {ngx_string("xdplimit_start_timeout"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
+     ngx_conf_set_msec_slot, NGX_HTTP_MAIN_CONF_OFFSET, offsetof(struct main_conf, timeouts.start),
+     &timeout_bounds},
     ngx_null_command,
 };
 

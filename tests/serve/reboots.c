@@ -1,0 +1,300 @@
+/* What is spent outlasts the limiter. A reboot is an unload, and a power cut a kill before it. */
+#include "plans.h"
+
+#include <signal.h>
+
+#define JOURNAL "/run/state/quotas/pro.spent"
+#define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
+
+LAB_SUITE(reboots);
+
+static long long spend(int cost, const char *headers)
+{
+    return header_of(get(text("/check?cost=%d", cost), headers), "RateLimit-Remaining");
+}
+
+static struct process begin(const char *policy)
+{
+    write_keys();
+    apply(policy);
+    return start_serve();
+}
+
+static struct process boot(void)
+{
+    run("xdplimit unload; xdplimit apply " POLICY_FILE);
+    return start_serve();
+}
+
+static void cut_power(struct process serve)
+{
+    MUST(kill(serve.pid, SIGKILL) == 0);
+    process_finish(serve);
+}
+
+static long long journal_size(void)
+{
+    return strtoll(attempt("stat -c %%s " JOURNAL).out, NULL, 10);
+}
+
+/* Returns once that is in the journal, which must be up to date. */
+static void spend_and_store(int cost, const char *headers)
+{
+    AWAIT(journal_size());
+
+    const long long before = journal_size();
+
+    spend(cost, headers);
+    AWAIT(journal_size() > before);
+}
+
+Test(reboots, keep_every_long_rule_of_any_algorithm_and_key)
+{
+    avoid_midnight();
+
+    struct process serve = begin(
+        PAID_TIER "limit a 50/month requests per customer\nlimit b 50/h requests per key\n"
+                  "limit c 50/day requests bucket\nlimit d 50/2h requests anchored per total\n"
+                  "limit e 50/59min requests\n");
+
+    spend(2, "X-Real-IP: " CLIENT6 "\r\n");
+    spend(7, AS_ACME);
+    for (int i = 0; i < 2; i++) {
+        stop(serve);
+        serve = boot();
+    }
+
+    const char *acme = get("/quota", AS_ACME), *other = get("/quota", "X-Real-IP: " CLIENT6 "\r\n");
+
+    for (const char *rule = "abc"; *rule; rule++) {
+        ASSERT_CONTAINS(acme, text("\"%c\";r=43;", *rule));
+        ASSERT_CONTAINS(other, text("\"%c\";r=48;", *rule));
+    }
+    ASSERT_CONTAINS(acme, "\"d\";r=41;");
+    ASSERT_CONTAINS(acme, "\"e\";r=50;");
+    ASSERT_BETWEEN(strtol(strstr(acme, "\"b\";r=43;t=") + strlen("\"b\";r=43;t="), NULL, 10), 3400,
+                   3600);
+    ASSERT_CONTAINS(stop(serve).err, "restored 2 spent budgets of a\n");
+}
+
+Test(reboots, a_power_cut_keeps_what_is_10_seconds_old)
+{
+    struct process serve = begin(PLAN);
+
+    spend_and_store(1, AS_ACME);
+    spend(9, AS_ACME);
+    sleep(10);
+    cut_power(serve);
+    /* Killed again before it has stored anything, it restores twice. */
+    cut_power(boot());
+    serve = start_serve();
+    ASSERT_COUNT(spend(1, AS_ACME), 89);
+    stop(serve);
+}
+
+Test(reboots, a_backup_adds_nothing_before_or_after_the_daemon)
+{
+    struct process serve = begin(PLAN);
+
+    spend(10, AS_ACME);
+    stop(serve);
+    run("xdplimit backup /run/backup; xdplimit unload; xdplimit apply " POLICY_FILE ";"
+        "xdplimit restore /run/backup");
+    serve = start_serve();
+    ASSERT_COUNT(spend(1, AS_ACME), 89);
+    stop(serve);
+    serve = boot();
+    ASSERT_COUNT(spend(1, AS_ACME), 88);
+    run("xdplimit restore /run/backup");
+    ASSERT_COUNT(spend(1, AS_ACME), 87);
+    stop(serve);
+}
+
+Test(reboots, spending_waits_for_its_rule_to_come)
+{
+    struct process serve = begin(PLAN);
+
+    spend(10, AS_ACME);
+    run("xdplimit unload");
+    apply("limit other 5/day requests\n");
+    AWAIT(spend(1, AS_ACME) == 4);
+    stop(serve);
+    run("xdplimit unload");
+    serve = start_serve();
+    apply(PAID_TIER "limit other 500/day requests\n");
+    AWAIT(spend(0, AS_ACME) == 499);
+    run("xdplimit limit pro 200/day requests per customer");
+    ASSERT_COUNT(spend(1, AS_ACME), 189);
+    stop(serve);
+}
+
+Test(reboots, bring_back_nothing_that_was_forgiven)
+{
+    struct process serve = begin(PLAN);
+
+    spend_and_store(10, AS_ACME);
+    spend(20, FROM_OTHER);
+    spend_and_store(30, FROM_CLIENT);
+    run("xdplimit unban --customer Acme");
+    stop(serve);
+    run("xdplimit unban " OTHER4);
+    serve = start_serve();
+    ASSERT_COUNT(spend(0, FROM_OTHER), 100);
+    stop(serve);
+    serve = boot();
+    ASSERT_COUNT(spend(0, AS_ACME) + spend(0, FROM_OTHER), 200);
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
+    apply("limit other 1/s requests\n");
+    AWAIT(!journal_size());
+    apply(PLAN);
+    stop(serve);
+    serve = boot();
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 100);
+    stop(serve);
+}
+
+Test(reboots, follow_a_resize_and_a_new_order_of_rules)
+{
+    struct process serve = begin(PLAN);
+
+    spend_and_store(10, AS_ACME);
+    run("xdplimit resize 5000");
+    apply(PAID_TIER "limit first 1000/day requests\nlimit pro 100/day requests per customer\n");
+    spend(5, AS_ACME);
+    stop(serve);
+    serve = boot();
+    ASSERT_CONTAINS(get("/quota", AS_ACME), "\"first\";r=995;");
+    ASSERT_COUNT(spend(0, AS_ACME), 85);
+    stop(serve);
+}
+
+Test(reboots, keep_a_credit_given_while_no_daemon_ran)
+{
+    struct process serve = begin(PLAN);
+
+    spend(100, AS_ACME);
+    run("xdplimit credit Acme pro 20 --state-dir /run/state");
+    ASSERT_COUNT(spend(5, AS_ACME), 15);
+    stop(serve);
+    run("xdplimit credit Acme pro 7 --state-dir /run/state");
+    for (int i = 0; i < 2; i++) {
+        serve = boot();
+        ASSERT_CONTAINS(get("/quota", AS_ACME), "\"limit\": 127, \"remaining\": 22,");
+        stop(serve);
+    }
+}
+
+Test(reboots, read_what_is_sound_of_a_damaged_journal)
+{
+    struct process serve = begin(PLAN);
+
+    spend_and_store(10, FROM_CLIENT);
+
+    const long long first_end = journal_size();
+
+    spend_and_store(20, FROM_OTHER);
+    spend_and_store(5, AS_ACME);
+    stop(serve);
+    run("printf xx | dd of=" JOURNAL " bs=1 seek=%lld conv=notrunc; truncate -s -3 " JOURNAL,
+        first_end - 9);
+    serve = boot();
+    ASSERT_COUNT(spend(0, FROM_CLIENT) + spend(0, AS_ACME), 200);
+    ASSERT_COUNT(spend(0, FROM_OTHER), 80);
+    ASSERT_CONTAINS(stop(serve).err, "is damaged in 1 place,");
+    serve = boot();
+    ASSERT_LACKS(stop(serve).err, "warning");
+}
+
+Test(reboots, set_aside_what_they_cannot_use)
+{
+    struct process serve = begin(PLAN);
+
+    spend(10, FROM_CLIENT);
+    stop(serve);
+    run("cp " JOURNAL " /run/sound; sed -i '1s/spent 1/spent 2/' " JOURNAL "; cp " JOURNAL
+        " /run/newer");
+    ASSERT_CONTAINS(stop(boot()).err, "of a newer release");
+    run("cmp /run/newer " JOURNAL ".set-aside; cp /run/sound " JOURNAL);
+    write_file(POLICY_FILE, PAID_TIER "limit pro 100/h requests per customer\n");
+    serve = boot();
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 100);
+    ASSERT_CONTAINS(stop(serve).err, "another period");
+    run("cmp /run/sound " JOURNAL ".set-aside");
+}
+
+Test(reboots, lose_nothing_to_a_disk_that_was_full_for_a_while)
+{
+    run("mkdir /run/state; mount -t tmpfs -o size=1m disk /run/state");
+
+    struct process serve = begin(PLAN);
+
+    attempt("cat /dev/zero > /run/state/filler");
+    ASSERT_COUNT(spend(10, AS_ACME), 90);
+    AWAIT(metric("xdplimit_quota_store_failing"));
+    run("rm /run/state/filler");
+    AWAIT(!metric("xdplimit_quota_store_failing"));
+    cut_power(serve);
+    serve = boot();
+    ASSERT_COUNT(spend(0, AS_ACME), 90);
+    stop(serve);
+    ASSERT_TEXT(run("ls /run/state/quotas"), "pro.spent\n");
+}
+
+Test(reboots, a_second_limiter_leaves_the_folder_to_the_first)
+{
+    const struct process serve = begin(PLAN);
+
+    spend_and_store(10, FROM_CLIENT);
+
+    const struct process second =
+        start_server("export XDPLIMIT_PIN_DIR=/sys/fs/bpf/second; xdplimit apply " POLICY_FILE
+                     "; exec " SERVE " --listen 127.0.0.1:9000",
+                     9000);
+
+    ASSERT_CONTAINS(run("curl -sH 'X-Real-IP: " CLIENT4 "' 127.0.0.1:9000/quota"),
+                    "\"remaining\": 100");
+    ASSERT_CONTAINS(stop(second).err, "give each a --state-dir");
+    stop(serve);
+}
+
+/* Once for each of 30,000 clients, who must all be left with the same. */
+static void spend_for_many(int left)
+{
+    enum {
+        CLIENTS = 30000,
+        BATCH = 250
+    };
+    const char *wanted = text("Remaining: %d\t", left);
+    AUTO_CLOSE const int fd = dial();
+
+    for (int first = 0; first < CLIENTS; first += BATCH) {
+        char body[BATCH * 32], *end = body;
+        int right = 0;
+
+        for (int i = first; i < first + BATCH; i++)
+            end += sprintf(end, "address=10.0.%d.%d\n", i / 256, i % 256);
+        send_text(fd, text("POST /check-batch HTTP/1.1\r\nContent-Length: %td\r\n\r\n%s",
+                           end - body, body));
+        for (const char *at = read_reply(fd); (at = strstr(at, wanted)); at++)
+            right++;
+        if (right != BATCH)
+            cr_assert_fail("only %d of a batch had %d left", right, left);
+    }
+}
+
+Test(reboots, keep_many_clients_in_a_journal_that_shrinks_again)
+{
+    struct process serve = begin(PLAN);
+    int left = 100;
+
+    for (long long size = 0, now; (now = journal_size()) >= size;) {
+        cr_assert(left > 90, "it has grown to %lld bytes", now);
+        size = now;
+        spend_for_many(--left);
+        AWAIT(journal_size() != size);
+    }
+    stop(serve);
+    serve = boot();
+    spend_for_many(--left);
+    stop(serve);
+}

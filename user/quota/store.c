@@ -1,0 +1,260 @@
+/* The caller's thread restores, and only then lets the writer record: it would replace the files.
+ */
+#include "quota/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "quota/journal.h"
+#include "quota/recorder.h"
+#include "quota/restore.h"
+#include "usage/database.h"
+#include "usage/writer.h"
+#include "util/memory.h"
+#include "util/text.h"
+#include "util/uptime.h"
+
+enum {
+    RETRY_MS = 1000
+};
+
+/* A request rule that has had its spending put back, or had none. */
+struct known_rule {
+    char name[XL_NAME_SIZE];
+    uint32_t ledger_id;
+    bool is_durable;
+    uint64_t restored_until_utc_ms;
+};
+
+struct quota_store {
+    struct view *view;
+    char *state_dir;
+    char *folder;
+    struct writer *writer;
+    atomic_bool is_failing;
+
+    uint64_t serial;        /* of the view, when it was last followed */
+    uint64_t retry_ms;      /* when to try that again; 0 if it went well */
+    uint64_t loaded_utc_ms; /* of the limiter that the known rules are of */
+    struct known_rule known[XL_MAX_RULES];
+    size_t known_count;
+
+    pthread_mutex_t lock; /* over the rest, and the files */
+    int folder_fd;        /* locked against other daemons; -1 until it is needed */
+    struct recorder recorder;
+};
+
+static void report(struct quota_store *store, enum result result)
+{
+    const bool failed = result != RESULT_OK,
+               was_failing = atomic_exchange(&store->is_failing, failed);
+
+    if (failed && !was_failing)
+        warning("quotas would not outlast a reboot: %s", error_message());
+    if (!failed && was_failing)
+        fputs("quotas are being stored again\n", stderr);
+}
+
+static void record(struct quota_store *store)
+{
+    if (store->recorder.limiter)
+        report(store, recorder_store(&store->recorder, store->folder, store->folder_fd));
+}
+
+/* An unloaded limiter's maps last as long as they are held, so nothing of it is missed. */
+static void store_changes(void *argument)
+{
+    struct quota_store *store = argument;
+
+    pthread_mutex_lock(&store->lock);
+
+    const bool is_gone = store->recorder.limiter && !limiter_is_current(store->recorder.limiter);
+
+    record(store);
+    if (is_gone && !store->is_failing)
+        recorder_close(&store->recorder);
+    pthread_mutex_unlock(&store->lock);
+}
+
+/* What a daemon that was killed had begun. */
+static void remove_drafts(const char *folder)
+{
+    AUTO_FREE char *pattern = journal_path(folder, "*");
+    AUTO_FREE char *drafts = format_text("%s.??????", pattern);
+    CLEANUP(globfree) glob_t found = {0};
+
+    glob(drafts, GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        unlink(found.gl_pathv[i]);
+}
+
+static enum result claim_folder(struct quota_store *store)
+{
+    AUTO_FREE char *inside = format_text("%s/", store->folder);
+
+    if (store->folder_fd >= 0)
+        return RESULT_OK;
+    TRY(create_folders_of(inside));
+
+    const int fd = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return FAIL("cannot open %s: %m", store->folder);
+    if (flock(fd, LOCK_EX | LOCK_NB)) {
+        close(fd);
+        return FAIL("another daemon keeps its own in %s; give each a --state-dir", store->folder);
+    }
+    store->folder_fd = fd;
+    remove_drafts(store->folder);
+    return RESULT_OK;
+}
+
+/* The kernel has forgotten what was spent under a rule that was removed or changed. */
+static void drop_former_rules(struct quota_store *store)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < store->known_count; i++) {
+        const struct known_rule *known = &store->known[i];
+        AUTO_FREE char *path = journal_path(store->folder, known->name);
+
+        if (rule_with_ledger_id(store->view->snapshot.compiled, known->ledger_id))
+            store->known[kept++] = *known;
+        else if (known->is_durable)
+            unlink(path);
+    }
+    store->known_count = kept;
+}
+
+static const struct known_rule *find_known(const struct quota_store *store,
+                                           const struct xl_rule *rule)
+{
+    for (size_t i = 0; i < store->known_count; i++)
+        if (store->known[i].ledger_id == rule->ledger_id)
+            return &store->known[i];
+    return NULL;
+}
+
+static enum result admit_rule(struct quota_store *store, const struct xl_rule *rule)
+{
+    struct known_rule known = {.ledger_id = rule->ledger_id, .is_durable = rule_is_durable(rule)};
+    AUTO_FREE char *path = journal_path(store->folder, rule->name);
+
+    text_copy(known.name, sizeof(known.name), rule->name);
+    if (known.is_durable) {
+        TRY(claim_folder(store));
+        TRY(restore_spending(store->view, rule, path, &known.restored_until_utc_ms));
+    }
+    /* Records go by their rule's number, which a change of policy meanwhile may have moved. */
+    if (generation_in_force(store->view->limiter) == store->view->snapshot.generation)
+        store->known[store->known_count++] = known;
+    return RESULT_OK;
+}
+
+static enum result restore_new_rules(struct quota_store *store, bool *any_durable)
+{
+    struct view *view = store->view;
+    const struct xl_policy *policy = view->snapshot.compiled;
+    uint64_t new_rules = 0;
+
+    memset(view->restored_until_utc_ms, 0, sizeof(view->restored_until_utc_ms));
+    for (size_t number = 0; number < policy->rule_count; number++) {
+        const struct xl_rule *rule = &policy->rules[number];
+
+        if (rule->unit == XL_REQUESTS && !find_known(store, rule)) {
+            new_rules |= 1ULL << number;
+            TRY(admit_rule(store, rule));
+        }
+
+        const struct known_rule *known = find_known(store, rule);
+
+        view->restored_until_utc_ms[number] = known ? known->restored_until_utc_ms : 0;
+        *any_durable |= rule_is_durable(rule);
+    }
+    /* The journals have the credits too, but for the newest. */
+    if (new_rules && restore_credits(view, new_rules, store->state_dir) != RESULT_OK)
+        warning("cannot restore credits: %s", error_message());
+    return RESULT_OK;
+}
+
+static enum result follow(struct quota_store *store)
+{
+    const struct view *view = store->view;
+    const uint64_t loaded_utc_ms = limiter_loaded_utc_ms(view->limiter);
+    bool any_durable = false;
+
+    if (loaded_utc_ms != store->loaded_utc_ms) {
+        record(store);
+        store->known_count = 0;
+        store->loaded_utc_ms = loaded_utc_ms;
+    }
+    recorder_close(&store->recorder);
+    drop_former_rules(store);
+    TRY(restore_new_rules(store, &any_durable));
+    if (!any_durable) {
+        store->is_failing = false;
+        return RESULT_OK;
+    }
+
+    const enum result result = recorder_open(view->pin_dir, &store->recorder);
+
+    /* If the view is behind again, it calls once more when it has caught up. */
+    if (result != RESULT_OK || store->recorder.snapshot.generation != view->snapshot.generation ||
+        limiter_loaded_utc_ms(store->recorder.limiter) != loaded_utc_ms)
+        recorder_close(&store->recorder);
+    return result;
+}
+
+void quota_store_follow(struct quota_store *store)
+{
+    const bool is_due = store->retry_ms && uptime_ms() >= store->retry_ms;
+
+    if (!store->view->snapshot.compiled || (store->serial == store->view->serial && !is_due))
+        return;
+    pthread_mutex_lock(&store->lock);
+
+    const enum result result = follow(store);
+
+    if (result != RESULT_OK)
+        report(store, result);
+    pthread_mutex_unlock(&store->lock);
+    store->serial = store->view->serial;
+    store->retry_ms = result == RESULT_OK ? 0 : uptime_ms() + RETRY_MS;
+}
+
+bool quota_store_is_failing(const struct quota_store *store)
+{
+    return store->is_failing;
+}
+
+enum result quota_store_open(const char *state_dir, struct view *view, struct quota_store **store)
+{
+    struct quota_store *opened = *store = allocate(1, sizeof(*opened));
+
+    opened->view = view;
+    opened->state_dir = format_text("%s", state_dir);
+    opened->folder = format_text("%s/quotas", state_dir);
+    opened->folder_fd = -1;
+    pthread_mutex_init(&opened->lock, NULL);
+    return writer_start(store_changes, opened, &opened->writer);
+}
+
+void quota_store_close(struct quota_store **store)
+{
+    struct quota_store *closed = *store;
+
+    if (!closed)
+        return;
+    writer_stop(closed->writer);
+    recorder_close(&closed->recorder);
+    close_descriptor(&closed->folder_fd);
+    free(closed->state_dir);
+    free(closed->folder);
+    free(closed);
+    *store = NULL;
+}
