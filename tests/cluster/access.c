@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "clients.h"
-#include "cluster/names.h"
 
 #define POLICY "limit dns 20/h udp port 53 shared\n"
 #define SECRET "hunter2"

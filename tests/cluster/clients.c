@@ -159,8 +159,13 @@ const char *http_finish(int fd)
 
 int check_begin(enum server server, const char *client, const char *key)
 {
+    return check_at(server, "", client, key);
+}
+
+int check_at(enum server server, const char *rest, const char *client, const char *key)
+{
     return http_begin(
-        server, "/check",
+        server, text("/check%s", rest),
         text("X-Real-IP: %s\r\n%s", client, key ? text("X-Api-Key: %s\r\n", key) : ""));
 }
 
@@ -175,9 +180,29 @@ bool check_is_served(int fd)
 
 unsigned served(enum server server, const char *client, const char *key, unsigned count)
 {
+    return served_at(server, "", client, key, count);
+}
+
+unsigned served_at(enum server server, const char *rest, const char *client, const char *key,
+                   unsigned count)
+{
     unsigned total = 0;
 
     while (count--)
-        total += check_is_served(check_begin(server, client, key));
+        total += check_is_served(check_at(server, rest, client, key));
     return total;
+}
+
+long long header_of(const char *response, const char *name)
+{
+    const char *header = strstr(response, text("\n%s: ", name));
+
+    cr_assert(header, "no %s in:\n%s", name, response);
+    return strtoll(strchr(header, ' '), NULL, 10);
+}
+
+long long left_at(enum server server, const char *route, const char *client, const char *key)
+{
+    return header_of(http_finish(check_at(server, text("/%s?cost=0", route), client, key)),
+                     "RateLimit-Remaining");
 }

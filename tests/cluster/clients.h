@@ -22,9 +22,18 @@ int http_begin(enum server server, const char *path, const char *headers);
 /* The whole response, which lasts until the test ends. */
 const char *http_finish(int fd);
 
-/* For /check. `key` may be NULL. */
+/* For /check, and the `rest` of a path. `key` may be NULL. */
+int check_at(enum server server, const char *rest, const char *client, const char *key);
 int check_begin(enum server server, const char *client, const char *key);
 bool check_is_served(int fd);
 
 /* How many of `count` requests, one after the other, are served. */
 unsigned served(enum server server, const char *client, const char *key, unsigned count);
+unsigned served_at(enum server server, const char *rest, const char *client, const char *key,
+                   unsigned count);
+
+/* The number in a header, which the response must have. */
+long long header_of(const char *response, const char *name);
+
+/* What Redis says is left of a client's tightest budget on a route. It charges nothing. */
+long long left_at(enum server server, const char *route, const char *client, const char *key);

@@ -4,16 +4,10 @@
 
 #include "clients.h"
 #include "cluster/message.h"
-#include "cluster/names.h"
 
 #define POLICY "limit dns 20/h udp port 53 shared\n"
 
 FLEET_SUITE(faults);
-
-static const char *state_of(enum server server)
-{
-    return json_string_at(on(server, "xdplimit status --json"), "redis.state");
-}
 
 /* Each call takes a new client, and sees both spending and a ban go from A to B. */
 static void assert_sharing(void)
@@ -106,7 +100,6 @@ Test(faults, redis_may_restart_or_lose_keys_and_scripts)
 
     redis_do("FLUSHALL");
     redis_do("SCRIPT FLUSH");
-    AWAIT(metric(A, "outages_total") > 1 || metric(B, "outages_total") > 1);
     assert_sharing();
     fleet_stop();
 }

@@ -31,19 +31,25 @@ void server_attach(enum server server, const char *policy)
     on(server, "xdplimit attach eth0 --sources 32768 --policy " POLICY_FILE);
 }
 
-static void launch(enum server server, const char *url)
+static void launch(const char *program, enum server server, const char *url)
 {
+    /* No shell may take an IPv6 address's brackets for a pattern. */
     daemons[server] = process_start(
-        text("exec nsenter --net=/run/netns/s%1$d xdplimit serve --pin-dir /sys/fs/bpf/s%1$d "
-             "--state-dir /run/state%1$d --redis '%2$s'",
-             server, url),
+        text("set -f; exec nsenter --net=/run/netns/s%1$d %3$s serve --pin-dir /sys/fs/bpf/s%1$d "
+             "--state-dir /run/state%1$d --redis %2$s",
+             server, url, program),
         false);
+}
+
+void daemon_start_as(const char *program, enum server server, const char *url)
+{
+    launch(program, server, url);
+    AWAIT(is_listening(server));
 }
 
 void daemon_start(enum server server, const char *url)
 {
-    launch(server, url);
-    AWAIT(is_listening(server));
+    daemon_start_as("xdplimit", server, url);
 }
 
 void daemon_signal(enum server server, int signal)
@@ -68,7 +74,7 @@ void fleet_start(int count, const char *policy)
 {
     for (int server = A; server < count; server++) {
         server_attach(server, policy);
-        launch(server, REDIS_URL);
+        launch("xdplimit", server, REDIS_URL);
     }
     for (int server = A; server < count; server++) {
         AWAIT(is_listening(server));
@@ -84,6 +90,19 @@ void fleet_stop(void)
             daemon_stop(server, SIGTERM);
 }
 
+void server_reboot(enum server server, int signal, const char *policy)
+{
+    daemon_stop(server, signal);
+    on(server, "xdplimit unload");
+    server_attach(server, policy);
+    daemon_start(server, REDIS_URL);
+}
+
+const char *state_of(enum server server)
+{
+    return json_string_at(on(server, "xdplimit status --json"), "redis.state");
+}
+
 long long metric(enum server server, const char *name)
 {
     const char *start = text("\nxdplimit_cluster_%s ", name);
@@ -96,6 +115,21 @@ long long metric(enum server server, const char *name)
 void await_connected(enum server server, bool connected)
 {
     AWAIT(metric(server, "connected") == connected);
+}
+
+void await_all_connected(int count)
+{
+    for (int server = A; server < count; server++)
+        await_connected(server, true);
+}
+
+long long decided_alone(int count)
+{
+    long long total = 0;
+
+    for (int server = A; server < count; server++)
+        total += metric(server, "strict_decisions_total{outcome=\"alone\"}");
+    return total;
 }
 
 void partition(enum server server, bool cut)

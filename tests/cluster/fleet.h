@@ -34,14 +34,29 @@ void server_attach(enum server server, const char *policy);
 /* Runs shell commands there, which must succeed. */
 const char *on(enum server server, const char *commands);
 
-/* Returns once it listens. */
+/* Returns once it listens. Further options may follow the URL. */
 void daemon_start(enum server server, const char *url);
+
+/* The same for another build of the program. */
+void daemon_start_as(const char *program, enum server server, const char *url);
 void daemon_signal(enum server server, int signal);
 struct outcome daemon_stop(enum server server, int signal);
+
+/* Ends the daemon with a signal, unloads the limiter, and starts both anew. */
+void server_reboot(enum server server, int signal, const char *policy);
+
+/* What `status` says of Redis. */
+const char *state_of(enum server server);
 
 /* A sample in /metrics, by what follows "xdplimit_cluster_". */
 long long metric(enum server server, const char *name);
 void await_connected(enum server server, bool connected);
+
+/* For the first `count` servers. */
+void await_all_connected(int count);
+
+/* Of requests under strict rules. A machine so loaded that Redis is late makes some. */
+long long decided_alone(int count);
 
 /* Drops all between a server and Redis, or ends that, and waits until the daemon knows. */
 void partition(enum server server, bool cut);

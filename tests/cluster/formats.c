@@ -1,5 +1,6 @@
 /* Redis URLs, and the messages that servers exchange. */
 #include "cluster/message.h"
+#include "cluster/nodes.h"
 #include "cluster/url.h"
 #include "e2e/harness.h"
 #include "model/random.h"
@@ -14,6 +15,8 @@ Test(formats, urls_are_read)
     static const char *const cases[][2] = {
         {"redis://cache", "cache - - - 6379 0"},
         {"REDIS://cache:7000/", "cache - - - 7000 0"},
+        {"rediss://:pass@tls", "tls - - pass 6379 0"},
+        {"VALKEYS://tls:6380/1", "tls - - - 6380 1"},
         {"valkey://192.0.2.1/12", "192.0.2.1 - - - 6379 12"},
         {"redis://[2001:db8::1]:7000/2", "2001:db8::1 - - - 7000 2"},
         {"redis://:p%40s+s:%25@cache", "cache - - p@s+s:% 6379 0"},
@@ -30,6 +33,7 @@ Test(formats, urls_are_read)
         ASSERT_TEXT(text("%s %s %s %s %u %u", or_dash(url.host), or_dash(url.path),
                          or_dash(url.user), or_dash(url.password), url.port, url.database),
                     cases[i][1]);
+        ASSERT_COUNT(url.has_tls, !!strstr(cases[i][0], "tls"));
     }
 }
 
@@ -39,7 +43,7 @@ Test(formats, bad_urls_are_refused_unquoted)
         {"", "malformed"},
         {"secret", "malformed"},
         {"secret:6379", "unknown scheme"},
-        {"rediss://:secret@cache", "TLS"},
+        {text("rediss://:secret@%0300d", 0), "too long"},
         {"redis://:secret@", "no host"},
         {"redis://:secret", "malformed"},
         {"redis://:secret#@cache", "malformed"},
@@ -59,6 +63,32 @@ Test(formats, bad_urls_are_refused_unquoted)
         cr_assert(redis_url_parse(cases[i][0], &url) == RESULT_BAD_INPUT, "%s", cases[i][0]);
         ASSERT_CONTAINS(error_message(), cases[i][1]);
         ASSERT_LACKS(error_message(), "secret");
+    }
+}
+
+Test(formats, redirections_are_read)
+{
+    const char *const cases[][2] = {
+        {"MOVED 3999 192.0.2.1:6381", "192.0.2.1 6381"},
+        {"MOVED 3999 2001:db8::1:6381", "2001:db8::1 6381"},
+        {"MOVED 1 node-2.cache.test:7000", "node-2.cache.test 7000"},
+        {"MOVED 3999 :6380", "asked 6380"},
+        {"MOVED 3999 ?:6380", "-"},
+        {"MOVED 3999 host:0", "-"},
+        {"MOVED 3999 host:65536", "-"},
+        {"MOVED 3999 host", "-"},
+        {"MOVED ", "-"},
+        {text("MOVED 1 %0300d:1", 0), "-"},
+        {"ASK 3999 host:1", "-"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct node node;
+
+        ASSERT_TEXT(node_from_redirection(cases[i][0], &(struct node){"asked", 1}, &node)
+                        ? text("%s %u", node.host, node.port)
+                        : "-",
+                    cases[i][1]);
     }
 }
 

@@ -1,10 +1,15 @@
 /* The test's own Redis, which listens in the lab's first namespace and on a Unix socket. */
 #pragma once
 
+#include "cluster/names.h"
 #include "cluster/query.h"
 #include "e2e/harness.h"
 
 #define REDIS_SOCKET "/run/redis.sock"
+
+#define KEY_LOG     KEY_PREFIX NAME_LOG
+#define KEY_BANS    KEY_PREFIX NAME_BANS
+#define KEY_ENDLESS KEY_PREFIX NAME_ENDLESS
 
 /* Waits for a condition. Only a failing test waits long. */
 #define AWAIT(condition)                                                                           \

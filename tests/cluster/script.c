@@ -1,5 +1,6 @@
 /* The strict script in a real Redis, on a set clock, against the reference model. */
 #include <inttypes.h>
+#include <time.h>
 
 #include "cluster/scripts.h"
 #include "model/model.h"
@@ -17,8 +18,8 @@ static const char set_clock[] =
     "  local ends, words = tonumber(real.call('HGET', 'ends', key)), {...}\n"
     "  if ends and ends < clock then real.call('DEL', key) end\n"
     "  if command == 'PTTL' then return ends and ends - clock or -1 end\n"
-    "  if command == 'GET' then return how(command, key) end\n"
-    "  if command == 'SET' then real.call('SET', key, words[1]) end\n"
+    "  if command == 'SET' then real.call('SET', key, words[1])\n"
+    "  elseif command ~= 'PEXPIRE' then return how(command, key, ...) end\n"
     "  real.call('HSET', 'ends', key, string.format('%d', clock + words[#words]))\n"
     "end\n"
     "local redis = {call = function(...) return run(real.call, ...) end,\n"
@@ -28,11 +29,17 @@ static const char *digest;
 
 struct verdict {
     bool admitted;
-    size_t key;
-    uint64_t remaining;
-    uint64_t wait_ms;
-    uint64_t whole_in_ms;
+    struct {
+        uint64_t remaining;
+        uint64_t wait_ms;
+        uint64_t whole_in_ms;
+        uint64_t restored;
+        uint64_t findings;
+    } of[MODEL_LEAKY];
 };
+
+/* That a server has admitted nothing, which never adds to a count. */
+#define EMPTY_CLAIM "\x00\x90"
 
 static void open_redis(void)
 {
@@ -47,29 +54,49 @@ static void open_redis(void)
 
 TestSuite(script, .init = open_redis);
 
-static struct verdict decide(const struct model *models, size_t count, uint64_t now_ms)
+static uint64_t size_of(const struct model_limit *limit)
+{
+    return limit->algorithm == MODEL_BUCKET ? limit->burst : limit->amount;
+}
+
+static struct verdict charge(const struct model *models, size_t count, uint64_t cost,
+                             uint64_t now_ms)
 {
     static const char *const algorithms[] = {"sliding", "fixed", "anchored", "bucket"};
     AUTO_QUERY struct query query = {0};
 
     query_add(&query, "EVALSHA");
     query_add(&query, digest);
-    query_add_number(&query, count);
-    for (size_t i = 0; i < count; i++)
+    query_add_number(&query, 2 * count);
+    for (size_t i = 0; i < 2 * count; i++)
         query_add_number(&query, i);
+    query_add_number(&query, now_ms % 3); /* as one of three servers */
+    query_add_number(&query, cost);
     for (size_t i = 0; i < count; i++) {
-        query_add(&query, algorithms[models[i].limit.algorithm]);
-        query_add_number(&query, models[i].limit.amount);
-        query_add_number(&query, models[i].limit.period_ms);
-        query_add_number(&query, models[i].limit.burst);
+        const struct model_limit *limit = &models[i].limit;
+
+        query_add(&query, limit->monthly ? "month" : algorithms[limit->algorithm]);
+        query_add_number(&query,
+                         limit->amount - (limit->algorithm == MODEL_BUCKET ? 0 : models[i].credit));
+        query_add_number(&query, limit->period_ms);
+        query_add_number(&query, size_of(limit));
+        query_add_bytes(&query, EMPTY_CLAIM, sizeof(EMPTY_CLAIM) - 1);
     }
     query_add_number(&query, now_ms);
 
     AUTO_REPLY redisReply *reply = redis_ask_query(&query);
-    redisReply *const *at = reply->element;
+    struct verdict verdict = {.admitted = reply->element[0]->integer};
+    redisReply *const *at = reply->element + 1;
 
-    return (struct verdict){at[0]->integer, at[1]->integer - 1, at[2]->integer, at[3]->integer,
-                            at[4]->integer};
+    for (size_t i = 0; i < count; i++, at += 5)
+        verdict.of[i] = (__typeof__(verdict.of[i])){at[0]->integer, at[1]->integer, at[2]->integer,
+                                                    at[3]->integer, at[4]->integer};
+    return verdict;
+}
+
+static struct verdict decide(const struct model *models, size_t count, uint64_t now_ms)
+{
+    return charge(models, count, 1, now_ms);
 }
 
 static struct model random_model(struct random *random, enum model_algorithm algorithm)
@@ -112,19 +139,18 @@ static unsigned follow_one_rule(uint64_t seed)
 
     redis_do("FLUSHALL");
     for (int step = 0; step < 250; step++) {
-        now_ms += random_pause(&random, &model.limit, verdict.wait_ms);
+        now_ms += random_pause(&random, &model.limit, verdict.of[0].wait_ms);
         verdict = decide(&model, 1, now_ms);
         refused += !verdict.admitted;
         require_no_fault(seed, step, model_check(&model, now_ms, 1, verdict.admitted));
-        require_no_fault(seed, step, model_check_wait(&model, now_ms, verdict.wait_ms));
+        require_no_fault(seed, step, model_check_wait(&model, now_ms, verdict.of[0].wait_ms));
 
         const uint64_t room = model_room(&model, now_ms);
 
-        if (is_exact ? verdict.remaining != room : verdict.remaining > room)
+        if (is_exact ? verdict.of[0].remaining != room : verdict.of[0].remaining > room)
             require_no_fault(seed, step, "the room left is wrong");
     }
-    if (model_room(&model, now_ms + verdict.whole_in_ms) !=
-        (model.limit.algorithm == MODEL_BUCKET ? model.limit.burst : model.limit.amount))
+    if (model_room(&model, now_ms + verdict.of[0].whole_in_ms) != size_of(&model.limit))
         require_no_fault(seed, 0, "the budget is not whole in time");
     return refused;
 }
@@ -152,21 +178,96 @@ Test(script, all_rules_are_charged_or_none)
                                                  random_between(&random, 100, 3000),
                                                  .burst = random_between(&random, 1, 16)}};
         for (int step = 0; step < 200; step++) {
-            const struct verdict verdict = decide(models, ARRAY_SIZE(models), now_ms);
-            size_t tightest = 0;
+            const uint64_t cost = random_between(&random, 0, 3);
+            const struct verdict verdict = charge(models, ARRAY_SIZE(models), cost, now_ms);
+            bool fits = true;
 
             for (size_t i = 0; i < ARRAY_SIZE(models); i++)
-                if (model_room(&models[i], now_ms) < model_room(&models[tightest], now_ms))
-                    tightest = i;
-            if (verdict.key != tightest ||
-                verdict.admitted != (model_room(&models[tightest], now_ms) > 0))
-                require_no_fault(seed, step, "the wrong rule decided");
-            for (size_t i = 0; i < ARRAY_SIZE(models) && verdict.admitted; i++)
-                model_add(&models[i], now_ms, 1);
+                fits &= model_room(&models[i], now_ms) >= (cost ?: 1);
+            if (verdict.admitted != fits)
+                require_no_fault(seed, step, "the decision is wrong");
+            for (size_t i = 0; i < ARRAY_SIZE(models); i++) {
+                if (fits && cost)
+                    model_add(&models[i], now_ms, cost);
+                if (verdict.of[i].remaining != model_room(&models[i], now_ms))
+                    require_no_fault(seed, step, "a rule was charged wrongly");
+            }
             now_ms += random_magnitude(&random, 1, 500) - 1;
         }
         for (size_t i = 0; i < ARRAY_SIZE(models); i++)
             model_free(&models[i]);
+    }
+}
+
+/* A refusal's wait is exact: the cost fits then, and not a millisecond before. */
+static bool is_wait_exact(const struct model *model, uint64_t cost, uint64_t then_ms)
+{
+    return charge(model, 1, 0, then_ms - 1).of[0].remaining < cost &&
+           charge(model, 1, 0, then_ms).of[0].remaining >= cost;
+}
+
+/* Returns how many requests were refused. */
+static unsigned follow_costs(uint64_t seed)
+{
+    struct random random = {seed};
+    CLEANUP(model_free) struct model model = random_model(&random, seed % MODEL_LEAKY);
+    uint64_t now_ms = START_MS;
+    unsigned refused = 0;
+
+    redis_do("FLUSHALL");
+    if (model.limit.algorithm == MODEL_FIXED && random_one_in(&random, 2))
+        model.limit =
+            (struct model_limit){MODEL_FIXED, model.limit.amount, XL_MONTH_MS, .monthly = true};
+    for (int step = 0; step < 150; step++) {
+        const uint64_t cost = random_magnitude(&random, 1, size_of(&model.limit) - model.credit);
+
+        now_ms += random_pause(&random, &model.limit, 0);
+        /* A cost that never fits changes nothing, but ends a credit that is due. */
+        model_charge_whole(&model, now_ms, UINT64_MAX);
+        if (random_one_in(&random, 40))
+            model_credit(&model, now_ms, random_between(&random, 1, 20));
+
+        const struct verdict verdict = charge(&model, 1, cost, now_ms);
+
+        require_no_fault(seed, step, model_check_whole(&model, now_ms, cost, verdict.admitted));
+        refused += !verdict.admitted;
+        if (verdict.admitted || model.credit || !random_one_in(&random, 4))
+            continue;
+        now_ms += verdict.of[0].wait_ms;
+        if (!is_wait_exact(&model, cost, now_ms))
+            require_no_fault(seed, step, "the wait is wrong");
+    }
+    return refused;
+}
+
+Test(script, costs_credits_and_months_keep_to_the_model)
+{
+    unsigned refused[MODEL_LEAKY] = {0};
+
+    for (uint64_t seed = 0; seed < 120; seed++)
+        refused[seed % MODEL_LEAKY] += follow_costs(seed);
+    for (size_t algorithm = 0; algorithm < MODEL_LEAKY; algorithm++)
+        ASSERT_BETWEEN(refused[algorithm], 500, 4000);
+}
+
+Test(script, each_month_ends_as_the_calendar_says)
+{
+    const struct model model = {.limit = {MODEL_FIXED, 9, XL_MONTH_MS, .monthly = true}};
+    static const int years[] = {2027, 2028, 2099, 2100, 2399, 2400};
+
+    for (size_t i = 0; i < 12 * ARRAY_SIZE(years); i++) {
+        struct tm first = {.tm_year = years[i / 12] - 1900, .tm_mon = (int)i % 12, .tm_mday = 1};
+        const uint64_t start_ms = timegm(&first) * 1000ULL;
+
+        first.tm_mon++;
+
+        const uint64_t end_ms = timegm(&first) * 1000ULL;
+        const struct verdict early = decide(&model, 1, start_ms),
+                             late = decide(&model, 1, end_ms - 1);
+
+        ASSERT_COUNT(early.of[0].whole_in_ms, end_ms - start_ms);
+        ASSERT_COUNT(late.of[0].whole_in_ms, 1);
+        ASSERT_COUNT(late.of[0].remaining, 7);
     }
 }
 
@@ -182,7 +283,7 @@ Test(script, a_bucket_is_exact_at_the_largest_rate)
     redis_do("EVAL %s 0 %llu %llu",
              "redis.call('SET', 0, cmsgpack.pack({0 + ARGV[1], 0 + ARGV[2], 0}))", START_MS,
              (unsigned long long)limit->burst);
-    ASSERT_COUNT(decide(&model, 1, START_MS + pause_ms).remaining,
+    ASSERT_COUNT(decide(&model, 1, START_MS + pause_ms).of[0].remaining,
                  pause_ms * limit->amount / limit->period_ms - 1);
 }
 
@@ -191,6 +292,8 @@ Test(script, garbage_and_a_clock_set_back_heal_within_a_period)
     static const char *const damages[] = {
         "redis.call('SET', 0, 'text')",
         "redis.call('SET', 0, '')",
+        "redis.call('MSET', 0, cmsgpack.pack({}), 1, 'no hash of shares')",
+        "redis.call('SET', 0, cmsgpack.pack({})) redis.call('HSET', 1, 0, 'text', 9, 'text')",
         "redis.call('SET', 0, '\\221\\255\\255\\255\\255')",
         "redis.call('LPUSH', 0, 'a list')",
         "redis.call('SET', 0, cmsgpack.pack({1, 'a', {}}))",

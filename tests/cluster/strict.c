@@ -6,16 +6,6 @@
 
 FLEET_SUITE(strict);
 
-/* A machine so loaded that Redis is late makes a server decide alone, and it must say so. */
-static long long decided_alone(int servers)
-{
-    long long total = 0;
-
-    for (int server = A; server < servers; server++)
-        total += metric(server, "strict_decisions_total{outcome=\"alone\"}");
-    return total;
-}
-
 Test(strict, of_two_at_once_for_the_last_request_one_is_served)
 {
     const long long clients = 60;
@@ -86,7 +76,8 @@ Test(strict, a_frozen_redis_holds_up_few_requests)
     await_connected(B, true);
 
     /* Only the first was sent, and so only the first waited. */
-    ASSERT_BETWEEN(served(B, CLIENT4, NULL, 30), 19, 20);
+    ASSERT_COUNT(metric(A, "strict_restored_total"), 19);
+    ASSERT_COUNT(served(B, CLIENT4, NULL, 30), 0);
     fleet_stop();
 }
 

@@ -1,5 +1,6 @@
 #include "cluster/ban_book.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 #define BY_HAND     "*"
 #define TERM_BANNED "banned "
 #define TERM_LIFTED "lifted"
+#define TERM_CREDIT "credit "
 
 enum {
     MOST_KNOWN = 4 * XL_MAX_HAND_BANS, /* bounds the memory that Redis can make us use */
@@ -26,33 +28,59 @@ static int compare_names(const void *a, const void *b)
     const struct shared_ban *left = a, *right = b;
     const int order = subject_compare(&left->subject, &right->subject);
 
+    if (left->credit.id != right->credit.id)
+        return left->credit.id < right->credit.id ? -1 : 1;
     return order ? order : strcmp(left->rule, right->rule);
 }
 
-struct shared_ban *book_find(const struct ban_book *book, struct subject subject, const char *rule)
+static struct shared_ban name_of(struct subject subject, const char *rule, uint64_t credit_id)
 {
-    struct shared_ban wanted = {.subject = subject};
+    struct shared_ban name = {.subject = subject, .credit.id = credit_id};
 
-    text_copy(wanted.rule, sizeof(wanted.rule), rule);
+    text_copy(name.rule, sizeof(name.rule), rule);
+    return name;
+}
 
-    struct shared_ban *const *node = tfind(&wanted, &book->index, compare_names);
+static struct shared_ban *find(const struct ban_book *book, struct shared_ban name)
+{
+    struct shared_ban *const *node = tfind(&name, &book->index, compare_names);
 
     return node ? *node : NULL;
 }
 
-struct shared_ban *book_enter(struct ban_book *book, struct subject subject, const char *rule)
+static struct shared_ban *enter(struct ban_book *book, struct shared_ban name)
 {
-    struct shared_ban *ban = book_find(book, subject, rule);
+    struct shared_ban *ban = find(book, name);
 
     if (ban)
         return ban;
     ban = allocate(1, sizeof(*ban));
-    ban->subject = subject;
-    text_copy(ban->rule, sizeof(ban->rule), rule);
+    *ban = name;
     tsearch(ban, &book->index, compare_names);
     book->items = grow(book->items, book->count, sizeof(struct shared_ban *));
     book->items[book->count++] = ban;
     return ban;
+}
+
+struct shared_ban *book_find(const struct ban_book *book, struct subject subject, const char *rule)
+{
+    return find(book, name_of(subject, rule, 0));
+}
+
+struct shared_ban *book_enter(struct ban_book *book, struct subject subject, const char *rule)
+{
+    return enter(book, name_of(subject, rule, 0));
+}
+
+void book_offer(struct ban_book *book, const struct shared_ban *credit)
+{
+    if (find(book, *credit))
+        return;
+
+    struct shared_ban *entered = enter(book, *credit);
+
+    book_assign(book, entered, ERRAND_RESTORE);
+    book_unsettle(book, entered);
 }
 
 void book_assign(struct ban_book *book, struct shared_ban *ban, enum ban_errand errand)
@@ -69,15 +97,19 @@ void book_unsettle(struct ban_book *book, struct shared_ban *ban)
     ban->unsettled = book->has_unsettled = true;
 }
 
-/* "SUBJECT RULE" */
+/* "SUBJECT RULE", and for a credit then its id in hex. */
 static bool parse_name(const char *name, struct shared_ban *ban)
 {
-    const char *rule = strchr(name, ' ');
-    char subject[SUBJECT_NAME_SIZE];
+    AUTO_FREE char *subject = format_text("%s", name);
+    char *id = subject;
 
-    if (!rule || rule - name >= SUBJECT_NAME_SIZE)
+    strsep(&id, " ");
+
+    const char *rule = strsep(&id, " ");
+
+    if (!rule || strlen(subject) >= SUBJECT_NAME_SIZE ||
+        (id && !(ban->credit.id = strtoull(id, NULL, 16))))
         return false;
-    text_copy(subject, (size_t)(++rule - name), name);
     return subject_from_name(subject, &ban->subject) &&
            (!strcmp(rule, BY_HAND) || name_parse(rule, "rule", ban->rule) == RESULT_OK);
 }
@@ -93,6 +125,20 @@ static bool parse_number(const char **text, uint64_t *number)
     return true;
 }
 
+/* "credit AMOUNT END_IN_UTC FINGERPRINT" */
+static bool parse_credit(const char *terms, struct shared_ban *ban)
+{
+    if (strncmp(terms, TERM_CREDIT, strlen(TERM_CREDIT)) != 0)
+        return false;
+    terms += strlen(TERM_CREDIT);
+    if (!parse_number(&terms, &ban->credit.amount) ||
+        !parse_number(&terms, &ban->credit.end_utc_ms))
+        return false;
+    ban->credit.fingerprint = strtoull(terms, NULL, 16);
+    return ban->subject.kind == XL_KEY_API && ban->credit.amount <= UINT32_MAX &&
+           ban->end_ms != XL_FOREVER;
+}
+
 /* "STAMP END TERMS", within the same bounds as in round.lua. */
 static bool parse_record(const char *record, struct moment now, struct shared_ban *ban)
 {
@@ -102,6 +148,8 @@ static bool parse_record(const char *record, struct moment now, struct shared_ba
         ban->stamp >= now.redis_ms + FURTHEST_STAMP_MS)
         return false;
     ban->end_ms = end_ms ? now.local_ms + xl_excess(end_ms, now.redis_ms) : XL_FOREVER;
+    if (ban->credit.id)
+        return parse_credit(record, ban);
     ban->lifted = !strcmp(record, TERM_LIFTED);
     if (ban->lifted)
         return end_ms;
@@ -113,9 +161,8 @@ static bool parse_record(const char *record, struct moment now, struct shared_ba
 
 static void merge(struct ban_book *book, const struct shared_ban *heard)
 {
-    struct shared_ban *ban = book->count < MOST_KNOWN
-                                 ? book_enter(book, heard->subject, heard->rule)
-                                 : book_find(book, heard->subject, heard->rule);
+    const struct shared_ban name = name_of(heard->subject, heard->rule, heard->credit.id);
+    struct shared_ban *ban = book->count < MOST_KNOWN ? enter(book, name) : find(book, name);
 
     if (!ban || ban->errand == ERRAND_NEW)
         return;
@@ -163,9 +210,16 @@ void book_end_check(struct ban_book *book)
 static void add_ban(struct query *query, const struct shared_ban *ban, uint64_t now_ms)
 {
     char subject[SUBJECT_NAME_SIZE];
-    AUTO_FREE char *name =
-        format_text("%s %s", subject_name(ban->subject, subject), *ban->rule ? ban->rule : BY_HAND);
-    AUTO_FREE char *terms = format_text(TERM_BANNED "%s", ban->reason);
+    const struct shared_credit *credit = &ban->credit;
+    const char *rule = *ban->rule ? ban->rule : BY_HAND;
+    AUTO_FREE char *name = credit->id
+                               ? format_text("%s %s %016" PRIx64,
+                                             subject_name(ban->subject, subject), rule, credit->id)
+                               : format_text("%s %s", subject_name(ban->subject, subject), rule);
+    AUTO_FREE char *terms =
+        credit->id ? format_text(TERM_CREDIT "%" PRIu64 " %" PRIu64 " %016" PRIx64, credit->amount,
+                                 credit->end_utc_ms, credit->fingerprint)
+                   : format_text(TERM_BANNED "%s", ban->reason);
     const uint64_t left_ms = xl_min(xl_max(xl_excess(ban->end_ms, now_ms), 1), LONGEST_BAN_MS);
 
     query_add(query, name);

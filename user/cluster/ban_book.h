@@ -2,6 +2,8 @@
  * The shared bans that this server knows of, lifted ones among them. It mirrors Redis, and refills
  * it after a loss. A ban goes by its subject and its rule; of two versions, the higher stamp holds.
  * Stamps come from Redis's clock, and ends are on this host's.
+ *
+ * Credits are kept here too, and beside the bans in Redis: each is a record that never changes.
  */
 #pragma once
 
@@ -27,12 +29,20 @@ struct ban_origin {
     uint64_t end_ms;
 };
 
+struct shared_credit {
+    uint64_t id; /* 0 for a ban */
+    uint64_t fingerprint;
+    uint64_t amount;
+    uint64_t end_utc_ms;
+};
+
 struct shared_ban {
     struct subject subject;
     char rule[XL_NAME_SIZE]; /* "" if by hand */
     uint64_t stamp;
     uint64_t end_ms;          /* if it is lifted: how long that must be remembered */
     struct ban_origin origin; /* of the last change that was made here */
+    struct shared_credit credit;
     enum ban_errand errand;
     bool lifted;
     bool sending;      /* this version is on its way */
@@ -62,6 +72,9 @@ struct shared_ban *book_find(const struct ban_book *book, struct subject subject
 
 /* Finds it, or adds it with no stamp. */
 struct shared_ban *book_enter(struct ban_book *book, struct subject subject, const char *rule);
+
+/* Adds a credit, for Redis to store, unless it is known. */
+void book_offer(struct ban_book *book, const struct shared_ban *credit);
 
 void book_assign(struct ban_book *book, struct shared_ban *ban, enum ban_errand errand);
 void book_unsettle(struct ban_book *book, struct shared_ban *ban);

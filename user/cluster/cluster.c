@@ -5,24 +5,29 @@
 #include <string.h>
 
 #include "cluster/exchange.h"
+#include "cluster/inquiries.h"
 #include "kernel/state/cluster.h"
-#include "util/text.h"
 
 enum {
-    JOIN_TICKS = 3, /* one to resolve the host, one to connect, and one for the first rounds */
+    JOIN_TICKS = 3,
+    LOSS_WARNING_TICKS = 600, /* between warnings */
 };
 
 struct cluster {
     struct exchange exchange;
+    struct inquiries inquiries;
     struct event *timer;
     uint64_t ticks;
     bool warned;
     uint64_t outages;
+    uint64_t losses_told;
+    uint64_t quiet_until; /* in ticks */
 };
 
 static bool is_well(const struct exchange *exchange)
 {
-    return exchange_is_working(exchange) && !exchange->strict.overdue;
+    return exchange_is_working(exchange) && !exchange->strict.overdue &&
+           !recount_fault(&exchange->recount);
 }
 
 static void tell_status(const struct view *view, enum xl_cluster_state state, const char *fault)
@@ -47,16 +52,24 @@ static void tell_log(struct cluster *cluster)
         cluster->outages++;
     }
     cluster->warned = !working;
+    if (cluster->losses_told == exchange->strict.losses || cluster->ticks < cluster->quiet_until)
+        return;
+    warning("Redis lacked spending under strict rules, which is being written back; unless it was "
+            "restarted or has failed over, give it more memory");
+    cluster->losses_told = exchange->strict.losses;
+    cluster->quiet_until = cluster->ticks + LOSS_WARNING_TICKS;
 }
 
 static void update_status(const struct exchange *exchange)
 {
     if (is_well(exchange))
         tell_status(exchange->view, XL_CLUSTER_CONNECTED, "");
-    else if (exchange_is_working(exchange))
+    else if (!exchange_is_working(exchange))
+        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, exchange->connection.fault);
+    else if (exchange->strict.overdue)
         tell_status(exchange->view, XL_CLUSTER_CUT_OFF, "Redis is slow to answer");
     else
-        tell_status(exchange->view, XL_CLUSTER_CUT_OFF, exchange->connection.fault);
+        tell_status(exchange->view, XL_CLUSTER_RESTORING, recount_fault(&exchange->recount));
 }
 
 static void on_tick(evutil_socket_t fd, short events, void *argument)
@@ -69,6 +82,7 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
     cluster->ticks++;
     view_refresh(exchange->view);
     exchange_tick(exchange);
+    inquiries_tick(&cluster->inquiries);
     update_status(exchange);
     tell_log(cluster);
 }
@@ -79,28 +93,25 @@ void cluster_join(struct cluster *cluster)
     struct event_base *base = exchange->connection.base;
 
     update_status(exchange);
-    while (exchange->view->limiter && exchange->check != CHECK_DONE &&
+    while (exchange->view->limiter && (exchange->check != CHECK_DONE || !is_well(exchange)) &&
            exchange->connection.state != CONNECTION_DOWN && cluster->ticks < JOIN_TICKS &&
            !event_base_got_exit(base))
         event_base_loop(base, EVLOOP_ONCE);
     update_status(exchange);
 }
 
-enum result cluster_open(struct event_base *base, struct view *view, const char *url,
-                         struct cluster **cluster)
+enum result cluster_open(struct event_base *base, struct view *view,
+                         const struct cluster_options *options, struct cluster **cluster)
 {
     struct cluster *opened = allocate(1, sizeof(*opened));
-    struct exchange *exchange = &opened->exchange;
-    const enum result result = connection_open(&exchange->connection, base, url);
+    const enum result result = exchange_open(&opened->exchange, base, view, options);
 
     if (result != RESULT_OK) {
-        connection_close(&exchange->connection);
+        exchange_close(&opened->exchange);
         free(opened);
         return result;
     }
-    exchange->view = view;
-    exchange->strict.connection = &exchange->connection;
-    exchange->local = (struct local_bans){&exchange->book, &exchange->strict, .view = view};
+    inquiries_open(&opened->inquiries, &opened->exchange);
     opened->timer = event_new(base, -1, EV_PERSIST, on_tick, opened);
     evtimer_add(opened->timer, &(struct timeval){.tv_usec = TICK_MS * 1000L});
     *cluster = opened;
@@ -115,20 +126,32 @@ void cluster_close(struct cluster **cluster)
     struct exchange *exchange = &(*cluster)->exchange;
 
     event_free((*cluster)->timer);
-    connection_close(&exchange->connection);
+    exchange_close(exchange);
+    inquiries_close(&(*cluster)->inquiries);
     tell_status(exchange->view, XL_CLUSTER_NONE, "");
-    book_free(&exchange->book);
     free(*cluster);
     *cluster = NULL;
 }
 
 void cluster_ask(struct cluster *cluster, const struct xl_ask *request, uint64_t rules,
-                 strict_callback callback, void *argument)
+                 uint64_t cost, strict_callback callback, void *argument)
 {
+    struct strict *strict = &cluster->exchange.strict;
+    const struct xl_policy *compiled = cluster->exchange.view->snapshot.compiled;
+    struct strict_key keys[XL_MAX_RULES];
+    size_t count = 0;
+
     /* A client that was just unbanned must find its budget in Redis cleared. */
     exchange_hear_commands(&cluster->exchange);
-    strict_ask(&cluster->exchange.strict, cluster->exchange.view, request, rules, callback,
-               argument);
+    shares_follow(&strict->shares);
+    for (uint64_t left = rules; left; left &= left - 1) {
+        const uint8_t number = (uint8_t)__builtin_ctzll(left);
+
+        if (strict->shares.fingerprints[number])
+            keys[count++] =
+                shares_key(&strict->shares, number, ask_subject(request, &compiled->rules[number]));
+    }
+    strict_ask(strict, keys, count, cost, callback, argument);
 }
 
 static void print_family(FILE *out, const char *name, const char *type, const char *help)
@@ -153,7 +176,7 @@ void cluster_print_metrics(const struct cluster *cluster, FILE *out)
     const struct exchange *exchange = &cluster->exchange;
 
     print_metric(out, "connected", is_well(exchange),
-                 "1 while Redis answers in time, 0 while this server enforces alone.");
+                 "1 while Redis answers in time and is not known to lack any count.");
     print_metric(out, "outages_total", cluster->outages, "Times that Redis was lost.");
     print_metric(out, "rounds_total", exchange->rounds, "Exchanges with Redis.");
     print_metric(out, "updates_sent_total", exchange->spending.sent,
@@ -162,6 +185,10 @@ void cluster_print_metrics(const struct cluster *cluster, FILE *out)
                  "Such reports from other servers.");
     print_metric(out, "updates_waiting", exchange->spending.waiting,
                  "Reports that the last round had no room for.");
+    print_metric(out, "strict_restored_total", exchange->strict.restored,
+                 "Spending under strict rules that was written back to Redis.");
+    print_metric(out, "strict_losses_total", exchange->strict.losses,
+                 "Times that a strict budget in Redis lacked what this server had admitted.");
     print_family(out, "strict_decisions_total", "counter",
                  "Requests under strict rules: decided by Redis, or by this server alone.");
     for (size_t i = 0; i < STRICT_OUTCOMES; i++)

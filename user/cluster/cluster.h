@@ -7,9 +7,15 @@
 
 struct cluster;
 
-/* Fails only for a bad URL. It connects, and reconnects, by itself. */
-enum result cluster_open(struct event_base *base, struct view *view, const char *url,
-                         struct cluster **cluster);
+struct cluster_options {
+    const char *url;
+    const char *ca_file;   /* or NULL, to trust the system's authorities */
+    const char *state_dir; /* must outlast the cluster */
+};
+
+/* Fails only for bad options. It connects, and reconnects, by itself. */
+enum result cluster_open(struct event_base *base, struct view *view,
+                         const struct cluster_options *options, struct cluster **cluster);
 
 /*
  * Turns the event loop until this server has caught up with the others, or Redis has failed, or
@@ -27,27 +33,31 @@ enum strict_outcome {
 };
 
 struct strict_budget {
-    uint64_t remaining, wait_ms, whole_in_ms;
+    uint64_t remaining;
+    uint64_t wait_ms; /* until there is room for the cost if that was refused, or else for 1 */
+    uint64_t whole_in_ms;
 };
 
 struct strict_verdict {
     enum strict_outcome outcome;
-    uint8_t rule; /* the number of the one that refused, or else that has least room left */
+    uint8_t rule; /* the number of the one that has least room left */
     uint64_t remaining;
-    uint64_t wait_ms;
+    uint64_t wait_ms; /* the longest of any rule */
     uint64_t whole_in_ms;
-    uint64_t rules;
-    const struct strict_budget *budgets;
+    uint64_t rules;                      /* those that Redis has spoken of */
+    const struct strict_budget *budgets; /* theirs, by rule number; only during the callback */
 };
 
 typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argument);
 
 /*
- * Charges a request to all of the strict `rules` of the view's snapshot, or to none. Calls back
- * exactly once, soon, and perhaps before it returns.
+ * Charges a cost to all of the strict `rules` of the view's snapshot, or to none. Calls back
+ * exactly once, soon, and perhaps before it returns. The kernel must hold that cost as a
+ * provisional charge from before the call until the callback confirms or overrules it. A cost of 0
+ * only asks.
  */
 void cluster_ask(struct cluster *cluster, const struct xl_ask *request, uint64_t rules,
-                 strict_callback callback, void *argument);
+                 uint64_t cost, strict_callback callback, void *argument);
 
 /* In Prometheus's text format. */
 void cluster_print_metrics(const struct cluster *cluster, FILE *out);

@@ -1,4 +1,6 @@
 /* Choosing what to tell the other servers of, when there is more than a message holds. */
+#include <string.h>
+
 #include "cluster/spending.h"
 #include "cluster/unsent.h"
 #include "kernel/compile/compile.h"
@@ -43,6 +45,9 @@ static void consider(struct census *census, uint32_t slot)
     const bool shared =
         rule && rule_bit(compiled, rule) && census->spending->fingerprints[rule - compiled->rules];
 
+    /* That was admitted alone, and is for shares_claim(). */
+    if (rule && rule->sharing == XL_SHARED_STRICT)
+        return;
     if (shared && amount > 0) {
         const struct candidate candidate = {slot, (uint8_t)(rule - compiled->rules),
                                             rank_of((uint64_t)amount, rule->limit.capacity)};
@@ -92,9 +97,9 @@ static bool take(const struct census *census, struct candidate candidate, struct
 }
 
 /* All above one rank fit. Those of that rank take turns at the room that is left. */
-static size_t take_heaviest(struct spending *spending, const struct census *census)
+static size_t take_heaviest(struct spending *spending, const struct census *census, size_t room)
 {
-    size_t room = MESSAGE_MOST_ITEMS, taken = 0;
+    size_t taken = 0;
     int last_rank = RANKS - 1;
 
     while (last_rank > 0 && census->by_rank[last_rank] <= room)
@@ -111,7 +116,8 @@ static size_t take_heaviest(struct spending *spending, const struct census *cens
     return taken;
 }
 
-void spending_collect(struct spending *spending, const struct view *view, FILE *out)
+void spending_collect(struct spending *spending, const struct view *view, const struct spent *extra,
+                      size_t extra_count, FILE *out)
 {
     static const enum xl_table tables[] = {XL_TABLE_SOURCES, XL_TABLE_REQUESTS, XL_TABLE_API_KEYS};
     const struct xl_policy *compiled = view->snapshot.compiled;
@@ -133,11 +139,12 @@ void spending_collect(struct spending *spending, const struct view *view, FILE *
         if (in_use[tables[i]])
             survey(&census, ledger_slots(view->limiter, tables[i]));
 
-    const size_t taken = take_heaviest(spending, &census);
+    const size_t taken = take_heaviest(spending, &census, MESSAGE_MOST_ITEMS - extra_count);
 
-    message_write(spending->items, taken, out);
+    memcpy(spending->items + taken, extra, extra_count * sizeof(*extra));
+    message_write(spending->items, taken + extra_count, out);
     spending->sent += taken;
-    spending->waiting = xl_excess(census.count, MESSAGE_MOST_ITEMS);
+    spending->waiting = xl_excess(census.count, MESSAGE_MOST_ITEMS - extra_count);
     spending->collected_ms = now_ms;
     free(census.items);
 }

@@ -1,11 +1,18 @@
-/* The one connection to Redis. Nothing here waits, not even for a name to be resolved. */
+/*
+ * The one connection to Redis. Nothing here waits, not even for a name to be resolved.
+ *
+ * Under Redis Cluster all our keys have one hash tag, because a script may only touch keys of one
+ * slot. So one connection still does, to whichever node has that slot.
+ */
 #pragma once
 
 #include <event2/event.h>
-#include <hiredis/async.h>
+#include <sys/queue.h>
 
+#include "cluster/nodes.h"
 #include "cluster/query.h"
 #include "cluster/scripts.h"
+#include "cluster/stream.h"
 #include "cluster/url.h"
 #include "xdplimit/control.h"
 
@@ -23,22 +30,35 @@ enum connection_state {
     CONNECTION_READY,
 };
 
+/* `reply` is NULL if the connection has ended. */
+typedef void (*reply_callback)(const redisReply *reply, void *argument);
+
 struct redis_connection {
+    void (*on_ready)(void *argument); /* the owner sets these two */
+    void *argument;
+
     struct event_base *base;
     struct redis_url url;
     enum connection_state state;
-    unsigned ticks;     /* in this state */
-    unsigned greetings; /* yet to be answered */
+    unsigned ticks;        /* in this state */
+    unsigned scripts_due;  /* being loaded */
+    unsigned redirections; /* in this attempt */
     uint64_t attempts;
-    uint64_t serial; /* grows each time it becomes ready */
+    bool is_proven; /* the owner sets it once Redis has taken a write; a drop clears it */
+    struct node node;
+    struct nodes nodes;
+    bool is_sharded;
     struct lookup *lookup;
-    redisAsyncContext *context;
+    struct event *lookup_poll;
+    struct stream stream;
+    STAILQ_HEAD(, command) unanswered;
     char digests[SCRIPTS][SCRIPT_DIGEST_SIZE];
     char fault[XL_REASON_SIZE]; /* why it last went down */
 };
 
+/* `ca_file` may be NULL. Close it even after an error. */
 enum result connection_open(struct redis_connection *connection, struct event_base *base,
-                            const char *url);
+                            const char *url, const char *ca_file);
 void connection_close(struct redis_connection *connection);
 
 /* Call it every TICK_MS: it connects, and gives up on attempts that hang. */
@@ -47,13 +67,17 @@ void connection_tick(struct redis_connection *connection);
 /* What is still unanswered gets a NULL reply. */
 void connection_drop(struct redis_connection *connection, const char *fault);
 
-/* The first words of a call to a script. */
+/* The first words of a call to a script. If Redis has lost the script, it is loaded again. */
 struct query connection_script(const struct redis_connection *connection, enum script script,
                                size_t keys);
 
+/* Adds the name of a key, given without KEY_PREFIX. */
+void connection_add_key(const struct redis_connection *connection, struct query *query,
+                        const char *name);
+
 /* If it returns true, `callback` (which may be NULL) is called once, later. */
 bool connection_send(struct redis_connection *connection, const struct query *query,
-                     redisCallbackFn *callback, void *argument);
+                     reply_callback callback, void *argument);
 
 /* False for no reply; also for an error or a reply that is not `well_formed`, which end it. */
 bool connection_accepts(struct redis_connection *connection, const redisReply *reply,

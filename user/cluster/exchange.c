@@ -24,8 +24,7 @@ static void start_round(struct exchange *exchange);
 
 bool exchange_is_working(const struct exchange *exchange)
 {
-    return exchange->connection.state == CONNECTION_READY &&
-           exchange->proven_serial == exchange->connection.serial;
+    return exchange->connection.is_proven;
 }
 
 /* A new policy may have rules that known bans belong to, and a new limiter has no bans at all. */
@@ -67,6 +66,7 @@ static void gather_bans(struct exchange *exchange)
 {
     local_bans_gather_commands(&exchange->local);
     local_bans_gather_rules(&exchange->local);
+    local_credits_gather(&exchange->local);
 }
 
 static void end_round(struct exchange *exchange)
@@ -101,10 +101,9 @@ static void count_reply(struct exchange *exchange, bool accepted)
         end_round(exchange);
 }
 
-static void on_written(redisAsyncContext *context, void *answer, void *argument)
+static void on_written(const redisReply *reply, void *argument)
 {
     struct exchange *exchange = argument;
-    const redisReply *reply = answer;
     const bool accepted =
         connection_accepts(&exchange->connection, reply,
                            is_array(reply, AT_STAMPS + exchange->book.sending_count) &&
@@ -112,19 +111,23 @@ static void on_written(redisAsyncContext *context, void *answer, void *argument)
                                reply->element[AT_EPOCH]->type == REDIS_REPLY_STRING &&
                                holds_only(reply, AT_STAMPS, REDIS_REPLY_INTEGER));
 
-    (void)context;
     if (accepted) {
         const struct moment now = {(uint64_t)reply->element[AT_NOW]->integer, clock_jiffies_ms()};
         char epoch[EPOCH_SIZE];
 
         text_copy(epoch, sizeof(epoch), reply->element[AT_EPOCH]->str);
-        if (!exchange_is_working(exchange) || strcmp(epoch, exchange->epoch) != 0 ||
-            now.local_ms > exchange->now.local_ms + LOG_TRUSTED_MS ||
+
+        const bool may_have_lost =
+            !exchange_is_working(exchange) || strcmp(epoch, exchange->epoch) != 0;
+
+        if (may_have_lost)
+            recount_restart(&exchange->recount);
+        if (may_have_lost || now.local_ms > exchange->now.local_ms + LOG_TRUSTED_MS ||
             (is_in_step(exchange) && now.local_ms > exchange->checked_ms + CHECK_EVERY_MS))
             exchange->check = CHECK_WANTED;
         text_copy(exchange->epoch, sizeof(exchange->epoch), epoch);
         exchange->now = now;
-        exchange->proven_serial = exchange->connection.serial;
+        exchange->connection.is_proven = true;
         exchange->rounds++;
         book_confirm(&exchange->book, reply->element + AT_STAMPS);
     }
@@ -132,28 +135,25 @@ static void on_written(redisAsyncContext *context, void *answer, void *argument)
     count_reply(exchange, accepted);
 }
 
-static void on_log(redisAsyncContext *context, void *reply, void *argument)
+static void on_log(const redisReply *reply, void *argument)
 {
     struct exchange *exchange = argument;
     const bool accepted =
         connection_accepts(&exchange->connection, reply, log_is_well_formed(reply));
 
-    (void)context;
     if (accepted && follow_view(exchange))
         log_take_in(exchange, reply);
     count_reply(exchange, accepted);
 }
 
-static void on_page(redisAsyncContext *context, void *answer, void *argument)
+static void on_page(const redisReply *reply, void *argument)
 {
     struct exchange *exchange = argument;
-    const redisReply *reply = answer;
     const bool accepted =
         connection_accepts(&exchange->connection, reply,
                            is_array(reply, 2) && reply->element[0]->type == REDIS_REPLY_STRING &&
                                holds_only(reply->element[1], 0, REDIS_REPLY_STRING));
 
-    (void)context;
     if (accepted && exchange->check != CHECK_WANTED) {
         book_merge(&exchange->book, reply->element[1], exchange->now, false);
         text_copy(exchange->scan_cursor, sizeof(exchange->scan_cursor), reply->element[0]->str);
@@ -164,7 +164,7 @@ static void on_page(redisAsyncContext *context, void *answer, void *argument)
 }
 
 /* Frees the query. */
-static void send_part(struct exchange *exchange, struct query query, redisCallbackFn *callback)
+static void send_part(struct exchange *exchange, struct query query, reply_callback callback)
 {
     exchange->replies_due += connection_send(&exchange->connection, &query, callback, exchange);
     query_free(&query);
@@ -180,7 +180,8 @@ static struct query page_query(struct exchange *exchange)
         exchange->check = CHECK_BANS;
     }
     query_add(&query, "HSCAN");
-    query_add(&query, exchange->check == CHECK_BANS ? KEY_BANS : KEY_ENDLESS);
+    connection_add_key(&exchange->connection, &query,
+                       exchange->check == CHECK_BANS ? NAME_BANS : NAME_ENDLESS);
     query_add(&query, exchange->scan_cursor);
     query_add(&query, "COUNT");
     query_add_number(&query, SCAN_PAGE);
@@ -197,11 +198,13 @@ static struct query write_query(struct exchange *exchange, bool with_news)
         AUTO_FCLOSE FILE *out = open_memstream(&message, &size);
 
         if (out)
-            spending_collect(&exchange->spending, exchange->view, out);
+            spending_collect(&exchange->spending, exchange->view, exchange->strict.doubts,
+                             exchange->strict.doubt_count, out);
+        exchange->strict.doubt_count = 0;
     }
-    query_add(&query, KEY_LOG);
-    query_add(&query, KEY_BANS);
-    query_add(&query, KEY_ENDLESS);
+    connection_add_key(&exchange->connection, &query, NAME_LOG);
+    connection_add_key(&exchange->connection, &query, NAME_BANS);
+    connection_add_key(&exchange->connection, &query, NAME_ENDLESS);
     query_add(&query, exchange->sender);
     query_add_bytes(&query, message ? message : "", size);
     if (with_news && is_in_step(exchange)) {
@@ -233,6 +236,7 @@ static void start_round(struct exchange *exchange)
 void exchange_tick(struct exchange *exchange)
 {
     connection_tick(&exchange->connection);
+    recount_step(&exchange->recount);
     exchange->tick_due = true;
     if (exchange->connection.state != CONNECTION_READY)
         return;
@@ -240,4 +244,34 @@ void exchange_tick(struct exchange *exchange)
         start_round(exchange);
     else if (++exchange->ticks_waited > PATIENCE_TICKS)
         connection_drop(&exchange->connection, "Redis does not answer");
+}
+
+static void on_ready(void *exchange)
+{
+    start_round(exchange);
+}
+
+enum result exchange_open(struct exchange *exchange, struct event_base *base, struct view *view,
+                          const struct cluster_options *options)
+{
+    const enum result result =
+        connection_open(&exchange->connection, base, options->url, options->ca_file);
+
+    exchange->view = view;
+    exchange->connection.on_ready = on_ready;
+    exchange->connection.argument = exchange;
+    exchange->strict.connection = &exchange->connection;
+    exchange->strict.shares =
+        (struct shares){view, &exchange->now, .state_dir = options->state_dir};
+    exchange->local = (struct local_bans){&exchange->book, &exchange->strict, view,
+                                          .state_dir = options->state_dir};
+    recount_open(&exchange->recount, &exchange->strict);
+    return result;
+}
+
+void exchange_close(struct exchange *exchange)
+{
+    connection_close(&exchange->connection);
+    recount_close(&exchange->recount);
+    book_free(&exchange->book);
 }

@@ -7,6 +7,7 @@
 
 #include "cluster/local_bans.h"
 #include "cluster/names.h"
+#include "cluster/recount.h"
 #include "cluster/spending.h"
 
 enum {
@@ -27,6 +28,7 @@ struct exchange {
     struct view *view;
     struct redis_connection connection;
     struct strict strict;
+    struct recount recount;
     struct spending spending;
     struct ban_book book;
     struct local_bans local;
@@ -34,8 +36,7 @@ struct exchange {
     uint64_t view_serial;
     char sender[SENDER_SIZE];
     char epoch[EPOCH_SIZE];
-    uint64_t proven_serial; /* of the last connection on which a round went through */
-    struct moment now;      /* of the last round */
+    struct moment now; /* of the last round */
     uint64_t rounds;
 
     unsigned replies_due;
@@ -50,6 +51,11 @@ struct exchange {
     uint64_t checked_ms;
     uint64_t purged_ms;
 };
+
+/* `exchange` must be zero. Close it even after an error. */
+enum result exchange_open(struct exchange *exchange, struct event_base *base, struct view *view,
+                          const struct cluster_options *options);
+void exchange_close(struct exchange *exchange);
 
 /* Call it every TICK_MS. */
 void exchange_tick(struct exchange *exchange);

@@ -39,7 +39,7 @@ static void lift_all(struct local_bans *local, struct shared_ban *by_hand)
         if (ban && !ban->lifted)
             note_lift(local->book, ban, now_ms);
     }
-    strict_forget(local->strict, local->view, by_hand->subject);
+    strict_forget(local->strict, by_hand->subject);
 }
 
 static void gather_commands(struct local_bans *local)

@@ -12,7 +12,10 @@ struct local_bans {
     struct ban_book *book;
     struct strict *strict;
     const struct view *view;
+    const char *state_dir;
     uint64_t serial; /* of the bans by hand, when they were last gathered */
+    uint64_t credits_serial;
+    uint64_t credits_view_serial;
 };
 
 /* Enters what commands have changed. Cheap if nothing. */
@@ -26,6 +29,11 @@ void local_bans_gather_all(struct local_bans *local);
 
 /* Brings the kernel a bounded step closer to the book. Never waits for the lock. */
 void local_bans_settle(struct local_bans *local);
+
+/* The same two for credits. The first is cheap if none was given; local_bans_settle() does the
+ * second. */
+void local_credits_gather(struct local_bans *local);
+void local_credits_settle(struct local_bans *local);
 
 static inline bool is_origin_of(const struct shared_ban *ban, struct ban_origin origin)
 {

@@ -49,7 +49,7 @@ struct query log_query(struct exchange *exchange)
     query_add(&query, "COUNT");
     query_add_number(&query, exchange->entries_asked);
     query_add(&query, "STREAMS");
-    query_add(&query, KEY_LOG);
+    connection_add_key(&exchange->connection, &query, NAME_LOG);
     query_add(&query, id);
     return query;
 }
@@ -97,9 +97,13 @@ static size_t take_entry(struct exchange *exchange, const redisReply *fields, ui
     }
     if (!strcmp(field[AT_SENDER]->str, exchange->sender))
         return 0;
-    return spending_impose(&exchange->spending, exchange->view, field[AT_MESSAGE]->str,
-                           field[AT_MESSAGE]->len,
-                           xl_excess(exchange->now.redis_ms + held_ms, time_ms));
+
+    const size_t count = spending_impose(&exchange->spending, exchange->view,
+                                         field[AT_MESSAGE]->str, field[AT_MESSAGE]->len,
+                                         xl_excess(exchange->now.redis_ms + held_ms, time_ms));
+
+    recount_hear(&exchange->recount, exchange->spending.items, count);
+    return count;
 }
 
 void log_take_in(struct exchange *exchange, const redisReply *reply)

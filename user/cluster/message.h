@@ -2,6 +2,8 @@
  * What a server has admitted in one round, as bytes. A message is a series of runs, big-endian:
  *
  *     fingerprint:8  limit:8  kind:1  length:1  count:2  count x (address:length/8  amount:4)
+ *
+ * An amount of 0 asks every server to claim its share of a strict budget again.
  */
 #pragma once
 

@@ -5,12 +5,15 @@
 #include "kernel/state/subject.h"
 #include "xdplimit/ask.h"
 
-/* The number is that of the format. */
-#define KEY_PREFIX  "xdplimit:1:"
-#define KEY_LOG     KEY_PREFIX "log"
-#define KEY_BANS    KEY_PREFIX "bans"
-#define KEY_ENDLESS KEY_PREFIX "endless"
-#define KEY_STRICT  KEY_PREFIX "strict:"
+/* The number is that of the format. Redis Cluster puts keys with the same {tag} in one slot. */
+#define KEY_PREFIX         "xdplimit:1:"
+#define SHARDED_KEY_PREFIX "xdplimit:{1}:"
+
+#define NAME_LOG     "log"
+#define NAME_BANS    "bans"
+#define NAME_ENDLESS "endless"
+#define NAME_STRICT  "strict:"
+#define NAME_SHARES  "shares:"
 
 enum {
     SENDER_SIZE = 17,

@@ -3,14 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-void query_add_bytes(struct query *query, const void *bytes, size_t size)
+static char *add_word(struct query *query, size_t size)
 {
     char *word = allocate(size + 1, 1);
 
-    memcpy(word, bytes, size);
     query->sizes = grow(query->sizes, query->count, sizeof(*query->sizes));
     query->sizes[query->count] = size;
     APPEND(query->words, query->count, word);
+    return word;
+}
+
+void query_add_bytes(struct query *query, const void *bytes, size_t size)
+{
+    memcpy(add_word(query, size), bytes, size);
+}
+
+void query_add_joined(struct query *query, const char *start, const char *end)
+{
+    stpcpy(stpcpy(add_word(query, strlen(start) + strlen(end)), start), end);
 }
 
 void query_add(struct query *query, const char *text)

@@ -16,6 +16,7 @@ struct query {
 
 /* Each adds one word. */
 void query_add(struct query *query, const char *text);
+void query_add_joined(struct query *query, const char *start, const char *end);
 void query_add_bytes(struct query *query, const void *bytes, size_t size);
 void query_add_number(struct query *query, uint64_t number);
 

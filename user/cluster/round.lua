@@ -59,6 +59,8 @@ end
 
 require_type(log, 'stream')
 require_type(bans, 'hash')
+-- A Redis that is out of memory refuses this, as it would a strict budget.
+redis.call('HSETNX', bans, 'epoch', '')
 
 local has_endless = require_type(endless, 'hash')
 local marker = redis.call('HGET', bans, 'epoch')

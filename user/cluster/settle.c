@@ -212,12 +212,15 @@ void local_bans_settle(struct local_bans *local)
                         .locked = pins_try_lock(&limiter->pins)};
 
     book->has_unsettled = false;
+    local_credits_settle(local);
     for (size_t i = 0; i < book->count; i++) {
         struct shared_ban *ban = book->items[i];
 
         /* A change made here becomes unsettled again once Redis has it. */
-        if (ban->unsettled && ban->errand != ERRAND_NEW &&
-            (step.effort >= STEP_EFFORT || !settle(&step, ban)))
+        if (ban->credit.id)
+            book->has_unsettled |= ban->unsettled;
+        else if (ban->unsettled && ban->errand != ERRAND_NEW &&
+                 (step.effort >= STEP_EFFORT || !settle(&step, ban)))
             book->has_unsettled = true;
         else
             ban->unsettled = false;

@@ -1,11 +1,14 @@
 #include "cluster/spending.h"
 
 #include "cluster/names.h"
+#include "kernel/state/credits.h"
 #include "kernel/state/ledger.h"
+#include "xdplimit/window.h"
 
 enum {
     /* Debt is cut off at what takes this long to pay, or one period if that is longer. */
     MOST_DEBT_MS = 10000,
+    ROUND_MS = 150, /* with time to spare */
 };
 
 void spending_adopt(struct spending *spending, const struct xl_policy *compiled)
@@ -38,12 +41,14 @@ uint64_t spending_allowed_in(const struct xl_limit *limit, uint64_t span_ms)
 static uint64_t still_counting(const struct limiter *limiter, const struct xl_limit *limit,
                                uint64_t amount, uint64_t age_ms)
 {
+    const uint64_t utc_ms = limiter_utc_ms(limiter);
+
     if (age_ms <= FRESH_MS)
         return amount;
     if (limit->algorithm == XL_BUCKET)
         return xl_excess(amount, spending_allowed_in(limit, age_ms));
     if (limit->algorithm == XL_FIXED)
-        return age_ms <= limiter_utc_ms(limiter) % limit->period_ms ? amount : 0;
+        return utc_ms - age_ms >= xl_window_start(limit, utc_ms) ? amount : 0;
     return age_ms < limit->period_ms ? amount : 0;
 }
 
@@ -65,15 +70,20 @@ static bool impose(const struct spending *spending, const struct view *view,
 
     while (number < compiled->rule_count && spending->fingerprints[number] != item->fingerprint)
         number++;
-    if (number == compiled->rule_count || !item->fingerprint)
+    if (number == compiled->rule_count || !item->fingerprint || !item->amount)
         return true;
 
     const struct xl_rule *rule = &compiled->rules[number];
 
     if (!rule->per_total && !rule_counts(rule, item->subject))
         return true;
+    /* A restored budget has what was logged until then, and this server's own up to a round later.
+     */
+    if (limiter_utc_ms(view->limiter) - age_ms <= view->restored_until_utc_ms[number] + ROUND_MS)
+        return true;
 
-    const uint64_t room = xl_excess(most_owed(&rule->limit, item->limit),
+    const uint64_t room = xl_excess(most_owed(&rule->limit, item->limit) +
+                                        credit_of(view->limiter, rule, item->subject).amount,
                                     spending_owed(view->limiter, rule, item->subject));
     struct xl_ask ask =
         ask_about(XL_ASK_SPEND, item->subject,

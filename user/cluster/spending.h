@@ -21,11 +21,14 @@ struct spending {
 /* Call it whenever the view has another policy. */
 void spending_adopt(struct spending *spending, const struct xl_policy *compiled);
 
-/* Takes the heaviest of what is unsent out of the kernel, as a message. The rest stays and grows.
+/*
+ * Takes the heaviest of what is unsent out of the kernel, as a message that also has the items in
+ * `extra`. The rest stays and grows.
  */
-void spending_collect(struct spending *spending, const struct view *view, FILE *out);
+void spending_collect(struct spending *spending, const struct view *view, const struct spent *extra,
+                      size_t extra_count, FILE *out);
 
-/* Charges another server's message. Returns how many items it had. */
+/* Charges another server's message. Returns how many items it had, and leaves them in `items`. */
 size_t spending_impose(struct spending *spending, struct view *view, const void *message,
                        size_t size, uint64_t age_ms);
 

@@ -3,21 +3,30 @@
 
 #include "cluster/cluster.h"
 #include "cluster/connection.h"
-#include "kernel/state/subject.h"
+#include "cluster/message.h"
+#include "cluster/shares.h"
 
 enum {
     STRICT_OUTCOMES = STRICT_REFUSED + 1,
+    MOST_DOUBTS = MESSAGE_MOST_ITEMS / 4,
 };
 
 struct strict {
     struct redis_connection *connection;
+    struct shares shares;
     unsigned overdue; /* while any answer is, no more requests wait for Redis */
     uint64_t outcomes[STRICT_OUTCOMES];
+    uint64_t restored; /* the sum of what was written back */
+    uint64_t losses;   /* times that Redis lacked what it had been told */
+
+    /* Budgets of which Redis may lack other servers' shares. The next round tells them. */
+    struct spent doubts[MOST_DOUBTS];
+    size_t doubt_count;
 };
 
-/* As cluster_ask(). */
-void strict_ask(struct strict *strict, const struct view *view, const struct xl_ask *request,
-                uint64_t rules, strict_callback callback, void *argument);
+/* As cluster_ask(), for keys made since the last shares_follow(). */
+void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
+                strict_callback callback, void *argument);
 
 /* Clears what a subject has spent under every strict rule. */
-void strict_forget(struct strict *strict, const struct view *view, struct subject subject);
+void strict_forget(struct strict *strict, struct subject subject);

@@ -1,13 +1,22 @@
--- Charges one request to every budget in KEYS, or to none, on Redis's clock.
--- ARGV has four values for each key: algorithm, N, period in ms, and a bucket's size.
--- Returns {admitted, which key, remaining, wait_ms, whole_in_ms} for the first budget that refused,
--- or else the one with least room left.
+-- Charges a cost to every budget or to none, on Redis's clock. First it writes back whatever the
+-- asking server has admitted and Redis does not know of.
 --
--- A state is a list of whole numbers. Lua counts in doubles, which are exact below 2^53.
+-- KEYS has two for each budget: its count, and a hash of each server's share of that.
+-- ARGV has the server, and the cost: 0 only asks, and 'clear' forgets what was spent. Then for each
+-- budget: algorithm, N, period in ms, how much may stand spent, and the server's claim.
+-- Returns whether the cost fits, then for each budget: remaining, wait_ms, whole_in_ms, the amount
+-- written back, and findings.
+--
+-- A count, a share and a claim are each a state: a list of whole numbers. Lua counts in doubles,
+-- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
+-- that was admitted without asking. It is '' for a budget that keeps no shares.
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local SLICES, LONGEST_MS, KEEP_MS = 16, 1e14, 1000
+local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
+local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
+local INHERITED = -1                -- for the amount: the claim includes other servers' spending
+local server, cost = ARGV[1], tonumber(ARGV[2])
 
 local function divide(dividend, divisor)
     local rest = math.fmod(dividend, divisor)
@@ -22,13 +31,16 @@ local function scale(a, b, divisor)
     return upper * 65536 + lower, rest
 end
 
--- Each algorithm brings budget.state up to now, charges `cost` (0 or 1), and returns the room left,
--- the wait if there is none, and the time until the budget is whole.
+-- Each algorithm brings a state up to now and adds `amount`. It returns the new state, what stands
+-- spent, the wait until `need` fits if it does not, and the time until the budget is whole.
+
+local function slice_ms(budget)
+    return budget.limit <= SLICES and 1 or math.ceil(budget.period / SLICES)
+end
 
 -- {when the newest slice opened, then for each slice: its last admission, its amount}
-local function sliding(budget, cost)
-    local old, limit, period = budget.state, budget.limit, budget.period
-    local state, spent = {math.min(old[1] or 0, now)}, 0
+local function sliding(budget, old, amount, need)
+    local state, spent, period = {math.min(old[1] or 0, now)}, amount, budget.period
     for i = 2, #old - 1, 2 do
         if old[i] + period > now then
             state[#state + 1] = math.min(old[i], now)
@@ -36,91 +48,239 @@ local function sliding(budget, cost)
             spent = spent + old[i + 1]
         end
     end
-    if cost > 0 then
-        local last, slice_ms = #state, limit <= SLICES and 1 or math.ceil(period / SLICES)
-        if last > 1 and (now - state[1] < slice_ms or last > 2 * SLICES + 1) then
-            state[last - 1], state[last] = now, state[last] + cost
+    if amount > 0 then
+        local last = #state
+        if last > 1 and (now - state[1] < slice_ms(budget) or last > 2 * SLICES + 1) then
+            state[last - 1], state[last] = now, state[last] + amount
         else
-            state[1], state[last + 1], state[last + 2] = now, now, cost
+            state[1], state[last + 1], state[last + 2] = now, now, amount
         end
-        spent = spent + cost
     end
-    budget.state = state
     local wait, left = 0, spent
     for i = 2, #state - 1, 2 do
-        if left < limit then break end
+        if left + need <= budget.size then break end
         wait, left = state[i] + period - now, left - state[i + 1]
     end
-    return limit - spent, wait, #state > 1 and state[#state - 1] + period - now or 0
+    return state, spent, wait, #state > 1 and state[#state - 1] + period - now or 0
+end
+
+-- In years that begin in March, so that a leap day comes last, and eras of 400 years.
+local function month_end()
+    local days = divide(now, DAY_MS)
+    local day = math.fmod(days + 719468, 146097)
+    local year = divide(day - divide(day, 1460) + divide(day, 36524) - divide(day, 146096), 365)
+    day = day - 365 * year - divide(year, 4) + divide(year, 100)
+    local month = divide(5 * day + 2, 153)
+    local is_leap = year % 4 == 3 and (year % 100 ~= 99 or year == 399)
+    local next_first = math.min(divide(153 * (month + 1) + 2, 5), is_leap and 366 or 365)
+    return (days + next_first - day) * DAY_MS
 end
 
 -- {the window's end, spent}
-local function window(budget, cost)
-    local ends, spent, period = budget.state[1] or 0, budget.state[2] or 0, budget.period
-    local latest = now + period - (budget.algorithm == 'fixed' and math.fmod(now, period) or 0)
-    if ends <= now then ends, spent = latest, 0 end
-    ends, spent = math.min(ends, latest), spent + cost
-    budget.state = {ends, spent}
-    return budget.limit - spent, ends - now, ends - now
+local function window(budget, old, amount)
+    local ends, spent = old[1] or 0, old[2] or 0
+    if ends <= now then ends, spent = budget.latest, 0 end
+    ends, spent = math.min(ends, budget.latest), spent + amount
+    return {ends, spent}, spent, ends - now, spent > 0 and ends - now or 0
 end
 
 -- {the last refill, whole tokens missing, and a further part of one in 1/period}
-local function bucket(budget, cost)
-    local limit, period, size, state = budget.limit, budget.period, budget.size, budget.state
-    local spent, part = math.min(state[2] or 0, size), math.min(state[3] or 0, period - 1)
-    local periods, rest = divide(math.max(now - (state[1] or 0), 0), period)
+local function bucket(budget, old, amount, need)
+    local limit, period, size = budget.limit, budget.period, budget.size
+    local spent, part = old[2] or 0, math.min(old[3] or 0, period - 1)
+    if spent >= size then spent, part = size, 0 end
+    local periods, rest = divide(math.max(now - (old[1] or 0), 0), period)
     local whole, refill_part = scale(rest, limit, period)
     spent, part = spent - math.min(periods * limit, 2 * size) - whole, part - refill_part
     if part < 0 then spent, part = spent - 1, part + period end
     if spent < 0 then spent, part = 0, 0 end
-    spent = spent + cost
-    budget.state = {now, spent, part}
-    return size - spent - (part > 0 and 1 or 0),
-           math.ceil(((spent + 1 - size) * period + part) / limit),
+    spent = spent + amount
+    if spent >= size then spent, part = size, 0 end
+    return {now, spent, part}, spent + (part > 0 and 1 or 0),
+           math.min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
            math.min(math.ceil((spent * period + part) / limit), LONGEST_MS)
 end
 
-local algorithms = {sliding = sliding, fixed = window, anchored = window, bucket = bucket}
-
--- Anything else under our key reads as an unspent budget, and is overwritten.
-local function load(key)
-    local packed = redis.pcall('GET', key)
-    if type(packed) ~= 'string' or #packed > 512 then return {} end
+-- Anything else under our keys reads as nothing, and is overwritten.
+local function decode(packed)
+    if type(packed) ~= 'string' or #packed > 512 then return end
     local valid, state = pcall(cmsgpack.unpack, packed)
-    if not valid or type(state) ~= 'table' then return {} end
+    if not valid or type(state) ~= 'table' then return end
     for i = 1, #state do
         local number = state[i]
-        if type(number) ~= 'number' or not (number >= 0 and number < LONGEST_MS) then return {} end
+        if type(number) ~= 'number' or not (number >= 0 and number < LONGEST_MS) then return end
     end
     return state
 end
 
-local budgets, refusal = {}, nil
-for i, key in ipairs(KEYS) do
-    local budget = {algorithm = ARGV[4 * i - 3], limit = tonumber(ARGV[4 * i - 2]),
-                    period = tonumber(ARGV[4 * i - 1]), size = tonumber(ARGV[4 * i]),
-                    state = load(key)}
-    local room, wait, whole_in = algorithms[budget.algorithm](budget, 0)
-    if room <= 0 then
-        refusal = refusal or {0, i, 0, wait, whole_in}
-        refusal[4], refusal[5] = math.max(refusal[4], wait), math.max(refusal[5], whole_in)
+-- Adds the newest `amount` of a claim to a state, so that it ends when it would have.
+local function restore(budget, state, claim, amount)
+    if budget.run ~= sliding then
+        state = budget.run(budget, state, amount, 0)
+        if budget.run == window then state[1] = math.min(state[1], claim[1]) end
+        return state
+    end
+    for i = #claim - 1, 2, -2 do
+        local at, part, place = claim[i], math.min(claim[i + 1], amount), 2
+        if part == 0 then break end
+        while state[place] and state[place] < at do place = place + 2 end
+        table.insert(state, place, part)
+        table.insert(state, place, at)
+        if place == #state - 1 then state[1] = math.max(state[1], at - slice_ms(budget)) end
+        amount = amount - part
+    end
+    -- The two closest slices become one, at the later time.
+    while #state > 2 * SLICES + 3 do
+        local best = 2
+        for i = 4, #state - 3, 2 do
+            if state[i + 2] - state[i] < state[best + 2] - state[best] then best = i end
+        end
+        state[best + 3] = state[best + 3] + state[best + 1]
+        table.remove(state, best)
+        table.remove(state, best)
+    end
+    return state
+end
+
+-- Drops the shares that have ended.
+local function sum_of_shares(budget)
+    local fields, sum = redis.call('HGETALL', budget.shares_key), 0
+    for i = 1, #fields, 2 do
+        local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
+        if spent == 0 and fields[i + 1] ~= 'void' then
+            redis.call('HDEL', budget.shares_key, fields[i])
+        end
+        sum = sum + spent
+    end
+    return sum
+end
+
+-- A claim to another window than Redis's counts for nothing. Servers know the end of an anchored
+-- one only roughly.
+local function read_claim(budget, packed)
+    local alone, claim = cmsgpack.unpack(packed)
+    if budget.run == window and claim[1] then
+        if budget.is_anchored and claim[1] < now + 2 * KEEP_MS or
+           not budget.is_anchored and claim[1] ~= budget.latest then claim = {} end
+    end
+    local state, claimed = budget.run(budget, claim, 0, 0)
+    return state, claimed, math.min(alone, claimed)
+end
+
+-- Redis may have let go of admissions that a server keeps in one slice with later ones.
+local function doubtful(budget, claim)
+    local is_ending = budget.run == sliding and claim[2] and
+                      claim[2] - slice_ms(budget) + budget.period <= now
+    return is_ending and claim[3] or 0
+end
+
+-- A server with no share may be in the count all the same, as one of release 0.1.1 is. So its claim
+-- only raises the count to the sum of all shares.
+local function write_back(budget, packed)
+    local claim, claimed, alone = read_claim(budget, packed)
+    local stored = budget.has_shares and redis.pcall('HGET', budget.shares_key, server)
+    if type(stored) == 'table' then redis.call('UNLINK', budget.shares_key) end
+    local known = decode(stored)
+    local share, shared = budget.run(budget, known or {}, 0, 0)
+    local lacking = math.max(claimed - doubtful(budget, claim) - shared, alone)
+    local added = lacking
+
+    if stored == 'void' and claimed > math.max(alone, 0) then
+        budget.findings = budget.findings + VOID
+        return
+    elseif alone == INHERITED and claimed > 0 then
+        budget.findings = budget.findings + VOID
+        lacking, added, alone = 0, claimed - budget.spent, claimed
+    elseif not known and stored ~= 'void' then
+        local others = budget.has_shares and sum_of_shares(budget) or 0
+        lacking = claimed
+        added = math.max(math.min(others + claimed - budget.spent, claimed), alone)
+    end
+    budget.share = lacking > 0 and restore(budget, share, claim, lacking) or share
+    budget.is_changed = lacking > 0 or added > 0 or stored == 'void'
+    if added > 0 then
+        budget.state, budget.restored = restore(budget, budget.state, claim, added), added
+        budget.findings = budget.findings + (added > alone and LOST or 0)
+    end
+end
+
+local function load(number)
+    local at = 5 * number - 2
+    local algorithm, period = ARGV[at], tonumber(ARGV[at + 2])
+    local budget = {key = KEYS[2 * number - 1], shares_key = KEYS[2 * number], period = period,
+                    limit = tonumber(ARGV[at + 1]), size = tonumber(ARGV[at + 3]),
+                    run = algorithm == 'sliding' and sliding or algorithm == 'bucket' and bucket or window,
+                    is_anchored = algorithm == 'anchored', restored = 0, findings = 0}
+    local old = decode(redis.pcall('GET', budget.key))
+    if budget.run == window then
+        budget.latest = algorithm == 'month' and month_end() or
+                        now + period - (budget.is_anchored and 0 or math.fmod(now, period))
+    end
+    budget.state = old or {}
+    if ARGV[at + 4] ~= '' then
+        -- Shares are of one count, and go with it.
+        budget.has_shares = old and not (budget.run == window and old[1] and old[1] <= now)
+        if not budget.has_shares then redis.call('UNLINK', budget.shares_key) end
+        budget.findings = old and 0 or MISSING
+        budget.state, budget.spent = budget.run(budget, budget.state, 0, 0)
+        write_back(budget, ARGV[at + 4])
+    end
+    return budget
+end
+
+local function save(budget, amount)
+    local life = string.format('%d', budget.whole_in + KEEP_MS)
+    redis.call('SET', budget.key, cmsgpack.pack(budget.state), 'PX', life)
+    if budget.share then
+        local share = budget.run(budget, budget.share, amount, 0)
+        if budget.run == window then share[1] = budget.state[1] end
+        redis.call('HSET', budget.shares_key, server, cmsgpack.pack(share))
+        redis.call('PEXPIRE', budget.shares_key, life)
+    end
+end
+
+-- Until a server has cleared its own kernel, it must not write its old share back.
+local function clear(key, shares_key)
+    local servers, life = redis.pcall('HKEYS', shares_key), redis.call('PTTL', shares_key)
+    if life <= 0 or servers.err then return redis.call('UNLINK', key, shares_key) end
+    for _, other in ipairs(servers) do redis.call('HSET', shares_key, other, 'void') end
+    redis.call('HSET', shares_key, server, cmsgpack.pack({}))
+    redis.call('SET', key, cmsgpack.pack({}), 'PX', string.format('%d', life))
+end
+
+if not cost then
+    for i = 1, #KEYS, 2 do clear(KEYS[i], KEYS[i + 1]) end
+    return 1
+end
+
+local budgets, need, fits = {}, math.max(cost, 1), true
+for number = 1, #KEYS / 2 do
+    local budget = load(number)
+    budget.state, budget.spent, budget.wait, budget.whole_in = budget.run(budget, budget.state, 0, need)
+    fits = fits and budget.spent + need <= budget.size
+    budgets[number] = budget
+end
+
+local reply, charged = {fits and 1 or 0}, fits and cost or 0
+if charged > 0 then need = 1 end
+for _, budget in ipairs(budgets) do
+    if charged > 0 then
+        budget.state, budget.spent, budget.wait, budget.whole_in = budget.run(budget, budget.state, charged, need)
+    end
+    local is_short = budget.spent + need > budget.size
+    if charged > 0 or budget.is_changed and budget.spent > 0 then
+        save(budget, charged)
+    elseif budget.is_changed then
+        redis.call('HDEL', budget.shares_key, server)
+    elseif is_short then
         -- A state that we did not write, or wrote before the clock was set back, must end too.
-        local life = redis.call('PTTL', key)
-        if life < 0 or life > whole_in + 2 * KEEP_MS then
-            redis.call('PEXPIRE', key, string.format('%d', whole_in + KEEP_MS))
+        local life = redis.call('PTTL', budget.key)
+        if life < 0 or life > budget.whole_in + 2 * KEEP_MS then
+            redis.call('PEXPIRE', budget.key, string.format('%d', budget.whole_in + KEEP_MS))
         end
     end
-    budgets[i] = budget
+    local at = #reply
+    reply[at + 1], reply[at + 2] = math.max(budget.size - budget.spent, 0), is_short and budget.wait or 0
+    reply[at + 3], reply[at + 4], reply[at + 5] = budget.whole_in, budget.restored, budget.findings
 end
-if refusal then return refusal end
-
-local tightest
-for i, budget in ipairs(budgets) do
-    local room, wait, whole_in = algorithms[budget.algorithm](budget, 1)
-    redis.call('SET', KEYS[i], cmsgpack.pack(budget.state), 'PX',
-               string.format('%d', whole_in + KEEP_MS))
-    if not tightest or room < tightest[3] then
-        tightest = {1, i, room, room > 0 and 0 or wait, whole_in}
-    end
-end
-return tightest
+return reply

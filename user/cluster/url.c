@@ -7,13 +7,14 @@
 #include "util/memory.h"
 
 #define BAD_URL(cause)                                                                             \
-    BAD_INPUT("the Redis URL " cause "; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or "      \
+    BAD_INPUT("the Redis URL " cause "; write redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DB] or "   \
               "unix:///PATH[?db=DB], with any of @ / ? # %% in a password as %%40 %%2F %%3F %%23 " \
               "%%25")
 
 enum {
     DEFAULT_PORT = 6379,
     DATABASE_DIGITS = 9,
+    LONGEST_HOST = 254,
 };
 
 static void free_uri(struct evhttp_uri **uri)
@@ -61,6 +62,8 @@ static enum result parse_host(const struct evhttp_uri *uri, struct redis_url *ur
         return BAD_URL("has no host");
     if (!port)
         return BAD_URL("has port 0");
+    if (strlen(host) > LONGEST_HOST)
+        return BAD_URL("has a host name that is too long");
 
     const int bracket = *host == '[';
 
@@ -92,10 +95,8 @@ enum result redis_url_parse(const char *text, struct redis_url *url)
 
     const char *scheme = evhttp_uri_get_scheme(uri), *query = evhttp_uri_get_query(uri);
 
-    if (!strcasecmp(scheme, "rediss") || !strcasecmp(scheme, "valkeys"))
-        return BAD_INPUT("the Redis URL asks for TLS, which xdplimit does not speak; reach Redis "
-                         "over a private network, or through a tunnel such as stunnel");
-    if (!strcasecmp(scheme, "redis") || !strcasecmp(scheme, "valkey"))
+    url->has_tls = !strcasecmp(scheme, "rediss") || !strcasecmp(scheme, "valkeys");
+    if (url->has_tls || !strcasecmp(scheme, "redis") || !strcasecmp(scheme, "valkey"))
         TRY(parse_host(uri, url));
     else if (!strcasecmp(scheme, "unix") || !strcasecmp(scheme, "redis+unix"))
         TRY(parse_socket(uri, url));

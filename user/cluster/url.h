@@ -12,6 +12,7 @@ struct redis_url {
     char *password; /* NULL for none */
     uint16_t port;
     uint32_t database;
+    bool has_tls;
 };
 
 /* The caller frees `url`, even after an error. */

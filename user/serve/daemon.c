@@ -75,7 +75,10 @@ static enum result check_pin_dir(const char *pin_dir)
 static enum result open_parts(struct daemon *daemon, const struct daemon_options *options)
 {
     if (options->redis_url)
-        TRY(cluster_open(daemon->base, &daemon->view, options->redis_url, &daemon->cluster));
+        TRY(cluster_open(
+            daemon->base, &daemon->view,
+            &(struct cluster_options){options->redis_url, options->redis_ca, options->state_dir},
+            &daemon->cluster));
     TRY(check_pin_dir(options->pin_dir));
     TRY(meter_open(options->state_dir, &daemon->meter));
     TRY(quota_store_open(options->state_dir, &daemon->view, &daemon->quotas));

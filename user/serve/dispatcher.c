@@ -139,7 +139,7 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
     }
     if (check->strict_rules)
         cluster_ask(dispatcher->cluster, &pending->check.exchange.ask, check->strict_rules,
-                    on_verdict, pending);
+                    request_cost(&check->request), on_verdict, pending);
     else
         dispatch(pending);
 }

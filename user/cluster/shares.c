@@ -1,0 +1,256 @@
+#include "cluster/shares.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <search.h>
+#include <string.h>
+
+#include "cluster/identity.h"
+#include "kernel/state/ledger.h"
+#include "xdplimit/sliding.h"
+
+enum {
+    /* Claims are dated this much early, so that Redis never holds spending for less long. */
+    CLOCK_ERROR_MS = 50,
+    MOST_NUMBERS = 1 + 2 * (XL_SLICES + 1),
+
+    /* MessagePack. */
+    PACKED_ARRAY = 0xdc,
+    PACKED_NUMBER = 0xcf,
+    PACKED_MINUS_ONE = 0xff,
+};
+
+/* As in strict.lua. */
+struct state {
+    uint64_t numbers[MOST_NUMBERS];
+    size_t count;
+};
+
+struct held {
+    struct strict_key key;
+    uint64_t amount;
+};
+
+static const struct xl_rule *rule_of(const struct shares *shares, const struct strict_key *key)
+{
+    return &shares->view->snapshot.compiled->rules[key->rule];
+}
+
+static void adopt_rule(struct shares *shares, const struct xl_rule *rule, size_t number)
+{
+    if (rule->unit != XL_REQUESTS || rule->sharing == XL_LOCAL || !rule->limit.amount)
+        return;
+
+    const uint64_t fingerprint = rule_fingerprint(rule);
+
+    if (rule->sharing == XL_SHARED_STRICT)
+        shares->fingerprints[number] = fingerprint;
+    if (rule->limit.period_ms < SHORTEST_SHARED_MS)
+        return;
+    if (rule->sharing == XL_SHARED) {
+        identity_note_mixed(shares->state_dir, fingerprint, true);
+        return;
+    }
+    shares->kept |= 1ULL << number;
+    shares->inherited |= (uint64_t)identity_has_mixed(shares->state_dir, fingerprint) << number;
+    shares->edition += fingerprint;
+}
+
+void shares_follow(struct shares *shares)
+{
+    const struct view *view = shares->view;
+
+    if (shares->view_serial == view->serial && *shares->server)
+        return;
+    shares->view_serial = view->serial;
+    snprintf(shares->server, SENDER_SIZE, "%016" PRIx64,
+             identity_of(shares->state_dir, view->limiter));
+    memset(shares->fingerprints, 0, sizeof(shares->fingerprints));
+    shares->kept = shares->inherited = 0;
+    shares->edition = map_id(view->limiter->maps[MAP_CONTROL]);
+    for (size_t number = 0; number < view->snapshot.compiled->rule_count; number++)
+        adopt_rule(shares, &view->snapshot.compiled->rules[number], number);
+}
+
+void shares_end_inheritance(struct shares *shares)
+{
+    for (; shares->inherited; shares->inherited &= shares->inherited - 1)
+        identity_note_mixed(shares->state_dir,
+                            shares->fingerprints[__builtin_ctzll(shares->inherited)], false);
+}
+
+struct strict_key shares_key(const struct shares *shares, uint8_t rule, struct subject subject)
+{
+    const struct xl_rule *compiled = &shares->view->snapshot.compiled->rules[rule];
+
+    return (struct strict_key){compiled->per_total ? (struct subject){.length = 0} : subject,
+                               compiled->ledger_id, rule};
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    const struct strict_key *left = a, *right = b;
+
+    if (left->ledger_id != right->ledger_id)
+        return left->ledger_id < right->ledger_id ? -1 : 1;
+    return subject_compare(&left->subject, &right->subject);
+}
+
+static struct held *find_held(const struct shares *shares, const struct strict_key *key)
+{
+    struct held *const *node = tfind(key, &shares->provisional, compare_keys);
+
+    return node ? *node : NULL;
+}
+
+void shares_hold(struct shares *shares, const struct strict_key *key, uint64_t cost)
+{
+    struct held *held = find_held(shares, key);
+
+    if (!held) {
+        held = allocate(1, sizeof(*held));
+        held->key = *key;
+        tsearch(held, &shares->provisional, compare_keys);
+    }
+    held->amount += cost;
+}
+
+void shares_release(struct shares *shares, const struct strict_key *key, uint64_t cost)
+{
+    struct held *held = find_held(shares, key);
+
+    if (held && !(held->amount -= cost)) {
+        tdelete(held, &shares->provisional, compare_keys);
+        free(held);
+    }
+}
+
+static uint32_t slot_of(const struct shares *shares, const struct strict_key *key)
+{
+    return ledger_find_budget(shares->view->limiter, rule_of(shares, key), key->subject, false);
+}
+
+void shares_note_alone(const struct shares *shares, const struct strict_key *key, uint64_t cost)
+{
+    const uint32_t slot = shares->kept >> key->rule & 1 ? slot_of(shares, key) : XL_NO_SLOT;
+
+    if (slot == XL_NO_SLOT)
+        return;
+
+    __s32 *unsent = ledger_unsent(shares->view->limiter, slot);
+
+    *unsent = (__s32)xl_min((*unsent > 0 ? *unsent : 0) + cost, INT32_MAX);
+}
+
+static uint64_t on_redis_clock(const struct shares *shares, uint64_t local_ms)
+{
+    return xl_excess(local_ms + shares->clocks->redis_ms,
+                     shares->clocks->local_ms + CLOCK_ERROR_MS);
+}
+
+/* The oldest `amount`: what is provisional was charged last. */
+static struct state sliding_state(const struct shares *shares, const struct xl_limit *limit,
+                                  const struct xl_usage *usage, uint64_t amount)
+{
+    struct state state = {.count = 1};
+
+    for (size_t age = 0; age <= xl_min(usage->slice_count, XL_SLICES) && amount; age++) {
+        const struct xl_slice *slice = &usage->slices[(usage->first_slice + age) % XL_SLICES];
+        const bool is_open = age == usage->slice_count;
+        const uint64_t last_ms =
+            is_open ? usage->at_ms : xl_slice_expiry(usage, limit, slice) - limit->period_ms;
+        const uint64_t part =
+            is_open ? amount : xl_min(amount, xl_unpack_amount(slice->packed_amount));
+
+        if (!part)
+            continue;
+        state.numbers[state.count++] = on_redis_clock(shares, last_ms);
+        state.numbers[state.count++] = part;
+        amount -= part;
+    }
+    return state;
+}
+
+static struct state state_of(const struct shares *shares, const struct strict_key *key)
+{
+    const struct xl_rule *rule = rule_of(shares, key);
+    const struct limiter *limiter = shares->view->limiter;
+    const struct xl_usage usage =
+        ledger_budget(limiter, rule, key->subject, limiter_now_ms(limiter)).usage;
+    const struct held *held = find_held(shares, key);
+    const uint64_t amount = xl_excess(usage.spent, held ? held->amount : 0);
+    const uint64_t at_ms = on_redis_clock(shares, usage.at_ms);
+
+    if (!amount && (held || !usage.spent_part || rule->limit.algorithm != XL_BUCKET))
+        return (struct state){0};
+    if (rule->limit.algorithm == XL_SLIDING)
+        return sliding_state(shares, &rule->limit, &usage, amount);
+    if (rule->limit.algorithm == XL_BUCKET)
+        return (struct state){{at_ms, amount, usage.spent_part}, 3};
+    return (struct state){{rule->limit.algorithm == XL_FIXED ? usage.at_ms : at_ms, amount}, 2};
+}
+
+static uint8_t *pack_number(uint8_t *out, uint64_t number)
+{
+    *out = PACKED_NUMBER;
+    return mempcpy(out + 1, &(uint64_t){htobe64(number)}, sizeof(number));
+}
+
+void shares_claim(const struct shares *shares, const struct strict_key *key, struct query *query)
+{
+    uint8_t packed[(2 + MOST_NUMBERS) * (1 + sizeof(uint64_t))], *out = packed;
+
+    if (!(shares->kept >> key->rule & 1)) {
+        query_add(query, "");
+        return;
+    }
+
+    const struct state state = state_of(shares, key);
+    const uint32_t slot = slot_of(shares, key);
+    const __s32 alone =
+        slot == XL_NO_SLOT
+            ? 0
+            : __atomic_exchange_n(ledger_unsent(shares->view->limiter, slot), 0, __ATOMIC_RELAXED);
+
+    if (shares->inherited >> key->rule & 1)
+        *out++ = PACKED_MINUS_ONE;
+    else
+        out = pack_number(out, alone > 0 ? alone : 0);
+    out = mempcpy(out, (const uint8_t[]){PACKED_ARRAY, 0, (uint8_t)state.count}, 3);
+    for (size_t i = 0; i < state.count; i++)
+        out = pack_number(out, state.numbers[i]);
+    query_add_bytes(query, packed, (size_t)(out - packed));
+}
+
+/* The window began with the first request to any server. This one's must not outlast it. */
+static void end_window(const struct shares *shares, const struct strict_key *key, uint32_t slot,
+                       uint64_t whole_in_ms)
+{
+    const struct view *view = shares->view;
+    const struct xl_usage usage = ledger_read(view->limiter, slot).usage;
+    const uint64_t end_ms = limiter_now_ms(view->limiter) + whole_in_ms;
+    struct xl_exchange exchange = {
+        .ask = ask_about(XL_ASK_RESTORE, key->subject, 1),
+        .restored = usage,
+        .known_spent = usage.spent,
+    };
+
+    if (!usage.spent || usage.at_ms <= end_ms + CLOCK_ERROR_MS)
+        return;
+    exchange.ask.generation = view->snapshot.generation;
+    exchange.ask.rule = key->rule;
+    exchange.restored.at_ms = end_ms;
+    asker_exchange(view->asker, &exchange);
+}
+
+void shares_settle(const struct shares *shares, const struct strict_key *key, unsigned findings,
+                   uint64_t whole_in_ms)
+{
+    const bool has_window = rule_of(shares, key)->limit.algorithm == XL_ANCHORED && whole_in_ms;
+    const uint32_t slot = findings & FOUND_VOID || has_window ? slot_of(shares, key) : XL_NO_SLOT;
+
+    if (slot != XL_NO_SLOT && findings & FOUND_VOID)
+        ledger_forget(shares->view->limiter, slot);
+    else if (slot != XL_NO_SLOT)
+        end_window(shares, key, slot, whole_in_ms);
+}

@@ -1,0 +1,36 @@
+/* Redis's protocol over one socket, with or without TLS. hiredis 0.14 has no TLS of its own. */
+#pragma once
+
+#include <event2/bufferevent.h>
+#include <hiredis/hiredis.h>
+#include <sys/socket.h>
+
+#include "cluster/tls.h"
+
+/* Any of these may close the stream. After `on_end` one must. */
+struct stream_owner {
+    void (*on_open)(void *argument);
+    void (*on_reply)(void *argument, const redisReply *reply);
+    void (*on_end)(void *argument, const char *fault);
+    void *argument;
+};
+
+/* To begin, set the first three fields, and zero the rest. */
+struct stream {
+    struct event_base *base;
+    struct stream_owner owner;
+    SSL_CTX *tls; /* or NULL */
+    struct tls_names names;
+
+    struct event *connecting;
+    struct bufferevent *buffer;
+    redisReader *reader;
+};
+
+/* False, with errno set, if it fails at once. */
+bool stream_connect(struct stream *stream, const struct sockaddr *address, socklen_t size);
+
+/* Only once it is open. */
+void stream_write(struct stream *stream, const char *bytes, size_t size);
+
+void stream_close(struct stream *stream);
