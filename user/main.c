@@ -19,7 +19,7 @@ static const struct {
       &remove_command}},
     {"Policy files",
      {&apply_command, &check_command, &show_command, &save_command, &replay_command}},
-    {"Bans", {&ban_command, &unban_command, &bans_command}},
+    {"Bans and credits", {&ban_command, &unban_command, &bans_command, &credit_command}},
     {"State", {&resize_command, &backup_command, &restore_command}},
     {"Reports",
      {&status_command, &stats_command, &top_command, &events_command, &explain_command,

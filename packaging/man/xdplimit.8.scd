@@ -125,7 +125,7 @@ offset.
 	filter, and *--interface* says where the capture was taken, for rules with
 	*on*. *--per* and *--rows* are as for *top*, and *--sources* as for *attach*.
 
-## Bans
+## Bans and credits
 
 *ban* _PREFIX_|*-* _DURATION_ [*--reason* _TEXT_] [*--holder* _NAME_] [*--shared*] [*--force*]
 	Ban on all ports for a time such as *3600*, *3h59m58s* or *forever*. A bare
@@ -135,15 +135,21 @@ offset.
 	anyone else's, and cannot be shared.
 
 *unban* _PREFIX_ | *--customer* _NAME_ | *--holder* _NAME_ _PREFIX_|*--all*
-	Lift every ban within a prefix, or on an API key, and clear what was spent.
+	Lift every ban within a prefix, or on a customer and its API keys, and clear
+	what was spent, banned or not.
 	With *--holder*, lift only that holder's ban on the address or prefix as it
 	was typed, or all of its bans, and clear nothing.
 
 *bans* [*--json*]
 	List the bans in force.
 
+*credit* _CUSTOMER_ _RULE_ _AMOUNT_ [*--state-dir* _DIR_] [*--json*]
+	Raise one customer's limit under a rule that counts *per customer* or *per key*,
+	until the period ends. Credits add up, outlast a reboot, and hold on all servers
+	if the rule is shared. _DIR_ is that of *serve*.
+
 *backup* _FILE_
-	Write all bans and spent budgets to a file. The policy is not in it.
+	Write all bans, credits and spent budgets to a file. The policy is not in it.
 
 *restore* _FILE_ [*--once*]
 	Add a backup's bans and spent budgets, less the time that has passed. Rules
@@ -176,17 +182,23 @@ offset.
 	Show the lists, bans and rules that apply to a source, what is left of its
 	budgets, and when room returns.
 
-*usage* [*--since* _TIME_] [*--until* _TIME_] [*--csv*] [*--json*] [*--state-dir* _DIR_]
-	Show each customer's admitted and refused requests. The table sums the
-	period; CSV and JSON have a row for each hour and host. A time stands for
+*usage* [*--since* _TIME_] [*--until* _TIME_] [*--customer* _NAME_] [*--by* *hour*|*day*|*month*] [*--credits*] [*--csv*] [*--json*] [*--state-dir* _DIR_]...
+	Show each customer's admitted and refused requests, and the units that they
+	cost, or with *--credits* the credits given. Repeat *--state-dir* to sum over
+	servers. The table sums the whole period, and CSV and JSON have a row for each
+	hour and host, unless *--by* says otherwise. A time stands for
 	the start of its hour, and the hour of *--until* is left out.
 
 ## Daemon
 
-*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--state-dir* _DIR_] [*--trust-request-id*]
-	Answer */metrics* for Prometheus, */check* for web servers and */health* for
-	monitors, on 127.0.0.1:9464 by default. It stores usage in _DIR_, and keeps
-	shared rules in step through Redis. Packet limits do not need it. With
+*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--redis-ca* _FILE_] [*--state-dir* _DIR_] [*--trust-request-id*]
+	Answer */metrics* for Prometheus, */check* and */quota* for web servers and
+	*/health* for monitors, on 127.0.0.1:9464 by default, or on the socket that
+	systemd passes and any *--listen*. It stores usage in _DIR_, and what is spent
+	under request rules of an hour or more, which it puts back into a newly loaded
+	limiter. It keeps shared rules in step through Redis or a Redis Cluster. A
+	*rediss://* URL uses TLS, and trusts the authorities in the PEM _FILE_, or else
+	the system's. Packet limits do not need it. With
 	*--trust-request-id* a repeated *X-Request-Id* is answered free of charge;
 	give it only if no client can choose that header.
 
@@ -202,6 +214,12 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 *set $xdplimit_route* _NAME_;
 	Names the route of a request.
 
+*set $xdplimit_key* _KEY_; *set $xdplimit_cost* _N_;
+	Give the API key, in place of the request's headers, and the request's cost.
+
+*$xdplimit_customer*, *$xdplimit_tier*
+	Who the request's key belongs to.
+
 *xdplimit_fail open*|*closed*;
 	At any level. While there is no daemon or no limiter, requests pass (the
 	default) or get 503.
@@ -209,6 +227,9 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 *xdplimit_server* _HOST_:_PORT_; *xdplimit_timeout* _TIME_;
 	In the *http* block: where *serve* listens, and how long it may take. The
 	defaults are 127.0.0.1:9464 and 1s.
+
+*xdplimit_start_timeout* _TIME_;
+	Likewise: how long a *serve* that is starting may take.
 
 # EXIT STATUS
 
@@ -237,7 +258,8 @@ _/sys/fs/bpf/xdplimit_
 	The pinned limiter.
 
 _/var/lib/xdplimit_
-	The default for *--state-dir*.
+	The default for *--state-dir*: _usage.db_, and what is spent in _quotas/_. Each
+	server needs its own, so do not copy it to another.
 
 _/var/lib/xdplimit/state.backup_
 	Written as *xdplimit.service* stops, and restored as it starts.

@@ -86,7 +86,8 @@ the path settle it:
 ## Rates and units
 
 A _RATE_ is a count (*100/s*, *5/10s*, *1M/day*, *0/s*) or a size (*10MB/s*,
-*100mbit/s*) over a period of 100 ms to 31 days.
+*100mbit/s*) over a period of 100 ms to 31 days. *1M/month* counts by the
+calendar month of UTC, and is always *fixed*.
 
 *packets*, *connections*, *requests*
 	What a count is of: packets (the default), TCP SYNs, or requests asked
@@ -124,8 +125,11 @@ A rule applies where all its matches hold. Commas join the items of a list.
 *fragment*
 	Any fragment.
 
-*route* _NAME_
-	Requests asked through */check/*_NAME_.
+\[*not*] *route* _LIST_
+	Requests asked through */check/*_NAME_, for a name in the list.
+
+\[*not*] *method* _LIST_
+	Requests with one of these HTTP methods, as in *GET,HEAD*.
 
 *otherwise*
 	What no other enforcing rule matches.
@@ -150,6 +154,9 @@ A rule applies where all its matches hold. Commas join the items of a list.
 
 *per key*
 	For each API key. A key that is missing or in no tier counts per source.
+
+*per customer*
+	For all API keys with the same label, and otherwise as *per key*.
 
 ## Algorithms
 
@@ -183,7 +190,8 @@ For a limit of N a period:
 
 *ban* _DURATION_|*forever* [*all*] [*after* _N_]
 	Also ban the key, after _N_ refusals in a period (1). The ban covers what the
-	rule matches, or with *all* everything.
+	rule matches, or with *all* everything. What requests have earned an address
+	spares a listed API key, unless the rule matches that too.
 
 *verified*, *unverified*
 	Under a *verified* rule on *connections*, SYNs that have not answered a

@@ -135,6 +135,12 @@ static void add_ban(struct table *table, const struct explanation *explanation,
     table_cell(table, "covers %s%s, since %s",
                ban->covers_all ? "everything" : "what the rule matches",
                ban->shared ? " on every server" : "", utc_text(ban->start_utc_ms).text);
+    if (ban->covers_all && ban->rule && ban->rule->unit == XL_REQUESTS &&
+        ban->subject.kind != XL_KEY_API) {
+        table_cell(table, "%s", "");
+        table_cell(table, "spares listed keys under other rules, and packets if such a key came "
+                          "from here within a day");
+    }
 }
 
 static void add_budget(struct table *table, const struct explanation *explanation,

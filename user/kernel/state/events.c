@@ -1,5 +1,6 @@
 #include "kernel/state/events.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "util/text.h"
@@ -20,8 +21,8 @@ static void set_text(struct xl_event *event, const char *text)
         memcpy(event->text + strlen(event->text), mark, sizeof(mark));
 }
 
-void event_log(const struct limiter *limiter, enum xl_event_kind kind,
-               const struct subject *subject, uint64_t duration_ms, const char *text)
+static struct xl_event event_of(const struct limiter *limiter, enum xl_event_kind kind,
+                                const struct subject *subject, uint64_t duration_ms)
 {
     struct xl_event event = {
         .utc_ms = limiter_utc_ms(limiter),
@@ -35,7 +36,25 @@ void event_log(const struct limiter *limiter, enum xl_event_kind kind,
         event.prefix_length = subject->length;
         event.has_address = true;
     }
+    return event;
+}
+
+void event_log(const struct limiter *limiter, enum xl_event_kind kind,
+               const struct subject *subject, uint64_t duration_ms, const char *text)
+{
+    struct xl_event event = event_of(limiter, kind, subject, duration_ms);
+
     set_text(&event, text);
+    event_append(limiter, &event);
+}
+
+void event_log_credit(const struct limiter *limiter, const struct xl_rule *rule,
+                      struct subject subject, uint64_t amount, uint64_t duration_ms)
+{
+    struct xl_event event = event_of(limiter, XL_EVENT_CREDIT, &subject, duration_ms);
+
+    text_copy(event.rule, sizeof(event.rule), rule->name);
+    snprintf(event.text, sizeof(event.text), "%" PRIu64, amount);
     event_append(limiter, &event);
 }
 

@@ -9,6 +9,10 @@
 void event_log(const struct limiter *limiter, enum xl_event_kind kind,
                const struct subject *subject, uint64_t duration_ms, const char *text);
 
+/* Its text is the amount. */
+void event_log_credit(const struct limiter *limiter, const struct xl_rule *rule,
+                      struct subject subject, uint64_t amount, uint64_t duration_ms);
+
 /* With NULL, it only uses up a number. */
 void event_append(const struct limiter *limiter, struct xl_event *event);
 
