@@ -84,7 +84,6 @@ struct rule {
     struct xl_pattern payload; /* of size 0 for any */
     bool fragment;
     char interface[IF_NAMESIZE]; /* "" for any */
-    char route[XL_NAME_SIZE];    /* in lower case; "" for any */
     struct name_match routes;    /* in lower case */
     struct name_match methods;   /* in upper case */
     bool otherwise;

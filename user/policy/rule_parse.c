@@ -134,9 +134,7 @@ WORD_PARSER(parse_interface)
 
 WORD_PARSER(parse_route)
 {
-    TRY(routes_parse(words, &draft->rule.routes));
-    memcpy(draft->rule.route, draft->rule.routes.names[0], XL_NAME_SIZE);
-    return RESULT_OK;
+    return routes_parse(words, &draft->rule.routes);
 }
 
 WORD_PARSER(parse_method)
