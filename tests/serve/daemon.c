@@ -252,6 +252,23 @@ Test(daemon, a_key_earns_its_tier_and_shows_nowhere)
     ASSERT_COUNT(attempt("grep -rq " KEY " /run/state").status, 1);
 }
 
+Test(daemon, that_is_told_to_stop_answers_the_requests_on_their_way)
+{
+    apply("limit api 9/h requests\n");
+
+    const struct process serve = start_serve();
+    AUTO_CLOSE const int fd = dial();
+
+    MUST(send_text(fd, "GET /check HTTP/1.1\r\n"));
+    AWAIT(metric("xdplimit_http_connections") == 2);
+    MUST(kill(serve.pid, SIGTERM) == 0);
+    usleep(50000);
+    send_text(fd, FROM_CLIENT "\r\n");
+    ASSERT_COUNT(status_of(read_reply(fd)), 200);
+    ASSERT_COUNT(process_finish(serve).status, 0);
+    ASSERT_CONTAINS(run("xdplimit usage --state-dir /run/state | tr -s ' '"), "api 1 0 1\n");
+}
+
 Test(daemon, listens_on_ipv6_and_explains_bad_addresses)
 {
     static const char *const bad[] = {

@@ -91,6 +91,23 @@ Test(plans, a_bearer_token_is_a_key_only_if_it_is_listed_and_alone)
     ASSERT_COUNT(attempt("grep -rqe a-users-jwt -e sk- /run/state").status, 1);
 }
 
+Test(plans, the_tier_is_the_one_that_a_rule_took_the_request_by)
+{
+    write_keys();
+    apply("tier basic keys keys.txt\n" PAID_TIER "tier office " OTHER4 "\n"
+          "limit all 9/h requests\nlimit staff 9/h requests from @office\n"
+          "limit pro 1/h requests from @paid per key route pro\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_CONTAINS(get("/check", AS_ACME), "X-Tier: basic\r\n");
+    ASSERT_CONTAINS(get("/check/pro", AS_ACME), "X-Tier: paid\r\n");
+    ASSERT_LACKS(get("/check/pro", AS_ACME), "X-");
+    ASSERT_CONTAINS(get("/check-route/other", AS_ACME), "X-Customer: Acme\r\n");
+    ASSERT_CONTAINS(get("/check", FROM_OTHER), "t=3600\r\nX-Tier: office\r\n");
+    stop(serve);
+}
+
 Test(plans, methods_and_lists_of_routes_choose_the_rules)
 {
     apply("limit writes 9/h requests not method GET,HEAD\n"

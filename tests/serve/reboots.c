@@ -234,6 +234,7 @@ Test(reboots, lose_nothing_to_a_disk_that_was_full_for_a_while)
     run("rm /run/state/filler");
     AWAIT(!metric("xdplimit_quota_store_failing"));
     cut_power(serve);
+    write_file(JOURNAL ".a1B2c3", "half a draft");
     serve = boot();
     ASSERT_COUNT(spend(0, AS_ACME), 90);
     stop(serve);

@@ -36,7 +36,8 @@ static struct process start_traefik_site(void)
         "    site: {rule: 'PathPrefix(`/`)', service: app, middlewares: [xdplimit@file]}\n"
         "    export: {rule: 'PathPrefix(`/export`)', service: app, middlewares: "
         "[xdplimit-export@file]}\n"
-        "    quota: {rule: 'Path(`/quota`) && Method(`GET`)', service: xdplimit-quota@file}\n");
+        "    quota: {rule: 'Path(`/quota`)', priority: 99, service: xdplimit-quota@file, "
+        "middlewares: [xdplimit-quota@file]}\n");
 }
 
 static void assert_backend_saw(const char *reply, const char *customer, const char *tier)

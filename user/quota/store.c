@@ -2,9 +2,9 @@
  */
 #include "quota/store.h"
 
-#include <errno.h>
+#include <dirent.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -82,15 +82,16 @@ static void store_changes(void *argument)
 }
 
 /* What a daemon that was killed had begun. */
-static void remove_drafts(const char *folder)
+static void remove_drafts(const char *path)
 {
-    AUTO_FREE char *pattern = journal_path(folder, "*");
-    AUTO_FREE char *drafts = format_text("%s.??????", pattern);
-    CLEANUP(globfree) glob_t found = {0};
+    DIR *folder = opendir(path);
 
-    glob(drafts, GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        unlink(found.gl_pathv[i]);
+    if (!folder)
+        return;
+    for (const struct dirent *file; (file = readdir(folder));)
+        if (fnmatch("*" JOURNAL_SUFFIX ".[!.]?????", file->d_name, 0) == 0)
+            unlinkat(dirfd(folder), file->d_name, 0);
+    closedir(folder);
 }
 
 static enum result claim_folder(struct quota_store *store)

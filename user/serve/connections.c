@@ -21,8 +21,7 @@ enum {
     UNFINISHED_MS = 10000,
     SWEEP_MS = 1000,
     ACCEPT_PAUSE_MS = 10,
-    DRAIN_MS = 1000,
-    DRAIN_STEP_MS = 2,
+    FIRST_REQUEST_MS = 1000, /* a connection that is silent for longer is a caller's spare */
 };
 
 enum phase {
@@ -113,13 +112,18 @@ static void send_bytes(struct connection *connection, const char *bytes, size_t 
     event_add(connection->writable, NULL);
 }
 
-/* After a reply has been given, and again once all of it has gone. */
-static void carry_on(struct connection *connection)
+static void release_reader(struct connection *connection)
 {
     if (connection->reader && reader_is_empty(connection->reader)) {
         free(connection->reader);
         connection->reader = NULL;
     }
+}
+
+/* After a reply has been given, and again once all of it has gone. */
+static void carry_on(struct connection *connection)
+{
+    release_reader(connection);
     if (!connection->unsent && !connection->framing.keeps_alive) {
         drop(connection);
         return;
@@ -168,10 +172,7 @@ static void handle(struct connection *connection, struct http_request *request)
     }
     /* Thousands of requests may wait. */
     connection->is_in_handler = false;
-    if (reader_is_empty(connection->reader)) {
-        free(connection->reader);
-        connection->reader = NULL;
-    }
+    release_reader(connection);
 }
 
 static void refuse(struct connection *connection, const char *status, const char *why)
@@ -360,27 +361,20 @@ enum result connections_open(struct event_base *base, const struct listeners *li
     return RESULT_OK;
 }
 
-/* One that has long been silent is a caller's spare, and has no request on its way. */
-static bool expects_request(const struct connections *all)
+/* Callers repeat a request only on a connection that has served one before. */
+bool connections_expect_request(const struct connections *all)
 {
     for (const struct connection *each = TAILQ_FIRST(&all->lists[PHASE_IDLE]); each;
          each = TAILQ_NEXT(each, link))
-        if (!each->has_served && each->since_ms + DRAIN_MS > uptime_ms())
+        if (!each->has_served && each->since_ms + FIRST_REQUEST_MS > uptime_ms())
             return true;
     return all->counts[PHASE_UNFINISHED];
 }
 
 void connections_drain(struct connections *all)
 {
-    const struct timeval step = timeval_of_ms(DRAIN_STEP_MS);
-    const uint64_t end_ms = uptime_ms() + DRAIN_MS;
-
     all->is_draining = true;
     stop_accepting(all);
-    do {
-        event_base_loopexit(all->base, &step);
-        event_base_dispatch(all->base);
-    } while (expects_request(all) && uptime_ms() < end_ms);
 }
 
 void connections_close(struct connections **connections)

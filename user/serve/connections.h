@@ -18,11 +18,11 @@ enum result connections_open(struct event_base *base, const struct listeners *li
                              request_handler handler, void *argument,
                              struct connections **connections);
 
-/*
- * Accepts no more, and turns the event loop until the requests that are on their way have been
- * read, or for a second. Callers repeat a request only if its connection has served one before.
- */
+/* Accepts no more, and closes each connection after its next reply. */
 void connections_drain(struct connections *all);
+
+/* Whether a request is on its way that its caller would not repeat, if the connection closed. */
+bool connections_expect_request(const struct connections *all);
 
 /* For CLEANUP. Every request must have had its reply. */
 void connections_close(struct connections **connections);

@@ -3,12 +3,15 @@
 #include <signal.h>
 
 #include "serve/http.h"
+#include "usage/database.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
-/* So that a request seldom pays for a change, and an unloaded limiter's memory is let go. */
 enum {
-    REFRESH_MS = 100
+    /* So that a request seldom pays for a change, and an unloaded limiter's memory is let go. */
+    REFRESH_MS = 100,
+    DRAIN_MS = 1000,
+    DRAIN_STEP_MS = 2,
 };
 
 static void free_event(struct event **event)
@@ -29,7 +32,7 @@ static void daemon_close(struct daemon *daemon)
     view_close(&daemon->view);
     if (!daemon->base)
         return;
-    /* Streams that await a deferred callback are freed only after it. */
+    /* Redis's streams that await a deferred callback are freed only after it. */
     event_base_loop(daemon->base, EVLOOP_NONBLOCK);
     event_base_free(daemon->base);
 }
@@ -72,6 +75,15 @@ static enum result check_pin_dir(const char *pin_dir)
     return pins_open(pin_dir, ACCESS_READ, &pins);
 }
 
+/* The cluster keeps this server's name there. Requests are answered even with no disk. */
+static void make_state_dir(const char *state_dir)
+{
+    AUTO_FREE char *inside = format_text("%s/", state_dir);
+
+    if (create_folders_of(inside) != RESULT_OK)
+        warning("%s", error_message());
+}
+
 static enum result open_parts(struct daemon *daemon, const struct daemon_options *options)
 {
     if (options->redis_url)
@@ -84,6 +96,8 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
     TRY(quota_store_open(options->state_dir, &daemon->view, &daemon->quotas));
     daemon->view.on_change = on_view_change;
     daemon->view.argument = daemon->quotas;
+    if (daemon->cluster)
+        make_state_dir(options->state_dir);
     daemon->dispatcher =
         dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster);
     TRY(listeners_open(options->listen, &daemon->listeners));
@@ -100,6 +114,20 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
     }
     fflush(stdout);
     return RESULT_OK;
+}
+
+/* So that no request is lost between this daemon and the next, or decided without Redis. */
+static void drain(const struct daemon *daemon)
+{
+    const struct timeval step = timeval_of_ms(DRAIN_STEP_MS);
+    const uint64_t end_ms = uptime_ms() + DRAIN_MS;
+
+    connections_drain(daemon->connections);
+    do {
+        event_base_loopexit(daemon->base, &step);
+        event_base_dispatch(daemon->base);
+    } while (uptime_ms() < end_ms && (connections_expect_request(daemon->connections) ||
+                                      dispatcher_awaits_redis(daemon->dispatcher)));
 }
 
 enum result daemon_run(const struct daemon_options *options)
@@ -127,6 +155,6 @@ enum result daemon_run(const struct daemon_options *options)
         return RESULT_OK;
     if (event_base_dispatch(base) < 0)
         return FAIL("the event loop failed: %m");
-    connections_drain(daemon.connections);
+    drain(&daemon);
     return RESULT_OK;
 }

@@ -14,6 +14,7 @@ struct dispatcher {
     uint64_t clock_lead_ms;   /* of the limiter's clock over uptime_ms(), modulo 2^64 */
     struct event *timer;
     size_t held;
+    size_t questions;        /* to Redis, with no verdict yet */
     struct schedule delayed; /* when requests that callers hold will leave, by uptime_ms() */
 };
 
@@ -122,6 +123,7 @@ static void on_verdict(const struct strict_verdict *verdict, void *argument)
 {
     struct pending *pending = argument;
 
+    pending->dispatcher->questions--;
     check_settle(&pending->dispatcher->checker, &pending->check, *verdict);
     dispatch(pending);
 }
@@ -137,6 +139,7 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
         pending->fingerprint = repeat->fingerprint;
         repeat->pending = pending;
     }
+    dispatcher->questions += check->strict_rules != 0;
     if (check->strict_rules)
         cluster_ask(dispatcher->cluster, &pending->check.exchange.ask, check->strict_rules,
                     request_cost(&check->request), on_verdict, pending);
@@ -171,6 +174,11 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
     if (repeat)
         remember(repeat, &check.reply);
     deliver(caller, &check.reply);
+}
+
+bool dispatcher_awaits_redis(const struct dispatcher *dispatcher)
+{
+    return dispatcher->questions;
 }
 
 size_t dispatcher_held(const struct dispatcher *dispatcher)

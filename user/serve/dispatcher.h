@@ -21,6 +21,8 @@ void dispatcher_close(struct dispatcher **dispatcher);
 void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
                        struct caller caller);
 
+bool dispatcher_awaits_redis(const struct dispatcher *dispatcher);
+
 /* How many callers have no reply yet. */
 size_t dispatcher_held(const struct dispatcher *dispatcher);
 
