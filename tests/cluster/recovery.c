@@ -254,13 +254,14 @@ Test(recovery, nothing_is_written_back_while_nothing_is_lost)
 
 Test(recovery, spending_that_is_written_back_ends_when_it_would_have)
 {
-    static const char *const brief[] = {"sliding", "anchored", "bucket"};
+    static const char *const brief[] = {"sliding", "anchored"};
 
     fleet_start(2, "limit s 5/min requests route sliding shared strict\n"
                    "limit a 5/min requests route anchored anchored shared strict\n"
-                   "limit b 1/min requests route bucket bucket burst 5 shared strict\n");
+                   "limit b 60/min requests route bucket bucket burst 50 shared strict\n");
     for (size_t i = 0; i < ARRAY_SIZE(brief); i++)
         ASSERT_COUNT(served_at(A, text("/%s", brief[i]), CLIENT4, NULL, 5), 5);
+    ASSERT_COUNT(served_at(A, "/bucket?cost=50", CLIENT4, NULL, 1), 1);
     sleep(3);
     redis_do("FLUSHALL");
     for (size_t i = 0; i < ARRAY_SIZE(brief); i++) {
@@ -269,5 +270,7 @@ Test(recovery, spending_that_is_written_back_ends_when_it_would_have)
                                  "Retry-After"),
                        20, 57);
     }
+    AWAIT(left_at(B, "bucket", CLIENT4, NULL) < 50);
+    ASSERT_BETWEEN(left_at(B, "bucket", CLIENT4, NULL), 3, 40);
     fleet_stop();
 }
