@@ -83,23 +83,29 @@ static void send_round(void)
     process_finish(begin_round());
 }
 
+static long long sum_of_lines(const char *lines)
+{
+    long long sum = 0;
+
+    for (char *end; *lines; lines = end + 1)
+        sum += strtoll(lines, &end, 10);
+    return sum;
+}
+
 /* In units. The backend is told the customer of a call that the limiter has judged. */
 static long long logged(const char *name, bool judged)
 {
-    return strtoll(run("awk '$1 == \"%s\" && $3 == \"%s\" { units += substr($2, 2) } END { print "
-                       "units + 0 }' /run/calls.log",
-                       name, judged ? name : "-"),
-                   NULL, 10);
+    return sum_of_lines(
+        run("sed -n 's|^%s /\\(.\\) %s$|\\1|p' /run/calls.log", name, judged ? name : "-"));
 }
 
 static long long invoiced(const char *name)
 {
-    return strtoll(run("xdplimit usage --state-dir /run/state0 --state-dir /run/state1 --state-dir "
-                       "/run/state2 "
-                       "--customer %s --by month --csv >/run/invoice.csv && "
-                       "awk -F, 'NR > 1 { units += $NF } END { print units + 0 }' /run/invoice.csv",
-                       name),
-                   NULL, 10);
+    return sum_of_lines(
+        run("xdplimit usage --state-dir /run/state0 --state-dir /run/state1 "
+            "--state-dir /run/state2 --customer %s --by month --csv >/run/invoice.csv && "
+            "sed '1d; s/.*,//' /run/invoice.csv",
+            name));
 }
 
 Test(invoice, agrees_with_the_backend_through_kills_reboots_and_an_outage)

@@ -157,10 +157,10 @@ Test(quotas, explain_tells_what_redis_holds)
 {
     start("shared strict");
     cr_assert(pays(A, OLD_KEY, 60));
-    AWAIT(strstr(on(C, "xdplimit explain --customer Acme"), " 40 of 100 left"));
+    AWAIT(strstr(on(C, "xdplimit explain Acme"), " 40 of 100 left"));
     cr_assert(pays(B, OLD_KEY, 40));
-    AWAIT(strstr(on(C, "xdplimit explain --customer Acme"), " 0 of 100 left"));
+    AWAIT(strstr(on(C, "xdplimit explain Acme"), " 0 of 100 left"));
     partition(C, true);
-    ASSERT_CONTAINS(on(C, "xdplimit explain --customer Acme"), "this server");
+    ASSERT_CONTAINS(on(C, "xdplimit explain Acme"), "this server");
     fleet_stop();
 }

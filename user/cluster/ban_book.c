@@ -175,6 +175,7 @@ static void merge(struct ban_book *book, const struct shared_ban *heard)
 
         *ban = *heard;
         ban->origin = origin;
+        book->has_new_lifts |= ban->just_lifted;
         book_unsettle(book, ban);
     }
     ban->errand = ERRAND_NONE;

@@ -60,6 +60,7 @@ struct ban_book {
     size_t sending_count;
     bool has_errands;
     bool has_unsettled;
+    bool has_new_lifts; /* what was spent after them must wait until they are settled */
 };
 
 /* A moment on both clocks. */

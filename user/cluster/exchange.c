@@ -81,11 +81,13 @@ static void end_round(struct exchange *exchange)
         exchange->check = CHECK_DONE;
         exchange->checked_ms = exchange->now.local_ms;
     }
-    if (is_in_step(exchange) && (exchange->is_full || was_checking) &&
+    if (is_in_step(exchange) &&
+        (exchange->is_full || was_checking || exchange->book.has_new_lifts) &&
         exchange->book.has_unsettled) {
         gather_bans(exchange);
         local_bans_settle(&exchange->local);
     }
+    exchange->book.has_new_lifts &= exchange->check != CHECK_DONE;
     if (exchange->now.local_ms > exchange->purged_ms + PURGE_EVERY_MS) {
         book_purge(&exchange->book, exchange->now.local_ms);
         exchange->purged_ms = exchange->now.local_ms;

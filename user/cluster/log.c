@@ -115,7 +115,9 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
 
     const redisReply *entries = reply->element[0]->element[1];
 
-    for (; taken < entries->elements && items <= MOST_ITEMS && exchange->view->limiter; taken++) {
+    for (; taken < entries->elements && items <= MOST_ITEMS && exchange->view->limiter &&
+           !exchange->book.has_new_lifts;
+         taken++) {
         redisReply *const *entry = entries->element[taken]->element;
         char *rest;
         const uint64_t time_ms = strtoull(entry[0]->str, &rest, 10);
@@ -125,6 +127,7 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
         if (advance(exchange, time_ms, strtoull(rest + 1, NULL, 10)))
             items += take_entry(exchange, entry[1], time_ms);
     }
-    exchange->log_has_more = taken >= exchange->entries_asked || items > MOST_ITEMS;
+    exchange->log_has_more =
+        taken >= exchange->entries_asked || items > MOST_ITEMS || exchange->book.has_new_lifts;
     exchange->entries_asked = xl_min(xl_min(taken * ITEMS_A_READ / items, 2 * taken), MOST_ENTRIES);
 }
