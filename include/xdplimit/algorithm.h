@@ -141,6 +141,8 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
         xl_sliding_refund(usage, cost);
         return;
     }
+    if (limit->algorithm == XL_BUCKET && cost > usage->spent)
+        usage->spent_part = 0;
     usage->spent = xl_excess(usage->spent, cost);
     /* A packet that was refused after all starts no window. */
     if (limit->algorithm == XL_ANCHORED && !usage->spent)

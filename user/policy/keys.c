@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/memory.h"
 #include "util/text.h"
@@ -10,7 +11,8 @@
 #define CUSTOMER_MARK "customer "
 
 enum {
-    NAME_DIGITS = 16
+    NAME_DIGITS = 16,
+    MOST_GUESSES = 8,
 };
 
 struct xl_address key_digest(const char *key, size_t length)
@@ -76,11 +78,28 @@ static int compare_digest(const void *digest, const void *key)
                            ((const struct api_key *)key)->digest);
 }
 
+/* Digests are spread evenly, so a few guesses do what twenty halvings would, each a cache miss. */
 const struct api_key *key_list_find(const struct key_list *list, struct xl_address digest)
 {
-    if (!list->count)
-        return NULL;
-    return bsearch(&digest, list->keys, list->count, sizeof(*list->keys), compare_digest);
+    int64_t first = 0, end = (int64_t)list->count, at = xl_scale(digest.high, list->count);
+
+    for (unsigned guess = 0; guess < MOST_GUESSES && first < end; guess++) {
+        const struct api_key *key = &list->keys[at];
+        const int order = address_compare(digest, key->digest);
+
+        if (!order)
+            return key;
+        if (order < 0) {
+            end = at;
+            at = MAX(first, at - 1 - xl_scale(key->digest.high - digest.high, list->count));
+        } else {
+            first = at + 1;
+            at = MIN(end - 1, first + xl_scale(digest.high - key->digest.high, list->count));
+        }
+    }
+    return first < end ? bsearch(&digest, list->keys + first, end - first, sizeof(*list->keys),
+                                 compare_digest)
+                       : NULL;
 }
 
 const char *key_label(const struct policy *policy, struct xl_address digest)

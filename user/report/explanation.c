@@ -1,5 +1,6 @@
 #include "report/explanation.h"
 
+#include "cluster/inquiry.h"
 #include "policy/missing.h"
 #include "report/event.h"
 #include "util/memory.h"
@@ -118,6 +119,23 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
 }
 
+/* Each question that fails takes a second, so the first is the last. */
+static void ask_redis(const struct limiter *limiter, struct explanation *explanation)
+{
+    bool answers = true;
+
+    for (size_t i = 0; i < explanation->rule_count; i++) {
+        struct applied *applied = &explanation->rules[i];
+
+        if (applied->rule->sharing != XL_SHARED_STRICT || !applied->has_budget ||
+            !applied->rule->limit.amount)
+            continue;
+        answers =
+            answers && inquiry_ask(limiter, applied->rule, applied->subject, &applied->budget);
+        applied->is_own_share = !answers;
+    }
+}
+
 static enum result find_counters(const struct limiter *limiter, struct explanation *explanation)
 {
     CLEANUP(source_counts_free) struct source_counts counts = {0};
@@ -230,6 +248,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
         .now_ms = limiter_now_ms(limiter),
     };
     find_rules(limiter, explanation);
+    ask_redis(limiter, explanation);
     TRY(find_bans(limiter, explanation));
     TRY(find_counters(limiter, explanation));
     find_lists(explanation);

@@ -38,8 +38,9 @@ struct applied {
     const struct xl_rule *rule;
     const struct rule *written; /* NULL for a guard */
     enum cover cover;
-    bool has_budget;  /* false if the client spans many, or they are per destination */
-    bool has_subject; /* false too for a total, or a limit of 0, that many share */
+    bool has_budget;   /* false if the client spans many, or they are per destination */
+    bool has_subject;  /* false too for a total, or a limit of 0, that many share */
+    bool is_own_share; /* of a strict budget, as Redis could not be asked */
     struct subject subject;
     struct budget budget;
     struct xl_source_counters counters;

@@ -168,6 +168,11 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         budget->wait_ms ? span_text(budget->wait_ms).text : "",
         budget->whole_in_ms ? "; all back in " : "",
         budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    if (applied->is_own_share) {
+        table_cell(table, "%s", "");
+        table_cell(table,
+                   "that counts only what this server admitted, as Redis could not be asked");
+    }
     if (budget->credit) {
         table_cell(table, "%s", "");
         table_cell(table, "%s of that is credit", count_text(budget->credit).text);

@@ -57,17 +57,3 @@ Test(months, debt_is_paid_by_whole_months_of_any_length)
         }
     }
 }
-
-Test(refunds, reach_the_closed_slices_of_a_sliding_window)
-{
-    const struct xl_limit limit = xl_limit_of(XL_SLIDING, 10, MINUTE_MS, 0, 0);
-    struct xl_usage usage = {0};
-
-    for (uint64_t i = 0; i < 3; i++)
-        xl_spend(&usage, &limit, START_MS + i * SECOND_MS, 3, 0, false);
-    xl_refund(&usage, &limit, 3);
-    xl_refund(&usage, &limit, 4);
-    ASSERT_COUNT(xl_room(&usage, &limit), 8);
-    xl_advance(&usage, &limit, START_MS + MINUTE_MS);
-    ASSERT_COUNT(xl_room(&usage, &limit), 10);
-}

@@ -328,3 +328,20 @@ Test(api_keys, a_hundred_thousand)
     for (unsigned i = 0; i < COUNT; i += 997)
         ASSERT_TEXT(label_of(&list, TEXT("sk_%u", i)), TEXT("customer %u", i));
 }
+
+Test(key_lookup, finds_just_the_listed_digests_however_they_are_spread)
+{
+    static struct api_key keys[3000];
+
+    for (unsigned shift = 0; shift < 3; shift++) {
+        struct key_list list = {.keys = keys, .count = shift ? ARRAY_SIZE(keys) : 1};
+
+        for (uint64_t i = 0; i < list.count; i++)
+            keys[i].digest = (struct xl_address){i * i << (shift == 1 ? 40 : 0), 1};
+        for (size_t i = 0; i < list.count; i++) {
+            cr_assert(key_list_find(&list, keys[i].digest) == &keys[i]);
+            cr_assert(!key_list_find(&list, (struct xl_address){keys[i].digest.high, 2}));
+        }
+        cr_assert(!key_list_find(&list, (struct xl_address){~0ULL, 0}));
+    }
+}
