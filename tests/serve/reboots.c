@@ -1,7 +1,10 @@
 /* What is spent outlasts the limiter. A reboot is an unload, and a power cut a kill before it. */
 #include "plans.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <zlib.h>
 
 #define JOURNAL "/run/state/quotas/pro.spent"
 #define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
@@ -75,6 +78,45 @@ Test(reboots, keep_every_long_rule_of_any_algorithm_and_key)
     ASSERT_BETWEEN(strtol(strstr(acme, "\"b\";r=43;t=") + strlen("\"b\";r=43;t="), NULL, 10), 3400,
                    3600);
     ASSERT_CONTAINS(stop(serve).err, "restored 2 spent budgets of a\n");
+}
+
+/* As if the host had been off for so long. It knows the format apart from the daemon's code. */
+static void age_journal(uint64_t minutes)
+{
+    struct __attribute__((packed)) frame {
+        uint32_t check, size;
+        uint64_t now_ms, utc_ms;
+    };
+    const size_t size = journal_size();
+    AUTO_CLOSE const int fd = open(JOURNAL, O_RDWR | O_CLOEXEC);
+    uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    MUST(bytes != MAP_FAILED);
+    for (uint8_t *at = bytes + strlen("xdplimit spent 1\n"); at < bytes + size;) {
+        struct frame *frame = (struct frame *)at;
+
+        frame->utc_ms -= minutes * 60000;
+        frame->check = crc32(0, at + sizeof(frame->check),
+                             sizeof(*frame) - sizeof(frame->check) + frame->size);
+        at += sizeof(*frame) + frame->size;
+    }
+    munmap(bytes, size);
+}
+
+Test(reboots, allow_for_the_time_that_the_host_was_off)
+{
+    struct process serve = begin("limit pro 100/h requests\n");
+
+    spend(100, FROM_CLIENT);
+    stop(serve);
+    age_journal(40);
+    serve = boot();
+    ASSERT_BETWEEN(header_of(get("/check", FROM_CLIENT), "Retry-After"), 1000, 1200);
+    stop(serve);
+    age_journal(21);
+    serve = boot();
+    ASSERT_COUNT(spend(1, FROM_CLIENT), 99);
+    stop(serve);
 }
 
 Test(reboots, a_power_cut_keeps_what_is_10_seconds_old)
