@@ -144,6 +144,7 @@ Test(web_plans, the_module_takes_and_gives_variables)
         start_nginx("map $uri $xdplimit_key { default $arg_key; }",
                     NGINX_SNIPPET "set $xdplimit_cost $arg_rows; set $early $xdplimit_customer;\n"
                                   "add_header Who '$xdplimit_customer/$xdplimit_tier' always;\n"
+                                  "location = /left { include snippets/xdplimit-quota.conf; }\n"
                                   "location / { try_files $uri /who; }\n"
                                   "location /who { set $xdplimit_route who;" PASS);
     const char *redirected = curl("'" HTTP "/a?rows=5&key=" ACME_KEY "'");
@@ -153,6 +154,7 @@ Test(web_plans, the_module_takes_and_gives_variables)
     ASSERT_CONTAINS(redirected, "Who: Acme/paid\r\n");
     ASSERT_CONTAINS(curl("'" HTTP "/who?rows=21&key=" ACME_KEY "'"), "Who: Acme/paid\r\n");
     assert_backend_saw(curl(AS(ACME_KEY) HTTP "/who"), "", "");
+    ASSERT_CONTAINS(curl(HTTP "/left?key=" ROTATED_KEY), "\"remaining\": 20,");
     /* Failing open would make it free. */
     ASSERT_COUNT(status_of(curl(HTTP "/who?rows=many")), 400);
     ASSERT_COUNT(status_of(curl(text(HTTP "/who?rows=%0200d", 5))), 400);

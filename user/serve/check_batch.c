@@ -45,11 +45,11 @@ static void answer(struct line *line, const char *text, size_t size)
 {
     line->answer = memcpy(allocate(size + 1, 1), text, size);
     line->batch->size += size;
-    release(line->batch);
 }
 
-static void on_reply(void *line, const struct reply *reply)
+static void on_reply(void *argument, const struct reply *reply)
 {
+    struct line *line = argument;
     char text[MAX_LINE_SIZE];
     char *at = mempcpy(text, reply_status(reply->kind), STATUS_DIGITS);
 
@@ -57,6 +57,7 @@ static void on_reply(void *line, const struct reply *reply)
     at = write_customer_fields(write_quota_fields(at, reply, "\t"), reply, "\t");
     at[-1] = '\n';
     answer(line, text, at - text);
+    release(line->batch);
 }
 
 static bool parse_line(char *fields, struct request *request)
@@ -92,6 +93,7 @@ static void submit_line(struct daemon *daemon, char *fields, struct line *line)
     struct request request = {.caller_delays = true};
 
     if (parse_line(fields, &request)) {
+        line->batch->holds++;
         dispatcher_submit(daemon->dispatcher, &request, NULL, (struct caller){on_reply, line});
         return;
     }
@@ -116,7 +118,7 @@ void check_batch_handle(struct daemon *daemon, struct connection *connection,
 
     struct check_batch *batch = allocate(1, sizeof(*batch) + count * sizeof(*batch->lines));
 
-    *batch = (struct check_batch){.connection = connection, .holds = count + 1, .count = count};
+    *batch = (struct check_batch){.connection = connection, .holds = 1, .count = count};
     rest = body;
     for (size_t i = 0; i < count; i++) {
         batch->lines[i].batch = batch;

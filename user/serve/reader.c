@@ -67,7 +67,8 @@ static void finish_field(struct progress *progress)
     progress->name = progress->value = (struct span){0};
     request->field_count += name.size > 0;
     for (enum field field = 0; value.size && field < FIELDS; field++) {
-        if (strlen(names[field]) != name.size || strncasecmp(name.start, names[field], name.size))
+        if (strlen(names[field]) != name.size ||
+            strncasecmp(name.start, names[field], name.size) != 0)
             continue;
         request->address_count += field == FIELD_ADDRESS;
         request->fields[field] = request->fields[field] ?: text_of(value);

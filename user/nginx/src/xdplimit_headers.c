@@ -37,21 +37,25 @@ static enum xdplimit_identity identity_part(ngx_str_t name)
 
 static bool has_scheme(const ngx_table_elt_t *credentials, const char *scheme)
 {
-    return credentials && credentials->value.len >= strlen(scheme) &&
+    return credentials->value.len >= strlen(scheme) &&
            ngx_strncasecmp(credentials->value.data, (u_char *)scheme, strlen(scheme)) == 0;
 }
 
 ngx_str_t xdplimit_offered_key(const ngx_http_request_t *r)
 {
-    for (const ngx_list_part_t *part = &r->headers_in.headers.part; part; part = part->next)
-        for (const ngx_table_elt_t *field = part->elts, *end = field + part->nelts; field < end;
-             field++)
-            if (field->value.len && is_named(field->key, (ngx_str_t)ngx_string("x-api-key")))
-                return field->value;
-    if (!has_scheme(r->headers_in.authorization, BEARER))
+    const ngx_table_elt_t *credentials = r->headers_in.authorization;
+
+    for (const ngx_list_part_t *part = &r->headers_in.headers.part; part; part = part->next) {
+        const ngx_table_elt_t *fields = part->elts;
+
+        for (ngx_uint_t i = 0; i < part->nelts; i++)
+            if (fields[i].value.len && is_named(fields[i].key, (ngx_str_t)ngx_string("x-api-key")))
+                return fields[i].value;
+    }
+    if (!credentials || !has_scheme(credentials, BEARER))
         return (ngx_str_t){0};
 
-    ngx_str_t token = r->headers_in.authorization->value;
+    ngx_str_t token = credentials->value;
 
     for (xdplimit_split(&token, ' '); token.len && *token.data == ' '; token.len--)
         token.data++;
@@ -80,8 +84,10 @@ void xdplimit_forget_claims(ngx_http_request_t *r)
 
 void xdplimit_forget_password(const ngx_http_request_t *r)
 {
-    if (has_scheme(r->headers_in.authorization, BASIC))
-        r->headers_in.authorization->value = (ngx_str_t)ngx_string("");
+    ngx_table_elt_t *credentials = r->headers_in.authorization;
+
+    if (credentials && has_scheme(credentials, BASIC))
+        credentials->value = (ngx_str_t)ngx_string("");
 }
 
 static ngx_str_t take_field(ngx_str_t *fields, ngx_str_t *value)
