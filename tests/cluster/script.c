@@ -33,8 +33,6 @@ struct verdict {
         uint64_t remaining;
         uint64_t wait_ms;
         uint64_t whole_in_ms;
-        uint64_t restored;
-        uint64_t findings;
     } of[MODEL_LEAKY];
 };
 
@@ -71,7 +69,6 @@ static struct verdict charge(const struct model *models, size_t count, uint64_t 
     for (size_t i = 0; i < 2 * count; i++)
         query_add_number(&query, i);
     query_add_number(&query, now_ms % 3); /* as one of three servers */
-    query_add_number(&query, cost);
     for (size_t i = 0; i < count; i++) {
         const struct model_limit *limit = &models[i].limit;
 
@@ -82,15 +79,18 @@ static struct verdict charge(const struct model *models, size_t count, uint64_t 
         query_add_number(&query, size_of(limit));
         query_add_bytes(&query, EMPTY_CLAIM, sizeof(EMPTY_CLAIM) - 1);
     }
+    query_add_number(&query, cost);
+    query_add_number(&query, count);
+    for (size_t i = 1; i <= count; i++)
+        query_add_number(&query, i);
     query_add_number(&query, now_ms);
 
     AUTO_REPLY redisReply *reply = redis_ask_query(&query);
     struct verdict verdict = {.admitted = reply->element[0]->integer};
     redisReply *const *at = reply->element + 1;
 
-    for (size_t i = 0; i < count; i++, at += 5)
-        verdict.of[i] = (__typeof__(verdict.of[i])){at[0]->integer, at[1]->integer, at[2]->integer,
-                                                    at[3]->integer, at[4]->integer};
+    for (size_t i = 0; i < count; i++, at += 3)
+        verdict.of[i] = (__typeof__(verdict.of[i])){at[0]->integer, at[1]->integer, at[2]->integer};
     return verdict;
 }
 

@@ -93,3 +93,37 @@ Test(strict, the_daemon_ends_well_with_requests_under_way)
     daemon_stop(A, SIGTERM);
     cr_assert(check_is_served(waiting));
 }
+
+/* They reach each daemon in one turn of its loop, and so Redis in one call. */
+Test(strict, requests_that_come_together_are_decided_in_turn)
+{
+    enum {
+        CLIENTS = 3,
+        EACH = 30
+    };
+    int waiting[CLIENTS * EACH];
+    unsigned units[CLIENTS] = {0}, total = 0;
+
+    fleet_start(2, "limit each 21/h requests shared strict\n"
+                   "limit all 1000/h requests per total anchored shared strict\n");
+    for (int client = 0; client < CLIENTS; client++)
+        ASSERT_COUNT(served(B, text("203.0.113.%d", client), NULL, 9), 9);
+    daemon_signal(A, SIGSTOP);
+    for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
+        waiting[i] = check_at(A, text("?cost=%zu", i % CLIENTS + 1),
+                              text("203.0.113.%zu", i % CLIENTS), NULL);
+    daemon_signal(A, SIGCONT);
+    for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
+        units[i % CLIENTS] += check_is_served(waiting[i]) * (i % CLIENTS + 1);
+    if (decided_alone(2))
+        SKIP("this machine was too slow for Redis to answer in time");
+    for (int client = 0; client < CLIENTS; client++) {
+        ASSERT_COUNT(units[client], 12);
+        total += 9 + units[client];
+    }
+    await_news();
+    ASSERT_COUNT(metric(A, "strict_restored_total"), 0);
+    on(B, "xdplimit remove limit each");
+    ASSERT_COUNT(left_at(B, "", CLIENT4, NULL), 1000 - total);
+    fleet_stop();
+}

@@ -262,9 +262,8 @@ enum result exchange_open(struct exchange *exchange, struct event_base *base, st
     exchange->view = view;
     exchange->connection.on_ready = on_ready;
     exchange->connection.argument = exchange;
-    exchange->strict.connection = &exchange->connection;
-    exchange->strict.shares =
-        (struct shares){view, &exchange->now, .state_dir = options->state_dir};
+    strict_open(&exchange->strict, &exchange->connection,
+                (struct shares){view, &exchange->now, .state_dir = options->state_dir});
     exchange->local = (struct local_bans){&exchange->book, &exchange->strict, view,
                                           .state_dir = options->state_dir};
     recount_open(&exchange->recount, &exchange->strict);
@@ -274,6 +273,7 @@ enum result exchange_open(struct exchange *exchange, struct event_base *base, st
 void exchange_close(struct exchange *exchange)
 {
     connection_close(&exchange->connection);
+    strict_close(&exchange->strict);
     recount_close(&exchange->recount);
     book_free(&exchange->book);
 }

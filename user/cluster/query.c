@@ -3,14 +3,25 @@
 #include <inttypes.h>
 #include <string.h>
 
-static char *add_word(struct query *query, size_t size)
+static char *put_word(struct query *query, char *word, size_t size)
 {
-    char *word = allocate(size + 1, 1);
-
     query->sizes = grow(query->sizes, query->count, sizeof(*query->sizes));
     query->sizes[query->count] = size;
     APPEND(query->words, query->count, word);
     return word;
+}
+
+static char *add_word(struct query *query, size_t size)
+{
+    return put_word(query, allocate(size + 1, 1), size);
+}
+
+void query_take(struct query *query, struct query *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        put_word(query, other->words[i], other->sizes[i]);
+    other->count = 0;
+    query_free(other);
 }
 
 void query_add_bytes(struct query *query, const void *bytes, size_t size)

@@ -20,6 +20,9 @@ void query_add_joined(struct query *query, const char *start, const char *end);
 void query_add_bytes(struct query *query, const void *bytes, size_t size);
 void query_add_number(struct query *query, uint64_t number);
 
+/* Moves all the words of another to the end. */
+void query_take(struct query *query, struct query *other);
+
 void query_free(struct query *query);
 
 static inline bool is_array(const redisReply *reply, size_t least)

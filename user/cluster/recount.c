@@ -13,7 +13,7 @@ enum {
     URGENT_FACTOR = 8,
 };
 
-struct batch {
+struct selection {
     struct strict_key keys[MOST_RECOUNTED];
     size_t count;
 };
@@ -50,7 +50,7 @@ static void end_pass(struct recount *recount)
     begin_pass(recount, PASS_ROUTINE);
 }
 
-static void consider(const struct shares *shares, uint32_t slot, struct batch *batch)
+static void consider(const struct shares *shares, uint32_t slot, struct selection *chosen)
 {
     const struct limiter *limiter = shares->view->limiter;
     const struct xl_policy *compiled = shares->view->snapshot.compiled;
@@ -65,7 +65,7 @@ static void consider(const struct shares *shares, uint32_t slot, struct batch *b
         shares_key(shares, (uint8_t)(rule - compiled->rules), subject_of_entry(rule, entry));
 
     if (ledger_budget(limiter, rule, key.subject, limiter_now_ms(limiter)).whole_in_ms)
-        batch->keys[batch->count++] = key;
+        chosen->keys[chosen->count++] = key;
 }
 
 /* The totals, and then the tables of requests, which lie side by side. */
@@ -85,7 +85,7 @@ static bool is_at_end(const struct recount *recount)
     return recount->next_slot >= ledger_slot_count(recount->strict->shares.view->limiter);
 }
 
-static void gather(struct recount *recount, struct batch *batch)
+static void gather(struct recount *recount, struct selection *chosen)
 {
     const struct shares *shares = &recount->strict->shares;
     const struct limiter *limiter = shares->view->limiter;
@@ -93,11 +93,11 @@ static void gather(struct recount *recount, struct batch *batch)
     const size_t slowness = recount->pass == PASS_ROUTINE ? URGENT_FACTOR : 1;
     uint32_t slot = recount->next_slot;
 
-    for (size_t effort = 0; slot < end && batch->count < MOST_RECOUNTED / slowness &&
+    for (size_t effort = 0; slot < end && chosen->count < MOST_RECOUNTED / slowness &&
                             effort < (size_t)ROUTINE_EFFORT * URGENT_FACTOR / slowness;
          effort++) {
         if (slot < XL_RULE_SLOTS || ledger_is_used(limiter, slot)) {
-            consider(shares, slot, batch);
+            consider(shares, slot, chosen);
             effort += ENTRY_EFFORT;
         }
         if (++slot == XL_RULE_SLOTS || recount->pass == PASS_UNSENT)
@@ -106,16 +106,16 @@ static void gather(struct recount *recount, struct batch *batch)
     recount->next_slot = slot;
 }
 
-static void gather_wanted(struct recount *recount, struct batch *batch)
+static void gather_wanted(struct recount *recount, struct selection *chosen)
 {
     const struct xl_policy *compiled = recount->strict->shares.view->snapshot.compiled;
 
-    while (recount->wanted_count && batch->count < MOST_RECOUNTED) {
+    while (recount->wanted_count && chosen->count < MOST_RECOUNTED) {
         const struct strict_key key = recount->wanted[--recount->wanted_count];
 
         if (recount->strict->shares.kept >> key.rule & 1 &&
             compiled->rules[key.rule].ledger_id == key.ledger_id)
-            batch->keys[batch->count++] = key;
+            chosen->keys[chosen->count++] = key;
     }
 }
 
@@ -146,7 +146,7 @@ static void on_answer(const struct strict_verdict *verdict, void *argument)
 void recount_step(struct recount *recount)
 {
     struct strict *strict = recount->strict;
-    struct batch batch = {.count = 0};
+    struct selection chosen = {.count = 0};
 
     if (!strict->shares.view->limiter)
         return;
@@ -168,12 +168,12 @@ void recount_step(struct recount *recount)
         begin_pass(recount, PASS_UNSENT);
     else if (is_at_end(recount))
         end_pass(recount);
-    gather_wanted(recount, &batch);
-    if (!batch.count)
-        gather(recount, &batch);
-    recount->is_waiting = batch.count;
-    if (batch.count)
-        strict_ask(strict, batch.keys, batch.count, 0, on_answer, recount);
+    gather_wanted(recount, &chosen);
+    if (!chosen.count)
+        gather(recount, &chosen);
+    recount->is_waiting = chosen.count;
+    if (chosen.count)
+        strict_ask(strict, chosen.keys, chosen.count, 0, on_answer, recount);
     else if (recount->pass != PASS_ROUTINE)
         step_after(recount, 0);
 }

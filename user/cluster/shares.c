@@ -87,7 +87,7 @@ struct strict_key shares_key(const struct shares *shares, uint8_t rule, struct s
                                compiled->ledger_id, rule};
 }
 
-static int compare_keys(const void *a, const void *b)
+int strict_key_compare(const void *a, const void *b)
 {
     const struct strict_key *left = a, *right = b;
 
@@ -98,7 +98,7 @@ static int compare_keys(const void *a, const void *b)
 
 static struct held *find_held(const struct shares *shares, const struct strict_key *key)
 {
-    struct held *const *node = tfind(key, &shares->provisional, compare_keys);
+    struct held *const *node = tfind(key, &shares->provisional, strict_key_compare);
 
     return node ? *node : NULL;
 }
@@ -110,7 +110,7 @@ void shares_hold(struct shares *shares, const struct strict_key *key, uint64_t c
     if (!held) {
         held = allocate(1, sizeof(*held));
         held->key = *key;
-        tsearch(held, &shares->provisional, compare_keys);
+        tsearch(held, &shares->provisional, strict_key_compare);
     }
     held->amount += cost;
 }
@@ -120,7 +120,7 @@ void shares_release(struct shares *shares, const struct strict_key *key, uint64_
     struct held *held = find_held(shares, key);
 
     if (held && !(held->amount -= cost)) {
-        tdelete(held, &shares->provisional, compare_keys);
+        tdelete(held, &shares->provisional, strict_key_compare);
         free(held);
     }
 }

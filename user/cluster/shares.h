@@ -25,6 +25,9 @@ struct strict_key {
     uint8_t rule;
 };
 
+/* For two of them, with the sign of strcmp(). */
+int strict_key_compare(const void *a, const void *b);
+
 /* To begin, set the first three fields, and zero the rest. */
 struct shares {
     const struct view *view;

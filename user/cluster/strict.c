@@ -1,112 +1,77 @@
 #include "cluster/strict.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-#include "kernel/state/credits.h"
+#include "cluster/call.h"
 
 enum {
     STRICT_TIMEOUT_US = 250000,
-};
-
-/* The script's reply says whether the cost fits, and then has these for each budget. */
-enum {
-    AT_REMAINING,
-    AT_WAIT,
-    AT_WHOLE_IN,
-    AT_RESTORED,
-    AT_FINDINGS,
-    BUDGET_SIZE,
+    MOST_USES = 64, /* a call with as many takes no further question */
 };
 
 /* Lives until Redis answers or the connection ends, which may be long after its timeout. */
-struct question {
+struct batch {
     struct strict *strict;
-    strict_callback callback; /* NULL once called */
-    void *argument;
+    struct strict_call call;
     struct event *timeout;
     uint64_t view_serial;
-    uint64_t cost;
-    size_t count;
-    struct strict_key keys[];
+    bool is_overdue;
 };
 
-static void conclude(struct question *question, struct strict_verdict verdict)
+/* `reply` is NULL if Redis has not decided. */
+static void conclude(const struct batch *batch, const redisReply *reply)
 {
-    const strict_callback callback = question->callback;
+    const struct strict_call *call = &batch->call;
+    struct strict *strict = batch->strict;
 
-    question->callback = NULL;
-    for (size_t i = 0; question->cost && i < question->count; i++)
-        shares_release(&question->strict->shares, &question->keys[i], question->cost);
-    question->strict->outcomes[verdict.outcome] += question->cost > 0;
-    callback(&verdict, question->argument);
+    for (size_t i = 0; i < call->question_count; i++) {
+        const struct question *question = &call->questions[i];
+        struct strict_budget budgets[XL_MAX_RULES];
+        const struct strict_verdict verdict =
+            reply ? call_verdict(call, reply, i, budgets)
+                  : (struct strict_verdict){.outcome = STRICT_UNKNOWN};
+
+        for (size_t use = 0; question->cost && use < question->count; use++)
+            shares_release(&strict->shares, &call->keys[call->uses[question->first_use + use]],
+                           question->cost);
+        strict->outcomes[verdict.outcome] += question->cost > 0;
+        question->callback(&verdict, question->argument);
+    }
 }
 
 static void on_timeout(evutil_socket_t fd, short events, void *argument)
 {
-    struct question *question = argument;
+    struct batch *batch = argument;
 
     (void)fd;
     (void)events;
-    question->strict->overdue++;
-    conclude(question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
+    batch->is_overdue = true;
+    batch->strict->overdue++;
+    conclude(batch, NULL);
 }
 
-static uint64_t figure(const redisReply *reply, size_t budget, size_t at)
+static void note_losses(const struct batch *batch, const redisReply *reply)
 {
-    return (uint64_t)reply->element[1 + budget * BUDGET_SIZE + at]->integer;
-}
+    for (size_t i = 0; i < batch->call.key_count; i++) {
+        const struct call_finding found = call_finding(&batch->call, reply, i);
 
-static void deliver(struct question *question, const redisReply *reply)
-{
-    struct strict_budget budgets[XL_MAX_RULES];
-    struct strict_verdict verdict = {
-        .outcome = reply->element[0]->integer ? STRICT_ADMITTED : STRICT_REFUSED,
-        .remaining = UINT64_MAX,
-        .budgets = budgets,
-    };
-
-    for (size_t i = 0; i < question->count; i++) {
-        const uint8_t rule = question->keys[i].rule;
-        const struct strict_budget budget = {figure(reply, i, AT_REMAINING),
-                                             figure(reply, i, AT_WAIT),
-                                             figure(reply, i, AT_WHOLE_IN)};
-
-        budgets[rule] = budget;
-        verdict.rules |= 1ULL << rule;
-        verdict.wait_ms = xl_max(verdict.wait_ms, budget.wait_ms);
-        if (budget.remaining < verdict.remaining) {
-            verdict.rule = rule;
-            verdict.remaining = budget.remaining;
-            verdict.whole_in_ms = budget.whole_in_ms;
-        }
-    }
-    verdict.whole_in_ms = xl_max(verdict.whole_in_ms, verdict.wait_ms);
-    conclude(question, verdict);
-}
-
-static void note_losses(const struct question *question, const redisReply *reply)
-{
-    for (size_t i = 0; i < question->count; i++) {
-        question->strict->restored += figure(reply, i, AT_RESTORED);
-        question->strict->losses += !!(figure(reply, i, AT_FINDINGS) & FOUND_LOST);
+        batch->strict->restored += found.restored;
+        batch->strict->losses += !!(found.findings & FOUND_LOST);
     }
 }
 
 /* After a change of policy it is left undone: Redis will say the same again. */
-static void follow_up(const struct question *question, const redisReply *reply)
+static void follow_up(const struct batch *batch, const redisReply *reply)
 {
-    struct strict *strict = question->strict;
+    struct strict *strict = batch->strict;
     const struct view *view = strict->shares.view;
 
-    if (!view->limiter || view->serial != question->view_serial)
+    if (!view->limiter || view->serial != batch->view_serial)
         return;
-    for (size_t i = 0; i < question->count; i++) {
-        const struct strict_key *key = &question->keys[i];
-        const unsigned findings = (unsigned)figure(reply, i, AT_FINDINGS);
+    for (size_t i = 0; i < batch->call.key_count; i++) {
+        const struct strict_key *key = &batch->call.keys[i];
+        const struct call_finding found = call_finding(&batch->call, reply, i);
 
-        shares_settle(&strict->shares, key, findings, figure(reply, i, AT_WHOLE_IN));
-        if (findings & (FOUND_MISSING | FOUND_LOST) && strict->doubt_count < MOST_DOUBTS)
+        shares_settle(&strict->shares, key, found.findings, found.whole_in_ms);
+        if (found.findings & (FOUND_MISSING | FOUND_LOST) && strict->doubt_count < MOST_DOUBTS)
             strict->doubts[strict->doubt_count++] = (struct spent){
                 .fingerprint = strict->shares.fingerprints[key->rule], .subject = key->subject};
     }
@@ -114,102 +79,87 @@ static void follow_up(const struct question *question, const redisReply *reply)
 
 static void on_reply(const redisReply *reply, void *argument)
 {
-    AUTO_FREE struct question *question = argument;
-    const bool accepted = connection_accepts(question->strict->connection, reply,
-                                             is_array(reply, 1 + question->count * BUDGET_SIZE) &&
-                                                 holds_only(reply, 0, REDIS_REPLY_INTEGER));
+    AUTO_FREE struct batch *batch = argument;
+    const bool accepted =
+        connection_accepts(batch->strict->connection, reply, call_is_answered(&batch->call, reply));
 
-    event_free(question->timeout);
+    event_free(batch->timeout);
     if (accepted)
-        note_losses(question, reply);
-    if (!question->callback)
-        question->strict->overdue--;
-    else if (accepted)
-        deliver(question, reply);
+        note_losses(batch, reply);
+    if (batch->is_overdue)
+        batch->strict->overdue--;
     else
-        conclude(question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
+        conclude(batch, accepted ? reply : NULL);
     if (accepted)
-        follow_up(question, reply);
+        follow_up(batch, reply);
+    call_free(&batch->call);
 }
 
-static struct query start_query(const struct strict *strict, const struct strict_key *keys,
-                                size_t count)
+/* If the connection has ended, the batch stays open until the loop's turn is over. */
+static bool send_batch(struct strict *strict)
 {
-    static const char *const kinds[] = {NAME_STRICT, NAME_SHARES};
-    struct query query = connection_script(strict->connection, SCRIPT_STRICT, 2 * count);
+    struct batch *batch = strict->open;
 
-    for (const struct strict_key *key = keys; key < keys + count; key++) {
-        const struct xl_rule *rule = &strict->shares.view->snapshot.compiled->rules[key->rule];
-        char subject[SUBJECT_NAME_SIZE] = "total";
-        char name[sizeof(NAME_STRICT) + XL_NAME_SIZE + SENDER_SIZE + SUBJECT_NAME_SIZE];
+    if (!batch)
+        return true;
 
-        if (!rule->per_total)
-            subject_name(key->subject, subject);
-        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-            snprintf(name, sizeof(name), "%s%s:%016" PRIx64 ":%s", kinds[i], rule->name,
-                     strict->shares.fingerprints[key->rule], subject);
-            connection_add_key(strict->connection, &query, name);
-        }
-    }
-    query_add(&query, strict->shares.server);
-    return query;
+    AUTO_QUERY struct query query =
+        call_query(&batch->call, strict->connection, strict->shares.server);
+
+    if (!connection_send(strict->connection, &query, on_reply, batch))
+        return false;
+    strict->open = NULL;
+    /* The loop's idea of the time is that of its last wake, which may be long past. */
+    event_base_update_cache_time(strict->connection->base);
+    evtimer_add(batch->timeout, &(struct timeval){.tv_usec = STRICT_TIMEOUT_US});
+    return true;
 }
 
-static void add_limit(struct query *query, const struct view *view, const struct strict_key *key)
+static void end_turn(evutil_socket_t fd, short events, void *argument)
 {
-    static const char *const algorithms[] = {
-        [XL_SLIDING] = "sliding",
-        [XL_FIXED] = "fixed",
-        [XL_ANCHORED] = "anchored",
-        [XL_BUCKET] = "bucket",
+    struct strict *strict = argument;
+    struct batch *batch = strict->open;
+
+    (void)fd;
+    (void)events;
+    if (send_batch(strict))
+        return;
+    strict->open = NULL;
+    on_reply(NULL, batch);
+}
+
+static bool open_batch(struct strict *strict)
+{
+    const struct batch *open = strict->open;
+
+    if (open && open->view_serial == strict->shares.view_serial && open->call.use_count < MOST_USES)
+        return true;
+    if (!send_batch(strict))
+        return false;
+    strict->open = allocate(1, sizeof(*strict->open));
+    *strict->open = (struct batch){
+        .strict = strict,
+        .timeout = evtimer_new(strict->connection->base, on_timeout, strict->open),
+        .view_serial = strict->shares.view_serial,
     };
-    const struct xl_rule *rule = &view->snapshot.compiled->rules[key->rule];
-    const struct xl_limit *limit = &rule->limit;
-    /* The burst as written: the kernel's may be larger, to make up for its coarse clock. */
-    const uint64_t size = limit->algorithm == XL_BUCKET
-                              ? view->snapshot.written->rules[rule->position].burst
-                              : limit->amount;
-
-    query_add(query, limit->period_ms == XL_MONTH_MS ? "month" : algorithms[limit->algorithm]);
-    query_add_number(query, limit->amount);
-    query_add_number(query, limit->period_ms);
-    query_add_number(query, size + credit_of(view->limiter, rule, key->subject).amount);
-}
-
-static bool send_question(struct question *question)
-{
-    const struct strict *strict = question->strict;
-    AUTO_QUERY struct query query = start_query(strict, question->keys, question->count);
-
-    query_add_number(&query, question->cost);
-    for (size_t i = 0; i < question->count; i++) {
-        add_limit(&query, strict->shares.view, &question->keys[i]);
-        shares_claim(&strict->shares, &question->keys[i], &query);
-    }
-    return connection_send(strict->connection, &query, on_reply, question);
+    event_active(strict->turn_end, EV_TIMEOUT, 0);
+    return true;
 }
 
 void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
                 strict_callback callback, void *argument)
 {
-    struct question *question = allocate(1, sizeof(*question) + count * sizeof(*keys));
-
-    *question = (struct question){strict, callback, argument, NULL, strict->shares.view_serial,
-                                  cost,   count};
-    memcpy(question->keys, keys, count * sizeof(*keys));
-    for (size_t i = 0; cost && i < count; i++)
-        shares_hold(&strict->shares, &keys[i], cost);
-    if (strict->overdue || !strict->connection->is_proven || !count || !send_question(question)) {
+    if (strict->overdue || !strict->connection->is_proven || !count || !open_batch(strict)) {
         for (size_t i = 0; cost && i < count; i++)
             shares_note_alone(&strict->shares, &keys[i], cost);
-        conclude(question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
-        free(question);
+        strict->outcomes[STRICT_UNKNOWN] += cost > 0;
+        callback(&(struct strict_verdict){.outcome = STRICT_UNKNOWN}, argument);
         return;
     }
-    /* The loop's idea of the time is that of its last wake, which may be long past. */
-    event_base_update_cache_time(strict->connection->base);
-    question->timeout = evtimer_new(strict->connection->base, on_timeout, question);
-    evtimer_add(question->timeout, &(struct timeval){.tv_usec = STRICT_TIMEOUT_US});
+    for (size_t i = 0; cost && i < count; i++)
+        shares_hold(&strict->shares, &keys[i], cost);
+    call_add(&strict->open->call, strict->connection, &strict->shares, keys,
+             (struct question){callback, argument, cost, .count = count});
 }
 
 void strict_forget(struct strict *strict, struct subject subject)
@@ -225,8 +175,21 @@ void strict_forget(struct strict *strict, struct subject subject)
     if (!count)
         return;
 
-    AUTO_QUERY struct query query = start_query(strict, keys, count);
+    AUTO_QUERY struct query query = call_clearing(strict->connection, &strict->shares, keys, count);
 
-    query_add(&query, "clear");
+    send_batch(strict);
     connection_send(strict->connection, &query, NULL, NULL);
+}
+
+void strict_open(struct strict *strict, struct redis_connection *connection, struct shares shares)
+{
+    strict->connection = connection;
+    strict->shares = shares;
+    strict->turn_end = evtimer_new(connection->base, end_turn, strict);
+}
+
+void strict_close(struct strict *strict)
+{
+    end_turn(-1, 0, strict);
+    event_free(strict->turn_end);
 }

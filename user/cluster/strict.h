@@ -14,6 +14,8 @@ enum {
 struct strict {
     struct redis_connection *connection;
     struct shares shares;
+    struct batch *open; /* the questions of this turn of the event loop */
+    struct event *turn_end;
     unsigned overdue; /* while any answer is, no more requests wait for Redis */
     uint64_t outcomes[STRICT_OUTCOMES];
     uint64_t restored; /* the sum of what was written back */
@@ -23,6 +25,10 @@ struct strict {
     struct spent doubts[MOST_DOUBTS];
     size_t doubt_count;
 };
+
+/* `strict` must be zero. Close it after the connection. */
+void strict_open(struct strict *strict, struct redis_connection *connection, struct shares shares);
+void strict_close(struct strict *strict);
 
 /* As cluster_ask(), for keys made since the last shares_follow(). */
 void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,

@@ -1,11 +1,13 @@
--- Charges a cost to every budget or to none, on Redis's clock. First it writes back whatever the
--- asking server has admitted and Redis does not know of.
+-- Decides requests in turn, on Redis's clock: each is charged to all its budgets or to none. First it
+-- writes back whatever the asking server has admitted and Redis does not know of.
 --
 -- KEYS has two for each budget: its count, and a hash of each server's share of that.
--- ARGV has the server, and the cost: 0 only asks, and 'clear' forgets what was spent. Then for each
--- budget: algorithm, N, period in ms, how much may stand spent, and the server's claim.
--- Returns whether the cost fits, then for each budget: remaining, wait_ms, whole_in_ms, the amount
--- written back, and findings.
+-- ARGV has the server, and then either 'clear', which forgets what was spent, or:
+--   for each budget: algorithm, N, period in ms, how much may stand spent, and the server's claim;
+--   for each request: its cost (0 only asks), how many budgets it has, and their numbers.
+-- Returns, in one list:
+--   for each request: whether it fits, and for each of its budgets remaining, wait_ms, whole_in_ms;
+--   for each budget: whole_in_ms, the amount written back, and findings.
 --
 -- A count, a share and a claim are each a state: a list of whole numbers. Lua counts in doubles,
 -- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
@@ -16,7 +18,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
 local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
 local INHERITED = -1                -- for the amount: the claim includes other servers' spending
-local server, cost = ARGV[1], tonumber(ARGV[2])
+local server = ARGV[1]
 
 local function divide(dividend, divisor)
     local rest = math.fmod(dividend, divisor)
@@ -200,42 +202,54 @@ local function write_back(budget, packed)
     budget.is_changed = lacking > 0 or added > 0 or stored == 'void'
     if added > 0 then
         budget.state, budget.restored = restore(budget, budget.state, claim, added), added
+        budget.spent = budget.spent + added
         budget.findings = budget.findings + (added > alone and LOST or 0)
     end
 end
 
 local function load(number)
-    local at = 5 * number - 2
+    local at = 5 * number - 3
     local algorithm, period = ARGV[at], tonumber(ARGV[at + 2])
     local budget = {key = KEYS[2 * number - 1], shares_key = KEYS[2 * number], period = period,
                     limit = tonumber(ARGV[at + 1]), size = tonumber(ARGV[at + 3]),
                     run = algorithm == 'sliding' and sliding or algorithm == 'bucket' and bucket or window,
-                    is_anchored = algorithm == 'anchored', restored = 0, findings = 0}
+                    is_anchored = algorithm == 'anchored', charged = 0, restored = 0, findings = 0,
+                    -- Named here, so that the table is made once.
+                    state = false, spent = 0, whole_in = 0, share = false, is_changed = false}
     local old = decode(redis.pcall('GET', budget.key))
     if budget.run == window then
         budget.latest = algorithm == 'month' and month_end() or
                         now + period - (budget.is_anchored and 0 or math.fmod(now, period))
     end
-    budget.state = old or {}
+    budget.state, budget.spent = budget.run(budget, old or {}, 0, 0)
     if ARGV[at + 4] ~= '' then
         -- Shares are of one count, and go with it.
         budget.has_shares = old and not (budget.run == window and old[1] and old[1] <= now)
         if not budget.has_shares then redis.call('UNLINK', budget.shares_key) end
         budget.findings = old and 0 or MISSING
-        budget.state, budget.spent = budget.run(budget, budget.state, 0, 0)
         write_back(budget, ARGV[at + 4])
     end
     return budget
 end
 
-local function save(budget, amount)
+local function save(budget)
     local life = string.format('%d', budget.whole_in + KEEP_MS)
-    redis.call('SET', budget.key, cmsgpack.pack(budget.state), 'PX', life)
-    if budget.share then
-        local share = budget.run(budget, budget.share, amount, 0)
+    if budget.charged > 0 or budget.is_changed and budget.spent > 0 then
+        redis.call('SET', budget.key, cmsgpack.pack(budget.state), 'PX', life)
+        if not budget.share then return end
+        local share, spent = budget.run(budget, budget.share, budget.charged, 0)
         if budget.run == window then share[1] = budget.state[1] end
         redis.call('HSET', budget.shares_key, server, cmsgpack.pack(share))
-        redis.call('PEXPIRE', budget.shares_key, life)
+        -- A window's end has been set with the share's first charge.
+        if budget.run ~= window or budget.is_changed or spent == budget.charged then
+            redis.call('PEXPIRE', budget.shares_key, life)
+        end
+    elseif budget.is_changed then
+        redis.call('HDEL', budget.shares_key, server)
+    elseif budget.has_refused then
+        -- A state that we did not write, or wrote before the clock was set back, must end too.
+        local left = redis.call('PTTL', budget.key)
+        if left < 0 or left > budget.whole_in + 2 * KEEP_MS then redis.call('PEXPIRE', budget.key, life) end
     end
 end
 
@@ -248,39 +262,43 @@ local function clear(key, shares_key)
     redis.call('SET', key, cmsgpack.pack({}), 'PX', string.format('%d', life))
 end
 
-if not cost then
+if ARGV[2] == 'clear' then
     for i = 1, #KEYS, 2 do clear(KEYS[i], KEYS[i + 1]) end
     return 1
 end
 
-local budgets, need, fits = {}, math.max(cost, 1), true
-for number = 1, #KEYS / 2 do
-    local budget = load(number)
-    budget.state, budget.spent, budget.wait, budget.whole_in = budget.run(budget, budget.state, 0, need)
-    fits = fits and budget.spent + need <= budget.size
-    budgets[number] = budget
+local budgets, reply, size = {}, {}, 0
+
+local function answer(first, second, third)
+    reply[size + 1], reply[size + 2], reply[size + 3], size = first, second, third, size + 3
 end
 
-local reply, charged = {fits and 1 or 0}, fits and cost or 0
-if charged > 0 then need = 1 end
+local function decide(cost, first, last)
+    local need, fits = math.max(cost, 1), true
+    for at = first, last do
+        local budget = budgets[tonumber(ARGV[at])]
+        if budget.spent + need > budget.size then fits, budget.has_refused = false, true end
+    end
+    if fits then need = 1 else cost = 0 end
+    reply[size + 1], size = fits and 1 or 0, size + 1
+    for at = first, last do
+        local budget, wait = budgets[tonumber(ARGV[at])], 0
+        budget.state, budget.spent, wait, budget.whole_in = budget.run(budget, budget.state, cost, need)
+        budget.charged = budget.charged + cost
+        local room = budget.size - budget.spent
+        answer(math.max(room, 0), room < need and wait or 0, budget.whole_in)
+    end
+end
+
+for number = 1, #KEYS / 2 do budgets[number] = load(number) end
+local at = 2 + 5 * #budgets
+while ARGV[at] do
+    local last = at + 1 + ARGV[at + 1]
+    decide(tonumber(ARGV[at]), at + 2, last)
+    at = last + 1
+end
 for _, budget in ipairs(budgets) do
-    if charged > 0 then
-        budget.state, budget.spent, budget.wait, budget.whole_in = budget.run(budget, budget.state, charged, need)
-    end
-    local is_short = budget.spent + need > budget.size
-    if charged > 0 or budget.is_changed and budget.spent > 0 then
-        save(budget, charged)
-    elseif budget.is_changed then
-        redis.call('HDEL', budget.shares_key, server)
-    elseif is_short then
-        -- A state that we did not write, or wrote before the clock was set back, must end too.
-        local life = redis.call('PTTL', budget.key)
-        if life < 0 or life > budget.whole_in + 2 * KEEP_MS then
-            redis.call('PEXPIRE', budget.key, string.format('%d', budget.whole_in + KEEP_MS))
-        end
-    end
-    local at = #reply
-    reply[at + 1], reply[at + 2] = math.max(budget.size - budget.spent, 0), is_short and budget.wait or 0
-    reply[at + 3], reply[at + 4], reply[at + 5] = budget.whole_in, budget.restored, budget.findings
+    save(budget)
+    answer(budget.whole_in, budget.restored, budget.findings)
 end
 return reply
