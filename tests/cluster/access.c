@@ -18,7 +18,7 @@ Test(access, by_name_address_and_socket_with_a_login_and_a_database)
 
     /* As docs/clusters.md gives it. */
     redis_do("ACL SETUSER limiter on >" SECRET " ~xdplimit:* +@read +@write +@scripting +select "
-             "+time -@dangerous");
+             "+time +cluster|slots -@dangerous");
     redis_do("CONFIG SET requirepass " SECRET "@/");
     for (enum server server = A; server < SERVERS; server++) {
         server_attach(server, POLICY "limit api 5/h requests shared strict\n");

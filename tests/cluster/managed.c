@@ -129,7 +129,10 @@ Test(managed, the_certificate_and_its_name_are_checked)
     }
     ASSERT_LACKS(tell(0, "info commandstats"), "auth");
 
-    daemon_start(A, "rediss://limiter:" PASSWORD "@10.0.1.1:6380/2" TRUSTING);
+    /* A bundle, as an editor on Windows saves it. */
+    run("cd /run; { printf '\\357\\273\\277'; cat ca.crt; echo; echo Other; cat other.crt; } | sed "
+        "'s/$/\\r/' >bundle.crt");
+    daemon_start(A, "rediss://limiter:" PASSWORD "@10.0.1.1:6380/2 --redis-ca /run/bundle.crt");
     await_connected(A, true);
     ASSERT_CONTAINS(tell(0, "info commandstats"), "auth");
     /* With no option, the system's authorities count. */

@@ -1,4 +1,5 @@
 /* The strict script in a real Redis, on a set clock, against the reference model. */
+#include <endian.h>
 #include <inttypes.h>
 #include <time.h>
 
@@ -36,8 +37,12 @@ struct verdict {
     } of[MODEL_LEAKY];
 };
 
-/* That a server has admitted nothing, which never adds to a count. */
-#define EMPTY_CLAIM "\x00\x90"
+/* What a server says that it has admitted, as the script's state. */
+struct claim {
+    uint64_t server;
+    uint64_t numbers[35];
+    size_t count;
+};
 
 static void open_redis(void)
 {
@@ -57,8 +62,20 @@ static uint64_t size_of(const struct model_limit *limit)
     return limit->algorithm == MODEL_BUCKET ? limit->burst : limit->amount;
 }
 
-static struct verdict charge(const struct model *models, size_t count, uint64_t cost,
-                             uint64_t now_ms)
+/* In MessagePack, with nothing admitted alone. */
+static void add_claim(struct query *query, const struct claim *claim)
+{
+    uint8_t packed[4 + 9 * ARRAY_SIZE(claim->numbers)] = {0, 0xdc, 0, (uint8_t)claim->count};
+
+    for (size_t i = 0; i < claim->count; i++) {
+        packed[4 + 9 * i] = 0xcf;
+        memcpy(&packed[5 + 9 * i], &(uint64_t){htobe64(claim->numbers[i])}, sizeof(uint64_t));
+    }
+    query_add_bytes(query, packed, 4 + 9 * claim->count);
+}
+
+static struct verdict charge_as(const struct claim *claim, const struct model *models, size_t count,
+                                uint64_t cost, uint64_t now_ms)
 {
     static const char *const algorithms[] = {"sliding", "fixed", "anchored", "bucket"};
     AUTO_QUERY struct query query = {0};
@@ -68,7 +85,7 @@ static struct verdict charge(const struct model *models, size_t count, uint64_t 
     query_add_number(&query, 2 * count);
     for (size_t i = 0; i < 2 * count; i++)
         query_add_number(&query, i);
-    query_add_number(&query, now_ms % 3); /* as one of three servers */
+    query_add_number(&query, claim->server);
     for (size_t i = 0; i < count; i++) {
         const struct model_limit *limit = &models[i].limit;
 
@@ -77,7 +94,7 @@ static struct verdict charge(const struct model *models, size_t count, uint64_t 
                          limit->amount - (limit->algorithm == MODEL_BUCKET ? 0 : models[i].credit));
         query_add_number(&query, limit->period_ms);
         query_add_number(&query, size_of(limit));
-        query_add_bytes(&query, EMPTY_CLAIM, sizeof(EMPTY_CLAIM) - 1);
+        add_claim(&query, claim);
     }
     query_add_number(&query, cost);
     query_add_number(&query, count);
@@ -92,6 +109,13 @@ static struct verdict charge(const struct model *models, size_t count, uint64_t 
     for (size_t i = 0; i < count; i++, at += 3)
         verdict.of[i] = (__typeof__(verdict.of[i])){at[0]->integer, at[1]->integer, at[2]->integer};
     return verdict;
+}
+
+/* As one of three servers, whose empty claims add nothing. */
+static struct verdict charge(const struct model *models, size_t count, uint64_t cost,
+                             uint64_t now_ms)
+{
+    return charge_as(&(struct claim){.server = now_ms % 3}, models, count, cost, now_ms);
 }
 
 static struct verdict decide(const struct model *models, size_t count, uint64_t now_ms)
@@ -269,6 +293,65 @@ Test(script, each_month_ends_as_the_calendar_says)
         ASSERT_COUNT(late.of[0].whole_in_ms, 1);
         ASSERT_COUNT(late.of[0].remaining, 7);
     }
+}
+
+static uint64_t spent_after(const struct claim *claim, const struct model *model, uint64_t now_ms)
+{
+    return model->limit.amount - charge_as(claim, model, 1, 0, now_ms).of[0].remaining;
+}
+
+/* What the claims have admitted after a time. */
+static uint64_t claimed_since(const struct claim *claims, size_t count, uint64_t time_ms)
+{
+    uint64_t sum = 0;
+
+    for (const struct claim *claim = claims; claim < claims + count; claim++)
+        for (size_t i = 1; i < claim->count; i += 2)
+            sum += claim->numbers[i] > time_ms ? claim->numbers[i + 1] : 0;
+    return sum;
+}
+
+/* Together they have far more slices than one count keeps. */
+Test(script, sliding_shares_add_up_once_and_end_in_time)
+{
+    const uint64_t slice_ms = 10000, period_ms = 16 * slice_ms;
+    const struct model model = {.limit = {MODEL_SLIDING, 100000, period_ms}};
+
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        struct random random = {seed};
+        struct claim claims[5] = {0};
+
+        redis_do("FLUSHALL");
+        for (size_t server = 0; server < ARRAY_SIZE(claims); server++) {
+            struct claim *claim = &claims[server];
+
+            *claim = (struct claim){server, .count = 1};
+            for (uint64_t at_ms = START_MS - period_ms + random_between(&random, 1, slice_ms);
+                 at_ms < START_MS; at_ms += slice_ms) {
+                claim->numbers[claim->count++] = at_ms;
+                claim->numbers[claim->count++] = random_between(&random, 1, 50);
+            }
+            ASSERT_COUNT(spent_after(claim, &model, START_MS),
+                         claimed_since(claims, server + 1, 0));
+        }
+        for (uint64_t now_ms = START_MS; now_ms <= START_MS + period_ms; now_ms += slice_ms / 4)
+            ASSERT_BETWEEN(
+                spent_after(&claims[now_ms / 500 % 3], &model, now_ms),
+                claimed_since(claims, ARRAY_SIZE(claims), now_ms - period_ms),
+                claimed_since(claims, ARRAY_SIZE(claims), now_ms - period_ms - 2 * slice_ms));
+    }
+}
+
+Test(script, a_server_whose_clock_lags_does_not_bring_last_month_along)
+{
+    const struct model model = {.limit = {MODEL_FIXED, 100, XL_MONTH_MS, .monthly = true}};
+    const uint64_t end_ms =
+        timegm(&(struct tm){.tm_year = 127, .tm_mon = 2, .tm_mday = 1}) * 1000ULL;
+    const struct claim claim = {1, {end_ms, 70}, 2};
+
+    ASSERT_COUNT(spent_after(&claim, &model, end_ms - 1), 70);
+    ASSERT_COUNT(spent_after(&claim, &model, end_ms), 0);
+    ASSERT_COUNT(spent_after(&claim, &model, end_ms + 5000), 0);
 }
 
 /* Over this pause the refill is 1/period of a token short of whole, which a double would lose. */

@@ -7,10 +7,12 @@
 enum {
     PAUSE_MS = 5, /* between urgent calls, which leaves Redis time for requests */
 
-    /* The work of one step, in empty slots. An urgent one does this many times as much. */
+    ROUTINE_BUDGETS = 10, /* in one call */
+
+    /* The work of one step, in empty slots. */
     ROUTINE_EFFORT = 1 << 17,
+    URGENT_EFFORT = 1 << 20,
     ENTRY_EFFORT = 32,
-    URGENT_FACTOR = 8,
 };
 
 struct selection {
@@ -90,12 +92,12 @@ static void gather(struct recount *recount, struct selection *chosen)
     const struct shares *shares = &recount->strict->shares;
     const struct limiter *limiter = shares->view->limiter;
     const uint32_t end = ledger_slot_count(limiter);
-    const size_t slowness = recount->pass == PASS_ROUTINE ? URGENT_FACTOR : 1;
+    const bool is_routine = recount->pass == PASS_ROUTINE;
+    const size_t most = is_routine ? ROUTINE_BUDGETS : MOST_RECOUNTED;
+    const size_t most_effort = is_routine ? ROUTINE_EFFORT : URGENT_EFFORT;
     uint32_t slot = recount->next_slot;
 
-    for (size_t effort = 0; slot < end && chosen->count < MOST_RECOUNTED / slowness &&
-                            effort < (size_t)ROUTINE_EFFORT * URGENT_FACTOR / slowness;
-         effort++) {
+    for (size_t effort = 0; slot < end && chosen->count < most && effort < most_effort; effort++) {
         if (slot < XL_RULE_SLOTS || ledger_is_used(limiter, slot)) {
             consider(shares, slot, chosen);
             effort += ENTRY_EFFORT;

@@ -60,16 +60,17 @@ void shares_follow(struct shares *shares)
 {
     const struct view *view = shares->view;
 
-    if (shares->view_serial == view->serial && *shares->server)
+    if (shares->view_serial == view->serial)
         return;
     shares->view_serial = view->serial;
-    snprintf(shares->server, SENDER_SIZE, "%016" PRIx64,
-             identity_of(shares->state_dir, view->limiter));
     memset(shares->fingerprints, 0, sizeof(shares->fingerprints));
     shares->kept = shares->inherited = 0;
     shares->edition = map_id(view->limiter->maps[MAP_CONTROL]);
     for (size_t number = 0; number < view->snapshot.compiled->rule_count; number++)
         adopt_rule(shares, &view->snapshot.compiled->rules[number], number);
+    if (shares->kept)
+        snprintf(shares->server, SENDER_SIZE, "%016" PRIx64,
+                 identity_of(shares->state_dir, view->limiter));
 }
 
 void shares_end_inheritance(struct shares *shares)
