@@ -167,9 +167,13 @@ XL_INLINE void answer(struct xdp_md *context, struct packet *request,
  */
 XL_INLINE __u32 wanted_chunk(const struct xl_control *control)
 {
-    const __u32 chunk = (control->request_entries + SPARE_ENTRIES) / XL_CHUNK_ENTRIES;
+    const __u64 ahead = control->request_entries + SPARE_ENTRIES;
+    const __u32 chunk = ahead / XL_CHUNK_ENTRIES;
 
-    return element(&xdplimit_rq_ledger, chunk) ? 0 : chunk;
+    /* No entry is given out past the start of a chunk that is missing. */
+    return ahead % XL_CHUNK_ENTRIES >= 2 * SPARE_ENTRIES || element(&xdplimit_rq_ledger, chunk)
+               ? 0
+               : chunk;
 }
 
 /* A copy, because 6.1 lets no subprogram have a pointer into the packet. */

@@ -20,27 +20,6 @@ enum charge {
     CHARGE_EVICTED,
 };
 
-/* Sets the key's slot. A total is always there, though it may have been another rule's. */
-XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
-{
-    if (!rule->per_total)
-        return find(key);
-    key->slot = rule->slot;
-
-    struct xl_entry *total = entry_at(rule->slot);
-
-    return total && holds(total, key) ? total : NULL;
-}
-
-XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms,
-                          bool is_reserving)
-{
-    const __u64 word = READ_ONCE(entry->blocked_until_ms);
-
-    return now_ms < word % XL_NOTED && entry->revision == rule->revision &&
-           (is_reserving || !(word & XL_RESERVED));
-}
-
 /* A request's cost counts as that many, and a quota that is used up as one that has refused. */
 XL_INLINE __u32 worth_after(const struct xl_limit *limit, __u64 spent, __u32 cost)
 {

@@ -82,10 +82,16 @@ SUBPROGRAM bool has_room_by_now(struct packet *request, const struct key *key)
     return true;
 }
 
-/*
- * Whether the request's whole cost fits a budget whose slot has been looked for. When an entry next
- * has room says nothing of a cost, of a credit given since, or of a clock that was set.
- */
+/* When an entry next has room was worked out before any credit, and before the clock was set. */
+XL_INLINE bool is_still_blocked(struct packet *request, const struct xl_rule *rule,
+                                const struct xl_entry *entry)
+{
+    return is_blocked(entry, rule, request->now_ms, false) &&
+           request->limit.capacity == rule->limit.capacity &&
+           (rule->limit.algorithm != XL_FIXED || clock_utc(request) < entry->usage.at_ms);
+}
+
+/* Whether the request's whole cost fits a budget. Sets the key's slot and its credit. */
 SUBPROGRAM bool cost_fits(struct packet *request, const struct xl_rule *rule, struct key *key)
 {
     if (!request || !rule || !key)
@@ -93,12 +99,20 @@ SUBPROGRAM bool cost_fits(struct packet *request, const struct xl_rule *rule, st
     find_credit(request, key);
 
     const struct xl_limit *limit = credited_limit(request, rule, key);
-    const struct xl_entry *entry = entry_at(key->slot);
+    const struct xl_entry *entry = find_budget(rule, key);
 
-    if (request->cost > limit->capacity)
-        return false;
+    if (!entry)
+        return request->cost <= limit->capacity;
     /* Time only takes from what is owed. */
-    return !entry || !holds(entry, key) ||
-           entry->usage.spent + entry->usage.debt + request->cost < limit->capacity ||
-           has_room_by_now(request, key);
+    if (entry->usage.spent + entry->usage.debt + request->cost < limit->capacity)
+        return true;
+    if (is_still_blocked(request, rule, entry)) {
+        recall_refusal(request, entry);
+    } else {
+        if (has_room_by_now(request, key))
+            return true;
+        request->is_noted = false;
+    }
+    request->is_noted |= request->only_looks;
+    return false;
 }

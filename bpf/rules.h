@@ -49,24 +49,18 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
         const struct xl_rule *rule = rule_at(policy, first + bit);
         struct key *key = make_rule_key(packet, policy, first + bit);
 
-        if (unlikely(!rule->limit.amount))
+        if (unlikely(!rule->limit.amount) || (FOR_REQUESTS && !cost_fits(packet, rule, key)))
             return first + bit + 1;
+        if (FOR_REQUESTS)
+            continue;
 
         const struct xl_entry *entry = find_budget(rule, key);
 
-        if (FOR_REQUESTS) {
-            if (!cost_fits(packet, rule, key)) {
-                packet->is_noted = packet->only_looks || !entry;
-                return first + bit + 1;
-            }
-        } else if (!entry) {
+        if (!entry) {
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
         } else if (is_blocked(entry, rule, packet->now_ms, packet->reserving >> bit & 1) &&
                    !may_overdraw(packet, rule, entry)) {
-            const __u64 word = READ_ONCE(entry->blocked_until_ms);
-
-            packet->refused_until_ms = word & XL_RESERVED ? 0 : word % XL_NOTED;
-            packet->is_noted = !!(word & XL_NOTED);
+            recall_refusal(packet, entry);
             return first + bit + 1;
         }
     }

@@ -164,3 +164,33 @@ XL_INLINE void set_priority(__u32 slot, __u32 worth, __u64 lapse_ms)
     if (before.word && before.word != after.word)
         __sync_val_compare_and_swap(&place->word, before.word, after.word);
 }
+
+/* Sets the key's slot. A total is always there, though it may have been another rule's. */
+XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
+{
+    if (!rule->per_total)
+        return find(key);
+    key->slot = rule->slot;
+
+    struct xl_entry *total = entry_at(rule->slot);
+
+    return total && holds(total, key) ? total : NULL;
+}
+
+XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms,
+                          bool is_reserving)
+{
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    return now_ms < word % XL_NOTED && entry->revision == rule->revision &&
+           (is_reserving || !(word & XL_RESERVED));
+}
+
+/* For an entry that is blocked. */
+XL_INLINE void recall_refusal(struct packet *packet, const struct xl_entry *entry)
+{
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    packet->refused_until_ms = word & XL_RESERVED ? 0 : word % XL_NOTED;
+    packet->is_noted = !!(word & XL_NOTED);
+}

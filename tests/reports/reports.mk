@@ -2,7 +2,7 @@
 
 REPORTS_SOURCES := $(wildcard tests/reports/*.c tests/e2e/harness/*.c $(SUPPORT_SOURCES) \
                               user/util/*.c user/policy/*.c user/host/*.c user/kernel/*/*.c \
-                              user/kernel/*.c user/report/*.c)
+                              user/kernel/*.c user/report/*.c user/cluster/inquiry.c)
 
 .PHONY: test-reports
 MORE_TESTS += test-reports

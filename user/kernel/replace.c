@@ -171,6 +171,8 @@ static enum result replace(struct limiter *limiter, const struct predecessor *pr
     TRY(transfer_open(predecessor, limiter, &limiter->transfer));
     TRY(transfer_source_counts(limiter->transfer));
     TRY(transfer_catch_up(limiter->transfer));
+    /* A large table takes seconds, and what is spent meanwhile should not be admitted twice. */
+    TRY(transfer_catch_up(limiter->transfer));
     TRY(stage_pins(limiter, old));
     TRY(pins_rename(&limiter->pins, control, map_pin_name(MAP_CONTROL)));
 
