@@ -393,8 +393,17 @@ Test(check, a_request_that_cannot_wait_is_refused_uncharged)
 static const char *redis_says(enum strict_outcome outcome, uint64_t remaining, uint64_t wait_ms)
 {
     const uint8_t rule = __builtin_ctzll(last.strict_rules);
+    struct strict_budget budgets[XL_MAX_RULES] = {0};
 
-    check_settle(&checker, &last, (struct strict_verdict){outcome, rule, remaining, wait_ms, 9000});
+    budgets[rule] = (struct strict_budget){remaining, wait_ms, 9000};
+    check_settle(&checker, &last,
+                 (struct strict_verdict){.outcome = outcome,
+                                         .rule = rule,
+                                         .remaining = remaining,
+                                         .wait_ms = wait_ms,
+                                         .whole_in_ms = 9000,
+                                         .rules = outcome == STRICT_UNKNOWN ? 0 : 1ULL << rule,
+                                         .budgets = budgets});
     return last_reply();
 }
 
