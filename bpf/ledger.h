@@ -4,7 +4,7 @@
 #include "claim.h"
 #include "clock.h"
 #include "filter.h"
-#include "xdplimit/algorithm.h"
+#include "quotas.h"
 
 /* An entry can go to another key between being found and being charged. */
 #define CHARGE_TRIES 3
@@ -20,30 +20,12 @@ enum charge {
     CHARGE_EVICTED,
 };
 
-XL_INLINE const struct xl_limit *limit_of(const struct xl_rule *rule, const struct key *key)
+/* A request's cost counts as that many, and a quota that is used up as one that has refused. */
+XL_INLINE __u32 worth_after(const struct xl_limit *limit, __u64 spent, __u32 cost)
 {
-    return key->owner & XL_KEY_STRIKES ? &rule->strikes : &rule->limit;
-}
-
-/* Sets the key's slot. A total is always there, though it may have been another rule's. */
-XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
-{
-    if (!rule->per_total)
-        return find(key);
-    key->slot = rule->slot;
-
-    struct xl_entry *total = entry_at(rule->slot);
-
-    return total && holds(total, key) ? total : NULL;
-}
-
-XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms,
-                          bool is_reserving)
-{
-    const __u64 word = READ_ONCE(entry->blocked_until_ms);
-
-    return now_ms < word % XL_NOTED && entry->revision == rule->revision &&
-           (is_reserving || !(word & XL_RESERVED));
+    if (FOR_REQUESTS && spent >= limit->capacity)
+        return XL_WORTH_REFUSED;
+    return spent == (FOR_REQUESTS ? 1 : cost) ? XL_WORTH_NEW : xl_worth_of(spent);
 }
 
 /* After a charge that has changed the entry's worth, or is its first in a second. */
@@ -51,9 +33,22 @@ XL_INLINE void renew(const struct packet *packet, const struct xl_limit *limit,
                      const struct key *key, const struct xl_entry *entry, __u32 worth,
                      bool is_returning)
 {
-    set_priority(key->slot, worth, xl_lapse_of(&entry->usage, limit, packet->now_ms));
+    /* A quota that ended at midnight must not keep its place against today's. */
+    const bool has_known_end = FOR_REQUESTS && limit->algorithm == XL_FIXED && !entry->usage.debt;
+
+    set_priority(key->slot, worth,
+                 has_known_end ? packet->now_ms + xl_excess(entry->usage.at_ms, packet->utc_ms) +
+                                     XL_RENEWAL_MS
+                               : xl_lapse_of(&entry->usage, limit, packet->now_ms));
     if (key->table == XL_TABLE_SOURCES && key_length(key) >= (packet->family == XL_IPV4 ? 32 : 64))
         note_admitted_source(packet, is_returning);
+}
+
+/* A packet is admitted while any room is left past its reserve. A request must fit whole. */
+XL_INLINE __u64 room_to_leave(const struct key *key, __u64 cost)
+{
+    return (cost & RESERVING ? key->reserve : 0) +
+           (FOR_REQUESTS && !(cost & IMPOSED) ? (__u32)cost - 1 : 0);
 }
 
 /*
@@ -66,7 +61,7 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     if (!packet || !rule || !key)
         return CHARGE_EVICTED;
 
-    const struct xl_limit *limit = limit_of(rule, key);
+    const struct xl_limit *limit = credited_limit(packet, rule, key);
     const __u64 time_ms = limit->algorithm == XL_FIXED ? clock_utc_inline(packet) : packet->now_ms;
     struct xl_entry *entry = entry_at(key->slot);
     struct group_lock *group = lock_at(key->slot);
@@ -83,9 +78,8 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     }
 
     const __u64 spent_before = entry->usage.spent, at_before_ms = entry->usage.at_ms;
-    const struct xl_decision decision =
-        xl_spend(&entry->usage, limit, time_ms, (__u32)cost, cost & RESERVING ? key->reserve : 0,
-                 cost & IMPOSED);
+    const struct xl_decision decision = xl_spend(&entry->usage, limit, time_ms, (__u32)cost,
+                                                 room_to_leave(key, cost), cost & IMPOSED);
     const __u64 spent = entry->usage.spent;
     const bool is_later = (entry->usage.at_ms ^ at_before_ms) >> XL_RENEWAL_SHIFT;
 
@@ -98,10 +92,10 @@ SUBPROGRAM enum charge charge_slot(struct packet *packet, const struct xl_rule *
     bpf_spin_unlock(&group->lock);
     if (!decision.admitted)
         return CHARGE_REFUSED;
-    if (unlikely(is_later || xl_is_worth_more(limit, spent, spent_before)) &&
+    if (unlikely(is_later || (FOR_REQUESTS && decision.wait_ms) ||
+                 xl_is_worth_more(limit, spent, spent_before)) &&
         key->slot >= XL_TOTAL_SLOTS)
-        renew(packet, limit, key, entry, spent == (__u32)cost ? XL_WORTH_NEW : xl_worth_of(spent),
-              is_later && at_before_ms);
+        renew(packet, limit, key, entry, worth_after(limit, spent, cost), is_later && at_before_ms);
     return CHARGE_ADMITTED;
 }
 

@@ -66,7 +66,7 @@ SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_unsent, struct xl_unsent, 1);
-SHARED_ARRAY(xdplimit_rq_ledger, struct xl_entry, 1);
+SHARED_ARRAY(xdplimit_rq_numbers, struct xl_entry_numbers, 1);
 SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_rq_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
@@ -78,7 +78,7 @@ SHARED_ARRAY(xdplimit_seniority, struct xl_seniority_bucket, 1);
 SHARED_ARRAY(xdplimit_demand, struct xl_demand, XL_DEMANDS);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 SHARED_ARRAY(xdplimit_floods, struct xl_flood, XL_FLOODS);
-SHARED_ARRAY(xdplimit_sampler, struct xl_sampler, 1);
+SHARED_ARRAY(xdplimit_pacer, struct xl_sampler, 1);
 SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
@@ -110,6 +110,22 @@ struct cells {
 
 BANKED(xdplimit_lists);
 BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
+
+struct chunk {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct xl_entry));
+    __uint(max_entries, 1);
+};
+
+/* A hash, as only that lets the first of two processes add a chunk and refuses the second. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+    __type(key, __u32);
+    __uint(max_entries, 1);
+    __array(values, struct chunk);
+} xdplimit_rq_ledger SEC(".maps");
 
 XL_INLINE void *element(void *array, __u32 index)
 {

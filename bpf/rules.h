@@ -49,8 +49,10 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
         const struct xl_rule *rule = rule_at(policy, first + bit);
         struct key *key = make_rule_key(packet, policy, first + bit);
 
-        if (unlikely(!rule->limit.amount))
+        if (unlikely(!rule->limit.amount) || (FOR_REQUESTS && !cost_fits(packet, rule, key)))
             return first + bit + 1;
+        if (FOR_REQUESTS)
+            continue;
 
         const struct xl_entry *entry = find_budget(rule, key);
 
@@ -58,10 +60,7 @@ SUBPROGRAM __u32 find_budgets(struct packet *packet, const struct xl_policy *pol
             WRITE_ONCE(packet->new_keys, packet->new_keys + !rule->per_total);
         } else if (is_blocked(entry, rule, packet->now_ms, packet->reserving >> bit & 1) &&
                    !may_overdraw(packet, rule, entry)) {
-            const __u64 word = READ_ONCE(entry->blocked_until_ms);
-
-            packet->refused_until_ms = word & XL_RESERVED ? 0 : word % XL_NOTED;
-            packet->is_noted = !!(word & XL_NOTED);
+            recall_refusal(packet, entry);
             return first + bit + 1;
         }
     }
@@ -145,6 +144,8 @@ XL_INLINE bool apply_enforcing_rules(struct packet *packet, const struct xl_poli
 
     if (!rules)
         return true;
+    if (FOR_REQUESTS && packet->only_looks)
+        return have_room(packet, policy, 0, rules);
     rank_packet(packet, policy);
     if (!have_room(packet, policy, 0, rules))
         return false;
@@ -175,6 +176,7 @@ SUBPROGRAM int impose(struct packet *packet, const struct xl_rule *rule, __u32 a
     struct key *key = &packet->other_key;
 
     make_key(key, packet, rule, rule->ledger_id, flags);
+    find_credit(packet, key);
     key->slot = rule->per_total ? rule->slot : XL_NO_SLOT;
     if (limit_of(rule, key)->amount)
         charge(packet, rule, key, amount | IMPOSED);

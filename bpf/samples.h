@@ -99,7 +99,7 @@ SUBPROGRAM int describe(struct hook_context *context, struct packet *packet,
 /* Offers a sample of what has passed to the band of the present load. */
 SUBPROGRAM int keep_as_calm(const struct xl_sample *sample, enum xl_stream stream, __u64 second)
 {
-    struct xl_sampler *sampler = element(&xdplimit_sampler, 0);
+    struct xl_sampler *sampler = element(&xdplimit_pacer, 0);
 
     if (!sample || !sampler)
         return 0;
@@ -134,7 +134,7 @@ SUBPROGRAM int keep_as_calm(const struct xl_sample *sample, enum xl_stream strea
 SUBPROGRAM int take_sample(struct hook_context *context, struct packet *packet,
                            const struct xl_policy *policy, enum xl_stream stream, __u32 shift)
 {
-    struct xl_sampler *sampler = element(&xdplimit_sampler, 0);
+    struct xl_sampler *sampler = element(&xdplimit_pacer, 0);
 
     if (!packet || !sampler)
         return 0;
@@ -172,7 +172,7 @@ SUBPROGRAM int take_sample(struct hook_context *context, struct packet *packet,
 XL_INLINE void sample_packet(struct hook_context *context, struct packet *packet,
                              const struct xl_policy *policy, enum xl_stream stream)
 {
-    const struct xl_sampler *sampler = element(&xdplimit_sampler, 0);
+    const struct xl_sampler *sampler = element(&xdplimit_pacer, 0);
 
     if (!sampler || !policy->samples)
         return;

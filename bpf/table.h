@@ -16,17 +16,40 @@
 
 #define SET_ELEMENT(array, set) LEDGER_ELEMENT(array, PACKET_SETS, set)
 
+/* For a slot of the tables for requests. */
+XL_INLINE __u32 *entry_number_at(__u32 slot)
+{
+    struct xl_entry_numbers *numbers =
+        element(&xdplimit_rq_numbers, slot / XL_SET_SLOTS - PACKET_SETS);
+
+    return numbers ? &numbers->slot[slot % XL_SET_SLOTS] : NULL;
+}
+
+/* One key on the stack serves all three lookups. */
+XL_INLINE struct xl_entry *request_entry_at(__u32 slot)
+{
+    __u32 index = slot / XL_SET_SLOTS - PACKET_SETS;
+    const struct xl_entry_numbers *numbers = bpf_map_lookup_elem(&xdplimit_rq_numbers, &index);
+
+    if (!numbers)
+        return NULL;
+
+    /* With no entry, this is in a chunk that cannot exist. */
+    const __u32 number = READ_ONCE(numbers->slot[slot % XL_SET_SLOTS]) - 1;
+
+    index = number / XL_CHUNK_ENTRIES;
+
+    void *chunk = bpf_map_lookup_elem(&xdplimit_rq_ledger, &index);
+
+    index = number % XL_CHUNK_ENTRIES;
+    return chunk ? bpf_map_lookup_elem(chunk, &index) : NULL;
+}
+
 XL_INLINE struct xl_entry *entry_at(__u32 slot)
 {
-    const volatile struct xl_extent *tables = setup.geometry.tables;
-
     if (slot / XL_SET_SLOTS < PACKET_SETS)
         return element(&xdplimit_ledger, xl_entry_index(slot, PACKET_SETS));
-    if (!FOR_REQUESTS || slot == XL_NO_SLOT)
-        return NULL;
-    return element(&xdplimit_rq_ledger,
-                   xl_entry_index(slot - PACKET_SETS * XL_SET_SLOTS,
-                                  tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets));
+    return FOR_REQUESTS ? request_entry_at(slot) : NULL;
 }
 
 XL_INLINE union xl_priority *priority_at(__u32 slot)
@@ -140,4 +163,34 @@ XL_INLINE void set_priority(__u32 slot, __u32 worth, __u64 lapse_ms)
 
     if (before.word && before.word != after.word)
         __sync_val_compare_and_swap(&place->word, before.word, after.word);
+}
+
+/* Sets the key's slot. A total is always there, though it may have been another rule's. */
+XL_INLINE struct xl_entry *find_budget(const struct xl_rule *rule, struct key *key)
+{
+    if (!rule->per_total)
+        return find(key);
+    key->slot = rule->slot;
+
+    struct xl_entry *total = entry_at(rule->slot);
+
+    return total && holds(total, key) ? total : NULL;
+}
+
+XL_INLINE bool is_blocked(const struct xl_entry *entry, const struct xl_rule *rule, __u64 now_ms,
+                          bool is_reserving)
+{
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    return now_ms < word % XL_NOTED && entry->revision == rule->revision &&
+           (is_reserving || !(word & XL_RESERVED));
+}
+
+/* For an entry that is blocked. */
+XL_INLINE void recall_refusal(struct packet *packet, const struct xl_entry *entry)
+{
+    const __u64 word = READ_ONCE(entry->blocked_until_ms);
+
+    packet->refused_until_ms = word & XL_RESERVED ? 0 : word % XL_NOTED;
+    packet->is_noted = !!(word & XL_NOTED);
 }

@@ -6,16 +6,6 @@
 
 FLEET_SUITE(strict);
 
-/* A machine so loaded that Redis is late makes a server decide alone, and it must say so. */
-static long long decided_alone(int servers)
-{
-    long long total = 0;
-
-    for (int server = A; server < servers; server++)
-        total += metric(server, "strict_decisions_total{outcome=\"alone\"}");
-    return total;
-}
-
 Test(strict, of_two_at_once_for_the_last_request_one_is_served)
 {
     const long long clients = 60;
@@ -86,7 +76,8 @@ Test(strict, a_frozen_redis_holds_up_few_requests)
     await_connected(B, true);
 
     /* Only the first was sent, and so only the first waited. */
-    ASSERT_BETWEEN(served(B, CLIENT4, NULL, 30), 19, 20);
+    ASSERT_COUNT(metric(A, "strict_restored_total"), 19);
+    ASSERT_COUNT(served(B, CLIENT4, NULL, 30), 0);
     fleet_stop();
 }
 
@@ -101,4 +92,38 @@ Test(strict, the_daemon_ends_well_with_requests_under_way)
     metric(A, "connected");
     daemon_stop(A, SIGTERM);
     cr_assert(check_is_served(waiting));
+}
+
+/* They reach each daemon in one turn of its loop, and so Redis in one call. */
+Test(strict, requests_that_come_together_are_decided_in_turn)
+{
+    enum {
+        CLIENTS = 3,
+        EACH = 30
+    };
+    int waiting[CLIENTS * EACH];
+    unsigned units[CLIENTS] = {0}, total = 0;
+
+    fleet_start(2, "limit each 21/h requests shared strict\n"
+                   "limit all 1000/h requests per total anchored shared strict\n");
+    for (int client = 0; client < CLIENTS; client++)
+        ASSERT_COUNT(served(B, text("203.0.113.%d", client), NULL, 9), 9);
+    daemon_signal(A, SIGSTOP);
+    for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
+        waiting[i] = check_at(A, text("?cost=%zu", i % CLIENTS + 1),
+                              text("203.0.113.%zu", i % CLIENTS), NULL);
+    daemon_signal(A, SIGCONT);
+    for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
+        units[i % CLIENTS] += check_is_served(waiting[i]) * (i % CLIENTS + 1);
+    if (decided_alone(2))
+        SKIP("this machine was too slow for Redis to answer in time");
+    for (int client = 0; client < CLIENTS; client++) {
+        ASSERT_COUNT(units[client], 12);
+        total += 9 + units[client];
+    }
+    await_news();
+    ASSERT_COUNT(metric(A, "strict_restored_total"), 0);
+    on(B, "xdplimit remove limit each");
+    ASSERT_COUNT(left_at(B, "", CLIENT4, NULL), 1000 - total);
+    fleet_stop();
 }

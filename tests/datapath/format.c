@@ -9,6 +9,7 @@
 #include "support/privilege.h"
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
+#include "xdplimit/floods.h"
 #include "xdplimit/flow.h"
 #include "xdplimit/priority.h"
 #include "xdplimit/regulars.h"
@@ -126,6 +127,8 @@ PINNED(xl_event, kind, 40, 1);
 PINNED(xl_event, key_kind, 41, 1);
 PINNED(xl_event, prefix_length, 42, 1);
 PINNED(xl_event, has_address, 43, 1);
+PINNED(xl_event, is_destination, 44, 1);
+PINNED(xl_event, reason, 45, 1);
 PINNED(xl_event, rule, 48, 32);
 PINNED(xl_event, text, 80, 120);
 
@@ -139,16 +142,17 @@ PINNED(xl_rule, unit, 62, 1);
 PINNED(xl_rule, per_total, 63, 1);
 PINNED(xl_rule, limit, 64, 48);
 PINNED(xl_rule, ban_ms, 112, 8);
-PINNED(xl_rule, reason, 120, 1);
-PINNED(xl_rule, action, 121, 1);
-PINNED(xl_rule, sharing, 122, 1);
-PINNED(xl_rule, per_key, 123, 1);
-PINNED(xl_rule, leaky, 124, 1);
-PINNED(xl_rule, position, 125, 1);
-PINNED(xl_rule, per_destination, 126, 1);
-PINNED(xl_rule, verified, 127, 1);
-PINNED(xl_rule, strikes, 128, 48);
-PINNED(xl_rule, name, 176, 32);
+PINNED(xl_rule, end_ms, 120, 8);
+PINNED(xl_rule, reason, 128, 1);
+PINNED(xl_rule, action, 129, 1);
+PINNED(xl_rule, sharing, 130, 1);
+PINNED(xl_rule, per_key, 131, 1);
+PINNED(xl_rule, leaky, 132, 1);
+PINNED(xl_rule, position, 133, 1);
+PINNED(xl_rule, per_destination, 134, 1);
+PINNED(xl_rule, verified, 135, 1);
+PINNED(xl_rule, strikes, 136, 48);
+PINNED(xl_rule, name, 184, 32);
 
 PINNED(xl_span, first, 0, 16);
 PINNED(xl_span, rules, 16, 8);
@@ -192,24 +196,32 @@ PINNED(xl_policy, with_from, 120, 8);
 PINNED(xl_policy, not_from, 128, 8);
 PINNED(xl_policy, with_to, 136, 8);
 PINNED(xl_policy, with_details, 144, 8);
-PINNED(xl_policy, banning, 152, 8);
-PINNED(xl_policy, banning_all, 160, 8);
-PINNED(xl_policy, first_ephemeral_port, 168, 2);
-PINNED(xl_policy, bank, 170, 1);
-PINNED(xl_policy, has_lists, 171, 1);
-PINNED(xl_policy, observe, 172, 1);
-PINNED(xl_policy, guards, 173, 1);
-PINNED(xl_policy, rule_count, 174, 1);
-PINNED(xl_policy, translator_count, 175, 1);
-PINNED(xl_policy, translators, 176, 200);
-PINNED(xl_policy, rules, 376, 17056);
-PINNED(xl_policy, by_link, 17432, 2048);
-PINNED(xl_policy, by_protocol, 19480, 2048);
-PINNED(xl_policy, sources, 21528, 16448);
-PINNED(xl_policy, destinations, 37976, 16448);
-PINNED(xl_policy, by_port, 54424, 524544);
-PINNED(xl_policy, by_source_port, 578968, 524544);
-PINNED(xl_policy, details, 1103512, 550920);
+PINNED(xl_policy, strays, 152, 8);
+PINNED(xl_policy, temporary, 160, 8);
+PINNED(xl_policy, automatic, 168, 8);
+PINNED(xl_policy, banning, 176, 8);
+PINNED(xl_policy, banning_all, 184, 8);
+PINNED(xl_policy, first_ephemeral_port, 192, 2);
+PINNED(xl_policy, bank, 194, 1);
+PINNED(xl_policy, has_lists, 195, 1);
+PINNED(xl_policy, observe, 196, 1);
+PINNED(xl_policy, guards, 197, 1);
+PINNED(xl_policy, rule_count, 198, 1);
+PINNED(xl_policy, translator_count, 199, 1);
+PINNED(xl_policy, generation, 200, 1);
+PINNED(xl_policy, samples, 201, 1);
+PINNED(xl_policy, notes_senders, 202, 1);
+PINNED(xl_policy, translators, 208, 200);
+PINNED(xl_policy, rules, 408, 17712);
+PINNED(xl_policy, by_link, 18120, 2048);
+PINNED(xl_policy, by_protocol, 20168, 2048);
+PINNED(xl_policy, sources, 22216, 16448);
+PINNED(xl_policy, destinations, 38664, 16448);
+PINNED(xl_policy, by_port, 55112, 524544);
+PINNED(xl_policy, by_source_port, 579656, 524544);
+PINNED(xl_policy, details, 1104200, 550920);
+PINNED(xl_policy, per_key, 1655120, 8);
+PINNED(xl_policy, per_customer, 1655128, 8);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -245,18 +257,23 @@ PINNED(xl_control, geometry, 128, 96);
 PINNED(xl_control, duties, 224, 2048);
 PINNED(xl_control, rule_bans_end_ms, 2272, 1024);
 PINNED(xl_control, links, 3296, 8192);
-PINNED(xl_control, probe, 11488, 64);
-PINNED(xl_control, next_event, 11552, 8);
-PINNED(xl_control, loaded_utc_ms, 11560, 8);
-PINNED(xl_control, hand_bans_serial, 11568, 8);
-PINNED(xl_control, cluster, 11576, 96);
-PINNED(xl_control, cluster_place, 11672, 8);
-PINNED(xl_control, is_staged, 11680, 8);
-PINNED(xl_control, events_taken, 11688, 8);
-PINNED(xl_control, stats_taken, 11696, 264);
-PINNED(xl_control, held_slots, 11960, 2336);
-PINNED(xl_control, forgotten_ms, 14296, 4672);
-PINNED(xl_control, hand_ban_marks, 19992, 262144);
+PINNED(xl_control, probe, 11488, 256);
+PINNED(xl_control, next_event, 11744, 8);
+PINNED(xl_control, loaded_utc_ms, 11752, 8);
+PINNED(xl_control, hand_bans_serial, 11760, 8);
+PINNED(xl_control, cluster, 11768, 96);
+PINNED(xl_control, cluster_place, 11864, 8);
+PINNED(xl_control, is_staged, 11872, 8);
+PINNED(xl_control, events_taken, 11880, 8);
+PINNED(xl_control, stats_taken, 11888, 264);
+PINNED(xl_control, held_slots, 12152, 2336);
+PINNED(xl_control, forgotten_ms, 14488, 4672);
+PINNED(xl_control, credits_end_utc_ms, 19160, 8);
+PINNED(xl_control, credits_serial, 19168, 8);
+PINNED(xl_control, cluster_mailbox, 19176, 256);
+PINNED(xl_control, request_entries, 19432, 8);
+PINNED(xl_control, cluster_server, 19440, 8);
+PINNED(xl_control, hand_ban_marks, 20184, 262144);
 
 PINNED(xl_hand_ban_key, address, 0, 16);
 PINNED(xl_hand_ban_key, family, 16, 4);
@@ -308,6 +325,39 @@ PINNED(backup_hand_ban, prefix_length, 18, 1);
 PINNED(backup_hand_ban, holder, 24, 80);
 PINNED(backup_hand_ban, terms, 104, 104);
 
+PINNED(xl_flood, last_ms, 0, 8);
+PINNED(xl_flood, first_ms, 8, 8);
+
+PINNED(xl_sample, serial, 0, 4);
+PINNED(xl_sample, weight_shift, 4, 1);
+PINNED(xl_sample, marks, 5, 1);
+PINNED(xl_sample, reason, 6, 1);
+PINNED(xl_sample, link, 7, 1);
+PINNED(xl_sample, utc_us, 8, 8);
+PINNED(xl_sample, rules, 16, 8);
+PINNED(xl_sample, rate, 16, 4);
+PINNED(xl_sample, load, 20, 4);
+PINNED(xl_sample, refuser_id, 24, 4);
+PINNED(xl_sample, length, 28, 2);
+PINNED(xl_sample, segments, 30, 2);
+PINNED(xl_sample, source_port, 32, 2);
+PINNED(xl_sample, port, 34, 2);
+PINNED(xl_sample, generation, 36, 1);
+PINNED(xl_sample, protocol, 37, 1);
+PINNED(xl_sample, transport, 38, 1);
+PINNED(xl_sample, payload, 39, 1);
+PINNED(xl_sample, end, 40, 1);
+PINNED(xl_sample, bytes, 41, 151);
+
+PINNED(xl_stream_state, debt_until_ms, 0, 8);
+PINNED(xl_stream_state, taken, 8, 8);
+PINNED(xl_stream_state, second, 16, 8);
+PINNED(xl_stream_state, packets, 24, 8);
+
+PINNED(xl_sampler, streams, 0, 192);
+PINNED(xl_sampler, offered, 192, 64);
+PINNED(xl_sampler, defended_ms, 256, 8);
+
 static const struct {
     const char *pin;
     const char *name; /* as the kernel cuts it */
@@ -315,7 +365,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1654432},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655136},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -326,6 +376,9 @@ static const struct {
     [MAP_SENIORITY] = {"seniority", "xdplimit_senior", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
+    [MAP_FLOODS] = {"floods", "xdplimit_floods", BPF_MAP_TYPE_ARRAY, 4, 16},
+    [MAP_SAMPLER] = {"sampler", "xdplimit_pacer", BPF_MAP_TYPE_ARRAY, 4, 264},
+    [MAP_SAMPLES] = {"samples", "xdplimit_sample", BPF_MAP_TYPE_ARRAY, 4, 192},
     [MAP_BANS] = {"bans", "xdplimit_bans", BPF_MAP_TYPE_HASH, 24, 104},
     [MAP_CPU] = {"cpu", "xdplimit_cpu", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 4},
     [MAP_STATS] = {"stats", "xdplimit_stats", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 264},
@@ -337,13 +390,14 @@ static const struct {
     [MAP_PRIORITIES] = {"priorities", "xdplimit_prio", BPF_MAP_TYPE_ARRAY, 4, 128},
     [MAP_UNSENT] = {"unsent", "xdplimit_unsent", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_LEDGER] = {"ledger", "xdplimit_ledger", BPF_MAP_TYPE_ARRAY, 4, 192},
-    [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 282136},
+    [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 282328},
     [MAP_REQUEST_LOCKS] = {"request_locks", "xdplimit_rq_loc", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_REQUEST_TAGS] = {"request_tags", "xdplimit_rq_tag", BPF_MAP_TYPE_ARRAY, 4, 32},
     [MAP_REQUEST_PRIORITIES] = {"request_priorities", "xdplimit_rq_pri", BPF_MAP_TYPE_ARRAY, 4,
                                 128},
     [MAP_REQUEST_UNSENT] = {"request_unsent", "xdplimit_rq_uns", BPF_MAP_TYPE_ARRAY, 4, 64},
-    [MAP_REQUEST_LEDGER] = {"request_ledger", "xdplimit_rq_led", BPF_MAP_TYPE_ARRAY, 4, 192},
+    [MAP_REQUEST_NUMBERS] = {"request_numbers", "xdplimit_rq_num", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_REQUEST_LEDGER] = {"request_ledger", "xdplimit_rq_led", BPF_MAP_TYPE_HASH_OF_MAPS, 4, 4},
 };
 
 static void check_maps(const struct limiter *limiter)
@@ -377,6 +431,7 @@ static void check_places(void)
     ASSERT_COUNT(place.set[1], 18367);
     ASSERT_COUNT(place.tag, 22999);
     ASSERT_COUNT(xl_entry_index(35, 100), 302);
+    ASSERT_COUNT(XL_CHUNK_ENTRIES, 32768);
     ASSERT_COUNT(xl_ban_mark(0xc000020100000000, 0, 32), 0x9a79b);
     ASSERT_COUNT(xl_ban_mark(source.high, source.low, 128), 0xdaf2);
     cr_assert_eq(xl_flow_hash(&seed, &source, &local, 443, 40000, IPPROTO_TCP), 0x7a4b6bd04bc4ac2e);

@@ -105,7 +105,7 @@ static long long seconds_left(const char *name)
 Test(answering, defend_follows_a_flood_and_renews_only_what_drops)
 {
     start("defend 2k/s\n", 3);
-    ASSERT_CONTAINS(run("xdplimit status"), "past 2000/s, but 'xdplimit serve' is not running");
+    ASSERT_CONTAINS(run("xdplimit status"), "past 2k/s, but 'xdplimit serve' is not running");
 
     const struct process daemon = start_daemon();
 

@@ -39,6 +39,8 @@ Test(first_policy, fits_what_listens)
 Test(first_policy, covers_what_nat_publishes)
 {
     lab_add_host(HOST_SERVER);
+    run("ip -n peer route add " INNER4 " via " SERVER4);
+    run("for name in iptables iptables-save; do ln -s /usr/sbin/xtables-nft-multi /run/bin/$name; done");
     run("iptables -t nat -A PREROUTING ! -i inside -p tcp --dport 8080 -j DNAT --to " INNER4 ":80\n"
         "iptables -t nat -A PREROUTING -p udp -m multiport --dports 7000:7010,7777 -j DNAT --to " INNER4 "\n"
         "iptables -A INPUT -p tcp --dport 1111 -j ACCEPT\n"

@@ -15,8 +15,10 @@ static void send_some(void)
     ASSERT_COUNT(DATAGRAMS(10, .from = CLIENT6, .port = 7, .sport = 6000), 10);
 }
 
+/* tcpdump changes to a user of its own. */
 static void start(void)
 {
+    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\ntcpdump:x:0:0::/run:/bin/sh\n");
     attach_with("native", "allow " CLIENT6 "\nlimit svc 5/h udp port 9000\n");
 }
 
@@ -51,7 +53,7 @@ Test(watching, top_groups_by_fields)
     ASSERT_CONTAINS(run("xdplimit top --json --by flags,port"),
                     "{\"flags\": \"syn\", \"port\": 80, \"passed\": 3,");
     assert_refused(2, "did you mean 'sport'", "xdplimit top --by proto,sprot");
-    assert_refused(2, "needs fields", "xdplimit top --by ''");
+    assert_refused(2, "add fields", "xdplimit top --by ''");
     run("xdplimit sampling off");
     assert_refused(1, "sampling is off", "xdplimit top --by proto");
     assert_refused(1, "sampling is off", "xdplimit capture --recent " CAPTURED);
@@ -106,7 +108,7 @@ Test(watching, capture_refuses_bad_input)
     assert_refused(1, "cannot write", "xdplimit capture --recent /run/none/file");
     assert_refused(1, "cannot write", "xdplimit capture --recent /dev/full");
     run("test ! -e " CAPTURED);
-    ASSERT_TEXT(run("stat -c '%%U %%a' " PIN_DIR "/samples"), "root 600\n");
+    ASSERT_TEXT(run("stat -c '%%u %%a' " PIN_DIR "/samples"), "0 600\n");
 }
 
 Test(watching, a_total_that_drops_shows_everywhere)

@@ -28,12 +28,19 @@ enum {
             "Even if it covers this host, its gateway or your SSH address", 0                      \
     }
 
+struct given_option {
+    int key;
+    const char *value;
+};
+
 struct call {
     const char *command;
     const char *pin_dir;
     char **arguments;
     size_t count;
-    const char *options[OPTION_END - OPTION_FIRST];
+    const char *options[OPTION_END - OPTION_FIRST]; /* the last of each */
+    struct given_option *given;                     /* all, in order */
+    size_t given_count;
 };
 
 /* An option's value: "" for a flag, NULL if it was not given. */
@@ -67,4 +74,4 @@ extern const struct command attach_command, detach_command, upgrade_command, unl
     apply_command, check_command, show_command, save_command, ban_command, unban_command,
     bans_command, status_command, stats_command, top_command, events_command, explain_command,
     usage_command, replay_command, serve_command, nat64_command, resize_command, backup_command,
-    defend_command, sampling_command, capture_command, suggest_command, restore_command;
+    restore_command, credit_command, defend_command, sampling_command, capture_command, suggest_command;

@@ -49,7 +49,7 @@ struct query log_query(struct exchange *exchange)
     query_add(&query, "COUNT");
     query_add_number(&query, exchange->entries_asked);
     query_add(&query, "STREAMS");
-    query_add(&query, KEY_LOG);
+    connection_add_key(&exchange->connection, &query, NAME_LOG);
     query_add(&query, id);
     return query;
 }
@@ -97,9 +97,13 @@ static size_t take_entry(struct exchange *exchange, const redisReply *fields, ui
     }
     if (!strcmp(field[AT_SENDER]->str, exchange->sender))
         return 0;
-    return spending_impose(&exchange->spending, exchange->view, field[AT_MESSAGE]->str,
-                           field[AT_MESSAGE]->len,
-                           xl_excess(exchange->now.redis_ms + held_ms, time_ms));
+
+    const size_t count = spending_impose(&exchange->spending, exchange->view,
+                                         field[AT_MESSAGE]->str, field[AT_MESSAGE]->len,
+                                         xl_excess(exchange->now.redis_ms + held_ms, time_ms));
+
+    recount_hear(&exchange->recount, exchange->spending.items, count);
+    return count;
 }
 
 void log_take_in(struct exchange *exchange, const redisReply *reply)
@@ -111,7 +115,9 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
 
     const redisReply *entries = reply->element[0]->element[1];
 
-    for (; taken < entries->elements && items <= MOST_ITEMS && exchange->view->limiter; taken++) {
+    for (; taken < entries->elements && items <= MOST_ITEMS && exchange->view->limiter &&
+           !exchange->book.has_new_lifts;
+         taken++) {
         redisReply *const *entry = entries->element[taken]->element;
         char *rest;
         const uint64_t time_ms = strtoull(entry[0]->str, &rest, 10);
@@ -121,6 +127,7 @@ void log_take_in(struct exchange *exchange, const redisReply *reply)
         if (advance(exchange, time_ms, strtoull(rest + 1, NULL, 10)))
             items += take_entry(exchange, entry[1], time_ms);
     }
-    exchange->log_has_more = taken >= exchange->entries_asked || items > MOST_ITEMS;
+    exchange->log_has_more =
+        taken >= exchange->entries_asked || items > MOST_ITEMS || exchange->book.has_new_lifts;
     exchange->entries_asked = xl_min(xl_min(taken * ITEMS_A_READ / items, 2 * taken), MOST_ENTRIES);
 }

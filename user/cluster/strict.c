@@ -1,155 +1,195 @@
 #include "cluster/strict.h"
 
-#include <inttypes.h>
-
-#include "cluster/names.h"
+#include "cluster/call.h"
 
 enum {
     STRICT_TIMEOUT_US = 250000,
-};
-
-/* The script's reply. */
-enum {
-    AT_ADMITTED,
-    AT_KEY,
-    AT_REMAINING,
-    AT_WAIT,
-    AT_WHOLE_IN,
-    REPLY_SIZE,
+    MOST_USES = 64, /* a call with as many takes no further question */
 };
 
 /* Lives until Redis answers or the connection ends, which may be long after its timeout. */
-struct question {
+struct batch {
     struct strict *strict;
-    strict_callback callback; /* NULL once called */
-    void *argument;
+    struct strict_call call;
     struct event *timeout;
-    uint8_t numbers[XL_MAX_RULES];
-    size_t count;
+    uint64_t view_serial;
+    bool is_overdue;
 };
 
-static void conclude(struct question *question, struct strict_verdict verdict)
+/* `reply` is NULL if Redis has not decided. */
+static void conclude(const struct batch *batch, const redisReply *reply)
 {
-    const strict_callback callback = question->callback;
+    const struct strict_call *call = &batch->call;
+    struct strict *strict = batch->strict;
 
-    question->callback = NULL;
-    question->strict->outcomes[verdict.outcome]++;
-    callback(&verdict, question->argument);
+    for (size_t i = 0; i < call->question_count; i++) {
+        const struct question *question = &call->questions[i];
+        struct strict_budget budgets[XL_MAX_RULES];
+        const struct strict_verdict verdict =
+            reply ? call_verdict(call, reply, i, budgets)
+                  : (struct strict_verdict){.outcome = STRICT_UNKNOWN};
+
+        for (size_t use = 0; question->cost && use < question->count; use++)
+            shares_release(&strict->shares, &call->keys[call->uses[question->first_use + use]],
+                           question->cost);
+        strict->outcomes[verdict.outcome] += question->cost > 0;
+        question->callback(&verdict, question->argument);
+    }
 }
 
 static void on_timeout(evutil_socket_t fd, short events, void *argument)
 {
-    struct question *question = argument;
+    struct batch *batch = argument;
 
     (void)fd;
     (void)events;
-    question->strict->overdue++;
-    conclude(question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
+    batch->is_overdue = true;
+    batch->strict->overdue++;
+    conclude(batch, NULL);
 }
 
-static bool is_verdict(const struct question *question, const redisReply *reply)
+static void note_losses(const struct batch *batch, const redisReply *reply)
 {
-    return is_array(reply, REPLY_SIZE) && holds_only(reply, 0, REDIS_REPLY_INTEGER) &&
-           (uint64_t)reply->element[AT_KEY]->integer - 1 < question->count;
-}
+    for (size_t i = 0; i < batch->call.key_count; i++) {
+        const struct call_finding found = call_finding(&batch->call, reply, i);
 
-static void on_reply(redisAsyncContext *context, void *answer, void *argument)
-{
-    AUTO_FREE struct question *question = argument;
-    const redisReply *reply = answer;
-    struct strict_verdict verdict = {.outcome = STRICT_UNKNOWN};
-
-    (void)context;
-    event_free(question->timeout);
-    if (connection_accepts(question->strict->connection, reply, is_verdict(question, reply)))
-        verdict = (struct strict_verdict){
-            .outcome = reply->element[AT_ADMITTED]->integer ? STRICT_ADMITTED : STRICT_REFUSED,
-            .rule = question->numbers[reply->element[AT_KEY]->integer - 1],
-            .remaining = (uint64_t)reply->element[AT_REMAINING]->integer,
-            .wait_ms = (uint64_t)reply->element[AT_WAIT]->integer,
-            .whole_in_ms = (uint64_t)reply->element[AT_WHOLE_IN]->integer,
-        };
-    if (question->callback)
-        conclude(question, verdict);
-    else
-        question->strict->overdue--;
-}
-
-static void add_key(struct query *query, const struct xl_rule *rule, struct subject subject)
-{
-    char name[SUBJECT_NAME_SIZE];
-    AUTO_FREE char *key =
-        format_text(KEY_STRICT "%s:%016" PRIx64 ":%s", rule->name, rule_fingerprint(rule),
-                    rule->per_total ? "total" : subject_name(subject, name));
-
-    query_add(query, key);
-}
-
-/* The burst as written: the kernel's may be larger, to make up for its coarse clock. */
-static void add_limit(struct query *query, const struct view *view, const struct xl_rule *rule)
-{
-    static const char *const algorithms[] = {
-        [XL_SLIDING] = "sliding",
-        [XL_FIXED] = "fixed",
-        [XL_ANCHORED] = "anchored",
-        [XL_BUCKET] = "bucket",
-    };
-
-    query_add(query, algorithms[rule->limit.algorithm]);
-    query_add_number(query, rule->limit.amount);
-    query_add_number(query, rule->limit.period_ms);
-    query_add_number(query, view->snapshot.written->rules[rule->position].burst);
-}
-
-static bool send_question(struct question *question, const struct view *view,
-                          const struct xl_ask *request)
-{
-    struct redis_connection *connection = question->strict->connection;
-    const struct xl_rule *rules = view->snapshot.compiled->rules;
-    const struct prefix source = {request->source, request->family, family_bits(request->family)};
-    AUTO_QUERY struct query query = connection_script(connection, SCRIPT_STRICT, question->count);
-
-    for (size_t i = 0; i < question->count; i++) {
-        const struct xl_rule *rule = &rules[question->numbers[i]];
-
-        add_key(&query, rule,
-                subject_under(rule, source, request->has_key ? &request->api_key : NULL));
+        batch->strict->restored += found.restored;
+        batch->strict->losses += !!(found.findings & FOUND_LOST);
     }
-    for (size_t i = 0; i < question->count; i++)
-        add_limit(&query, view, &rules[question->numbers[i]]);
-    return connection_send(connection, &query, on_reply, question);
 }
 
-void strict_ask(struct strict *strict, const struct view *view, const struct xl_ask *request,
-                uint64_t rules, strict_callback callback, void *argument)
+/* After a change of policy it is left undone: Redis will say the same again. */
+static void follow_up(const struct batch *batch, const redisReply *reply)
 {
-    struct question *question = allocate(1, sizeof(*question));
+    struct strict *strict = batch->strict;
+    const struct view *view = strict->shares.view;
 
-    *question = (struct question){.strict = strict, .callback = callback, .argument = argument};
-    for (uint8_t number = 0; number < view->snapshot.compiled->rule_count; number++)
-        if (rules >> number & 1)
-            question->numbers[question->count++] = number;
-    if (strict->overdue || !question->count || !send_question(question, view, request)) {
-        conclude(question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
-        free(question);
+    if (!view->limiter || view->serial != batch->view_serial)
         return;
+    for (size_t i = 0; i < batch->call.key_count; i++) {
+        const struct strict_key *key = &batch->call.keys[i];
+        const struct call_finding found = call_finding(&batch->call, reply, i);
+
+        shares_settle(&strict->shares, key, found.findings, found.whole_in_ms);
+        if (found.findings & (FOUND_MISSING | FOUND_LOST) && strict->doubt_count < MOST_DOUBTS)
+            strict->doubts[strict->doubt_count++] = (struct spent){
+                .fingerprint = strict->shares.fingerprints[key->rule], .subject = key->subject};
     }
+}
+
+static void on_reply(const redisReply *reply, void *argument)
+{
+    AUTO_FREE struct batch *batch = argument;
+    const bool accepted =
+        connection_accepts(batch->strict->connection, reply, call_is_answered(&batch->call, reply));
+
+    event_free(batch->timeout);
+    if (accepted)
+        note_losses(batch, reply);
+    if (batch->is_overdue)
+        batch->strict->overdue--;
+    else
+        conclude(batch, accepted ? reply : NULL);
+    if (accepted)
+        follow_up(batch, reply);
+    call_free(&batch->call);
+}
+
+/* If the connection has ended, the batch stays open until the loop's turn is over. */
+static bool send_batch(struct strict *strict)
+{
+    struct batch *batch = strict->open;
+
+    if (!batch)
+        return true;
+
+    AUTO_QUERY struct query query =
+        call_query(&batch->call, strict->connection, strict->shares.server);
+
+    if (!connection_send(strict->connection, &query, on_reply, batch))
+        return false;
+    strict->open = NULL;
     /* The loop's idea of the time is that of its last wake, which may be long past. */
     event_base_update_cache_time(strict->connection->base);
-    question->timeout = evtimer_new(strict->connection->base, on_timeout, question);
-    evtimer_add(question->timeout, &(struct timeval){.tv_usec = STRICT_TIMEOUT_US});
+    evtimer_add(batch->timeout, &(struct timeval){.tv_usec = STRICT_TIMEOUT_US});
+    return true;
 }
 
-void strict_forget(struct strict *strict, const struct view *view, struct subject subject)
+static void end_turn(evutil_socket_t fd, short events, void *argument)
 {
-    const struct xl_policy *compiled = view->snapshot.compiled;
-    AUTO_QUERY struct query query = {0};
+    struct strict *strict = argument;
+    struct batch *batch = strict->open;
 
-    query_add(&query, "UNLINK");
-    for (const struct xl_rule *rule = compiled->rules;
-         rule < compiled->rules + compiled->rule_count; rule++)
-        if (rule->sharing == XL_SHARED_STRICT && rule_counts(rule, subject))
-            add_key(&query, rule, subject);
-    if (query.count > 1)
-        connection_send(strict->connection, &query, NULL, NULL);
+    (void)fd;
+    (void)events;
+    if (send_batch(strict))
+        return;
+    strict->open = NULL;
+    on_reply(NULL, batch);
+}
+
+static bool open_batch(struct strict *strict)
+{
+    const struct batch *open = strict->open;
+
+    if (open && open->view_serial == strict->shares.view_serial && open->call.use_count < MOST_USES)
+        return true;
+    if (!send_batch(strict))
+        return false;
+    strict->open = allocate(1, sizeof(*strict->open));
+    *strict->open = (struct batch){
+        .strict = strict,
+        .timeout = evtimer_new(strict->connection->base, on_timeout, strict->open),
+        .view_serial = strict->shares.view_serial,
+    };
+    event_active(strict->turn_end, EV_TIMEOUT, 0);
+    return true;
+}
+
+void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
+                strict_callback callback, void *argument)
+{
+    if (strict->overdue || !strict->connection->is_proven || !count || !open_batch(strict)) {
+        for (size_t i = 0; cost && i < count; i++)
+            shares_note_alone(&strict->shares, &keys[i], cost);
+        strict->outcomes[STRICT_UNKNOWN] += cost > 0;
+        callback(&(struct strict_verdict){.outcome = STRICT_UNKNOWN}, argument);
+        return;
+    }
+    for (size_t i = 0; cost && i < count; i++)
+        shares_hold(&strict->shares, &keys[i], cost);
+    call_add(&strict->open->call, strict->connection, &strict->shares, keys,
+             (struct question){callback, argument, cost, .count = count});
+}
+
+void strict_forget(struct strict *strict, struct subject subject)
+{
+    const struct xl_policy *compiled = strict->shares.view->snapshot.compiled;
+    struct strict_key keys[XL_MAX_RULES];
+    size_t count = 0;
+
+    shares_follow(&strict->shares);
+    for (uint8_t number = 0; number < compiled->rule_count; number++)
+        if (strict->shares.fingerprints[number] && rule_counts(&compiled->rules[number], subject))
+            keys[count++] = shares_key(&strict->shares, number, subject);
+    if (!count)
+        return;
+
+    AUTO_QUERY struct query query = call_clearing(strict->connection, &strict->shares, keys, count);
+
+    send_batch(strict);
+    connection_send(strict->connection, &query, NULL, NULL);
+}
+
+void strict_open(struct strict *strict, struct redis_connection *connection, struct shares shares)
+{
+    strict->connection = connection;
+    strict->shares = shares;
+    strict->turn_end = evtimer_new(connection->base, end_turn, strict);
+}
+
+void strict_close(struct strict *strict)
+{
+    end_turn(-1, 0, strict);
+    event_free(strict->turn_end);
 }

@@ -112,12 +112,23 @@ static enum result edit_guard(struct policy *policy, struct words *words)
         TRY(rate_parse(word, &guard.rate, &unit));
     if (unit == XL_BYTES)
         return BAD_INPUT("a guard cannot count bytes as in '%s'; give a rate like 1000/s", word);
+    if (guard.rate.period_ms == XL_MONTH_MS)
+        return BAD_INPUT("a guard cannot count by the month as in '%s'; give a rate like 1000/s",
+                         word);
     if (which == XL_GUARD_NEWCOMERS && !guard.rate.amount)
         return BAD_INPUT("'guard newcomers %s' would track no new source; give a rate above 0, "
                          "or 'off'",
                          word);
     policy->guards[which] = guard;
     return words_end(words, "guard NAME RATE|off");
+}
+
+static enum result check_defence(const struct policy *policy)
+{
+    if (policy->sampling_off && policy->defence.rate.amount)
+        return BAD_INPUT("'defend' works from samples, so it cannot go with 'sampling off'; "
+                         "turn sampling on, or write 'defend off'");
+    return RESULT_OK;
 }
 
 static enum result edit_defend(struct policy *policy, struct words *words)
@@ -133,6 +144,7 @@ static enum result edit_defend(struct policy *policy, struct words *words)
                              "this host's usual peak, or 'off'",
                              word);
     }
+    TRY(check_defence(policy));
     return words_end(words, "defend RATE|off");
 }
 
@@ -145,6 +157,7 @@ static enum result edit_sampling(struct policy *policy, struct words *words)
     TRY(words_need(words, "'on' or 'off'", &word));
     TRY(keyword_choose(word, "setting", settings, ARRAY_SIZE(settings), &index));
     policy->sampling_off = index;
+    TRY(check_defence(policy));
     return words_end(words, "sampling on|off");
 }
 
@@ -287,9 +300,6 @@ static void warn_of_merged_labels(const struct policy *policy)
 
 enum result edit_finish(struct edit *edit)
 {
-    if (edit->policy->sampling_off && edit->policy->defence.rate.amount)
-        return BAD_INPUT("'defend' works from samples, so it cannot go with 'sampling off'; "
-                         "turn sampling on, or write 'defend off'");
     lists_settle(edit->policy);
     if (edit->read_keys)
         warn_of_merged_labels(edit->policy);

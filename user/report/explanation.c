@@ -1,5 +1,6 @@
 #include "report/explanation.h"
 
+#include "cluster/inquiry.h"
 #include "policy/missing.h"
 #include "report/event.h"
 #include "util/memory.h"
@@ -80,20 +81,23 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
         .has_budget = rule->per_total || !rule->limit.amount,
     };
 
-    if (client->key_count && rule->per_key) {
-        for (size_t i = 0; i < client->key_count; i++) {
-            const struct client one = {.keys = &client->keys[i], .key_count = 1};
+    if (client->keys.count && rule->per_key) {
+        const bool by_key = rule->per_key == XL_BY_KEY;
+        const struct digests *digests = by_key ? &client->keys : &client->customers;
 
-            applied.cover = client_in_rule(&one, policy, written);
+        for (size_t i = 0; i < digests->count; i++) {
+            const struct client one = {.keys = {&digests->items[i], 1}};
+
+            applied.cover = client_in_rule(by_key ? &one : client, policy, written);
             applied.has_budget = applied.has_subject = true;
-            applied.subject = subject_under(rule, client->prefix, one.keys);
+            applied.subject = subject_of_digest(digests->items[i]);
             if (applied.cover)
                 add_applied(limiter, explanation, applied);
         }
         return;
     }
     applied.cover = written ? client_in_rule(client, policy, written) : COVERS_ALL;
-    if (!client->key_count && !rule->per_destination &&
+    if (!client->keys.count && !rule->per_destination &&
         client->prefix.length >= subject_key_length(rule, subject_of_prefix(client->prefix))) {
         applied.has_budget = applied.has_subject = true;
         applied.subject = subject_under(rule, client->prefix, NULL);
@@ -110,10 +114,27 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
         if (!rule_has_ended(&snapshot->written->rules[i]))
         add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
                  &snapshot->written->rules[i]);
-    if (!snapshot->generation || explanation->client->key_count)
+    if (!snapshot->generation || explanation->client->keys.count)
         return;
     for (size_t guard = XL_RULE_CONTROL; guard <= XL_RULE_FRAGMENTS; guard++)
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
+}
+
+/* Each question that fails takes a second, so the first is the last. */
+static void ask_redis(const struct limiter *limiter, struct explanation *explanation)
+{
+    bool answers = true;
+
+    for (size_t i = 0; i < explanation->rule_count; i++) {
+        struct applied *applied = &explanation->rules[i];
+
+        if (applied->rule->sharing != XL_SHARED_STRICT || !applied->has_budget ||
+            !applied->rule->limit.amount)
+            continue;
+        answers =
+            answers && inquiry_ask(limiter, applied->rule, applied->subject, &applied->budget);
+        applied->is_own_share = !answers;
+    }
 }
 
 static enum result find_counters(const struct limiter *limiter, struct explanation *explanation)
@@ -214,7 +235,7 @@ static enum standing find_standing(struct explanation *explanation)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
         if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination &&
-            !explanation->client->key_count)
+            !explanation->client->keys.count)
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }
@@ -228,6 +249,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
         .now_ms = limiter_now_ms(limiter),
     };
     find_rules(limiter, explanation);
+    ask_redis(limiter, explanation);
     TRY(find_bans(limiter, explanation));
     TRY(find_counters(limiter, explanation));
     find_lists(explanation);
@@ -249,8 +271,10 @@ void explanation_free(struct explanation *explanation)
 const char *explanation_subject(const struct explanation *explanation, struct subject subject,
                                 char text[SUBJECT_TEXT_SIZE])
 {
-    return subject_format(
-        subject, explanation->client->key_count > 1 ? NULL : explanation->snapshot->written, text);
+    const struct digests *keys = &explanation->client->keys;
+    const bool is_one_of_many = keys->count > 1 && digests_hold(keys, subject.address);
+
+    return subject_format(subject, is_one_of_many ? NULL : explanation->snapshot->written, text);
 }
 
 uint64_t explanation_ban_left_ms(const struct explanation *explanation, const struct ban *ban)

@@ -61,7 +61,7 @@ static void print_clear(const struct explanation *explanation, FILE *out)
 
     const struct xl_event *setback = last_setback(explanation);
 
-    fprintf(out, "is not held back%s", explanation->client->key_count ? " by key" : "");
+    fprintf(out, "is not held back%s", explanation->client->keys.count ? " by key" : "");
     if (setback)
         fprintf(out, " now, but was at %s.\n", utc_text(setback->utc_ms).text);
     else
@@ -86,7 +86,7 @@ static void print_standing(const struct explanation *explanation, FILE *out)
         break;
     case STANDING_MIXED:
         fprintf(out, "is not treated as one; ask about one %s for the whole answer.\n",
-                explanation->client->key_count ? "key" : "address");
+                explanation->client->keys.count ? "key" : "address");
         break;
     case STANDING_CLEAR:
         print_clear(explanation, out);
@@ -138,6 +138,12 @@ static void add_ban(struct table *table, const struct explanation *explanation,
     table_cell(table, "covers %s%s, since %s",
                ban->covers_all ? "everything" : "what the rule matches",
                ban->shared ? " on every server" : "", utc_text(ban->start_utc_ms).text);
+    if (ban->covers_all && ban->rule && ban->rule->unit == XL_REQUESTS &&
+        ban->subject.kind != XL_KEY_API) {
+        table_cell(table, "%s", "");
+        table_cell(table, "spares listed keys under other rules, and packets if such a key came "
+                          "from here within a day");
+    }
 }
 
 static void add_budget(struct table *table, const struct explanation *explanation,
@@ -157,14 +163,23 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         table_cell(table, "never has room");
         return;
     }
-    table_cell(table, "%s has %s of %s%s left%s%s%s%s",
-               rule->per_total ? "the total"
-                               : explanation_subject(explanation, applied->subject, text),
-               count_text(budget->remaining).text, count_text(rule->limit.capacity).text,
-               rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
-               budget->wait_ms ? span_text(budget->wait_ms).text : "",
-               budget->whole_in_ms ? "; all back in " : "",
-               budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    table_cell(
+        table, "%s has %s of %s%s left%s%s%s%s",
+        rule->per_total ? "the total" : explanation_subject(explanation, applied->subject, text),
+        count_text(budget->remaining).text, count_text(rule->limit.capacity + budget->credit).text,
+        rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
+        budget->wait_ms ? span_text(budget->wait_ms).text : "",
+        budget->whole_in_ms ? "; all back in " : "",
+        budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+    if (applied->is_own_share) {
+        table_cell(table, "%s", "");
+        table_cell(table,
+                   "that counts only what this server admitted, as Redis could not be asked");
+    }
+    if (budget->credit) {
+        table_cell(table, "%s", "");
+        table_cell(table, "%s of that is credit", count_text(budget->credit).text);
+    }
 }
 
 static void add_rule(struct table *table, const struct explanation *explanation,
@@ -211,7 +226,7 @@ static void add_other_rules(struct table *table, const struct explanation *expla
 
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
-        if (next == first && !rule_has_ended(rule) && (!explanation->client->key_count || rule->unit == XL_REQUESTS)) {
+        if (next == first && !rule_has_ended(rule) && (!explanation->client->keys.count || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }

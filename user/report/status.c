@@ -27,6 +27,7 @@ static const char *const cluster_states[] = {
     [XL_CLUSTER_NONE] = "none",
     [XL_CLUSTER_CONNECTED] = "connected",
     [XL_CLUSTER_CUT_OFF] = "disconnected",
+    [XL_CLUSTER_RESTORING] = "restoring",
 };
 
 static void find_forgetful(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -218,10 +219,13 @@ static void add_use(struct table *table, const char *name, struct table_use use)
     if (!use.capacity)
         return;
     table_cell(table, "%s", name);
-    table_cell(table, "%s of %s tracked; %s%s", count_text(use.tracked).text,
-               count_text(use.capacity).text,
-               use.remembered_ms == XL_FOREVER ? "none forgotten" : "idle ones are remembered for ",
-               use.remembered_ms == XL_FOREVER ? "" : span_text(use.remembered_ms).text);
+    if (use.remembered_ms == XL_FOREVER)
+        table_cell(table, "%s of %s tracked; %s forgotten", count_text(use.tracked).text,
+                   count_text(use.capacity).text, use.has_forgotten ? "some" : "none");
+    else
+        table_cell(table, "%s of %s tracked; idle ones are remembered for %s",
+                   count_text(use.tracked).text, count_text(use.capacity).text,
+                   span_text(use.remembered_ms).text);
 }
 
 static void add_forgetful(struct table *table, const struct forgetful_rule *rule)
@@ -248,6 +252,8 @@ static void add_cluster(struct table *table, const struct status *status)
     if (status->cluster.state == XL_CLUSTER_CONNECTED)
         table_cell(table, "connected; %zu shared rule%s", status->shared_rules,
                    plural(status->shared_rules));
+    else if (status->cluster.state == XL_CLUSTER_RESTORING)
+        table_cell(table, "restoring counts (%s)", status->cluster.fault);
     else
         table_cell(table, "disconnected (%s); this host enforces shared rules alone",
                    status->cluster.state == XL_CLUSTER_NONE

@@ -3,13 +3,15 @@
 #include <signal.h>
 
 #include "serve/http.h"
-#include "serve/listener.h"
+#include "usage/database.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
-/* So that a request seldom pays for a change, and an unloaded limiter's memory is let go. */
 enum {
-    REFRESH_MS = 100
+    /* So that a request seldom pays for a change, and an unloaded limiter's memory is let go. */
+    REFRESH_MS = 100,
+    DRAIN_MS = 1000,
+    DRAIN_STEP_MS = 2,
 };
 
 static void free_event(struct event **event)
@@ -24,23 +26,31 @@ static void daemon_close(struct daemon *daemon)
     cluster_close(&daemon->cluster);
     dispatcher_close(&daemon->dispatcher);
     connections_close(&daemon->connections);
+    listeners_close(&daemon->listeners);
+    quota_store_close(&daemon->quotas);
     meter_close(&daemon->meter);
     defender_close(&daemon->defender);
     view_close(&daemon->view);
     if (!daemon->base)
         return;
-    /* Streams that await a deferred callback are freed only after it. */
+    /* Redis's streams that await a deferred callback are freed only after it. */
     event_base_loop(daemon->base, EVLOOP_NONBLOCK);
     event_base_free(daemon->base);
 }
 
 static void on_tick(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
-                    void *state)
+                    void *argument)
 {
-    struct daemon *daemon = state;
+    struct daemon *daemon = argument;
 
-    view_refresh(&daemon->view);
+    if (view_refresh(&daemon->view))
+        quota_store_follow(daemon->quotas);
     defender_look(&daemon->defender, &daemon->view);
+}
+
+static void on_view_change(void *quotas)
+{
+    quota_store_follow(quotas);
 }
 
 static void on_signal(evutil_socket_t number __attribute__((unused)),
@@ -51,14 +61,9 @@ static void on_signal(evutil_socket_t number __attribute__((unused)),
 
 static enum result open_base(struct event_base **base)
 {
-    /* libevent then zeroes memory itself: glibc's calloc passes its own fastest cache by. */
-    event_set_mem_functions(malloc, realloc, free);
-
     struct event_config *config = event_config_new();
 
-    /* evhttp turns reading and writing on and off for each request; this merges the changes. */
-    event_config_set_flag(config, EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST | EVENT_BASE_FLAG_NOLOCK |
-                                      EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
     *base = event_base_new_with_config(config);
     event_config_free(config);
     return *base ? RESULT_OK : FAIL("cannot start the event loop: %m");
@@ -72,28 +77,59 @@ static enum result check_pin_dir(const char *pin_dir)
     return pins_open(pin_dir, ACCESS_READ, &pins);
 }
 
+/* The cluster keeps this server's name there. Requests are answered even with no disk. */
+static void make_state_dir(const char *state_dir)
+{
+    AUTO_FREE char *inside = format_text("%s/", state_dir);
+
+    if (create_folders_of(inside) != RESULT_OK)
+        warning("%s", error_message());
+}
+
 static enum result open_parts(struct daemon *daemon, const struct daemon_options *options)
 {
-    int listener = -1;
-
     if (options->redis_url)
-        TRY(cluster_open(daemon->base, &daemon->view, options->redis_url, &daemon->cluster));
+        TRY(cluster_open(
+            daemon->base, &daemon->view,
+            &(struct cluster_options){options->redis_url, options->redis_ca, options->state_dir},
+            &daemon->cluster));
     TRY(check_pin_dir(options->pin_dir));
     TRY(meter_open(options->state_dir, &daemon->meter));
+    TRY(quota_store_open(options->state_dir, &daemon->view, &daemon->quotas));
+    daemon->view.on_change = on_view_change;
+    daemon->view.argument = daemon->quotas;
+    if (daemon->cluster)
+        make_state_dir(options->state_dir);
     daemon->dispatcher =
         dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster);
-    TRY(listener_open(options->listen, &listener));
+    TRY(listeners_open(options->listen, &daemon->listeners));
     /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);
     if (daemon->cluster)
         cluster_join(daemon->cluster);
-    TRY(connections_open(daemon->base, listener, http_handle, daemon, &daemon->connections));
+    TRY(connections_open(daemon->base, &daemon->listeners, http_handle, daemon,
+                         &daemon->connections));
+    for (size_t i = 0; i < daemon->listeners.count; i++) {
+        AUTO_FREE char *name = listener_name(daemon->listeners.fds[i]);
 
-    AUTO_FREE char *name = listener_name(listener);
-
-    printf("listening on %s\n", name);
+        printf("listening on %s\n", name);
+    }
     fflush(stdout);
     return RESULT_OK;
+}
+
+/* So that no request is lost between this daemon and the next, or decided without Redis. */
+static void drain(const struct daemon *daemon)
+{
+    const struct timeval step = timeval_of_ms(DRAIN_STEP_MS);
+    const uint64_t end_ms = uptime_ms() + DRAIN_MS;
+
+    connections_drain(daemon->connections);
+    do {
+        event_base_loopexit(daemon->base, &step);
+        event_base_dispatch(daemon->base);
+    } while (uptime_ms() < end_ms && (connections_expect_request(daemon->connections) ||
+                                      dispatcher_awaits_redis(daemon->dispatcher)));
 }
 
 enum result daemon_run(const struct daemon_options *options)
@@ -119,5 +155,8 @@ enum result daemon_run(const struct daemon_options *options)
     TRY(open_parts(&daemon, options));
     if (event_base_got_exit(base))
         return RESULT_OK;
-    return event_base_dispatch(base) < 0 ? FAIL("the event loop failed: %m") : RESULT_OK;
+    if (event_base_dispatch(base) < 0)
+        return FAIL("the event loop failed: %m");
+    drain(&daemon);
+    return RESULT_OK;
 }

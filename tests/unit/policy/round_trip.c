@@ -73,8 +73,10 @@ static const char *some_packet_words(void)
 
 static const char *some_request_words(void)
 {
-    return TEXT("requests %s %s", maybe(2, PICK("route A", "route route", "route v1.x")),
-                PICK("", "per key", "shared strict", TEXT("leaky queue %u", below(4))));
+    return TEXT(
+        "requests %s %s %s", maybe(2, PICK("route A", "route route", "not route v1.x,b,not")),
+        maybe(3, PICK("method get,HEAD", "not method OPTIONS", "method NOT")),
+        PICK("", "per key", "per customer", "shared strict", TEXT("leaky queue %u", below(4))));
 }
 
 /* Many of these contradict themselves, and are left out. */
@@ -83,7 +85,8 @@ static const char *some_rule(void)
     const bool requests = !below(3);
     const char *unit = requests ? "" : PICK("", "", "B", "iB", "bit");
 
-    return TEXT("limit r%u %s%s/%s %s %s %s %s %s %s", below(40), some_number(), unit, some_span(),
+    return TEXT("limit r%u %s%s/%s %s %s %s %s %s %s", below(40), some_number(), unit,
+                below(8) ? some_span() : "month",
                 requests ? some_request_words() : some_packet_words(),
                 maybe(3, TEXT("%s from %s", maybe(2, "not"), PICK("@a", "@b,@a", some_range()))),
                 maybe(3, PICK("per total", TEXT("per /%u,/%u", 1 + below(32), 1 + below(128)))),
@@ -137,6 +140,12 @@ static bool same_ports(struct number_match a, struct number_match b)
            same_bytes(a.ranges, b.ranges, a.count * sizeof(*a.ranges));
 }
 
+static bool same_names(struct name_match a, struct name_match b)
+{
+    return a.negated == b.negated && a.count == b.count &&
+           same_bytes(a.names, b.names, a.count * sizeof(*a.names));
+}
+
 static bool same_rule(const struct rule *a, const struct rule *b)
 {
 #define SAME(field)       (a->field == b->field)
@@ -149,9 +158,10 @@ static bool same_rule(const struct rule *a, const struct rule *b)
            SAME(from.tier_count) &&
            same_bytes(a->from.tiers, b->from.tiers, a->from.tier_count * XL_NAME_SIZE) &&
            ranges_equal(&a->to.ranges, &b->to.ranges) && SAME(per_destination) && SAME(verified) &&
-           SAME_ARRAY(interface) && SAME_ARRAY(route) && SAME(otherwise) && SAME(also) &&
-           SAME(replies) && SAME(per_total) && SAME(per_key) && SAME_ARRAY(key_length) &&
-           SAME(action) && SAME(ban_ms) && SAME(ban_after) && SAME(ban_all);
+           SAME_ARRAY(interface) && same_names(a->routes, b->routes) &&
+           same_names(a->methods, b->methods) && SAME(otherwise) && SAME(also) && SAME(replies) &&
+           SAME(per_total) && SAME(per_key) && SAME_ARRAY(key_length) && SAME(action) &&
+           SAME(ban_ms) && SAME(ban_after) && SAME(ban_all);
 }
 
 static void assert_same(const struct policy *a, const struct policy *b)

@@ -14,7 +14,7 @@ Test(temporary, read_back)
         {"limit a 1/s not udp,tcp", "limit a 1/s not tcp,udp"},
         {"limit a 1/s not proto icmp,47", NULL},
         {"defend 50k/s", NULL},
-        {"DEFEND 200mbit/s", "defend 200mbit/s"},
+        {"DEFEND 200mbit/s", "defend 25MB/s"},
         {"defend 1/s\ndefend off\nsampling OFF", "sampling off"},
         {"sampling off\nsampling on\ndefend 1/s", "defend 1/s"},
     };

@@ -18,6 +18,11 @@ uint32_t ledger_slot_count(const struct limiter *limiter);
 
 enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot);
 bool ledger_is_used(const struct limiter *limiter, uint32_t slot);
+
+/* Entries in use have low numbers, at most two chunks past ledger_slot_count(). */
+uint32_t ledger_entry_number(const struct limiter *limiter, uint32_t slot);
+
+/* A slot that was never used has a blank one. */
 struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot);
 __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
 
@@ -47,15 +52,25 @@ void ledger_sweep(const struct limiter *limiter, const struct xl_policy *compile
 size_t ledger_forget_within(const struct limiter *limiter, const struct xl_policy *compiled,
                             struct prefix prefix);
 
+/* The same for an API key or a customer, whose credits stay. */
+size_t ledger_forget_key(const struct limiter *limiter, const struct xl_policy *compiled,
+                         struct subject subject);
+
 struct budget {
     bool tracked;
+    uint64_t limit; /* N, or the size of a bucket or a queue if that is more; with the credit */
+    uint64_t credit;
     uint64_t remaining;
-    uint64_t wait_ms;      /* until there is room: 0 if there is, XL_FOREVER under a limit of 0 */
+    uint64_t wait_ms;      /* until the cost fits: 0 if it does, XL_FOREVER if it never will */
     uint64_t whole_in_ms;  /* until all that was spent is back */
     struct xl_usage usage; /* brought up to the time given */
 };
 
 /* `now_ms` is on the limiter's clock. A total ignores the subject. */
+struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_rule *rule,
+                                struct subject subject, uint64_t now_ms, uint64_t cost);
+
+/* For a cost of 1. */
 struct budget ledger_budget(const struct limiter *limiter, const struct xl_rule *rule,
                             struct subject subject, uint64_t now_ms);
 
@@ -63,6 +78,7 @@ struct table_use {
     uint64_t tracked; /* (key, rule) pairs, up to the capacity */
     uint64_t capacity;
     uint64_t remembered_ms; /* how long an idle source stays; XL_FOREVER while there is room */
+    bool has_forgotten;     /* some spending, within its period */
 };
 
 struct table_use ledger_use(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -72,3 +88,6 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
  */
 uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_policy *compiled,
                                 enum xl_table table);
+
+/* How many entries must not be forgotten yet. */
+uint64_t ledger_owing(const struct limiter *limiter, enum xl_table table);
