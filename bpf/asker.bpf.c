@@ -171,7 +171,7 @@ XL_INLINE __u32 wanted_chunk(const struct xl_control *control)
     const __u32 chunk = ahead / XL_CHUNK_ENTRIES;
 
     /* No entry is given out past the start of a chunk that is missing. */
-    return ahead % XL_CHUNK_ENTRIES >= 2 * SPARE_ENTRIES || element(&xdplimit_rq_ledger, chunk)
+    return ahead % XL_CHUNK_ENTRIES >= 2ULL * SPARE_ENTRIES || element(&xdplimit_rq_ledger, chunk)
                ? 0
                : chunk;
 }

@@ -9,7 +9,7 @@
 static long ask(unsigned count, const char *key)
 {
     return strtol(run("curl -s -o /dev/null -w '%%{http_code}\\n' -H 'X-Real-IP: " CLIENT4 "' "
-                      "-H 'X-Api-Key: %s' 'http://127.0.0.1:9464/check?n=[1-%u]' | grep -c ^200",
+                      "-H 'X-Api-Key: %s' 'http://127.0.0.1:9464/check/r[1-%u]' | grep -c ^200",
                       key, count),
                   NULL, 10);
 }

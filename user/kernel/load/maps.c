@@ -108,7 +108,7 @@ uint32_t geometry_capacity(const struct xl_geometry *geometry, enum xl_table tab
 
 void geometry_fit_keys(struct xl_geometry *geometry, uint64_t entries)
 {
-    const uint64_t slots = howmany(MIN(entries, MAX_KEY_ENTRIES) * 100, KEY_LOAD_PERCENT);
+    const uint32_t slots = howmany(MIN(entries, MAX_KEY_ENTRIES) * 100, KEY_LOAD_PERCENT);
     struct xl_extent *table = &geometry->tables[XL_TABLE_API_KEYS];
 
     table->sets = MAX(table->sets, howmany(slots, XL_GROUP_SLOTS) * XL_GROUP_SETS);
