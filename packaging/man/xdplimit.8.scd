@@ -229,7 +229,8 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 	defaults are 127.0.0.1:9464 and 1s.
 
 *xdplimit_start_timeout* _TIME_;
-	Likewise: how long a *serve* that is starting may take.
+	Likewise: how long the first answer on a connection may take, as while *serve*
+	restarts (10s).
 
 # EXIT STATUS
 
