@@ -38,6 +38,21 @@ Test(caddy, a_handle_that_alone_is_limited_meets_every_rule)
     stop(serve);
 }
 
+Test(caddy, quota_is_no_free_way_to_a_page_that_it_is_rewritten_to)
+{
+    apply("limit api 2/h requests\n");
+
+    const struct process serve = start_serve(),
+                         caddy = start_caddy("import xdplimit\nimport xdplimit_quota\n"
+                                             "rewrite * /index.php\nrespond site\n");
+
+    assert_served(curl(HTTP "/quota"), 1);
+    assert_served(curl(HTTP "/quota"), 0);
+    assert_limited(curl(HTTP "/quota"), 2);
+    stop(caddy);
+    stop(serve);
+}
+
 static void assert_guesses_are_limited(const char *site_lines)
 {
     apply("limit login 3/h requests route login\n");
