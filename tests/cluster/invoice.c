@@ -9,7 +9,8 @@
 
 enum {
     QUOTA = 4000,
-    UNITS_A_KEY = 60, /* in one round, at one server */
+    UNITS_A_KEY = 60,        /* in one round, at one server */
+    MOST_UNANSWERED = 4 * 5, /* units of one key that a kill can leave charged */
     MOST_LOST_S = 10,
 };
 
@@ -165,7 +166,7 @@ Test(invoice, agrees_with_the_backend_through_kills_reboots_and_an_outage)
         ASSERT_BETWEEN(logged(name, true) + logged(name, false) - invoiced(name), at_risk,
                        2 * at_risk);
     }
-    ASSERT_BETWEEN(logged("Acme", true), QUOTA - 4, QUOTA + 2 * UNITS_A_KEY + late);
+    ASSERT_BETWEEN(logged("Acme", true), QUOTA - 4, QUOTA + 2LL * UNITS_A_KEY + late);
     ASSERT_BETWEEN(QUOTA - bolt_left, logged("Bolt", true) - UNITS_A_KEY,
-                   logged("Bolt", true) + 4 * 5);
+                   logged("Bolt", true) + MOST_UNANSWERED);
 }

@@ -163,6 +163,22 @@ Test(recovery, a_full_redis_is_reported_and_then_repaired)
     fleet_stop();
 }
 
+/* As with the default policy of ElastiCache, and a neighbour that fills the cache. */
+Test(recovery, a_redis_that_evicts_for_want_of_memory_is_repaired)
+{
+    fleet_start(2, POLICY);
+    spend(A, 30);
+    spend(B, 20);
+    redis_do("CONFIG SET maxmemory-policy volatile-random");
+    redis_do("CONFIG SET maxmemory 4mb");
+    run("redis-benchmark -s " REDIS_SOCKET
+        " -q -n 60000 -r 9999999 -P 50 set other:__rand_int__ %0200d ex 600",
+        0);
+    AWAIT(metric(A, "strict_losses_total") && metric(B, "strict_losses_total"));
+    assert_left(2, 40);
+    fleet_stop();
+}
+
 Test(recovery, status_says_so_while_redis_keeps_evicting)
 {
     fleet_start(1, POLICY);

@@ -315,7 +315,7 @@ static uint64_t claimed_since(const struct claim *claims, size_t count, uint64_t
 Test(script, sliding_shares_add_up_once_and_end_in_time)
 {
     const uint64_t slice_ms = 10000, period_ms = 16 * slice_ms;
-    const struct model model = {.limit = {MODEL_SLIDING, 100000, period_ms}};
+    const struct model model = {.limit = {MODEL_SLIDING, 100000, .period_ms = period_ms}};
 
     for (uint64_t seed = 0; seed < 10; seed++) {
         struct random random = {seed};

@@ -314,7 +314,7 @@ enum result connection_open(struct redis_connection *connection, struct event_ba
     *connection = (struct redis_connection){
         .base = base,
         .lookup_poll = evtimer_new(base, poll_lookup, connection),
-        .stream = {base, {greet, on_reply, on_end, connection}},
+        .stream = {base, .owner = {greet, on_reply, on_end, connection}},
         .fault = "not connected yet",
     };
     STAILQ_INIT(&connection->unanswered);

@@ -104,19 +104,16 @@ bool stream_connect(struct stream *stream, const struct sockaddr *address, sockl
     /* Closing resets it, or the kernel would deliver what is queued whenever the network is back.
      */
     static const struct linger abort_on_close = {.l_onoff = 1};
-    AUTO_CLOSE int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     if (fd < 0)
         return false;
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &abort_on_close, sizeof(abort_on_close));
     if (address->sa_family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (connect(fd, address, size) && errno != EINPROGRESS)
-        return false;
     stream->connecting = event_new(stream->base, fd, EV_WRITE, on_connected, stream);
-    event_add(stream->connecting, NULL);
-    fd = -1;
-    return true;
+    return (!connect(fd, address, size) || errno == EINPROGRESS) &&
+           !event_add(stream->connecting, NULL);
 }
 
 void stream_write(struct stream *stream, const char *bytes, size_t size)

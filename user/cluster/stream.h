@@ -27,7 +27,7 @@ struct stream {
     redisReader *reader;
 };
 
-/* False, with errno set, if it fails at once. */
+/* False, with errno set, if it fails at once. Close it even then. */
 bool stream_connect(struct stream *stream, const struct sockaddr *address, socklen_t size);
 
 /* Only once it is open. */
