@@ -252,7 +252,7 @@ Test(recovery, nothing_is_written_back_while_nothing_is_lost)
                    "limit b   60/10s requests route b bucket burst 9 shared strict\n");
     for (unsigned step = 0; step < 100; step++) {
         /* C joins late, so its own anchored window would end after the common one. */
-        const enum server server = step % (step < 30 ? 2 : 3);
+        const enum server server = step % (step < 24 ? 2 : 3);
 
         for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
             const int first = check_at(server, paths[i], CLIENT4, NULL);
