@@ -14,7 +14,7 @@ const struct command limit_command = {
             "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
             "             [not] flags SYN,FIN, [not] length 513-, [not] ttl 1-5,\n"
             "             icmp type NAME|N, payload HEX [at N], fragment,\n"
-            "             on IFACE, [not] route a,b, [not] method GET,HEAD,\n"
+            "             on IFACE, [not] route LIST, [not] method GET,HEAD,\n"
             "             otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"
             "             per customer | per destination [/24,/48]\n"
