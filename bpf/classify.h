@@ -62,7 +62,8 @@ XL_INLINE __u64 match_headers(const struct headers *ip, const struct xl_policy *
     return rules;
 }
 
-SUBPROGRAM __u64 find_ended(const struct packet *packet, const struct xl_policy *policy, __u64 rules)
+SUBPROGRAM __u64 find_ended(const struct packet *packet, const struct xl_policy *policy,
+                            __u64 rules)
 {
     __u64 ended = 0;
 

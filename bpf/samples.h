@@ -87,7 +87,8 @@ SUBPROGRAM int describe(struct hook_context *context, struct packet *packet,
     sample->link = setup.identity.link;
     sample->rules = packet->verdict.rules;
     sample->generation = policy->generation;
-    sample->refuser_id = packet->verdict.refuser ? rule_at(policy, packet->verdict.refuser - 1)->id : 0;
+    sample->refuser_id =
+        packet->verdict.refuser ? rule_at(policy, packet->verdict.refuser - 1)->id : 0;
     sample->length = xl_min(packet->ip.bytes / packet->segments, 0xffff);
     sample->segments = packet->segments;
     sample->source_port = packet->ip.source_port;

@@ -7,8 +7,8 @@
 /* A guard stands at its reason, and a total at XL_REASONS and its rule's slot. */
 #define XL_FLOODS (XL_REASONS + XL_RULE_SLOTS)
 
-#define XL_FLOOD_STEP_MS  250   /* how often its last drop is noted */
-#define XL_FLOOD_PAUSE_MS 5000  /* with no drop for this long, it has ceased */
+#define XL_FLOOD_STEP_MS  250  /* how often its last drop is noted */
+#define XL_FLOOD_PAUSE_MS 5000 /* with no drop for this long, it has ceased */
 
 struct xl_flood {
     __u64 last_ms; /* 0 once its end is logged. Whoever exchanges it does the logging */

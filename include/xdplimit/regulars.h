@@ -7,9 +7,9 @@
 #include "xdplimit/usage.h"
 
 /* How long sources have been sending, in units of 128 ms. */
-#define XL_SENIORITY_SHIFT 7
-#define XL_SENIORITY_WAYS  8
-#define XL_SENIORITY_TIMES (1U << 30)
+#define XL_SENIORITY_SHIFT        7
+#define XL_SENIORITY_WAYS         8
+#define XL_SENIORITY_TIMES        (1U << 30)
 #define XL_SENIORITY_FINGERPRINTS (1 << 26)
 
 enum xl_seniority_time {
@@ -45,8 +45,7 @@ XL_INLINE __u32 xl_seniority_idle(union xl_seniority seniority, __u32 now)
 }
 
 /* The way for a new source: one that has lapsed, or else the youngest and longest silent. */
-XL_INLINE __u32 xl_seniority_victim(const struct xl_seniority_bucket *bucket, __u64 hash,
-                                               __u32 now)
+XL_INLINE __u32 xl_seniority_victim(const struct xl_seniority_bucket *bucket, __u64 hash, __u32 now)
 {
     __u64 least = ~0ULL;
 

@@ -93,8 +93,31 @@ offset.
 *nat64* _PREFIX_
 	Name a translator whose clients count as IPv4.
 
+*sampling* *on*|*off*
+	Keep samples of packets, which only root can read, or stop and erase them.
+
 *remove* *limit*|*allow*|*deny*|*tier*|*nat64* ...
 	Take a statement back.
+
+## Floods
+
+*suggest* [*--apply* _DURATION_] [*--flood* _CAPTURE_ *--calm* _CAPTURE_] [*--json*]
+	Print the statements that stop the flood under way, or the recorded one, with
+	the share that each drops of it and of calm traffic. The output is a valid
+	policy, with no rule if there is no flood or no safe one. *--apply* also puts
+	them in force for that long.
+
+*suggest* *--policy* [*--json*]
+	Print a first policy for this host, from what listens on it, what NAT
+	publishes and the peaks seen.
+
+*defend* _RATE_|*off*
+	A statement. While more than _RATE_ of unsolicited packets gets in, *serve*
+	does as *suggest --apply 30s* would, and renews the rules while they drop.
+
+*capture* [*--dropped*|*--passed*] [*--rule* _NAME_] [*--filter* _EXPRESSION_] [*--count* _N_] [*--seconds* _S_|*--recent*|*--calm*] _FILE_|*-*
+	Write samples of the traffic as pcapng, each with its verdict and rule as a
+	comment: from now on, or those of the last 10 seconds, or of calm traffic.
 
 ## Policy files
 
@@ -115,7 +138,7 @@ offset.
 	Print the policy in force, as a file that *apply* takes.
 
 *save*
-	Write that to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
+	Write that, less any temporary rule, to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
 	stay. The file that was there becomes _policy.conf.bak_. It fails if a list or key file of the
 	policy can no longer be read.
 
@@ -169,13 +192,14 @@ offset.
 	Show what passed and what was dropped, by reason and rule; with *--watch*,
 	again each second.
 
-*top* [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--json*]
+*top* [*--by* _FIELD_,...] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--json*]
 	Show the sources seen in the last 10 seconds, the most dropped first. On a
 	terminal it is a live screen, unless *--rows* is given. *--per /24,/48*
-	groups by prefix.
+	groups by prefix. *--by* groups all traffic by any of *proto*, *port*, *sport*,
+	*flags*, *length*, *ttl*, *source*, *destination* and *verdict*.
 
 *events* [*--since* _TIME_] [*--follow*] [*--json*]
-	Show the last 10,000 bans, first refusals and changes; with *--follow*, wait
+	Show the last 10,000 floods, bans, first refusals and changes; with *--follow*, wait
 	for more.
 
 *explain* _ADDRESS_|_CUSTOMER_ [*--json*]
@@ -229,7 +253,8 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 	defaults are 127.0.0.1:9464 and 1s.
 
 *xdplimit_start_timeout* _TIME_;
-	Likewise: how long a *serve* that is starting may take.
+	Likewise: how long the first answer on a connection may take, as while *serve*
+	restarts (10s).
 
 # EXIT STATUS
 

@@ -62,6 +62,14 @@ narrowest key to the widest, and the first refusal decides.
 	Treat a source in this prefix, as in 64:ff9b::/96, as the IPv4 address that
 	it embeds. Up to 4, of length 32, 40, 48, 56, 64 or 96.
 
+*defend* _RATE_|*off*
+	While more than this of unsolicited packets gets in, have *serve* write rules
+	against the flood. Off by default.
+
+*sampling* *on*|*off*
+	Whether to keep samples of packets: headers, and up to 64 bytes of unsolicited
+	TCP and UDP payload. On by default.
+
 *observe*
 	Count as usual, and drop nothing at all. Files only.
 
@@ -97,7 +105,7 @@ calendar month of UTC, and is always *fixed*.
 
 A rule applies where all its matches hold. Commas join the items of a list.
 
-*tcp*, *udp*, *tcp,udp*, *icmp*, *proto* _N_
+\[*not*] *tcp*, *udp*, *tcp,udp*, *icmp*, *proto* _N_
 	The protocol.
 
 \[*not*] *port* _LIST_, [*not*] *sport* _LIST_
@@ -124,6 +132,9 @@ A rule applies where all its matches hold. Commas join the items of a list.
 
 *fragment*
 	Any fragment.
+
+*stray*
+	TCP of no connection, other than a SYN.
 
 \[*not*] *route* _LIST_
 	Requests asked through */check/*_NAME_, for a name in the list.
@@ -206,6 +217,14 @@ For a limit of N a period:
 *shared* [*strict*]
 	Keep one budget across servers, through Redis. It may briefly be exceeded,
 	unless it is *strict*, which is for requests.
+
+## Temporary rules
+
+*for* _DURATION_
+	End the rule, and its bans, after that long. *save* leaves it out.
+
+*automatic*
+	Mark one that *suggest* or *defend* made, and may renew or replace.
 
 # EXAMPLE
 

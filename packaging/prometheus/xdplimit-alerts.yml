@@ -36,6 +36,19 @@ groups:
         annotations:
           summary: "Over 10,000 packets a second are being dropped. Run 'xdplimit top'."
 
+      - alert: XdplimitDropping
+        expr: xdplimit_dropping == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.name }} is dropping. Run 'xdplimit top --by proto,port,verdict'."
+
+      - alert: XdplimitAutomaticRules
+        expr: xdplimit_automatic_rules > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Automatic rules hold a flood. Run 'xdplimit show'."
+
       - alert: XdplimitNewcomersHeld
         expr: rate(xdplimit_dropped_packets_total{reason="newcomers"}[2m]) > 0
         for: 5m

@@ -163,6 +163,22 @@ Test(recovery, a_full_redis_is_reported_and_then_repaired)
     fleet_stop();
 }
 
+/* As with the default policy of ElastiCache, and a neighbour that fills the cache. */
+Test(recovery, a_redis_that_evicts_for_want_of_memory_is_repaired)
+{
+    fleet_start(2, POLICY);
+    spend(A, 30);
+    spend(B, 20);
+    redis_do("CONFIG SET maxmemory-policy volatile-random");
+    redis_do("CONFIG SET maxmemory 4mb");
+    run("redis-benchmark -s " REDIS_SOCKET
+        " -q -n 60000 -r 9999999 -P 50 set other:__rand_int__ %0200d ex 600",
+        0);
+    AWAIT(metric(A, "strict_losses_total") && metric(B, "strict_losses_total"));
+    assert_left(2, 40);
+    fleet_stop();
+}
+
 Test(recovery, status_says_so_while_redis_keeps_evicting)
 {
     fleet_start(1, POLICY);
@@ -236,7 +252,7 @@ Test(recovery, nothing_is_written_back_while_nothing_is_lost)
                    "limit b   60/10s requests route b bucket burst 9 shared strict\n");
     for (unsigned step = 0; step < 100; step++) {
         /* C joins late, so its own anchored window would end after the common one. */
-        const enum server server = step % (step < 30 ? 2 : 3);
+        const enum server server = step % (step < 24 ? 2 : 3);
 
         for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
             const int first = check_at(server, paths[i], CLIENT4, NULL);

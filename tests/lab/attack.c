@@ -53,15 +53,18 @@ static void start_fragments(struct attacker *attacker, struct frame *frame, uint
 static struct frame frame_of(struct attacker *attacker, const struct vector *vector)
 {
     struct dice *dice = &attacker->mix.dice;
-    const uint32_t size = dice_between(dice, vector->least_size, MAX(vector->most_size, vector->least_size));
+    const uint32_t size =
+        dice_between(dice, vector->least_size, MAX(vector->most_size, vector->least_size));
     uint8_t *payload = attacker->mix.payload;
     struct frame frame = {
-        .protocol = vector->protocol == ANY_PROTOCOL ? dice_between(dice, 0, 254) : vector->protocol,
+        .protocol =
+            vector->protocol == ANY_PROTOCOL ? dice_between(dice, 0, 254) : vector->protocol,
         .tcp_flags = vector->tcp_flags == ANY_FLAGS ? dice_between(dice, 1, 63) : vector->tcp_flags,
         .icmp_type = vector->icmp_type,
         .source_port = vector->source_port ?: dice_between(dice, 1024, UINT16_MAX),
-        .port = vector->port ? dice_between(dice, vector->port, MAX(vector->last_port, vector->port))
-                             : dice_between(dice, 1, UINT16_MAX),
+        .port = vector->port
+                    ? dice_between(dice, vector->port, MAX(vector->last_port, vector->port))
+                    : dice_between(dice, 1, UINT16_MAX),
         .sequence = dice_roll(dice),
         .acknowledgment = dice_roll(dice),
         .payload = payload,

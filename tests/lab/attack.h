@@ -20,18 +20,18 @@ struct vector {
     uint8_t icmp_type;
     uint16_t source_port;
     uint16_t port;
-    uint16_t last_port; /* of a range */
+    uint16_t last_port;  /* of a range */
     uint16_t least_size; /* of the payload; past an MTU of 1500 it comes in fragments */
     uint16_t most_size;  /* 0 for the same */
     const char *start;   /* of the payload */
     uint8_t start_size;
     uint8_t start_offset;
-    bool is_zeroed;      /* the rest of it */
-    uint32_t sources;    /* real hosts, or with 0, each packet has a forged one */
-    uint8_t ttl;         /* 0 for that of its source's distance */
+    bool is_zeroed;   /* the rest of it */
+    uint32_t sources; /* real hosts, or with 0, each packet has a forged one */
+    uint8_t ttl;      /* 0 for that of its source's distance */
     bool is_ipv6;
-    bool loses_firsts;   /* only later fragments arrive */
-    bool copies_calm;    /* but for its sources, it is calm traffic of `kind` */
+    bool loses_firsts; /* only later fragments arrive */
+    bool copies_calm;  /* but for its sources, it is calm traffic of `kind` */
     enum mix_kind kind;
 };
 
@@ -44,7 +44,8 @@ struct attack {
     bool changes; /* its first vector gives way to its second */
 };
 
-/* The method of `suggest` was made with the first at hand, and fixed before the second were written.
+/* The method of `suggest` was made with the first at hand, and fixed before the second were
+ * written.
  */
 extern const struct attack known_attacks[KNOWN_ATTACKS], unseen_attacks[UNSEEN_ATTACKS];
 

@@ -4,7 +4,8 @@
 #include "lab/attack.h"
 
 #define NTP_MONLIST                                                                                \
-    IPPROTO_UDP, .source_port = 123, .least_size = 440, STARTING("\xd7\x00\x03\x2a"), .sources = 4096
+    IPPROTO_UDP, .source_port = 123, .least_size = 440, STARTING("\xd7\x00\x03\x2a"),              \
+                 .sources = 4096
 #define SSDP_ANSWERS                                                                               \
     IPPROTO_UDP, .source_port = 1900, .least_size = 230, .most_size = 350,                         \
                  STARTING("HTTP/1.1 200 OK"), .sources = 20000
@@ -27,7 +28,8 @@ const struct attack known_attacks[KNOWN_ATTACKS] = {
      .vectors = {{1, IPPROTO_UDP, .port = MIX_DNS_PORT, .least_size = 300, .most_size = 1400}}},
     {"game-botnet", "20 hosts that send like players",
      .vectors = {{1, .copies_calm = true, .kind = MIX_PLAY, .sources = 20}}},
-    {"dns-like", "Forged queries like real ones", .vectors = {{1, .copies_calm = true, .kind = MIX_DNS}}},
+    {"dns-like", "Forged queries like real ones",
+     .vectors = {{1, .copies_calm = true, .kind = MIX_DNS}}},
     {"three", "NTP, SSDP and SYNs at once",
      .vectors = {{3, NTP_MONLIST}, {2, SSDP_ANSWERS}, {1, BARE_SYNS}}},
     {"changing", "SSDP, and then pings",

@@ -34,9 +34,9 @@ static struct frame frame_from_client(struct mix *mix, enum mix_kind kind, uint3
 {
     const double chance = (double)dice_between(&mix->dice, 0, 999999) / 1000000;
 
-    *client = (uint32_t)(kind == MIX_PLAY ? chance * kinds[kind].clients
-                                          : pow(kinds[kind].clients + 10, chance) *
-                                                pow(10, 1 - chance));
+    *client =
+        (uint32_t)(kind == MIX_PLAY ? chance * kinds[kind].clients
+                                    : pow(kinds[kind].clients + 10, chance) * pow(10, 1 - chance));
 
     struct frame frame = frame_from_host(*client % 5 || kind == MIX_PLAY ? XL_IPV4 : XL_IPV6,
                                          (uint64_t)kind << 32 | *client);
@@ -69,7 +69,8 @@ static uint16_t write_query(struct mix *mix)
     at = PUT(at, "\7example\0\0?\0\1");
     at[-3] = types[dice_between(dice, 0, ARRAY_SIZE(types) - 1)];
     if (options > 6)
-        at = PUT(at, "\0\0\x29\4\xd0\0\0\x80\0\0\x0c\0\x0a\0\10" "a cookie");
+        at = PUT(at, "\0\0\x29\4\xd0\0\0\x80\0\0\x0c\0\x0a\0\10"
+                     "a cookie");
     else if (options > 1)
         at = PUT(at, "\0\0\x29\4\xd0\0\0\x80\0\0\0");
     return at - mix->payload;
@@ -130,12 +131,15 @@ struct frame mix_next_of(struct mix *mix, enum mix_kind kind)
     } else if (kind == MIX_PLAY) {
         frame.port = MIX_GAME_PORT;
         frame.source_port = client % 2 ? 27005 : 50000 + client * 97;
-        frame.payload_size = dice_between(&mix->dice, 40, dice_between(&mix->dice, 0, 9) ? 160 : 400);
+        frame.payload_size =
+            dice_between(&mix->dice, 40, dice_between(&mix->dice, 0, 9) ? 160 : 400);
         dice_fill(&mix->dice, mix->payload, frame.payload_size);
         mix->payload[3] = mix->payload[7] = 0; /* the high bytes of two counters */
     } else if (kind == MIX_SERVER_QUERY) {
         frame.port = MIX_GAME_PORT;
-        frame.payload_size = PUT(mix->payload, "\xff\xff\xff\xff" "TSource Engine Query\0") - mix->payload;
+        frame.payload_size = PUT(mix->payload, "\xff\xff\xff\xff"
+                                               "TSource Engine Query\0") -
+                             mix->payload;
     } else if (kind == MIX_QUIC) {
         frame.port = MIX_HTTPS_PORT;
         frame.source_port = 40000 + client * 53;

@@ -13,7 +13,8 @@ static struct stage stage;
 static void start(const char *policy, double calm_seconds)
 {
     attach_with("native", policy);
-    stage_open(&stage, sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST)), HOST_SERVER, "wan");
+    stage_open(&stage, sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST)), HOST_SERVER,
+               "wan");
     stage.calm_rate = 500;
     stage.flood_rate = 10000;
     stage_run(&stage, calm_seconds);
@@ -70,18 +71,21 @@ Test(answering, its_own_captures_give_the_same_answer)
 {
     start("", 3);
     flood("ntp", 1);
-    stage_run_during(&stage, "xdplimit capture --seconds 1 /run/flood; xdplimit capture --calm /run/calm");
+    stage_run_during(&stage,
+                     "xdplimit capture --seconds 1 /run/flood; xdplimit capture --calm /run/calm");
 
     const char *report = run("xdplimit suggest --flood /run/flood --calm /run/calm --json");
 
-    ASSERT_TEXT(json_string_at(report, "statements.0.statement"), "limit auto-ntp 0/s udp sport 123 also");
+    ASSERT_TEXT(json_string_at(report, "statements.0.statement"),
+                "limit auto-ntp 0/s udp sport 123 also");
     ASSERT_BETWEEN(json_integer_at(report, "rate"), 5000, 15000);
     ASSERT_CONTAINS(attempt("xdplimit replay /run/flood --policy /dev/null").err, "only a sample");
 }
 
 static struct process start_daemon(void)
 {
-    const struct process daemon = process_start("exec xdplimit serve --state-dir /run/state", false);
+    const struct process daemon =
+        process_start("exec xdplimit serve --state-dir /run/state", false);
 
     stage_run_during(&stage, "timeout 60 sh -c 'until xdplimit status --json | "
                              "grep -q \"running.: true\"; do sleep 0.1; done'");
@@ -134,14 +138,15 @@ Test(answering, a_backup_and_a_crowd_are_no_flood)
 
     const struct process daemon = start_daemon();
     const int listener = tcp_listen(ON_SERVER(SERVER4, 873));
-    const struct connection backup = tcp_join(listener, ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 873));
+    const struct connection backup =
+        tcp_join(listener, ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 873));
     unsigned visitors = 0;
 
     run("ip -n peer route add local 100.64.0.0/10 dev lo");
     for (const double end = clock_seconds() + 4; clock_seconds() < end; visitors++) {
-        const struct connection visit =
-            tcp_join(listener, ON_PEER(text("100.64.%u.%u", visitors / 200 % 256, 1 + visitors % 200), 0),
-                     ON_SERVER(SERVER4, 873));
+        const struct connection visit = tcp_join(
+            listener, ON_PEER(text("100.64.%u.%u", visitors / 200 % 256, 1 + visitors % 200), 0),
+            ON_SERVER(SERVER4, 873));
 
         close(visit.client);
         close(visit.server);

@@ -6,7 +6,8 @@ LAB_SUITE(first_policy);
 
 static const char *suggest_and_apply(const char *environment)
 {
-    return run("%s xdplimit suggest --policy | tee " POLICY_FILE "; xdplimit apply " POLICY_FILE " >&2",
+    return run("%s xdplimit suggest --policy | tee " POLICY_FILE "; xdplimit apply " POLICY_FILE
+               " >&2",
                environment);
 }
 
@@ -40,9 +41,11 @@ Test(first_policy, covers_what_nat_publishes)
 {
     lab_add_host(HOST_SERVER);
     run("ip -n peer route add " INNER4 " via " SERVER4);
-    run("for name in iptables iptables-save; do ln -s /usr/sbin/xtables-nft-multi /run/bin/$name; done");
+    run("for name in iptables iptables-save; do ln -s /usr/sbin/xtables-nft-multi /run/bin/$name; "
+        "done");
     run("iptables -t nat -A PREROUTING ! -i inside -p tcp --dport 8080 -j DNAT --to " INNER4 ":80\n"
-        "iptables -t nat -A PREROUTING -p udp -m multiport --dports 7000:7010,7777 -j DNAT --to " INNER4 "\n"
+        "iptables -t nat -A PREROUTING -p udp -m multiport --dports 7000:7010,7777 -j DNAT "
+        "--to " INNER4 "\n"
         "iptables -A INPUT -p tcp --dport 1111 -j ACCEPT\n"
         "nft 'add table ip own; add chain ip own in { type nat hook prerouting priority -100; }\n"
         "add set ip own ports { type inet_service; elements = { 9001, 9002 }; }\n"
@@ -59,7 +62,8 @@ Test(first_policy, covers_what_nat_publishes)
     /* Its guest's own traffic is left alone. */
     const int receiver = udp_open(ON_INNER(INNER4, 5000));
 
-    ASSERT_COUNT(count_delivered(udp_connect(ON_PEER(CLIENT4, 0), ON_INNER(INNER4, 5000)), receiver, 500, 32),
+    ASSERT_COUNT(count_delivered(udp_connect(ON_PEER(CLIENT4, 0), ON_INNER(INNER4, 5000)), receiver,
+                                 500, 32),
                  500);
 }
 
@@ -70,7 +74,8 @@ Test(first_policy, suits_the_peaks_seen)
     struct stage stage;
 
     run("xdplimit attach wan");
-    stage_open(&stage, sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST)), HOST_SERVER, "wan");
+    stage_open(&stage, sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST)), HOST_SERVER,
+               "wan");
     stage.calm_rate = 500;
     stage.flood_rate = 2000;
     stage.attacker.attack = &resolver;

@@ -100,8 +100,9 @@ Test(screen, groups_by_fields)
 {
     attach_with("auto", "limit svc 5/h udp port 9000\n");
     open_terminal("", "--by proto,port,length,source");
-    ASSERT_CONTAINS(await_line("^udp +9000 +60  " OTHER4 " +[1-9][0-9]+ +0 +[0-9]+ +5$", keep_sending),
-                    "PROTO  PORT  LENGTH  SOURCE");
+    ASSERT_CONTAINS(
+        await_line("^udp +9000 +60  " OTHER4 " +[1-9][0-9]+ +0 +[0-9]+ +5$", keep_sending),
+        "PROTO  PORT  LENGTH  SOURCE");
     run(TMUX "send-keys g");
     await_line("^udp +9000 +60  203.0.113.0/24 ", keep_sending);
 }

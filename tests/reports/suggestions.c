@@ -140,7 +140,8 @@ static void set_odd_ttl(struct frame *frame)
 
 Test(suggestions, go_by_the_ttl_only_where_nothing_else_serves)
 {
-    const char *policy = suggestion_for((struct take){attack_named("dns-junk"), .alter = set_odd_ttl});
+    const char *policy =
+        suggestion_for((struct take){attack_named("dns-junk"), .alter = set_odd_ttl});
 
     ASSERT_COUNT(count_of(policy, " ttl "), 0);
     ASSERT_CONTAINS(policy, "udp port 53 length ");
@@ -213,8 +214,9 @@ Test(suggestions, spare_the_login)
 
     suggestion_for((struct take){.attack = attack_named("ack")});
     ASSERT_CONTAINS(run("%s" SUGGEST, login), " tcp stray not from " CLIENT4 " per total");
-    ASSERT_CONTAINS(suggestion_for((struct take){attack_named("game-botnet"), .alter = pose_as_the_login}),
-                    "\nlimit ");
+    ASSERT_CONTAINS(
+        suggestion_for((struct take){attack_named("game-botnet"), .alter = pose_as_the_login}),
+        "\nlimit ");
     ASSERT_COUNT(count_of(run("%s" SUGGEST, login), "\nlimit "), 0);
 }
 

@@ -29,9 +29,9 @@ Test(watching, top_shows_sources_that_no_rule_counts)
 
     const char *top = run("xdplimit top");
 
-    ASSERT_CONTAINS(run("xdplimit top | tr -s ' '"), "PEAK/S\n" CLIENT4 " svc 5 25 0 30\n" OTHER4
-                                                     " no rule 20 0 0 20\n"
-                                                     "2001:db8:c000:7::/64 allow list 10 0 0 10\n");
+    ASSERT_CONTAINS(run("xdplimit top | tr -s ' '"),
+                    "PEAK/S\n" CLIENT4 " svc 5 25 0 30\n" OTHER4 " no rule 20 0 0 20\n"
+                    "2001:db8:c000:7::/64 allow list 10 0 0 10\n");
     ASSERT_LACKS(top, "SOURCES");
     top = run("xdplimit top --json --per /24");
     ASSERT_TEXT(json_string_at(top, "sources.1.source"), "203.0.113.0/24");
@@ -92,8 +92,10 @@ Test(watching, capture_writes_what_other_programs_read)
     ASSERT_TEXT(captured("--dropped"), "25\n");
     ASSERT_TEXT(captured("--passed --rule svc"), "5\n");
     ASSERT_TEXT(captured("--rule svc --count 7"), "7\n");
-    ASSERT_TEXT(run("xdplimit capture --seconds 100ms --filter udp - | tcpdump -nr - | wc -l"), "0\n");
-    ASSERT_TEXT(run("xdplimit capture --calm --filter 'udp and ip' - | tcpdump -nr - | wc -l"), "28\n");
+    ASSERT_TEXT(run("xdplimit capture --seconds 100ms --filter udp - | tcpdump -nr - | wc -l"),
+                "0\n");
+    ASSERT_TEXT(run("xdplimit capture --calm --filter 'udp and ip' - | tcpdump -nr - | wc -l"),
+                "28\n");
 }
 
 Test(watching, capture_refuses_bad_input)
@@ -117,7 +119,8 @@ Test(watching, a_total_that_drops_shows_everywhere)
     ASSERT_CONTAINS(run("xdplimit status --json"), "\"dropping\": []");
     ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4), 5);
     ASSERT_CONTAINS(run("xdplimit status"), "rule all, since ");
-    ASSERT_TEXT(json_string_at(run("xdplimit explain --json " OTHER4), "dropping.all.kind"), "total");
+    ASSERT_TEXT(json_string_at(run("xdplimit explain --json " OTHER4), "dropping.all.kind"),
+                "total");
     ASSERT_CONTAINS(run("xdplimit events"), "flood      rule all began to drop\n");
     await_success("xdplimit events | grep -q 'rule all ceased to drop, after 1s'");
     ASSERT_LACKS(run("xdplimit status"), "dropping");
@@ -127,14 +130,16 @@ Test(watching, a_total_that_drops_shows_everywhere)
 Test(watching, a_temporary_rule_is_shown_and_never_saved)
 {
     attach_with("auto", "limit svc 5/h udp port 7\n");
-    run("xdplimit save; xdplimit limit long 0/s udp port 8 for 1h; xdplimit resize 2k; xdplimit save");
+    run("xdplimit save; xdplimit limit long 0/s udp port 8 for 1h; xdplimit resize 2k; xdplimit "
+        "save");
     run("xdplimit limit brief 0/s udp port 9000 for 3s");
     ASSERT_COUNT(DATAGRAMS(1, .port = 9000), 0);
     ASSERT_CONTAINS(run("xdplimit show"), "limit long 0/s udp port 8 for 59m");
     ASSERT_CONTAINS(run("xdplimit stats"), "long (59m");
     ASSERT_CONTAINS(run("xdplimit status --json"), "\"unsaved\": false");
     ASSERT_LACKS(run("cat /etc/xdplimit/policy.conf"), "long");
-    ASSERT_TEXT(run("xdplimit limit svc 6/h"), "- limit svc 5/h udp port 7\n+ limit svc 6/h udp port 7\n");
+    ASSERT_TEXT(run("xdplimit limit svc 6/h"),
+                "- limit svc 5/h udp port 7\n+ limit svc 6/h udp port 7\n");
     await_success("! xdplimit show | grep -q brief");
     clock_nap_ms(20);
     ASSERT_COUNT(DATAGRAMS(1, .port = 9000), 1);

@@ -178,3 +178,23 @@ tests:
           - exp_labels: {instance: ill, severity: critical}
             exp_annotations:
               summary: "The policy lacks a list or key file. Run 'xdplimit status'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_dropping{kind="guard",name="syn",instance="ill"}', values: 0 1x20}
+      - {series: 'xdplimit_dropping{kind="guard",name="syn",instance="well"}', values: 0x18 1 1 1}
+      - {series: 'xdplimit_automatic_rules{instance="ill"}', values: 0x19 2 2}
+      - {series: 'xdplimit_automatic_rules{instance="well"}', values: 1 0x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitDropping
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, kind: guard, name: syn}
+            exp_annotations:
+              summary: "The guard syn is dropping. Run 'xdplimit top --by proto,port,verdict'."
+      - eval_time: 20m
+        alertname: XdplimitAutomaticRules
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "Automatic rules hold a flood. Run 'xdplimit show'."

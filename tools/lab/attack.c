@@ -33,8 +33,8 @@ int main(int count, char **arguments)
     for (unsigned second = 0; second < FLOOD_SECONDS; second++) {
         const struct stage_count row = stage_run(&stage, 1);
 
-        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", row.flood.sent, row.flood.got_in,
-               row.calm.sent, row.calm.got_in);
+        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", row.flood.sent,
+               row.flood.got_in, row.calm.sent, row.calm.got_in);
         fflush(stdout);
     }
     return 0;

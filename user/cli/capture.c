@@ -187,7 +187,8 @@ static enum result run(const struct call *call)
     if (option(call, OPTION_RECENT))
         TRY(record_all(&recorder, samples_recent(recorder.limiter, TOP_RECENT_MS)));
     else
-        TRY(option(call, OPTION_CALM) ? record_calm(&recorder) : record_from_now(&recorder, cursor));
+        TRY(option(call, OPTION_CALM) ? record_calm(&recorder)
+                                      : record_from_now(&recorder, cursor));
     fprintf(stderr, "%s sample%s of about %s packet%s\n", count_text(recorder.written).text,
             plural(recorder.written), count_text(recorder.packets).text, plural(recorder.packets));
     return RESULT_OK;

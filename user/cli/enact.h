@@ -13,8 +13,8 @@ struct change_request {
     enum result (*edit)(struct policy *policy, void *state); /* instead of words */
     void *edit_state;
     bool is_quiet; /* the difference is only logged */
-    bool removes; /* the statement is taken back */
-    bool loads;   /* a limiter that is missing is no error */
+    bool removes;  /* the statement is taken back */
+    bool loads;    /* a limiter that is missing is no error */
     bool dry_run;
     bool at_boot;     /* see policy/missing.h */
     uint32_t sources; /* 0 if not given */

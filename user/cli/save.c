@@ -26,7 +26,8 @@ const struct command save_command = {
     .name = "save",
     .summary = "Keep the policy in force for the next boot",
     .help =
-        "Write what 'show' prints, less any temporary rule, to " SAVED_POLICY ", which xdplimit.service applies at boot. "
+        "Write what 'show' prints, less any temporary rule, to " SAVED_POLICY
+        ", which xdplimit.service applies at boot. "
         "The file's comments stay, and the file that was there becomes policy.conf.bak.\vExample:\n"
         "  xdplimit limit web 50/s connections tcp port 443 && xdplimit save",
     .run = run,

@@ -14,7 +14,7 @@ const struct command limit_command = {
             "             [not] sport LIST, [not] from PREFIX,@TIER, to PREFIX,@TIER,\n"
             "             [not] flags SYN,FIN, [not] length 513-, [not] ttl 1-5,\n"
             "             icmp type NAME|N, payload HEX [at N], fragment, stray,\n"
-            "             on IFACE, [not] route a,b, [not] method GET,HEAD,\n"
+            "             on IFACE, [not] route LIST, [not] method GET,HEAD,\n"
             "             otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"
             "             per customer | per destination [/24,/48]\n"
@@ -121,11 +121,12 @@ const struct command defend_command = {
     .name = "defend",
     .summary = "Have 'serve' answer floods by itself",
     .usage = "RATE|off",
-    .help = "While more than RATE of unsolicited packets gets in, 'serve' does as 'suggest --apply' "
-            "would. It renews those rules while they drop, and they end 30 s after the flood, or "
-            "after 'serve' does. Replies and open connections do not count.\vExamples:\n"
-            "  xdplimit defend 50k/s\n"
-            "  xdplimit defend off",
+    .help =
+        "While more than RATE of unsolicited packets gets in, 'serve' does as 'suggest --apply' "
+        "would. It renews those rules while they drop, and they end 30 s after the flood, or "
+        "after 'serve' does. Replies and open connections do not count.\vExamples:\n"
+        "  xdplimit defend 50k/s\n"
+        "  xdplimit defend off",
     .least_arguments = 1,
     .most_arguments = 1,
     .run = enact_statement,
@@ -135,10 +136,11 @@ const struct command sampling_command = {
     .name = "sampling",
     .summary = "Turn the sampling of packets on or off",
     .usage = "on|off",
-    .help = "The limiter keeps samples of packets for 'top', 'capture', 'suggest' and 'defend': their "
-            "headers, and up to 64 bytes of unsolicited TCP and UDP payload. Only root can read "
-            "them. 'off' also erases them.\vExample:\n"
-            "  xdplimit sampling off",
+    .help =
+        "The limiter keeps samples of packets for 'top', 'capture', 'suggest' and 'defend': their "
+        "headers, and up to 64 bytes of unsolicited TCP and UDP payload. Only root can read "
+        "them. 'off' also erases them.\vExample:\n"
+        "  xdplimit sampling off",
     .least_arguments = 1,
     .most_arguments = 1,
     .run = enact_statement,

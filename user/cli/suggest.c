@@ -45,7 +45,8 @@ static enum result check_options(const struct call *call)
         return BAD_INPUT("--flood and --calm go together; give a capture for each, or neither to "
                          "use the samples");
     if (flood && !strcmp(flood, "-") && !strcmp(calm, "-"))
-        return BAD_INPUT("only one capture can come from standard input; name a file for the other");
+        return BAD_INPUT(
+            "only one capture can come from standard input; name a file for the other");
     return RESULT_OK;
 }
 
@@ -101,9 +102,8 @@ static enum result put_in_force(const struct call *call, struct session *session
     automatic_add_regulars(session->limiter, session->evidence);
     for (size_t i = 0; i < session->advice.count; i++) {
         const struct statement *statement = &session->advice.statements[i];
-        AUTO_FREE char *text =
-            format_text("%s answers: %s", option(call, OPTION_DEFEND) ? "defend" : "suggest",
-                        statement->title);
+        AUTO_FREE char *text = format_text(
+            "%s answers: %s", option(call, OPTION_DEFEND) ? "defend" : "suggest", statement->title);
 
         if (!statement->is_unsafe)
             event_log(session->limiter, XL_EVENT_POLICY, NULL, 0, text);
@@ -142,18 +142,20 @@ static enum result run(const struct call *call)
 const struct command suggest_command = {
     .name = "suggest",
     .summary = "Write the rules that stop a flood, or a first policy",
-    .help = "Print the statements that stop the flood under way, or a recorded one. Each is checked "
-            "against calm traffic in the real program, and a comment gives its share of both. The "
-            "output is a valid policy, with no rule if there is no flood or no safe one."
-            "\vExamples:\n"
-            "  xdplimit suggest\n"
-            "  xdplimit suggest --apply 10min\n"
-            "  xdplimit suggest --flood attack.pcap --calm monday.pcap\n"
-            "  xdplimit suggest --policy > policy.conf",
+    .help =
+        "Print the statements that stop the flood under way, or a recorded one. Each is checked "
+        "against calm traffic in the real program, and a comment gives its share of both. The "
+        "output is a valid policy, with no rule if there is no flood or no safe one."
+        "\vExamples:\n"
+        "  xdplimit suggest\n"
+        "  xdplimit suggest --apply 10min\n"
+        "  xdplimit suggest --flood attack.pcap --calm monday.pcap\n"
+        "  xdplimit suggest --policy > policy.conf",
     .options =
         (const struct argp_option[]){
             {"apply", OPTION_APPLY, "DURATION", 0, "Also put them in force, for this long", 0},
-            {"flood", OPTION_FLOOD, "CAPTURE", 0, "A capture of the flood, instead of the samples", 0},
+            {"flood", OPTION_FLOOD, "CAPTURE", 0, "A capture of the flood, instead of the samples",
+             0},
             {"calm", OPTION_CALM, "CAPTURE", 0, "And one of calm traffic", 0},
             {"policy", OPTION_POLICY, NULL, 0, "Print a first policy for this host instead", 0},
             /* One round of `defend`, which `serve` starts. */

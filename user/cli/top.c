@@ -50,7 +50,8 @@ const struct command top_command = {
     .name = "top",
     .summary = "Show who is sending, or what the traffic is",
     .help = "Show the sources seen in the last 10 s: on a terminal as a live screen, by drop rate; "
-            "otherwise once, by packets dropped. With --by, group all traffic by its fields, the largest first."
+            "otherwise once, by packets dropped. With --by, group all traffic by its fields, the "
+            "largest first."
             "\vFields: proto, port, sport, flags, length, ttl, source, destination, verdict\n\n"
             "Examples:\n"
             "  xdplimit top\n"

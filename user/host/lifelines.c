@@ -70,7 +70,8 @@ static void add_gateways(struct lifelines *lifelines, enum xl_family family)
             continue;
         if (family == XL_IPV4)
             words[0] = ntohl(words[0]);
-        add(lifelines, (struct lifeline){.address = prefix_from_bytes(family, words)}, "the gateway", interface);
+        add(lifelines, (struct lifeline){.address = prefix_from_bytes(family, words)},
+            "the gateway", interface);
     }
 }
 
@@ -79,7 +80,8 @@ static void add_own_addresses(struct lifelines *lifelines)
     CLEANUP(own_addresses_free) struct own_addresses own = own_addresses_find();
 
     for (size_t i = 0; i < own.count; i++)
-        add(lifelines, (struct lifeline){own.items[i].address, .is_own = true}, "this host's address", own.items[i].interface);
+        add(lifelines, (struct lifeline){own.items[i].address, .is_own = true},
+            "this host's address", own.items[i].interface);
 }
 
 /* A deny spares these by itself unless it names them alone; a ban does not. */
@@ -87,7 +89,9 @@ static void add_unspecified(struct lifelines *lifelines)
 {
     static const struct lifeline unspecified[] = {
         {{.family = XL_IPV4, .length = 32}, "the source of DHCP clients", .is_own = true},
-        {{.family = XL_IPV6, .length = 128}, "the source of duplicate address detection", .is_own = true},
+        {{.family = XL_IPV6, .length = 128},
+         "the source of duplicate address detection",
+         .is_own = true},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(unspecified); i++)

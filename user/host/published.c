@@ -86,7 +86,8 @@ static void add_ports(struct publication *rule, const json_t *field, const json_
 static void read_expression(struct publication *rule, const json_t *expression)
 {
     const json_t *match = json_object_get(expression, "match");
-    const json_t *nat = json_object_get(expression, "dnat") ?: json_object_get(expression, "redirect");
+    const json_t *nat =
+        json_object_get(expression, "dnat") ?: json_object_get(expression, "redirect");
     const json_t *map = json_object_get(json_object_get(nat, "addr"), "map");
 
     rule->translates |= nat != NULL;

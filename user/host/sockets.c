@@ -141,8 +141,9 @@ static int visit_service(const struct nlmsghdr *message, void *state)
         endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport);
     const bool is_loopback = (local.address.high >> 56 == IN_LOOPBACKNET && !local.address.low) ||
                              (!local.address.high && local.address.low == 1);
-    const struct service service = {
-        socket->idiag_state == BPF_TCP_LISTEN ? IPPROTO_TCP : IPPROTO_UDP, {local.port, local.port}};
+    const struct service service = {socket->idiag_state == BPF_TCP_LISTEN ? IPPROTO_TCP
+                                                                          : IPPROTO_UDP,
+                                    {local.port, local.port}};
     struct services *services = state;
 
     if (!is_loopback && local.port)

@@ -83,9 +83,12 @@ void tunnel_protocols_find(bool protocols[PROTOCOL_COUNT])
 
         if (!link || link->sll_family != AF_PACKET || !(each->ifa_flags & IFF_UP))
             continue;
-        protocols[IPPROTO_GRE] |= link->sll_hatype == ARPHRD_IPGRE || link->sll_hatype == ARPHRD_IP6GRE;
-        protocols[IPPROTO_IPIP] |= link->sll_hatype == ARPHRD_TUNNEL || link->sll_hatype == ARPHRD_TUNNEL6;
-        protocols[IPPROTO_IPV6] |= link->sll_hatype == ARPHRD_SIT || link->sll_hatype == ARPHRD_TUNNEL6;
+        protocols[IPPROTO_GRE] |=
+            link->sll_hatype == ARPHRD_IPGRE || link->sll_hatype == ARPHRD_IP6GRE;
+        protocols[IPPROTO_IPIP] |=
+            link->sll_hatype == ARPHRD_TUNNEL || link->sll_hatype == ARPHRD_TUNNEL6;
+        protocols[IPPROTO_IPV6] |=
+            link->sll_hatype == ARPHRD_SIT || link->sll_hatype == ARPHRD_TUNNEL6;
     }
     freeifaddrs(all);
 }

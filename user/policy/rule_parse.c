@@ -344,9 +344,10 @@ static enum result negate(struct rule *rule, struct rule_word *word)
     else if (word->part == PART_METHOD)
         rule->methods.negated = true;
     else if (word->part != PART_PROTOCOL)
-        return BAD_INPUT("'not' cannot go before '%s'; use it with a protocol, port, sport, from, flags, "
-                         "length, ttl, route or method",
-                         word->keyword ? word->keyword : "the rate");
+        return BAD_INPUT(
+            "'not' cannot go before '%s'; use it with a protocol, port, sport, from, flags, "
+            "length, ttl, route or method",
+            word->keyword ? word->keyword : "the rate");
     return RESULT_OK;
 }
 

@@ -45,7 +45,7 @@ static enum result refuse_packet_words(const struct rule_draft *draft)
     static const enum rule_part parts[] = {
         PART_PROTOCOL,  PART_PORT,    PART_SOURCE_PORT, PART_TO,     PART_INTERFACE,
         PART_REPLIES,   PART_FLAGS,   PART_NOT_FLAGS,   PART_LENGTH, PART_TTL,
-        PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT, PART_STRAY};
+        PART_ICMP_TYPE, PART_PAYLOAD, PART_FRAGMENT,    PART_STRAY};
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (said(draft, parts[i]))

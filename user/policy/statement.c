@@ -30,11 +30,11 @@ enum statement {
 };
 
 static const char *const statement_names[FILE_STATEMENTS] = {
-    [STATEMENT_LIMIT] = "limit",     [STATEMENT_ALLOW] = "allow",
-    [STATEMENT_DENY] = "deny",       [STATEMENT_TIER] = "tier",
-    [STATEMENT_GUARD] = "guard",     [STATEMENT_INTERFACE] = "interface",
-    [STATEMENT_SOURCES] = "sources", [STATEMENT_OBSERVE] = "observe",
-    [STATEMENT_NAT64] = "nat64", [STATEMENT_DEFEND] = "defend",
+    [STATEMENT_LIMIT] = "limit",       [STATEMENT_ALLOW] = "allow",
+    [STATEMENT_DENY] = "deny",         [STATEMENT_TIER] = "tier",
+    [STATEMENT_GUARD] = "guard",       [STATEMENT_INTERFACE] = "interface",
+    [STATEMENT_SOURCES] = "sources",   [STATEMENT_OBSERVE] = "observe",
+    [STATEMENT_NAT64] = "nat64",       [STATEMENT_DEFEND] = "defend",
     [STATEMENT_SAMPLING] = "sampling",
 };
 

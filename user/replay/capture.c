@@ -110,7 +110,8 @@ static enum result link_prepare(struct capture *capture, int type, size_t *index
     for (*index = 0; *index < ARRAY_SIZE(formats); ++*index)
         if (formats[*index].type == type)
             return capture->filter && !capture->programs[*index].bf_insns
-                       ? filter_compile(capture->filter, capture->pcap, type, &capture->programs[*index])
+                       ? filter_compile(capture->filter, capture->pcap, type,
+                                        &capture->programs[*index])
                        : RESULT_OK;
     return BAD_INPUT("%s has the link type '%s'; replay reads Ethernet, raw IP, loopback and "
                      "'tcpdump -i any' captures",

@@ -15,7 +15,8 @@ void flows_open(struct flows *flows, struct xl_seed seed)
 {
     *flows = (struct flows){seed, allocate(PLACES, sizeof(*flows->opened)),
                             allocate(PLACES, sizeof(*flows->inbound)),
-                            allocate(PLACES, sizeof(*flows->connected)), allocate(OPENING_PLACES, sizeof(*flows->opening))};
+                            allocate(PLACES, sizeof(*flows->connected)),
+                            allocate(OPENING_PLACES, sizeof(*flows->opening))};
 }
 
 void flows_close(struct flows *flows)

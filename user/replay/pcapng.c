@@ -139,7 +139,8 @@ static struct sample_remark remark_at(const struct pcapng *file, struct block bl
 {
     const size_t size = at + 4 <= block.size ? number_at(file, block.body + at + 2, 2) : 0;
 
-    if (!size || at + 4 + size > block.size || number_at(file, block.body + at, 2) != OPTION_COMMENT)
+    if (!size || at + 4 + size > block.size ||
+        number_at(file, block.body + at, 2) != OPTION_COMMENT)
         return (struct sample_remark){0};
     return remark_read(block.body + at + 4, size);
 }
@@ -167,8 +168,10 @@ static enum result packet_take(struct pcapng *file, struct block block, struct c
     if (!simple)
         file->time = time_of(interface, number_at(file, block.body + 4, 4) << 32 |
                                             number_at(file, block.body + 8, 4));
-    *packet =
-        (struct captured){interface->link_type, {file->time, kept, length}, block.body + head_size, remark_at(file, block, head_size + roundup(kept, 4))};
+    *packet = (struct captured){interface->link_type,
+                                {file->time, kept, length},
+                                block.body + head_size,
+                                remark_at(file, block, head_size + roundup(kept, 4))};
     return RESULT_OK;
 }
 

@@ -16,16 +16,16 @@ json_t *dropping_json(const struct floods *floods)
 
     for (const struct flood *flood = floods->items; flood < floods->items + floods->count; flood++)
         if (flood->is_dropping)
-            json_array_append_new(all, json_pack("{ss ss ss}", "kind",
-                                                 flood->is_guard ? "guard" : "total", "name",
-                                                 flood->name, "since",
-                                                 utc_text(flood->since_utc_ms).text));
+            json_array_append_new(
+                all, json_pack("{ss ss ss}", "kind", flood->is_guard ? "guard" : "total", "name",
+                               flood->name, "since", utc_text(flood->since_utc_ms).text));
     return all;
 }
 
 void dropping_add_rows(const struct floods *floods, struct table *table)
 {
-    for (const struct flood *flood = floods->items; flood < floods->items + floods->count; flood++) {
+    for (const struct flood *flood = floods->items; flood < floods->items + floods->count;
+         flood++) {
         if (!flood->is_dropping)
             continue;
         table_cell(table, "dropping");

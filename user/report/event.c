@@ -11,8 +11,7 @@ static const char *const kind_names[XL_EVENT_KINDS] = {
     [XL_EVENT_REFUSAL] = "refusal", [XL_EVENT_OBSERVED] = "observed",
     [XL_EVENT_BAN] = "ban",         [XL_EVENT_UNBAN] = "unban",
     [XL_EVENT_POLICY] = "policy",   [XL_EVENT_INTERFACE] = "interface",
-    [XL_EVENT_CREDIT] = "credit",
-    [XL_EVENT_FLOOD] = "flood",
+    [XL_EVENT_CREDIT] = "credit",   [XL_EVENT_FLOOD] = "flood",
 };
 
 /* The stored texts, ended and made printable. */
@@ -75,7 +74,8 @@ char *event_describe(const struct xl_event *event, const struct policy *labels)
     case XL_EVENT_FLOOD:
         return format_text("%s%s %s%s", strchr(wording.rule, ' ') ? "" : "rule ", wording.rule,
                            event->duration_ms ? "ceased to drop, after " : "began to drop",
-                           event->duration_ms ? span_text(xl_max(event->duration_ms, 1000)).text : "");
+                           event->duration_ms ? span_text(xl_max(event->duration_ms, 1000)).text
+                                              : "");
     case XL_EVENT_BAN:
         return describe_ban(event, &wording);
     case XL_EVENT_UNBAN:
@@ -108,8 +108,9 @@ json_t *event_json(const struct xl_event *event, const struct policy *labels)
     if (event->kind == XL_EVENT_FLOOD) {
         json_object_set_new(object, "state", json_string(event->duration_ms ? "ceased" : "began"));
         json_object_set_new(object, "seconds",
-                            event->duration_ms ? json_integer((json_int_t)(event->duration_ms + 999) / 1000)
-                                               : json_null());
+                            event->duration_ms
+                                ? json_integer((json_int_t)(event->duration_ms + 999) / 1000)
+                                : json_null());
     }
     if (event->kind == XL_EVENT_BAN) {
         json_object_set_new(object, "seconds",

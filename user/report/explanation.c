@@ -112,8 +112,8 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
 
     for (size_t i = 0; i < snapshot->compiled->rule_count; i++)
         if (!rule_has_ended(&snapshot->written->rules[i]))
-        add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
-                 &snapshot->written->rules[i]);
+            add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
+                     &snapshot->written->rules[i]);
     if (!snapshot->generation || explanation->client->keys.count)
         return;
     for (size_t guard = XL_RULE_CONTROL; guard <= XL_RULE_FRAGMENTS; guard++)

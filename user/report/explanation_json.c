@@ -109,5 +109,6 @@ json_t *explanation_json(const struct explanation *explanation)
     return json_pack("{so ss sb so so so so so so}", "source", json_text(explanation->client->name),
                      "standing", standing_names[explanation->standing], "observe",
                      explanation->snapshot->compiled->observe, "lists", lists, "allows", allows,
-                     "bans", bans, "rules", rules, "events", events, "dropping", dropping_json(&explanation->floods));
+                     "bans", bans, "rules", rules, "events", events, "dropping",
+                     dropping_json(&explanation->floods));
 }

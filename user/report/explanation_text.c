@@ -226,7 +226,8 @@ static void add_other_rules(struct table *table, const struct explanation *expla
 
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
-        if (next == first && !rule_has_ended(rule) && (!explanation->client->keys.count || rule->unit == XL_REQUESTS)) {
+        if (next == first && !rule_has_ended(rule) &&
+            (!explanation->client->keys.count || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }

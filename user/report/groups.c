@@ -17,10 +17,10 @@
 #include "util/text.h"
 
 static const char *const field_names[GROUP_FIELDS] = {
-    [BY_PROTOCOL] = "proto", [BY_PORT] = "port",
+    [BY_PROTOCOL] = "proto",    [BY_PORT] = "port",
     [BY_SOURCE_PORT] = "sport", [BY_FLAGS] = "flags",
-    [BY_LENGTH] = "length", [BY_TTL] = "ttl",
-    [BY_SOURCE] = "source", [BY_DESTINATION] = "destination",
+    [BY_LENGTH] = "length",     [BY_TTL] = "ttl",
+    [BY_SOURCE] = "source",     [BY_DESTINATION] = "destination",
     [BY_VERDICT] = "verdict",
 };
 
@@ -64,9 +64,9 @@ static struct group_key key_of(const struct groups *groups, const struct top *to
             key.numbers[field] = sample->marks & XL_SAMPLE_DROPPED ? sample->reason : XL_PASSED;
         } else if (fields.is_ip) {
             key.numbers[field] = 0;
-            key.addresses[field - BY_SOURCE] =
-                grouping_apply(grouping, field == BY_SOURCE ? top_sender(top, fields.source)
-                                                            : subject_of_prefix(fields.destination));
+            key.addresses[field - BY_SOURCE] = grouping_apply(
+                grouping, field == BY_SOURCE ? top_sender(top, fields.source)
+                                             : subject_of_prefix(fields.destination));
         }
     }
     if (key.numbers[BY_PROTOCOL] == IPPROTO_ICMPV6)

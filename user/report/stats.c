@@ -64,11 +64,11 @@ json_t *stats_json(const struct stats *stats)
         const uint64_t left_ms = stats->rules[i].left_ms;
 
         json_array_append_new(
-            rules, json_pack("{ss so so so sb so}", "name", rule->name, "passed",
-                             count_json(rule->passed), "dropped", count_json(rule->dropped),
-                             "observed", count_json(rule->observed), "automatic",
-                             stats->rules[i].is_automatic, "seconds_left",
-                             left_ms ? json_integer((json_int_t)(left_ms + 999) / 1000) : json_null()));
+            rules,
+            json_pack("{ss so so so sb so}", "name", rule->name, "passed", count_json(rule->passed),
+                      "dropped", count_json(rule->dropped), "observed", count_json(rule->observed),
+                      "automatic", stats->rules[i].is_automatic, "seconds_left",
+                      left_ms ? json_integer((json_int_t)(left_ms + 999) / 1000) : json_null()));
     }
     return json_pack(
         "{so so so so so so sI sI sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)),

@@ -144,7 +144,8 @@ static void set_up_terminal(void)
     }
 }
 
-enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping, bool *shown)
+enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping,
+                     bool *shown)
 {
     struct top_screen screen = {.groups = groups, .grouping = grouping};
     enum result result = RESULT_OK;

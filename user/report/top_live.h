@@ -4,4 +4,5 @@
 #include "report/groups.h"
 
 /* Runs until the user quits. Leaves `shown` false if the terminal cannot show a screen. */
-enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping, bool *shown);
+enum result top_live(struct limiter **limiter, struct groups *groups, struct grouping grouping,
+                     bool *shown);

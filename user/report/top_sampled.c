@@ -94,7 +94,8 @@ static void set_peak(struct top_row *row, const struct sighting *sightings, size
     uint64_t slots[SLOTS] = {0}, packets = 0, in_second = 0;
     size_t end = first, members = 0;
 
-    for (; end < count && range_contains(range, prefix_range(subject_prefix(sightings[end].source)));
+    for (;
+         end < count && range_contains(range, prefix_range(subject_prefix(sightings[end].source)));
          end++) {
         slots[sightings[end].slot] += sightings[end].weight;
         packets += sightings[end].weight;

@@ -264,8 +264,7 @@ void top_screen_draw(struct top_screen *screen)
 {
     const bool tall = chart_height() > 1;
 
-    screen->first_row =
-        xl_min(screen->first_row, xl_excess(row_count(screen), top_screen_rows()));
+    screen->first_row = xl_min(screen->first_row, xl_excess(row_count(screen), top_screen_rows()));
 
     const size_t end = MIN(screen->first_row + top_screen_rows(), row_count(screen));
 

@@ -35,9 +35,10 @@ static bool too_much_gets_in(const struct limiter *limiter, struct defence defen
 
 static void start_round(struct defender *defender, const char *pin_dir)
 {
-    char *const arguments[] = {"xdplimit", "suggest", "--" DEFENCE_OPTION, "--pin-dir",
-                               (char *)pin_dir, NULL};
-    const int fault = posix_spawn(&defender->round, "/proc/self/exe", NULL, NULL, arguments, environ);
+    char *const arguments[] = {"xdplimit",  "suggest",       "--" DEFENCE_OPTION,
+                               "--pin-dir", (char *)pin_dir, NULL};
+    const int fault =
+        posix_spawn(&defender->round, "/proc/self/exe", NULL, NULL, arguments, environ);
 
     if (fault) {
         warning("cannot look for a rule against the flood: %s", strerror(fault));

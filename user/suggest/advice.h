@@ -1,7 +1,7 @@
 /*
- * The statements that stop a flood. vectors.c cuts the traffic into kinds by what an attacker cannot
- * cheaply vary, remedy.c writes statements for each kind that has grown, and trial.c runs flood and
- * calm traffic through the real program under them.
+ * The statements that stop a flood. vectors.c cuts the traffic into kinds by what an attacker
+ * cannot cheaply vary, remedy.c writes statements for each kind that has grown, and trial.c runs
+ * flood and calm traffic through the real program under them.
  */
 #pragma once
 
@@ -59,7 +59,8 @@ size_t advice_safe_statements(const struct advice *advice);
 
 /* As a policy, with all else in comments. */
 void advice_print(const struct advice *advice, const struct evidence *evidence, FILE *out);
-void advice_print_json(const struct advice *advice, const struct evidence *evidence, bool is_applied);
+void advice_print_json(const struct advice *advice, const struct evidence *evidence,
+                       bool is_applied);
 
 /* One kind of traffic. */
 struct vector {

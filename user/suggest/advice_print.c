@@ -94,7 +94,8 @@ static json_t *share_json(const struct advice *advice, double calm_share)
     return advice->knows_calm ? json_real(calm_share) : json_null();
 }
 
-void advice_print_json(const struct advice *advice, const struct evidence *evidence, bool is_applied)
+void advice_print_json(const struct advice *advice, const struct evidence *evidence,
+                       bool is_applied)
 {
     json_t *statements = json_array();
 
@@ -105,14 +106,16 @@ void advice_print_json(const struct advice *advice, const struct evidence *evide
         json_array_append_new(
             statements,
             json_pack("{ss ss+++ ss ss sI sf so sb}", "name", statement->rule.name, "statement",
-                      "limit ", statement->rule.name, " ", words, "vector", statement->title, "remedy",
-                      remedies[statement->remedy].name, "rate", (json_int_t)statement->rate,
-                      "flood_share", statement->flood_share, "calm_share",
-                      share_json(advice, statement->calm_share), "safe", !statement->is_unsafe));
+                      "limit ", statement->rule.name, " ", words, "vector", statement->title,
+                      "remedy", remedies[statement->remedy].name, "rate",
+                      (json_int_t)statement->rate, "flood_share", statement->flood_share,
+                      "calm_share", share_json(advice, statement->calm_share), "safe",
+                      !statement->is_unsafe));
     }
-    json_print(json_pack("{sb sb sI sI sI sf so so}", "flood", advice->finding == FOUND_FLOOD, "applied", is_applied, "rate",
-                         (json_int_t)advice->rate, "calm_rate", (json_int_t)advice->calm_rate,
-                         "calm_samples", (json_int_t)evidence_calm_samples(evidence), "flood_share",
+    json_print(json_pack("{sb sb sI sI sI sf so so}", "flood", advice->finding == FOUND_FLOOD,
+                         "applied", is_applied, "rate", (json_int_t)advice->rate, "calm_rate",
+                         (json_int_t)advice->calm_rate, "calm_samples",
+                         (json_int_t)evidence_calm_samples(evidence), "flood_share",
                          advice->flood_share, "calm_share", share_json(advice, advice->calm_share),
                          "statements", statements));
 }

@@ -38,8 +38,10 @@ static void fold_fragments(struct observations *all)
     double firsts[PROTOCOL_COUNT] = {0}, laters[PROTOCOL_COUNT] = {0};
 
     for (const struct observation *each = all->items; each < all->items + all->count; each++) {
-        firsts[each->sample.protocol] += each->sample.marks & XL_SAMPLE_FIRST_FRAGMENT ? each->rate : 0;
-        laters[each->sample.protocol] += each->sample.marks & XL_SAMPLE_LATER_FRAGMENT ? each->rate : 0;
+        firsts[each->sample.protocol] +=
+            each->sample.marks & XL_SAMPLE_FIRST_FRAGMENT ? each->rate : 0;
+        laters[each->sample.protocol] +=
+            each->sample.marks & XL_SAMPLE_LATER_FRAGMENT ? each->rate : 0;
     }
     for (struct observation *each = all->items; each < all->items + all->count; each++) {
         const uint8_t protocol = each->sample.protocol;
@@ -60,7 +62,8 @@ static void leave_out_crowd(struct evidence *evidence)
     struct observations *flood = &evidence->flood;
     double syns = 0, established = 0;
 
-    for (const struct observation *each = flood->items; each < flood->items + flood->count; each++) {
+    for (const struct observation *each = flood->items; each < flood->items + flood->count;
+         each++) {
         syns += observation_is_syn(each) && !sample_is_expected(&each->sample) ? each->rate : 0;
         established += each->sample.marks & XL_SAMPLE_ESTABLISHES ? each->rate : 0;
     }
@@ -145,7 +148,8 @@ static double threshold_of(const struct defence *defence, const struct samples *
     const double rate = (double)defence->rate.amount * 1000 / (double)defence->rate.period_ms;
     double packets = 0, bytes = 0;
 
-    for (const struct xl_sample *each = passed->items; each < passed->items + passed->count; each++) {
+    for (const struct xl_sample *each = passed->items; each < passed->items + passed->count;
+         each++) {
         const double weight = sample_is_expected(each) ? 0 : (double)sample_weight(each);
 
         packets += weight;

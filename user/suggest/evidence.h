@@ -1,4 +1,5 @@
-/* What `suggest` judges by: the traffic that may be a flood, and calm traffic to hold it against. */
+/* What `suggest` judges by: the traffic that may be a flood, and calm traffic to hold it against.
+ */
 #pragma once
 
 #include "policy/statement.h"
@@ -7,8 +8,8 @@
 
 struct evidence {
     /* Neither holds what is expected, which no suggested rule can match. */
-    struct observations flood; /* with whatever calm traffic came along */
-    struct observations calm;  /* at its usual rate */
+    struct observations flood;    /* with whatever calm traffic came along */
+    struct observations calm;     /* at its usual rate */
     struct observations expected; /* the rest of calm traffic */
 
     double peak_factor;    /* calm traffic's peak over its usual rate */
@@ -17,9 +18,9 @@ struct evidence {
     uint64_t ended_ms_ago; /* if live */
     bool is_live;
     bool rose_abruptly;
-    bool has_crowd;            /* SYNs were left out, as their handshakes end */
-    bool has_transfer;         /* likewise, large datagrams from a known source to a service */
-    bool is_served[XL_PORTS];  /* UDP ports with a socket here */
+    bool has_crowd;           /* SYNs were left out, as their handshakes end */
+    bool has_transfer;        /* likewise, large datagrams from a known source to a service */
+    bool is_served[XL_PORTS]; /* UDP ports with a socket here */
     struct statement_context lifelines;
 };
 

@@ -27,7 +27,8 @@ enum {
     HEADROOM = 4,
 };
 
-static const uint16_t reflector_ports[] = {17, 19, 53, 69, 111, 123, 137, 161, 389, 1900, 3702, 11211};
+static const uint16_t reflector_ports[] = {17,  19,  53,  69,   111,  123,
+                                           137, 161, 389, 1900, 3702, 11211};
 
 struct host {
     FILE *out;
@@ -49,7 +50,8 @@ static void host_free(struct host **host)
 
 static void add_services(struct host *host, struct services services)
 {
-    for (const struct service *each = services.items; each < services.items + services.count; each++)
+    for (const struct service *each = services.items; each < services.items + services.count;
+         each++)
         for (size_t port = each->ports.first; port <= each->ports.last; port++)
             (each->protocol == IPPROTO_TCP ? host->tcp : host->udp)[port] = true;
     services_free(&services);
@@ -70,7 +72,8 @@ static struct number_match take_ports(struct host *host, bool *ports, const uint
 }
 
 /* What a rule is before its peaks are known. */
-struct template {
+struct template
+{
     const char *name;
     double rate;
     double burst_seconds; /* 0 for one */
@@ -123,7 +126,8 @@ static void print_tcp(struct host *host, uint16_t login_port)
     }
     if (web.count) {
         fputs("\n# Behind a CDN or a load balancer, allow its addresses too.\n", host->out);
-        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, web), (struct template){"web", 50, 4, false});
+        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, web),
+                   (struct template){"web", 50, 4, false});
     }
     if (others.count) {
         fputs("\n# The other TCP services.\n", host->out);
@@ -147,7 +151,8 @@ static void print_udp_service(struct host *host, struct number_match ports, cons
         return;
     fputs("\n# UDP can be forged, so it has a ceiling too, under which regulars go first.\n",
           host->out);
-    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports), (struct template){name, rate, 0, false});
+    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
+               (struct template){name, rate, 0, false});
     print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
                (struct template){total_name, fmax(100000, 2 * rate), 0, true});
 }
@@ -164,7 +169,8 @@ static void print_udp(struct host *host)
     host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000);
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic", 50000);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic",
+                      50000);
     print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000);
     fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
           host->out);
@@ -187,7 +193,8 @@ static void print_rest(struct host *host)
     fputc('\n', host->out);
     print_rule(host, ping, (struct template){"ping", 10, 2, false});
     print_rule(host, ping, (struct template){"ping-all", 1000, 0, true});
-    fputs("\n# Scans and strays. Give any service that starts later a rule of its own.\n", host->out);
+    fputs("\n# Scans and strays. Give any service that starts later a rule of its own.\n",
+          host->out);
     memset(rest.protocols, true, sizeof(rest.protocols));
     print_rule(host, rest, (struct template){"rest", 100, 0, false});
     print_rule(host, rest, (struct template){"rest-all", 1000, 0, true});
@@ -239,7 +246,8 @@ static void keep_to_own_addresses(struct host *host)
         if (strcmp(own.items[i].interface, "lo") != 0 &&
             xl_scope_of(own.items[i].address.family, own.items[i].address.address.high) !=
                 XL_SCOPE_LINK_LOCAL)
-            APPEND(host->own.ranges.items, host->own.ranges.count, prefix_range(own.items[i].address));
+            APPEND(host->own.ranges.items, host->own.ranges.count,
+                   prefix_range(own.items[i].address));
     ranges_sort(&host->own.ranges);
     fputs("# This host forwards packets, so the rules for all else name its own addresses. Guests\n"
           "# with addresses of their own need rules like those of the example for a router.\n",
@@ -274,7 +282,8 @@ enum result first_policy_print(const struct limiter *limiter, FILE *out)
     fprintf(out,
             "\n# With 'xdplimit serve' running, this answers floods that these rules let in.\n"
             "# defend %s\n",
-            rate_format((struct rate){rate_rounded(fmax(HEADROOM * host->peaks.unsolicited, 20000)), 1000},
-                        XL_PACKETS, rate));
+            rate_format(
+                (struct rate){rate_rounded(fmax(HEADROOM * host->peaks.unsolicited, 20000)), 1000},
+                XL_PACKETS, rate));
     return RESULT_OK;
 }

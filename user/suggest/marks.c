@@ -61,7 +61,8 @@ double scope_excess(const struct scope *scope)
 
 struct number_match numbers_where(struct arena *arena, const bool *is_set)
 {
-    struct number_match match = {arena_allocate(arena, XL_PORTS / 2, sizeof(*match.ranges)), 0, false};
+    struct number_match match = {arena_allocate(arena, XL_PORTS / 2, sizeof(*match.ranges)), 0,
+                                 false};
 
     for (size_t number = 0; number < XL_PORTS; number++) {
         if (is_set[number] && number && is_set[number - 1])
@@ -81,8 +82,8 @@ static bool offer(struct search *search, const struct rule *rule, double worth)
         return false;
 
     const double excess = subset_rate_under(search->scope->flood, rule) - calm;
-    const double score = worth * search->worth *
-                         (search->spares_calm ? search->scope->calm.rate - calm : excess);
+    const double score =
+        worth * search->worth * (search->spares_calm ? search->scope->calm.rate - calm : excess);
 
     if (excess * (search->spares_calm ? 1 : worth) >= search->least_excess &&
         score > search->best_score) {
@@ -247,7 +248,8 @@ static void try_payloads(struct search *search)
             continue;
         do
             rule = longer;
-        while (rule.payload.size < XL_PATTERN_SIZE && offset + rule.payload.size < XL_PAYLOAD_REACH &&
+        while (rule.payload.size < XL_PATTERN_SIZE &&
+               offset + rule.payload.size < XL_PAYLOAD_REACH &&
                extend_pattern(flood, &longer) >= 0.9 * rate);
 
         const uint8_t size = rule.payload.size;

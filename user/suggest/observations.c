@@ -161,7 +161,8 @@ bool rule_takes(const struct rule *rule, const struct observation *observation)
 
 static struct subset subset_new(struct arena *arena, size_t room)
 {
-    return (struct subset){.items = arena_allocate(arena, room, sizeof(const struct observation *))};
+    return (struct subset){.items =
+                               arena_allocate(arena, room, sizeof(const struct observation *))};
 }
 
 static void subset_add(struct subset *subset, const struct observation *observation)

@@ -30,7 +30,8 @@ void peaks_free(struct peaks *peaks)
     observations_free(&peaks->calm);
 }
 
-void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS], bool protocols[PROTOCOL_COUNT])
+void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS],
+                        bool protocols[PROTOCOL_COUNT])
 {
     size_t samples[PROTOCOL_COUNT] = {0};
 
@@ -48,7 +49,8 @@ double peaks_under(struct peaks *peaks, const struct rule *rule, bool of_all)
 {
     static const uint8_t source[] = {SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6};
     CLEANUP(arena_free) struct arena arena = {0};
-    struct scope scope = {.calm = subset_split(&arena, subset_of_all(&arena, &peaks->calm), rule, true)};
+    struct scope scope = {
+        .calm = subset_split(&arena, subset_of_all(&arena, &peaks->calm), rule, true)};
     size_t kept = 0;
 
     for (size_t i = 0; i < scope.calm.count; i++) {

@@ -122,7 +122,8 @@ static enum result describe(struct sandbox *sandbox, const struct recording *rec
 {
     const size_t count = xl_min(reservoir->offered, reservoir->room);
 
-    for (const struct kept_frame *kept = reservoir->frames; kept < reservoir->frames + count; kept++) {
+    for (const struct kept_frame *kept = reservoir->frames; kept < reservoir->frames + count;
+         kept++) {
         const struct probe_frame frame = {.bytes = kept->bytes,
                                           .size = kept->size,
                                           .wire_size = kept->wire_size,

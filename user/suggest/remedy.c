@@ -35,7 +35,8 @@ static double calm_peak(const struct answer *answer, const struct scope *scope)
 {
     const double samples = (double)scope->calm.count;
 
-    return samples > 0 ? scope->calm.rate * answer->evidence->peak_factor * (1 + 2 / sqrt(samples)) : 0;
+    return samples > 0 ? scope->calm.rate * answer->evidence->peak_factor * (1 + 2 / sqrt(samples))
+                       : 0;
 }
 
 static bool is_worth_a_statement(const struct answer *answer, const struct scope *scope)
@@ -59,7 +60,8 @@ static void spare_lifelines(const struct answer *answer, const struct scope *sco
     const struct statement_context *context = &answer->evidence->lifelines;
     struct ranges *spared = &rule->from.ranges;
 
-    spared->items = arena_allocate(&answer->advice->arena, context->lifeline_count, sizeof(*spared->items));
+    spared->items =
+        arena_allocate(&answer->advice->arena, context->lifeline_count, sizeof(*spared->items));
     for (const struct lifeline *lifeline = context->lifelines;
          lifeline < context->lifelines + context->lifeline_count; lifeline++) {
         bool is_at_risk = lifeline->is_login && rule->protocols[IPPROTO_TCP] &&
@@ -79,7 +81,8 @@ static void add_statement(struct answer *answer, const struct scope *scope, enum
                           double rate, const uint8_t lengths[XL_FAMILIES])
 {
     struct advice *advice = answer->advice;
-    struct statement statement = {.rule = scope->rule, .remedy = remedy, .rate = scope_excess(scope)};
+    struct statement statement = {
+        .rule = scope->rule, .remedy = remedy, .rate = scope_excess(scope)};
     struct rule *rule = &statement.rule;
 
     if (advice->count == MOST_STATEMENTS)
@@ -110,7 +113,8 @@ static bool is_beyond_clients(const struct answer *answer, const struct scope *s
     const struct spread spread = spread_of(&all, key_lengths[0], INFINITY);
 
     return spread.flood_keys >= MANY_SOURCES ||
-           scope->flood.rate >= SOURCE_HEADROOM * spread.busiest_calm * answer->evidence->peak_factor;
+           scope->flood.rate >=
+               SOURCE_HEADROOM * spread.busiest_calm * answer->evidence->peak_factor;
 }
 
 /* Room for real packets that were too rare to be sampled, at a five-hundredth of the flood. */
@@ -131,7 +135,8 @@ static void add_cap(struct answer *answer, const struct scope *scope)
 }
 
 /* It holds however the packets change, and the hosts of a botnet cannot change their addresses. */
-static bool add_limit_for_each(struct answer *answer, const struct scope *scope, double tolerance, double least_share)
+static bool add_limit_for_each(struct answer *answer, const struct scope *scope, double tolerance,
+                               double least_share)
 {
     const double least = scope->rule.unit == XL_CONNECTIONS ? 20 : 50;
 
@@ -141,7 +146,8 @@ static bool add_limit_for_each(struct answer *answer, const struct scope *scope,
             fmax(SOURCE_HEADROOM * busiest * answer->evidence->peak_factor, least));
         const struct spread spread = spread_of(scope, key_lengths[i], limit);
 
-        if (spread.flood_over >= least_share * scope_excess(scope) && spread.calm_over <= tolerance) {
+        if (spread.flood_over >= least_share * scope_excess(scope) &&
+            spread.calm_over <= tolerance) {
             add_statement(answer, scope, REMEDY_PER_SOURCE, limit, key_lengths[i]);
             return true;
         }
@@ -153,8 +159,8 @@ static bool add_limit_for_each(struct answer *answer, const struct scope *scope,
 static void add_ceiling(struct answer *answer, const struct scope *scope, double rate)
 {
     if (scope->rule.unit == XL_CONNECTIONS) {
-        add_statement(answer, scope, REMEDY_CHALLENGE, fmax(fmax(2 * rate, 100), scope->flood.rate / 100),
-                      NULL);
+        add_statement(answer, scope, REMEDY_CHALLENGE,
+                      fmax(fmax(2 * rate, 100), scope->flood.rate / 100), NULL);
         return;
     }
     if (!scope->rule.stray)
@@ -205,6 +211,7 @@ void vector_answer(const struct evidence *evidence, struct vector vector, struct
         add_cap(&answer, &taken);
         scope = scope_without(&advice->arena, &scope, &marked);
     }
-    if (is_worth_a_statement(&answer, &scope) && !add_limit_for_each(&answer, &scope, tolerance, 0.9))
+    if (is_worth_a_statement(&answer, &scope) &&
+        !add_limit_for_each(&answer, &scope, tolerance, 0.9))
         answer_lookalike(&answer, scope);
 }

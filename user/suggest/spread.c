@@ -31,8 +31,9 @@ struct spread spread_of(const struct scope *scope, const uint8_t lengths[XL_FAMI
         const struct observation *each =
             is_calm ? scope->calm.items[i - scope->flood.count] : scope->flood.items[i];
 
-        all[i] = (struct keyed){prefix_key(each->fields.source, lengths[each->fields.source.family]),
-                                each->rate, is_calm};
+        all[i] =
+            (struct keyed){prefix_key(each->fields.source, lengths[each->fields.source.family]),
+                           each->rate, is_calm};
     }
     qsort(all, count, sizeof(*all), compare_keys);
     for (size_t first = 0, end = 0; first < count; first = end) {

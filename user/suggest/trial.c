@@ -51,7 +51,8 @@ static void count_packet(struct flow *flow, double rate, bool is_dropped)
 static size_t statement_for(const struct advice *advice, const struct observation *observation)
 {
     for (size_t i = 0; i < advice->count; i++)
-        if (!advice->statements[i].is_unsafe && rule_takes(&advice->statements[i].rule, observation))
+        if (!advice->statements[i].is_unsafe &&
+            rule_takes(&advice->statements[i].rule, observation))
             return i;
     return NO_STATEMENT;
 }
@@ -150,7 +151,8 @@ static enum result send_calm(struct trial *trial, struct losses *losses)
         }
         TRY(send_packet(trial, observation, true, &is_dropped));
         count_packet(&losses->calm[statement], observation->rate, is_dropped);
-        losses->of_regulars[statement] += is_dropped && trial->is_regular[i] ? observation->rate : 0;
+        losses->of_regulars[statement] +=
+            is_dropped && trial->is_regular[i] ? observation->rate : 0;
     }
     for (size_t i = 0; i < trial->evidence->expected.count; i++) {
         const struct observation *observation = &trial->evidence->expected.items[i];
@@ -166,7 +168,8 @@ static int compare_sources(const void *a, const void *b)
     const struct prefix left = (*(const struct observation *const *)a)->fields.source,
                         right = (*(const struct observation *const *)b)->fields.source;
 
-    return prefix_order(prefix_key(left, SOURCE_LENGTH_IPV6), prefix_key(right, SOURCE_LENGTH_IPV6));
+    return prefix_order(prefix_key(left, SOURCE_LENGTH_IPV6),
+                        prefix_key(right, SOURCE_LENGTH_IPV6));
 }
 
 /* A source with one sample stands for those that were not sampled, which nobody can vouch for. */
@@ -209,8 +212,8 @@ static struct flow flood_alone(const struct losses *losses, size_t statement)
     const struct flow both = losses->flood[statement], calm = losses->calm[statement];
     const double dropped = fmax(both.dropped - calm.dropped, 0);
 
-    return (struct flow){
-        dropped + fmax(both.sent - both.dropped - (calm.sent - calm.dropped), 0), dropped};
+    return (struct flow){dropped + fmax(both.sent - both.dropped - (calm.sent - calm.dropped), 0),
+                         dropped};
 }
 
 /* Returns whether all statements stand. */
@@ -235,9 +238,10 @@ static bool judge(const struct trial *trial, const struct losses *losses)
         if (!statement.is_unsafe) {
             statement.flood_share = flood_alone(losses, i).dropped / flood;
             statement.calm_share = losses->calm[i].dropped / calm;
-            statement.is_unsafe = statement.remedy == REMEDY_CEILING
-                                      ? losses->of_regulars[i] > MOST_REGULAR_LOSS * advice->calm_rate
-                                      : statement.calm_share > MOST_CALM_LOSS;
+            statement.is_unsafe =
+                statement.remedy == REMEDY_CEILING
+                    ? losses->of_regulars[i] > MOST_REGULAR_LOSS * advice->calm_rate
+                    : statement.calm_share > MOST_CALM_LOSS;
             all_stand &= !statement.is_unsafe && statement.flood_share >= LEAST_FLOOD_SHARE;
         }
         if (statement.flood_share >= LEAST_FLOOD_SHARE)

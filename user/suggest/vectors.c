@@ -23,17 +23,28 @@ static const struct {
     const char *name;
     const char *title;
 } reflectors[] = {
-    {17, "qotd", "QOTD"},         {19, "chargen", "Chargen"},
-    {53, "dns", "DNS"},           {69, "tftp", "TFTP"},
-    {111, "portmap", "Portmap"},  {123, "ntp", "NTP"},
-    {137, "netbios", "NetBIOS"},  {161, "snmp", "SNMP"},
-    {389, "cldap", "CLDAP"},      {427, "slp", "SLP"},
-    {520, "rip", "RIP"},          {1194, "openvpn", "OpenVPN"},
-    {1434, "mssql", "MS SQL"},    {1900, "ssdp", "SSDP"},
-    {3283, "arms", "ARMS"},       {3389, "rdp", "RDP"},
-    {3478, "stun", "STUN"},       {3702, "wsd", "WS-Discovery"},
-    {5353, "mdns", "mDNS"},       {5683, "coap", "CoAP"},
-    {10001, "ubiquiti", "Ubiquiti"}, {11211, "memcached", "Memcached"},
+    {17, "qotd", "QOTD"},
+    {19, "chargen", "Chargen"},
+    {53, "dns", "DNS"},
+    {69, "tftp", "TFTP"},
+    {111, "portmap", "Portmap"},
+    {123, "ntp", "NTP"},
+    {137, "netbios", "NetBIOS"},
+    {161, "snmp", "SNMP"},
+    {389, "cldap", "CLDAP"},
+    {427, "slp", "SLP"},
+    {520, "rip", "RIP"},
+    {1194, "openvpn", "OpenVPN"},
+    {1434, "mssql", "MS SQL"},
+    {1900, "ssdp", "SSDP"},
+    {3283, "arms", "ARMS"},
+    {3389, "rdp", "RDP"},
+    {3478, "stun", "STUN"},
+    {3702, "wsd", "WS-Discovery"},
+    {5353, "mdns", "mDNS"},
+    {5683, "coap", "CoAP"},
+    {10001, "ubiquiti", "Ubiquiti"},
+    {11211, "memcached", "Memcached"},
 };
 
 struct cutter {
@@ -104,11 +115,11 @@ static void take_reflection(struct cutter *cutter, struct number_match ports)
     fclose(out);
     rule.source_port = ports;
     take(cutter, &rule,
-         (struct vector){
-             .name = count == 1 && index < ARRAY_SIZE(reflectors) ? reflectors[index].name
-                                                                  : "reflection",
-             .title = count > MOST_LISTED_PORTS ? "Reflection of many kinds" : title,
-             .may_drop = true});
+         (struct vector){.name = count == 1 && index < ARRAY_SIZE(reflectors)
+                                     ? reflectors[index].name
+                                     : "reflection",
+                         .title = count > MOST_LISTED_PORTS ? "Reflection of many kinds" : title,
+                         .may_drop = true});
 }
 
 /* The port that a reflector answers from is the one thing about it that the attacker cannot set. */

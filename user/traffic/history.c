@@ -52,7 +52,8 @@ struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms)
     double packets[MOST_SLOTS + 1] = {0}, most = 0;
     size_t first = 0, end = 0;
 
-    for (const struct xl_sample *each = samples->items; each < samples->items + samples->count; each++)
+    for (const struct xl_sample *each = samples->items; each < samples->items + samples->count;
+         each++)
         if (gets_in(each) && each->generation == generation)
             packets[slot_of(each, utc_ms)] += (double)sample_weight(each);
     for (size_t slot = 0; slot <= patience_ms / SLOT_MS; slot++)
@@ -113,8 +114,8 @@ static bool ends_abruptly(const struct samples *all, const bool *stays)
         end--;
     for (size_t i = end; i-- > 0 && seen < LAST_SAMPLES; seen += stays[i])
         before += stays[i] ? (double)all->items[i].load / LAST_SAMPLES : 0;
-    for (size_t i = end; i < all->count &&
-                         all->items[i].utc_us < all->items[end].utc_us + SETTLED_SECONDS * SECOND_US;
+    for (size_t i = end; i < all->count && all->items[i].utc_us <
+                                               all->items[end].utc_us + SETTLED_SECONDS * SECOND_US;
          i++)
         if (all->items[i].load >= 2 * before)
             return true;

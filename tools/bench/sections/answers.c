@@ -99,7 +99,8 @@ static void measure_suggest(const struct trial *trial, struct bench *bench)
 
     AUTO_JSON json_t *stats = xdplimit_json("stats");
 
-    sample_set(trial->sample, "statements", (double)json_array_size(json_object_get(stats, "rules")));
+    sample_set(trial->sample, "statements",
+               (double)json_array_size(json_object_get(stats, "rules")));
     sample_set(trial->sample, "percent_stopped", 100 * share_lost(count.flood));
     sample_set(trial->sample, "percent_lost", 100 * share_lost(count.calm));
     sample_set(trial->sample, "answer_seconds", longest);
@@ -117,7 +118,8 @@ static bool copies_calm(const struct attack *attack)
 static void measure_defend(const struct trial *trial, struct bench *bench)
 {
     const struct attack *attack = attack_at(trial->index);
-    const struct process daemon = process_start("exec xdplimit serve --state-dir /run/state", false);
+    const struct process daemon =
+        process_start("exec xdplimit serve --state-dir /run/state", false);
     struct stage_count count = {0};
     double longest = 0;
 
@@ -186,7 +188,8 @@ static void report_part(const json_t *samples, const char *title, size_t first, 
             continue;
         cell("%s", attack_at(index)->title);
         cell_number(figure_of(samples, index, "statements"), 0, "");
-        for (const struct column *column = columns; column < columns + ARRAY_SIZE(columns); column++)
+        for (const struct column *column = columns; column < columns + ARRAY_SIZE(columns);
+             column++)
             cell_number(figure_of(samples, index, column->field), column->target.decimals,
                         column->target.unit);
         row_end();
@@ -204,10 +207,11 @@ static void report_part(const json_t *samples, const char *title, size_t first, 
 
 static void report(const json_t *samples)
 {
-    printf("\n## Floods that no rule foresaw\n\nEach has %d packets a second, over %d of calm traffic "
-           "and real clients of nginx, with no policy. All is counted on later packets than "
-           "`suggest` saw.\n",
-           FLOOD_RATE, CALM_RATE);
+    printf(
+        "\n## Floods that no rule foresaw\n\nEach has %d packets a second, over %d of calm traffic "
+        "and real clients of nginx, with no policy. All is counted on later packets than "
+        "`suggest` saw.\n",
+        FLOOD_RATE, CALM_RATE);
     report_part(samples, "Those that the method was made with:", 0, KNOWN_ATTACKS);
     report_part(samples, "Those that were written after it was fixed:", KNOWN_ATTACKS,
                 KNOWN_ATTACKS + UNSEEN_ATTACKS);

@@ -53,8 +53,8 @@ static void report(const json_t *samples)
         row_end();
     }
     targets_begin();
-    target_row("Default memory (the bound is for 2 CPUs)", (struct target){AT_MOST, 128, 0, " MiB"},
-               memory_mib(samples, scenes[0]), true);
+    target_row("Default memory, 8 MiB of samples included (the bound is for 2 CPUs)",
+               (struct target){AT_MOST, 136, 0, " MiB"}, memory_mib(samples, scenes[0]), true);
 }
 
 static struct scene describe(size_t index)

@@ -62,7 +62,7 @@ enum result probe_run(const struct probe *probe, const struct probe_frame *frame
                                 .is_reply = frame->is_reply,
                                 .answers = frame->answers,
                                 .is_connected = frame->is_connected,
- .describes = frame->describes};
+                                .describes = frame->describes};
     if (bpf_prog_test_run_opts(probe->fd, &run))
         return FAIL("the kernel would not run the program on a frame of %u bytes: %m", frame->size);
     *result = (struct probe_result){action_of(probe->program, (int)run.retval), run.data_size_out,

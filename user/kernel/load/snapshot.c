@@ -40,7 +40,8 @@ void rule_extend(const struct limiter *limiter, const struct snapshot *snapshot,
 
     if (generation_in_force(limiter) == snapshot->generation && before > limiter_now_ms(limiter) &&
         before < end_ms)
-        __atomic_compare_exchange_n(place, &before, end_ms, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+        __atomic_compare_exchange_n(place, &before, end_ms, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
 }
 
 int bank_open(const struct limiter *limiter, enum map map, uint64_t generation)

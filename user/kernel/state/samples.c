@@ -106,7 +106,8 @@ double calm_sample_share(const struct limiter *limiter, const struct xl_sample *
     const uint64_t population =
         xl_max(xl_calm_population(offered, xl_max(sample->load, sample->rate)), XL_CALM_SLOTS);
 
-    return (double)population / XL_CALM_SLOTS * (sample_is_expected(sample) ? XL_EXPECTED_SHARE : 1);
+    return (double)population / XL_CALM_SLOTS *
+           (sample_is_expected(sample) ? XL_EXPECTED_SHARE : 1);
 }
 
 void samples_free(struct samples *samples)
