@@ -174,6 +174,14 @@ Test(quotas, what_keyless_requests_earn_does_not_fall_on_a_key)
     ASSERT_COUNT(CALL(api, .key = 1), BANNED);
 }
 
+Test(quotas, a_key_does_not_shield_an_address_from_the_bans_of_packet_rules)
+{
+    api_apply(api, PAID "limit free 1/h requests not from @paid ban 10min all\n"
+                        "limit wire 2/h ban 10min");
+    ASSERT_COUNT(CALLS(api, 1, .key = 1) + CALLS(api, 2), 2);
+    EXPECT(&api->rig, "++lb", packet_from("192.0.2.7"));
+}
+
 Test(quotas, a_key_meets_the_bans_of_rules_that_match_it_and_bans_by_hand)
 {
     api_apply(api, PAID "limit each 2/h requests ban 10min");
