@@ -146,6 +146,7 @@ XL_INLINE void answer(struct xdp_md *context, struct packet *request,
         verdict->rules = ask->rules;
         find_again(request, policy, ask->rules & policy->enforcing);
     }
+    FORGET_FIELDS(request);
     if (ask->question == XL_ASK_OVERRULE) {
         refund_rules(request, policy, 0, ask->rules & policy->enforcing);
         refuse(request, XL_REASON_LIMIT, ask->rule + 1);

@@ -21,7 +21,7 @@
 #define HANDOVER SCRATCH "/results.json"
 
 static const struct section *const sections[] = {
-    &floods_section,    &passing_section, &variants_section, &bulk_section,
+    &floods_section,    &passing_section, &variants_section, &sampling_section, &bulk_section,
     &behaviour_section, &churn_section,   &survival_section, &answers_section,
 };
 

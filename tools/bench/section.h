@@ -42,6 +42,7 @@ static inline json_t *trial_add_round(const struct trial *trial)
 extern const struct section floods_section;
 extern const struct section passing_section;
 extern const struct section variants_section;
+extern const struct section sampling_section;
 extern const struct section bulk_section;
 extern const struct section behaviour_section;
 extern const struct section churn_section;

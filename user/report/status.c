@@ -99,6 +99,7 @@ enum result policy_status_gather(const struct limiter *limiter, struct policy_st
     const struct policy *policy = status->outline;
 
     status->unsaved = limiter_may_save(limiter) && !policy_is_saved(policy, DEFAULT_SOURCES);
+    status->defence = policy->defence;
     status->missing = missing_files_of(policy);
     for (size_t i = 0; i < policy->list_count; i++)
         status->entries[policy->lists[i].kind] +=
@@ -187,7 +188,7 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                                   (int)status->shared_rules));
     json_object_set_new(all, "dropping", dropping_json(&status->floods));
     json_object_set_new(all, "sampling", json_boolean(status->samples));
-    json_object_set_new(all, "defend", defence_json(status, policy->outline->defence));
+    json_object_set_new(all, "defend", defence_json(status, policy->defence));
     json_object_set_new(all, "forgotten", forgetful_json(status));
     json_object_set_new(all, "missing_files", missing_json(&policy->missing));
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
@@ -292,7 +293,7 @@ void status_print(const struct status *status, const struct policy_status *polic
     table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
                status->observe ? "; only observing, so nothing is dropped" : "",
                policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
-    add_defence(&table, status, policy->outline->defence);
+    add_defence(&table, status, policy->defence);
     table_cell(&table, "lists");
     table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
                count_text(policy->entries[LIST_ALLOW]).text,

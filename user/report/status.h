@@ -41,6 +41,7 @@ struct policy_status {
     size_t entries[LIST_TIER + 1];
     size_t keys;
     bool unsaved;
+    struct defence defence;
     struct policy *outline;
     struct missing_files missing;
 };

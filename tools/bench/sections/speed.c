@@ -168,20 +168,26 @@ uint64_t speed_time_round(const struct trial *trial, struct flood *flood)
     return frames;
 }
 
-void speed_measure(struct speed_scene scene, const struct trial *trial)
+void speed_warm_up(struct speed_scene scene, const struct trial *trial, struct flood *flood)
 {
-    /* It carries on when the limiter does, so that new sources stay new. */
-    static struct flood flood;
     const struct traffic traffic = traffic_of(scene);
-    const uint64_t passed_before = sink_count();
-    uint64_t frames = 0;
 
     if (trial->is_warm)
         napi_find();
     else
-        flood_prepare(&flood, &traffic);
-    flood_begin(&flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial, &traffic)});
-    flood_finish(&flood);
+        flood_prepare(flood, &traffic);
+    flood_begin(flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial, &traffic)});
+    flood_finish(flood);
+}
+
+void speed_measure(struct speed_scene scene, const struct trial *trial)
+{
+    /* It carries on when the limiter does, so that new sources stay new. */
+    static struct flood flood;
+    const uint64_t passed_before = sink_count();
+    uint64_t frames = 0;
+
+    speed_warm_up(scene, trial, &flood);
     for (unsigned round = 0; round < trial->options->rounds; round++)
         frames += speed_time_round(trial, &flood);
     sample_set(trial->sample, "frames", (double)frames);

@@ -1,4 +1,4 @@
-/* Receive-side CPU time a frame, which three sections measure. */
+/* Receive-side CPU time a frame, which several sections measure. */
 #pragma once
 
 #include "rig/flood.h"
@@ -39,6 +39,9 @@ struct speed_scene {
 
 const char *traffic_title(enum traffic_id traffic);
 const char *family_title(enum xl_family family);
+
+/* Starts the flood, unless the trial is warm, and spends the bursts. */
+void speed_warm_up(struct speed_scene scene, const struct trial *trial, struct flood *flood);
 
 /* Floods for one round, and adds its "ns" to the trial. Returns the frames delivered. */
 uint64_t speed_time_round(const struct trial *trial, struct flood *flood);
