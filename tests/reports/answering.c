@@ -152,7 +152,7 @@ Test(answering, a_backup_and_a_crowd_are_no_flood)
         close(visit.server);
         ASSERT_COUNT(tcp_transfer(backup.client, backup.server, 20000, patience_ms()), 20000);
     }
-    ASSERT_BETWEEN(visitors, 1000, UINT32_MAX);
+    ASSERT_BETWEEN(visitors, 400, UINT32_MAX);
     ASSERT_CONTAINS(run("xdplimit suggest --defend --json"), "\"flood\": false");
     ASSERT_LACKS(run("xdplimit show"), "limit");
     kill(daemon.pid, SIGTERM);

@@ -130,12 +130,12 @@ Test(watching, a_total_that_drops_shows_everywhere)
 Test(watching, a_temporary_rule_is_shown_and_never_saved)
 {
     attach_with("auto", "limit svc 5/h udp port 7\n");
-    run("xdplimit save; xdplimit limit long 0/s udp port 8 for 1h; xdplimit resize 2k; xdplimit "
+    run("xdplimit save; xdplimit limit long 0/s udp port 8 for 90min; xdplimit resize 2k; xdplimit "
         "save");
-    run("xdplimit limit brief 0/s udp port 9000 for 3s");
+    run("xdplimit limit brief 0/s udp port 9000 for 5s");
     ASSERT_COUNT(DATAGRAMS(1, .port = 9000), 0);
-    ASSERT_CONTAINS(run("xdplimit show"), "limit long 0/s udp port 8 for 59m");
-    ASSERT_CONTAINS(run("xdplimit stats"), "long (59m");
+    ASSERT_CONTAINS(run("xdplimit show"), "limit long 0/s udp port 8 for 1h");
+    ASSERT_CONTAINS(run("xdplimit stats"), "long (1h");
     ASSERT_CONTAINS(run("xdplimit status --json"), "\"unsaved\": false");
     ASSERT_LACKS(run("cat /etc/xdplimit/policy.conf"), "long");
     ASSERT_TEXT(run("xdplimit limit svc 6/h"),
