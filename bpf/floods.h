@@ -1,4 +1,4 @@
-/* Noting that a guard or a total drops: see xdplimit/floods.h. */
+/* Noting that a guard, a total or an automatic rule drops: see xdplimit/floods.h. */
 #pragma once
 
 #include "events.h"
@@ -47,7 +47,7 @@ XL_INLINE void note_flood(struct packet *packet, const struct xl_policy *policy)
     __u32 place = packet->verdict.reason;
 
     if (number < XL_MAX_RULES) {
-        if (!(policy->pooled >> number & 1))
+        if (!((policy->pooled | policy->automatic) >> number & 1))
             return;
         rule = &policy->rules[bounded(number, XL_MAX_RULES)];
         place = XL_REASONS + rule->slot;

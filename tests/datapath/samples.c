@@ -149,6 +149,22 @@ static void a_long_flood_leaves_calm_traffic(struct rig *rig)
     samples_free(&calm.samples);
 }
 
+static void a_flood_that_is_over_is_no_calm(struct rig *rig)
+{
+    apply(rig, "sampling off");
+    BEGIN(rig, "\n");
+    for (unsigned round = 0; round < 2; round++) {
+        for (unsigned i = 0; i < 600; i++, wait_ms(rig, 9))
+            send_for(rig, 1, 1, 53);
+        send_for(rig, round ? 0 : 3000, 3, 123);
+    }
+
+    AUTO_SAMPLES usual = history_usual(rig->limiter);
+
+    ASSERT_BETWEEN(estimate(&usual, 53), 900, 1200);
+    ASSERT_COUNT(estimate(&usual, 123), 0);
+}
+
 static void a_load_that_grows_slowly_is_told_apart(struct rig *rig)
 {
     apply(rig, "sampling off");
@@ -168,6 +184,7 @@ static void stand_for_the_traffic(struct rig *rig)
 {
     weights_add_up_and_the_rate_is_bounded(rig);
     a_long_flood_leaves_calm_traffic(rig);
+    a_flood_that_is_over_is_no_calm(rig);
     if (scaled(true, false))
         a_load_that_grows_slowly_is_told_apart(rig);
 }

@@ -44,9 +44,7 @@ struct attack {
     bool changes; /* its first vector gives way to its second */
 };
 
-/* The method of `suggest` was made with the first at hand, and fixed before the second were
- * written.
- */
+/* `suggest` was made with the first at hand. The second came after, and it is not tuned to them. */
 extern const struct attack known_attacks[KNOWN_ATTACKS], unseen_attacks[UNSEEN_ATTACKS];
 
 /* Among the first; or NULL. */

@@ -158,3 +158,48 @@ Test(answering, a_backup_and_a_crowd_are_no_flood)
     kill(daemon.pid, SIGTERM);
     ASSERT_COUNT(process_finish(daemon).status, 0);
 }
+
+/* One round of `defend`, as `serve` would start it. */
+static const char *round_against(struct vector vector, double seconds)
+{
+    static struct attack attack;
+
+    attack.vectors[0] = vector;
+    stage.attacker.attack = &attack;
+    stage_run(&stage, seconds);
+    return stage_run_during(&stage, "xdplimit suggest --defend");
+}
+
+Test(answering, defend_leaves_a_crowd_at_a_quiet_service_most_of_its_rate)
+{
+    udp_open(ON_SERVER("::", 27016));
+    start("defend 2k/s\n", 3);
+    ASSERT_CONTAINS(round_against((struct vector){1, IPPROTO_UDP, .source_port = 27005,
+                                                  .port = 27016, .least_size = 80, .sources = 150},
+                                  1.5),
+                    "limit auto-udp-27016 1500/s udp port 27016 also per total bucket\n");
+}
+
+Test(answering, a_transfer_through_a_known_tunnel_is_no_flood)
+{
+    struct vector tunnel = {1, IPPROTO_ESP, .least_size = 100, .sources = 1};
+
+    start("defend 2k/s\n", 0);
+    stage.flood_rate = 20;
+    ASSERT_TEXT(round_against(tunnel, 3), "");
+    stage.flood_rate = 10000;
+    tunnel.least_size = 1400;
+    ASSERT_TEXT(round_against(tunnel, 1.5), "");
+    ASSERT_CONTAINS(stage_run_during(&stage, "xdplimit suggest"), "transfers do not count");
+
+    /* From others too, it is one. */
+    tunnel.sources = 0;
+    ASSERT_CONTAINS(round_against(tunnel, 2), "/s proto 50 ");
+}
+
+Test(answering, suggest_sees_a_flood_that_the_policy_only_observes)
+{
+    start("observe\nlimit all 0/s udp sport 123\n", 3);
+    flood("ntp", 1.5);
+    ASSERT_CONTAINS(stage_run_during(&stage, "xdplimit suggest"), "# NTP reflection");
+}

@@ -90,7 +90,7 @@ static unsigned count_of(const char *whole, const char *part)
     return count;
 }
 
-/* A ceiling's burst is a second's worth, so the flood goes on for some. */
+/* Each alone; `make bench` counts calm traffic amid the flood. */
 static void assert_answers(const struct attack *attacks, size_t count)
 {
     for (const struct attack *attack = attacks; attack < attacks + count; attack++) {
@@ -201,6 +201,8 @@ Test(suggestions, hold_no_rule_without_a_flood)
         ASSERT_CONTAINS(policy, "# No flood");
         ASSERT_COUNT(count_of(policy, "limit "), 0);
     }
+    record(FLOOD, (struct take){attack_named("ntp"), 2, 1, 0, NULL});
+    ASSERT_CONTAINS(run(SUGGEST), "# No flood");
 }
 
 static void pose_as_the_login(struct frame *frame)
@@ -227,6 +229,6 @@ Test(suggestions, refuse_bad_input)
     write_file(FLOOD, "limit x 1/s\n");
     assert_refused(2, "not a pcap", SUGGEST);
     assert_refused(2, "goes alone", "xdplimit suggest --policy --apply 1h");
-    assert_refused(2, "too long", "xdplimit suggest --apply forever");
+    assert_refused(2, "cannot last", "xdplimit suggest --apply forever");
     assert_refused(1, "no limiter is loaded", "xdplimit suggest");
 }

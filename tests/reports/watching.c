@@ -118,7 +118,7 @@ Test(watching, a_total_that_drops_shows_everywhere)
     attach_with("auto", "limit all 5/h udp per total\n");
     ASSERT_CONTAINS(run("xdplimit status --json"), "\"dropping\": []");
     ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4), 5);
-    ASSERT_CONTAINS(run("xdplimit status"), "rule all, since ");
+    ASSERT_CONTAINS(run("xdplimit status"), "total all, since ");
     ASSERT_TEXT(json_string_at(run("xdplimit explain --json " OTHER4), "dropping.all.kind"),
                 "total");
     ASSERT_CONTAINS(run("xdplimit events"), "flood      rule all began to drop\n");

@@ -127,12 +127,16 @@ static enum result run(const struct call *call)
     TRY(advice_make(session.evidence, &session.sandbox, &session.advice));
 
     const bool applies = session.duration_ms && advice_safe_statements(&session.advice);
+    const bool is_flood = session.advice.finding == FOUND_FLOOD;
 
     if (applies)
         TRY(put_in_force(call, &session));
+    else if (is_flood && option(call, OPTION_DEFEND))
+        event_log(session.limiter, XL_EVENT_POLICY, NULL, 0,
+                  "defend finds no safe rule for a flood");
     if (option(call, OPTION_JSON))
         advice_print_json(&session.advice, session.evidence, applies);
-    else if (applies || !option(call, OPTION_DEFEND))
+    else if (is_flood || !option(call, OPTION_DEFEND))
         advice_print(&session.advice, session.evidence, stdout);
     if (applies && !option(call, OPTION_JSON))
         printf("\n# In force for %s.\n", duration_format(session.duration_ms, duration));

@@ -20,4 +20,5 @@ struct services services_listening(void);
 /* The ports that NAT hands on, as `nft` and `iptables-save` list them. */
 struct services services_published(void);
 
+void services_mark(const struct services *services, uint8_t protocol, bool ports[XL_PORTS]);
 void services_free(struct services *services);

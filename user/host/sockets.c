@@ -159,9 +159,3 @@ struct services services_listening(void)
     dump_sockets(IPPROTO_UDP, SERVING, visit_service, &services);
     return services;
 }
-
-void services_free(struct services *services)
-{
-    free(services->items);
-    *services = (struct services){0};
-}

@@ -281,10 +281,9 @@ static const struct scale printed_times[] = {
 
 enum result term_parse(const char *text, uint64_t *ms)
 {
-    TRY(duration_parse(text, ms));
-    if (*ms > 3653ULL * DAY)
-        return BAD_INPUT("'%.60s' is too long for a temporary rule; give up to ten years, or add "
-                         "the rule for good",
+    if (duration_parse(text, ms) != RESULT_OK || *ms > 3653ULL * DAY)
+        return BAD_INPUT("a temporary rule cannot last '%.60s'; give a duration like 90s or 10min, "
+                         "of up to ten years",
                          text);
     return RESULT_OK;
 }

@@ -70,6 +70,13 @@ static enum result edit_limit(struct edit *edit, struct words *words)
     else
         TRY(rule_parse(words, &rule));
 
+    if (old && !rule_is_temporary(old) && rule_is_temporary(&rule)) {
+        rule_free(&rule);
+        return BAD_INPUT("rule '%s' is there for good, and would be gone once this one ends; give "
+                         "this one another name, so that both hold, or remove that one first",
+                         old->name);
+    }
+
     const size_t index = old ? (size_t)(old - policy->rules) : policy->rule_count;
     if (!old && index + policy->allow_count == XL_MAX_RULES) {
         error_set("no room for rule '%s', as a policy holds %d rules%s; remove or merge some",
@@ -139,7 +146,8 @@ static enum result edit_defend(struct policy *policy, struct words *words)
     policy->defence = (struct defence){0};
     if (!keyword_is(word, "off")) {
         TRY(rate_parse(word, &policy->defence.rate, &policy->defence.unit));
-        if (!policy->defence.rate.amount)
+        if (policy->defence.rate.amount < policy->defence.rate.period_ms / 1000 ||
+            !policy->defence.rate.amount)
             return BAD_INPUT("'defend %s' would take all traffic for a flood; give a rate above "
                              "this host's usual peak, or 'off'",
                              word);

@@ -16,9 +16,9 @@ json_t *dropping_json(const struct floods *floods)
 
     for (const struct flood *flood = floods->items; flood < floods->items + floods->count; flood++)
         if (flood->is_dropping)
-            json_array_append_new(
-                all, json_pack("{ss ss ss}", "kind", flood->is_guard ? "guard" : "total", "name",
-                               flood->name, "since", utc_text(flood->since_utc_ms).text));
+            json_array_append_new(all,
+                                  json_pack("{ss ss ss}", "kind", flood->kind, "name", flood->name,
+                                            "since", utc_text(flood->since_utc_ms).text));
     return all;
 }
 
@@ -29,7 +29,7 @@ void dropping_add_rows(const struct floods *floods, struct table *table)
         if (!flood->is_dropping)
             continue;
         table_cell(table, "dropping");
-        table_cell(table, "%s %s, since %s", flood->is_guard ? "guard" : "rule", flood->name,
+        table_cell(table, "%s %s, since %s", flood->kind, flood->name,
                    utc_text(flood->since_utc_ms).text);
     }
 }

@@ -5,7 +5,7 @@
 
 enum {
     /* One packet of a forged source may stand for thousands. */
-    LEAST_SAMPLES = 3,
+    LEAST_SAMPLES = 5,
     SLOT_MS = 100,
     SLOTS = TOP_RECENT_MS / SLOT_MS + 1,
     SLOTS_A_SECOND = 1000 / SLOT_MS,

@@ -13,6 +13,7 @@ enum {
     LOOK_MS = 200,
     SPAN_MS = 500,
     LOOKS_BEFORE_ROUND = 5, /* so that a burst is no flood, and there are samples to go by */
+    RETRY_MS = 10000,
     RENEWAL_MS = 1000,
     RENEWING_SHARE = 100, /* a rule stays while it drops the rate over this */
 };
@@ -22,7 +23,7 @@ static double amount_in(struct defence defence, uint64_t span_ms)
     return (double)defence.rate.amount * (double)span_ms / (double)defence.rate.period_ms;
 }
 
-static bool too_much_gets_in(const struct limiter *limiter, struct defence defence)
+static uint64_t amount_getting_in(const struct limiter *limiter, struct defence defence)
 {
     CLEANUP(samples_free) struct samples samples = samples_recent(limiter, SPAN_MS);
     uint64_t amount = 0;
@@ -30,7 +31,19 @@ static bool too_much_gets_in(const struct limiter *limiter, struct defence defen
     for (const struct xl_sample *each = samples.items; each < samples.items + samples.count; each++)
         if (each->reason == XL_PASSED && !sample_is_expected(each))
             amount += sample_weight(each) * (defence.unit == XL_BYTES ? each->length : 1);
-    return (double)amount > amount_in(defence, SPAN_MS);
+    return amount;
+}
+
+/* What a round has found to be a crowd or a transfer is not looked at again at once, unless it
+ * grows. */
+static bool calls_for_round(const struct defender *defender, const struct view *view,
+                            uint64_t amount)
+{
+    const struct last_round *last = &defender->last;
+
+    return (double)amount > amount_in(view->snapshot.written->defence, SPAN_MS) &&
+           (last->generation != view->snapshot.generation || amount > last->amount * 3 / 2 ||
+            uptime_ms() >= last->at_ms + RETRY_MS);
 }
 
 static void start_round(struct defender *defender, const char *pin_dir)
@@ -84,10 +97,14 @@ void defender_look(struct defender *defender, const struct view *view)
     defence_note_running(view->limiter);
     if (limiter_now_ms(view->limiter) >= defender->renewed_ms + RENEWAL_MS)
         renew_rules(defender, view);
-    if (defender->round || !too_much_gets_in(view->limiter, view->snapshot.written->defence)) {
+
+    const uint64_t amount = amount_getting_in(view->limiter, view->snapshot.written->defence);
+
+    if (defender->round || !calls_for_round(defender, view, amount)) {
         defender->looks_over = 0;
     } else if (++defender->looks_over == LOOKS_BEFORE_ROUND) {
         defender->looks_over = 0;
+        defender->last = (struct last_round){uptime_ms(), view->snapshot.generation, amount};
         start_round(defender, view->pin_dir);
     }
 }

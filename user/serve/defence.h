@@ -19,6 +19,11 @@ struct defender {
     uint64_t next_look_ms;
     unsigned looks_over; /* in a row, at which too much got in */
     pid_t round;         /* the process of the round under way, or 0 */
+    struct last_round {
+        uint64_t at_ms;
+        uint64_t generation; /* still in force, if it has changed nothing */
+        uint64_t amount;     /* that was getting in */
+    } last;
     uint64_t renewed_ms;
     struct watched_rule {
         uint32_t id;

@@ -182,8 +182,7 @@ static void print_defence(const struct status *status, FILE *out)
     for (size_t i = 0; i < status->floods.count; i++) {
         const struct flood *flood = &status->floods.items[i];
 
-        sample(family, flood->is_dropping,
-               LABELS("kind", flood->is_guard ? "guard" : "total", "name", flood->name));
+        sample(family, flood->is_dropping, LABELS("kind", flood->kind, "name", flood->name));
     }
     single(out, "automatic_rules", "gauge", status->automatic_rules,
            "Rules in force that 'defend' or 'suggest --apply' has made.");

@@ -10,6 +10,10 @@ enum {
     LEAST_FLOOD_UNCOMPARED = 5000,
 };
 
+enum {
+    LEAST_RECORDED_PACKETS = 100
+};
+
 /* Of all that gets in: less than this is no more than calm traffic varies by. */
 #define LEAST_FLOOD_SHARE 0.25
 
@@ -18,7 +22,7 @@ static bool may_be_flood(const struct evidence *evidence, const struct advice *a
     if (evidence->threshold > 0)
         return advice->rate > evidence->threshold;
     if (!evidence->is_live)
-        return advice->rate > 0;
+        return evidence->flood.count >= LEAST_RECORDED_PACKETS;
     return advice->rate >= (advice->knows_calm ? fmax(LEAST_FLOOD, 1.25 * advice->calm_rate)
                                                : LEAST_FLOOD_UNCOMPARED);
 }
@@ -38,7 +42,7 @@ enum result advice_make(const struct evidence *evidence, struct sandbox *sandbox
         answered += advice->statements[i].rate;
     if (answered < LEAST_FLOOD_SHARE * advice->rate) {
         advice->count = 0;
-        if (advice->finding == FOUND_NO_FLOOD &&
+        if (advice->finding == FOUND_NO_FLOOD && evidence->is_live &&
             advice->rate > 4 * advice->calm_rate * evidence->peak_factor)
             advice->finding = FOUND_FLOOD;
         return RESULT_OK;

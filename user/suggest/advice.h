@@ -67,7 +67,8 @@ struct vector {
     struct scope scope;
     const char *name; /* for its rules */
     const char *title;
-    bool may_drop; /* whole, if calm traffic has none of it: nothing here is known to want it */
+    bool has_service; /* clients may send it: to a UDP port in use, or through a tunnel */
+    bool may_drop;    /* whole, if calm traffic has none of it: nothing here is known to want it */
 };
 
 /* The steps of advice_make(). */

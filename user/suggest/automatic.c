@@ -49,6 +49,9 @@ static enum result add_rule(struct policy *policy, struct rule wanted, uint64_t 
     struct rule *old = rule_to_replace(policy, &wanted);
     const bool renews = old && counts_the_same(old, &wanted);
 
+    /* `defend` renews it in place. */
+    if (renews && old->rate.amount == wanted.rate.amount && old->duration_ms > duration_ms * 3 / 4)
+        return RESULT_OK;
     if (!old && policy->rule_count + policy->allow_count == XL_MAX_RULES)
         return FAIL("no room for the rule '%s', as a policy holds %d; remove or merge some",
                     wanted.name, XL_MAX_RULES);

@@ -11,8 +11,7 @@
 #include "util/memory.h"
 
 enum {
-    PATIENCE_MS = 3000,
-    LEAST_TRANSFER_LENGTH = 1000,
+    PATIENCE_MS = 3000
 };
 
 void evidence_free(struct evidence **evidence)
@@ -73,48 +72,9 @@ static void leave_out_crowd(struct evidence *evidence)
             each->rate = 0;
 }
 
-static int compare_prefixes(const void *a, const void *b)
-{
-    return prefix_order(*(const struct prefix *)a, *(const struct prefix *)b);
-}
-
-/* As a backup through a tunnel is. A source that holds a TCP connection is known too. */
-static void leave_out_transfers(struct evidence *evidence)
-{
-    const struct observations *const known[] = {&evidence->calm, &evidence->flood};
-    AUTO_FREE struct prefix *sources =
-        allocate(evidence->calm.count + evidence->flood.count + 1, sizeof(*sources));
-    AUTO_FREE bool *takes_bulk = allocate(XL_PORTS, sizeof(*takes_bulk));
-    size_t count = 0;
-
-    for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
-        for (size_t j = 0; j < known[i]->count; j++) {
-            const struct observation *each = &known[i]->items[j];
-
-            if (known[i] == &evidence->calm || (each->sample.marks & XL_SAMPLE_CONNECTED))
-                sources[count++] = each->fields.source;
-            if (known[i] == &evidence->calm && each->sample.protocol == IPPROTO_UDP)
-                takes_bulk[each->sample.port] = true;
-        }
-    }
-    qsort(sources, count, sizeof(*sources), compare_prefixes);
-    for (size_t i = 0; i < evidence->flood.count; i++) {
-        struct observation *each = &evidence->flood.items[i];
-        const struct xl_sample *sample = &each->sample;
-
-        if (sample->protocol == IPPROTO_UDP && sample->length >= LEAST_TRANSFER_LENGTH &&
-            sample->source_port >= IPPORT_RESERVED && !sample_is_expected(sample) &&
-            (takes_bulk[sample->port] || evidence->is_served[sample->port]) &&
-            bsearch(&each->fields.source, sources, count, sizeof(*sources), compare_prefixes)) {
-            each->rate = 0;
-            evidence->has_transfer = true;
-        }
-    }
-}
-
 void evidence_sort_out(struct evidence *evidence)
 {
-    leave_out_transfers(evidence);
+    evidence_leave_out_transfers(evidence);
     leave_out_crowd(evidence);
     observations_sweep(&evidence->flood);
     for (size_t i = 0; i < evidence->calm.count; i++) {
@@ -158,14 +118,19 @@ static double threshold_of(const struct defence *defence, const struct samples *
     return defence->unit == XL_BYTES && bytes > 0 ? rate * packets / bytes : rate;
 }
 
+static void note_services(struct evidence *evidence, struct services services)
+{
+    services_mark(&services, IPPROTO_UDP, evidence->is_served);
+    services_free(&services);
+}
+
 enum result evidence_from_samples(const struct limiter *limiter, const struct defence *defence,
                                   struct evidence **made)
 {
     TRY(samples_check(policy_in_force(limiter)));
 
     struct evidence *evidence = *made = allocate(1, sizeof(*evidence));
-    struct episode episode = episode_read(limiter, defence ? 0 : PATIENCE_MS);
-    CLEANUP(services_free) struct services services = services_listening();
+    struct episode episode = episode_read(limiter, defence ? 0 : PATIENCE_MS, !defence);
 
     evidence->is_live = true;
     evidence->seconds = episode.seconds;
@@ -179,9 +144,9 @@ enum result evidence_from_samples(const struct limiter *limiter, const struct de
 
     add_calm(evidence, limiter, &calm.samples);
     evidence->rose_abruptly = calm.ends_abruptly || defence;
-    for (size_t i = 0; i < services.count; i++)
-        evidence->is_served[services.items[i].ports.first] |=
-            services.items[i].protocol == IPPROTO_UDP;
+    note_services(evidence, services_listening());
+    if (evidence->flood.count)
+        note_services(evidence, services_published());
     evidence->lifelines = lifelines_find(false);
     evidence_sort_out(evidence);
     samples_free(&calm.samples);

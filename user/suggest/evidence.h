@@ -19,8 +19,8 @@ struct evidence {
     bool is_live;
     bool rose_abruptly;
     bool has_crowd;           /* SYNs were left out, as their handshakes end */
-    bool has_transfer;        /* likewise, large datagrams from a known source to a service */
-    bool is_served[XL_PORTS]; /* UDP ports with a socket here */
+    bool has_transfer;        /* likewise: see transfers.c */
+    bool is_served[XL_PORTS]; /* UDP ports with a socket here, or published */
     struct statement_context lifelines;
 };
 
@@ -33,5 +33,6 @@ void evidence_free(struct evidence **evidence);
 
 /* Their last step, once `flood` and `calm` hold all that passed. */
 void evidence_sort_out(struct evidence *evidence);
+void evidence_leave_out_transfers(struct evidence *evidence);
 
 size_t evidence_calm_samples(const struct evidence *evidence);

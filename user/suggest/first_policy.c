@@ -50,10 +50,8 @@ static void host_free(struct host **host)
 
 static void add_services(struct host *host, struct services services)
 {
-    for (const struct service *each = services.items; each < services.items + services.count;
-         each++)
-        for (size_t port = each->ports.first; port <= each->ports.last; port++)
-            (each->protocol == IPPROTO_TCP ? host->tcp : host->udp)[port] = true;
+    services_mark(&services, IPPROTO_TCP, host->tcp);
+    services_mark(&services, IPPROTO_UDP, host->udp);
     services_free(&services);
 }
 
@@ -149,8 +147,6 @@ static void print_udp_service(struct host *host, struct number_match ports, cons
 
     if (!ports.count)
         return;
-    fputs("\n# UDP can be forged, so it has a ceiling too, under which regulars go first.\n",
-          host->out);
     print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
                (struct template){name, rate, 0, false});
     print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
@@ -167,6 +163,9 @@ static void print_udp(struct host *host)
         is_reflector[reflector_ports[i]] = !host->udp[reflector_ports[i]];
     host->protocols[IPPROTO_ESP] |= host->udp[IKE_PORT];
     host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
+    if (memchr(host->udp, true, sizeof(host->udp)))
+        fputs("\n# UDP can be forged, so it has ceilings too, under which regulars go first.\n",
+              host->out);
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000);
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100);
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic",

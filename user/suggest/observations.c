@@ -7,6 +7,7 @@
 #include "kernel/load/snapshot.h"
 #include "policy/details.h"
 #include "policy/match.h"
+#include "report/order.h"
 #include "util/memory.h"
 
 void *arena_allocate(struct arena *arena, size_t count, size_t size)
@@ -79,6 +80,24 @@ void observations_free(struct observations *observations)
 {
     free(observations->items);
     *observations = (struct observations){0};
+}
+
+static uint64_t ports_of(const struct observation *observation)
+{
+    const struct xl_sample *sample = &observation->sample;
+
+    return (uint64_t)sample->protocol << 32 |
+           (sample->marks & XL_SAMPLE_HAS_PORTS ? (uint32_t)sample->source_port << 16 | sample->port
+                                                : 0);
+}
+
+int observation_compare_flows(const void *a, const void *b)
+{
+    const struct observation *left = *(const struct observation *const *)a,
+                             *right = *(const struct observation *const *)b;
+
+    return prefix_order(left->fields.source, right->fields.source)
+               ?: descending(ports_of(left), ports_of(right));
 }
 
 bool observation_is_syn(const struct observation *observation)

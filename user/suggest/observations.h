@@ -3,6 +3,10 @@
 
 #include "traffic/fields.h"
 
+enum {
+    LEAST_BULK_LENGTH = 1000
+};
+
 struct observation {
     struct xl_sample sample;
     struct fields fields; /* with the source as rules see it */
@@ -44,6 +48,9 @@ double observations_rate(const struct observations *observations);
 /* Takes out those whose rate has been set to 0. */
 void observations_sweep(struct observations *observations);
 void observations_free(struct observations *observations);
+
+/* For qsort() over a subset's items. */
+int observation_compare_flows(const void *a, const void *b);
 
 bool observation_is_syn(const struct observation *observation);
 

@@ -33,8 +33,8 @@ struct recording {
     struct reservoir reservoirs[2]; /* by whether they are expected */
     struct flows flows;
     unsigned short random[3]; /* fixed, so that the same captures give the same answer */
-    uint64_t first_ms;
     uint64_t last_ms;
+    uint64_t span_ms;
 
     /* Of the packets that are not expected. */
     double packets;
@@ -50,10 +50,15 @@ static void recording_close(struct recording *recording)
     flows_close(&recording->flows);
 }
 
-static void note_time(struct recording *recording, uint64_t utc_ms, double packets)
+/* A pause, or a stray time, must not water the rates down. Samples lie further apart. */
+static void note_time(struct recording *recording, const struct frame *frame, double packets)
 {
-    recording->first_ms = xl_min(recording->first_ms, utc_ms);
-    recording->last_ms = xl_max(recording->last_ms, utc_ms);
+    const uint64_t utc_ms = frame->utc_ms, longest_ms = frame->remark.weight > 1 ? 60000 : 1000;
+
+    if (recording->last_ms)
+        recording->span_ms += xl_min(xl_excess(utc_ms, recording->last_ms), longest_ms);
+    if (utc_ms > recording->last_ms || utc_ms + longest_ms < recording->last_ms)
+        recording->last_ms = xl_max(utc_ms, 1);
     if (utc_ms / 1000 != recording->second)
         recording->in_second = 0;
     recording->second = utc_ms / 1000;
@@ -74,7 +79,7 @@ static void offer(struct recording *recording, struct frame *frame)
                                : (uint64_t)(erand48(recording->random) * (double)(number + 1));
 
     flows_note_passed(&recording->flows, &headers);
-    note_time(recording, frame->utc_ms, marks ? 0 : weight);
+    note_time(recording, frame, marks ? 0 : weight);
     if (place >= reservoir->room)
         return;
     if (frame->size < frame->wire_size && frame->size < KEPT_BYTES && !headers.cut)
@@ -113,7 +118,7 @@ static enum result record(const char *path, struct recording *recording)
 
 static double seconds_of(const struct recording *recording)
 {
-    return (double)(xl_excess(recording->last_ms, recording->first_ms) + 1) / 1000;
+    return (double)(recording->span_ms + 1) / 1000;
 }
 
 /* The real program reads the frames, as it does live. */
@@ -147,7 +152,6 @@ static enum result read_capture(struct sandbox *sandbox, const char *path, bool 
     struct recording recording = {
         .reservoirs = {{allocate(room, sizeof(struct kept_frame)), room, 0},
                        {allocate(EXPECTED_FRAMES, sizeof(struct kept_frame)), EXPECTED_FRAMES, 0}},
-        .first_ms = UINT64_MAX,
     };
 
     flows_open(&recording.flows, geometry_new(1).seed);

@@ -14,6 +14,9 @@
 /* Of calm traffic: what counts as next to none. */
 #define TOLERATED_SHARE 0.001
 
+/* Of the rate that `defend` tolerates: the room for what may be real. It is rounded up. */
+#define TOLERATED_CROWD 0.7
+
 enum {
     LEAST_SAMPLES = 12,
     MANY_SOURCES = 16,
@@ -103,18 +106,49 @@ static void add_statement(struct answer *answer, const struct scope *scope, enum
     advice->statements[advice->count++] = statement;
 }
 
-/* A busy client or two that the calm sample has missed are no flood. */
-static bool is_beyond_clients(const struct answer *answer, const struct scope *scope)
+static struct spread spread_over_all_calm(const struct answer *answer, const struct scope *scope)
 {
     struct scope all = *scope;
 
     all.calm = subset_of_all(&answer->advice->arena, &answer->evidence->calm);
+    return spread_of(&all, key_lengths[0], INFINITY);
+}
 
-    const struct spread spread = spread_of(&all, key_lengths[0], INFINITY);
+/* A busy client or two that the calm sample has missed are no flood. */
+static bool is_beyond_clients(const struct answer *answer, const struct scope *scope)
+{
+    const struct spread spread = spread_over_all_calm(answer, scope);
 
     return spread.flood_keys >= MANY_SOURCES ||
            scope->flood.rate >=
                SOURCE_HEADROOM * spread.busiest_calm * answer->evidence->peak_factor;
+}
+
+/*
+ * Unlike calm traffic, and yet as clients might send it: known ones that do something new, a crowd
+ * at a service that was quiet, or a few uploads.
+ */
+static bool may_be_real(const struct answer *answer, const struct scope *scope)
+{
+    const struct spread spread = spread_over_all_calm(answer, scope);
+    double bulk = 0;
+
+    for (size_t i = 0; i < scope->flood.count; i++)
+        if (scope->flood.items[i]->sample.length >= LEAST_BULK_LENGTH)
+            bulk += scope->flood.items[i]->rate;
+    return answer->vector.has_service && has_lasting_flows(scope->flood) &&
+           (scope->calm.rate <= TOLERATED_SHARE * answer->advice->calm_rate ||
+            spread.flood_known >= scope->flood.rate / 2 ||
+            (spread.flood_keys < MANY_SOURCES && bulk >= scope->flood.rate / 2));
+}
+
+/* Real visitors must fit too, once they have answered. */
+static double room_for_syns(const struct answer *answer, const struct scope *scope)
+{
+    const double rate = scope_excess(scope), packets = rate * answer->evidence->seconds;
+
+    return fmax(fmax(fmin(rate / 50, packets / 100), fmin(100, packets / 50)),
+                2.5 * calm_peak(answer, scope));
 }
 
 /* Room for real packets that were too rare to be sampled, at a five-hundredth of the flood. */
@@ -127,11 +161,10 @@ static void add_cap(struct answer *answer, const struct scope *scope)
         return;
     if (answer->vector.may_drop && !answer->vector.scope.calm.count)
         add_statement(answer, scope, REMEDY_DROP, 0, key_lengths[0]);
+    else if (scope->rule.unit == XL_CONNECTIONS)
+        add_statement(answer, scope, REMEDY_CAP, room_for_syns(answer, scope), NULL);
     else
-        add_statement(answer, scope, REMEDY_CAP,
-                      fmax(scope->rule.unit == XL_CONNECTIONS ? 2 * room : room,
-                           2 * calm_peak(answer, scope)),
-                      NULL);
+        add_statement(answer, scope, REMEDY_CAP, fmax(room, 2 * calm_peak(answer, scope)), NULL);
 }
 
 /* It holds however the packets change, and the hosts of a botnet cannot change their addresses. */
@@ -159,13 +192,12 @@ static bool add_limit_for_each(struct answer *answer, const struct scope *scope,
 static void add_ceiling(struct answer *answer, const struct scope *scope, double rate)
 {
     if (scope->rule.unit == XL_CONNECTIONS) {
-        add_statement(answer, scope, REMEDY_CHALLENGE,
-                      fmax(fmax(2 * rate, 100), scope->flood.rate / 100), NULL);
+        add_statement(answer, scope, REMEDY_CHALLENGE, room_for_syns(answer, scope), NULL);
         return;
     }
     if (!scope->rule.stray)
-        rate = fmax(rate, 0.6 * answer->evidence->threshold);
-    if (rate < 0.8 * scope->flood.rate)
+        rate = fmax(rate, TOLERATED_CROWD * answer->evidence->threshold);
+    if ((double)rate_rounded(rate) < 0.8 * scope->flood.rate)
         add_statement(answer, scope, REMEDY_CEILING, rate, NULL);
 }
 
@@ -193,6 +225,10 @@ void vector_answer(const struct evidence *evidence, struct vector vector, struct
         if (scope.flood.rate >= advice->rate / 5)
             add_ceiling(&answer, &scope,
                         fmax(scope.flood.rate / 50, scope.rule.source_port.count ? 100 : 1000));
+        return;
+    }
+    if (evidence->threshold > 0 && may_be_real(&answer, &scope)) {
+        add_ceiling(&answer, &scope, 1.2 * calm_peak(&answer, &scope));
         return;
     }
     if (scope.calm.rate <= tolerance) {

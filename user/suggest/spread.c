@@ -1,6 +1,7 @@
 #include "suggest/spread.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "util/memory.h"
 
@@ -45,6 +46,7 @@ struct spread spread_of(const struct scope *scope, const uint8_t lengths[XL_FAMI
             samples += !all[end].is_calm;
         }
         spread.flood_keys += samples > 0;
+        spread.flood_known += calm > 0 ? flood : 0;
         spread.busiest_calm = fmax(spread.busiest_calm, calm);
         if (samples >= LEAST_SAMPLES && flood > limit) {
             spread.flood_over += flood - limit;
@@ -52,4 +54,18 @@ struct spread spread_of(const struct scope *scope, const uint8_t lengths[XL_FAMI
         }
     }
     return spread;
+}
+
+/* Among a thousand samples, one in fifty repeats another if there are up to 25,000 flows. */
+bool has_lasting_flows(struct subset subset)
+{
+    const size_t size = sizeof(const struct observation *);
+    AUTO_FREE const struct observation **items = allocate(subset.count + 1, size);
+    size_t repeats = 0;
+
+    memcpy(items, subset.items, subset.count * size);
+    qsort(items, subset.count, size, observation_compare_flows);
+    for (size_t i = 1; i < subset.count; i++)
+        repeats += !observation_compare_flows(&items[i - 1], &items[i]);
+    return repeats >= LEAST_SAMPLES && repeats * 50 >= subset.count;
 }

@@ -15,7 +15,8 @@
 enum {
     FLOOD_PACKETS = 12000,
     MOST_WARMING_PACKETS = 100000,
-    MOST_PACKETS_BETWEEN = 40000, /* in all */
+    MOST_BETWEEN = 2000,
+    MOST_BETWEEN_ALL = 120000,
     NO_STATEMENT = MOST_STATEMENTS,
 };
 
@@ -139,20 +140,25 @@ static enum result send_calm(struct trial *trial, struct losses *losses)
         matched_rate += is_matched ? calm->items[i].rate : 0;
         matched += is_matched;
     }
-    for (size_t i = 0; i < calm->count; i++) {
+
+    /* Where the flood between all of them would take too long, one stands for several. */
+    const double between = fmin(trial->advice->rate / fmax(matched_rate, DBL_MIN), MOST_BETWEEN);
+    const size_t stride = (size_t)(between * matched / MOST_BETWEEN_ALL) + 1;
+
+    for (size_t i = 0, turn = 0; i < calm->count; i++) {
         const struct observation *observation = &calm->items[i];
         const size_t statement = statement_for(trial->advice, observation);
+        double rate = observation->rate;
 
         if (statement != NO_STATEMENT) {
-            const double between =
-                ceil(fmin(trial->advice->rate / matched_rate, MOST_PACKETS_BETWEEN / matched));
-
-            TRY(send_flood(trial, (size_t)between, fmin(1000 / matched_rate, 100) / between, NULL));
+            if (turn++ % stride)
+                continue;
+            rate *= matched / ceil(matched / (double)stride);
+            TRY(send_flood(trial, (size_t)ceil(between), 1000 / trial->advice->rate, NULL));
         }
         TRY(send_packet(trial, observation, true, &is_dropped));
-        count_packet(&losses->calm[statement], observation->rate, is_dropped);
-        losses->of_regulars[statement] +=
-            is_dropped && trial->is_regular[i] ? observation->rate : 0;
+        count_packet(&losses->calm[statement], rate, is_dropped);
+        losses->of_regulars[statement] += is_dropped && trial->is_regular[i] ? rate : 0;
     }
     for (size_t i = 0; i < trial->evidence->expected.count; i++) {
         const struct observation *observation = &trial->evidence->expected.items[i];

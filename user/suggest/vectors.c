@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "host/uplinks.h"
 #include "policy/details.h"
 #include "policy/print.h"
 #include "suggest/advice.h"
@@ -108,7 +109,7 @@ static void take_reflection(struct cutter *cutter, struct number_match ports)
             if (index < ARRAY_SIZE(reflectors))
                 fputs(reflectors[index].title, out);
             else
-                fprintf(out, "port %u", port);
+                fprintf(out, "%s %u", count > 1 ? "port" : "Port", port);
         }
     }
     fputs(" reflection", out);
@@ -191,6 +192,9 @@ static void take_aimed(struct cutter *cutter, struct rule rule, struct vector ve
 
     vector.title = title;
     vector.may_drop &= aim.count > 0;
+    /* A guest's services are not known here. */
+    vector.has_service = vector.may_drop && cutter->evidence->is_live && host_forwards();
+    vector.may_drop &= !vector.has_service;
     rule.port = aim.count ? aim : rule.port;
     take(cutter, &rule, vector);
 }
@@ -214,7 +218,7 @@ static void cut_udp(struct cutter *cutter)
         AUTO_FREE char *title = format_text("UDP flood at port %zu", port);
 
         rule.port = one_number(cutter->arena, port);
-        take(cutter, &rule, (struct vector){.name = name, .title = title});
+        take(cutter, &rule, (struct vector){.name = name, .title = title, .has_service = true});
     }
     rule.port = numbers_where(cutter->arena, is_usual);
     rule.port.negated = rule.port.count > 0;
@@ -297,7 +301,7 @@ static void cut_other_protocols(struct cutter *cutter)
         AUTO_FREE char *name = format_text("proto-%zu", protocol);
         AUTO_FREE char *title = format_text("Flood of protocol %zu", protocol);
 
-        take(cutter, &rule, (struct vector){.name = name, .title = title});
+        take(cutter, &rule, (struct vector){.name = name, .title = title, .has_service = true});
     }
 }
 
@@ -315,7 +319,7 @@ static void cut_orphans(struct cutter *cutter)
     }
     for (size_t protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
         rule.protocols[protocol] = has_grown(cutter, rates[protocol], 0);
-    take(cutter, &rule, (struct vector){.name = "fragments", .title = "Fragments with no first"});
+    take(cutter, &rule, (struct vector){.name = "fragments", .title = "Flood of fragments"});
 }
 
 void vectors_answer(const struct evidence *evidence, struct advice *advice)

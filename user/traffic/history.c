@@ -16,14 +16,18 @@ enum {
     ONSET_SECONDS = 1,
     OLDEST_SECONDS = 24 * 3600,
     SETTLED_SECONDS = 60,
+
+    BASELINE_SAMPLES = 50,
+    LEAP = 4,
+    LEAST_FLOOD = 1500, /* packets a second, for one that nobody has asked about */
 };
 
 /* Calm is under this share of the present load. */
 #define CALM_SHARE 0.4
 
-static bool gets_in(const struct xl_sample *sample)
+static bool has_passed(const struct xl_sample *sample, bool with_observed)
 {
-    return sample->reason == XL_PASSED && !sample_is_expected(sample);
+    return with_observed ? !(sample->marks & XL_SAMPLE_DROPPED) : sample->reason == XL_PASSED;
 }
 
 static void keep_where(struct samples *samples, const bool *stays)
@@ -42,7 +46,7 @@ static size_t slot_of(const struct xl_sample *sample, uint64_t utc_ms)
     return xl_min(xl_excess(utc_ms, sample->utc_us / 1000) / SLOT_MS, MOST_SLOTS);
 }
 
-struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms)
+struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms, bool with_observed)
 {
     const uint64_t utc_ms = limiter_utc_ms(limiter);
     const uint8_t generation = policy_in_force(limiter)->generation;
@@ -54,7 +58,8 @@ struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms)
 
     for (const struct xl_sample *each = samples->items; each < samples->items + samples->count;
          each++)
-        if (gets_in(each) && each->generation == generation)
+        if (has_passed(each, with_observed) && !sample_is_expected(each) &&
+            each->generation == generation)
             packets[slot_of(each, utc_ms)] += (double)sample_weight(each);
     for (size_t slot = 0; slot <= patience_ms / SLOT_MS; slot++)
         most = fmax(most, packets[slot]);
@@ -70,12 +75,63 @@ struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms)
         const size_t slot = slot_of(sample, utc_ms);
         const bool is_within = slot >= first && slot < end && sample->generation == generation;
 
-        stays[i] = is_within && sample->reason == XL_PASSED;
-        if (is_within && (gets_in(sample) || sample->reason != XL_PASSED))
+        stays[i] = is_within && has_passed(sample, with_observed);
+        if (is_within && (!sample_is_expected(sample) || sample->reason != XL_PASSED))
             episode.load += (double)sample_weight(sample) / episode.seconds;
     }
     keep_where(samples, stays);
     return episode;
+}
+
+/* The mean load of the last that stay, of those before the onset of what is at `at`. Or 0. */
+static double load_before(const struct samples *all, const bool *stays, size_t at)
+{
+    double sum = 0;
+    size_t seen = 0;
+
+    for (size_t i = at; i-- > 0 && seen < BASELINE_SAMPLES;) {
+        if (stays[i] && all->items[i].utc_us + ONSET_SECONDS * SECOND_US < all->items[at].utc_us) {
+            sum += all->items[i].load;
+            seen++;
+        }
+    }
+    return seen == BASELINE_SAMPLES ? fmax(sum / BASELINE_SAMPLES, 1) : 0;
+}
+
+/*
+ * The bands, less the floods that are over: times when the load leapt, and then fell back. A leap
+ * that lasts may as well be a new service.
+ */
+static struct samples without_past_floods(const struct limiter *limiter)
+{
+    struct samples all = samples_calm(limiter);
+    AUTO_FREE bool *stays = allocate(all.count + 1, sizeof(*stays));
+    uint64_t looked_us = 0;
+    double before = 0;
+
+    for (size_t i = 0; i < all.count; i++) {
+        const uint64_t at_us = all.items[i].utc_us;
+        size_t end = i;
+
+        stays[i] = true;
+        if (all.items[i].load < LEAST_FLOOD)
+            continue;
+        if (at_us > looked_us + SECOND_US / 4) {
+            before = load_before(&all, stays, i);
+            looked_us = at_us;
+        }
+        if (before == 0 || all.items[i].load < LEAP * before)
+            continue;
+        while (end < all.count && all.items[end].load > fmax(LEAP * before, LEAST_FLOOD) / 2)
+            stays[end++] = true;
+        if (end == all.count)
+            break;
+        for (size_t j = end; j-- > 0 && all.items[j].utc_us + ONSET_SECONDS * SECOND_US > at_us;)
+            stays[j] = false;
+        i = end - 1;
+    }
+    keep_where(&all, stays);
+    return all;
 }
 
 /* Marks those under `most_load` that are not near any other in time. Returns how many they are. */
@@ -104,16 +160,13 @@ static size_t mark_quiet(const struct samples *all, double most_load, bool *stay
 /* Whether the load doubled within a minute of the last calm. */
 static bool ends_abruptly(const struct samples *all, const bool *stays)
 {
-    enum {
-        LAST_SAMPLES = 50
-    };
     size_t end = all->count, seen = 0;
     double before = 0;
 
     while (!stays[end - 1])
         end--;
-    for (size_t i = end; i-- > 0 && seen < LAST_SAMPLES; seen += stays[i])
-        before += stays[i] ? (double)all->items[i].load / LAST_SAMPLES : 0;
+    for (size_t i = end; i-- > 0 && seen < BASELINE_SAMPLES; seen += stays[i])
+        before += stays[i] ? (double)all->items[i].load / BASELINE_SAMPLES : 0;
     for (size_t i = end; i < all->count && all->items[i].utc_us <
                                                all->items[end].utc_us + SETTLED_SECONDS * SECOND_US;
          i++)
@@ -128,7 +181,7 @@ static bool ends_abruptly(const struct samples *all, const bool *stays)
  */
 struct calm history_before(const struct limiter *limiter, double load, double most_rate)
 {
-    struct calm calm = {samples_calm(limiter), true};
+    struct calm calm = {without_past_floods(limiter), true};
     AUTO_FREE bool *stays = allocate(calm.samples.count + 1, sizeof(*stays));
     const double most_load = fmin(CALM_SHARE * load, most_rate ? most_rate : load);
     const uint64_t settled_us = limiter_utc_ms(limiter) * 1000 - SETTLED_SECONDS * SECOND_US;
@@ -149,11 +202,8 @@ struct calm history_before(const struct limiter *limiter, double load, double mo
 
 struct samples history_usual(const struct limiter *limiter)
 {
-    enum {
-        LEAST_FLOOD = 1000
-    };
-    struct episode episode = episode_read(limiter, 0);
-    struct samples all = samples_calm(limiter);
+    struct episode episode = episode_read(limiter, 0, true);
+    struct samples all = without_past_floods(limiter);
     AUTO_FREE bool *stays = allocate(all.count + 1, sizeof(*stays));
 
     if (episode.load >= LEAST_FLOOD &&

@@ -16,8 +16,12 @@ struct episode {
     uint64_t ended_ms_ago;
 };
 
-/* Only what met the policy in force counts. It may have ended up to `patience_ms` ago. */
-struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms);
+/*
+ * Only what met the policy in force counts, and what that would have dropped if `with_observed`. It
+ * may have ended up to `patience_ms` ago.
+ */
+struct episode episode_read(const struct limiter *limiter, uint64_t patience_ms,
+                            bool with_observed);
 
 struct calm {
     struct samples samples;
@@ -27,7 +31,7 @@ struct calm {
 /* What passed under well less than `load`, and at no more than `most_rate` if that is not 0. */
 struct calm history_before(const struct limiter *limiter, double load, double most_rate);
 
-/* All that the bands hold, less any flood under way. */
+/* All that the bands hold, less any flood. */
 struct samples history_usual(const struct limiter *limiter);
 
 #define PEAK_QUANTILE 0.98

@@ -26,7 +26,10 @@ Test(temporary, mistakes_are_named)
 {
     static const struct text_case bad[] = {
         {"limit a 1/s for", "a duration"},
-        {"limit a 1/s for forever", "too long for a temporary rule"},
+        {"limit a 1/s for forever", "cannot last"},
+        {"limit a 1/s for 0", "cannot last"},
+        {"limit a 9/s\nlimit a 1/s for 1h", "would be gone"},
+        {"defend 1/month", "all traffic for a flood"},
         {"limit a 1/s for 1s for 2s", "conflicts"},
         {"limit a 1/s automatic", "must end"},
         {"limit a 1/s udp stray", "only tcp has connections"},

@@ -213,7 +213,7 @@ static void report(const json_t *samples)
         "`suggest` saw.\n",
         FLOOD_RATE, CALM_RATE);
     report_part(samples, "Those that the method was made with:", 0, KNOWN_ATTACKS);
-    report_part(samples, "Those that were written after it was fixed:", KNOWN_ATTACKS,
+    report_part(samples, "Those that were written after it, with no sight of it:", KNOWN_ATTACKS,
                 KNOWN_ATTACKS + UNSEEN_ATTACKS);
 }
 

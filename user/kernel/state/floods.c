@@ -11,6 +11,11 @@ struct dropper {
     const struct xl_rule *rule;
 };
 
+static bool is_watched(const struct xl_policy *compiled, const struct xl_rule *rule)
+{
+    return rule && ((compiled->pooled | compiled->automatic) & rule_bit(compiled, rule));
+}
+
 /* They are numbered by reason, and then by rule. */
 static struct dropper dropper_numbered(const struct limiter *limiter,
                                        const struct xl_policy *compiled, size_t number)
@@ -21,9 +26,9 @@ static struct dropper dropper_numbered(const struct limiter *limiter,
         return (struct dropper){xl_is_guard_reason(number) ? &floods[number] : NULL, NULL};
 
     const struct xl_rule *rule = &compiled->rules[number - XL_REASONS];
-    const bool is_total = compiled->pooled & rule_bit(compiled, rule);
 
-    return (struct dropper){is_total ? &floods[XL_REASONS + rule->slot] : NULL, rule};
+    return (struct dropper){is_watched(compiled, rule) ? &floods[XL_REASONS + rule->slot] : NULL,
+                            rule};
 }
 
 static uint64_t utc_ms_at(const struct limiter *limiter, uint64_t at_ms)
@@ -49,20 +54,15 @@ void floods_read(const struct limiter *limiter, const struct xl_policy *compiled
         struct flood *flood = &floods->items[floods->count++];
 
         *flood = (struct flood){
-            .is_guard = !dropper.rule,
+            .kind = dropper.rule
+                        ? (compiled->pooled & rule_bit(compiled, dropper.rule) ? "total" : "rule")
+                        : "guard",
             .is_dropping = is_recent(limiter, dropper.flood->last_ms),
             .since_utc_ms = utc_ms_at(limiter, dropper.flood->first_ms),
         };
         text_copy(flood->name, sizeof(flood->name),
                   dropper.rule ? dropper.rule->name : reason_name(number));
     }
-}
-
-static bool stays_a_total(const struct xl_rule *rule, const struct xl_policy *next)
-{
-    const struct xl_rule *heir = rule_with_id(next, rule->id);
-
-    return heir && (next->pooled & rule_bit(next, heir));
 }
 
 void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -72,8 +72,9 @@ void floods_settle(const struct limiter *limiter, const struct xl_policy *compil
         const struct dropper dropper = dropper_numbered(limiter, compiled, number);
         struct xl_flood was = dropper.flood ? *dropper.flood : (struct xl_flood){0};
 
-        if (!was.last_ms || (is_recent(limiter, was.last_ms) &&
-                             (!dropper.rule || stays_a_total(dropper.rule, next))))
+        if (!was.last_ms ||
+            (is_recent(limiter, was.last_ms) &&
+             (!dropper.rule || is_watched(next, rule_with_id(next, dropper.rule->id)))))
             continue;
 
         struct xl_event event = {

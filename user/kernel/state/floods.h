@@ -1,4 +1,4 @@
-/* The guards and totals that are dropping. */
+/* The guards, totals and automatic rules that are dropping. */
 #pragma once
 
 #include "kernel/load/limiter.h"
@@ -7,7 +7,7 @@
 /* One that could be. */
 struct flood {
     char name[XL_NAME_SIZE]; /* of the guard or the rule */
-    bool is_guard;
+    const char *kind;        /* "guard", "total", or "rule" for any other that is automatic */
     bool is_dropping;
     uint64_t since_utc_ms; /* if so */
 };
@@ -21,7 +21,7 @@ void floods_read(const struct limiter *limiter, const struct xl_policy *compiled
                  struct floods *floods);
 
 /*
- * Logs the end of each flood of `compiled` that has ceased, or whose total `next` lacks. No packet
+ * Logs the end of each flood of `compiled` that has ceased, or whose rule `next` lacks. No packet
  * need come after a flood, so those who read the log call this first.
  */
 void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
