@@ -226,6 +226,20 @@ Test(reboots, keep_a_credit_given_while_no_daemon_ran)
     }
 }
 
+Test(reboots, add_a_credit_to_those_that_are_yet_to_come_back)
+{
+    avoid_midnight();
+    stop(begin(PLAN));
+    run("xdplimit credit Acme pro 20 --state-dir /run/state; xdplimit unload;"
+        "xdplimit apply " POLICY_FILE);
+    ASSERT_CONTAINS(run("xdplimit credit Acme pro 7 --state-dir /run/state"), "that makes 27,");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(spend(0, AS_ACME), 127);
+    stop(serve);
+}
+
 Test(reboots, read_what_is_sound_of_a_damaged_journal)
 {
     struct process serve = begin(PLAN);

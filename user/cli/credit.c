@@ -4,6 +4,7 @@
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
 #include "policy/quantity.h"
+#include "quota/restore.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "report/json.h"
@@ -59,10 +60,9 @@ static enum result check_total(const struct grant *grant)
 }
 
 /* The disk comes first: `serve` puts in force what a killed command has only stored. */
-static enum result give(const struct limiter *limiter, const char *state_dir,
+static enum result give(const struct limiter *limiter, int asker, const char *state_dir,
                         const struct grant *grant)
 {
-    AUTO_CLOSE int asker = -1;
     const struct stored_credit stored = {
         .utc_ms = limiter_utc_ms(limiter),
         .customer = grant->name,
@@ -74,7 +74,6 @@ static enum result give(const struct limiter *limiter, const char *state_dir,
         .end_utc_ms = grant->total.end_utc_ms,
     };
 
-    TRY(asker_load(limiter, &asker));
     TRY(credit_store(state_dir, &stored));
     TRY(credit_put(limiter, asker, grant->rule, grant->subject, grant->total));
     credits_announce(limiter);
@@ -100,6 +99,8 @@ static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    AUTO_CLOSE int asker = -1;
+    const char *state_dir = option(call, OPTION_STATE_DIR) ?: DEFAULT_STATE_DIR;
     struct grant grant = {0};
 
     TRY(count_parse(call->arguments[2], &grant.amount));
@@ -108,9 +109,13 @@ static enum result run(const struct call *call)
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
     TRY(find_budget(&snapshot, call->arguments[0], call->arguments[1], &grant));
+    TRY(asker_load(limiter, &asker));
+    /* After a reboot, the earlier credits that this one adds to may be on the disk alone. */
+    TRY(restore_credits(limiter, asker, snapshot.compiled, rule_bit(snapshot.compiled, grant.rule),
+                        state_dir));
     grant.total = credit_with(limiter, grant.rule, grant.subject, grant.amount);
     TRY(check_total(&grant));
-    TRY(give(limiter, option(call, OPTION_STATE_DIR) ?: DEFAULT_STATE_DIR, &grant));
+    TRY(give(limiter, asker, state_dir, &grant));
     report(&grant, option(call, OPTION_JSON));
     return RESULT_OK;
 }

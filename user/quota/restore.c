@@ -75,7 +75,9 @@ enum result restore_spending(const struct view *view, const struct xl_rule *rule
 }
 
 struct crediting {
-    const struct view *view;
+    const struct limiter *limiter;
+    int asker;
+    const struct xl_policy *compiled;
     uint64_t rules;
     enum result result;
 };
@@ -83,22 +85,22 @@ struct crediting {
 static void put_credit(const struct stored_credit *credit, void *state)
 {
     struct crediting *crediting = state;
-    const struct view *view = crediting->view;
-    const struct xl_rule *rule = rule_named(view->snapshot.compiled, credit->rule);
+    const struct xl_rule *rule = rule_named(crediting->compiled, credit->rule);
 
     if (crediting->result == RESULT_OK && rule && rule->per_key &&
-        crediting->rules & rule_bit(view->snapshot.compiled, rule) &&
+        crediting->rules & rule_bit(crediting->compiled, rule) &&
         rule->limit.period_ms == credit->period_ms)
         crediting->result =
-            credit_put(view->limiter, view->asker, rule,
+            credit_put(crediting->limiter, crediting->asker, rule,
                        (struct subject){credit->subject, XL_KEY_API, XL_API_KEY_BITS},
                        (struct top_up){credit->total, credit->end_utc_ms});
 }
 
-enum result restore_credits(const struct view *view, uint64_t rules, const char *state_dir)
+enum result restore_credits(const struct limiter *limiter, int asker,
+                            const struct xl_policy *compiled, uint64_t rules, const char *state_dir)
 {
-    struct crediting crediting = {view, rules, RESULT_OK};
+    struct crediting crediting = {limiter, asker, compiled, rules, RESULT_OK};
 
-    TRY(credits_visit(state_dir, limiter_utc_ms(view->limiter), put_credit, &crediting));
+    TRY(credits_visit(state_dir, limiter_utc_ms(limiter), put_credit, &crediting));
     return crediting.result;
 }

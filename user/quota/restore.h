@@ -11,4 +11,6 @@ enum result restore_spending(const struct view *view, const struct xl_rule *rule
                              uint64_t *until_utc_ms);
 
 /* The credits under `rules`, from the usage database: they may be newer than the journals. */
-enum result restore_credits(const struct view *view, uint64_t rules, const char *state_dir);
+enum result restore_credits(const struct limiter *limiter, int asker,
+                            const struct xl_policy *compiled, uint64_t rules,
+                            const char *state_dir);

@@ -178,7 +178,8 @@ static enum result restore_new_rules(struct quota_store *store, bool *any_durabl
         *any_durable |= rule_is_durable(rule);
     }
     /* The journals have the credits too, but for the newest. */
-    if (new_rules && restore_credits(view, new_rules, store->state_dir) != RESULT_OK)
+    if (new_rules && restore_credits(view->limiter, view->asker, policy, new_rules,
+                                     store->state_dir) != RESULT_OK)
         warning("cannot restore credits: %s", error_message());
     return RESULT_OK;
 }
