@@ -9,6 +9,10 @@
 #define JOURNAL "/run/state/quotas/pro.spent"
 #define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
 
+enum {
+    MANY = 30000
+};
+
 LAB_SUITE(reboots);
 
 static long long spend(int cost, const char *headers)
@@ -314,22 +318,21 @@ Test(reboots, a_second_limiter_leaves_the_folder_to_the_first)
     stop(serve);
 }
 
-/* Once for each of 30,000 clients, who must all be left with the same. */
-static void spend_for_many(int left)
+/* Once for each of so many clients, who must all be left with the same. */
+static void spend_for(int clients, int left)
 {
     enum {
-        CLIENTS = 30000,
         BATCH = 250
     };
     const char *wanted = text("Remaining: %d\t", left);
     AUTO_CLOSE const int fd = dial();
 
-    for (int first = 0; first < CLIENTS; first += BATCH) {
-        char body[BATCH * 32], *end = body;
+    for (int first = 0; first < clients; first += BATCH) {
+        char body[BATCH * 64], *end = body;
         int right = 0;
 
         for (int i = first; i < first + BATCH; i++)
-            end += sprintf(end, "address=10.0.%d.%d\n", i / 256, i % 256);
+            end += sprintf(end, "address=10.0.%d.%d&key=sk-of-many-%08d\n", i / 256, i % 256, i);
         send_text(fd, text("POST /check-batch HTTP/1.1\r\nContent-Length: %td\r\n\r\n%s",
                            end - body, body));
         for (const char *at = read_reply(fd); (at = strstr(at, wanted)); at++)
@@ -347,11 +350,38 @@ Test(reboots, keep_many_clients_in_a_journal_that_shrinks_again)
     for (long long size = 0, now; (now = journal_size()) >= size;) {
         cr_assert(left > 90, "it has grown to %lld bytes", now);
         size = now;
-        spend_for_many(--left);
+        spend_for(MANY, --left);
         AWAIT(journal_size() != size);
     }
     stop(serve);
     serve = boot();
-    spend_for_many(--left);
+    spend_for(MANY, --left);
+    stop(serve);
+}
+
+static void list_keys(int count)
+{
+    run("seq -f sk-of-many-%%08.0f 0 %d > /run/many.txt", count - 1);
+}
+
+Test(reboots, keys_that_have_left_push_out_none_that_are_listed)
+{
+    avoid_midnight();
+    list_keys(2 * MANY);
+
+    struct process serve = begin("tier paid keys many.txt\nlimit pro 100/day requests per key\n");
+
+    spend_for(2 * MANY, 99);
+    stop(serve);
+    run("xdplimit backup /run/backup");
+    list_keys(1000);
+    serve = boot();
+    spend_for(1000, 98);
+    ASSERT_CONTAINS(stop(serve).err, "in no tier any more");
+    run("rm " JOURNAL "; xdplimit unload; xdplimit apply " POLICY_FILE
+        "; xdplimit restore /run/backup");
+    serve = start_serve();
+    spend_for(1000, 98);
+    ASSERT_LACKS(run("xdplimit status"), "remembered for");
     stop(serve);
 }

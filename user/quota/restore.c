@@ -1,5 +1,6 @@
 #include "quota/restore.h"
 
+#include "kernel/load/key_room.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
 #include "quota/journal.h"
@@ -26,16 +27,19 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
 {
     const uint64_t now_ms = limiter_now_ms(view->limiter), utc_ms = limiter_utc_ms(view->limiter);
     const uint64_t then_ms = contents->time.now_ms + xl_excess(utc_ms, contents->time.utc_ms);
+    struct key_room room = key_room_of(view->limiter, view->snapshot.written);
     struct record record;
 
     for (size_t slot = 0; slot < contents->slots; slot++) {
         if (!journal_record(contents, slot, &record) ||
-            !record_shift(&record, rule, then_ms, now_ms, utc_ms))
+            !record_shift(&record, rule, then_ms, now_ms, utc_ms) ||
+            !key_room_take(&room, rule, &record))
             continue;
         record.rule = rule - view->snapshot.compiled->rules;
         TRY(record_put(view->limiter, view->asker, &record, NULL));
         *budgets += record.kind == RECORD_BUDGET;
     }
+    key_room_report(&room);
     return RESULT_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "kernel/load/key_room.h"
 
 #include "kernel/state/ledger.h"
+#include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/match.h"
 
@@ -55,4 +56,39 @@ uint64_t key_room_wanted(const struct limiter *limiter, const struct policy *pol
     geometry_fit_keys(&grown, wanted);
     return grown.tables[XL_TABLE_API_KEYS].sets > geometry->tables[XL_TABLE_API_KEYS].sets ? wanted
                                                                                            : 0;
+}
+
+struct key_room key_room_of(const struct limiter *limiter, const struct policy *policy)
+{
+    struct key_room room = {.limiter = limiter, .policy = policy};
+
+    if (limiter_has_request_maps(limiter))
+        room.spare = xl_excess(geometry_capacity(&limiter->control->geometry, XL_TABLE_API_KEYS),
+                               most_entries(policy) + ledger_owing(limiter, XL_TABLE_API_KEYS));
+    return room;
+}
+
+/* Listed keys use up the spare entries too, which saves most restores from looking any up. */
+bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record)
+{
+    if (record->key_kind != XL_KEY_API || record->kind == RECORD_CREDIT)
+        return true;
+    if (room->spare) {
+        room->spare--;
+        return true;
+    }
+    if (digest_is_listed(room->policy, record->address) ||
+        ledger_find_budget(room->limiter, rule, record_subject(record),
+                           record->kind == RECORD_STRIKES) != XL_NO_SLOT)
+        return true;
+    room->left_out++;
+    return false;
+}
+
+void key_room_report(const struct key_room *room)
+{
+    if (room->left_out)
+        warning(
+            "keys that are in no tier any more had no room, so %zu of their budgets were left out",
+            room->left_out);
 }

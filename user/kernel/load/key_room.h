@@ -2,7 +2,24 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
+#include "kernel/state/records.h"
 #include "policy/policy.h"
 
 /* How many entries the table should hold under `policy`, or 0 if it is large enough. */
 uint64_t key_room_wanted(const struct limiter *limiter, const struct policy *policy);
+
+/* For a restore, which may bring more keys than the policy still lists. */
+struct key_room {
+    const struct limiter *limiter;
+    const struct policy *policy; /* with its keys */
+    uint64_t spare;              /* entries that no listed key can need */
+    size_t left_out;
+};
+
+struct key_room key_room_of(const struct limiter *limiter, const struct policy *policy);
+
+/* False for a record that would take the place of a listed key's. */
+bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record);
+
+/* Warns of any such records. */
+void key_room_report(const struct key_room *room);

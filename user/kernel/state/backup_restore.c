@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "kernel/load/asker.h"
+#include "kernel/load/key_room.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/backup.h"
 #include "kernel/state/backup_format.h"
@@ -21,6 +22,7 @@ struct restoration {
     const struct xl_rule *heirs[XL_MAX_RULES];
     size_t left_out[XL_MAX_RULES];
     struct bans orphans;
+    struct key_room room;
 };
 
 static enum result restore_hand_bans(const struct restoration *restoration,
@@ -110,7 +112,8 @@ static enum result restore_usage(struct restoration *restoration, struct record 
         return RESULT_OK;
     }
     if (!record_shift(&record, heir, restoration->then_ms, restoration->now_ms,
-                      restoration->utc_ms))
+                      restoration->utc_ms) ||
+        !key_room_take(&restoration->room, heir, &record))
         return RESULT_OK;
     restoration->counts->budgets += record.kind == RECORD_BUDGET;
     record.rule = heir - restoration->policy->rules;
@@ -134,6 +137,7 @@ static enum result restore_records(struct restoration *restoration, const struct
                     restoration->former[i].name,
                     restoration->heirs[i] ? "has changed" : "is not in the policy",
                     restoration->left_out[i]);
+    key_room_report(&restoration->room);
     return bans_adopt(restoration->limiter, &restoration->orphans);
 }
 
@@ -149,9 +153,12 @@ enum result backup_restore(const struct backup *backup, const struct limiter *li
 {
     CLEANUP(restoration_close)
     struct restoration restoration = {limiter, policy_in_force(limiter), -1, .counts = counts};
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
 
     *counts = (struct backup_counts){0};
     TRY(asker_load(limiter, &restoration.asker));
+    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
+    restoration.room = key_room_of(limiter, snapshot.written);
     restoration.now_ms = limiter_now_ms(limiter);
     restoration.utc_ms = limiter_utc_ms(limiter);
     restoration.then_ms =
