@@ -244,6 +244,40 @@ Test(reboots, add_a_credit_to_those_that_are_yet_to_come_back)
     stop(serve);
 }
 
+/* The daemon is held up in its restore, by pipes in the place of the first two journals. */
+static void change_during_restore(const char *change)
+{
+    avoid_midnight();
+
+    struct process serve =
+        begin(PAID_TIER "limit a 9/day requests route x\nlimit b 9/day requests route x\n"
+                        "limit pro 100/day requests per customer\n");
+
+    spend(10, AS_ACME);
+    stop(serve);
+    run("cd /run/state/quotas; rm a.spent b.spent; mkfifo a.spent b.spent");
+    serve = boot();
+    run(": > /run/state/quotas/a.spent; %s; : > /run/state/quotas/b.spent", change);
+
+    const char *quota = get("/quota", AS_ACME);
+
+    ASSERT_CONTAINS(quota, "\"pro\";r=90;");
+    ASSERT_LACKS(quota, "\"other\";r=90;");
+    stop(serve);
+}
+
+Test(reboots, a_new_order_of_rules_during_a_restore_charges_no_other)
+{
+    change_during_restore(
+        "sed -i '/^limit pro/i limit other 100/day requests per customer' " POLICY_FILE
+        "; xdplimit apply " POLICY_FILE);
+}
+
+Test(reboots, a_resize_during_a_restore_loses_nothing)
+{
+    change_during_restore("xdplimit resize 5000");
+}
+
 Test(reboots, read_what_is_sound_of_a_damaged_journal)
 {
     struct process serve = begin(PLAN);

@@ -36,7 +36,7 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
             !key_room_take(&room, rule, &record))
             continue;
         record.rule = rule - view->snapshot.compiled->rules;
-        TRY(record_put(view->limiter, view->asker, &record, NULL));
+        TRY(record_put_under(view->limiter, view->asker, &view->snapshot, &record, NULL));
         *budgets += record.kind == RECORD_BUDGET;
     }
     key_room_report(&room);

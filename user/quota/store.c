@@ -141,6 +141,13 @@ static const struct known_rule *find_known(const struct quota_store *store,
     return NULL;
 }
 
+/* If so, what was put back may be lost, and the view calls once more when it has caught up. */
+static bool is_behind(const struct view *view)
+{
+    return generation_in_force(view->limiter) != view->snapshot.generation ||
+           !limiter_is_current(view->limiter);
+}
+
 static enum result admit_rule(struct quota_store *store, const struct xl_rule *rule)
 {
     struct known_rule known = {.ledger_id = rule->ledger_id, .is_durable = rule_is_durable(rule)};
@@ -151,8 +158,7 @@ static enum result admit_rule(struct quota_store *store, const struct xl_rule *r
         TRY(claim_folder(store));
         TRY(restore_spending(store->view, rule, path, &known.restored_until_utc_ms));
     }
-    /* Records go by their rule's number, which a change of policy meanwhile may have moved. */
-    if (generation_in_force(store->view->limiter) == store->view->snapshot.generation)
+    if (!is_behind(store->view))
         store->known[store->known_count++] = known;
     return RESULT_OK;
 }
@@ -205,9 +211,7 @@ static enum result follow(struct quota_store *store)
 
     const enum result result = recorder_open(view->pin_dir, &store->recorder);
 
-    /* If the view is behind again, it calls once more when it has caught up. */
-    if (result != RESULT_OK || store->recorder.snapshot.generation != view->snapshot.generation ||
-        limiter_loaded_utc_ms(store->recorder.limiter) != loaded_utc_ms)
+    if (result != RESULT_OK || is_behind(view))
         recorder_close(&store->recorder);
     return result;
 }

@@ -1,7 +1,6 @@
 #include "kernel/state/records.h"
 
 #include "kernel/load/asker.h"
-#include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/ledger.h"
 #include "xdplimit/algorithm.h"
@@ -96,13 +95,14 @@ static struct xl_usage usage_in(const struct limiter *limiter, const struct xl_r
     return slot == XL_NO_SLOT ? (struct xl_usage){0} : ledger_read(limiter, slot).usage;
 }
 
-enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
-                       const struct record *earlier)
+enum result record_put_under(const struct limiter *limiter, int asker,
+                             const struct snapshot *policy, const struct record *record,
+                             const struct record *earlier)
 {
-    const struct xl_rule *rule = &policy_in_force(limiter)->rules[record->rule];
+    const struct xl_rule *rule = &policy->compiled->rules[record->rule];
     struct xl_exchange exchange = {.ask = ask_about(XL_ASK_RESTORE, record_subject(record), 0)};
 
-    exchange.ask.generation = generation_in_force(limiter);
+    exchange.ask.generation = policy->generation;
     exchange.ask.rule = record->rule;
     if (record->kind == RECORD_BAN)
         return put_ban(limiter, asker, record, &exchange);
@@ -134,4 +134,14 @@ enum result record_put(const struct limiter *limiter, int asker, const struct re
             return RESULT_OK;
         exchange.ask.amount -= UINT32_MAX;
     }
+}
+
+enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
+                       const struct record *earlier)
+{
+    const uint64_t generation = generation_in_force(limiter);
+
+    return record_put_under(
+        limiter, asker, &(struct snapshot){generation, .compiled = bank_of(limiter, generation)},
+        record, earlier);
 }

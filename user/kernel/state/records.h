@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernel/load/limiter.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/subject.h"
 
 enum record_kind {
@@ -54,3 +54,8 @@ bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t th
  */
 enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
                        const struct record *earlier);
+
+/* The same without the lock. Once another policy is in force than this one, it puts nothing. */
+enum result record_put_under(const struct limiter *limiter, int asker,
+                             const struct snapshot *policy, const struct record *record,
+                             const struct record *earlier);
