@@ -125,7 +125,8 @@ struct xl_control {
     __u64 cluster_mailbox[32]; /* between commands and `serve`: see user/cluster/inquiry.h */
     __u64 request_entries;     /* how many have been given to slots */
     __u64 cluster_server;      /* which server `serve` last said that this is, or 0 */
-    __u64 spare[92];
+    __u64 spare[60];
+    char state_dir[XL_PIN_PATH_SIZE]; /* of the last `serve`, or "" */
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };
 

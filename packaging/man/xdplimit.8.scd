@@ -169,7 +169,8 @@ offset.
 *credit* _CUSTOMER_ _RULE_ _AMOUNT_ [*--state-dir* _DIR_] [*--json*]
 	Raise one customer's limit under a rule that counts *per customer* or *per key*,
 	until the period ends. Credits add up, outlast a reboot, and hold on all servers
-	if the rule is shared. _DIR_ is that of *serve*.
+	if the rule is shared. _DIR_ is that of *serve*, and is needed only if none has run
+	since the limiter was loaded.
 
 *backup* _FILE_
 	Write all bans, credits and spent budgets to a file. The policy is not in it.

@@ -273,6 +273,7 @@ PINNED(xl_control, credits_serial, 19168, 8);
 PINNED(xl_control, cluster_mailbox, 19176, 256);
 PINNED(xl_control, request_entries, 19432, 8);
 PINNED(xl_control, cluster_server, 19440, 8);
+PINNED(xl_control, state_dir, 19928, 256);
 PINNED(xl_control, hand_ban_marks, 20184, 262144);
 
 PINNED(xl_hand_ban_key, address, 0, 16);

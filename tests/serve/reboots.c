@@ -278,6 +278,24 @@ Test(reboots, a_resize_during_a_restore_loses_nothing)
     change_during_restore("xdplimit resize 5000");
 }
 
+Test(reboots, a_credit_goes_to_the_daemons_folder)
+{
+    write_keys();
+    apply(PLAN);
+
+    const struct process serve =
+        start_server("cd /run; exec xdplimit serve --state-dir state", SERVE_PORT);
+
+    spend(1, AS_ACME);
+    stop(serve);
+    ASSERT_LACKS(attempt("xdplimit resize 5000; xdplimit credit Acme pro 21").err, "warning");
+    ASSERT_CONTAINS(run("xdplimit usage --credits --csv --state-dir /run/state"), ",21");
+    ASSERT_TEXT(attempt("xdplimit credit Acme pro 1 --state-dir /run/state/").err, "");
+    ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 1 --state-dir /run/other").err,
+                    "keeps its state in /run/state,");
+    ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 1 --state-dir ''").err, "is empty");
+}
+
 Test(reboots, read_what_is_sound_of_a_damaged_journal)
 {
     struct process serve = begin(PLAN);

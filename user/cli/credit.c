@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "cli/command.h"
 #include "kernel/load/asker.h"
 #include "kernel/load/snapshot.h"
@@ -95,12 +97,19 @@ static void report(const struct grant *grant, bool as_json)
             utc_text(grant->total.end_utc_ms).text);
 }
 
+static bool is_same_folder(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     AUTO_CLOSE int asker = -1;
-    const char *state_dir = option(call, OPTION_STATE_DIR) ?: DEFAULT_STATE_DIR;
     struct grant grant = {0};
 
     TRY(count_parse(call->arguments[2], &grant.amount));
@@ -109,6 +118,12 @@ static enum result run(const struct call *call)
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
     TRY(find_budget(&snapshot, call->arguments[0], call->arguments[1], &grant));
+
+    AUTO_FREE char *served_dir = limiter_state_dir(limiter);
+    const char *state_dir = option(call, OPTION_STATE_DIR) ?: served_dir ?: DEFAULT_STATE_DIR;
+
+    if (!*state_dir)
+        return BAD_INPUT("--state-dir is empty; name a folder, or leave it out");
     TRY(asker_load(limiter, &asker));
     /* After a reboot, the earlier credits that this one adds to may be on the disk alone. */
     TRY(restore_credits(limiter, asker, snapshot.compiled, rule_bit(snapshot.compiled, grant.rule),
@@ -116,6 +131,10 @@ static enum result run(const struct call *call)
     grant.total = credit_with(limiter, grant.rule, grant.subject, grant.amount);
     TRY(check_total(&grant));
     TRY(give(limiter, asker, state_dir, &grant));
+    if (served_dir && !is_same_folder(state_dir, served_dir))
+        warning("'serve' keeps its state in %s, so that folder's invoice and other servers will "
+                "lack this credit; next time, leave out --state-dir",
+                served_dir);
     report(&grant, option(call, OPTION_JSON));
     return RESULT_OK;
 }
@@ -132,7 +151,9 @@ const struct command credit_command = {
     .options =
         (const struct argp_option[]){
             {"state-dir", OPTION_STATE_DIR, "DIR", 0,
-             "That of 'serve' (default: " DEFAULT_STATE_DIR ")", 0},
+             "That of 'serve' (default: the one that it last used with this limiter, "
+             "or " DEFAULT_STATE_DIR ")",
+             0},
             JSON_OPTION,
             {0},
         },

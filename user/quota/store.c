@@ -196,6 +196,7 @@ static enum result follow(struct quota_store *store)
     const uint64_t loaded_utc_ms = limiter_loaded_utc_ms(view->limiter);
     bool any_durable = false;
 
+    limiter_note_state_dir(view->limiter, store->state_dir);
     if (loaded_utc_ms != store->loaded_utc_ms) {
         record(store);
         store->known_count = 0;

@@ -8,6 +8,7 @@
 #include "kernel/load/clock.h"
 #include "kernel/load/object.h"
 #include "kernel/replace.h"
+#include "policy/path.h"
 #include "util/memory.h"
 
 uint32_t map_id(int fd)
@@ -289,6 +290,23 @@ struct xl_seed limiter_seed(const struct limiter *limiter)
 uint64_t limiter_loaded_utc_ms(const struct limiter *limiter)
 {
     return limiter->control->loaded_utc_ms;
+}
+
+char *limiter_state_dir(const struct limiter *limiter)
+{
+    const char *noted = limiter->control->state_dir;
+
+    return *noted ? format_text("%.*s", XL_PIN_PATH_SIZE, noted) : NULL;
+}
+
+/* A path that does not fit is noted as none. */
+void limiter_note_state_dir(const struct limiter *limiter, const char *state_dir)
+{
+    AUTO_FREE char *path = NULL;
+    const bool fits =
+        path_absolute(NULL, state_dir, &path) == RESULT_OK && strlen(path) < XL_PIN_PATH_SIZE;
+
+    strncpy(limiter->control->state_dir, fits ? path : "", XL_PIN_PATH_SIZE - 1);
 }
 
 bool limiter_has_request_maps(const struct limiter *limiter)

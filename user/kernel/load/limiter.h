@@ -67,6 +67,10 @@ uint32_t limiter_sources(const struct limiter *limiter);
 struct xl_seed limiter_seed(const struct limiter *limiter);
 uint64_t limiter_loaded_utc_ms(const struct limiter *limiter);
 
+/* The state folder of the last daemon that served it, or NULL. The caller frees it. */
+char *limiter_state_dir(const struct limiter *limiter);
+void limiter_note_state_dir(const struct limiter *limiter, const char *state_dir);
+
 bool limiter_has_request_maps(const struct limiter *limiter);
 
 /* Makes the maps for requests unless they exist. Needs the lock. */
