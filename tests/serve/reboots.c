@@ -296,6 +296,34 @@ Test(reboots, a_credit_goes_to_the_daemons_folder)
     ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 1 --state-dir ''").err, "is empty");
 }
 
+Test(reboots, bring_back_nothing_that_was_forgiven_while_no_daemon_ran)
+{
+    avoid_midnight();
+
+    struct process serve = begin(PLAN);
+
+    spend(10, AS_ACME);
+    spend(20, FROM_OTHER);
+    spend(30, FROM_CLIENT);
+    stop(serve);
+    run("xdplimit unban --customer Acme; xdplimit unban " OTHER4);
+    serve = boot();
+    ASSERT_COUNT(spend(0, AS_ACME) + spend(0, FROM_OTHER), 200);
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
+    stop(serve);
+
+    /* A journal that waits for its rule is not written over. */
+    write_file(POLICY_FILE, "limit other 5/day requests\n");
+    serve = boot();
+    spend(1, FROM_OTHER);
+    stop(serve);
+    apply(PLAN);
+    ASSERT_CONTAINS(attempt("xdplimit unban " OTHER4).err, "has yet to be restored");
+    serve = start_serve();
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
+    stop(serve);
+}
+
 Test(reboots, read_what_is_sound_of_a_damaged_journal)
 {
     struct process serve = begin(PLAN);

@@ -8,6 +8,7 @@
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
+#include "quota/store.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "util/memory.h"
@@ -227,8 +228,11 @@ static enum result run(const struct call *call)
 
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
-    return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
-                                         : unban_prefix(limiter, prefix);
+    TRY(option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
+                                      : unban_prefix(limiter, prefix));
+    if (quota_store_stand_in(call->pin_dir, limiter) != RESULT_OK)
+        warning("what was spent may come back: %s", error_message());
+    return RESULT_OK;
 }
 
 const struct command unban_command = {

@@ -49,6 +49,11 @@ struct quota_store {
     struct recorder recorder;
 };
 
+static char *quotas_folder(const char *state_dir)
+{
+    return format_text("%s/quotas", state_dir);
+}
+
 static void report(struct quota_store *store, enum result result)
 {
     const bool failed = result != RESULT_OK,
@@ -245,7 +250,7 @@ enum result quota_store_open(const char *state_dir, struct view *view, struct qu
 
     opened->view = view;
     opened->state_dir = format_text("%s", state_dir);
-    opened->folder = format_text("%s/quotas", state_dir);
+    opened->folder = quotas_folder(state_dir);
     opened->folder_fd = -1;
     pthread_mutex_init(&opened->lock, NULL);
     return writer_start(store_changes, opened, &opened->writer);
@@ -264,4 +269,42 @@ void quota_store_close(struct quota_store **store)
     free(closed->folder);
     free(closed);
     *store = NULL;
+}
+
+/* Of another limiter's, which a daemon has yet to put back or to set aside. */
+static enum result check_no_journal_waits(const struct recorder *recorder, const char *folder)
+{
+    const struct xl_policy *policy = recorder->snapshot.compiled;
+
+    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
+        CLEANUP(journal_close) struct journal journal = {0};
+        AUTO_FREE char *path = journal_path(folder, rule->name);
+
+        if (rule_is_durable(rule))
+            TRY(journal_open(path, &journal));
+        if (journal.state != JOURNAL_MISSING &&
+            journal.origin.loaded_utc_ms != limiter_loaded_utc_ms(recorder->limiter))
+            return FAIL("%s has yet to be restored; start 'xdplimit serve', and do this again",
+                        path);
+    }
+    return RESULT_OK;
+}
+
+enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limiter)
+{
+    CLEANUP(recorder_close) struct recorder recorder = {0};
+    AUTO_FREE char *state_dir = limiter_state_dir(limiter);
+
+    if (!state_dir || !limiter_has_request_maps(limiter))
+        return RESULT_OK;
+
+    AUTO_FREE char *folder = quotas_folder(state_dir);
+    AUTO_CLOSE const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB))
+        return RESULT_OK;
+    TRY(recorder_open(pin_dir, &recorder));
+    TRY(check_no_journal_waits(&recorder, folder));
+    return recorder_store(&recorder, folder, fd);
 }
