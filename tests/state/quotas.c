@@ -85,6 +85,7 @@ Test(quotas, unban_clears_a_customers_budgets_but_not_its_credit)
     ASSERT_TEXT(run("xdplimit unban --customer Acme"),
                 "Acme was not banned; cleared what it had spent\n");
     ASSERT_TEXT(run("xdplimit unban --customer Acme"), "unchanged\n");
+    ASSERT_CONTAINS(attempt("xdplimit unban --customer acme").err, "no customer in the policy");
     ASSERT_COUNT(admitted(3, "sk_acme_1") + admitted(3, "sk_acme_2"), 4);
     ASSERT_COUNT(admitted(1, "sk_bolt_1"), 0);
     run("xdplimit limit plan 3/30d requests per customer ban 1h");

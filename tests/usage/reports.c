@@ -88,6 +88,7 @@ Test(reports, servers_of_one_name_add_up_but_a_copy_is_refused)
     store_on_another_server("web1");
     ASSERT_CONTAINS(run(BOTH " --csv --since 2026-01-31T22:00"), ",web1,acme,paid,pro,2,0,6\n");
     assert_refused(2, "billed twice", BOTH " --state-dir " STATE "/");
+    ASSERT_CONTAINS(attempt(BOTH " --state-dir /run").err, "/run/usage.db is missing");
     run("cp -r " STATE " /run/copy");
     store_four_hours();
     assert_refused(2, "billed twice", BOTH " --state-dir /run/copy");

@@ -118,6 +118,9 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "cleared what it had spent");
         say("%s was not banned; cleared what it had spent", client.name);
     } else {
+        /* The name may be an API key pasted by mistake. */
+        if (!is_listed)
+            warning("that is no customer in the policy; name one as 'xdplimit top' does");
         puts(UNCHANGED);
     }
     return RESULT_OK;

@@ -71,6 +71,11 @@ static enum result add_folders(const struct call *call, struct usage_records *re
                         "makes it once it has answered a request",
                         folder);
         TRY(records_add_folder(records, folder));
+
+        AUTO_FREE char *file = format_text("%s/" DATABASE_NAME, folder);
+
+        if (eaccess(file, F_OK) != 0)
+            warning("%s is missing, so that folder adds nothing", file);
     }
     return records->count ? RESULT_OK : records_add_folder(records, DEFAULT_STATE_DIR);
 }
