@@ -31,6 +31,7 @@ Test(bad_http, is_refused_and_charges_nothing)
         CHECK "Content-Length: -1\r\n\r\n",
         CHECK "Content-Length: 99999999999\r\n\r\n",
         CHECK "Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n",
+        "GET /check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n" FROM_CLIENT "A: b\r\n\r\n",
         text(CHECK "Transfer-Encoding: chunked\r\n\r\n%s", repeated("0", 100000)),
         text("GET /check/%s HTTP/1.1\r\n" FROM_CLIENT "\r\n", repeated("a", 100000)),
         text(CHECK "X-Api-Key: %s\r\n\r\n", repeated("a", 100000)),

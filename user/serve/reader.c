@@ -84,7 +84,8 @@ static int on_name(http_parser *parser, const char *at, size_t size)
 {
     struct progress *progress = parser->data;
 
-    if (progress->value.start)
+    /* A trailer is no header: the proxy in front has not checked or replaced it. */
+    if (progress->value.start && !progress->has_head)
         finish_field(progress);
     return extend(&progress->name, at, size);
 }
