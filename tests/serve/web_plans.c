@@ -70,6 +70,8 @@ static void sell_a_plan(struct process (*start_site)(void), const char *sharing)
 
     AWAIT(metric("xdplimit_cluster_connected") && strstr(curl(AS(ODD_KEY) HTTP "/who"), "paid"));
     assert_backend_saw(curl(AS(ODD_KEY) HTTPS "/who"), ODD_LABEL, "paid");
+    assert_backend_saw(curl("-H 'Connection: X-Customer, x-tier' " AS(ODD_KEY) HTTP "/who"),
+                       ODD_LABEL, "paid");
     assert_backend_saw(curl(FORGED HTTP "/who?cost=0"), "", "");
     assert_backend_saw(curl("-X OPTIONS " HTTP "/who"), "", "");
     assert_backend_saw(curl(BEARER("unlisted") FORGED HTTPS "/who"), "", "");
