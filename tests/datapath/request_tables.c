@@ -1,5 +1,8 @@
 /* What the tables for requests remember, and the memory that they take. */
 #include "harness/api.h"
+
+#include <sys/resource.h>
+
 #include "kernel/load/key_room.h"
 #include "support/privilege.h"
 
@@ -98,4 +101,31 @@ Test(request_tables, memory_follows_the_clients_that_owe)
     ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle + 18 * MIB);
     for (uint64_t client = 0; client < 100000; client += 97)
         ASSERT_COUNT(api_budget(api, "api", network(1000000 + client)).remaining, 4);
+}
+
+/* With no descriptor to be had, adding a block fails where it would for lack of memory. */
+Test(request_tables, a_block_that_cannot_be_had_costs_no_client_its_count)
+{
+    struct rlimit files;
+
+    api_open(api, DEFAULT_SOURCES);
+    api_apply(api, "limit api 1/day requests");
+
+    const uint64_t idle = limiter_memory(api->rig.limiter, 0);
+
+    MUST(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, files.rlim_max}) == 0);
+
+    unsigned passed = 0, passed_again = 0;
+
+    for (uint64_t client = 0; client < 40000; client++)
+        passed += api_calls(api, 1, network(client));
+    for (uint64_t client = 0; client < 30000; client++)
+        passed_again += api_calls(api, 1, network(client));
+    MUST(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle);
+    ASSERT_COUNT(passed, 40000);
+    ASSERT_COUNT(passed_again, 0);
+    ASSERT_COUNT(api_calls(api, 9, network(39999)), 1);
+    ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle + 6 * MIB);
 }
