@@ -92,6 +92,10 @@ Test(reports, servers_of_one_name_add_up_but_a_copy_is_refused)
     run("cp -r " STATE " /run/copy");
     store_four_hours();
     assert_refused(2, "billed twice", BOTH " --state-dir /run/copy");
+    /* Taken before the first hour had all its customers. */
+    run("sqlite3 /run/copy/usage.db 'DELETE FROM usage WHERE hour = (SELECT min(hour) FROM "
+        "usage)'");
+    assert_refused(2, "billed twice", BOTH " --state-dir /run/copy");
 }
 
 static void count_credit(const struct stored_credit *credit, void *total)

@@ -86,29 +86,46 @@ static int compare_rows(const struct usage_record *a, const struct usage_record 
     return strcmp(a->host, b->host) ?: strcmp(a->customer, b->customer) ?: strcmp(a->tier, b->tier) ?: strcmp(a->rule, b->rule);
 }
 
-static enum result find_common_writer(const struct database *a, const struct database *b,
-                                      bool *found)
+struct kinship {
+    bool shares_writer;
+    bool has_own_batch;
+};
+
+/* Of `a` to `b`. */
+static enum result find_kinship(const struct database *a, const struct database *b,
+                                struct kinship *kinship)
 {
     CLEANUP(statement_free) sqlite3_stmt *writers = NULL;
     CLEANUP(statement_free) sqlite3_stmt *lookup = NULL;
 
-    TRY(database_prepare(a, "SELECT id FROM writers", &writers));
-    TRY(database_prepare(b, "SELECT 1 FROM writers WHERE id = ?", &lookup));
-    while (!*found && sqlite3_step(writers) == SQLITE_ROW) {
+    TRY(database_prepare(a, "SELECT id, batch FROM writers", &writers));
+    TRY(database_prepare(b, "SELECT batch FROM writers WHERE id = ?", &lookup));
+    while (sqlite3_step(writers) == SQLITE_ROW) {
         sqlite3_bind_value(lookup, 1, sqlite3_column_value(writers, 0));
-        *found = sqlite3_step(lookup) == SQLITE_ROW;
+
+        const bool is_shared = sqlite3_step(lookup) == SQLITE_ROW;
+
+        kinship->shares_writer |= is_shared;
+        kinship->has_own_batch |=
+            !is_shared || column_number(lookup, 0) < column_number(writers, 1);
         sqlite3_reset(lookup);
     }
     return RESULT_OK;
 }
 
-/* Servers that were cloned from one image share only rows from before then. */
+/* Servers that were cloned from one image share only rows from before then, and each has more. */
 static enum result refuse_copy(const struct usage_source *a, const struct usage_source *b)
 {
-    bool is_copy = false;
+    struct kinship of_a = {0}, of_b = {0};
 
-    if (a->query && b->query && !compare_rows(&a->row, &b->row))
-        TRY(find_common_writer(&a->database, &b->database, &is_copy));
+    if (!a->query || !b->query)
+        return RESULT_OK;
+    TRY(find_kinship(&a->database, &b->database, &of_a));
+    TRY(find_kinship(&b->database, &a->database, &of_b));
+
+    const bool is_copy = of_a.shares_writer && (!of_a.has_own_batch || !of_b.has_own_batch ||
+                                                !compare_rows(&a->row, &b->row));
+
     if (is_copy)
         return BAD_INPUT("%s and %s hold the same records, which would be billed twice; give one "
                          "--state-dir for each server",
