@@ -9,6 +9,10 @@
 #define JOURNAL "/run/state/quotas/pro.spent"
 #define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
 
+enum {
+    MANY = 30000
+};
+
 LAB_SUITE(reboots);
 
 static long long spend(int cost, const char *headers)
@@ -226,6 +230,100 @@ Test(reboots, keep_a_credit_given_while_no_daemon_ran)
     }
 }
 
+Test(reboots, add_a_credit_to_those_that_are_yet_to_come_back)
+{
+    avoid_midnight();
+    stop(begin(PLAN));
+    run("xdplimit credit Acme pro 20 --state-dir /run/state; xdplimit unload;"
+        "xdplimit apply " POLICY_FILE);
+    ASSERT_CONTAINS(run("xdplimit credit Acme pro 7 --state-dir /run/state"), "that makes 27,");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(spend(0, AS_ACME), 127);
+    stop(serve);
+}
+
+/* The daemon is held up in its restore, by pipes in the place of the first two journals. */
+static void change_during_restore(const char *change)
+{
+    avoid_midnight();
+
+    struct process serve =
+        begin(PAID_TIER "limit a 9/day requests route x\nlimit b 9/day requests route x\n"
+                        "limit pro 100/day requests per customer\n");
+
+    spend(10, AS_ACME);
+    stop(serve);
+    run("cd /run/state/quotas; rm a.spent b.spent; mkfifo a.spent b.spent");
+    serve = boot();
+    run(": > /run/state/quotas/a.spent; %s; : > /run/state/quotas/b.spent", change);
+
+    const char *quota = get("/quota", AS_ACME);
+
+    ASSERT_CONTAINS(quota, "\"pro\";r=90;");
+    ASSERT_LACKS(quota, "\"other\";r=90;");
+    stop(serve);
+}
+
+Test(reboots, a_new_order_of_rules_during_a_restore_charges_no_other)
+{
+    change_during_restore(
+        "sed -i '/^limit pro/i limit other 100/day requests per customer' " POLICY_FILE
+        "; xdplimit apply " POLICY_FILE);
+}
+
+Test(reboots, a_resize_during_a_restore_loses_nothing)
+{
+    change_during_restore("xdplimit resize 5000");
+}
+
+Test(reboots, a_credit_goes_to_the_daemons_folder)
+{
+    write_keys();
+    apply(PLAN);
+
+    const struct process serve =
+        start_server("cd /run; exec xdplimit serve --state-dir state", SERVE_PORT);
+
+    spend(1, AS_ACME);
+    stop(serve);
+    ASSERT_LACKS(attempt("xdplimit resize 5000; xdplimit credit Acme pro 21").err, "warning");
+    ASSERT_CONTAINS(run("xdplimit usage --credits --csv --state-dir /run/state"), ",21");
+    ASSERT_TEXT(attempt("xdplimit credit Acme pro 1 --state-dir /run/state/").err, "");
+    ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 1 --state-dir /run/other").err,
+                    "keeps its state in /run/state,");
+    ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 1 --state-dir ''").err, "is empty");
+}
+
+Test(reboots, bring_back_nothing_that_was_forgiven_while_no_daemon_ran)
+{
+    avoid_midnight();
+
+    struct process serve = begin(PLAN);
+
+    spend(10, AS_ACME);
+    spend(20, FROM_OTHER);
+    spend(30, FROM_CLIENT);
+    stop(serve);
+    run("xdplimit unban --customer Acme; xdplimit unban " OTHER4);
+    serve = boot();
+    ASSERT_COUNT(spend(0, AS_ACME) + spend(0, FROM_OTHER), 200);
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
+    stop(serve);
+
+    /* A journal that waits for its rule is not written over. */
+    write_file(POLICY_FILE, "limit other 5/day requests\n");
+    serve = boot();
+    spend(1, FROM_OTHER);
+    stop(serve);
+    apply(PLAN);
+    ASSERT_CONTAINS(attempt("xdplimit unban " OTHER4).err, "has yet to be restored");
+    serve = start_serve();
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
+    stop(serve);
+}
+
 Test(reboots, read_what_is_sound_of_a_damaged_journal)
 {
     struct process serve = begin(PLAN);
@@ -300,22 +398,21 @@ Test(reboots, a_second_limiter_leaves_the_folder_to_the_first)
     stop(serve);
 }
 
-/* Once for each of 30,000 clients, who must all be left with the same. */
-static void spend_for_many(int left)
+/* Once for each of so many clients, who must all be left with the same. */
+static void spend_for(int clients, int left)
 {
     enum {
-        CLIENTS = 30000,
         BATCH = 250
     };
     const char *wanted = text("Remaining: %d\t", left);
     AUTO_CLOSE const int fd = dial();
 
-    for (int first = 0; first < CLIENTS; first += BATCH) {
-        char body[BATCH * 32], *end = body;
+    for (int first = 0; first < clients; first += BATCH) {
+        char body[BATCH * 64], *end = body;
         int right = 0;
 
         for (int i = first; i < first + BATCH; i++)
-            end += sprintf(end, "address=10.0.%d.%d\n", i / 256, i % 256);
+            end += sprintf(end, "address=10.0.%d.%d&key=sk-of-many-%08d\n", i / 256, i % 256, i);
         send_text(fd, text("POST /check-batch HTTP/1.1\r\nContent-Length: %td\r\n\r\n%s",
                            end - body, body));
         for (const char *at = read_reply(fd); (at = strstr(at, wanted)); at++)
@@ -333,11 +430,38 @@ Test(reboots, keep_many_clients_in_a_journal_that_shrinks_again)
     for (long long size = 0, now; (now = journal_size()) >= size;) {
         cr_assert(left > 90, "it has grown to %lld bytes", now);
         size = now;
-        spend_for_many(--left);
+        spend_for(MANY, --left);
         AWAIT(journal_size() != size);
     }
     stop(serve);
     serve = boot();
-    spend_for_many(--left);
+    spend_for(MANY, --left);
+    stop(serve);
+}
+
+static void list_keys(int count)
+{
+    run("seq -f sk-of-many-%%08.0f 0 %d > /run/many.txt", count - 1);
+}
+
+Test(reboots, keys_that_have_left_push_out_none_that_are_listed)
+{
+    avoid_midnight();
+    list_keys(2 * MANY);
+
+    struct process serve = begin("tier paid keys many.txt\nlimit pro 100/day requests per key\n");
+
+    spend_for(2 * MANY, 99);
+    stop(serve);
+    run("xdplimit backup /run/backup");
+    list_keys(1000);
+    serve = boot();
+    spend_for(1000, 98);
+    ASSERT_CONTAINS(stop(serve).err, "in no tier any more");
+    run("rm " JOURNAL "; xdplimit unload; xdplimit apply " POLICY_FILE
+        "; xdplimit restore /run/backup");
+    serve = start_serve();
+    spend_for(1000, 98);
+    ASSERT_LACKS(run("xdplimit status"), "remembered for");
     stop(serve);
 }

@@ -1,9 +1,12 @@
+#include <sys/stat.h>
+
 #include "cli/command.h"
 #include "kernel/load/asker.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
 #include "policy/quantity.h"
+#include "quota/restore.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "report/json.h"
@@ -59,10 +62,9 @@ static enum result check_total(const struct grant *grant)
 }
 
 /* The disk comes first: `serve` puts in force what a killed command has only stored. */
-static enum result give(const struct limiter *limiter, const char *state_dir,
+static enum result give(const struct limiter *limiter, int asker, const char *state_dir,
                         const struct grant *grant)
 {
-    AUTO_CLOSE int asker = -1;
     const struct stored_credit stored = {
         .utc_ms = limiter_utc_ms(limiter),
         .customer = grant->name,
@@ -74,7 +76,6 @@ static enum result give(const struct limiter *limiter, const char *state_dir,
         .end_utc_ms = grant->total.end_utc_ms,
     };
 
-    TRY(asker_load(limiter, &asker));
     TRY(credit_store(state_dir, &stored));
     TRY(credit_put(limiter, asker, grant->rule, grant->subject, grant->total));
     credits_announce(limiter);
@@ -96,10 +97,19 @@ static void report(const struct grant *grant, bool as_json)
             utc_text(grant->total.end_utc_ms).text);
 }
 
+static bool is_same_folder(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    AUTO_CLOSE int asker = -1;
     struct grant grant = {0};
 
     TRY(count_parse(call->arguments[2], &grant.amount));
@@ -108,9 +118,23 @@ static enum result run(const struct call *call)
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
     TRY(find_budget(&snapshot, call->arguments[0], call->arguments[1], &grant));
+
+    AUTO_FREE char *served_dir = limiter_state_dir(limiter);
+    const char *state_dir = option(call, OPTION_STATE_DIR) ?: served_dir ?: DEFAULT_STATE_DIR;
+
+    if (!*state_dir)
+        return BAD_INPUT("--state-dir is empty; name a folder, or leave it out");
+    TRY(asker_load(limiter, &asker));
+    /* After a reboot, the earlier credits that this one adds to may be on the disk alone. */
+    TRY(restore_credits(limiter, asker, snapshot.compiled, rule_bit(snapshot.compiled, grant.rule),
+                        state_dir));
     grant.total = credit_with(limiter, grant.rule, grant.subject, grant.amount);
     TRY(check_total(&grant));
-    TRY(give(limiter, option(call, OPTION_STATE_DIR) ?: DEFAULT_STATE_DIR, &grant));
+    TRY(give(limiter, asker, state_dir, &grant));
+    if (served_dir && !is_same_folder(state_dir, served_dir))
+        warning("'serve' keeps its state in %s, so that folder's invoice and other servers will "
+                "lack this credit; next time, leave out --state-dir",
+                served_dir);
     report(&grant, option(call, OPTION_JSON));
     return RESULT_OK;
 }
@@ -127,7 +151,9 @@ const struct command credit_command = {
     .options =
         (const struct argp_option[]){
             {"state-dir", OPTION_STATE_DIR, "DIR", 0,
-             "That of 'serve' (default: " DEFAULT_STATE_DIR ")", 0},
+             "That of 'serve' (default: the one that it last used with this limiter, "
+             "or " DEFAULT_STATE_DIR ")",
+             0},
             JSON_OPTION,
             {0},
         },

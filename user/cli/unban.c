@@ -8,6 +8,7 @@
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
+#include "quota/store.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "util/memory.h"
@@ -117,6 +118,9 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "cleared what it had spent");
         say("%s was not banned; cleared what it had spent", client.name);
     } else {
+        /* The name may be an API key pasted by mistake. */
+        if (!is_listed)
+            warning("that is no customer in the policy; name one as 'xdplimit top' does");
         puts(UNCHANGED);
     }
     return RESULT_OK;
@@ -227,8 +231,11 @@ static enum result run(const struct call *call)
 
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
-    return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
-                                         : unban_prefix(limiter, prefix);
+    TRY(option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
+                                      : unban_prefix(limiter, prefix));
+    if (quota_store_stand_in(call->pin_dir, limiter) != RESULT_OK)
+        warning("what was spent may come back: %s", error_message());
+    return RESULT_OK;
 }
 
 const struct command unban_command = {

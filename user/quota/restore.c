@@ -1,5 +1,6 @@
 #include "quota/restore.h"
 
+#include "kernel/load/key_room.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
 #include "quota/journal.h"
@@ -26,16 +27,19 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
 {
     const uint64_t now_ms = limiter_now_ms(view->limiter), utc_ms = limiter_utc_ms(view->limiter);
     const uint64_t then_ms = contents->time.now_ms + xl_excess(utc_ms, contents->time.utc_ms);
+    struct key_room room = key_room_of(view->limiter, view->snapshot.written);
     struct record record;
 
     for (size_t slot = 0; slot < contents->slots; slot++) {
         if (!journal_record(contents, slot, &record) ||
-            !record_shift(&record, rule, then_ms, now_ms, utc_ms))
+            !record_shift(&record, rule, then_ms, now_ms, utc_ms) ||
+            !key_room_take(&room, rule, &record))
             continue;
         record.rule = rule - view->snapshot.compiled->rules;
-        TRY(record_put(view->limiter, view->asker, &record, NULL));
+        TRY(record_put_under(view->limiter, view->asker, &view->snapshot, &record, NULL));
         *budgets += record.kind == RECORD_BUDGET;
     }
+    key_room_report(&room);
     return RESULT_OK;
 }
 
@@ -75,7 +79,9 @@ enum result restore_spending(const struct view *view, const struct xl_rule *rule
 }
 
 struct crediting {
-    const struct view *view;
+    const struct limiter *limiter;
+    int asker;
+    const struct xl_policy *compiled;
     uint64_t rules;
     enum result result;
 };
@@ -83,22 +89,22 @@ struct crediting {
 static void put_credit(const struct stored_credit *credit, void *state)
 {
     struct crediting *crediting = state;
-    const struct view *view = crediting->view;
-    const struct xl_rule *rule = rule_named(view->snapshot.compiled, credit->rule);
+    const struct xl_rule *rule = rule_named(crediting->compiled, credit->rule);
 
     if (crediting->result == RESULT_OK && rule && rule->per_key &&
-        crediting->rules & rule_bit(view->snapshot.compiled, rule) &&
+        crediting->rules & rule_bit(crediting->compiled, rule) &&
         rule->limit.period_ms == credit->period_ms)
         crediting->result =
-            credit_put(view->limiter, view->asker, rule,
+            credit_put(crediting->limiter, crediting->asker, rule,
                        (struct subject){credit->subject, XL_KEY_API, XL_API_KEY_BITS},
                        (struct top_up){credit->total, credit->end_utc_ms});
 }
 
-enum result restore_credits(const struct view *view, uint64_t rules, const char *state_dir)
+enum result restore_credits(const struct limiter *limiter, int asker,
+                            const struct xl_policy *compiled, uint64_t rules, const char *state_dir)
 {
-    struct crediting crediting = {view, rules, RESULT_OK};
+    struct crediting crediting = {limiter, asker, compiled, rules, RESULT_OK};
 
-    TRY(credits_visit(state_dir, limiter_utc_ms(view->limiter), put_credit, &crediting));
+    TRY(credits_visit(state_dir, limiter_utc_ms(limiter), put_credit, &crediting));
     return crediting.result;
 }

@@ -49,6 +49,11 @@ struct quota_store {
     struct recorder recorder;
 };
 
+static char *quotas_folder(const char *state_dir)
+{
+    return format_text("%s/quotas", state_dir);
+}
+
 static void report(struct quota_store *store, enum result result)
 {
     const bool failed = result != RESULT_OK,
@@ -141,6 +146,13 @@ static const struct known_rule *find_known(const struct quota_store *store,
     return NULL;
 }
 
+/* If so, what was put back may be lost, and the view calls once more when it has caught up. */
+static bool is_behind(const struct view *view)
+{
+    return generation_in_force(view->limiter) != view->snapshot.generation ||
+           !limiter_is_current(view->limiter);
+}
+
 static enum result admit_rule(struct quota_store *store, const struct xl_rule *rule)
 {
     struct known_rule known = {.ledger_id = rule->ledger_id, .is_durable = rule_is_durable(rule)};
@@ -151,8 +163,7 @@ static enum result admit_rule(struct quota_store *store, const struct xl_rule *r
         TRY(claim_folder(store));
         TRY(restore_spending(store->view, rule, path, &known.restored_until_utc_ms));
     }
-    /* Records go by their rule's number, which a change of policy meanwhile may have moved. */
-    if (generation_in_force(store->view->limiter) == store->view->snapshot.generation)
+    if (!is_behind(store->view))
         store->known[store->known_count++] = known;
     return RESULT_OK;
 }
@@ -178,7 +189,8 @@ static enum result restore_new_rules(struct quota_store *store, bool *any_durabl
         *any_durable |= rule_is_durable(rule);
     }
     /* The journals have the credits too, but for the newest. */
-    if (new_rules && restore_credits(view, new_rules, store->state_dir) != RESULT_OK)
+    if (new_rules && restore_credits(view->limiter, view->asker, policy, new_rules,
+                                     store->state_dir) != RESULT_OK)
         warning("cannot restore credits: %s", error_message());
     return RESULT_OK;
 }
@@ -189,6 +201,7 @@ static enum result follow(struct quota_store *store)
     const uint64_t loaded_utc_ms = limiter_loaded_utc_ms(view->limiter);
     bool any_durable = false;
 
+    limiter_note_state_dir(view->limiter, store->state_dir);
     if (loaded_utc_ms != store->loaded_utc_ms) {
         record(store);
         store->known_count = 0;
@@ -204,9 +217,7 @@ static enum result follow(struct quota_store *store)
 
     const enum result result = recorder_open(view->pin_dir, &store->recorder);
 
-    /* If the view is behind again, it calls once more when it has caught up. */
-    if (result != RESULT_OK || store->recorder.snapshot.generation != view->snapshot.generation ||
-        limiter_loaded_utc_ms(store->recorder.limiter) != loaded_utc_ms)
+    if (result != RESULT_OK || is_behind(view))
         recorder_close(&store->recorder);
     return result;
 }
@@ -239,7 +250,7 @@ enum result quota_store_open(const char *state_dir, struct view *view, struct qu
 
     opened->view = view;
     opened->state_dir = format_text("%s", state_dir);
-    opened->folder = format_text("%s/quotas", state_dir);
+    opened->folder = quotas_folder(state_dir);
     opened->folder_fd = -1;
     pthread_mutex_init(&opened->lock, NULL);
     return writer_start(store_changes, opened, &opened->writer);
@@ -258,4 +269,42 @@ void quota_store_close(struct quota_store **store)
     free(closed->folder);
     free(closed);
     *store = NULL;
+}
+
+/* Of another limiter's, which a daemon has yet to put back or to set aside. */
+static enum result check_no_journal_waits(const struct recorder *recorder, const char *folder)
+{
+    const struct xl_policy *policy = recorder->snapshot.compiled;
+
+    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
+        CLEANUP(journal_close) struct journal journal = {0};
+        AUTO_FREE char *path = journal_path(folder, rule->name);
+
+        if (rule_is_durable(rule))
+            TRY(journal_open(path, &journal));
+        if (journal.state != JOURNAL_MISSING &&
+            journal.origin.loaded_utc_ms != limiter_loaded_utc_ms(recorder->limiter))
+            return FAIL("%s has yet to be restored; start 'xdplimit serve', and do this again",
+                        path);
+    }
+    return RESULT_OK;
+}
+
+enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limiter)
+{
+    CLEANUP(recorder_close) struct recorder recorder = {0};
+    AUTO_FREE char *state_dir = limiter_state_dir(limiter);
+
+    if (!state_dir || !limiter_has_request_maps(limiter))
+        return RESULT_OK;
+
+    AUTO_FREE char *folder = quotas_folder(state_dir);
+    AUTO_CLOSE const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB))
+        return RESULT_OK;
+    TRY(recorder_open(pin_dir, &recorder));
+    TRY(check_no_journal_waits(&recorder, folder));
+    return recorder_store(&recorder, folder, fd);
 }
