@@ -117,6 +117,39 @@ Test(recovery, evicted_keys_come_back_with_no_request)
     fleet_stop();
 }
 
+/* A is frozen, so that it is B's request which finds the loss. */
+Test(recovery, a_request_that_finds_a_loss_waits_for_the_other_shares)
+{
+    fleet_start(2, "limit api 90/day requests shared strict\n");
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 80) + served(B, CLIENT4, NULL, 10), 90);
+
+    /* On a loaded machine A may be later than the request waits, and then it is served. */
+    unsigned refused = 0;
+
+    for (unsigned tries = 0; tries < 5 && !refused; tries++) {
+        daemon_signal(A, SIGSTOP);
+        evict(KEY_PREFIX "s*");
+
+        const int request = check_begin(B, CLIENT4, NULL);
+
+        AWAIT(keys_like(KEY_PREFIX NAME_STRICT "*") == 1);
+        daemon_signal(A, SIGCONT);
+        refused += !check_is_served(request);
+        await_all_connected(2);
+    }
+    ASSERT_COUNT(refused, 1);
+
+    /* A daemon that stops meanwhile still answers. */
+    redis_do("FLUSHALL");
+
+    const int last = check_begin(B, "100.64.0.9", NULL);
+
+    AWAIT(keys_like(KEY_PREFIX NAME_STRICT "*100.64.0.9") == 1);
+    daemon_stop(B, SIGTERM);
+    cr_assert(check_is_served(last));
+    fleet_stop();
+}
+
 /* With so many budgets, going round them all takes longer than this test waits. */
 Test(recovery, a_request_for_an_evicted_budget_calls_in_the_other_shares)
 {

@@ -17,7 +17,7 @@ static const char set_clock[] =
     "local function run(how, command, key, ...)\n"
     "  if command == 'TIME' then return {math.floor(clock / 1000), clock % 1000 * 1000} end\n"
     "  local ends, words = tonumber(real.call('HGET', 'ends', key)), {...}\n"
-    "  if ends and ends < clock then real.call('DEL', key) end\n"
+    "  if ends and ends < clock then real.call('DEL', key) real.call('HDEL', 'ends', key) end\n"
     "  if command == 'PTTL' then return ends and ends - clock or -1 end\n"
     "  if command == 'SET' then real.call('SET', key, words[1])\n"
     "  elseif command ~= 'PEXPIRE' then return how(command, key, ...) end\n"
@@ -30,6 +30,7 @@ static const char *digest;
 
 struct verdict {
     bool admitted;
+    uint64_t delay_ms;
     struct {
         uint64_t remaining;
         uint64_t wait_ms;
@@ -42,6 +43,7 @@ struct claim {
     uint64_t server;
     uint64_t numbers[35];
     size_t count;
+    bool may_wait; /* the request that it comes with */
 };
 
 static void open_redis(void)
@@ -82,8 +84,8 @@ static struct verdict charge_as(const struct claim *claim, const struct model *m
 
     query_add(&query, "EVALSHA");
     query_add(&query, digest);
-    query_add_number(&query, 2 * count);
-    for (size_t i = 0; i < 2 * count; i++)
+    query_add_number(&query, 2 * count + 1);
+    for (size_t i = 0; i <= 2 * count; i++)
         query_add_number(&query, i);
     query_add_number(&query, claim->server);
     for (size_t i = 0; i < count; i++) {
@@ -97,13 +99,15 @@ static struct verdict charge_as(const struct claim *claim, const struct model *m
         add_claim(&query, claim);
     }
     query_add_number(&query, cost);
+    query_add_number(&query, claim->may_wait);
     query_add_number(&query, count);
     for (size_t i = 1; i <= count; i++)
         query_add_number(&query, i);
     query_add_number(&query, now_ms);
 
     AUTO_REPLY redisReply *reply = redis_ask_query(&query);
-    struct verdict verdict = {.admitted = reply->element[0]->integer};
+    const long long outcome = reply->element[0]->integer;
+    struct verdict verdict = {.admitted = outcome == 1, .delay_ms = outcome ? outcome - 1 : 0};
     redisReply *const *at = reply->element + 1;
 
     for (size_t i = 0; i < count; i++, at += 3)
@@ -347,11 +351,36 @@ Test(script, a_server_whose_clock_lags_does_not_bring_last_month_along)
     const struct model model = {.limit = {MODEL_FIXED, 100, XL_MONTH_MS, .monthly = true}};
     const uint64_t end_ms =
         timegm(&(struct tm){.tm_year = 127, .tm_mon = 2, .tm_mday = 1}) * 1000ULL;
-    const struct claim claim = {1, {end_ms, 70}, 2};
+    const struct claim claim = {1, {end_ms, 70}, .count = 2};
 
     ASSERT_COUNT(spent_after(&claim, &model, end_ms - 1), 70);
     ASSERT_COUNT(spent_after(&claim, &model, end_ms), 0);
     ASSERT_COUNT(spent_after(&claim, &model, end_ms + 5000), 0);
+}
+
+Test(script, a_request_is_put_off_only_while_shares_may_be_missing)
+{
+    const struct model model = {.limit = {MODEL_SLIDING, 90, .period_ms = 3600000}};
+    const struct claim spender = {1, {0, START_MS, 80}, .count = 3};
+    const struct claim newcomer = {2, .may_wait = true};
+
+    /* Redis is empty, and then has been for a short while, and then for long. */
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 1, START_MS).delay_ms, 400);
+    redis_do("FLUSHALL");
+    redis_do("HSET 2 epoch %s", text("%llu 0", START_MS * 1000));
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 1, START_MS + 100).delay_ms, 300);
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 1, START_MS + 399).delay_ms, 1);
+    cr_assert(charge_as(&newcomer, &model, 1, 1, START_MS + 5000).admitted);
+
+    /* A share has come back. What does not fit even now need not wait. */
+    ASSERT_COUNT(spent_after(&spender, &model, START_MS + 6000), 81);
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 9, START_MS + 6100).delay_ms, 300);
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 10, START_MS + 6100).delay_ms, 0);
+    cr_assert(charge_as(&newcomer, &model, 1, 9, START_MS + 6400).admitted);
+
+    /* The count is evicted, and its shares tell of it. */
+    redis_do("DEL 0");
+    ASSERT_COUNT(charge_as(&newcomer, &model, 1, 1, START_MS + 9000).delay_ms, 400);
 }
 
 /* Over this pause the refill is 1/period of a token short of whole, which a double would lose. */

@@ -4,9 +4,9 @@
 
 #include "kernel/state/credits.h"
 
-/* The reply has as many numbers for each use of a key as for each key. */
 enum {
-    FIGURES = 3,
+    FIGURES = 3,            /* in the reply, for each key and for each use of one */
+    LONGEST_DELAY_MS = 400, /* DOUBT_MS in strict.lua */
 };
 
 static void add_names(struct query *query, const struct redis_connection *connection,
@@ -70,15 +70,17 @@ void call_add(struct strict_call *call, const struct redis_connection *connectio
 struct query call_query(struct strict_call *call, const struct redis_connection *connection,
                         const char *server)
 {
-    struct query query = connection_script(connection, SCRIPT_STRICT, call->names.count);
+    struct query query = connection_script(connection, SCRIPT_STRICT, call->names.count + 1);
 
     query_take(&query, &call->names);
+    connection_add_key(connection, &query, NAME_BANS);
     query_add(&query, server);
     query_take(&query, &call->limits);
     for (size_t i = 0; i < call->question_count; i++) {
         const struct question *question = &call->questions[i];
 
         query_add_number(&query, question->cost);
+        query_add(&query, question->may_wait ? "1" : "0");
         query_add_number(&query, question->count);
         for (size_t use = 0; use < question->count; use++)
             query_add_number(&query, call->uses[question->first_use + use] + 1);
@@ -104,11 +106,26 @@ bool call_is_answered(const struct strict_call *call, const redisReply *reply)
            holds_only(reply, 0, REDIS_REPLY_INTEGER);
 }
 
+static redisReply *const *answer_to(const struct strict_call *call, const redisReply *reply,
+                                    size_t question)
+{
+    return reply->element + question + FIGURES * call->questions[question].first_use;
+}
+
+uint64_t call_delay_ms(const struct strict_call *call, const redisReply *reply, size_t question)
+{
+    const long long outcome = answer_to(call, reply, question)[0]->integer;
+
+    return outcome > 1 && call->questions[question].may_wait
+               ? xl_min((uint64_t)outcome - 1, LONGEST_DELAY_MS)
+               : 0;
+}
+
 struct strict_verdict call_verdict(const struct strict_call *call, const redisReply *reply,
                                    size_t question, struct strict_budget budgets[XL_MAX_RULES])
 {
     const struct question *asked = &call->questions[question];
-    redisReply *const *at = reply->element + question + FIGURES * asked->first_use;
+    redisReply *const *at = answer_to(call, reply, question);
     struct strict_verdict verdict = {
         .outcome = (*at++)->integer ? STRICT_ADMITTED : STRICT_REFUSED,
         .remaining = UINT64_MAX,

@@ -12,6 +12,7 @@ struct question {
     strict_callback callback;
     void *argument;
     uint64_t cost;
+    bool may_wait; /* for other servers to write back what Redis has lost */
     size_t first_use;
     size_t count;
 };
@@ -46,6 +47,9 @@ struct query call_clearing(const struct redis_connection *connection, const stru
                            const struct strict_key *keys, size_t count);
 
 bool call_is_answered(const struct strict_call *call, const redisReply *reply);
+
+/* How long a question is put off by such a reply, or 0 if that has its verdict. */
+uint64_t call_delay_ms(const struct strict_call *call, const redisReply *reply, size_t question);
 
 /* From such a reply: the verdict on a question, and what was found of a key. */
 struct strict_verdict call_verdict(const struct strict_call *call, const redisReply *reply,

@@ -1,6 +1,7 @@
 #include "cluster/strict.h"
 
 #include "cluster/call.h"
+#include "util/uptime.h"
 
 enum {
     STRICT_TIMEOUT_US = 250000,
@@ -16,6 +17,62 @@ struct batch {
     bool is_overdue;
 };
 
+/* A question that is asked again once the other servers have had time to write their shares back. */
+struct postponed {
+    LIST_ENTRY(postponed) link;
+    struct strict *strict;
+    struct event *timer;
+    uint64_t view_serial;
+    struct question question;
+    struct strict_key keys[];
+};
+
+static void ask(struct strict *strict, const struct strict_key *keys, struct question question);
+
+static void give(struct strict *strict, const struct question *question,
+                 struct strict_verdict verdict)
+{
+    strict->outcomes[verdict.outcome] += question->cost > 0;
+    question->callback(&verdict, question->argument);
+}
+
+static void resume(evutil_socket_t fd, short events, void *argument)
+{
+    AUTO_FREE struct postponed *postponed = argument;
+    struct strict *strict = postponed->strict;
+    const struct view *view = strict->shares.view;
+
+    (void)fd;
+    (void)events;
+    LIST_REMOVE(postponed, link);
+    event_free(postponed->timer);
+    for (size_t i = 0; i < postponed->question.count; i++)
+        shares_release(&strict->shares, &postponed->keys[i], postponed->question.cost);
+    if (view->limiter && view->serial == postponed->view_serial)
+        ask(strict, postponed->keys, postponed->question);
+    else
+        give(strict, &postponed->question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
+}
+
+static void postpone(const struct batch *batch, const struct question *question, uint64_t delay_ms)
+{
+    struct postponed *postponed =
+        allocate(1, sizeof(*postponed) + question->count * sizeof(*postponed->keys));
+    const struct timeval delay = timeval_of_ms(delay_ms);
+
+    *postponed = (struct postponed){
+        .strict = batch->strict,
+        .timer = evtimer_new(batch->strict->connection->base, resume, postponed),
+        .view_serial = batch->view_serial,
+        .question = *question,
+    };
+    postponed->question.may_wait = false;
+    for (size_t use = 0; use < question->count; use++)
+        postponed->keys[use] = batch->call.keys[batch->call.uses[question->first_use + use]];
+    LIST_INSERT_HEAD(&batch->strict->postponed, postponed, link);
+    evtimer_add(postponed->timer, &delay);
+}
+
 /* `reply` is NULL if Redis has not decided. */
 static void conclude(const struct batch *batch, const redisReply *reply)
 {
@@ -24,16 +81,19 @@ static void conclude(const struct batch *batch, const redisReply *reply)
 
     for (size_t i = 0; i < call->question_count; i++) {
         const struct question *question = &call->questions[i];
+        const uint64_t delay_ms = reply ? call_delay_ms(call, reply, i) : 0;
         struct strict_budget budgets[XL_MAX_RULES];
-        const struct strict_verdict verdict =
-            reply ? call_verdict(call, reply, i, budgets)
-                  : (struct strict_verdict){.outcome = STRICT_UNKNOWN};
 
+        if (delay_ms) {
+            postpone(batch, question, delay_ms);
+            continue;
+        }
         for (size_t use = 0; question->cost && use < question->count; use++)
             shares_release(&strict->shares, &call->keys[call->uses[question->first_use + use]],
                            question->cost);
-        strict->outcomes[verdict.outcome] += question->cost > 0;
-        question->callback(&verdict, question->argument);
+        give(strict, question,
+             reply ? call_verdict(call, reply, i, budgets)
+                   : (struct strict_verdict){.outcome = STRICT_UNKNOWN});
     }
 }
 
@@ -146,20 +206,25 @@ static bool open_batch(struct strict *strict)
     return true;
 }
 
+static void ask(struct strict *strict, const struct strict_key *keys, struct question question)
+{
+    if (strict->overdue || !strict->connection->is_proven || !question.count ||
+        !open_batch(strict)) {
+        for (size_t i = 0; question.cost && i < question.count; i++)
+            shares_note_alone(&strict->shares, &keys[i], question.cost);
+        give(strict, &question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
+        return;
+    }
+    for (size_t i = 0; question.cost && i < question.count; i++)
+        shares_hold(&strict->shares, &keys[i], question.cost);
+    call_add(&strict->open->call, strict->connection, &strict->shares, keys, question);
+}
+
 void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
                 strict_callback callback, void *argument)
 {
-    if (strict->overdue || !strict->connection->is_proven || !count || !open_batch(strict)) {
-        for (size_t i = 0; cost && i < count; i++)
-            shares_note_alone(&strict->shares, &keys[i], cost);
-        strict->outcomes[STRICT_UNKNOWN] += cost > 0;
-        callback(&(struct strict_verdict){.outcome = STRICT_UNKNOWN}, argument);
-        return;
-    }
-    for (size_t i = 0; cost && i < count; i++)
-        shares_hold(&strict->shares, &keys[i], cost);
-    call_add(&strict->open->call, strict->connection, &strict->shares, keys,
-             (struct question){callback, argument, cost, .count = count});
+    ask(strict, keys,
+        (struct question){callback, argument, cost, .may_wait = cost > 0, .count = count});
 }
 
 void strict_forget(struct strict *strict, struct subject subject)
@@ -191,5 +256,9 @@ void strict_open(struct strict *strict, struct redis_connection *connection, str
 void strict_close(struct strict *strict)
 {
     end_turn(-1, 0, strict);
+    for (struct postponed *next = LIST_FIRST(&strict->postponed), *postponed; (postponed = next);) {
+        next = LIST_NEXT(postponed, link);
+        resume(-1, 0, postponed);
+    }
     event_free(strict->turn_end);
 }

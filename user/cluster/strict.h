@@ -16,6 +16,7 @@ struct strict {
     struct shares shares;
     struct batch *open; /* the questions of this turn of the event loop */
     struct event *turn_end;
+    LIST_HEAD(, postponed) postponed;
     unsigned overdue; /* while any answer is, no more requests wait for Redis */
     uint64_t outcomes[STRICT_OUTCOMES];
     uint64_t restored; /* the sum of what was written back */

@@ -1,23 +1,29 @@
 -- Decides requests in turn, on Redis's clock: each is charged to all its budgets or to none. First it
 -- writes back whatever the asking server has admitted and Redis does not know of.
 --
--- KEYS has two for each budget: its count, and a hash of each server's share of that.
+-- KEYS has two for each budget: its count, and a hash of each server's share of that. The last key
+-- is the hash in which round.lua keeps the epoch.
 -- ARGV has the server, and then either 'clear', which forgets what was spent, or:
 --   for each budget: algorithm, N, period in ms, how much may stand spent, and the server's claim;
---   for each request: its cost (0 only asks), how many budgets it has, and their numbers.
+--   for each request: its cost (0 only asks), 1 if it may be put off, how many budgets it has, and
+--   their numbers.
 -- Returns, in one list:
---   for each request: whether it fits, and for each of its budgets remaining, wait_ms, whole_in_ms;
+--   for each request: 1 if it fits, 0 if not, or 1 + the ms for which it is put off, and for each
+--   of its budgets remaining, wait_ms, whole_in_ms;
 --   for each budget: whole_in_ms, the amount written back, and findings.
 --
 -- A count, a share and a claim are each a state: a list of whole numbers. Lua counts in doubles,
 -- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
 -- that was admitted without asking. It is '' for a budget that keeps no shares.
+--
+-- Beside the shares stands a time: until 'doubted', other servers may have more to write back.
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
 local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
 local INHERITED = -1                -- for the amount: the claim includes other servers' spending
+local DOUBT_MS = 400                -- by when every server has reconnected, or heard of a loss
 local server = ARGV[1]
 
 local function divide(dividend, divisor)
@@ -149,7 +155,7 @@ local function sum_of_shares(budget)
     local fields, sum = redis.call('HGETALL', budget.shares_key), 0
     for i = 1, #fields, 2 do
         local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
-        if spent == 0 and fields[i + 1] ~= 'void' then
+        if spent == 0 and fields[i + 1] ~= 'void' and not tonumber(fields[i + 1]) then
             redis.call('HDEL', budget.shares_key, fields[i])
         end
         sum = sum + spent
@@ -176,12 +182,39 @@ local function doubtful(budget, claim)
     return is_ending and claim[3] or 0
 end
 
+local function doubt(budget, since)
+    if budget.doubted > now or since + DOUBT_MS <= now then return end
+    budget.doubted, budget.is_newly_doubted = since + DOUBT_MS, true
+end
+
+local epoch_ms
+
+-- When Redis was last found to be empty.
+local function epoch()
+    if not epoch_ms then
+        local marker = redis.pcall('HGET', KEYS[#KEYS], 'epoch')
+        local epoch_us = type(marker) == 'string' and string.match(marker, '^%d+')
+        epoch_ms = epoch_us and math.floor(epoch_us / 1000) or now
+    end
+    return epoch_ms <= now and epoch_ms or 0
+end
+
+-- A time further ahead than we set them is from before the clock was set back.
+local function deadline(field, longest_ms)
+    local at = tonumber(field) or 0
+    return at <= now + longest_ms and at or 0
+end
+
 -- A server with no share may be in the count all the same, as one of release 0.1.1 is. So its claim
 -- only raises the count to the sum of all shares.
 local function write_back(budget, packed)
     local claim, claimed, alone = read_claim(budget, packed)
-    local stored = budget.has_shares and redis.pcall('HGET', budget.shares_key, server)
-    if type(stored) == 'table' then redis.call('UNLINK', budget.shares_key) end
+    local stored = false
+    if budget.has_shares then
+        local fields = redis.pcall('HMGET', budget.shares_key, server, 'doubted')
+        if fields.err then redis.call('UNLINK', budget.shares_key) end
+        stored, budget.doubted = fields[1], deadline(fields[2], DOUBT_MS)
+    end
     local known = decode(stored)
     local share, shared = budget.run(budget, known or {}, 0, 0)
     local lacking = math.max(claimed - doubtful(budget, claim) - shared, alone)
@@ -204,6 +237,7 @@ local function write_back(budget, packed)
         budget.state, budget.restored = restore(budget, budget.state, claim, added), added
         budget.spent = budget.spent + added
         budget.findings = budget.findings + (added > alone and LOST or 0)
+        doubt(budget, now)
     end
 end
 
@@ -215,7 +249,8 @@ local function load(number)
                     run = algorithm == 'sliding' and sliding or algorithm == 'bucket' and bucket or window,
                     is_anchored = algorithm == 'anchored', charged = 0, restored = 0, findings = 0,
                     -- Named here, so that the table is made once.
-                    state = false, spent = 0, whole_in = 0, share = false, is_changed = false}
+                    state = false, spent = 0, whole_in = 0, share = false, is_changed = false,
+                    doubted = 0}
     local old = decode(redis.pcall('GET', budget.key))
     if budget.run == window then
         budget.latest = algorithm == 'month' and month_end() or
@@ -225,7 +260,8 @@ local function load(number)
     if ARGV[at + 4] ~= '' then
         -- Shares are of one count, and go with it.
         budget.has_shares = old and not (budget.run == window and old[1] and old[1] <= now)
-        if not budget.has_shares then redis.call('UNLINK', budget.shares_key) end
+        local had_shares = not budget.has_shares and redis.call('UNLINK', budget.shares_key) > 0
+        if not old then doubt(budget, had_shares and now or epoch()) end
         budget.findings = old and 0 or MISSING
         write_back(budget, ARGV[at + 4])
     end
@@ -234,12 +270,16 @@ end
 
 local function save(budget)
     local life = string.format('%d', budget.whole_in + KEEP_MS)
-    if budget.charged > 0 or budget.is_changed and budget.spent > 0 then
-        redis.call('SET', budget.key, cmsgpack.pack(budget.state), 'PX', life)
+    if budget.charged > 0 or budget.is_changed and budget.spent > 0 or budget.is_newly_doubted then
+        -- Only an admission opens an anchored window.
+        redis.call('SET', budget.key, cmsgpack.pack(budget.spent > 0 and budget.state or {}), 'PX', life)
         if not budget.share then return end
         local share, spent = budget.run(budget, budget.share, budget.charged, 0)
         if budget.run == window then share[1] = budget.state[1] end
         redis.call('HSET', budget.shares_key, server, cmsgpack.pack(share))
+        if budget.is_newly_doubted then
+            redis.call('HSET', budget.shares_key, 'doubted', string.format('%d', budget.doubted))
+        end
         -- A window's end has been set with the share's first charge.
         if budget.run ~= window or budget.is_changed or spent == budget.charged then
             redis.call('PEXPIRE', budget.shares_key, life)
@@ -273,14 +313,16 @@ local function answer(first, second, third)
     reply[size + 1], reply[size + 2], reply[size + 3], size = first, second, third, size + 3
 end
 
-local function decide(cost, first, last)
-    local need, fits = math.max(cost, 1), true
+local function decide(cost, may_wait, first, last)
+    local need, outcome, doubted = math.max(cost, 1), 1, 0
     for at = first, last do
         local budget = budgets[tonumber(ARGV[at])]
-        if budget.spent + need > budget.size then fits, budget.has_refused = false, true end
+        if budget.spent + need > budget.size then outcome, budget.has_refused = 0, true end
+        if budget.doubted > doubted then doubted = budget.doubted end
     end
-    if fits then need = 1 else cost = 0 end
-    reply[size + 1], size = fits and 1 or 0, size + 1
+    if outcome == 1 and may_wait and doubted > now then outcome = 1 + doubted - now end
+    if outcome == 1 then need = 1 else cost = 0 end
+    reply[size + 1], size = outcome, size + 1
     for at = first, last do
         local budget, wait = budgets[tonumber(ARGV[at])], 0
         budget.state, budget.spent, wait, budget.whole_in = budget.run(budget, budget.state, cost, need)
@@ -293,8 +335,8 @@ end
 for number = 1, #KEYS / 2 do budgets[number] = load(number) end
 local at = 2 + 5 * #budgets
 while ARGV[at] do
-    local last = at + 1 + ARGV[at + 1]
-    decide(tonumber(ARGV[at]), at + 2, last)
+    local last = at + 2 + ARGV[at + 2]
+    decide(tonumber(ARGV[at]), ARGV[at + 1] == '1', at + 3, last)
     at = last + 1
 end
 for _, budget in ipairs(budgets) do
