@@ -153,6 +153,23 @@ Test(quotas, a_server_that_missed_an_unban_does_not_bring_the_spending_back)
     fleet_stop();
 }
 
+Test(quotas, an_unban_holds_against_shares_that_redis_had_lost)
+{
+    start("shared strict");
+    cr_assert(pays(A, OLD_KEY, 60));
+    daemon_stop(A, SIGTERM);
+    redis_do("FLUSHALL");
+    await_news();
+    on(B, "xdplimit unban --customer Acme");
+    cr_assert(pays(B, NEW_KEY, 7));
+    await_news();
+    redis_do("DEL " KEY_LOG);
+    daemon_start(A, REDIS_URL);
+    await_news();
+    assert_all_have(100, 93);
+    fleet_stop();
+}
+
 Test(quotas, explain_tells_what_redis_holds)
 {
     start("shared strict");

@@ -16,7 +16,8 @@
 -- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
 -- that was admitted without asking. It is '' for a budget that keeps no shares.
 --
--- Beside the shares stands a time: until 'doubted', other servers may have more to write back.
+-- Beside the shares stand two times. Until 'doubted', other servers may have more to write back.
+-- Until 'cleared', a server with no share may still claim what an unban has cleared.
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -24,6 +25,7 @@ local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
 local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
 local INHERITED = -1                -- for the amount: the claim includes other servers' spending
 local DOUBT_MS = 400                -- by when every server has reconnected, or heard of a loss
+local CLEARED_MS = 60000
 local server = ARGV[1]
 
 local function divide(dividend, divisor)
@@ -211,9 +213,10 @@ local function write_back(budget, packed)
     local claim, claimed, alone = read_claim(budget, packed)
     local stored = false
     if budget.has_shares then
-        local fields = redis.pcall('HMGET', budget.shares_key, server, 'doubted')
+        local fields = redis.pcall('HMGET', budget.shares_key, server, 'doubted', 'cleared')
         if fields.err then redis.call('UNLINK', budget.shares_key) end
-        stored, budget.doubted = fields[1], deadline(fields[2], DOUBT_MS)
+        stored = fields[1] or deadline(fields[3], CLEARED_MS) > now and 'void'
+        budget.doubted = deadline(fields[2], DOUBT_MS)
     end
     local known = decode(stored)
     local share, shared = budget.run(budget, known or {}, 0, 0)
@@ -295,11 +298,14 @@ end
 
 -- Until a server has cleared its own kernel, it must not write its old share back.
 local function clear(key, shares_key)
-    local servers, life = redis.pcall('HKEYS', shares_key), redis.call('PTTL', shares_key)
-    if life <= 0 or servers.err then return redis.call('UNLINK', key, shares_key) end
+    local servers = redis.pcall('HKEYS', shares_key)
+    local life = string.format('%d', math.max(redis.call('PTTL', shares_key), CLEARED_MS))
+    redis.call('UNLINK', key, shares_key)
     for _, other in ipairs(servers) do redis.call('HSET', shares_key, other, 'void') end
-    redis.call('HSET', shares_key, server, cmsgpack.pack({}))
-    redis.call('SET', key, cmsgpack.pack({}), 'PX', string.format('%d', life))
+    redis.call('HSET', shares_key, server, cmsgpack.pack({}),
+               'cleared', string.format('%d', now + CLEARED_MS))
+    redis.call('PEXPIRE', shares_key, life)
+    redis.call('SET', key, cmsgpack.pack({}), 'PX', life)
 end
 
 if ARGV[2] == 'clear' then
