@@ -1,5 +1,6 @@
 /* Whatever Redis loses of strict budgets comes back, once. */
 #include <signal.h>
+#include <time.h>
 
 #include "clients.h"
 
@@ -298,6 +299,29 @@ Test(recovery, nothing_is_written_back_while_nothing_is_lost)
     ASSERT_BETWEEN(refused, 100, 900);
     for (enum server server = A; server < SERVERS; server++)
         ASSERT_BETWEEN(metric(server, "strict_restored_total"), 0, decided_alone(3));
+    fleet_stop();
+}
+
+/* Were each share to refill at the full rate, it would come back 100 tokens fuller. */
+Test(recovery, a_bucket_that_three_servers_use_comes_back_as_it_was)
+{
+    const long long per_second = 10;
+
+    fleet_start(3, "limit b 600/min requests bucket burst 3000 shared strict\n");
+    for (enum server server = A; server < SERVERS; server++)
+        ASSERT_COUNT(served_at(server, "?cost=1000", CLIENT4, NULL, 1), 1);
+    sleep(5);
+    await_news();
+
+    const time_t start = time(NULL);
+    const long long before = left_at(A, "", CLIENT4, NULL);
+
+    redis_do("FLUSHALL");
+    AWAIT(left_at(A, "", CLIENT4, NULL) < 1000);
+
+    const long long after = left_at(A, "", CLIENT4, NULL);
+
+    ASSERT_BETWEEN(after, before - SERVERS, before + 3 * per_second * (time(NULL) - start + 2));
     fleet_stop();
 }
 

@@ -244,14 +244,41 @@ static void end_window(const struct shares *shares, const struct strict_key *key
     asker_exchange(view->asker, &exchange);
 }
 
+/* Counts in 1/period of a token. Half the margin of claims keeps rounding from costing a token. */
+static void hold_back(const struct shares *shares, const struct strict_key *key,
+                      uint64_t whole_in_ms)
+{
+    const struct view *view = shares->view;
+    const struct xl_rule *rule = rule_of(shares, key);
+    const struct xl_usage usage =
+        ledger_budget(view->limiter, rule, key->subject, limiter_now_ms(view->limiter)).usage;
+    const struct held *held = find_held(shares, key);
+    const uint64_t period = rule->limit.period_ms;
+    const uint64_t due = (whole_in_ms + CLOCK_ERROR_MS / 2) * rule->limit.amount +
+                         (held ? held->amount : 0) * period;
+    struct xl_ask ask = ask_about(XL_ASK_SPEND, key->subject,
+                                  xl_excess(due, usage.spent * period + usage.spent_part) / period);
+    struct xl_answer answer;
+
+    ask.generation = view->snapshot.generation;
+    ask.rule = key->rule;
+    if (ask.amount)
+        asker_ask(view->asker, &ask, &answer);
+}
+
 void shares_settle(const struct shares *shares, const struct strict_key *key, unsigned findings,
-                   uint64_t whole_in_ms)
+                   uint64_t whole_in_ms, uint64_t age_ms)
 {
     const bool has_window = rule_of(shares, key)->limit.algorithm == XL_ANCHORED && whole_in_ms;
-    const uint32_t slot = findings & FOUND_VOID || has_window ? slot_of(shares, key) : XL_NO_SLOT;
+    const uint32_t slot =
+        findings & (FOUND_VOID | FOUND_HELD_BACK) || has_window ? slot_of(shares, key) : XL_NO_SLOT;
 
-    if (slot != XL_NO_SLOT && findings & FOUND_VOID)
+    if (slot == XL_NO_SLOT)
+        return;
+    if (findings & FOUND_VOID)
         ledger_forget(shares->view->limiter, slot);
-    else if (slot != XL_NO_SLOT)
+    else if (has_window)
         end_window(shares, key, slot, whole_in_ms);
+    else if (whole_in_ms > age_ms)
+        hold_back(shares, key, whole_in_ms - age_ms);
 }

@@ -1,6 +1,7 @@
 #include "cluster/strict.h"
 
 #include "cluster/call.h"
+#include "kernel/load/clock.h"
 #include "util/uptime.h"
 
 enum {
@@ -14,6 +15,7 @@ struct batch {
     struct strict_call call;
     struct event *timeout;
     uint64_t view_serial;
+    uint64_t sent_ms;
     bool is_overdue;
 };
 
@@ -123,6 +125,7 @@ static void follow_up(const struct batch *batch, const redisReply *reply)
 {
     struct strict *strict = batch->strict;
     const struct view *view = strict->shares.view;
+    const uint64_t age_ms = clock_jiffies_ms() - batch->sent_ms;
 
     if (!view->limiter || view->serial != batch->view_serial)
         return;
@@ -130,7 +133,7 @@ static void follow_up(const struct batch *batch, const redisReply *reply)
         const struct strict_key *key = &batch->call.keys[i];
         const struct call_finding found = call_finding(&batch->call, reply, i);
 
-        shares_settle(&strict->shares, key, found.findings, found.whole_in_ms);
+        shares_settle(&strict->shares, key, found.findings, found.whole_in_ms, age_ms);
         if (found.findings & (FOUND_MISSING | FOUND_LOST) && strict->doubt_count < MOST_DOUBTS)
             strict->doubts[strict->doubt_count++] = (struct spent){
                 .fingerprint = strict->shares.fingerprints[key->rule], .subject = key->subject};
@@ -169,6 +172,7 @@ static bool send_batch(struct strict *strict)
     if (!connection_send(strict->connection, &query, on_reply, batch))
         return false;
     strict->open = NULL;
+    batch->sent_ms = clock_jiffies_ms();
     /* The loop's idea of the time is that of its last wake, which may be long past. */
     event_base_update_cache_time(strict->connection->base);
     evtimer_add(batch->timeout, &(struct timeval){.tv_usec = STRICT_TIMEOUT_US});

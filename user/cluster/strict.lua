@@ -10,7 +10,7 @@
 -- Returns, in one list:
 --   for each request: 1 if it fits, 0 if not, or 1 + the ms for which it is put off, and for each
 --   of its budgets remaining, wait_ms, whole_in_ms;
---   for each budget: whole_in_ms, the amount written back, and findings.
+--   for each budget: whole_in_ms (with HELD_BACK, the share's), the amount written back, findings.
 --
 -- A count, a share and a claim are each a state: a list of whole numbers. Lua counts in doubles,
 -- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
@@ -22,9 +22,9 @@
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
-local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
-local INHERITED = -1                -- for the amount: the claim includes other servers' spending
-local DOUBT_MS = 400                -- by when every server has reconnected, or heard of a loss
+local MISSING, LOST, VOID, HELD_BACK = 1, 2, 4, 8 -- findings, as in shares.h
+local INHERITED = -1 -- for the amount: the claim includes other servers' spending
+local DOUBT_MS = 400 -- by when every server has reconnected, or heard of a loss
 local CLEARED_MS = 60000
 local server = ARGV[1]
 
@@ -152,17 +152,28 @@ local function restore(budget, state, claim, amount)
     return state
 end
 
--- Drops the shares that have ended.
+-- Of the other servers. Drops the shares that have ended.
 local function sum_of_shares(budget)
     local fields, sum = redis.call('HGETALL', budget.shares_key), 0
     for i = 1, #fields, 2 do
-        local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
-        if spent == 0 and fields[i + 1] ~= 'void' and not tonumber(fields[i + 1]) then
-            redis.call('HDEL', budget.shares_key, fields[i])
+        if fields[i] ~= server and fields[i + 1] ~= 'void' and not tonumber(fields[i + 1]) then
+            local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
+            if spent == 0 then redis.call('HDEL', budget.shares_key, fields[i]) end
+            sum = sum + spent
         end
-        sum = sum + spent
     end
     return sum
+end
+
+-- Every share of a bucket refills at the full rate, and so does their count. So a share gives back
+-- what it has regained since it was stored, as far as the shares together fall short of the count.
+local function hold_back(budget, stored, shared)
+    local regained = (stored[2] or 0) + ((stored[3] or 0) > 0 and 1 or 0) - shared
+    if regained <= 0 or shared >= budget.spent then return end
+    local amount = math.min(regained, budget.spent - shared - sum_of_shares(budget))
+    if amount <= 0 then return end
+    budget.share = bucket(budget, budget.share, amount, 0)
+    budget.is_changed, budget.is_held_back = true, true
 end
 
 -- A claim to another window than Redis's counts for nothing. Servers know the end of an anchored
@@ -241,6 +252,8 @@ local function write_back(budget, packed)
         budget.spent = budget.spent + added
         budget.findings = budget.findings + (added > alone and LOST or 0)
         doubt(budget, now)
+    elseif budget.run == bucket and known then
+        hold_back(budget, known, shared)
     end
 end
 
@@ -274,10 +287,16 @@ end
 local function save(budget)
     local life = string.format('%d', budget.whole_in + KEEP_MS)
     if budget.charged > 0 or budget.is_changed and budget.spent > 0 or budget.is_newly_doubted then
-        -- Only an admission opens an anchored window.
-        redis.call('SET', budget.key, cmsgpack.pack(budget.spent > 0 and budget.state or {}), 'PX', life)
+        if budget.charged > 0 or not budget.is_held_back then
+            -- Only an admission opens an anchored window.
+            local state = budget.spent > 0 and budget.state or {}
+            redis.call('SET', budget.key, cmsgpack.pack(state), 'PX', life)
+        end
         if not budget.share then return end
-        local share, spent = budget.run(budget, budget.share, budget.charged, 0)
+        local share, spent, _, whole_in = budget.run(budget, budget.share, budget.charged, 0)
+        if budget.is_held_back then
+            budget.findings, budget.whole_in = budget.findings + HELD_BACK, whole_in
+        end
         if budget.run == window then share[1] = budget.state[1] end
         redis.call('HSET', budget.shares_key, server, cmsgpack.pack(share))
         if budget.is_newly_doubted then
