@@ -153,6 +153,23 @@ Test(quotas, a_server_that_missed_an_unban_does_not_bring_the_spending_back)
     fleet_stop();
 }
 
+/* It reads the table of bans, which has the unban too, before it has read so far in the log. */
+Test(quotas, a_daemon_that_catches_up_on_a_long_log_heeds_an_unban)
+{
+    start("shared");
+    cr_assert(pays(A, OLD_KEY, 100));
+    await_news();
+    daemon_stop(A, SIGTERM);
+    for (int entry = 0; entry < 100; entry++)
+        redis_do("XADD " KEY_LOG " * from nobody spent nothing");
+    on(B, "xdplimit unban --customer Acme");
+    cr_assert(pays(B, NEW_KEY, 7));
+    await_news();
+    daemon_start(A, REDIS_URL);
+    assert_all_have(100, 93);
+    fleet_stop();
+}
+
 Test(quotas, an_unban_holds_against_shares_that_redis_had_lost)
 {
     start("shared strict");

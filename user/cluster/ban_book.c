@@ -88,6 +88,7 @@ void book_assign(struct ban_book *book, struct shared_ban *ban, enum ban_errand 
     if (errand < ban->errand)
         return;
     ban->errand = errand;
+    ban->is_ahead &= errand != ERRAND_NEW;
     ban->sending = false;
     book->has_errands = true;
 }
@@ -170,7 +171,7 @@ static void merge(struct ban_book *book, const struct shared_ban *heard)
         book_assign(book, ban, ERRAND_RESTORE);
         return;
     }
-    if (heard->stamp > ban->stamp) {
+    if (heard->stamp > ban->stamp || (heard->just_lifted && ban->is_ahead)) {
         const struct ban_origin origin = ban->origin;
 
         *ban = *heard;
@@ -191,6 +192,7 @@ void book_merge(struct ban_book *book, const redisReply *pairs, struct moment no
             !parse_record(pairs->element[i + 1]->str, now, &heard))
             continue;
         heard.just_lifted = is_news && heard.lifted && heard.stamp + JUST_NOW_MS > now.redis_ms;
+        heard.is_ahead = !is_news && heard.lifted;
         merge(book, &heard);
     }
 }

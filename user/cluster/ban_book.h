@@ -48,6 +48,7 @@ struct shared_ban {
     bool sending;      /* this version is on its way */
     bool unsettled;    /* the kernel may differ */
     bool just_lifted;  /* and budgets are yet to be cleared */
+    bool is_ahead;     /* a lift known from a check, which the log may have yet to reach */
     bool found_stored; /* Redis has been seen to hold it, since the last check began */
     char reason[XL_REASON_SIZE];
 };
