@@ -180,6 +180,7 @@ Test(recovery, a_full_redis_is_reported_and_then_repaired)
     spend(A, 10);
     redis_do("CONFIG SET maxmemory 1");
     AWAIT(strstr(on(A, "xdplimit status"), "OOM"));
+    cr_assert(!strstr(on(A, "xdplimit status"), "script"));
     spend(A, 10);
     for (int look = 0; look < 10; look++)
         cr_assert(!metric(A, "connected") && !usleep(70000), "connected to a full Redis");

@@ -106,10 +106,14 @@ static void end_with_error(struct redis_connection *connection, const char *erro
     struct node node;
 
     if (!node_from_redirection(error, &connection->node, &node)) {
+        /* The script's digest and line tell an operator nothing. */
+        const char *place = strstr(error, " script: ") ?: strchr(error, '\0');
+        AUTO_FREE char *cause = format_text("%.*s", (int)(place - error), error);
+
         /* A server that does not know a command quotes its arguments. */
         connection_drop(connection, password && strstr(error, password)
                                         ? "Redis answers with an error"
-                                        : error);
+                                        : cause);
         return;
     }
     connection_drop(connection, "Redis Cluster sends us to another node");
