@@ -14,9 +14,9 @@ enum {
 
 /* What strict.lua found of a budget. */
 enum finding {
-    FOUND_MISSING = 1, /* it is new, or Redis has lost it whole */
-    FOUND_LOST = 2,    /* Redis lacked something that it had been told */
-    FOUND_VOID = 4,    /* the kernel must forget it */
+    FOUND_MISSING = 1,   /* it is new, or Redis has lost it whole */
+    FOUND_LOST = 2,      /* Redis lacked something that it had been told */
+    FOUND_VOID = 4,      /* the kernel must forget it */
     FOUND_HELD_BACK = 8, /* the kernel's bucket must be whole no sooner than the share in Redis */
 };
 

@@ -19,7 +19,8 @@ struct batch {
     bool is_overdue;
 };
 
-/* A question that is asked again once the other servers have had time to write their shares back. */
+/* A question that is asked again once the other servers have had time to write their shares back.
+ */
 struct postponed {
     LIST_ENTRY(postponed) link;
     struct strict *strict;
