@@ -19,6 +19,7 @@
 -- Beside the shares stand two times. Until 'doubted', other servers may have more to write back.
 -- Until 'cleared', a server with no share may still claim what an unban has cleared.
 
+local min, max = math.min, math.max
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
@@ -50,10 +51,10 @@ end
 
 -- {when the newest slice opened, then for each slice: its last admission, its amount}
 local function sliding(budget, old, amount, need)
-    local state, spent, period = {math.min(old[1] or 0, now)}, amount, budget.period
+    local state, spent, period = {min(old[1] or 0, now)}, amount, budget.period
     for i = 2, #old - 1, 2 do
         if old[i] + period > now then
-            state[#state + 1] = math.min(old[i], now)
+            state[#state + 1] = min(old[i], now)
             state[#state + 1] = old[i + 1]
             spent = spent + old[i + 1]
         end
@@ -82,7 +83,7 @@ local function month_end()
     day = day - 365 * year - divide(year, 4) + divide(year, 100)
     local month = divide(5 * day + 2, 153)
     local is_leap = year % 4 == 3 and (year % 100 ~= 99 or year == 399)
-    local next_first = math.min(divide(153 * (month + 1) + 2, 5), is_leap and 366 or 365)
+    local next_first = min(divide(153 * (month + 1) + 2, 5), is_leap and 366 or 365)
     return (days + next_first - day) * DAY_MS
 end
 
@@ -90,25 +91,25 @@ end
 local function window(budget, old, amount)
     local ends, spent = old[1] or 0, old[2] or 0
     if ends <= now then ends, spent = budget.latest, 0 end
-    ends, spent = math.min(ends, budget.latest), spent + amount
+    ends, spent = min(ends, budget.latest), spent + amount
     return {ends, spent}, spent, ends - now, spent > 0 and ends - now or 0
 end
 
 -- {the last refill, whole tokens missing, and a further part of one in 1/period}
 local function bucket(budget, old, amount, need)
     local limit, period, size = budget.limit, budget.period, budget.size
-    local spent, part = old[2] or 0, math.min(old[3] or 0, period - 1)
+    local spent, part = old[2] or 0, min(old[3] or 0, period - 1)
     if spent >= size then spent, part = size, 0 end
-    local periods, rest = divide(math.max(now - (old[1] or 0), 0), period)
+    local periods, rest = divide(max(now - (old[1] or 0), 0), period)
     local whole, refill_part = scale(rest, limit, period)
-    spent, part = spent - math.min(periods * limit, 2 * size) - whole, part - refill_part
+    spent, part = spent - min(periods * limit, 2 * size) - whole, part - refill_part
     if part < 0 then spent, part = spent - 1, part + period end
     if spent < 0 then spent, part = 0, 0 end
     spent = spent + amount
     if spent >= size then spent, part = size, 0 end
     return {now, spent, part}, spent + (part > 0 and 1 or 0),
-           math.min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
-           math.min(math.ceil((spent * period + part) / limit), LONGEST_MS)
+           min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
+           min(math.ceil((spent * period + part) / limit), LONGEST_MS)
 end
 
 -- Anything else under our keys reads as nothing, and is overwritten.
@@ -127,16 +128,16 @@ end
 local function restore(budget, state, claim, amount)
     if budget.run ~= sliding then
         state = budget.run(budget, state, amount, 0)
-        if budget.run == window then state[1] = math.min(state[1], claim[1]) end
+        if budget.run == window then state[1] = min(state[1], claim[1]) end
         return state
     end
     for i = #claim - 1, 2, -2 do
-        local at, part, place = claim[i], math.min(claim[i + 1], amount), 2
+        local at, part, place = claim[i], min(claim[i + 1], amount), 2
         if part == 0 then break end
         while state[place] and state[place] < at do place = place + 2 end
         table.insert(state, place, part)
         table.insert(state, place, at)
-        if place == #state - 1 then state[1] = math.max(state[1], at - slice_ms(budget)) end
+        if place == #state - 1 then state[1] = max(state[1], at - slice_ms(budget)) end
         amount = amount - part
     end
     -- The two closest slices become one, at the later time.
@@ -170,7 +171,7 @@ end
 local function hold_back(budget, stored, shared)
     local regained = (stored[2] or 0) + ((stored[3] or 0) > 0 and 1 or 0) - shared
     if regained <= 0 or shared >= budget.spent then return end
-    local amount = math.min(regained, budget.spent - shared - sum_of_shares(budget))
+    local amount = min(regained, budget.spent - shared - sum_of_shares(budget))
     if amount <= 0 then return end
     budget.share = bucket(budget, budget.share, amount, 0)
     budget.is_changed, budget.is_held_back = true, true
@@ -185,7 +186,7 @@ local function read_claim(budget, packed)
            not budget.is_anchored and claim[1] ~= budget.latest then claim = {} end
     end
     local state, claimed = budget.run(budget, claim, 0, 0)
-    return state, claimed, math.min(alone, claimed)
+    return state, claimed, min(alone, claimed)
 end
 
 -- Redis may have let go of admissions that a server keeps in one slice with later ones.
@@ -214,7 +215,7 @@ end
 
 -- A time further ahead than we set them is from before the clock was set back.
 local function deadline(field, longest_ms)
-    local at = tonumber(field) or 0
+    local at = field and tonumber(field) or 0
     return at <= now + longest_ms and at or 0
 end
 
@@ -231,10 +232,10 @@ local function write_back(budget, packed)
     end
     local known = decode(stored)
     local share, shared = budget.run(budget, known or {}, 0, 0)
-    local lacking = math.max(claimed - doubtful(budget, claim) - shared, alone)
+    local lacking = max(claimed - doubtful(budget, claim) - shared, alone)
     local added = lacking
 
-    if stored == 'void' and claimed > math.max(alone, 0) then
+    if stored == 'void' and claimed > max(alone, 0) then
         budget.findings = budget.findings + VOID
         return
     elseif alone == INHERITED and claimed > 0 then
@@ -243,7 +244,7 @@ local function write_back(budget, packed)
     elseif not known and stored ~= 'void' then
         local others = budget.has_shares and sum_of_shares(budget) or 0
         lacking = claimed
-        added = math.max(math.min(others + claimed - budget.spent, claimed), alone)
+        added = max(min(others + claimed - budget.spent, claimed), alone)
     end
     budget.share = lacking > 0 and restore(budget, share, claim, lacking) or share
     budget.is_changed = lacking > 0 or added > 0 or stored == 'void'
@@ -257,16 +258,17 @@ local function write_back(budget, packed)
     end
 end
 
+-- Adding 0 makes a number of a word, more cheaply than tonumber() does.
 local function load(number)
     local at = 5 * number - 3
-    local algorithm, period = ARGV[at], tonumber(ARGV[at + 2])
+    local algorithm, period = ARGV[at], 0 + ARGV[at + 2]
     local budget = {key = KEYS[2 * number - 1], shares_key = KEYS[2 * number], period = period,
-                    limit = tonumber(ARGV[at + 1]), size = tonumber(ARGV[at + 3]),
+                    limit = 0 + ARGV[at + 1], size = 0 + ARGV[at + 3],
                     run = algorithm == 'sliding' and sliding or algorithm == 'bucket' and bucket or window,
                     is_anchored = algorithm == 'anchored', charged = 0, restored = 0, findings = 0,
                     -- Named here, so that the table is made once.
                     state = false, spent = 0, whole_in = 0, share = false, is_changed = false,
-                    doubted = 0}
+                    doubted = 0, has_shares = false, latest = 0}
     local old = decode(redis.pcall('GET', budget.key))
     if budget.run == window then
         budget.latest = algorithm == 'month' and month_end() or
@@ -318,7 +320,7 @@ end
 -- Until a server has cleared its own kernel, it must not write its old share back.
 local function clear(key, shares_key)
     local servers = redis.pcall('HKEYS', shares_key)
-    local life = string.format('%d', math.max(redis.call('PTTL', shares_key), CLEARED_MS))
+    local life = string.format('%d', max(redis.call('PTTL', shares_key), CLEARED_MS))
     redis.call('UNLINK', key, shares_key)
     for _, other in ipairs(servers) do redis.call('HSET', shares_key, other, 'void') end
     redis.call('HSET', shares_key, server, cmsgpack.pack({}),
@@ -339,9 +341,9 @@ local function answer(first, second, third)
 end
 
 local function decide(cost, may_wait, first, last)
-    local need, outcome, doubted = math.max(cost, 1), 1, 0
+    local need, outcome, doubted = max(cost, 1), 1, 0
     for at = first, last do
-        local budget = budgets[tonumber(ARGV[at])]
+        local budget = budgets[0 + ARGV[at]]
         if budget.spent + need > budget.size then outcome, budget.has_refused = 0, true end
         if budget.doubted > doubted then doubted = budget.doubted end
     end
@@ -349,11 +351,11 @@ local function decide(cost, may_wait, first, last)
     if outcome == 1 then need = 1 else cost = 0 end
     reply[size + 1], size = outcome, size + 1
     for at = first, last do
-        local budget, wait = budgets[tonumber(ARGV[at])], 0
+        local budget, wait = budgets[0 + ARGV[at]], 0
         budget.state, budget.spent, wait, budget.whole_in = budget.run(budget, budget.state, cost, need)
         budget.charged = budget.charged + cost
         local room = budget.size - budget.spent
-        answer(math.max(room, 0), room < need and wait or 0, budget.whole_in)
+        answer(max(room, 0), room < need and wait or 0, budget.whole_in)
     end
 end
 
@@ -361,7 +363,7 @@ for number = 1, #KEYS / 2 do budgets[number] = load(number) end
 local at = 2 + 5 * #budgets
 while ARGV[at] do
     local last = at + 2 + ARGV[at + 2]
-    decide(tonumber(ARGV[at]), ARGV[at + 1] == '1', at + 3, last)
+    decide(0 + ARGV[at], ARGV[at + 1] == '1', at + 3, last)
     at = last + 1
 end
 for _, budget in ipairs(budgets) do
