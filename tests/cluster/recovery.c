@@ -1,5 +1,6 @@
 /* Whatever Redis loses of strict budgets comes back, once. */
 #include <signal.h>
+#include <time.h>
 
 #include "clients.h"
 
@@ -117,6 +118,39 @@ Test(recovery, evicted_keys_come_back_with_no_request)
     fleet_stop();
 }
 
+/* A is frozen, so that it is B's request which finds the loss. */
+Test(recovery, a_request_that_finds_a_loss_waits_for_the_other_shares)
+{
+    fleet_start(2, "limit api 90/day requests shared strict\n");
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 80) + served(B, CLIENT4, NULL, 10), 90);
+
+    /* On a loaded machine A may be later than the request waits, and then it is served. */
+    unsigned refused = 0;
+
+    for (unsigned tries = 0; tries < 5 && !refused; tries++) {
+        daemon_signal(A, SIGSTOP);
+        evict(KEY_PREFIX "s*");
+
+        const int request = check_begin(B, CLIENT4, NULL);
+
+        AWAIT(keys_like(KEY_PREFIX NAME_STRICT "*") == 1);
+        daemon_signal(A, SIGCONT);
+        refused += !check_is_served(request);
+        await_all_connected(2);
+    }
+    ASSERT_COUNT(refused, 1);
+
+    /* A daemon that stops meanwhile still answers. */
+    redis_do("FLUSHALL");
+
+    const int last = check_begin(B, "100.64.0.9", NULL);
+
+    AWAIT(keys_like(KEY_PREFIX NAME_STRICT "*100.64.0.9") == 1);
+    daemon_stop(B, SIGTERM);
+    cr_assert(check_is_served(last));
+    fleet_stop();
+}
+
 /* With so many budgets, going round them all takes longer than this test waits. */
 Test(recovery, a_request_for_an_evicted_budget_calls_in_the_other_shares)
 {
@@ -146,6 +180,7 @@ Test(recovery, a_full_redis_is_reported_and_then_repaired)
     spend(A, 10);
     redis_do("CONFIG SET maxmemory 1");
     AWAIT(strstr(on(A, "xdplimit status"), "OOM"));
+    cr_assert(!strstr(on(A, "xdplimit status"), "script"));
     spend(A, 10);
     for (int look = 0; look < 10; look++)
         cr_assert(!metric(A, "connected") && !usleep(70000), "connected to a full Redis");
@@ -265,6 +300,29 @@ Test(recovery, nothing_is_written_back_while_nothing_is_lost)
     ASSERT_BETWEEN(refused, 100, 900);
     for (enum server server = A; server < SERVERS; server++)
         ASSERT_BETWEEN(metric(server, "strict_restored_total"), 0, decided_alone(3));
+    fleet_stop();
+}
+
+/* Were each share to refill at the full rate, it would come back 100 tokens fuller. */
+Test(recovery, a_bucket_that_three_servers_use_comes_back_as_it_was)
+{
+    const long long per_second = 10;
+
+    fleet_start(3, "limit b 600/min requests bucket burst 3000 shared strict\n");
+    for (enum server server = A; server < SERVERS; server++)
+        ASSERT_COUNT(served_at(server, "?cost=1000", CLIENT4, NULL, 1), 1);
+    sleep(5);
+    await_news();
+
+    const time_t start = time(NULL);
+    const long long before = left_at(A, "", CLIENT4, NULL);
+
+    redis_do("FLUSHALL");
+    AWAIT(left_at(A, "", CLIENT4, NULL) < 1000);
+
+    const long long after = left_at(A, "", CLIENT4, NULL);
+
+    ASSERT_BETWEEN(after, before - SERVERS, before + 3 * per_second * (time(NULL) - start + 2));
     fleet_stop();
 }
 

@@ -1,23 +1,32 @@
 -- Decides requests in turn, on Redis's clock: each is charged to all its budgets or to none. First it
 -- writes back whatever the asking server has admitted and Redis does not know of.
 --
--- KEYS has two for each budget: its count, and a hash of each server's share of that.
+-- KEYS has two for each budget: its count, and a hash of each server's share of that. The last key
+-- is the hash in which round.lua keeps the epoch.
 -- ARGV has the server, and then either 'clear', which forgets what was spent, or:
 --   for each budget: algorithm, N, period in ms, how much may stand spent, and the server's claim;
---   for each request: its cost (0 only asks), how many budgets it has, and their numbers.
+--   for each request: its cost (0 only asks), 1 if it may be put off, how many budgets it has, and
+--   their numbers.
 -- Returns, in one list:
---   for each request: whether it fits, and for each of its budgets remaining, wait_ms, whole_in_ms;
---   for each budget: whole_in_ms, the amount written back, and findings.
+--   for each request: 1 if it fits, 0 if not, or 1 + the ms for which it is put off, and for each
+--   of its budgets remaining, wait_ms, whole_in_ms;
+--   for each budget: whole_in_ms (with HELD_BACK, the share's), the amount written back, findings.
 --
 -- A count, a share and a claim are each a state: a list of whole numbers. Lua counts in doubles,
 -- which are exact below 2^53. A claim is the state in the server's kernel, after the amount of it
 -- that was admitted without asking. It is '' for a budget that keeps no shares.
+--
+-- Beside the shares stand two times. Until 'doubted', other servers may have more to write back.
+-- Until 'cleared', a server with no share may still claim what an unban has cleared.
 
+local min, max = math.min, math.max
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
-local MISSING, LOST, VOID = 1, 2, 4 -- findings, as in shares.h
-local INHERITED = -1                -- for the amount: the claim includes other servers' spending
+local MISSING, LOST, VOID, HELD_BACK = 1, 2, 4, 8 -- findings, as in shares.h
+local INHERITED = -1 -- for the amount: the claim includes other servers' spending
+local DOUBT_MS = 400 -- by when every server has reconnected, or heard of a loss
+local CLEARED_MS = 60000
 local server = ARGV[1]
 
 local function divide(dividend, divisor)
@@ -42,10 +51,10 @@ end
 
 -- {when the newest slice opened, then for each slice: its last admission, its amount}
 local function sliding(budget, old, amount, need)
-    local state, spent, period = {math.min(old[1] or 0, now)}, amount, budget.period
+    local state, spent, period = {min(old[1] or 0, now)}, amount, budget.period
     for i = 2, #old - 1, 2 do
         if old[i] + period > now then
-            state[#state + 1] = math.min(old[i], now)
+            state[#state + 1] = min(old[i], now)
             state[#state + 1] = old[i + 1]
             spent = spent + old[i + 1]
         end
@@ -74,7 +83,7 @@ local function month_end()
     day = day - 365 * year - divide(year, 4) + divide(year, 100)
     local month = divide(5 * day + 2, 153)
     local is_leap = year % 4 == 3 and (year % 100 ~= 99 or year == 399)
-    local next_first = math.min(divide(153 * (month + 1) + 2, 5), is_leap and 366 or 365)
+    local next_first = min(divide(153 * (month + 1) + 2, 5), is_leap and 366 or 365)
     return (days + next_first - day) * DAY_MS
 end
 
@@ -82,25 +91,25 @@ end
 local function window(budget, old, amount)
     local ends, spent = old[1] or 0, old[2] or 0
     if ends <= now then ends, spent = budget.latest, 0 end
-    ends, spent = math.min(ends, budget.latest), spent + amount
+    ends, spent = min(ends, budget.latest), spent + amount
     return {ends, spent}, spent, ends - now, spent > 0 and ends - now or 0
 end
 
 -- {the last refill, whole tokens missing, and a further part of one in 1/period}
 local function bucket(budget, old, amount, need)
     local limit, period, size = budget.limit, budget.period, budget.size
-    local spent, part = old[2] or 0, math.min(old[3] or 0, period - 1)
+    local spent, part = old[2] or 0, min(old[3] or 0, period - 1)
     if spent >= size then spent, part = size, 0 end
-    local periods, rest = divide(math.max(now - (old[1] or 0), 0), period)
+    local periods, rest = divide(max(now - (old[1] or 0), 0), period)
     local whole, refill_part = scale(rest, limit, period)
-    spent, part = spent - math.min(periods * limit, 2 * size) - whole, part - refill_part
+    spent, part = spent - min(periods * limit, 2 * size) - whole, part - refill_part
     if part < 0 then spent, part = spent - 1, part + period end
     if spent < 0 then spent, part = 0, 0 end
     spent = spent + amount
     if spent >= size then spent, part = size, 0 end
     return {now, spent, part}, spent + (part > 0 and 1 or 0),
-           math.min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
-           math.min(math.ceil((spent * period + part) / limit), LONGEST_MS)
+           min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
+           min(math.ceil((spent * period + part) / limit), LONGEST_MS)
 end
 
 -- Anything else under our keys reads as nothing, and is overwritten.
@@ -119,16 +128,16 @@ end
 local function restore(budget, state, claim, amount)
     if budget.run ~= sliding then
         state = budget.run(budget, state, amount, 0)
-        if budget.run == window then state[1] = math.min(state[1], claim[1]) end
+        if budget.run == window then state[1] = min(state[1], claim[1]) end
         return state
     end
     for i = #claim - 1, 2, -2 do
-        local at, part, place = claim[i], math.min(claim[i + 1], amount), 2
+        local at, part, place = claim[i], min(claim[i + 1], amount), 2
         if part == 0 then break end
         while state[place] and state[place] < at do place = place + 2 end
         table.insert(state, place, part)
         table.insert(state, place, at)
-        if place == #state - 1 then state[1] = math.max(state[1], at - slice_ms(budget)) end
+        if place == #state - 1 then state[1] = max(state[1], at - slice_ms(budget)) end
         amount = amount - part
     end
     -- The two closest slices become one, at the later time.
@@ -144,17 +153,28 @@ local function restore(budget, state, claim, amount)
     return state
 end
 
--- Drops the shares that have ended.
+-- Of the other servers. Drops the shares that have ended.
 local function sum_of_shares(budget)
     local fields, sum = redis.call('HGETALL', budget.shares_key), 0
     for i = 1, #fields, 2 do
-        local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
-        if spent == 0 and fields[i + 1] ~= 'void' then
-            redis.call('HDEL', budget.shares_key, fields[i])
+        if fields[i] ~= server and fields[i + 1] ~= 'void' and not tonumber(fields[i + 1]) then
+            local _, spent = budget.run(budget, decode(fields[i + 1]) or {}, 0, 0)
+            if spent == 0 then redis.call('HDEL', budget.shares_key, fields[i]) end
+            sum = sum + spent
         end
-        sum = sum + spent
     end
     return sum
+end
+
+-- Every share of a bucket refills at the full rate, and so does their count. So a share gives back
+-- what it has regained since it was stored, as far as the shares together fall short of the count.
+local function hold_back(budget, stored, shared)
+    local regained = (stored[2] or 0) + ((stored[3] or 0) > 0 and 1 or 0) - shared
+    if regained <= 0 or shared >= budget.spent then return end
+    local amount = min(regained, budget.spent - shared - sum_of_shares(budget))
+    if amount <= 0 then return end
+    budget.share = bucket(budget, budget.share, amount, 0)
+    budget.is_changed, budget.is_held_back = true, true
 end
 
 -- A claim to another window than Redis's counts for nothing. Servers know the end of an anchored
@@ -166,7 +186,7 @@ local function read_claim(budget, packed)
            not budget.is_anchored and claim[1] ~= budget.latest then claim = {} end
     end
     local state, claimed = budget.run(budget, claim, 0, 0)
-    return state, claimed, math.min(alone, claimed)
+    return state, claimed, min(alone, claimed)
 end
 
 -- Redis may have let go of admissions that a server keeps in one slice with later ones.
@@ -176,18 +196,46 @@ local function doubtful(budget, claim)
     return is_ending and claim[3] or 0
 end
 
+local function doubt(budget, since)
+    if budget.doubted > now or since + DOUBT_MS <= now then return end
+    budget.doubted, budget.is_newly_doubted = since + DOUBT_MS, true
+end
+
+local epoch_ms
+
+-- When Redis was last found to be empty.
+local function epoch()
+    if not epoch_ms then
+        local marker = redis.pcall('HGET', KEYS[#KEYS], 'epoch')
+        local epoch_us = type(marker) == 'string' and string.match(marker, '^%d+')
+        epoch_ms = epoch_us and math.floor(epoch_us / 1000) or now
+    end
+    return epoch_ms <= now and epoch_ms or 0
+end
+
+-- A time further ahead than we set them is from before the clock was set back.
+local function deadline(field, longest_ms)
+    local at = field and tonumber(field) or 0
+    return at <= now + longest_ms and at or 0
+end
+
 -- A server with no share may be in the count all the same, as one of release 0.1.1 is. So its claim
 -- only raises the count to the sum of all shares.
 local function write_back(budget, packed)
     local claim, claimed, alone = read_claim(budget, packed)
-    local stored = budget.has_shares and redis.pcall('HGET', budget.shares_key, server)
-    if type(stored) == 'table' then redis.call('UNLINK', budget.shares_key) end
+    local stored = false
+    if budget.has_shares then
+        local fields = redis.pcall('HMGET', budget.shares_key, server, 'doubted', 'cleared')
+        if fields.err then redis.call('UNLINK', budget.shares_key) end
+        stored = fields[1] or deadline(fields[3], CLEARED_MS) > now and 'void'
+        budget.doubted = deadline(fields[2], DOUBT_MS)
+    end
     local known = decode(stored)
     local share, shared = budget.run(budget, known or {}, 0, 0)
-    local lacking = math.max(claimed - doubtful(budget, claim) - shared, alone)
+    local lacking = max(claimed - doubtful(budget, claim) - shared, alone)
     local added = lacking
 
-    if stored == 'void' and claimed > math.max(alone, 0) then
+    if stored == 'void' and claimed > max(alone, 0) then
         budget.findings = budget.findings + VOID
         return
     elseif alone == INHERITED and claimed > 0 then
@@ -196,7 +244,7 @@ local function write_back(budget, packed)
     elseif not known and stored ~= 'void' then
         local others = budget.has_shares and sum_of_shares(budget) or 0
         lacking = claimed
-        added = math.max(math.min(others + claimed - budget.spent, claimed), alone)
+        added = max(min(others + claimed - budget.spent, claimed), alone)
     end
     budget.share = lacking > 0 and restore(budget, share, claim, lacking) or share
     budget.is_changed = lacking > 0 or added > 0 or stored == 'void'
@@ -204,18 +252,23 @@ local function write_back(budget, packed)
         budget.state, budget.restored = restore(budget, budget.state, claim, added), added
         budget.spent = budget.spent + added
         budget.findings = budget.findings + (added > alone and LOST or 0)
+        doubt(budget, now)
+    elseif budget.run == bucket and known then
+        hold_back(budget, known, shared)
     end
 end
 
+-- Adding 0 makes a number of a word, more cheaply than tonumber() does.
 local function load(number)
     local at = 5 * number - 3
-    local algorithm, period = ARGV[at], tonumber(ARGV[at + 2])
+    local algorithm, period = ARGV[at], 0 + ARGV[at + 2]
     local budget = {key = KEYS[2 * number - 1], shares_key = KEYS[2 * number], period = period,
-                    limit = tonumber(ARGV[at + 1]), size = tonumber(ARGV[at + 3]),
+                    limit = 0 + ARGV[at + 1], size = 0 + ARGV[at + 3],
                     run = algorithm == 'sliding' and sliding or algorithm == 'bucket' and bucket or window,
                     is_anchored = algorithm == 'anchored', charged = 0, restored = 0, findings = 0,
                     -- Named here, so that the table is made once.
-                    state = false, spent = 0, whole_in = 0, share = false, is_changed = false}
+                    state = false, spent = 0, whole_in = 0, share = false, is_changed = false,
+                    doubted = 0, has_shares = false, latest = 0}
     local old = decode(redis.pcall('GET', budget.key))
     if budget.run == window then
         budget.latest = algorithm == 'month' and month_end() or
@@ -225,7 +278,8 @@ local function load(number)
     if ARGV[at + 4] ~= '' then
         -- Shares are of one count, and go with it.
         budget.has_shares = old and not (budget.run == window and old[1] and old[1] <= now)
-        if not budget.has_shares then redis.call('UNLINK', budget.shares_key) end
+        local had_shares = not budget.has_shares and redis.call('UNLINK', budget.shares_key) > 0
+        if not old then doubt(budget, had_shares and now or epoch()) end
         budget.findings = old and 0 or MISSING
         write_back(budget, ARGV[at + 4])
     end
@@ -234,12 +288,22 @@ end
 
 local function save(budget)
     local life = string.format('%d', budget.whole_in + KEEP_MS)
-    if budget.charged > 0 or budget.is_changed and budget.spent > 0 then
-        redis.call('SET', budget.key, cmsgpack.pack(budget.state), 'PX', life)
+    if budget.charged > 0 or budget.is_changed and budget.spent > 0 or budget.is_newly_doubted then
+        if budget.charged > 0 or not budget.is_held_back then
+            -- Only an admission opens an anchored window.
+            local state = budget.spent > 0 and budget.state or {}
+            redis.call('SET', budget.key, cmsgpack.pack(state), 'PX', life)
+        end
         if not budget.share then return end
-        local share, spent = budget.run(budget, budget.share, budget.charged, 0)
+        local share, spent, _, whole_in = budget.run(budget, budget.share, budget.charged, 0)
+        if budget.is_held_back then
+            budget.findings, budget.whole_in = budget.findings + HELD_BACK, whole_in
+        end
         if budget.run == window then share[1] = budget.state[1] end
         redis.call('HSET', budget.shares_key, server, cmsgpack.pack(share))
+        if budget.is_newly_doubted then
+            redis.call('HSET', budget.shares_key, 'doubted', string.format('%d', budget.doubted))
+        end
         -- A window's end has been set with the share's first charge.
         if budget.run ~= window or budget.is_changed or spent == budget.charged then
             redis.call('PEXPIRE', budget.shares_key, life)
@@ -255,11 +319,14 @@ end
 
 -- Until a server has cleared its own kernel, it must not write its old share back.
 local function clear(key, shares_key)
-    local servers, life = redis.pcall('HKEYS', shares_key), redis.call('PTTL', shares_key)
-    if life <= 0 or servers.err then return redis.call('UNLINK', key, shares_key) end
+    local servers = redis.pcall('HKEYS', shares_key)
+    local life = string.format('%d', max(redis.call('PTTL', shares_key), CLEARED_MS))
+    redis.call('UNLINK', key, shares_key)
     for _, other in ipairs(servers) do redis.call('HSET', shares_key, other, 'void') end
-    redis.call('HSET', shares_key, server, cmsgpack.pack({}))
-    redis.call('SET', key, cmsgpack.pack({}), 'PX', string.format('%d', life))
+    redis.call('HSET', shares_key, server, cmsgpack.pack({}),
+               'cleared', string.format('%d', now + CLEARED_MS))
+    redis.call('PEXPIRE', shares_key, life)
+    redis.call('SET', key, cmsgpack.pack({}), 'PX', life)
 end
 
 if ARGV[2] == 'clear' then
@@ -273,28 +340,30 @@ local function answer(first, second, third)
     reply[size + 1], reply[size + 2], reply[size + 3], size = first, second, third, size + 3
 end
 
-local function decide(cost, first, last)
-    local need, fits = math.max(cost, 1), true
+local function decide(cost, may_wait, first, last)
+    local need, outcome, doubted = max(cost, 1), 1, 0
     for at = first, last do
-        local budget = budgets[tonumber(ARGV[at])]
-        if budget.spent + need > budget.size then fits, budget.has_refused = false, true end
+        local budget = budgets[0 + ARGV[at]]
+        if budget.spent + need > budget.size then outcome, budget.has_refused = 0, true end
+        if budget.doubted > doubted then doubted = budget.doubted end
     end
-    if fits then need = 1 else cost = 0 end
-    reply[size + 1], size = fits and 1 or 0, size + 1
+    if outcome == 1 and may_wait and doubted > now then outcome = 1 + doubted - now end
+    if outcome == 1 then need = 1 else cost = 0 end
+    reply[size + 1], size = outcome, size + 1
     for at = first, last do
-        local budget, wait = budgets[tonumber(ARGV[at])], 0
+        local budget, wait = budgets[0 + ARGV[at]], 0
         budget.state, budget.spent, wait, budget.whole_in = budget.run(budget, budget.state, cost, need)
         budget.charged = budget.charged + cost
         local room = budget.size - budget.spent
-        answer(math.max(room, 0), room < need and wait or 0, budget.whole_in)
+        answer(max(room, 0), room < need and wait or 0, budget.whole_in)
     end
 end
 
 for number = 1, #KEYS / 2 do budgets[number] = load(number) end
 local at = 2 + 5 * #budgets
 while ARGV[at] do
-    local last = at + 1 + ARGV[at + 1]
-    decide(tonumber(ARGV[at]), at + 2, last)
+    local last = at + 2 + ARGV[at + 2]
+    decide(0 + ARGV[at], ARGV[at + 1] == '1', at + 3, last)
     at = last + 1
 end
 for _, budget in ipairs(budgets) do
