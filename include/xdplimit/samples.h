@@ -28,8 +28,8 @@ enum xl_stream {
 #define XL_RING_MS 12288
 
 #define XL_CALM_BANDS     8
-#define XL_CALM_SLOTS     2240       /* of each band */
-#define XL_CALM_SECONDS   (4 * 3600) /* in which a band is replaced about once */
+#define XL_CALM_SLOTS     2240          /* of each band */
+#define XL_CALM_SECONDS   (4ULL * 3600) /* in which a band is replaced about once */
 #define XL_QUIETEST_BAND  256 /* packets a second; each further band reaches four times as far */
 #define XL_EXPECTED_SHARE 4   /* one in so many of that stream's samples is offered to a band */
 

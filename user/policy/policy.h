@@ -102,9 +102,9 @@ struct rule {
     uint32_t ban_after;
     bool ban_all;
 
+    bool automatic;
     uint64_t duration_ms; /* after `for`, or of a rule in force, what is left; 0 if it stays */
     uint64_t end_ms;      /* of one in force, on the limiter's clock; else 0 */
-    bool automatic;
 };
 
 enum list_kind {
