@@ -128,7 +128,7 @@ static void weights_add_up_and_the_rate_is_bounded(struct rig *rig)
 
     AUTO_SAMPLES samples = samples_recent(rig->limiter, 10 * SECOND_MS);
 
-    ASSERT_BETWEEN(estimate(&samples, 1), 1600 * each_ms, 2400 * each_ms);
+    ASSERT_BETWEEN(estimate(&samples, 1), 1600ULL * each_ms, 2400ULL * each_ms);
     ASSERT_COUNT(estimate(&samples, 2), 1000);
     ASSERT_BETWEEN(samples.count, 2000, 2800);
 }

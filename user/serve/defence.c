@@ -48,8 +48,8 @@ static bool calls_for_round(const struct defender *defender, const struct view *
 
 static void start_round(struct defender *defender, const char *pin_dir)
 {
-    char *const arguments[] = {"xdplimit",  "suggest",       "--" DEFENCE_OPTION,
-                               "--pin-dir", (char *)pin_dir, NULL};
+    char defend[] = "--" DEFENCE_OPTION;
+    char *const arguments[] = {"xdplimit", "suggest", defend, "--pin-dir", (char *)pin_dir, NULL};
     const int fault =
         posix_spawn(&defender->round, "/proc/self/exe", NULL, NULL, arguments, environ);
 

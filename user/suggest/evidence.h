@@ -26,9 +26,9 @@ struct evidence {
 
 /* With `defence`, for a round of that. */
 enum result evidence_from_samples(const struct limiter *limiter, const struct defence *defence,
-                                  struct evidence **evidence);
+                                  struct evidence **made);
 enum result evidence_from_captures(struct sandbox *sandbox, const char *flood_path,
-                                   const char *calm_path, struct evidence **evidence);
+                                   const char *calm_path, struct evidence **made);
 void evidence_free(struct evidence **evidence);
 
 /* Their last step, once `flood` and `calm` hold all that passed. */
