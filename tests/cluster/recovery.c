@@ -79,6 +79,30 @@ Test(recovery, after_redis_restarts_and_a_server_reboots)
     fleet_stop();
 }
 
+/* Frozen, B makes no attempt of its own. Under load it may connect later than a request waits. */
+Test(recovery, the_first_request_after_an_outage_is_put_to_redis)
+{
+    unsigned refused = 0;
+
+    fleet_start(2, "limit api 90/day requests shared strict\n");
+    ASSERT_COUNT(served(A, CLIENT4, NULL, 90), 90);
+    for (unsigned tries = 0; tries < 30 && refused < 2; tries++) {
+        redis_kill();
+        await_connected(B, false);
+        daemon_signal(B, SIGSTOP);
+        redis_start("");
+        AWAIT(keys_like(KEY_PREFIX NAME_STRICT "*") == 1);
+
+        const int request = check_begin(B, CLIENT4, NULL);
+
+        daemon_signal(B, SIGCONT);
+        refused += !check_is_served(request);
+        await_all_connected(2);
+    }
+    ASSERT_COUNT(refused, 2);
+    fleet_stop();
+}
+
 Test(recovery, what_was_admitted_during_an_outage_is_written_back)
 {
     fleet_start(3, POLICY);

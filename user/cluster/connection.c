@@ -301,6 +301,12 @@ static void attempt(struct redis_connection *connection)
     dial(connection);
 }
 
+void connection_retry(struct redis_connection *connection)
+{
+    if (connection->state == CONNECTION_DOWN)
+        attempt(connection);
+}
+
 void connection_tick(struct redis_connection *connection)
 {
     connection->ticks++;

@@ -64,6 +64,9 @@ void connection_close(struct redis_connection *connection);
 /* Call it every TICK_MS: it connects, and gives up on attempts that hang. */
 void connection_tick(struct redis_connection *connection);
 
+/* If it is down, makes the next attempt now. */
+void connection_retry(struct redis_connection *connection);
+
 /* What is still unanswered gets a NULL reply. */
 void connection_drop(struct redis_connection *connection, const char *fault);
 

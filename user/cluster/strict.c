@@ -6,6 +6,8 @@
 
 enum {
     STRICT_TIMEOUT_US = 250000,
+    RETRY_WAIT_MS = 20,
+    RETRY_PAUSE_MS = 100,
     MOST_USES = 64, /* a call with as many takes no further question */
 };
 
@@ -19,8 +21,7 @@ struct batch {
     bool is_overdue;
 };
 
-/* A question that is asked again once the other servers have had time to write their shares back.
- */
+/* A question that waits for a connection, or for other servers to write their shares back. */
 struct postponed {
     LIST_ENTRY(postponed) link;
     struct strict *strict;
@@ -57,23 +58,33 @@ static void resume(evutil_socket_t fd, short events, void *argument)
         give(strict, &postponed->question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
 }
 
-static void postpone(const struct batch *batch, const struct question *question, uint64_t delay_ms)
+/* Its cost must be held. */
+static void postpone(struct strict *strict, const struct strict_key *keys, struct question question,
+                     uint64_t view_serial, uint64_t delay_ms)
 {
-    struct postponed *postponed =
-        allocate(1, sizeof(*postponed) + question->count * sizeof(*postponed->keys));
+    struct postponed *postponed = allocate(1, sizeof(*postponed) + question.count * sizeof(*keys));
     const struct timeval delay = timeval_of_ms(delay_ms);
 
     *postponed = (struct postponed){
-        .strict = batch->strict,
-        .timer = evtimer_new(batch->strict->connection->base, resume, postponed),
-        .view_serial = batch->view_serial,
-        .question = *question,
+        .strict = strict,
+        .timer = evtimer_new(strict->connection->base, resume, postponed),
+        .view_serial = view_serial,
+        .question = question,
     };
-    postponed->question.may_wait = false;
-    for (size_t use = 0; use < question->count; use++)
-        postponed->keys[use] = batch->call.keys[batch->call.uses[question->first_use + use]];
-    LIST_INSERT_HEAD(&batch->strict->postponed, postponed, link);
+    for (size_t i = 0; i < question.count; i++)
+        postponed->keys[i] = keys[i];
+    LIST_INSERT_HEAD(&strict->postponed, postponed, link);
     evtimer_add(postponed->timer, &delay);
+}
+
+static void await_shares(const struct batch *batch, struct question question, uint64_t delay_ms)
+{
+    struct strict_key keys[XL_MAX_RULES];
+
+    for (size_t use = 0; use < question.count; use++)
+        keys[use] = batch->call.keys[batch->call.uses[question.first_use + use]];
+    question.may_wait = false;
+    postpone(batch->strict, keys, question, batch->view_serial, delay_ms);
 }
 
 /* `reply` is NULL if Redis has not decided. */
@@ -88,7 +99,7 @@ static void conclude(const struct batch *batch, const redisReply *reply)
         struct strict_budget budgets[XL_MAX_RULES];
 
         if (delay_ms) {
-            postpone(batch, question, delay_ms);
+            await_shares(batch, *question, delay_ms);
             continue;
         }
         for (size_t use = 0; question->cost && use < question->count; use++)
@@ -225,11 +236,43 @@ static void ask(struct strict *strict, const struct strict_key *keys, struct que
     call_add(&strict->open->call, strict->connection, &strict->shares, keys, question);
 }
 
+static void on_retry(evutil_socket_t fd, short events, void *connection)
+{
+    (void)fd;
+    (void)events;
+    connection_retry(connection);
+}
+
+/* Redis may be back before the next attempt is due. Returns how long to wait for an early one. */
+static uint64_t retry_early(struct strict *strict)
+{
+    if (strict->connection->is_proven || strict->is_closing)
+        return 0;
+
+    const uint64_t now_ms = clock_jiffies_ms();
+
+    if (strict->connection->state == CONNECTION_DOWN &&
+        now_ms >= strict->retried_ms + RETRY_PAUSE_MS) {
+        strict->retried_ms = now_ms;
+        event_active(strict->retry, EV_TIMEOUT, 0);
+    }
+    return xl_excess(strict->retried_ms + RETRY_WAIT_MS, now_ms);
+}
+
 void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
                 strict_callback callback, void *argument)
 {
-    ask(strict, keys,
-        (struct question){callback, argument, cost, .may_wait = cost > 0, .count = count});
+    const struct question question = {callback, argument, cost, .may_wait = cost > 0,
+                                      .count = count};
+    const uint64_t delay_ms = cost && count ? retry_early(strict) : 0;
+
+    if (!delay_ms) {
+        ask(strict, keys, question);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        shares_hold(&strict->shares, &keys[i], cost);
+    postpone(strict, keys, question, strict->shares.view_serial, delay_ms);
 }
 
 void strict_forget(struct strict *strict, struct subject subject)
@@ -256,10 +299,13 @@ void strict_open(struct strict *strict, struct redis_connection *connection, str
     strict->connection = connection;
     strict->shares = shares;
     strict->turn_end = evtimer_new(connection->base, end_turn, strict);
+    strict->retry = evtimer_new(connection->base, on_retry, connection);
 }
 
 void strict_close(struct strict *strict)
 {
+    strict->is_closing = true;
+    event_free(strict->retry);
     end_turn(-1, 0, strict);
     for (struct postponed *next = LIST_FIRST(&strict->postponed), *postponed; (postponed = next);) {
         next = LIST_NEXT(postponed, link);

@@ -17,6 +17,9 @@ struct strict {
     struct batch *open; /* the questions of this turn of the event loop */
     struct event *turn_end;
     LIST_HEAD(, postponed) postponed;
+    struct event *retry;
+    uint64_t retried_ms; /* when a request last had a connection tried */
+    bool is_closing;
     unsigned overdue; /* while any answer is, no more requests wait for Redis */
     uint64_t outcomes[STRICT_OUTCOMES];
     uint64_t restored; /* the sum of what was written back */
