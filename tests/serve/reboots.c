@@ -457,11 +457,29 @@ Test(reboots, keys_that_have_left_push_out_none_that_are_listed)
     list_keys(1000);
     serve = boot();
     spend_for(1000, 98);
-    ASSERT_CONTAINS(stop(serve).err, "in no tier any more");
+    ASSERT_CONTAINS(stop(serve).err, "had no room");
     run("rm " JOURNAL "; xdplimit unload; xdplimit apply " POLICY_FILE
         "; xdplimit restore /run/backup");
     serve = start_serve();
     spend_for(1000, 98);
     ASSERT_LACKS(run("xdplimit status"), "remembered for");
+    stop(serve);
+}
+
+Test(reboots, keys_that_have_changed_tier_push_out_none_that_stay)
+{
+    avoid_midnight();
+    list_keys(2 * MANY);
+    run("echo sk-of-the-free-tier > /run/free.txt");
+
+    struct process serve = begin("tier paid keys many.txt\ntier free keys free.txt\n"
+                                 "limit pro 100/day requests from @paid per key\n");
+
+    spend_for(2 * MANY, 99);
+    stop(serve);
+    run("tail -n +1001 /run/many.txt > /run/free.txt");
+    list_keys(1000);
+    serve = boot();
+    spend_for(1000, 98);
     stop(serve);
 }

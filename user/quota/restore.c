@@ -27,6 +27,7 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
 {
     const uint64_t now_ms = limiter_now_ms(view->limiter), utc_ms = limiter_utc_ms(view->limiter);
     const uint64_t then_ms = contents->time.now_ms + xl_excess(utc_ms, contents->time.utc_ms);
+    CLEANUP(key_room_free)
     struct key_room room = key_room_of(view->limiter, view->snapshot.written);
     struct record record;
 

@@ -1,9 +1,12 @@
 #include "kernel/load/key_room.h"
 
+#include <stdlib.h>
+
 #include "kernel/state/ledger.h"
 #include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/match.h"
+#include "util/memory.h"
 
 /* What the keys of a missing file have spent may be put back before it is there. */
 enum {
@@ -68,6 +71,38 @@ struct key_room key_room_of(const struct limiter *limiter, const struct policy *
     return room;
 }
 
+void key_room_free(struct key_room *room)
+{
+    for (size_t i = 0; i < XL_MAX_RULES; i++) {
+        if (room->taken[i]) {
+            free(room->taken[i]->key_lists);
+            free(room->taken[i]->customers);
+            free(room->taken[i]);
+        }
+    }
+}
+
+/* The keys stay those of `policy`. */
+static struct policy *lists_taken_by(const struct policy *policy, const struct rule *rule)
+{
+    struct policy *taken = allocate(1, sizeof(*taken));
+
+    taken->key_lists = allocate(policy->key_list_count + 1, sizeof(*taken->key_lists));
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (may_take(policy, &rule->from, policy->key_lists[i].tier))
+            taken->key_lists[taken->key_list_count++] = policy->key_lists[i];
+    return taken;
+}
+
+static bool is_taken(struct key_room *room, const struct xl_rule *rule, struct xl_address digest)
+{
+    struct policy **taken = &room->taken[rule->position];
+
+    if (!*taken)
+        *taken = lists_taken_by(room->policy, &room->policy->rules[rule->position]);
+    return digest_is_listed(*taken, digest);
+}
+
 /* Listed keys use up the spare entries too, which saves most restores from looking any up. */
 bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record)
 {
@@ -77,7 +112,7 @@ bool key_room_take(struct key_room *room, const struct xl_rule *rule, const stru
         room->spare--;
         return true;
     }
-    if (digest_is_listed(room->policy, record->address) ||
+    if (is_taken(room, rule, record->address) ||
         ledger_find_budget(room->limiter, rule, record_subject(record),
                            record->kind == RECORD_STRIKES) != XL_NO_SLOT)
         return true;
@@ -88,7 +123,6 @@ bool key_room_take(struct key_room *room, const struct xl_rule *rule, const stru
 void key_room_report(const struct key_room *room)
 {
     if (room->left_out)
-        warning(
-            "keys that are in no tier any more had no room, so %zu of their budgets were left out",
-            room->left_out);
+        warning("keys that have left their rule's tiers had no room, so %zu budgets were left out",
+                room->left_out);
 }

@@ -14,11 +14,14 @@ struct key_room {
     const struct policy *policy; /* with its keys */
     uint64_t spare;              /* entries that no listed key can need */
     size_t left_out;
+    /* By a rule's position, once asked for: a policy of only the key lists that it may take. */
+    struct policy *taken[XL_MAX_RULES];
 };
 
 struct key_room key_room_of(const struct limiter *limiter, const struct policy *policy);
+void key_room_free(struct key_room *room);
 
-/* False for a record that would take the place of a listed key's. */
+/* False for a record that would take the place of one that a listed key may need. */
 bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record);
 
 /* Warns of any such records. */

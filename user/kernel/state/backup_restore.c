@@ -145,6 +145,7 @@ static void restoration_close(struct restoration *restoration)
 {
     close_descriptor(&restoration->asker);
     bans_free(&restoration->orphans);
+    key_room_free(&restoration->room);
 }
 
 /* If UTC has gone back, as on a host that has yet to learn the time, none has passed. */
