@@ -36,8 +36,8 @@ static enum result make_up_keys(__attribute__((unused)) void *state, struct key_
 
 enum result read_policy_text(const void *text, size_t size, struct policy **policy)
 {
-    static const struct lifeline gateway = {
-        {{0x0a00000100000000, 0}, XL_IPV4, 32}, "the gateway", false};
+    static const struct lifeline gateway = {.address = {{0x0a00000100000000, 0}, XL_IPV4, 32},
+                                            .role = "the gateway"};
     AUTO_FCLOSE FILE *in = input_stream(text, size);
     const struct policy_source source = {
         in, "fuzz", "/nonexistent", {.load = make_up_entries, .load_keys = make_up_keys}};
