@@ -12,6 +12,7 @@
 #include "traffic/history.h"
 #include "traffic/remark.h"
 #include "traffic/sample_file.h"
+#include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
@@ -42,13 +43,6 @@ struct recorder {
     uint64_t written;
     uint64_t packets; /* that those stand for */
 };
-
-static volatile sig_atomic_t is_interrupted;
-
-static void note_interrupt(int number __attribute__((unused)))
-{
-    is_interrupted = true;
-}
 
 static void recorder_close(struct recorder *recorder)
 {
@@ -155,7 +149,7 @@ static enum result record_from_now(struct recorder *recorder, struct sample_curs
 
     for (bool is_last = false; !is_last && recorder->written < recorder->most;) {
         usleep(POLL_US);
-        is_last = is_interrupted || uptime_ms() - start_ms >= recorder->span_ms;
+        is_last = is_interrupted() || uptime_ms() - start_ms >= recorder->span_ms;
         TRY(limiter_follow(&recorder->limiter));
         TRY(names_refresh(recorder->limiter, false, &recorder->names));
         TRY(samples_check(recorder->names.compiled));
@@ -170,8 +164,8 @@ static enum result run(const struct call *call)
     struct recorder recorder = {.call = call, .most = UINT64_MAX, .span_ms = XL_FOREVER};
     const char *rule = option(call, OPTION_RULE);
 
-    signal(SIGINT, note_interrupt);
-    signal(SIGTERM, note_interrupt);
+    interrupt_catch(SIGINT, SA_RESTART);
+    interrupt_catch(SIGTERM, SA_RESTART);
     TRY(read_options(&recorder));
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &recorder.limiter));
     TRY(names_refresh(recorder.limiter, false, &recorder.names));

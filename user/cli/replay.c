@@ -9,6 +9,7 @@
 #include "replay/outcome.h"
 #include "replay/progress.h"
 #include "report/figures.h"
+#include "util/interrupt.h"
 #include "util/memory.h"
 
 enum {
@@ -23,13 +24,6 @@ enum {
 enum {
     TABLE_ROWS = 20
 };
-
-static volatile sig_atomic_t is_interrupted;
-
-static void note_interrupt(int number __attribute__((unused)))
-{
-    is_interrupted = true;
-}
 
 /* The one interface that the policy speaks of, if any rule depends on it. */
 static enum result guess_interface(const struct policy *policy, const char **name)
@@ -94,15 +88,14 @@ static enum result read_options(const struct call *call, struct change_request *
 /* A capture that breaks off is no failure here: what came before it is still worth a report. */
 static enum result play(struct capture *capture, struct replay *replay)
 {
-    const struct sigaction once = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND};
     CLEANUP(progress_end) struct progress progress = progress_start();
     struct frame frame;
 
-    sigaction(SIGINT, &once, NULL);
-    while (!is_interrupted) {
+    interrupt_catch(SIGINT, SA_RESETHAND);
+    while (!is_interrupted()) {
         const enum capture_step step = capture_next(capture, &frame);
 
-        replay->complete = step == CAPTURE_END && !is_interrupted;
+        replay->complete = step == CAPTURE_END && !is_interrupted();
         if (step == CAPTURE_END || step == CAPTURE_BROKEN)
             break;
         if (step == CAPTURE_FILTERED)
@@ -135,7 +128,7 @@ static enum result run(const struct call *call)
     outcome_warn(&replay);
     if (replay.complete)
         return RESULT_OK;
-    if (is_interrupted)
+    if (is_interrupted())
         return FAIL("interrupted; the report covers the first %s packet%s",
                     count_text(replay.counts.read).text, plural(replay.counts.read));
     return RESULT_BAD_INPUT;

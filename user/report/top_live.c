@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "report/top_screen.h"
+#include "util/interrupt.h"
 #include "util/memory.h"
 
 enum {
@@ -14,13 +15,6 @@ enum {
     INTERVAL_MS = 1000,
     ESCAPE_DELAY_MS = 50,
 };
-
-static volatile sig_atomic_t is_interrupted;
-
-static void note_interrupt(int number __attribute__((unused)))
-{
-    is_interrupted = true;
-}
 
 static void advance_trend(struct trend *trend, struct xl_count total, uint64_t elapsed_ms)
 {
@@ -109,7 +103,7 @@ static bool await_keys(struct top_screen *screen, int wait_ms)
             return false;
         obey(screen, key);
     }
-    return !is_interrupted;
+    return !is_interrupted();
 }
 
 static enum result watch(struct limiter **limiter, struct top_screen *screen)
@@ -131,7 +125,7 @@ static enum result watch(struct limiter **limiter, struct top_screen *screen)
 static void set_up_terminal(void)
 {
     /* Ctrl-C is a way to quit, which ncurses' own handler would report as a failure. */
-    signal(SIGINT, note_interrupt);
+    interrupt_catch(SIGINT, SA_RESTART);
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
