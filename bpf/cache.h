@@ -80,7 +80,7 @@ XL_INLINE struct xl_cached *cache_victim(const struct key *key, __u64 now_ms)
 
 /*
  * The first refusal decides, and other packets may use up an earlier rule at any time. So only the
- * first rule's can be repeated.
+ * first rule's can be repeated. Nor can one for a destination: the next sender may be a regular.
  */
 XL_INLINE bool repeat_refusal(struct packet *packet, const struct xl_policy *policy)
 {
@@ -90,6 +90,10 @@ XL_INLINE bool repeat_refusal(struct packet *packet, const struct xl_policy *pol
         return true;
 
     const __u32 number = lowest_bit(rules);
+
+    if (unlikely(rule_at(policy, number)->per_destination))
+        return true;
+
     const struct xl_cached *cached = find_cached(make_rule_key(packet, policy, number));
     const __u32 age_ms = cached ? (__u32)packet->now_ms - cached->seen_ms : 0;
 

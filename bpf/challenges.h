@@ -16,6 +16,21 @@
 /* CPUs take the tokens for this share of a millisecond at once, and so seldom meet at the lock. */
 #define CHALLENGE_BATCHES_A_MS 32
 
+/* Far more than a browser opens at once, and few enough to be no flood for a forger's victim. */
+#define CHALLENGES_FOR_A_SOURCE 200
+
+#define CHALLENGED_SOURCES 4096
+
+/* The challenges that one source has had in one flow time. */
+struct challenged {
+    __u16 fingerprint;
+    __u8 time; /* the low bits */
+    __u8 count;
+};
+
+/* Each loaded program has its own. CPUs write it without a lock, which may lose a count. */
+MAP(xdplimit_challenged, ARRAY, 0, __u32, struct challenged, CHALLENGED_SOURCES);
+
 /* Of the packet's addresses and `tail`, or of `tail` alone. */
 SUBPROGRAM __u64 sign(const struct headers *ip, __u64 k0, __u64 k1, __u32 tail, bool with_addresses)
 {
@@ -51,6 +66,16 @@ XL_INLINE struct challenge *challenge_place(__u32 cookie)
     return element(&xdplimit_challenges, cookie / 2 % CHALLENGES);
 }
 
+XL_INLINE __u16 *lost_challenges(struct xl_control *control)
+{
+    return &control->links[setup.identity.link % XL_MAX_LINKS].lost_challenges;
+}
+
+XL_INLINE void count_lost_challenge(struct xl_control *control)
+{
+    *lost_challenges(control) = xl_min(*lost_challenges(control) + 1, 0xffff);
+}
+
 SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
 {
     if (!packet || !control)
@@ -62,12 +87,10 @@ SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
         return false;
 
     struct challenge *challenge = challenge_place(cookie);
-    const __u64 end_ms = (flow_time(packet) + XL_FLOW_PROVEN + 1ULL) << XL_FLOW_TIME_SHIFT;
 
-    if (control->proofs_end_ms < end_ms)
-        WRITE_ONCE(control->proofs_end_ms, end_ms);
-    if (!is_proven(packet))
-        put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, XL_FLOW_PROVEN);
+    if (unlikely(*lost_challenges(control)))
+        *lost_challenges(control) = 0;
+    prove_source(packet, control);
     if (challenge && challenge->cookie == cookie)
         give_ticket(packet, challenge->sequence);
     return true;
@@ -93,6 +116,49 @@ XL_INLINE bool calls_for_challenge(const struct packet *packet, const struct xl_
             (packet->verdict.reason == XL_REASON_NEWCOMERS && guard_is_on(policy, XL_GUARD_SYN)));
 }
 
+XL_INLINE struct challenged *challenged_place(__u64 hash)
+{
+    return element(&xdplimit_challenged, xl_scale(hash, CHALLENGED_SOURCES));
+}
+
+/* A source that has had several keeps its place, so a flood of others does not renew its share. */
+XL_INLINE bool take_challenge_for_source(const struct packet *packet)
+{
+    const __u64 hash = filter_hash(packet);
+    struct challenged *place = challenged_place(hash);
+
+    if (!place)
+        return true;
+    if (place->time != (__u8)flow_time(packet) ||
+        (place->fingerprint != (__u16)hash && place->count < 2))
+        *place = (struct challenged){hash, flow_time(packet), 0};
+    if (place->fingerprint != (__u16)hash)
+        return true;
+    if (place->count >= CHALLENGES_FOR_A_SOURCE)
+        return false;
+    place->count++;
+    return true;
+}
+
+/* For a SYN that passes: whether it was challenged before, and has come again with no answer. */
+XL_INLINE bool has_missed_challenge(struct packet *packet, const struct xl_policy *policy)
+{
+    const struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (!control || likely(packet->now_ms >= control->answers_end_ms) ||
+        (packet->found & HAS_ANSWERED))
+        return false;
+    if (packet->found & IS_RETRANSMITTED)
+        return true;
+
+    const __u64 hash = filter_hash(packet);
+    const struct challenged *place = challenged_place(hash);
+
+    return (packet->verdict.rules & policy->verified) && place &&
+           place->fingerprint == (__u16)hash && place->count < CHALLENGES_FOR_A_SOURCE &&
+           (__u8)(flow_time(packet) - place->time) < XL_FLOW_TICKET && is_retransmitted(packet);
+}
+
 XL_INLINE bool may_challenge(struct packet *packet, const struct xl_policy *policy)
 {
     const __u32 batch =
@@ -100,6 +166,8 @@ XL_INLINE bool may_challenge(struct packet *packet, const struct xl_policy *poli
 
     if (is_retransmitted(packet) || !guard_is_on(policy, XL_GUARD_CHALLENGES))
         return true;
+    if (!take_challenge_for_source(packet))
+        return false;
     /* More than a batch is left over from a laxer policy. */
     if (!packet->challenge_tokens || packet->challenge_tokens >= batch) {
         if (!take_tokens(packet, policy, XL_RULE_CHALLENGES, batch))

@@ -83,7 +83,8 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
 
     if (unlikely(rules & policy->temporary))
         rules &= ~find_ended(packet, policy, rules & policy->temporary);
-    if (policy->has_lists || (rules & policy->need_listing)) {
+    /* The syn guard spares tiers. */
+    if (policy->has_lists || (rules & policy->need_listing) || (traits & OPENS_CONNECTION)) {
         const struct listing from =
             look_up(policy, policy->sources, packet->family, &packet->source);
 
@@ -124,6 +125,9 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
         if (traits & IS_ORPHAN) {
             packet->is_guarded = !!(rules & policy->enforcing & ~policy->connections);
             rules &= ~(need_ports | unsure) & match_protocol(&packet->ip, policy);
+            /* It may be of a reply, or of a service. Its guard holds it until its first tells. */
+            if (guard_is_on(policy, XL_GUARD_FRAGMENTS))
+                rules &= ~policy->for_strangers | policy->closed;
         }
         claiming &= rules;
         /* To a rule with ports or details, a datagram is one packet with the bytes of all its

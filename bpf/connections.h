@@ -1,82 +1,179 @@
 /*
- * Following the TCP connections that peers open. One is established only by what a forger cannot
- * bring about: an acknowledgment of this side's SYN-ACK, this side's own packets, or a socket.
+ * The stage that tells the packets of open connections from strays. A connection is established
+ * only by what a forger cannot bring about: an acknowledgment of what this side has sent, this
+ * side's own packets, or a socket. Only where this side's packets are never seen must less do.
  */
 #pragma once
 
-#include "flows.h"
+#include "challenges.h"
+#include "handshakes.h"
+#include "verified.h"
 
-/* Until its handshake ends, a connection goes by the number that will end it. */
-XL_INLINE __u64 handshake_hash(__u64 hash, __be32 acknowledgment)
+/* The packet's source has acknowledged this side's SYN-ACK, and so is real. */
+XL_INLINE void complete_handshake(struct packet *packet, const struct xl_policy *policy,
+                                  struct xl_handshake *handshake)
 {
-    return hash ^ acknowledgment;
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (!control || !__sync_lock_test_and_set(&handshake->end_ms, 0))
+        return;
+    handshake->fingerprint = 0;
+    packet->found |= ESTABLISHES;
+    /* Some firewalls acknowledge, in a reset, a SYN-ACK that a forger has brought on them. */
+    packet->completed =
+        handshake->generation == policy->generation && !(packet->ip.tcp_flags & TCP_RST)
+            ? handshake->rules
+            : 0;
+    if (unlikely(handshake->missed_challenge))
+        count_lost_challenge(control);
+    prove_source(packet, control);
 }
 
 /* For a connection whose packets leave by an interface that is not attached. */
-SUBPROGRAM bool learn_from_socket(struct hook_context *context, struct packet *packet)
+XL_INLINE __u32 ask_sockets(struct hook_context *context, struct packet *packet, bool has_begun)
+{
+    return may_ask_sockets(packet, has_begun ? SOCKETS_OF_FLOWS : SOCKETS_OF_STRAYS)
+               ? socket_state(context, &packet->ip)
+               : BPF_TCP_CLOSE;
+}
+
+XL_INLINE bool is_synchronized(__u32 state)
 {
     const __u32 unproven = 1 << BPF_TCP_LISTEN | 1 << BPF_TCP_NEW_SYN_RECV | 1 << BPF_TCP_SYN_SENT |
                            1 << BPF_TCP_CLOSE | 1 << BPF_TCP_TIME_WAIT;
 
-    if (!packet || unproven >> socket_state(context, &packet->ip) % 32 & 1)
+    return !(unproven >> state % 32 & 1);
+}
+
+/* For a TCP packet of no known flow. Returns whether it is of a connection after all. */
+SUBPROGRAM bool find_connection(struct hook_context *context, struct packet *packet,
+                                const struct xl_policy *policy)
+{
+    if (!packet || !policy)
         return false;
-    put_flow(packet, incoming_hash(&packet->ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED);
-    packet->found |= ESTABLISHES;
+
+    const struct headers *ip = &packet->ip;
+    struct xl_handshake *handshake =
+        ip->tcp_flags & TCP_ACK
+            ? find_handshake(packet, handshake_hash(&ip->source, ip->source_port))
+            : NULL;
+    __u64 terms = ip->tcp_flags & (TCP_FIN | TCP_RST) ? DOUBTFUL : 0;
+
+    if (handshake && handshake->is_answered) {
+        if (handshake->next != ip->acknowledgment)
+            return false;
+        if (handshake->link == (__u8)setup.identity.link && station_of(handshake->hop.station))
+            learn_return_path(context, ip, &handshake->hop);
+        complete_handshake(packet, policy, handshake);
+    } else if (handshake && handshake->next == ip->sequence && is_one_way(packet)) {
+        terms = DOUBTFUL;
+    } else if (unlikely(may_be_translated(packet)) && adopt_translated_flow(packet)) {
+        return true;
+    } else {
+        const __u32 state = ask_sockets(context, packet, handshake);
+
+        if (!is_synchronized(state))
+            return handshake && state == BPF_TCP_NEW_SYN_RECV;
+        if (handshake)
+            complete_handshake(packet, policy, handshake);
+        packet->found |= ESTABLISHES;
+    }
+    put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | terms);
     return true;
 }
 
-/* For a TCP packet that is no SYN and no reply. Sets IS_CONNECTED, and returns it. */
-XL_INLINE bool follow_connection(struct hook_context *context, struct packet *packet)
+/* A tunnel is open while this side sends on it, which no stranger can make it do. */
+XL_INLINE bool is_of_open_flow(struct packet *packet)
 {
     const struct headers *ip = &packet->ip;
     const __u64 hash = incoming_hash(ip);
-    const __u32 now = flow_time(packet);
     struct xl_flow_bucket *bucket = flow_bucket(hash, XL_FLOW_INBOUND);
+    union xl_flow *flow = bucket ? xl_flow_find(bucket, hash, flow_time(packet)) : NULL;
 
-    if (packet->found & IS_CONNECTED)
+    if (flow)
+        renew_flow(flow, packet, XL_PEER);
+    return flow;
+}
+
+/* Sets IS_CONNECTED or IS_STRAY, and takes the packet from the rules that are not for such. */
+XL_INLINE bool follow_connection(struct hook_context *context, struct packet *packet,
+                                 const struct xl_policy *policy)
+{
+    const struct headers *ip = &packet->ip;
+    const bool is_tcp = ip->protocol == IPPROTO_TCP;
+
+    if (FOR_REQUESTS || (!is_tcp && likely(!is_tunnel(ip))))
         return true;
-    if (!bucket || !(ip->traits & HAS_PORTS))
-        return false;
-
-    union xl_flow *flow = xl_flow_find(bucket, hash, now);
-
-    if (flow) {
-        const bool is_established = flow->end > now + XL_FLOW_BRIEF;
-
-        renew_flow(flow, packet, is_established);
-        if (unlikely(!is_established) && !flow->closing &&
-            may_ask_sockets(packet, SOCKETS_OF_FLOWS))
-            learn_from_socket(context, packet);
-    } else if ((ip->tcp_flags & (TCP_SYN | TCP_RST | TCP_ACK)) == TCP_ACK &&
-               (flow = xl_flow_find(bucket, handshake_hash(hash, ip->acknowledgment), now))) {
-        WRITE_ONCE(flow->word,
-                   ((union xl_flow){.fingerprint = hash, .end = now + XL_FLOW_ESTABLISHED}).word);
-        packet->found |= ESTABLISHES;
-    } else if (!may_ask_sockets(packet, SOCKETS_OF_STRAYS) || !learn_from_socket(context, packet)) {
-        return false;
+    if (ip->traits & OPENS_CONNECTION) {
+        packet->verdict.rules &= ~policy->strays;
+        return true;
     }
-    packet->found |= IS_CONNECTED;
+    if (!(ip->traits & IS_REPLY) && !(packet->found & IS_CONNECTED)) {
+        if (is_tcp && packet->was_stray)
+            prefetch(handshake_line(handshake_hash(&ip->source, ip->source_port)));
+        packet->completed = 0;
+        packet->was_stray =
+            (ip->traits & PORTS_HIDDEN) ||
+            (!is_of_open_flow(packet) && (!is_tcp || (ip->traits & LATER_FRAGMENT) ||
+                                          !find_connection(context, packet, policy)));
+        if (packet->was_stray) {
+            if (is_tcp && !(ip->traits & LATER_FRAGMENT))
+                packet->found |= IS_STRAY;
+            else
+                packet->verdict.rules &= ~policy->strays;
+            return true;
+        }
+        if (unlikely(packet->completed))
+            count_handshake(packet, policy);
+        if (unlikely(ip->traits & IS_REPLY))
+            packet->verdict.rules &= policy->replies;
+        else
+            packet->found |= IS_CONNECTED;
+    }
+    packet->verdict.rules &= ~(policy->strays | policy->for_strangers);
     return true;
 }
 
 /*
- * For a packet that passes and is no reply. Once UDP is noted, the answer to it opens no flow. A
- * SYN is noted in case its answer leaves unseen.
+ * For a SYN or a stray that passes. Where this side's packets are never seen, the only sign of a
+ * connection is that the next packet goes on where this one has ended.
  */
-XL_INLINE void note_inbound_flow(const struct packet *packet)
+SUBPROGRAM int expect_connection(struct packet *packet, const struct xl_policy *policy)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct headers *ip = &packet->ip;
+    const bool is_syn = ip->traits & OPENS_CONNECTION;
+
+    if (!is_syn && (next_sequence(packet) == ip->sequence || !is_one_way(packet)))
+        return 0;
+
+    const bool has_missed = is_syn && has_missed_challenge(packet, policy);
+    struct xl_handshake *handshake =
+        claim_handshake(packet, handshake_hash(&ip->source, ip->source_port));
+
+    if (!handshake)
+        return 0;
+    if (!handshake->is_answered)
+        handshake->next = next_sequence(packet);
+    handshake->rules = packet->verdict.rules & policy->verified;
+    handshake->generation = policy->generation;
+    handshake->missed_challenge = has_missed;
+    return 0;
+}
+
+/* For a packet that passes and is no reply. Once UDP is noted, the answer to it opens no flow. */
+XL_INLINE void note_inbound_flow(struct packet *packet, const struct xl_policy *policy)
 {
     const struct headers *ip = &packet->ip;
-    const bool is_udp = ip->protocol == IPPROTO_UDP;
 
-    if ((ip->traits & (HAS_PORTS | IS_REPLY)) != HAS_PORTS ||
-        !(is_udp || (ip->traits & OPENS_CONNECTION)))
+    if ((ip->traits & (HAS_PORTS | IS_REPLY)) != HAS_PORTS)
         return;
-
-    const __u64 hash = incoming_hash(ip);
-    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_INBOUND);
-
-    if (!flow || flow->closing)
-        put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
-    else if (is_udp)
-        renew_flow(flow, packet, false);
+    if (ip->protocol == IPPROTO_UDP) {
+        if (!is_of_open_flow(packet))
+            put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_BRIEF);
+    } else if ((ip->traits & OPENS_CONNECTION) || (packet->found & IS_STRAY)) {
+        expect_connection(packet, policy);
+    }
 }

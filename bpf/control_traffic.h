@@ -119,7 +119,7 @@ SUBPROGRAM bool is_solicited(struct hook_context *context, struct packet *packet
     union xl_flow *flow = find_flow(packet, hash, XL_FLOW_OUTBOUND);
 
     if (flow)
-        renew_flow(flow, packet, false);
+        renew_flow(flow, packet, XL_PEER);
     return flow || (ip->traits & IS_REPLY);
 }
 

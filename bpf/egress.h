@@ -1,9 +1,9 @@
-/* Learning flows from what this side sends, which is the one sure way to know who opened them. */
+/* Learning from what this side sends, which is the one sure way to know who opened a flow. */
 #pragma once
 
 #include "clock.h"
-#include "connections.h"
 #include "control_traffic.h"
+#include "handshakes.h"
 
 /* An answer is expected to follow its query within this many flow times. */
 #define ANSWER_TIME 2
@@ -13,7 +13,8 @@ XL_INLINE bool may_have_lost_query(const struct packet *packet, __u64 hash)
 {
     struct xl_flow_bucket *bucket = flow_bucket(hash, XL_FLOW_INBOUND);
 
-    return bucket && xl_flow_victim(bucket)->end + ANSWER_TIME > flow_time(packet) + XL_FLOW_BRIEF;
+    return bucket &&
+           xl_flow_rank(*xl_flow_victim(bucket)) + ANSWER_TIME > flow_time(packet) + XL_FLOW_BRIEF;
 }
 
 /* For UDP of no known flow. Where that proves nothing, only a client's port opens one. */
@@ -26,56 +27,140 @@ XL_INLINE bool opens_udp_flow(const struct packet *packet, const struct xl_contr
            (policy && packet->ip.source_port >= policy->first_ephemeral_port);
 }
 
-/* For a SYN-ACK. The peer may have taken over the ports of an earlier connection of this side's. */
-XL_INLINE int await_handshake(const struct packet *packet, __u64 hash, union xl_flow *earlier)
+/* At TC the limiter's own challenges and resets leave this way too, and say nothing of anyone. */
+XL_INLINE bool answers_syn_alone(const struct headers *ip)
 {
-    union xl_flow *noted = find_flow(packet, hash, XL_FLOW_INBOUND);
+    return ip->protocol == IPPROTO_TCP && (ip->tcp_flags & ~TCP_RST) == TCP_ACK && !ip->sequence;
+}
 
+/* All 0 for a frame with more than one tag, or another header, which a reply cannot be given. */
+XL_INLINE struct xl_next_hop next_hop(const struct __sk_buff *skb, const struct headers *ip)
+{
+    const __u16 *stations = stations_of(skb);
+
+    if (!stations || ip->network_offset != ETH_HLEN ||
+        (skb->vlan_present && skb->vlan_proto != bpf_htons(ETH_P_8021Q)))
+        return (struct xl_next_hop){};
+    return (struct xl_next_hop){{stations[0], stations[1], stations[2]},
+                                skb->vlan_present ? skb->vlan_tci : 0};
+}
+
+/*
+ * For a SYN-ACK, which ends any earlier connection on these ports. A flow that this side is still
+ * opening stays: both sides have sent a SYN at once.
+ */
+SUBPROGRAM int await_handshake(struct __sk_buff *skb, const struct packet *packet, __u64 hash)
+{
+    if (!packet)
+        return 0;
+
+    union xl_flow *earlier = find_flow(packet, hash, XL_FLOW_OUTBOUND);
+
+    if (earlier && (earlier->closed_by || is_lasting(*earlier, packet)))
+        WRITE_ONCE(earlier->word, 0);
+    earlier = find_flow(packet, hash, XL_FLOW_INBOUND);
     if (earlier)
         WRITE_ONCE(earlier->word, 0);
-    if (noted && noted->end <= flow_time(packet) + XL_FLOW_BRIEF)
-        WRITE_ONCE(noted->word, 0);
-    return put_flow(packet, handshake_hash(hash, bpf_htonl(bpf_ntohl(packet->ip.sequence) + 1)),
-                    XL_FLOW_INBOUND, XL_FLOW_BRIEF);
+
+    const struct headers *ip = &packet->ip;
+    struct xl_handshake *handshake =
+        claim_handshake(packet, handshake_hash(&ip->destination, ip->port));
+
+    if (!handshake)
+        return 0;
+    handshake->next = next_sequence(packet);
+    handshake->hop = next_hop(skb, ip);
+    handshake->link = setup.identity.link;
+    handshake->is_answered = true;
+    return 0;
 }
 
-/* At TC a challenge leaves this way too, and says nothing of any connection. */
-XL_INLINE bool is_challenge(const struct headers *ip)
+/* A forger who has sent a SYN can draw a bare ACK from the half-open socket. */
+XL_INLINE bool shows_connection(const struct packet *packet)
 {
-    return ip->protocol == IPPROTO_TCP && ip->tcp_flags == TCP_ACK && !ip->sequence;
+    const struct headers *ip = &packet->ip;
+    const struct xl_handshake *handshake =
+        find_handshake(packet, handshake_hash(&ip->destination, ip->port));
+
+    return !(ip->tcp_flags & (TCP_FIN | TCP_RST)) &&
+           !(handshake && handshake->is_answered && handshake->next == next_sequence(packet));
 }
 
-/* Returns the end of the outbound flow that the packet belongs to, or 0. */
-XL_INLINE __u32 track(const struct packet *packet, const struct xl_control *control)
+/*
+ * For a packet that has begun or renewed a flow. A later program may yet translate the source of
+ * one that is forwarded, so this leaves a trace by which adopt_translated_flow() knows the answer.
+ */
+SUBPROGRAM int expect_translation(struct __sk_buff *skb, const struct packet *packet,
+                                  enum xl_flow_origin origin)
+{
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (!packet || !control || !skb->ingress_ifindex || is_own(packet, &packet->ip.source))
+        return 0;
+
+    const struct headers *ip = &packet->ip;
+    const __u64 end_ms = (flow_time(packet) + XL_FLOW_TICKET + 0ULL) << XL_FLOW_TIME_SHIFT;
+
+    if (control->translations_end_ms < end_ms)
+        WRITE_ONCE(control->translations_end_ms, end_ms);
+    return put_flow(
+        packet, trace_hash(ip, &ip->destination, ip->port, ip->source_port, next_sequence(packet)),
+        origin, XL_FLOW_TICKET);
+}
+
+XL_INLINE void open_flow(struct __sk_buff *skb, const struct packet *packet, __u64 hash)
+{
+    put_flow(packet, hash, XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
+    keep_port_open(packet, packet->ip.source_port, flow_time(packet) + XL_FLOW_BRIEF);
+    expect_translation(skb, packet, XL_FLOW_OUTBOUND);
+}
+
+/* A flow of this side's that has only lapsed is still this side's, whoever speaks first. */
+XL_INLINE bool continue_outbound(struct __sk_buff *skb, const struct packet *packet, __u64 hash)
+{
+    struct xl_flow_bucket *bucket = flow_bucket(hash, XL_FLOW_OUTBOUND);
+    union xl_flow *flow = bucket ? xl_flow_place(bucket, hash) : NULL;
+
+    if (!flow || (flow->end <= flow_time(packet) && is_closed(*flow, packet)))
+        return false;
+    if (renew_flow(flow, packet, XL_THIS_SIDE)) {
+        keep_port_open(packet, packet->ip.source_port, flow->end);
+        expect_translation(skb, packet, XL_FLOW_OUTBOUND);
+    }
+    return true;
+}
+
+XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet,
+                     const struct xl_control *control)
 {
     const struct headers *ip = &packet->ip;
     const __u64 hash = outgoing_hash(ip);
     const bool is_tcp = ip->protocol == IPPROTO_TCP;
 
-    if (!(ip->traits & OPENS_CONNECTION) && !is_echo_request(ip)) {
-        if ((ip->traits & IS_ECHO) || is_challenge(ip))
-            return 0;
-
-        union xl_flow *flow = find_flow(packet, hash, XL_FLOW_OUTBOUND);
-
-        if (unlikely(is_tcp && (ip->tcp_flags & TCP_SYN)))
-            return await_handshake(packet, hash, flow);
-        if (flow)
-            return renew_flow(flow, packet, true);
-        flow = find_flow(packet, hash, XL_FLOW_INBOUND);
-        /* Or a forged SYN at a closed port would open the way for a flood of ACKs. */
-        if (flow && is_tcp && (ip->tcp_flags & TCP_RST) &&
-            flow->end <= flow_time(packet) + XL_FLOW_BRIEF)
-            WRITE_ONCE(flow->word, 0);
-        else if (flow)
-            renew_flow(flow, packet, true);
-        if (flow || (is_tcp && (ip->tcp_flags & (TCP_FIN | TCP_RST))))
-            return 0;
-        if (is_tcp || !opens_udp_flow(packet, control, hash))
-            return put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
+    if ((ip->traits & OPENS_CONNECTION) || is_echo_request(ip))
+        return open_flow(skb, packet, hash);
+    if (unlikely(is_tcp && (ip->tcp_flags & TCP_SYN))) {
+        await_handshake(skb, packet, hash);
+        return;
     }
-    put_flow(packet, hash, XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
-    return flow_time(packet) + XL_FLOW_BRIEF;
+    if ((ip->traits & IS_ECHO) || (has_flow(ip) && continue_outbound(skb, packet, hash)))
+        return;
+
+    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_INBOUND);
+
+    if (flow) {
+        if (renew_flow(flow, packet, XL_THIS_SIDE) && is_tcp)
+            expect_translation(skb, packet, XL_FLOW_INBOUND);
+    } else if (is_tcp) {
+        if (!shows_connection(packet))
+            return;
+        put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | DOUBTFUL);
+        expect_translation(skb, packet, XL_FLOW_INBOUND);
+    } else if (is_tunnel(ip) || !opens_udp_flow(packet, control, hash)) {
+        put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
+    } else {
+        open_flow(skb, packet, hash);
+    }
 }
 
 /* The flow that the answer to a DHCP request or a neighbour solicitation will have, or 0. */
@@ -95,22 +180,44 @@ XL_INLINE __u64 solicited_flow_hash(struct __sk_buff *skb, const struct headers 
     return neighbour_flow_hash(&target);
 }
 
-XL_INLINE void learn_flow(struct __sk_buff *skb)
+/* Most packets come from where the last did, and then need no lookup. */
+XL_INLINE void learn_source(const struct __sk_buff *skb, struct packet *packet)
+{
+    const struct xl_address *source = &packet->ip.source;
+    const __u64 sighting = source->high ^ source->low ^ flow_time(packet);
+
+    if (packet->last_source == sighting)
+        return;
+    packet->last_source = sighting;
+    set_mark(address_mark(source, skb->ingress_ifindex ? XL_LOCAL_FORWARDED : XL_LOCAL_OWN),
+             flow_time(packet));
+}
+
+XL_INLINE void learn_from(struct __sk_buff *skb)
 {
     const struct xl_control *control = element(&xdplimit_ctl, 0);
     struct packet *packet = element(&xdplimit_packet, 0);
 
-    if (!control || !packet || parse(skb, packet) != FRAME_IP)
+    if (!control || !packet)
         return;
-    packet->now_ms = clock_now(control);
 
     const struct headers *ip = &packet->ip;
-    const __u64 solicited = solicited_flow_hash(skb, ip);
-    const __u32 end = has_flow(ip) ? track(packet, control) : 0;
-    __u16 *mark = end ? port_mark(ip->protocol, ip->source_port) : NULL;
+    const bool is_ip = parse(skb, packet) == FRAME_IP;
+    const __u16 *stations = stations_of(skb);
 
-    if (mark)
-        xl_keep_port_open(mark, end, flow_time(packet));
+    if (is_ip && answers_syn_alone(ip))
+        return;
+    packet->now_ms = clock_now(control);
+    if (stations && unlikely(station_of(stations + 3) != setup.station))
+        set_mark(station_mark(station_of(stations + 3)), flow_time(packet));
+    if (!is_ip)
+        return;
+    learn_source(skb, packet);
+
+    const __u64 solicited = solicited_flow_hash(skb, ip);
+
+    if (has_flow(ip) || is_tunnel(ip))
+        track(skb, packet, control);
     if (unlikely(solicited))
         put_flow(packet, solicited, XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
 }

@@ -1,15 +1,13 @@
 /* The stage that tells replies, from the flows that egress.h has learnt: see xdplimit/flow.h. */
 #pragma once
 
-#include "parse.h"
+#include "local.h"
 
 #define FLOW_PUT_TRIES      2
 #define SOCKET_LOOKUP_BURST 256
 
-XL_INLINE __u32 flow_time(const struct packet *packet)
-{
-    return packet->now_ms >> XL_FLOW_TIME_SHIFT;
-}
+/* Added to the lifetime of a new flow. */
+#define DOUBTFUL (1ULL << 32)
 
 XL_INLINE __u64 incoming_hash(const struct headers *ip)
 {
@@ -45,16 +43,26 @@ XL_INLINE __u16 *port_mark(__u8 protocol, __u16 port)
                  : NULL;
 }
 
+XL_INLINE void keep_port_open(const struct packet *packet, __u16 port, __u32 end)
+{
+    __u16 *mark = port_mark(packet->ip.protocol, port);
+
+    if (mark)
+        xl_keep_port_open(mark, end, flow_time(packet));
+}
+
 /* Adds a flow, or starts it anew. */
 SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_origin origin,
-                        enum xl_flow_lifetime lifetime)
+                        __u64 lifetime)
 {
     struct xl_flow_bucket *bucket = flow_bucket(hash, origin);
 
     if (!packet || !bucket)
         return 0;
 
-    const union xl_flow flow = {.fingerprint = hash, .end = flow_time(packet) + lifetime};
+    const union xl_flow flow = {.fingerprint = hash,
+                                .is_doubtful = lifetime / DOUBTFUL,
+                                .end = flow_time(packet) + (__u32)lifetime};
 
     XL_UNROLL
     for (__u32 tried = 0; tried < FLOW_PUT_TRIES; tried++)
@@ -63,23 +71,56 @@ SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_or
     return 0;
 }
 
-/* Renews a flow for a packet of it, and returns its end. It writes once a second at most. */
-XL_INLINE __u32 renew_flow(union xl_flow *place, const struct packet *packet, bool is_established)
+XL_INLINE bool is_lasting(union xl_flow flow, const struct packet *packet)
 {
-    const struct headers *ip = &packet->ip;
-    const union xl_flow before = {.word = READ_ONCE(place->word)};
-    const bool is_tcp = ip->protocol == IPPROTO_TCP;
-    const bool closing = before.closing || (is_tcp && (ip->tcp_flags & (TCP_FIN | TCP_RST)));
-    const union xl_flow after = {
-        .fingerprint = before.fingerprint,
-        .closing = closing,
-        .end = flow_time(packet) +
-               (is_tcp && is_established && !closing ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF),
-    };
+    return flow.end > flow_time(packet) + XL_FLOW_BRIEF;
+}
 
-    if (unlikely(after.word != before.word))
-        __sync_val_compare_and_swap(&place->word, before.word, after.word);
-    return after.end;
+XL_INLINE bool is_closed(union xl_flow flow, const struct packet *packet)
+{
+    return packet->ip.protocol == IPPROTO_TCP && flow.closed_by == XL_BOTH_SIDES &&
+           !is_lasting(flow, packet);
+}
+
+/* A peer's reset may be a stale or forged one that TCP ignores, so it only casts doubt. */
+SUBPROGRAM __u64 after_fin_or_reset(const struct packet *packet, __u64 word, enum xl_flow_side side)
+{
+    union xl_flow flow = {.word = word};
+
+    if (!packet)
+        return word;
+    if (!(packet->ip.tcp_flags & TCP_RST))
+        flow.closed_by |= side;
+    else if (side == XL_THIS_SIDE)
+        flow.closed_by = XL_BOTH_SIDES;
+    else if (!is_lasting(flow, packet))
+        return word;
+    flow.is_doubtful = flow.closed_by != XL_BOTH_SIDES;
+    flow.end = flow_time(packet) + (flow.is_doubtful ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF);
+    return flow.word;
+}
+
+/* For a packet of the flow from `side`. Returns whether it wrote, which is about once a second. */
+XL_INLINE bool renew_flow(union xl_flow *place, const struct packet *packet, enum xl_flow_side side)
+{
+    const union xl_flow before = {.word = READ_ONCE(place->word)};
+    union xl_flow after = before;
+
+    if (packet->ip.protocol != IPPROTO_TCP) {
+        after.end = flow_time(packet) + XL_FLOW_BRIEF;
+    } else if (unlikely(is_closed(before, packet))) {
+        return false;
+    } else if (unlikely(packet->ip.tcp_flags & (TCP_FIN | TCP_RST))) {
+        after.word = after_fin_or_reset(packet, before.word, side);
+    } else {
+        after.end = flow_time(packet) + XL_FLOW_ESTABLISHED;
+        if (side == XL_THIS_SIDE && !before.closed_by)
+            after.is_doubtful = false;
+    }
+    if (likely(after.word == before.word))
+        return false;
+    __sync_val_compare_and_swap(&place->word, before.word, after.word);
+    return true;
 }
 
 XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
@@ -141,6 +182,60 @@ XL_INLINE bool is_echo_request(const struct headers *ip)
            (ip->icmp_type == ICMP_ECHO_REQUEST || ip->icmp_type == ICMP6_ECHO_REQUEST);
 }
 
+XL_INLINE bool is_tunnel(const struct headers *ip)
+{
+    return ip->protocol == IPPROTO_ESP || ip->protocol == IPPROTO_AH ||
+           ip->protocol == IPPROTO_GRE || ip->protocol == IPPROTO_IPIP ||
+           ip->protocol == IPPROTO_IPV6;
+}
+
+/*
+ * What a packet and its answer have in common if a NAT stands between the egress program and the
+ * wire: the peer's address and port, and a TCP sequence number or else this side's port.
+ */
+XL_INLINE __u64 trace_hash(const struct headers *ip, const struct xl_address *peer, __u16 peer_port,
+                           __u16 local_port, __be32 sequence)
+{
+    return hash_of(peer->high, peer->low ^ (ip->protocol == IPPROTO_TCP ? sequence : local_port),
+                   (__u32)ip->protocol << 16 | peer_port);
+}
+
+XL_INLINE bool may_be_translated(const struct packet *packet)
+{
+    const struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    return control && packet->now_ms < control->translations_end_ms;
+}
+
+XL_INLINE void adopt_as_reply(struct packet *packet, __u32 lifetime)
+{
+    put_flow(packet, incoming_hash(&packet->ip), XL_FLOW_OUTBOUND, lifetime);
+    keep_port_open(packet, packet->ip.port, flow_time(packet) + lifetime);
+    packet->ip.traits |= IS_REPLY;
+}
+
+/* For a packet of no known flow. If it answers a forwarded one, its flow is known from now on. */
+SUBPROGRAM bool adopt_translated_flow(struct packet *packet)
+{
+    if (!packet || !is_own(packet, &packet->ip.destination))
+        return false;
+
+    const struct headers *ip = &packet->ip;
+    const bool is_tcp = ip->protocol == IPPROTO_TCP;
+    const __u64 hash = trace_hash(ip, &ip->source, ip->source_port, ip->port, ip->acknowledgment);
+    union xl_flow *trace = find_flow(packet, hash, XL_FLOW_OUTBOUND);
+
+    if (trace) {
+        WRITE_ONCE(trace->word, 0);
+        adopt_as_reply(packet, is_tcp ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF);
+        return true;
+    }
+    if (!is_tcp || !find_flow(packet, hash, XL_FLOW_INBOUND))
+        return false;
+    put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED);
+    return true;
+}
+
 /* Ports with no outbound flow in their block need no lookup, as a service's seldom has. */
 XL_INLINE bool mark_reply(struct hook_context *context, struct packet *packet)
 {
@@ -150,20 +245,21 @@ XL_INLINE bool mark_reply(struct hook_context *context, struct packet *packet)
         return true;
 
     __u16 *mark = port_mark(ip->protocol, ip->port);
-    union xl_flow *flow = mark && xl_port_time_left(*mark, flow_time(packet))
-                              ? find_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND)
-                              : NULL;
+    const bool is_port_open = mark && xl_port_time_left(*mark, flow_time(packet));
+    union xl_flow *flow =
+        is_port_open ? find_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND) : NULL;
 
     if (flow && mark) {
-        xl_keep_port_open(mark, renew_flow(flow, packet, true), flow_time(packet));
+        if (renew_flow(flow, packet, XL_PEER))
+            xl_keep_port_open(mark, flow->end, flow_time(packet));
         ip->traits |= IS_REPLY;
-    } else if (unlikely(ip->protocol == IPPROTO_TCP && (ip->tcp_flags & TCP_SYN)) && mark &&
-               may_ask_sockets(packet, SOCKETS_OF_REPLIES) &&
+    } else if (ip->protocol != IPPROTO_TCP) {
+        if (is_port_open && unlikely(may_be_translated(packet)))
+            adopt_translated_flow(packet);
+    } else if (unlikely(ip->tcp_flags & TCP_SYN) && may_ask_sockets(packet, SOCKETS_OF_REPLIES) &&
                socket_state(context, ip) == BPF_TCP_SYN_SENT) {
         /* Its SYN has left by an interface that is not attached. */
-        xl_keep_port_open(mark, flow_time(packet) + XL_FLOW_BRIEF, flow_time(packet));
-        put_flow(packet, incoming_hash(ip), XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
-        ip->traits |= IS_REPLY;
+        adopt_as_reply(packet, XL_FLOW_BRIEF);
     }
     return true;
 }

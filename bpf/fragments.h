@@ -14,6 +14,7 @@ enum datagram_state {
     DATAGRAM_ADMITTED,
     DATAGRAM_REFUSED,
     DATAGRAM_ORPHANED, /* its later fragments came first, and were admitted */
+    DATAGRAM_MAIMED,   /* one that came first was refused. Only the last of each source is kept */
 };
 
 /* What an admitted first fragment has matched. That means nothing under another policy. */
@@ -50,15 +51,19 @@ XL_INLINE __u64 datagram_hash(const struct headers *ip)
                         ip->fragment_id, IPPROTO_FRAGMENT);
 }
 
-XL_INLINE struct datagram *datagram_place(__u64 hash, enum datagram_state state)
+/* If all that were maimed were kept, a forger could maim a source's datagrams ahead of time. */
+XL_INLINE struct datagram *datagram_place(const struct packet *packet, __u64 hash,
+                                          enum datagram_state state)
 {
+    if (state == DATAGRAM_MAIMED)
+        hash = filter_hash(packet);
     return element(&xdplimit_frags, state * DATAGRAMS + xl_scale(hash, DATAGRAMS));
 }
 
 XL_INLINE struct datagram *find_datagram(const struct packet *packet, __u64 hash,
                                          enum datagram_state state)
 {
-    struct datagram *datagram = datagram_place(hash, state);
+    struct datagram *datagram = datagram_place(packet, hash, state);
 
     return datagram && datagram->fingerprint == (__u32)hash &&
                    datagram->end_ms - (__u32)packet->now_ms - 1 < 2 * DATAGRAM_LIFETIME_MS
@@ -91,10 +96,24 @@ SUBPROGRAM bool recall_first_fragment(struct packet *packet)
     return true;
 }
 
-XL_INLINE bool follow_first_fragment(struct packet *packet)
+/* For a first fragment. */
+SUBPROGRAM bool recall_later_fragments(struct packet *packet)
 {
-    return FOR_REQUESTS || likely(!(packet->ip.traits & LATER_FRAGMENT)) ||
-           recall_first_fragment(packet);
+    struct datagram *maimed =
+        packet ? find_datagram(packet, datagram_hash(&packet->ip), DATAGRAM_MAIMED) : NULL;
+
+    if (!packet || !maimed)
+        return true;
+    maimed->fingerprint = ~maimed->fingerprint;
+    return refuse(packet, XL_REASON_FRAGMENTS, 0);
+}
+
+XL_INLINE bool follow_datagram(struct packet *packet)
+{
+    if (FOR_REQUESTS || likely(!(packet->ip.traits & (FIRST_FRAGMENT | LATER_FRAGMENT))))
+        return true;
+    return packet->ip.traits & LATER_FRAGMENT ? recall_first_fragment(packet)
+                                              : recall_later_fragments(packet);
 }
 
 XL_INLINE bool guard_fragments(struct packet *packet, const struct xl_policy *policy)
@@ -104,8 +123,19 @@ XL_INLINE bool guard_fragments(struct packet *packet, const struct xl_policy *po
            apply_guard(packet, policy, XL_RULE_FRAGMENTS_TOTAL, XL_RULE_FRAGMENTS);
 }
 
-/* Orphans that were only early give the total back, and are charged to the rules that missed them.
- */
+SUBPROGRAM int repay_guard(struct packet *packet, const struct xl_policy *policy,
+                           enum xl_builtin_rule number)
+{
+    if (!packet || !policy)
+        return 0;
+
+    const struct xl_rule *rule = rule_at(policy, number);
+    struct key *key = make_rule_key(packet, policy, number);
+
+    return find_budget(rule, key) ? refund(rule, key, packet->orphans.fragments ?: 1) : 0;
+}
+
+/* Orphans that were only early repay the guard, and are charged to the rules that missed them. */
 SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *policy)
 {
     if (!packet || !policy)
@@ -115,10 +145,9 @@ SUBPROGRAM int adopt_orphans(struct packet *packet, const struct xl_policy *poli
     const __u64 missed = policy->with_ports | policy->details.with_flags |
                          policy->details.with_icmp_type | policy->details.with_payload |
                          ~policy->by_protocol[orphans->protocol];
-    struct key *total = make_rule_key(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
 
-    total->slot = XL_BUILTIN_SLOT(XL_RULE_FRAGMENTS_TOTAL);
-    refund(&policy->rules[XL_RULE_FRAGMENTS_TOTAL], total, orphans->fragments ?: 1);
+    repay_guard(packet, policy, XL_RULE_FRAGMENTS_TOTAL);
+    repay_guard(packet, policy, XL_RULE_FRAGMENTS);
     FOR_EACH_BIT(number, packet->verdict.rules & policy->bytes & missed)
         impose(packet, &policy->rules[number], orphans->orphan_bytes, 0);
     return 0;
@@ -141,8 +170,13 @@ SUBPROGRAM bool note_fragment(struct packet *packet, const struct xl_policy *pol
     struct datagram *earlier =
         find_datagram(packet, hash, is_admitted ? DATAGRAM_ORPHANED : DATAGRAM_ADMITTED);
 
-    if (is_orphan && !is_admitted)
+    if (is_orphan && !is_admitted) {
+        struct datagram *maimed = datagram_place(packet, hash, DATAGRAM_MAIMED);
+
+        if (maimed && packet->verdict.reason == XL_REASON_FRAGMENTS)
+            *maimed = (struct datagram){hash, .end_ms = packet->now_ms + DATAGRAM_LIFETIME_MS};
         return false;
+    }
     if (is_orphan && earlier) {
         earlier->fragments += earlier->fragments < MOST_FRAGMENTS;
         earlier->orphan_bytes += ip->bytes;
@@ -157,7 +191,8 @@ SUBPROGRAM bool note_fragment(struct packet *packet, const struct xl_policy *pol
     }
 
     struct datagram *record = datagram_place(
-        hash, is_orphan ? DATAGRAM_ORPHANED : (is_admitted ? DATAGRAM_ADMITTED : DATAGRAM_REFUSED));
+        packet, hash,
+        is_orphan ? DATAGRAM_ORPHANED : (is_admitted ? DATAGRAM_ADMITTED : DATAGRAM_REFUSED));
 
     if (record)
         *record = (struct datagram){

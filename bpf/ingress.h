@@ -34,7 +34,7 @@ XL_INLINE bool is_on_duty(const struct xl_control *control)
 XL_INLINE enum action pass(struct hook_context *context, struct packet *packet,
                            const struct xl_policy *policy, struct xl_stats *stats)
 {
-    note_inbound_flow(packet);
+    note_inbound_flow(packet, policy);
     if (unlikely(policy->notes_senders) && !(packet->verdict.rules & policy->pooled) &&
         !(packet->ip.traits & IS_NOT_IP) && !is_expected(packet))
         note_sender(packet);
@@ -94,13 +94,23 @@ XL_INLINE void report(struct hook_context *context, struct packet *packet,
     probe->bytes = packet->ip.bytes;
 }
 
+/* What IPsec has decrypted was judged when it came, and a reply to it would leave in the clear. */
+XL_INLINE bool is_decrypted(struct hook_context *context, struct packet *packet)
+{
+    _Static_assert(sizeof(packet->quoted) >= sizeof(struct bpf_xfrm_state), "it serves as scratch");
+
+    return HOOK == HOOK_TC && setup.sees_decrypted &&
+           !bpf_skb_get_xfrm_state((void *)context, 0, (void *)&packet->quoted,
+                                   sizeof(struct bpf_xfrm_state), 0);
+}
+
 /* A lookup that fails cannot happen, and passes the packet: the limiter must not cut a host off. */
 XL_INLINE enum action handle(struct hook_context *context)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
     struct packet *packet = element(&xdplimit_packet, 0);
 
-    if (!control || !packet || !is_on_duty(control))
+    if (!control || !packet || !is_on_duty(control) || unlikely(is_decrypted(context, packet)))
         return ACTION_PASS;
 
     const struct xl_policy *policy = begin(packet, control, READ_ONCE(control->generation));
@@ -118,9 +128,10 @@ XL_INLINE enum action handle(struct hook_context *context)
         if (setup.probed)
             assume(&control->probe, packet);
         judge(context, packet, policy, control);
-    } else if (frame == FRAME_BURIED &&
-               ((policy->enforcing & ~policy->requests) || policy->has_lists ||
-                control->hand_bans_end_ms > packet->now_ms)) {
+    } else if (frame == FRAME_NOT_IP) {
+        forget_station(context);
+    } else if ((policy->enforcing & ~policy->requests) || policy->has_lists ||
+               control->hand_bans_end_ms > packet->now_ms) {
         refuse(packet, XL_REASON_MALFORMED, 0);
     }
     if (setup.probed)

@@ -1,7 +1,7 @@
 /* The one way to a verdict, for packets and requests, and what follows from it. */
 #pragma once
 
-#include "challenges.h"
+#include "connections.h"
 #include "control_traffic.h"
 #include "count.h"
 #include "floods.h"
@@ -29,14 +29,15 @@ XL_INLINE const struct xl_policy *begin(struct packet *packet, const struct xl_c
 XL_INLINE void judge(struct hook_context *context, struct packet *packet,
                      const struct xl_policy *policy, const struct xl_control *control)
 {
-    (void)(follow_first_fragment(packet) &&                           /* fragments.h */
+    (void)(follow_datagram(packet) &&                                 /* fragments.h */
            take_answer(packet, control) &&                            /* challenges.h */
            mark_reply(context, packet) &&                             /* flows.h */
            classify(context, packet, policy) &&                       /* classify.h */
            guard_control_traffic(context, packet, policy, control) && /* control_traffic.h */
+           follow_connection(context, packet, policy) &&              /* connections.h */
            check_bans(packet, policy, control) &&                     /* bans.h */
            guard_fragments(packet, policy) &&                         /* fragments.h */
-           guard_strays(context, packet, policy) &&                   /* strays.h */
+           guard_strays(packet, policy) &&                            /* strays.h */
            guard_syn(packet, policy) &&                               /* syn.h */
            guard_newcomers(packet, policy) &&                         /* newcomers.h */
            prefetch_for_rules(packet, policy) &&                      /* prefetch.h */
@@ -71,11 +72,17 @@ XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *p
         observe_rule(packet, policy, number);
 }
 
-/* A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. */
+/*
+ * A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. It
+ * earns one without, once its source's handshakes have spent the whole budget.
+ */
 SUBPROGRAM bool needs_answer(struct packet *packet, const struct xl_rule *rule)
 {
-    return packet && rule && (rule->ban_ms || (rule->limit.amount && !packet->refused_until_ms)) &&
-           !has_answered(packet);
+    if (!packet || !rule || has_answered(packet))
+        return false;
+    if (rule->limit.amount && !packet->refused_until_ms)
+        return true;
+    return rule->ban_ms && !is_spent_by_handshakes(packet, rule);
 }
 
 /* Returns the rule whose limit has refused the packet, if that is more than observed. */

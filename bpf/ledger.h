@@ -144,23 +144,24 @@ SUBPROGRAM int refund(const struct xl_rule *rule, const struct key *key, __u32 c
     return 0;
 }
 
-/* Whether a built-in total has no room. */
+/* Whether a built-in total has no room, or with RESERVING, none past its key's reserve. */
 XL_INLINE bool is_exhausted(const struct packet *packet, const struct xl_policy *policy,
-                            enum xl_builtin_rule number)
+                            enum xl_builtin_rule number, __u64 terms)
 {
     const struct xl_entry *total = entry_at(XL_BUILTIN_SLOT(number));
     const struct xl_rule *rule = &policy->rules[number];
 
-    return !rule->limit.amount || (total && is_blocked(total, rule, packet->now_ms, false));
+    return !rule->limit.amount ||
+           (total && is_blocked(total, rule, packet->now_ms, terms & RESERVING));
 }
 
 /* Takes from a built-in total. While it has no room, this only reads. */
 XL_INLINE bool take_tokens(struct packet *packet, const struct xl_policy *policy,
-                           enum xl_builtin_rule number, __u32 tokens)
+                           enum xl_builtin_rule number, __u64 tokens)
 {
     struct key *key = &packet->keys[number];
 
-    if (is_exhausted(packet, policy, number))
+    if (is_exhausted(packet, policy, number, tokens))
         return false;
     key->owner = policy->rules[number].ledger_id << XL_KEY_ID_SHIFT;
     key->slot = XL_BUILTIN_SLOT(number);

@@ -7,7 +7,7 @@
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
 #include "xdplimit/floods.h"
-#include "xdplimit/flow.h"
+#include "xdplimit/handshake.h"
 #include "xdplimit/priority.h"
 #include "xdplimit/regulars.h"
 
@@ -74,6 +74,9 @@ SHARED_ARRAY(xdplimit_cache, struct xl_cache_line, 1);
 SHARED_ARRAY(xdplimit_filter, struct xl_filter_line, 1);
 SHARED_ARRAY(xdplimit_flows, struct xl_flow_bucket, 1);
 SHARED_ARRAY(xdplimit_ports, struct xl_open_ports, 1);
+SHARED_ARRAY(xdplimit_handshakes, struct xl_handshake_line, XL_HANDSHAKE_LINES);
+SHARED_ARRAY(xdplimit_local, struct xl_flow_bucket, XL_LOCAL_BUCKETS);
+SHARED_ARRAY(xdplimit_paths, struct xl_return_path, XL_RETURN_PATHS);
 SHARED_ARRAY(xdplimit_seniority, struct xl_seniority_bucket, 1);
 SHARED_ARRAY(xdplimit_demand, struct xl_demand, XL_DEMANDS);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
@@ -82,7 +85,7 @@ SHARED_ARRAY(xdplimit_pacer, struct xl_sampler, 1);
 SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
-MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 3 * DATAGRAMS);
+MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 4 * DATAGRAMS);
 MAP(xdplimit_challenges, ARRAY, 0, __u32, struct challenge, CHALLENGES);
 MAP(xdplimit_bans, HASH, BPF_F_NO_PREALLOC, struct xl_hand_ban_key, struct xl_hand_ban,
     XL_MAX_HAND_BANS);

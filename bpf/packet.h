@@ -24,7 +24,7 @@ enum trait {
 enum finding {
     IN_TIER = 1 << 0,
     IS_CONNECTED = 1 << 1, /* of an open connection that the peer opened */
-    IS_PROVEN = 1 << 2,    /* its source has answered a challenge of late */
+    IS_PROVEN = 1 << 2,    /* its source has completed a handshake or a challenge of late */
     HAS_ANSWERED = 1 << 3, /* for this very SYN */
     IS_RETRANSMITTED = 1 << 4,
     IS_SPARED = 1 << 5, /* by the syn guard, though that has no room */
@@ -32,6 +32,7 @@ enum finding {
     IS_REGULAR = 1 << 7,
     MEETS_SHORTAGE = 1 << 8,
     ESTABLISHES = 1 << 9, /* it is the first that is known to be connected */
+    IS_STRAY = 1 << 10,   /* TCP that is no SYN, and of no connection */
     IS_ALLOWED = 1 << 14,
     IS_DENIED = 1 << 15, /* unless a scoped allow matches */
 };
@@ -117,11 +118,13 @@ struct packet {
     __u8 is_guarded;        /* an orphan that some enforcing rule might have matched */
     __u8 ppp_protocol_size; /* 0 unless it came in a PPPoE session */
     __u32 new_keys;         /* how many the ledger lacks */
+    __u64 completed;        /* the `verified` rules of the handshake that it completes */
 
     /* These outlast the packet. */
     __u64 last_source; /* these three are of the last packet to reach the rules */
     __u32 last_refuser;
-    __u32 was_repeated;
+    __u16 was_repeated;
+    __u16 was_stray; /* the last TCP packet that was looked up */
     __u64 random;
     __u64 utc_read_ms; /* the tick in which utc_ms was read */
     __u64 utc_ms;

@@ -1,8 +1,11 @@
-/* What sources have proved by answering challenges. The table of flows holds it. */
+/* What sources have proved by handshakes and by challenges. The table of flows holds it. */
 #pragma once
 
 #include "filter.h"
 #include "flows.h"
+
+/* A proof is written again when this many flow times of it are gone. */
+#define PROOF_RENEWAL 4
 
 XL_INLINE const void *proof_line(const struct packet *packet)
 {
@@ -14,13 +17,28 @@ XL_INLINE bool is_proven(struct packet *packet)
     return ONCE(packet, IS_PROVEN, find_flow(packet, filter_hash(packet), XL_FLOW_PROOF));
 }
 
+SUBPROGRAM int prove_source(struct packet *packet, struct xl_control *control)
+{
+    if (!packet || !control)
+        return 0;
+
+    const __u64 end_ms = (flow_time(packet) + XL_FLOW_PROVEN + 1ULL) << XL_FLOW_TIME_SHIFT;
+    const union xl_flow *proof = find_flow(packet, filter_hash(packet), XL_FLOW_PROOF);
+
+    if (proof && proof->end > flow_time(packet) + XL_FLOW_PROVEN - PROOF_RENEWAL)
+        return 0;
+    if (control->proofs_end_ms < end_ms)
+        WRITE_ONCE(control->proofs_end_ms, end_ms);
+    return put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, XL_FLOW_PROVEN);
+}
+
 /* One answer is for one SYN. A NAT may change its port when it is sent again, but not this. */
 XL_INLINE __u64 ticket_hash(const struct packet *packet, __be32 sequence)
 {
     return hash_of(packet->source.high, packet->source.low ^ sequence, IPPROTO_TCP);
 }
 
-/* A ticket is `closing` once its SYN has been admitted. */
+/* A ticket is closed once its SYN has been admitted. */
 XL_INLINE union xl_flow *find_ticket(const struct packet *packet, __be32 sequence)
 {
     return find_flow(packet, ticket_hash(packet, sequence), XL_FLOW_PROOF);
@@ -29,9 +47,10 @@ XL_INLINE union xl_flow *find_ticket(const struct packet *packet, __be32 sequenc
 XL_INLINE bool has_answered(struct packet *packet)
 {
     return ONCE(packet, HAS_ANSWERED, ({
-                    const union xl_flow *ticket = find_ticket(packet, packet->ip.sequence);
+                    const union xl_flow *ticket =
+                        is_proven(packet) ? find_ticket(packet, packet->ip.sequence) : NULL;
 
-                    ticket && !ticket->closing;
+                    ticket && !ticket->closed_by;
                 }));
 }
 
@@ -39,7 +58,7 @@ XL_INLINE bool has_answered(struct packet *packet)
 XL_INLINE void keep_as_used(const struct packet *packet, union xl_flow *ticket)
 {
     const union xl_flow used = {.fingerprint = ticket->fingerprint,
-                                .closing = true,
+                                .closed_by = XL_BOTH_SIDES,
                                 .end = flow_time(packet) + XL_FLOW_PROVEN};
 
     WRITE_ONCE(ticket->word, used.word);
@@ -60,7 +79,7 @@ XL_INLINE void give_ticket(const struct packet *packet, __be32 sequence)
 
     if (!ticket)
         put_flow(packet, ticket_hash(packet, sequence), XL_FLOW_PROOF, XL_FLOW_TICKET);
-    else if (ticket->closing)
+    else if (ticket->closed_by)
         keep_as_used(packet, ticket);
 }
 

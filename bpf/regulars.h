@@ -31,10 +31,13 @@ XL_INLINE union xl_seniority *find_seniority(const struct packet *packet, __u64 
     return NULL;
 }
 
-/* For an admitted packet. During a shortage a source stays as old as it was. */
+/*
+ * For an admitted packet. During a shortage a source stays as old as it was. A SYN adds nothing, or
+ * a flood that keeps to its sources would grow out of the syn guard; its handshake proves more.
+ */
 SUBPROGRAM int note_sender(const struct packet *packet)
 {
-    if (!packet)
+    if (!packet || (packet->ip.traits & OPENS_CONNECTION))
         return 0;
 
     const __u64 hash = filter_hash(packet);

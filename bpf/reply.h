@@ -7,6 +7,7 @@
 #include "flows.h"
 
 #define REPLY_HOP_LIMIT 64
+#define VLAN_ID_MASK    0x0fff
 
 /* At TC through a helper: a program that can write in place makes the kernel copy every clone. */
 XL_INLINE bool store_bytes(struct hook_context *context, __u32 offset, const void *from, __u32 size)
@@ -41,27 +42,90 @@ XL_INLINE __u64 sum_of_addresses(const struct headers *ip)
            sum_of(ip->destination.low);
 }
 
-/* Nothing may answer a packet to or from a group, or from no address. */
+/* Not a group's address, the loopback's or none. */
 XL_INLINE bool is_unicast(const struct headers *syn, const struct xl_address *address)
 {
     const __u8 first_byte = address->high >> 56;
 
     if (syn->family == XL_IPV4)
-        return first_byte != 0 && first_byte < 224;
-    return first_byte != 0xff && (address->high || address->low);
+        return first_byte != 0 && first_byte < 224 &&
+               (first_byte != IN_LOOPBACKNET || setup.is_loopback);
+    return first_byte != 0xff &&
+           (address->high || (address->low >> 32 != 0xffff && address->low > !setup.is_loopback));
 }
 
-XL_INLINE bool swap_stations(struct hook_context *context, struct headers *syn)
+/* Only what Linux itself would answer. */
+XL_INLINE bool may_answer(const struct packet *packet)
 {
-    const __u16 *received = bytes_at(context, syn, 0, 2 * ETH_ALEN);
+    const struct headers *syn = &packet->ip;
 
-    if (!received || ((received[0] | received[3]) & bpf_htons(0x0100)))
+    if (!is_unicast(syn, &syn->source) || !is_unicast(syn, &syn->destination) ||
+        (syn->tcp_flags & TCP_RST))
+        return false;
+    if (setup.is_loopback)
+        return true;
+    return (syn->source.high != syn->destination.high || syn->source.low != syn->destination.low) &&
+           !is_own(packet, &syn->source) &&
+           (syn->family == XL_IPV6 ||
+            !is_marked(address_mark(&syn->destination, XL_LOCAL_BROADCAST), flow_time(packet)));
+}
+
+/* The VLAN that the SYN is seen to have come on, or 0. */
+XL_INLINE __u16 vlan_of(struct hook_context *context, struct headers *syn)
+{
+#if HOOK == HOOK_TC
+    if (context->vlan_present)
+        return context->vlan_tci & VLAN_ID_MASK;
+#endif
+    const __be16 *tag =
+        syn->network_offset > ETH_HLEN ? bytes_at(context, syn, ETH_HLEN, sizeof(*tag)) : NULL;
+
+    return tag ? bpf_ntohs(*tag) & VLAN_ID_MASK : 0;
+}
+
+/* It takes the room of the SYN's options or padding. */
+XL_INLINE bool insert_tag(struct hook_context *context, struct headers *syn, __u16 vlan)
+{
+    const __be16 tag[3] __attribute__((aligned(4))) = {
+        bpf_htons(ETH_P_8021Q), bpf_htons(vlan),
+        syn->family == XL_IPV4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6)};
+
+    syn->network_offset += VLAN_TAG_SIZE;
+    return store_bytes(context, 2 * ETH_ALEN, tag, sizeof(tag));
+}
+
+/*
+ * Sends it where this side's own answers go. A switch floods frames for stations that it does not
+ * know, and would move a neighbour's address here if the reply came in its name.
+ */
+SUBPROGRAM bool write_link(struct hook_context *context, struct packet *packet)
+{
+    const __u16 *stations = stations_of(context);
+
+    if (!packet || !stations || ((stations[0] | stations[3]) & bpf_htons(0x0100)))
         return false;
 
-    const __u16 swapped[ETH_ALEN] __attribute__((aligned(4))) = {
-        received[3], received[4], received[5], received[0], received[1], received[2]};
+    struct headers *syn = &packet->ip;
+    __u16 reply[ETH_ALEN] __attribute__((aligned(4))) = {stations[3], stations[4], stations[5],
+                                                         stations[0], stations[1], stations[2]};
 
-    return store_bytes(context, 0, swapped, sizeof(swapped));
+    if (unlikely(station_of(reply + 3) != setup.station) &&
+        !is_marked(station_mark(station_of(reply + 3)), flow_time(packet)))
+        return false;
+
+    const __u64 key = path_key(syn, station_of(reply));
+    const struct xl_return_path *path = path_place(key);
+
+    if (path && unlikely(path->key == key)) {
+        /* A driver may have taken the tag off, and native XDP neither shows nor restores it. */
+        const bool lacks_tag = setup.is_native && syn->network_offset == ETH_HLEN && path->hop.vlan;
+
+        if (lacks_tag && !insert_tag(context, syn, path->hop.vlan))
+            return false;
+        if (lacks_tag || vlan_of(context, syn) == (path->hop.vlan & VLAN_ID_MASK))
+            __builtin_memcpy(reply, path->hop.station, ETH_ALEN);
+    }
+    return store_bytes(context, 0, reply, sizeof(reply));
 }
 
 /* Returns where the IP header ends, or 0. */
@@ -128,9 +192,8 @@ SUBPROGRAM bool make_reply(struct hook_context *context, struct packet *packet, 
 
     struct headers *syn = &packet->ip;
 
-    if (!is_unicast(syn, &syn->source) || !is_unicast(syn, &syn->destination) ||
-        (syn->tcp_flags & TCP_RST) ||
-        (setup.framing == XL_FRAMING_ETHERNET && !swap_stations(context, syn)))
+    if (!may_answer(packet) ||
+        (setup.framing == XL_FRAMING_ETHERNET && !write_link(context, packet)))
         return false;
 
     const __u32 offset = write_network(context, syn);

@@ -1,11 +1,11 @@
 /*
- * Part of a budget may be reserved: the second half of a `verified` one for SYNs that have answered
- * a challenge, and of one that many share, what its regulars need.
+ * Part of a budget may be reserved: the second half of a `verified` one for SYNs that are known to
+ * be real, and of one that many share, what its regulars need.
  */
 #pragma once
 
-#include "ledger.h"
 #include "regulars.h"
+#include "verified.h"
 
 SUBPROGRAM int add_demand(struct packet *packet, const struct xl_policy *policy, __u32 number)
 {
@@ -64,7 +64,7 @@ SUBPROGRAM int set_reserve(struct packet *packet, const struct xl_policy *policy
     if (demand && demand->short_until_ms > packet->now_ms)
         packet->found |= MEETS_SHORTAGE;
     if (rule->verified)
-        key->reserve = rule->limit.capacity - rule->limit.capacity / 2;
+        key->reserve = FOR_REQUESTS ? 0 : verified_reserve(packet, rule, key);
     else
         key->reserve = demand ? xl_reserve_for(demand, &rule->limit, packet->now_ms,
                                                window_left_ms(packet, &rule->limit, key))

@@ -14,7 +14,15 @@ XL_INLINE bool is_expected(const struct packet *packet)
     return (packet->ip.traits & IS_REPLY) || (packet->found & (IS_CONNECTED | IS_ALLOWED));
 }
 
-/* The programs keep no payload that a rule could not match, and none of what is expected. */
+/* TCP that was refused before its connection was looked for may well have one. */
+XL_INLINE bool is_unsolicited(const struct packet *packet)
+{
+    return !is_expected(packet) &&
+           (packet->ip.protocol == IPPROTO_UDP || (packet->ip.traits & OPENS_CONNECTION) ||
+            (packet->found & IS_STRAY));
+}
+
+/* The programs keep no payload that a rule could not match, and only what is unsolicited. */
 SUBPROGRAM int copy_frame(struct hook_context *context, const struct packet *packet,
                           struct xl_sample *sample)
 {
@@ -39,7 +47,7 @@ SUBPROGRAM int copy_frame(struct hook_context *context, const struct packet *pac
     if (!(ip->traits & LATER_FRAGMENT) && (ip->traits & (HAS_PORTS | HAS_ICMP_TYPE))) {
         sample->transport = xl_min(XL_SAMPLE_NETWORK + size, XL_SAMPLE_BYTES);
         size += xl_max(ip->transport_length, UDP_HEADER_SIZE);
-        if ((ip->protocol == IPPROTO_TCP || ip->protocol == IPPROTO_UDP) && !is_expected(packet)) {
+        if (is_unsolicited(packet)) {
             sample->payload = xl_min(XL_SAMPLE_NETWORK + size, XL_SAMPLE_BYTES);
             size += XL_PAYLOAD_REACH;
         }

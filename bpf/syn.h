@@ -1,8 +1,8 @@
-/* The syn guard bounds the SYNs of sources that have not proved themselves. */
+/* The syn guard bounds the SYNs of sources that are no regulars. */
 #pragma once
 
 #include "ledger.h"
-#include "proofs.h"
+#include "regulars.h"
 
 XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_policy *policy)
 {
@@ -13,12 +13,12 @@ XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_polic
 /* A client whose firewall eats challenges can only send the same SYN again. */
 XL_INLINE bool is_spared(struct packet *packet, const struct xl_policy *policy)
 {
-    /* Its miss overlaps that of the proof. */
-    if (!(packet->checked & IS_PROVEN))
-        prefetch(filter_line(syn_hash(&packet->ip)));
+    /* These misses overlap that of the source's seniority. */
+    prefetch(proof_line(packet));
+    prefetch(filter_line(syn_hash(&packet->ip)));
     return ONCE(packet, IS_SPARED,
-                is_proven(packet) || (is_retransmitted(packet) &&
-                                      take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
+                is_regular(packet) || (is_retransmitted(packet) &&
+                                       take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
 }
 
 /* While the guard has no room, a forged SYN ends here. */
@@ -26,7 +26,7 @@ XL_INLINE bool guard_syn(struct packet *packet, const struct xl_policy *policy)
 {
     const __u64 rules = packet->verdict.rules;
 
-    return !is_guarded_syn(packet, policy) || !is_exhausted(packet, policy, XL_RULE_SYN) ||
+    return !is_guarded_syn(packet, policy) || !is_exhausted(packet, policy, XL_RULE_SYN, 0) ||
            !(rules & policy->enforcing) || (rules & policy->closed) || is_spared(packet, policy) ||
            refuse(packet, XL_REASON_SYN, 0);
 }

@@ -20,6 +20,6 @@ int xdplimit_tc(struct __sk_buff *context)
 SEC("tc")
 int xdplimit_out(struct __sk_buff *context)
 {
-    learn_flow(context);
+    learn_from(context);
     return TC_ACT_UNSPEC;
 }

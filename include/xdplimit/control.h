@@ -7,7 +7,7 @@
 #include "xdplimit/samples.h"
 
 /* Raise it, and add a migration, when the layout or the meaning of a pinned map changes. */
-#define XL_FORMAT_VERSION 2
+#define XL_FORMAT_VERSION 3
 
 #define XL_BANKS            2
 #define XL_MAX_HAND_BANS    131072
@@ -56,9 +56,9 @@ struct xl_link {
     char name[XL_IFNAME_SIZE];
     __u64 netns; /* its network namespace's inode number */
     __u32 ifindex;
-    __u8 wanted_mode; /* enum attach_mode, as asked for */
-    __u8 mode;        /* and as attached */
-    __u8 unused[2];
+    __u8 wanted_mode;      /* enum attach_mode, as asked for */
+    __u8 mode;             /* and as attached */
+    __u16 lost_challenges; /* real clients that never got theirs, since one last answered */
 };
 
 /* Takes the place of the clocks, and learns what the program saw. Only for private limiters. */
@@ -125,7 +125,8 @@ struct xl_control {
     __u64 cluster_mailbox[32]; /* between commands and `serve`: see user/cluster/inquiry.h */
     __u64 request_entries;     /* how many have been given to slots */
     __u64 cluster_server;      /* which server `serve` last said that this is, or 0 */
-    __u64 spare[60];
+    __u64 translations_end_ms; /* no trace of a forwarded packet lasts past this: see bpf/flows.h */
+    __u64 spare[59];
     char state_dir[XL_PIN_PATH_SIZE]; /* of the last `serve`, or "" */
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };
@@ -174,9 +175,14 @@ enum xl_framing {
 struct xl_setup {
     struct xl_identity identity;
     struct xl_geometry geometry;
+    __u64 station; /* the interface's Ethernet address, as its bytes stand in memory */
+    __u32 netns;   /* the inode of its network namespace */
     __u32 tick_ms; /* if a tick is whole milliseconds, else 0 */
     __u8 framing;  /* enum xl_framing */
-    bool probed;   /* control.probe is in use */
+    bool is_native;
+    bool is_loopback;
+    bool sees_decrypted; /* what IPsec has decrypted comes to its TC hook a second time */
+    bool probed;         /* control.probe is in use */
 };
 
 _Static_assert(sizeof(struct xl_hand_ban) == 104, "bans are stored");

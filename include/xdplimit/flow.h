@@ -13,8 +13,8 @@
 #define XL_FLOW_TIME_SHIFT 10
 
 enum xl_flow_lifetime {
-    XL_FLOW_TICKET = 8,  /* from an answer to the SYN that it was for */
-    XL_FLOW_BRIEF = 120, /* UDP, and TCP that is opening or closing */
+    XL_FLOW_TICKET = 8,  /* from an answer to its SYN, or from a packet to its answer */
+    XL_FLOW_BRIEF = 120, /* UDP, tunnels, and TCP that is opening or has closed */
     XL_FLOW_PROVEN = 300,
     XL_FLOW_CUSTOMER = 24 * 3600, /* an address, from its last request with a listed key */
     XL_FLOW_ESTABLISHED = 5 * 24 * 3600,
@@ -27,10 +27,24 @@ enum xl_flow_origin {
     XL_FLOW_ORIGINS,
 };
 
+enum xl_flow_side {
+    XL_PEER = 1,
+    XL_THIS_SIDE = 2,
+    XL_BOTH_SIDES = XL_PEER | XL_THIS_SIDE,
+};
+
+#define XL_FLOW_FINGERPRINTS (1U << 30)
+
+/*
+ * A connection ends only when both sides have closed it, or this side has reset it. What merely
+ * suggests an end makes it doubtful: it is still known, but gives up its place as a brief flow
+ * does.
+ */
 union xl_flow {
     struct {
-        __u32 fingerprint;
-        __u32 closing : 1; /* a FIN or RST has been seen, so it stays brief */
+        __u32 fingerprint : 30;
+        __u32 closed_by : 2; /* enum xl_flow_side. Format 2 has left chance bits here */
+        __u32 is_doubtful : 1;
         __u32 end : 31;
     };
     __u64 word;
@@ -76,7 +90,7 @@ XL_INLINE union xl_flow *xl_flow_place(struct xl_flow_bucket *bucket, __u32 fing
     XL_REREAD();
     XL_UNROLL
     for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
-        if (bucket->way[way].fingerprint == fingerprint)
+        if (bucket->way[way].fingerprint == fingerprint % XL_FLOW_FINGERPRINTS)
             return &bucket->way[way];
     return (union xl_flow *)0;
 }
@@ -89,14 +103,20 @@ XL_INLINE union xl_flow *xl_flow_find(struct xl_flow_bucket *bucket, __u32 finge
     return flow && flow->end > now ? flow : (union xl_flow *)0;
 }
 
-/* The flow that ends first, which is the one that a new flow replaces. */
+/* Until when a flow has a claim to its place. */
+XL_INLINE __u32 xl_flow_rank(union xl_flow flow)
+{
+    return flow.end - flow.is_doubtful * (XL_FLOW_ESTABLISHED - XL_FLOW_BRIEF);
+}
+
+/* The flow that a new one replaces. */
 XL_INLINE union xl_flow *xl_flow_victim(struct xl_flow_bucket *bucket)
 {
     __u64 least = ~0ULL;
 
     XL_UNROLL
     for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
-        least = xl_min(least, (__u64)bucket->way[way].end * XL_FLOW_WAYS + way);
+        least = xl_min(least, (__u64)xl_flow_rank(bucket->way[way]) * XL_FLOW_WAYS + way);
     return &bucket->way[least % XL_FLOW_WAYS];
 }
 

@@ -43,6 +43,10 @@ enum xl_key_kind {
 };
 
 #define XL_KEY_ID_SHIFT 3
+
+/* Added to an owner for the handshakes under a `verified` rule. Ids never grow that large. */
+#define XL_KEY_HANDSHAKES (1U << 31)
+
 #define XL_API_KEY_BITS 128
 
 XL_INLINE enum xl_table xl_table_of(enum xl_unit unit, enum xl_key_kind kind)

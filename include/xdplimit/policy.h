@@ -85,7 +85,7 @@ struct xl_rule {
 enum xl_listed {
     XL_LISTED_ALLOW = 1,
     XL_LISTED_DENY = 2,
-    XL_LISTED_TIER = 4, /* only where a rule puts regulars first */
+    XL_LISTED_TIER = 4,
 };
 
 /* What holds from `first` up to the next span. */
@@ -226,6 +226,9 @@ struct xl_policy {
     struct xl_details details;
     __u64 per_key; /* sets of rules: those per key or per customer, and the latter */
     __u64 per_customer;
+    __u64 for_strangers;     /* `otherwise` rules that leave open connections alone */
+    __u64 newcomers_reserve; /* of that guard's room, for destinations that are not crowded */
+    __u64 newcomers_step_us; /* a destination is crowded if they come to it more often than this */
 };
 
 /*

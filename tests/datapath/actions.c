@@ -1,4 +1,6 @@
 /* Observing, and answering with resets. */
+#include <linux/if_ether.h>
+
 #include "harness/sent_back.h"
 
 static void an_observing_rule_only_counts(struct rig *rig)
@@ -69,6 +71,37 @@ static void only_unicast_syns_are_answered(struct rig *rig, struct prefix source
     EXPECT(rig, "l", SYN(source, 80, .broadcast = true));
     EXPECT(rig, "l", SYN(ip(group), 80));
     EXPECT(rig, "l", SYN(ip(is_ipv4 ? "0.0.0.0" : "::"), 80));
+    EXPECT(rig, "l", SYN(ip(is_ipv4 ? "127.0.0.2" : "::1"), 80));
+    EXPECT(rig, "l", SYN(source, 80, .to = is_ipv4 ? "127.0.0.1" : "::1"));
+    EXPECT(rig, "l", SYN(source, 80, .to_address = source));
+}
+
+static void the_host_is_not_answered(struct rig *rig, struct prefix source)
+{
+    const struct prefix own = nth_source(source.family, 1 << 21);
+
+    EXPECT(rig, "R", SYN(own, 80));
+    send_out(rig, UDP(own, 53, .to_address = source));
+    EXPECT(rig, "l", SYN(own, 80));
+}
+
+static void only_stations_behind_the_link_answer(struct rig *rig, struct prefix source)
+{
+    const uint64_t guest = 0x020000007700 + source.family;
+    const struct frame syn = SYN(source, 80, .to_mac = guest);
+    const struct frame arp = FRAME(source, .ether_type = ETH_P_ARP, .from_mac = guest);
+
+    EXPECT(rig, "l", syn);
+    send_out(rig, arp);
+    expect_reset(rig, syn);
+    wait_ms(rig, 11 * MINUTE_MS);
+    EXPECT(rig, "l", syn);
+
+    /* It moves to another host, and says so from there. */
+    send_out(rig, arp);
+    EXPECT(rig, "R", syn);
+    EXPECT(rig, "+", arp);
+    EXPECT(rig, "l", syn);
 }
 
 static unsigned resets_among(struct rig *rig, unsigned syns)
@@ -97,9 +130,11 @@ ON_BOTH_HOOKS(actions, observe_and_reject)
     BEGIN(rig, "limit closed 0/s reject");
     for_each_family(rig, resets_are_valid);
     for_each_family(rig, only_unicast_syns_are_answered);
+    for_each_family(rig, the_host_is_not_answered);
+    for_each_family(rig, only_stations_behind_the_link_answer);
     resets_are_held_to_1000_a_second_in_all(rig);
 
-    BEGIN(rig, "limit web 2/s connections reject");
+    BEGIN(rig, "limit web 2/s connections reject unverified");
     EXPECT(rig, "++RRR", SYN(ip("192.0.2.1"), 80));
     expect_reset(rig, SYN(ip("192.0.2.1"), 443, .source_port = 1234));
 }

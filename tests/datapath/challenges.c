@@ -1,4 +1,6 @@
 /* The syn guard, its challenges, and what an answer proves. */
+#include <linux/if_ether.h>
+
 #include "harness/forged.h"
 #include "harness/sent_back.h"
 
@@ -137,7 +139,7 @@ static void the_guard_admits_its_rate(struct rig *rig)
 
 static void one_abuser_brings_no_challenge_on_the_rest(struct rig *rig)
 {
-    BEGIN(rig, "limit web 5/s connections\nguard syn 20/s");
+    BEGIN(rig, "limit web 5/s connections unverified\nguard syn 20/s");
     ASSERT_COUNT(send_many(rig, 100, new_syn(new_source())), 5);
     ASSERT_COUNT(forged_syns(rig, 15, PASSED), 15);
 }
@@ -153,6 +155,107 @@ static void challenges_are_bounded(struct rig *rig)
     ASSERT_BETWEEN(forged_syns(rig, 300, CHALLENGED), 25, 30);
     apply(rig, CLOSED "guard challenges off");
     ASSERT_BETWEEN(forged_syns(rig, 300, CHALLENGED), 295, 300);
+}
+
+static void challenges_are_bounded_for_each_source(struct rig *rig, struct prefix victim)
+{
+    const struct frame real = new_syn(victim);
+    unsigned challenged = 0;
+
+    BEGIN(rig, "limit web 0/s connections ban 1h");
+    for (unsigned i = 0; i < 400; i++) {
+        challenged += send_frame(rig, new_syn(victim)) == CHALLENGED;
+        ASSERT_COUNT(forged_syns(rig, scaled(10, 1), CHALLENGED), scaled(10, 1));
+    }
+    ASSERT_BETWEEN(challenged, 200, 205);
+    EXPECT(rig, "sC", real);
+}
+
+static void the_guard_spares_those_it_knows(struct rig *rig, struct prefix client)
+{
+    char text[PREFIX_TEXT_SIZE];
+
+    BEGIN(rig, CLOSED "tier probes %s", prefix_format(client, text));
+    EXPECT(rig, "+", new_syn(client));
+
+    /* A health check, for longer than one proof lasts. */
+    BEGIN(rig, WEB);
+    ASSERT_COUNT(shake_hands(rig, new_syn(client)), PASSED);
+    apply(rig, CLOSED);
+    for (unsigned i = 0; i < 10; i++, wait_ms(rig, 4 * MINUTE_MS))
+        ASSERT_COUNT(shake_hands(rig, new_syn(client)), PASSED);
+
+    BEGIN(rig, CLOSED "limit dns 1k/s udp per total");
+    for (unsigned second = 0; second < 12; second++, wait_ms(rig, SECOND_MS))
+        EXPECT(rig, "+", UDP(client, 53));
+    EXPECT(rig, "+", new_syn(client));
+
+    /* Bare SYNs make no regular. */
+    BEGIN(rig, "limit all 1k/s per total");
+    for (unsigned second = 0; second < 12; second++, wait_ms(rig, SECOND_MS))
+        EXPECT(rig, "+", new_syn(client));
+    apply(rig, CLOSED);
+    EXPECT(rig, "C", new_syn(client));
+}
+
+static void lost_challenges_are_noticed(struct rig *rig, struct prefix client)
+{
+    const __u16 *lost = &rig->limiter->control->links[0].lost_challenges;
+    const struct frame syn = new_syn(client), later = new_syn(client);
+
+    BEGIN(rig, CLOSED);
+    ASSERT_COUNT(send_and_answer(rig, new_syn(new_source())), PASSED);
+    EXPECT(rig, "C+", new_syn(new_source()));
+    ASSERT_COUNT(*lost, 0);
+    EXPECT(rig, "C", syn);
+    ASSERT_COUNT(shake_hands(rig, syn), PASSED);
+    ASSERT_COUNT(*lost, 1);
+
+    /* Past half of a `verified` budget, until an earlier SYN lapses. */
+    apply(rig, "limit web 2/s connections");
+    EXPECT(rig, "+", new_syn(client));
+    EXPECT(rig, "C", later);
+    wait_ms(rig, SECOND_MS);
+    ASSERT_COUNT(shake_hands(rig, later), PASSED);
+    ASSERT_COUNT(shake_hands(rig, new_syn(client)), PASSED);
+    ASSERT_COUNT(*lost, 2);
+}
+
+static uint8_t next_hop(const struct rig *rig)
+{
+    return rig->answer[ETH_ALEN - 1];
+}
+
+static void they_go_where_this_sides_answers_go(struct rig *rig, struct prefix client)
+{
+    const uint64_t balancer = 0x0200000000b0 + client.family, gateway = 0x0200000000c0;
+    struct frame syn = SYN(client, 80, .from_mac = balancer), answer = syn_ack_of(syn);
+    struct frame flood = SYN(nth_source(client.family, 1 << 22), 80, .from_mac = balancer);
+
+    BEGIN(rig, CLOSED);
+    answer.to_mac = gateway;
+    EXPECT(rig, "C+", syn);
+    send_out(rig, answer);
+    EXPECT(rig, "C", flood);
+    ASSERT_COUNT(next_hop(rig), (uint8_t)balancer);
+    EXPECT(rig, "+", last_of_handshake(syn));
+    flood.sequence = 1;
+    EXPECT(rig, "C", flood);
+    ASSERT_COUNT(next_hop(rig), (uint8_t)gateway);
+
+    /* What comes from elsewhere goes back there. */
+    flood.from_mac = 0x0200000000d0;
+    flood.sequence = 2;
+    EXPECT(rig, "C", flood);
+    ASSERT_COUNT(next_hop(rig), 0xd0);
+}
+
+static void retransmissions_have_a_tenth_of_any_rate(struct rig *rig)
+{
+    apply(rig, WEB "guard syn 1999/s");
+    ASSERT_COUNT(policy_in_force(rig->limiter)->rules[XL_RULE_RETRANSMISSIONS].limit.amount, 199);
+    apply(rig, WEB "guard syn 150k/min");
+    ASSERT_COUNT(policy_in_force(rig->limiter)->rules[XL_RULE_RETRANSMISSIONS].limit.amount, 250);
 }
 
 static void retransmissions_have_an_allowance(struct rig *rig)
@@ -199,6 +302,11 @@ ON_BOTH_HOOKS(challenges, prove_sources)
     for_each_family(rig, only_the_right_answer_proves);
     for_each_family(rig, cookies_and_proofs_end);
     for_each_family(rig, observing_sends_nothing);
+    for_each_family(rig, challenges_are_bounded_for_each_source);
+    for_each_family(rig, the_guard_spares_those_it_knows);
+    for_each_family(rig, lost_challenges_are_noticed);
+    for_each_family(rig, they_go_where_this_sides_answers_go);
+    retransmissions_have_a_tenth_of_any_rate(rig);
     the_guard_admits_its_rate(rig);
     one_abuser_brings_no_challenge_on_the_rest(rig);
     challenges_are_bounded(rig);

@@ -1,5 +1,5 @@
 /*
- * Format 2 of the pinned state, which a later binary must read from a running limiter, and version
+ * Format 3 of the pinned state, which a later binary must read from a running limiter, and version
  * 1 of backups. Do not edit a figure here: raise the version and add a migration.
  */
 #include <bpf/bpf.h>
@@ -10,7 +10,7 @@
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
 #include "xdplimit/floods.h"
-#include "xdplimit/flow.h"
+#include "xdplimit/handshake.h"
 #include "xdplimit/priority.h"
 #include "xdplimit/regulars.h"
 
@@ -66,6 +66,22 @@ PINNED(xl_filter_line, returning, 8, 8);
 PINNED(xl_filter_line, first_packets, 16, 48);
 
 PINNED(xl_open_ports, until, 0, 16384);
+
+PINNED(xl_next_hop, station, 0, 6);
+PINNED(xl_next_hop, vlan, 6, 2);
+
+PINNED(xl_return_path, key, 0, 8);
+PINNED(xl_return_path, hop, 8, 8);
+
+PINNED(xl_handshake, fingerprint, 0, 4);
+PINNED(xl_handshake, end_ms, 4, 4);
+PINNED(xl_handshake, rules, 8, 8);
+PINNED(xl_handshake, next, 16, 4);
+PINNED(xl_handshake, hop, 20, 8);
+PINNED(xl_handshake, link, 28, 1);
+PINNED(xl_handshake, generation, 29, 1);
+PINNED(xl_handshake, is_answered, 30, 1);
+PINNED(xl_handshake, missed_challenge, 31, 1);
 
 PINNED(xl_demand, amount, 0, 8);
 PINNED(xl_demand, slice_amount, 8, 8);
@@ -222,6 +238,9 @@ PINNED(xl_policy, by_source_port, 579656, 524544);
 PINNED(xl_policy, details, 1104200, 550920);
 PINNED(xl_policy, per_key, 1655120, 8);
 PINNED(xl_policy, per_customer, 1655128, 8);
+PINNED(xl_policy, for_strangers, 1655136, 8); /* where format 2 ends */
+PINNED(xl_policy, newcomers_reserve, 1655144, 8);
+PINNED(xl_policy, newcomers_step_us, 1655152, 8);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -237,6 +256,7 @@ PINNED(xl_link, netns, 16, 8);
 PINNED(xl_link, ifindex, 24, 4);
 PINNED(xl_link, wanted_mode, 28, 1);
 PINNED(xl_link, mode, 29, 1);
+PINNED(xl_link, lost_challenges, 30, 2);
 
 PINNED(xl_cluster, reported_ms, 0, 8);
 PINNED(xl_cluster, state, 8, 4);
@@ -273,6 +293,7 @@ PINNED(xl_control, credits_serial, 19168, 8);
 PINNED(xl_control, cluster_mailbox, 19176, 256);
 PINNED(xl_control, request_entries, 19432, 8);
 PINNED(xl_control, cluster_server, 19440, 8);
+PINNED(xl_control, translations_end_ms, 19448, 8);
 PINNED(xl_control, state_dir, 19928, 256);
 PINNED(xl_control, hand_ban_marks, 20184, 262144);
 
@@ -366,13 +387,16 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655136},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655160},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_EVENTS] = {"events", "xdplimit_events", BPF_MAP_TYPE_ARRAY, 4, 200},
     [MAP_FRAGMENTS] = {"fragments", "xdplimit_frags", BPF_MAP_TYPE_ARRAY, 4, 24},
     [MAP_FLOWS] = {"flows", "xdplimit_flows", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_HANDSHAKES] = {"handshakes", "xdplimit_handsh", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_LOCAL] = {"local", "xdplimit_local", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_PATHS] = {"paths", "xdplimit_paths", BPF_MAP_TYPE_ARRAY, 4, 16},
     [MAP_PORTS] = {"ports", "xdplimit_ports", BPF_MAP_TYPE_ARRAY, 4, 16384},
     [MAP_SENIORITY] = {"seniority", "xdplimit_senior", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -407,7 +431,7 @@ static void check_maps(const struct limiter *limiter)
         struct bpf_map_info info = {0};
         uint32_t size = sizeof(info);
 
-        cr_assert(maps[map].pin, "format 2 has no map '%s'", map_pin_name(map));
+        cr_assert(maps[map].pin, "format 3 has no map '%s'", map_pin_name(map));
         MUST(bpf_obj_get_info_by_fd(limiter->maps[map], &info, &size) == 0);
         ASSERT_TEXT(map_pin_name(map), maps[map].pin);
         ASSERT_TEXT(info.name, maps[map].name);
@@ -443,26 +467,27 @@ static void check_packed_words(void)
     const struct xl_usage usage = {.at_ms = 0x123456789abc, .first_slice = 5, .slice_count = 9};
     const union xl_priority priority = {
         .rule_slot = 5, .worth = XL_WORTH_REFUSED, .lapse_ms = 0x123456789abc};
-    const union xl_flow flow = {.fingerprint = 0x12345678, .closing = true, .end = 0x12};
+    const union xl_flow flow = {
+        .fingerprint = 0x12345678, .closed_by = XL_THIS_SIDE, .is_doubtful = true, .end = 0x12};
     const union xl_clock clock = {.tai_offset_s = 37, .boot_tai_ms = 0x123456789abc};
     uint64_t word;
 
     memcpy(&word, &usage, sizeof(word));
     cr_assert_eq(le64toh(word), 0x0905123456789abc);
     cr_assert_eq(le64toh(priority.word), 0x123456789abc7f05);
-    cr_assert_eq(le64toh(flow.word), 0x0000002512345678);
+    cr_assert_eq(le64toh(flow.word), 0x0000002592345678);
     cr_assert_eq(le64toh(clock.word), 0x00123456789abc25);
     ASSERT_COUNT(xl_cache_name(17, XL_KEY_IPV6, 64), 0x4540);
 }
 
-Test(format, is_still_version_2)
+Test(format, is_still_version_3)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
 
     require_privilege();
     ASSERT_OK(limiter_create_private(1024, &limiter));
     ASSERT_OK(limiter_add_request_maps(limiter));
-    ASSERT_COUNT(limiter->control->format_version, 2);
+    ASSERT_COUNT(limiter->control->format_version, 3);
     check_maps(limiter);
     check_places();
     check_packed_words();

@@ -125,6 +125,29 @@ static void small_firsts_open_the_way_for_one_datagram(struct rig *rig, struct p
     ASSERT_COUNT(stats_of(rig).passed_bytes - before, 100 + 20000 + 66000);
 }
 
+static void replies_arrive_in_any_order(struct rig *rig, struct prefix peer)
+{
+    const unsigned count = scaled(4000, 150);
+    unsigned passed = 0;
+
+    BEGIN(rig, "limit rest 100/s otherwise\nguard fragments 100/s");
+    for (unsigned i = 0; i < count; i++, wait_ms(rig, 2))
+        passed += send_datagram(rig, UDP(peer, 50000, .is_reply = true), LAST_FIRST);
+    ASSERT_COUNT(passed, 1LL * count * FRAGMENTS);
+}
+
+static void no_first_follows_a_refused_orphan(struct rig *rig, struct prefix source)
+{
+    BEGIN(rig, "limit dns 9/s udp port 53\nguard fragments 0/s");
+    ASSERT_COUNT(send_datagram(rig, UDP(source, 53), LAST_FIRST), 0);
+
+    /* A forger cannot use that against datagrams that are yet to come. */
+    for (unsigned id = 200; id < 300; id++)
+        EXPECT(rig, "f", LATER(source, id));
+    EXPECT(rig, "+", FIRST(source, 53, 250));
+    EXPECT(rig, "+", LATER(source, 250));
+}
+
 static void orphans_are_held_for_each_source(struct rig *rig, struct prefix source)
 {
     const struct frame orphan = LATER(source, 1);
@@ -172,6 +195,8 @@ ON_BOTH_HOOKS(fragments, follow_their_first_or_a_guard)
     another_next_header_escapes_nothing(rig, IN_ORDER);
     another_next_header_escapes_nothing(rig, LAST_FIRST);
     for_each_family(rig, small_firsts_open_the_way_for_one_datagram);
+    for_each_family(rig, replies_arrive_in_any_order);
+    for_each_family(rig, no_first_follows_a_refused_orphan);
     for_each_family(rig, orphans_are_held_for_each_source);
     for_each_family(rig, orphans_are_held_in_total);
 }

@@ -85,7 +85,7 @@ static void an_abuser_who_keeps_to_the_tick_is_counted(struct rig *rig)
     const struct prefix abuser = new_source();
     unsigned passed = 0;
 
-    BEGIN(rig, "limit syn 5/h connections\nguard newcomers 500/s");
+    BEGIN(rig, "limit syn 5/h connections unverified\nguard newcomers 500/s");
     flood_twice(rig, 2 * SOURCES, 80);
     for (unsigned tick = 0; tick < scaled(300, 30); tick++) {
         flood_twice(rig, 10, 80);
@@ -111,7 +111,8 @@ static void a_flood_at_one_port_leaves_other_budgets(struct rig *rig)
         for (uint32_t login = 1; login <= rule_of(rig, "ssh")->limit.amount; login++)
             MUST(send_and_answer(rig, SYN(nth_source(i % 2, 1 << 23 | i), 22, .sequence = login)) ==
                  PASSED);
-    ASSERT_COUNT(send_many(rig, 200, SYN(abuser, 443)), 200);
+    /* It completes no handshake, and so has half of the burst. */
+    ASSERT_COUNT(send_many(rig, 200, SYN(abuser, 443)), 100);
     for (unsigned tick = 0; tick < ticks; tick++) {
         flood_twice(rig, 50, 443);
         by_abuser += send_many(rig, 2, SYN(abuser, 443));

@@ -309,3 +309,19 @@ ON_BOTH_HOOKS(newcomers, a_client_comes_back_into_the_filter_within_a_window, .s
     exhaust_guard(rig);
     EXPECT(rig, "+", UDP(client, 53));
 }
+
+ON_BOTH_HOOKS(newcomers, a_flood_at_one_guest_costs_the_others_no_client, .sources = 4096)
+{
+    const unsigned ticks = scaled(1000, 300);
+    unsigned forged = 0, served = 0;
+
+    BEGIN(rig, "limit udp 50k/s udp bucket\nguard newcomers 1k/s");
+    for (unsigned tick = 0; tick < ticks; tick++, wait_ms(rig, 4)) {
+        for (unsigned i = 0; i < 30; i++)
+            forged += send_frame(rig, UDP(nth_source(XL_IPV4, tick * 30 + i), 53)) == PASSED;
+        if (tick % 2)
+            served += send_frame(rig, UDP(nth_source(XL_IPV6, tick), 53)) == PASSED;
+    }
+    ASSERT_COUNT(served, ticks / 2);
+    ASSERT_BETWEEN(forged + served, 2048 + 4 * ticks - 20, 2048 + 4 * ticks + 150);
+}

@@ -256,3 +256,16 @@ Test(regulars, come_first_for_requests)
 {
     rig_run(PROGRAM_XDP, (struct rig_options){0}, run_request_scenes);
 }
+
+ON_BOTH_HOOKS(regulars, one_that_comes_during_a_flood_at_a_destination_gets_in)
+{
+    unsigned passed = 0;
+
+    BEGIN(rig, "tier own 192.0.2.1\nlimit guest 100/s udp per destination bucket");
+    for (unsigned step = 0; step < 1000; step++, wait_ms(rig, STEP_MS)) {
+        send_many(rig, 2, UDP(ip("192.0.2.2"), 53));
+        if (step >= 500 && step % 25 == 1)
+            passed += send_frame(rig, UDP(ip("192.0.2.1"), 53)) == PASSED;
+    }
+    ASSERT_BETWEEN(passed, 19, 20);
+}

@@ -1,5 +1,6 @@
 /* Which packets are replies, from what the egress program has seen. */
 #include "harness/forged.h"
+#include "harness/sent_back.h"
 #include "xdplimit/flow.h"
 
 #define CLOSED "limit all 0/s"
@@ -45,9 +46,59 @@ static void tcp_lasts_days_until_it_closes(struct rig *rig, struct prefix peer)
         wait_ms(rig, 5 * DAY_MS);
     }
     send_out(rig, reversed(TCP(peer, OWN_PORT, .source_port = 22, .tcp_flags = TH_FIN | TH_ACK)));
+    wait_ms(rig, DAY_MS);
+    EXPECT(rig, "+", TCP(peer, OWN_PORT, .source_port = 22, .tcp_flags = TH_RST));
+    wait_ms(rig, DAY_MS);
+    EXPECT(rig, "+", TCP(peer, OWN_PORT, .source_port = 22, .tcp_flags = TH_FIN | TH_ACK));
     EXPECT(rig, "+", answer);
     wait_ms(rig, 3 * MINUTE_MS);
     EXPECT(rig, "l", answer);
+}
+
+static void both_sides_may_open_at_once(struct rig *rig, struct prefix peer)
+{
+    const struct frame syn = SYN(peer, OWN_PORT + 2, .source_port = 179);
+
+    BEGIN(rig, "limit all 1/h");
+    send_out(rig, reversed(syn));
+    EXPECT(rig, "+", syn);
+    send_out(rig, syn_ack_of(syn));
+    EXPECT(rig, "+++", last_of_handshake(syn));
+}
+
+static void a_lapsed_flow_is_this_sides_again_once_it_answers(struct rig *rig, struct prefix peer)
+{
+    const struct frame packet = UDP(peer, OWN_PORT, .source_port = 51820);
+
+    BEGIN(rig, "limit all 1/h");
+    send_out(rig, reversed(packet));
+    wait_ms(rig, HOUR_MS);
+    EXPECT(rig, "+l", packet);
+    send_out(rig, reversed(packet));
+    EXPECT(rig, "+++", packet);
+}
+
+/* The egress program sees a guest's address, and the peer the host's. */
+static void a_translated_flow_is_known_by_its_answer(struct rig *rig, struct prefix peer)
+{
+    const struct prefix guest = nth_source(peer.family, 1), other = nth_source(peer.family, 2);
+    struct frame syn_ack = TCP(peer, OWN_PORT + 99, .source_port = 443, .acknowledgment = 7,
+                               .tcp_flags = TH_SYN | TH_ACK);
+
+    BEGIN(rig, CLOSED);
+    send_out(rig, reversed(UDP(peer, 1)));
+    send_out(rig, SYN(guest, 443, .to_address = peer, .sequence = 7, .is_forwarded = true));
+    EXPECT(rig, "l", syn_ack);
+    syn_ack.acknowledgment++;
+    EXPECT(rig, "+", syn_ack);
+    EXPECT(rig, "++", TCP(peer, OWN_PORT + 99, .source_port = 443));
+    syn_ack.port++;
+    EXPECT(rig, "l", syn_ack);
+
+    send_out(rig, UDP(guest, 443, .to_address = peer, .is_forwarded = true));
+    EXPECT(rig, "l", UDP(peer, CLIENT_PORT, .source_port = 443, .to_address = other));
+    EXPECT(rig, "l", UDP(peer, CLIENT_PORT + 1, .source_port = 443));
+    EXPECT(rig, "++", UDP(peer, CLIENT_PORT, .source_port = 443));
 }
 
 static void udp_and_pings_last_two_minutes(struct rig *rig, struct prefix peer)
@@ -128,6 +179,9 @@ ON_BOTH_HOOKS(replies, are_of_flows_that_this_side_opened, .sources = SOURCES)
 {
     for_each_family(rig, only_the_very_flow_is_a_reply);
     for_each_family(rig, tcp_lasts_days_until_it_closes);
+    for_each_family(rig, both_sides_may_open_at_once);
+    for_each_family(rig, a_lapsed_flow_is_this_sides_again_once_it_answers);
+    for_each_family(rig, a_translated_flow_is_known_by_its_answer);
     for_each_family(rig, udp_and_pings_last_two_minutes);
     for_each_family(rig, a_server_that_answers_opens_no_flow);
     for_each_family(rig, a_connection_from_outside_takes_over_the_ports);

@@ -134,7 +134,7 @@ ON_BOTH_HOOKS(rules, matches)
 
 static void units(struct rig *rig, struct prefix source)
 {
-    BEGIN(rig, "limit packets 3/s port 1\nlimit syns 2/s connections port 2\n"
+    BEGIN(rig, "limit packets 3/s port 1\nlimit syns 2/s connections unverified port 2\n"
                "limit bytes 1000B/s port 3\nlimit bits 8kbit/s fixed port 4");
     EXPECT(rig, "+++l", UDP(source, 1, .size = 1500));
 

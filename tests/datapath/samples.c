@@ -70,6 +70,12 @@ static void only_what_a_rule_can_match_is_kept(struct rig *rig, struct prefix so
     ASSERT_COUNT(sample_of(rig, UDP(source, 53, .fragment = LATER_FRAGMENT, .size = 500)).end,
                  XL_SAMPLE_NETWORK + (source.family == XL_IPV4 ? 20 : 48));
     ASSERT_COUNT(sample_of(rig, UDP(source, 53, .ether_type = 0x88b5)).end, XL_SAMPLE_NETWORK);
+    send_out(rig, reversed(TCP(source, 81)));
+    ASSERT_COUNT(payload_kept(rig, TCP(source, 81)), 0);
+    ban(rig, source, HOUR_MS);
+    ASSERT_COUNT(payload_kept(rig, TCP(source, 81)), 0);
+    apply(rig, "deny %s", prefix_format(source, text));
+    ASSERT_COUNT(payload_kept(rig, TCP(source, 81)), 0);
     apply(rig, "allow %s", prefix_format(source, text));
     ASSERT_COUNT(payload_kept(rig, UDP(source, 53)), 0);
 }

@@ -6,10 +6,6 @@
 #define WEB    "limit web 1k/s tcp port 80\n"
 #define CLOSED WEB "guard strays 0/s\n"
 
-enum {
-    OWN_SEQUENCE = 77777,
-};
-
 static void floods_are_held_to_the_rate(struct rig *rig)
 {
     static const uint8_t flags[] = {TH_ACK, TH_RST, TH_RST | TH_ACK, TH_SYN | TH_ACK, TH_FIN};
@@ -32,14 +28,12 @@ static void floods_are_held_to_the_rate(struct rig *rig)
 static void open_half(struct rig *rig, struct prefix client)
 {
     EXPECT(rig, "+", SYN(client, 80));
-    send_out(rig,
-             reversed(TCP(client, 80, .tcp_flags = TH_SYN | TH_ACK, .sequence = OWN_SEQUENCE)));
+    send_out(rig, syn_ack_of(SYN(client, 80)));
 }
 
 static void connect_from(struct rig *rig, struct prefix client)
 {
-    open_half(rig, client);
-    EXPECT(rig, "+", TCP(client, 80, .acknowledgment = OWN_SEQUENCE + 1));
+    ASSERT_COUNT(shake_hands(rig, SYN(client, 80)), PASSED);
 }
 
 /* Connections last for days, and cases share their sources. */
@@ -60,8 +54,12 @@ static void a_connection_lasts_until_it_closes(struct rig *rig, struct prefix cl
         EXPECT(rig, "+", TCP(client, 80));
     }
     EXPECT(rig, "+", TCP(client, 80, .tcp_flags = TH_FIN | TH_ACK));
+    wait_ms(rig, DAY_MS);
     EXPECT(rig, "+", TCP(client, 80));
-    wait_ms(rig, 3 * MINUTE_MS);
+    send_out(rig, reversed(TCP(client, 80, .tcp_flags = TH_FIN | TH_ACK)));
+    /* What the peer goes on sending does not keep it open. */
+    for (unsigned i = 0; i < 2; i++, wait_ms(rig, 100 * SECOND_MS))
+        EXPECT(rig, "+", TCP(client, 80));
     EXPECT(rig, "x", TCP(client, 80));
 
     /* The same ports serve again, even at once. */
@@ -70,6 +68,96 @@ static void a_connection_lasts_until_it_closes(struct rig *rig, struct prefix cl
     connect_from(rig, client);
     wait_ms(rig, HOUR_MS);
     EXPECT(rig, "+", TCP(client, 80));
+}
+
+static void only_this_sides_reset_ends_it(struct rig *rig, struct prefix client)
+{
+    begin(rig, CLOSED);
+    connect_from(rig, client);
+    EXPECT(rig, "+", TCP(client, 80, .tcp_flags = TH_RST));
+    wait_ms(rig, DAY_MS);
+    EXPECT(rig, "+", TCP(client, 80));
+    send_out(rig, reversed(TCP(client, 80, .tcp_flags = TH_RST)));
+    EXPECT(rig, "+", TCP(client, 80));
+    wait_ms(rig, 3 * MINUTE_MS);
+    EXPECT(rig, "x", TCP(client, 80));
+}
+
+static void a_half_open_socket_shows_no_connection(struct rig *rig, struct prefix client)
+{
+    begin(rig, CLOSED);
+    open_half(rig, client);
+    send_out(rig, reversed(TCP(client, 80, .sequence = OWN_SEQUENCE + 1)));
+    EXPECT(rig, "x", TCP(client, 80));
+}
+
+static void an_unanswered_syn_opens_only_a_one_way_path(struct rig *rig, struct prefix client)
+{
+    const struct frame syn = SYN(client, 80), next = last_of_handshake(syn);
+
+    for (unsigned is_forwarded = 0; is_forwarded < 2; is_forwarded++) {
+        begin(rig, CLOSED);
+        send_out(rig, reversed(UDP(client, 53, .is_forwarded = is_forwarded)));
+        EXPECT(rig, "+", syn);
+        EXPECT(rig, "xx", next);
+    }
+    begin(rig, CLOSED);
+    EXPECT(rig, "+", syn);
+    EXPECT(rig, "x", TCP(client, 80, .sequence = 5));
+    EXPECT(rig, "++", next);
+    wait_ms(rig, DAY_MS);
+    EXPECT(rig, "+", TCP(client, 80, .sequence = 5));
+}
+
+/* The guard has room for two strays in each case. */
+static void a_one_way_stream_is_picked_up(struct rig *rig, struct prefix client)
+{
+    const uint32_t payload = 1000, size = payload + (client.family == XL_IPV4 ? 40 : 60);
+
+    begin(rig, WEB "guard strays 2/h");
+    EXPECT(rig, "++x", TCP(client, 80, .sequence = 1, .size = size));
+    EXPECT(rig, "+++", TCP(client, 80, .sequence = 1 + payload, .size = size));
+    begin(rig, WEB "guard strays 2/h");
+    EXPECT(rig, "++x", TCP(client, 80, .sequence = 1));
+
+    /* Not where this side would be seen to answer. */
+    begin(rig, WEB "guard strays 2/h");
+    send_out(rig, reversed(UDP(client, 53)));
+    EXPECT(rig, "++x", TCP(client, 80, .sequence = 1, .size = size));
+    EXPECT(rig, "x", TCP(client, 80, .sequence = 1 + payload, .size = size));
+}
+
+static void otherwise_decides_only_who_may_start(struct rig *rig, struct prefix client)
+{
+    static const struct {
+        const char *words;
+        const char *fates;
+    } cases[] = {
+        {"1/h", "++"},        {"1/h per total", "++"}, {"1/h not udp", "++"},
+        {"1/h ban 1h", "++"}, {"2/h tcp", "++l"},      {"1B/h", "+l"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        begin(rig, WEB);
+        connect_from(rig, client);
+        apply(rig, "limit rest %s otherwise", cases[i].words);
+        if (!strchr(cases[i].fates, 'l'))
+            ASSERT_COUNT(send_many(rig, 3, TCP(client, 81)), 1);
+        EXPECT(rig, cases[i].fates, TCP(client, 80));
+    }
+}
+
+static void otherwise_leaves_a_tunnel_that_this_side_uses(struct rig *rig, struct prefix peer)
+{
+    const struct frame esp = FRAME(peer, .protocol = IPPROTO_ESP);
+
+    begin(rig, "limit rest 0/s otherwise");
+    EXPECT(rig, "l", esp);
+    send_out(rig, reversed(esp));
+    EXPECT(rig, "++", esp);
+    EXPECT(rig, "l", FRAME(peer, .protocol = IPPROTO_GRE));
+    apply(rig, "limit ipsec 1/h proto 50");
+    EXPECT(rig, "+l", esp);
 }
 
 static void a_blind_ack_completes_no_handshake(struct rig *rig, struct prefix client)
@@ -131,6 +219,12 @@ ON_BOTH_HOOKS(strays, are_of_no_connection, .sources = 1024)
 {
     floods_are_held_to_the_rate(rig);
     for_each_family(rig, a_connection_lasts_until_it_closes);
+    for_each_family(rig, only_this_sides_reset_ends_it);
+    for_each_family(rig, a_half_open_socket_shows_no_connection);
+    for_each_family(rig, an_unanswered_syn_opens_only_a_one_way_path);
+    for_each_family(rig, a_one_way_stream_is_picked_up);
+    for_each_family(rig, otherwise_decides_only_who_may_start);
+    for_each_family(rig, otherwise_leaves_a_tunnel_that_this_side_uses);
     for_each_family(rig, a_blind_ack_completes_no_handshake);
     for_each_family(rig, a_syn_that_is_reset_opens_nothing);
     for_each_family(rig, a_challenge_opens_nothing);

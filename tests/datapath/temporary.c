@@ -62,7 +62,7 @@ ON_BOTH_HOOKS(temporary, rules_end_by_themselves)
 static void stray_takes_no_connection(struct rig *rig, struct prefix client)
 {
     wait_ms(rig, 6 * DAY_MS);
-    BEGIN(rig, "limit shut 0/s stray\nlimit rest 3/h otherwise");
+    BEGIN(rig, "limit shut 0/s stray\nlimit rest 3/h tcp otherwise");
     EXPECT(rig, "l", TCP(client, 80));
     EXPECT(rig, "l", TCP(client, 80, .tcp_flags = TH_RST));
     EXPECT(rig, "+", TCP(client, 80, .is_reply = true));

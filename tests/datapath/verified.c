@@ -92,6 +92,74 @@ static void an_abuser_is_banned(struct rig *rig, struct prefix abuser)
     EXPECT(rig, "b", new_syn(abuser));
 }
 
+static unsigned deaf_logins(struct rig *rig, struct prefix source, unsigned count)
+{
+    unsigned passed = 0;
+
+    for (; count; count--, wait_ms(rig, SECOND_MS))
+        passed += shake_hands(rig, new_syn(source)) == PASSED;
+    return passed;
+}
+
+static void handshakes_need_no_challenge(struct rig *rig, struct prefix client)
+{
+    const uint64_t challenges = rig->tally.challenges;
+
+    begin(rig, "");
+    ASSERT_COUNT(deaf_logins(rig, client, 2 * AMOUNT), AMOUNT);
+    begin(rig, "per /24,/48");
+    ASSERT_COUNT(deaf_logins(rig, client, 2 * AMOUNT), AMOUNT);
+    begin(rig, "per total verified");
+    ASSERT_COUNT(deaf_logins(rig, client, 2 * AMOUNT), AMOUNT);
+    begin(rig, "ban 1h");
+    ASSERT_COUNT(deaf_logins(rig, client, AMOUNT), AMOUNT);
+    ASSERT_COUNT(ban_count(rig), 0);
+    EXPECT(rig, "lb", new_syn(client));
+    ASSERT_COUNT(rig->tally.challenges, challenges);
+
+    /* They are cleared with the budget, or a forger could now take all of it. */
+    unban(rig, prefix_widen(client, client.family == XL_IPV4 ? 32 : 64));
+    ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(client)), AMOUNT / 2);
+
+    BEGIN(rig, "limit once 1/h connections %s", algorithm);
+    ASSERT_COUNT(deaf_logins(rig, client, 2), 1);
+}
+
+static void handshakes_give_a_forger_nothing(struct rig *rig, struct prefix owner)
+{
+    begin(rig, "ban 1h");
+    ASSERT_COUNT(deaf_logins(rig, owner, 3), 3);
+    ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(owner)), AMOUNT / 2);
+    ASSERT_COUNT(logins(rig, owner, 2), 2);
+    send_many(rig, AMOUNT, new_syn(owner));
+    ASSERT_COUNT(ban_count(rig), 0);
+
+    /* Nor once they have lapsed. */
+    begin(rig, "ban 1h");
+    ASSERT_COUNT(deaf_logins(rig, owner, AMOUNT), AMOUNT);
+    wait_ms(rig, HOUR_MS + MINUTE_MS);
+    ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(owner)), AMOUNT / 2);
+}
+
+static void a_reset_completes_no_login(struct rig *rig, struct prefix victim)
+{
+    unsigned passed = 0;
+
+    begin(rig, "ban 1h");
+    for (unsigned i = 0; i < 2 * AMOUNT; i++) {
+        const struct frame syn = new_syn(victim);
+        struct frame reset = last_of_handshake(syn);
+
+        reset.tcp_flags |= TH_RST;
+        if (send_frame(rig, syn) != PASSED)
+            continue;
+        passed++;
+        send_out(rig, syn_ack_of(syn));
+        send_frame(rig, reset);
+    }
+    ASSERT_COUNT(passed, AMOUNT / 2);
+}
+
 static void an_answer_counts_once(struct rig *rig, struct prefix client)
 {
     const struct frame syn = new_syn(client);
@@ -121,6 +189,9 @@ ON_BOTH_HOOKS(verified, budgets_resist_forgers)
         algorithm = algorithms[i];
         for_each_family(rig, only_the_second_half_is_challenged);
         for_each_family(rig, an_abuser_is_banned);
+        for_each_family(rig, handshakes_need_no_challenge);
+        for_each_family(rig, handshakes_give_a_forger_nothing);
+        for_each_family(rig, a_reset_completes_no_login);
         for_each_family(rig, an_answer_counts_once);
         for_each_family(rig, unverified_takes_every_syn_as_real);
         for_each_family(rig, a_forger_leaves_the_owner_half);

@@ -93,9 +93,7 @@ TEST_ON_BOTH_HOOKS(challenges, clients_behind_a_strict_nat)
 
 TEST_ON_BOTH_HOOKS(challenges, clients_behind_a_firewall_that_eats_them)
 {
-    run("ip netns exec peer nft 'add table inet wall;"
-        "add chain inet wall in { type filter hook input priority filter; };"
-        "add rule inet wall in tcp flags == ack tcp sequence 0 drop'");
+    eat_challenges();
     challenge_every_syn(mode);
     assert_clients_connect(HOST_PEER);
     ASSERT_COUNT(counter("challenges"), CLIENTS);

@@ -12,3 +12,10 @@ $(BUILD)/plain/tests/e2e/lwip/client.o lint: \
 $(BUILD)/tests/lwip-client $(BUILD)/tests/plain/lwip-client: $(BUILD)/plain/tests/e2e/lwip/client.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(shell $(PKG_CONFIG) --libs lwip)
+
+# ordinary.c embeds this program.
+TRANSLATOR_OBJECT := $(BUILD)/tests/nat/translator.bpf.o
+
+$(BUILD)/plain/tests/e2e/ordinary.o $(BUILD)/sanitized/tests/e2e/ordinary.o: $(TRANSLATOR_OBJECT)
+$(BUILD)/plain/tests/e2e/ordinary.o $(BUILD)/sanitized/tests/e2e/ordinary.o lint: \
+    USER_FLAGS += -DTRANSLATOR_OBJECT='"$(TRANSLATOR_OBJECT)"'

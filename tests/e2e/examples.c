@@ -6,16 +6,15 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "examples.h"
 #include "harness.h"
 #include "support/skip.h"
 
 TestSuite(examples, .init = open_lab_with_real_wire);
 
-/* The emulated machines have no checkout. */
 #define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n" #name "_conf: .incbin \"docs/examples/" #name ".conf\"\n"     \
-            ".byte 0\n.popsection");                                                               \
-    extern const char name##_conf[] __attribute__((visibility("hidden")))
+    __asm__(".pushsection .rodata\n.globl " #name "_conf\n" #name                                  \
+            "_conf: .incbin \"docs/examples/" #name ".conf\"\n.byte 0\n.popsection")
 
 EMBED(web);
 EMBED(dns);
@@ -74,7 +73,8 @@ static bool logs_in(int listener, const char *from, const char *to)
         tcp_dial(ON_PEER(from, 0), ON_SERVER(to, 22));
     struct pollfd arrival = {.fd = listener, .events = POLLIN};
 
-    return poll(&arrival, 1, (int)scaled(500, 5000)) == 1 &&
+    /* Time for one retransmission, which a client needs while a forger uses up its challenges. */
+    return poll(&arrival, 1, (int)scaled(1500, 5000)) == 1 &&
            close(accept(listener, NULL, NULL)) == 0;
 }
 
@@ -121,7 +121,7 @@ TEST_ON_BOTH_HOOKS(examples, a_forger_neither_bans_nor_locks_out_an_administrato
         ASSERT_LACKS(run("xdplimit bans"), f->remote);
     }
     /* The administrator's host is live, and has reset what it never asked for. */
-    ASSERT_BETWEEN(counter("answers"), 8LL * SSH_LIMIT, counter("challenges"));
+    ASSERT_BETWEEN(counter("answers"), 6LL * SSH_LIMIT, counter("challenges"));
 }
 
 /* More answers than the examples' budgets for reflection and for the rest hold. */

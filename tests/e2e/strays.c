@@ -108,12 +108,6 @@ static void assert_only_floods_are_dropped(const char *mode, enum place place, b
     ASSERT_COUNT(counter("reasons.strays.packets"), 3LL * FAMILIES * FLOOD);
 }
 
-static void leave_by_second_link(void)
-{
-    lab_add_second_link();
-    run("ip route replace default via 198.51.100.66; ip route replace default via 2001:db8:2::2");
-}
-
 TEST_ON_BOTH_HOOKS(strays, local_connections)
 {
     assert_only_floods_are_dropped(mode, LOCAL, true);
@@ -144,4 +138,20 @@ TEST_ON_BOTH_HOOKS(tracked_strays, connections_behind_nat)
     masquerade();
     publish_port(PORT, INNER4, INNER6);
     assert_only_floods_are_dropped(mode, PUBLISHED, true);
+}
+
+TEST_ON_BOTH_HOOKS(tracked_strays, a_syn_to_a_firewalled_port_opens_no_way_for_acks)
+{
+    run("nft 'add table inet wall; add chain inet wall in { type filter hook input priority "
+        "filter; };"
+        "add rule inet wall in tcp dport %u drop'",
+        PORT);
+    forbid_strays(mode);
+    FOR_EACH_FAMILY(f) {
+        const long long before = packets_received(HOST_SERVER);
+
+        forge(1, SYN_FLOOD(.from = ip(f->remote), .source_port = CLIENT_PORT, .port = PORT));
+        forge(FLOOD, ACK_FLOOD(.from = ip(f->remote), .source_port = CLIENT_PORT, .port = PORT));
+        ASSERT_COUNT(packets_received(HOST_SERVER) - before, 1);
+    }
 }

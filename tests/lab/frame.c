@@ -77,7 +77,7 @@ static void put_ethernet(struct wire *wire, const struct frame *frame)
     const uint64_t to_mac = frame->to_mac ? frame->to_mac : 0x020000000001;
 
     put(wire, frame->broadcast ? 0xffffffffffff : to_mac, ETH_ALEN);
-    put(wire, 0x020000000002, ETH_ALEN);
+    put(wire, frame->from_mac ? frame->from_mac : 0x020000000002, ETH_ALEN);
     for (unsigned left = frame->tags; left; left--) {
         put(wire, left > 1 ? ETH_P_8021AD : ETH_P_8021Q, 2);
         put(wire, 100 + left, 2);

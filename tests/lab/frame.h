@@ -43,6 +43,7 @@ struct frame {
     uint8_t traffic_class; /* which no rule can match, so that it can tell test traffic apart */
 
     uint64_t to_mac;
+    uint64_t from_mac;
     uint16_t ether_type; /* for what is not IP; with `pppoe`, the PPP protocol */
     bool broadcast;
     uint8_t tags;    /* all but the innermost are 802.1ad */
@@ -58,7 +59,8 @@ struct frame {
     uint8_t padding;
     uint16_t segment_size; /* TC: a merged packet */
     uint16_t segments;
-    bool is_reply; /* as `replay` marks one */
+    bool is_reply;     /* as `replay` marks one */
+    bool is_forwarded; /* going out: it comes from a guest */
 };
 
 struct wire {

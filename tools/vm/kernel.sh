@@ -2,8 +2,9 @@
 # Fetches Debian's cloud kernels without installing them.
 
 BASE_MODULES=(veth tun 8021q bonding bridge wireguard ip_gre ip6_gre sit sch_ingress cls_bpf
-    cls_u32 cls_matchall act_gact inet_diag tcp_diag udp_diag)
-CONNTRACK_MODULES=(nf_conntrack nf_conntrack_netlink nft_ct nft_chain_nat nft_masq nft_nat)
+    cls_u32 cls_matchall act_gact inet_diag tcp_diag udp_diag macvlan
+    xfrm_user esp4 authenc echainiv crypto_null jitterentropy_rng sha512_generic ctr drbg)
+CONNTRACK_MODULES=(nf_conntrack nf_conntrack_netlink nft_ct nft_chain_nat nft_masq nft_nat nft_limit)
 
 # Follows the meta package, because the archive drops each build when the next one comes.
 kernel_package() {

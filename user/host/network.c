@@ -84,7 +84,9 @@ enum result device_find(const char *name, struct device *device)
         return FAIL("there is no interface '%s'; list them with 'ip link'", name);
     text_copy(request.ifr_name, sizeof(request.ifr_name), device->name);
     TRY(ask_kernel(SIOCGIFHWADDR, &request));
-    switch (request.ifr_hwaddr.sa_family) {
+    device->link_type = request.ifr_hwaddr.sa_family;
+    memcpy(&device->station, request.ifr_hwaddr.sa_data, ETH_ALEN);
+    switch (device->link_type) {
     case ARPHRD_ETHER:
     case ARPHRD_LOOPBACK:
         device->framing = XL_FRAMING_ETHERNET;

@@ -13,6 +13,8 @@ struct device {
     char name[IF_NAMESIZE];
     uint32_t ifindex;
     enum xl_framing framing;
+    uint16_t link_type; /* ARPHRD_ETHER and its kin */
+    uint64_t station;   /* its Ethernet address, as the bytes stand in memory */
     bool is_veth;
 };
 

@@ -8,6 +8,7 @@
 struct own_addresses {
     struct own_address {
         struct prefix address;
+        struct xl_address broadcast; /* of its IPv4 network, or all 0 */
         char interface[IF_NAMESIZE];
     } * items;
     size_t count;

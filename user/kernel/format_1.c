@@ -2,7 +2,6 @@
 #include "kernel/format_1.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/ledger.h"
@@ -103,7 +102,7 @@ void format_1_read_control(const struct limiter *limiter)
     memcpy(control->rule_bans_end_ms, old->rule_bans_end_ms, sizeof(old->rule_bans_end_ms));
     memcpy(control->links, old->links, sizeof(old->links));
     for (size_t i = 0; i < XL_MAX_LINKS; i++)
-        memset(control->links[i].unused, 0, sizeof(control->links[i].unused));
+        control->links[i].lost_challenges = 0;
     control->next_event = old->next_event;
     control->loaded_utc_ms = old->loaded_utc_ms;
     control->hand_bans_serial = old->hand_bans_serial;
@@ -146,18 +145,6 @@ static void convert_policy(const struct policy_1 *old, struct xl_policy *policy)
                                                         .ledger_id = NEWCOMERS_ID_1,
                                                         .per_total = true,
                                                         .limit = old->newcomers};
-}
-
-/* In place of a map, so that closing the limiter frees it. */
-static enum result map_memory_for(struct mapping *mapping, size_t size)
-{
-    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (bytes == MAP_FAILED)
-        return FAIL("no memory to convert the limiter's state: %m");
-    mapping_close(mapping);
-    *mapping = (struct mapping){bytes, size};
-    return RESULT_OK;
 }
 
 static enum result open_map(struct limiter *limiter, enum map map)
@@ -216,7 +203,7 @@ enum result format_1_open(struct predecessor *predecessor)
     TRY(open_maps(limiter));
     banks = limiter->mapped[MAP_POLICY];
     limiter->mapped[MAP_POLICY] = (struct mapping){0};
-    TRY(map_memory_for(&limiter->mapped[MAP_POLICY], XL_BANKS * sizeof(struct xl_policy)));
+    TRY(mapping_allocate(&limiter->mapped[MAP_POLICY], XL_BANKS * sizeof(struct xl_policy)));
     convert_policy((const void *)((char *)banks.bytes + old->generation % XL_BANKS * POLICY_SIZE_1),
                    bank_of(limiter, old->generation));
     return RESULT_OK;
@@ -235,7 +222,7 @@ enum result format_1_read_cache(struct limiter *limiter)
 
     const size_t count = mapping.size / sizeof(struct cached_1);
 
-    TRY(map_memory_for(&limiter->mapped[MAP_CACHE], 2 * count * sizeof(struct xl_cached)));
+    TRY(mapping_allocate(&limiter->mapped[MAP_CACHE], 2 * count * sizeof(struct xl_cached)));
 
     struct xl_cached *converted = limiter->mapped[MAP_CACHE].bytes;
 

@@ -1,10 +1,27 @@
 #include "kernel/predecessor.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "kernel/format_1.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
+
+/* Format 2 differs only in the maps that it lacks, and in that its banks end sooner. */
+static enum result convert_format_2(struct limiter *limiter)
+{
+    const size_t bank_size = offsetof(struct xl_policy, for_strangers);
+    CLEANUP(mapping_close) struct mapping banks = limiter->mapped[MAP_POLICY];
+
+    limiter->mapped[MAP_POLICY] = (struct mapping){0};
+    if (banks.size != XL_BANKS * bank_size)
+        return limiter_damaged(limiter, MAP_POLICY, "another map");
+    TRY(mapping_allocate(&limiter->mapped[MAP_POLICY], XL_BANKS * sizeof(struct xl_policy)));
+    for (size_t bank = 0; bank < XL_BANKS; bank++)
+        memcpy(bank_of(limiter, bank), (char *)banks.bytes + bank * bank_size, bank_size);
+    return RESULT_OK;
+}
 
 enum result predecessor_open(const struct pins *pins, int control, struct predecessor *predecessor)
 {
@@ -23,7 +40,7 @@ enum result predecessor_open(const struct pins *pins, int control, struct predec
         return format_1_open(predecessor);
     TRY(limiter_open_maps(limiter));
     predecessor->duties = limiter->control->duties;
-    return RESULT_OK;
+    return limiter->control->format_version == 2 ? convert_format_2(limiter) : RESULT_OK;
 }
 
 void predecessor_close(struct predecessor *predecessor)

@@ -189,6 +189,11 @@ static enum result replace_with(struct limiter *limiter, struct sizes sizes)
 
     TRY(discard_staged(&limiter->pins));
     TRY(predecessor_open(&limiter->pins, limiter->maps[MAP_CONTROL], &predecessor));
+    /* An earlier release was killed in a resize. What it had carried over by then stands. */
+    if (predecessor.limiter->control->is_staged) {
+        TRY(pins_find(&limiter->pins, PREDECESSOR_PIN, &predecessor.limiter->predecessor));
+        TRY(take_usual_pins(predecessor.limiter));
+    }
 
     const enum result result = replace(limiter, &predecessor, sizes);
 

@@ -25,6 +25,13 @@ bool rule_yields_to_otherwise(const struct rule *rule)
            ((rule->per_total || rule->per_destination) && !has_match(rule));
 }
 
+bool rule_spares_connections(const struct rule *rule)
+{
+    const bool names_protocols = protocols_count(rule->protocols) <= PROTOCOL_COUNT / 2;
+
+    return rule->otherwise && rule->unit == XL_PACKETS && !names_protocols;
+}
+
 static bool claims(const struct rule *rule)
 {
     return rule->action != XL_OBSERVE && !rule->otherwise && !rule_yields_to_otherwise(rule);

@@ -245,7 +245,7 @@ static enum result resolve_ban(struct rule_draft *draft)
 
 bool is_verified_by_default(const struct rule *rule)
 {
-    return rule->unit == XL_CONNECTIONS && rule->ban_ms;
+    return rule->unit == XL_CONNECTIONS && !rule->per_total && !rule->per_destination;
 }
 
 static enum result resolve_verified(struct rule_draft *draft)

@@ -195,8 +195,7 @@ static void add_rule(struct table *table, const struct explanation *explanation,
                    applied->cover == COVERS_PART ? " (from some addresses)" : "");
         if (applied->rule->verified) {
             table_cell(table, "%s", "");
-            table_cell(table,
-                       "verified: past half of the budget, each SYN must answer a challenge");
+            table_cell(table, "verified: SYNs that complete no handshake get half of the budget");
         }
     }
     table_cell(table, "%s", "");

@@ -161,11 +161,11 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
     for (const struct link_status *link = status->links; link < status->links + status->link_count;
          link++)
         json_array_append_new(
-            interfaces,
-            json_pack("{so ss ss so sb sb}", "name", json_text(link->name), "mode",
-                      attach_mode_name(link->mode), "state", link_states[link->state], "behind",
-                      *link->behind ? json_text(link->behind) : json_null(), "sees_egress",
-                      link->sees_egress, "other_namespace", link->elsewhere));
+            interfaces, json_pack("{so ss ss so sb sb si}", "name", json_text(link->name), "mode",
+                                  attach_mode_name(link->mode), "state", link_states[link->state],
+                                  "behind", *link->behind ? json_text(link->behind) : json_null(),
+                                  "sees_egress", link->sees_egress, "other_namespace",
+                                  link->elsewhere, "lost_challenges", (int)link->lost_challenges));
 
     json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
                             use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
@@ -213,6 +213,14 @@ static void add_link(struct table *table, const struct link_status *link)
         table_cell(table, "%s%s %s; attach it again, or %s", link->name, place,
                    link->state == LINK_VANISHED ? "has vanished" : "has lost its program",
                    link->elsewhere ? "run 'xdplimit detach --vanished'" : "detach it");
+    if (link->lost_challenges) {
+        table_cell(table, "warning");
+        table_cell(
+            table,
+            "challenges seem to get lost on %s: the last %u real client%s never answered, and "
+            "got in only by trying again",
+            link->name, link->lost_challenges, plural(link->lost_challenges));
+    }
 }
 
 static void add_use(struct table *table, const char *name, struct table_use use)

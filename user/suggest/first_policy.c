@@ -24,6 +24,7 @@ enum {
     HTTPS_PORT = 443,
     IKE_PORT = 500,
     DHCP6_CLIENT_PORT = 546,
+    FIRST_NAT_PORT = 1024,
     HEADROOM = 4,
 };
 
@@ -119,7 +120,7 @@ static void print_tcp(struct host *host, uint16_t login_port)
 
         fprintf(host->out,
                 "\n# Forged SYNs earn no ban, and a ban never cuts an open login.\n"
-                "limit ssh 60/min connections%s ban 15min\n",
+                "limit ssh 60/min connections%s bucket ban 15min\n",
                 words);
     }
     if (web.count) {
@@ -153,17 +154,32 @@ static void print_udp_service(struct host *host, struct number_match ports, cons
                (struct template){total_name, fmax(100000, 2 * rate), 0, true});
 }
 
-/* Some clients of a service send from its own port. */
-static void print_udp(struct host *host)
+/* For the reflectors' ports from `first` up to `end`. Some clients send from their service's own.
+ */
+static struct rule reflection_rule(struct host *host, uint32_t first, uint32_t end)
 {
     bool *is_reflector = arena_allocate(&host->arena, XL_PORTS, sizeof(*is_reflector));
-    struct rule reflected = rule_at(IPPROTO_UDP, XL_PACKETS, (struct number_match){0});
+    struct rule rule = rule_at(IPPROTO_UDP, XL_PACKETS, (struct number_match){0});
 
-    for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++)
-        is_reflector[reflector_ports[i]] = !host->udp[reflector_ports[i]];
+    for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++) {
+        const uint16_t port = reflector_ports[i];
+
+        is_reflector[port] = port >= first && port < end && !host->udp[port];
+    }
+    rule.source_port = numbers_where(&host->arena, is_reflector);
+    return rule;
+}
+
+static void print_udp(struct host *host)
+{
+    const struct rule reflected = reflection_rule(host, 0, FIRST_NAT_PORT);
+    struct rule amplified = reflection_rule(host, FIRST_NAT_PORT, XL_PORTS);
+
     host->protocols[IPPROTO_ESP] |= host->udp[IKE_PORT];
     host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
-    if (memchr(host->udp, true, sizeof(host->udp)))
+    amplified.port = numbers_where(&host->arena, host->udp);
+    amplified.port.negated = amplified.port.count;
+    if (amplified.port.count)
         fputs("\n# UDP can be forged, so it has ceilings too, under which regulars go first.\n",
               host->out);
     print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000);
@@ -173,9 +189,13 @@ static void print_udp(struct host *host)
     print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000);
     fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
           host->out);
-    reflected.source_port = numbers_where(&host->arena, is_reflector);
     if (reflected.source_port.count)
         print_rule(host, reflected, (struct template){"reflected", 100, 0, true});
+    if (!amplified.source_port.count)
+        return;
+    fputs("# A real client can be given these ports by its NAT, so services are left out.\n",
+          host->out);
+    print_rule(host, amplified, (struct template){"amplified", 100, 0, true});
 }
 
 static void print_rest(struct host *host)
@@ -192,7 +212,7 @@ static void print_rest(struct host *host)
     fputc('\n', host->out);
     print_rule(host, ping, (struct template){"ping", 10, 2, false});
     print_rule(host, ping, (struct template){"ping-all", 1000, 0, true});
-    fputs("\n# Scans and strays. Give any service that starts later a rule of its own.\n",
+    fputs("\n# Scans and strays. Give any UDP service that starts later a rule of its own.\n",
           host->out);
     memset(rest.protocols, true, sizeof(rest.protocols));
     print_rule(host, rest, (struct template){"rest", 100, 0, false});

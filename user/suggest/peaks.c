@@ -56,7 +56,8 @@ double peaks_under(struct peaks *peaks, const struct rule *rule, bool of_all)
     for (size_t i = 0; i < scope.calm.count; i++) {
         struct observation *each = &peaks->calm.items[scope.calm.items[i] - peaks->calm.items];
 
-        if (rule->otherwise && each->is_claimed)
+        if ((rule->otherwise && each->is_claimed) ||
+            (rule_spares_connections(rule) && (each->sample.marks & XL_SAMPLE_CONNECTED)))
             scope.calm.rate -= each->rate;
         else
             scope.calm.items[kept++] = each;

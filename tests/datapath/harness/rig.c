@@ -8,6 +8,9 @@
 #include "policy/keys.h"
 #include "support/privilege.h"
 
+/* Where frames go unless they say otherwise, as its bytes stand in memory. */
+#define OWN_STATION 0x010000000002ULL
+
 static void check_tally(struct rig *rig)
 {
     struct xl_stats stats = stats_of(rig);
@@ -30,7 +33,8 @@ static void check_tally(struct rig *rig)
 
 void rig_open(struct rig *rig, enum program program, struct rig_options options)
 {
-    const struct probe_options probe = {.program = program, .no_ethernet = options.no_ethernet};
+    const struct probe_options probe = {
+        .program = program, .station = OWN_STATION, .no_ethernet = options.no_ethernet};
 
     require_privilege();
     *rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
@@ -189,8 +193,8 @@ void send_out(struct rig *rig, struct frame frame)
                              &rig->egress));
     frame_build(&frame, true, &wire);
 
-    const struct probe_frame run = {wire.bytes, wire.size, wire.claimed_size,
-                                    .now_ms = rig->now_ms};
+    const struct probe_frame run = {wire.bytes, wire.size, wire.claimed_size, .now_ms = rig->now_ms,
+                                    .is_forwarded = frame.is_forwarded};
 
     if (probe_run(&rig->egress, &run, &result) != RESULT_OK || result.action != PROBE_PASS)
         cr_assert_fail("the egress program did not pass a frame: %s", error_message());

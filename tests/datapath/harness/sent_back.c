@@ -70,3 +70,29 @@ enum fate send_and_answer(struct rig *rig, struct frame syn)
         cr_assert_fail("%s did not take a right answer", rig->hook);
     return send_frame(rig, syn);
 }
+
+struct frame syn_ack_of(struct frame syn)
+{
+    syn.tcp_flags = TH_SYN | TH_ACK;
+    syn.sequence = OWN_SEQUENCE;
+    return reversed(syn);
+}
+
+struct frame last_of_handshake(struct frame syn)
+{
+    syn.tcp_flags = TH_ACK;
+    syn.sequence = (syn.sequence ? syn.sequence : SEQUENCE) + 1;
+    syn.acknowledgment = OWN_SEQUENCE + 1;
+    return syn;
+}
+
+enum fate shake_hands(struct rig *rig, struct frame syn)
+{
+    const enum fate fate = send_frame(rig, syn);
+
+    if (fate == PASSED) {
+        send_out(rig, syn_ack_of(syn));
+        EXPECT(rig, "+", last_of_handshake(syn));
+    }
+    return fate;
+}

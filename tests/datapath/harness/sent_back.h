@@ -1,4 +1,4 @@
-/* The reset or challenge that the last SYN has become, and what a client does with it. */
+/* What comes back for a SYN, and what a client does with it. */
 #pragma once
 
 #include "rig.h"
@@ -13,3 +13,14 @@ struct frame answer_to(const struct rig *rig, struct frame syn);
 
 /* As a real client: if challenged, it answers and sends the SYN once more. */
 enum fate send_and_answer(struct rig *rig, struct frame syn);
+
+enum {
+    OWN_SEQUENCE = 77777,
+};
+
+/* This side's SYN-ACK of a SYN that has passed, and the client's ACK of that. */
+struct frame syn_ack_of(struct frame syn);
+struct frame last_of_handshake(struct frame syn);
+
+/* As a client that no challenge reaches. Returns the fate of its SYN. */
+enum fate shake_hands(struct rig *rig, struct frame syn);

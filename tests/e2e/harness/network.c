@@ -42,3 +42,16 @@ void add_routed_guest(void)
     run("ip -n peer route add " INNER4 " via " SERVER4 ";"
         "ip -n peer route add " INNER6 " via " SERVER6);
 }
+
+void leave_by_second_link(void)
+{
+    lab_add_second_link();
+    run("ip route replace default via 198.51.100.66; ip route replace default via 2001:db8:2::2");
+}
+
+void eat_challenges(void)
+{
+    run("ip netns exec peer nft 'add table inet wall;"
+        "add chain inet wall in { type filter hook input priority filter; };"
+        "add rule inet wall in tcp flags == ack tcp sequence 0 drop'");
+}

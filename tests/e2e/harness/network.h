@@ -19,3 +19,9 @@ void publish_port(uint16_t port, const char *container4, const char *container6)
 
 /* The inner host, behind the server, at addresses that the peer can reach. */
 void add_routed_guest(void);
+
+/* The server's default route goes by the second link, while the peer goes on using the first. */
+void leave_by_second_link(void);
+
+/* The peer has a firewall that drops challenges. */
+void eat_challenges(void);

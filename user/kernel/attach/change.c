@@ -189,6 +189,7 @@ static enum result prepare(struct limiter *limiter, const struct policy *policy,
 {
     for (size_t i = 0; i < changes->count; i++)
         TRY(stage(limiter, &changes->items[i]));
+    own_addresses_mark(limiter);
     if (any_is_staged(changes))
         flows_add_existing(limiter);
     if (policy_changed || !limiter->pinned || (any_is_staged(changes) && names_interfaces(policy)))

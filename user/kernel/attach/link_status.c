@@ -66,6 +66,7 @@ enum result link_status(const struct limiter *limiter, uint32_t link, struct lin
         .link = link,
         .state = LINK_VANISHED,
         .mode = record.mode,
+        .lost_challenges = record.lost_challenges,
         .netns = record.netns,
         .ifindex = record.ifindex,
     };

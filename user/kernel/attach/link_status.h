@@ -16,6 +16,7 @@ struct link_status {
     enum link_state state;
     enum attach_mode mode;
     bool sees_egress;           /* and so knows replies */
+    uint16_t lost_challenges;   /* as in struct xl_link */
     char behind[TC_LABEL_SIZE]; /* what shadows it */
 
     /* As they are now: an interface keeps its program when it is renamed or moved. */

@@ -1,5 +1,6 @@
 #include "kernel/attach/links.h"
 
+#include <net/if_arp.h>
 #include <string.h>
 
 #include "kernel/load/clock.h"
@@ -141,11 +142,18 @@ enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex
 }
 
 static struct xl_setup setup_for(struct limiter *limiter, uint32_t link,
-                                 const struct device *device, uint32_t instance)
+                                 const struct device *device, enum attach_mode mode,
+                                 uint32_t instance)
 {
     struct xl_setup setup = {
         .identity = {XL_MAGIC, limiter->pins.device, "", instance, link},
+        .station = device->station,
+        .netns = netns_current(),
         .framing = device->framing,
+        .is_native = mode == MODE_NATIVE,
+        .is_loopback = device->link_type == ARPHRD_LOOPBACK,
+        /* An xfrm interface is of that type, and is there to see nothing else. */
+        .sees_decrypted = mode == MODE_TC && device->link_type != ARPHRD_NONE && kernel_has_ipsec(),
     };
 
     text_copy(setup.identity.pin_path, sizeof(setup.identity.pin_path), limiter->pins.path);
@@ -158,7 +166,8 @@ enum result link_stage(struct limiter *limiter, uint32_t link, const struct devi
     CLEANUP(attachments_free) struct attachments found = {0};
     const uint32_t instance = limiter->control->next_id++;
 
-    TRY(hook_attach(limiter, device->ifindex, mode, setup_for(limiter, link, device, instance)));
+    TRY(hook_attach(limiter, device->ifindex, mode,
+                    setup_for(limiter, link, device, mode, instance)));
     TRY(attachments_find(limiter, device->ifindex, CLAIM_ORPHANS, &found));
     if (found.any_unclaimed)
         warn_of_unclaimed(device->name);
@@ -196,7 +205,7 @@ static enum result put_egress(struct limiter *limiter, uint32_t link, const stru
 
     if (old && !*old->behind && !replaces)
         return RESULT_OK;
-    TRY(program_load(limiter, PROGRAM_EGRESS, setup_for(limiter, link, device, 0), &fd));
+    TRY(program_load(limiter, PROGRAM_EGRESS, setup_for(limiter, link, device, MODE_TC, 0), &fd));
     if (old && !*old->behind)
         return hook_replace(device->ifindex, old, fd);
     if (old)
@@ -232,7 +241,7 @@ static enum result replace(struct limiter *limiter, uint32_t link, const struct 
     AUTO_CLOSE int fd = -1;
 
     TRY(program_load(limiter, old->mode == MODE_TC ? PROGRAM_TC : PROGRAM_XDP,
-                     setup_for(limiter, link, device, old->instance), &fd));
+                     setup_for(limiter, link, device, old->mode, old->instance), &fd));
     TRY(transfer_catch_up(limiter->transfer));
     return hook_replace(device->ifindex, old, fd);
 }
@@ -267,6 +276,7 @@ static enum result upgrade_here(void *state)
         return RESULT_OK;
     limiter->control->links[link].netns = upgrade->status->netns;
     limiter->control->links[link].ifindex = device.ifindex;
+    own_addresses_mark(limiter);
     if (!upgrade->status->sees_egress)
         flows_add_existing(limiter);
     TRY((old->dispatched ? hand_over : replace)(limiter, link, &device, old));

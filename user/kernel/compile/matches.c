@@ -146,6 +146,7 @@ static void add_role(struct compilation *compilation, const struct rule *rule, u
     compiled->temporary |= rule_is_temporary(rule) ? bit : 0;
     compiled->automatic |= rule->automatic ? bit : 0;
     compiled->otherwise |= rule->otherwise ? bit : 0;
+    compiled->for_strangers |= rule_spares_connections(rule) ? bit : 0;
 }
 
 static void add_match(struct compilation *compilation, const struct rule *rule, uint64_t bit)
@@ -252,7 +253,7 @@ void compile_matches(struct compilation *compilation)
 
             add_layer(&exceptions, &list->entries, rules.except, 0);
             add_layer(&destinations, &list->entries, rules.to, 0);
-            add_layer(&sources, &list->entries, rules.from, compiled->pooled ? XL_LISTED_TIER : 0);
+            add_layer(&sources, &list->entries, rules.from, XL_LISTED_TIER);
             compiled->need_listing |= compiled->pooled;
         } else {
             add_layer(&sources, &list->entries, 0,

@@ -17,6 +17,10 @@ enum {
     SYNS_FOR_A_RETRANSMISSION = 10,
     LEAST_RETRANSMISSIONS_A_SECOND = 100,
 
+    /* A destination is crowded past this share of the newcomers guard's rate. */
+    NEWCOMERS_SHARES = 4,
+    NEWCOMERS_BURST_FOR_A_RESERVE = 16,
+
     /* A guard's total is this many sources' worth. */
     CONTROL_TOTAL_SOURCES = 4,
 
@@ -225,12 +229,22 @@ static void add_guards(struct compilation *compilation)
     add_builtin(compilation, XL_RULE_FRAGMENTS, guard, SOURCE_LENGTH_IPV6);
     guard.limit = bucket_of(compilation, (struct rate){ORPHANS_A_SECOND, SECOND_MS}, ORPHAN_BURST);
     add_builtin(compilation, XL_RULE_FRAGMENTS_TOTAL, guard, 0);
+}
 
-    guard = (struct builtin){
-        "guard newcomers",
-        .limit = bucket_of(compilation, rate_of_guard(compilation, XL_GUARD_NEWCOMERS),
-                           MAX(compilation->control->geometry.sources / 2, 1))};
-    add_builtin(compilation, XL_RULE_NEWCOMERS, guard, 0);
+static void add_newcomers_guard(struct compilation *compilation)
+{
+    struct xl_policy *compiled = compilation->compiled;
+    const struct rate rate = rate_of_guard(compilation, XL_GUARD_NEWCOMERS);
+    const uint64_t burst = MAX(compilation->control->geometry.sources / 2, 1);
+
+    compiled->newcomers_reserve =
+        MIN(rate.amount / NEWCOMERS_SHARES, burst / NEWCOMERS_BURST_FOR_A_RESERVE);
+    compiled->newcomers_step_us = rate.period_ms * 1000ULL * NEWCOMERS_SHARES / MAX(rate.amount, 1);
+    add_builtin(compilation, XL_RULE_NEWCOMERS,
+                (struct builtin){
+                    "guard newcomers",
+                    .limit = bucket_of(compilation, rate, burst + compiled->newcomers_reserve)},
+                0);
 }
 
 static void add_total(struct compilation *compilation, enum xl_builtin_rule number,
@@ -243,7 +257,8 @@ static void add_total(struct compilation *compilation, enum xl_builtin_rule numb
 static void add_tcp_guards(struct compilation *compilation)
 {
     const struct rate syn = rate_of_guard(compilation, XL_GUARD_SYN);
-    const uint64_t share = syn.amount / syn.period_ms * SECOND_MS / SYNS_FOR_A_RETRANSMISSION;
+    const uint64_t share =
+        (__uint128_t)syn.amount * SECOND_MS / SYNS_FOR_A_RETRANSMISSION / syn.period_ms;
 
     add_total(compilation, XL_RULE_SYN, "guard syn", syn);
     add_total(
@@ -286,6 +301,7 @@ void compile_rules(struct compilation *compilation)
         add_rule(compilation, positions[i]);
 
     add_guards(compilation);
+    add_newcomers_guard(compilation);
     add_tcp_guards(compilation);
     add_other_builtins(compilation);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)

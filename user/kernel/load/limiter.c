@@ -28,6 +28,17 @@ enum result mapping_open(int fd, struct mapping *mapping)
     return RESULT_OK;
 }
 
+enum result mapping_allocate(struct mapping *mapping, size_t size)
+{
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (bytes == MAP_FAILED)
+        return FAIL("no memory to convert the limiter's state: %m");
+    mapping_close(mapping);
+    *mapping = (struct mapping){bytes, size};
+    return RESULT_OK;
+}
+
 void mapping_close(struct mapping *mapping)
 {
     if (mapping->bytes)
@@ -105,6 +116,8 @@ static enum result find_map(struct limiter *limiter, enum map map)
 static enum result open_maps(struct limiter *limiter, struct map_range range)
 {
     for (enum map map = range.first; map < range.end; map++) {
+        if (!format_has_map(limiter->control->format_version, map))
+            continue;
         TRY(find_map(limiter, map));
         if (limiter->maps[map] < 0)
             return limiter_damaged(limiter, map, "missing");

@@ -101,4 +101,7 @@ uint32_t map_id(int fd);
 
 /* Maps all of an array that allows it. */
 enum result mapping_open(int fd, struct mapping *mapping);
+
+/* Zeroed memory in place of a map, for a converted copy of it. */
+enum result mapping_allocate(struct mapping *mapping, size_t size);
 void mapping_close(struct mapping *mapping);

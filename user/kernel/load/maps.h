@@ -24,6 +24,9 @@ enum map {
     MAP_FLOODS,
     MAP_SAMPLER,
     MAP_SAMPLES,
+    MAP_HANDSHAKES,
+    MAP_LOCAL,
+    MAP_PATHS,
     MAP_POLICY,
     MAP_STATS,
     MAP_LISTS,
@@ -63,6 +66,12 @@ struct map_range {
 
 /* A limiter that replaces another shares the maps before this one, and makes the rest anew. */
 #define FIRST_REPLACED_MAP MAP_POLICY
+
+/* For formats from 2 on. */
+static inline bool format_has_map(uint32_t format, enum map map)
+{
+    return format > 2 || map < MAP_HANDSHAKES || map > MAP_PATHS;
+}
 
 const char *map_object_name(enum map map);
 const char *map_pin_name(enum map map);

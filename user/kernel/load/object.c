@@ -48,6 +48,11 @@ void kernel_set_verbose(bool verbose)
     libxdp_set_print(verbose ? print_libxdp : NULL);
 }
 
+bool kernel_has_ipsec(void)
+{
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_SCHED_CLS, BPF_FUNC_skb_get_xfrm_state, NULL) > 0;
+}
+
 const char *program_name(enum program program)
 {
     return programs[program].name;

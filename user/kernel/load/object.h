@@ -34,6 +34,9 @@ void object_close(struct bpf_object **object);
 enum result program_load(const struct limiter *limiter, enum program program, struct xl_setup setup,
                          int *fd);
 
+/* Without it, the kernel refuses a program that asks whether a packet was decrypted. */
+bool kernel_has_ipsec(void);
+
 const char *program_name(enum program program);
 
 /* When verbose, prints how many instructions the verifier went through. */

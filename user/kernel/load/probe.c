@@ -24,6 +24,7 @@ enum result probe_open(struct limiter *limiter, struct probe_options options, st
 {
     const struct xl_setup setup = {
         .identity = {.instance = PROBE_INSTANCE, .link = options.link},
+        .station = options.station,
         .framing = options.no_ethernet ? XL_FRAMING_NONE : XL_FRAMING_ETHERNET,
     };
 
@@ -51,11 +52,13 @@ enum result probe_run(const struct probe *probe, const struct probe_frame *frame
                       struct probe_result *result)
 {
     struct xl_probe *shared = &probe->limiter->control->probe;
-    const struct __sk_buff merged = {.gso_size = frame->gso_size, .gso_segs = frame->gso_segments};
+    const struct __sk_buff skb = {.ingress_ifindex = frame->is_forwarded,
+                                  .gso_size = frame->gso_size,
+                                  .gso_segs = frame->gso_segments};
+    const bool has_skb = frame->gso_size || frame->is_forwarded;
     LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame->bytes, .data_size_in = frame->size,
                 .data_out = frame->answer, .data_size_out = frame->answer ? frame->size : 0,
-                .ctx_in = frame->gso_size ? &merged : NULL,
-                .ctx_size_in = frame->gso_size ? sizeof(merged) : 0);
+                .ctx_in = has_skb ? &skb : NULL, .ctx_size_in = has_skb ? sizeof(skb) : 0);
 
     *shared = (struct xl_probe){.now_ms = frame->now_ms,
                                 .frame_length = frame->wire_size,

@@ -18,6 +18,7 @@ struct probe {
 struct probe_options {
     enum program program; /* any but PROGRAM_ASK */
     uint32_t link;        /* its place in control->links, for `on IFACE` */
+    uint64_t station;     /* as in struct xl_setup */
     bool no_ethernet;
 };
 
@@ -28,6 +29,7 @@ struct probe_frame {
     uint64_t now_ms;    /* serves as UTC too */
     uint32_t gso_size;  /* TC: these two make it a merged packet */
     uint32_t gso_segments;
+    bool is_forwarded; /* egress: it is not the host's own */
     bool is_reply;     /* to a connection that the host opened */
     bool is_connected; /* of one that the peer opened */
     bool answers;      /* a challenge of this SYN counts as answered */

@@ -3,7 +3,10 @@
 #include <netinet/in.h>
 
 #include "host/connections.h"
-#include "xdplimit/flow.h"
+#include "host/network.h"
+#include "host/own_addresses.h"
+#include "util/memory.h"
+#include "xdplimit/local.h"
 
 static void add_flow(const struct connection *connection, void *state)
 {
@@ -37,4 +40,32 @@ void flows_add_existing(const struct limiter *limiter)
 {
     tracked_connections_visit(add_flow, (void *)limiter);
     socket_connections_visit(add_flow, (void *)limiter);
+}
+
+static void mark_for_good(const struct limiter *limiter, struct xl_address address,
+                          enum xl_local_kind kind, uint32_t netns)
+{
+    struct xl_flow_bucket *buckets = limiter->mapped[MAP_LOCAL].bytes;
+    const uint64_t hash =
+        xl_local_hash(&limiter->control->geometry.seed, address.high, address.low, kind, netns);
+
+    while (!xl_flow_put(&buckets[xl_scale(hash, XL_LOCAL_BUCKETS)],
+                        (union xl_flow){.fingerprint = (uint32_t)hash, .end = INT32_MAX}))
+        continue;
+}
+
+void own_addresses_mark(const struct limiter *limiter)
+{
+    CLEANUP(own_addresses_free) struct own_addresses own = own_addresses_find();
+    const uint32_t netns = netns_current();
+
+    for (size_t i = 0; i < own.count; i++) {
+        const struct own_address *each = &own.items[i];
+
+        mark_for_good(limiter, each->address.address, XL_LOCAL_OWN, netns);
+        if (each->broadcast.high) {
+            mark_for_good(limiter, each->broadcast, XL_LOCAL_OWN, netns);
+            mark_for_good(limiter, each->broadcast, XL_LOCAL_BROADCAST, netns);
+        }
+    }
 }

@@ -189,7 +189,7 @@ void ledger_forget(const struct limiter *limiter, uint32_t slot)
 const struct xl_rule *ledger_owner(const struct xl_policy *compiled, enum xl_table table,
                                    const struct xl_entry *entry)
 {
-    const uint32_t id = entry->owner >> XL_KEY_ID_SHIFT;
+    const uint32_t id = (entry->owner & ~XL_KEY_HANDSHAKES) >> XL_KEY_ID_SHIFT;
     const struct xl_rule *rule =
         table == XL_TABLE_BANS ? rule_with_id(compiled, id) : rule_with_ledger_id(compiled, id);
 
@@ -434,7 +434,8 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
         const struct xl_entry *entry = ledger_entry(limiter, slot);
         const struct xl_rule *rule = ledger_owner(compiled, table, entry);
 
-        use.tracked += rule && rule_bit(compiled, rule) && !(entry->owner & XL_KEY_STRIKES);
+        use.tracked += rule && rule_bit(compiled, rule) &&
+                       !(entry->owner & (XL_KEY_STRIKES | XL_KEY_HANDSHAKES));
     }
     return use;
 }

@@ -10,7 +10,7 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
 {
     const struct xl_rule *rule = ledger_owner(compiled, table, entry);
 
-    if (!rule)
+    if (!rule || (entry->owner & XL_KEY_HANDSHAKES))
         return false;
 
     const struct subject subject = subject_of_entry(rule, entry);
