@@ -42,7 +42,7 @@ Test(policy_bounds, tiers_of_either_kind)
         TEXT("%s%s%s", numbered("tier a", " ::1\n", 32), numbered("tier a", " keys k\n", 32),
              numbered("tier k", " keys k\n", 32));
 
-    put_file("k", "key-0001\n");
+    put_file("k", "sk_live_0001\n");
     assert_full(TEXT("%stier k1 ::1\n", full), "tier more ::1",
                 "no room for tier 'more', as a policy holds 64");
     assert_full(full, "tier more keys k", "no room for tier 'more'");
@@ -77,7 +77,7 @@ Test(policy_bounds, entries_and_keys_count_together)
     AUTO_POLICY *policy = NULL;
 
     put_file("p.conf", "deny file large\nallow ::1\ntier x keys k\n");
-    put_file("k", "key-0001\n");
+    put_file("k", "sk_live_0001\n");
 
     AUTO_FCLOSE FILE *in = fopen("p.conf", "re");
     const struct policy_source source = {
@@ -85,7 +85,7 @@ Test(policy_bounds, entries_and_keys_count_together)
 
     ASSERT_OK(policy_read_stream(source, NULL, &policy));
     ASSERT_COUNT(policy_entry_count(policy), 2000000);
-    put_file("k", "key-0001\nkey-0002\n");
+    put_file("k", "sk_live_0001\nsk_live_0002\n");
     assert_bad_input(try_typed(policy, NULL, "tier x keys k"), "that makes 2000001 list entries");
 }
 
@@ -128,7 +128,7 @@ Test(policy_bounds, endless_key_files)
 {
     static const struct text_case cases[] = {
         {"k1", "k:1: the line is over 1 MiB"},
-        {"k1\n", "k:2000001: the file has over 2000000 keys"},
+        {"sk_live_0001\n", "k:2000001: the file has over 2000000 keys"},
         {"Title\n", "k:101: too many lines start with a plain word"},
     };
 

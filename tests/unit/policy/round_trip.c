@@ -110,7 +110,7 @@ static const char *some_entry(void)
 static struct policy *some_policy(void)
 {
     put_file("a list", TEXT("%s\n%s\n%s\n", some_entry(), some_entry(), some_entry()));
-    put_file("keys", TEXT("k%u Zoë %u\nk%u\n", below(99), below(99), below(99)));
+    put_file("keys", TEXT("sk_live_%04u Zoë %u\nsk_live_%04u\n", below(99), below(99), below(99)));
 
     struct policy *policy = policy_of(
         TEXT("%s\ntier a %s\ntier b file 'a list'\n%s\n%s\nguard %s %s", maybe(4, "observe"),

@@ -26,7 +26,7 @@ Test(statements, one_spelling)
         {"tier x keys k.txt\nlimit a 1/s requests from @x", NULL},
     };
 
-    put_file("k.txt", "key-0001\n");
+    put_file("k.txt", "sk_live_0001\n");
     put_file("l.txt", "192.0.2.1\n");
     put_file("a \"b\" #1,2.txt", "192.0.2.1\n");
     ASSERT_PRINTED(cases);
@@ -70,7 +70,7 @@ Test(statements, errors_name_the_line_and_the_remedy)
         {"\033[2J", "'?[2J'"},
     };
 
-    put_file("k.txt", "key-0001\n");
+    put_file("k.txt", "sk_live_0001\n");
     put_file("bad.txt", "192.0.2.1\noops\n");
     ASSERT_BAD_POLICIES(cases);
 }
@@ -104,7 +104,7 @@ Test(statements, paths_start_at_the_policy_file)
     MUST(mkdir("etc", 0700) == 0);
     put_file("etc/p.conf", "deny file l.txt\ntier x keys ../k.txt\n");
     put_file("etc/l.txt", "192.0.2.1\n");
-    put_file("k.txt", "key-0001\n");
+    put_file("k.txt", "sk_live_0001\n");
     ASSERT_OK(policy_read("etc/p.conf", NULL, &policy));
     ASSERT_TEXT(policy_text(policy), "deny file etc/l.txt\ntier x keys k.txt\n");
 }
@@ -166,14 +166,14 @@ Test(statements, some_are_only_for_files)
 Test(statements, repeating_a_file_replaces_its_entries)
 {
     put_file("l.txt", "192.0.2.1\n192.0.2.2\n");
-    put_file("k.txt", "key-0001\nkey-0002\nkey-0003 Old\n");
+    put_file("k.txt", "sk_live_0001\nsk_live_0002\nsk_live_0003 Old\n");
 
     AUTO_POLICY *before = policy_of("deny ::1 file l.txt\ntier x keys k.txt");
     AUTO_POLICY *after = policy_of("deny ::1 file l.txt\ntier x keys k.txt");
 
     ASSERT_TEXT(difference_text(before, after), "");
     put_file("l.txt", "192.0.2.2\n192.0.2.3\n192.0.2.4\n");
-    put_file("k.txt", "key-0003 New\nkey-0004\n");
+    put_file("k.txt", "sk_live_0003 New\nsk_live_0004\n");
     must_type(after, "deny file l.txt");
     must_type(after, "tier x keys k.txt");
     ASSERT_TEXT(difference_text(before, after), "~ deny file l.txt: 2 added, 1 removed\n~ tier x "
@@ -182,7 +182,7 @@ Test(statements, repeating_a_file_replaces_its_entries)
 
 Test(statements, difference)
 {
-    put_file("k.txt", "key-0001\n");
+    put_file("k.txt", "sk_live_0001\n");
 
     AUTO_POLICY *before = policy_of("interface eth0\nallow ::1 ::2\ntier x keys k.txt\nlimit gone "
                                     "1/s\nlimit a 1/s\nlimit b 1/s\n");
@@ -217,7 +217,7 @@ static const char removable[] = "allow 10.0.0.0/8 10.0.0.1 ::1\n"
 static struct policy *removable_policy(void)
 {
     put_file("l.txt", "192.0.2.0/24\n");
-    put_file("k.txt", "key-0001\n");
+    put_file("k.txt", "sk_live_0001\n");
 
     struct policy *policy = policy_of(removable);
 
