@@ -49,7 +49,7 @@ static char *cell_end(char *text, char delimiter)
     return delimiter == BLANKS ? text + strcspn(text, " \t") : strchrnul(text, delimiter);
 }
 
-static char *trimmed(char *text)
+char *cell_trim(char *text)
 {
     char *end = text + strlen(text);
 
@@ -77,7 +77,7 @@ void cells_split(char *line, char delimiter, struct cells *cells)
         }
         line = *end ? end + 1 : NULL;
         *end = '\0';
-        cells->items[column] = trimmed(cell);
+        cells->items[column] = cell_trim(cell);
         if (*cells->items[column])
             cells->count = column + 1;
     }

@@ -24,6 +24,9 @@ char delimiter_of(const char *line);
 /* Cuts up `line` in place. Cells lose their quotes and the blanks around them. */
 void cells_split(char *line, char delimiter, struct cells *cells);
 
+/* Cuts the blanks around `text`, in place. */
+char *cell_trim(char *text);
+
 /* "" past the end. */
 const char *cell_at(const struct cells *cells, size_t column);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "policy/json_reader.h"
-#include "policy/key_format.h"
+#include "policy/key_row.h"
 #include "policy/keys.h"
 #include "util/memory.h"
 
@@ -55,10 +55,12 @@ enum result keys_read_stream(FILE *in, const char *name, struct selection *selec
                              struct key_list *list)
 {
     CLEANUP(line_reader_free) struct line_reader reader = line_reader_open(in, name);
+    struct key_rows rows = {.reader = &reader, .selection = selection, .list = list};
     enum result result = line_reader_verdict(
-        &reader,
-        (json_comes_next(&reader) ? keys_read_json : keys_read_text)(&reader, selection, list));
+        &reader, json_comes_next(&reader) ? keys_read_json(&rows) : keys_read_text(&rows));
 
+    if (result == RESULT_OK)
+        key_rows_warn_of_skipped(&rows);
     if (result == RESULT_OK && list->count) {
         settle(list, name);
         result = labels_check(list, name);
@@ -78,6 +80,7 @@ enum result keys_read_file(struct selection *selection, struct key_list *list)
     TRY(keys_read_stream(in, list->path, selection, list));
     selection_warn_of_unseen(selection, list->path);
     if (!list->count)
-        warning("%s has no key, so none is in a tier through it", list->path);
+        warning("%s has no key for the tier '%s'", list->path, list->tier);
+    list->is_fresh = true;
     return RESULT_OK;
 }

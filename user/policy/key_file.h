@@ -6,13 +6,9 @@
 #include "policy/policy.h"
 #include "policy/selection.h"
 
-enum {
-    KEY_MAX_LENGTH = 4096
-};
-
 /*
  * Fills the keys of an empty `list`, and leaves it empty on failure. Errors start with
- * "NAME:LINE: ". Input with no key is no error: it revokes the last.
+ * "NAME:LINE: ". A row with no sound key is skipped with a warning. An empty input is no error.
  */
 enum result keys_read_stream(FILE *in, const char *name, struct selection *selection,
                              struct key_list *list);

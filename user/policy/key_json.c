@@ -1,45 +1,54 @@
 /* Key files in JSON and JSON Lines: each object that has the named field is a row. */
 #include "policy/json_reader.h"
-#include "policy/key_format.h"
 #include "policy/key_header.h"
 #include "policy/key_row.h"
 #include "util/memory.h"
 
 struct reading {
-    struct selection *selection;
-    struct key_list *list;
+    struct key_rows *rows;
     struct words fields;
-    bool has_rows;
+    size_t objects;
     bool has_text;
     bool has_empty_array;
+    bool has_labels;    /* in a named field, which an export may leave out where it is null */
+    bool doubts_labels; /* the error is set */
 };
 
 static enum result read_row(struct reading *reading, json_t *object, const struct cells *names,
-                            const struct key_columns *columns)
+                            struct key_columns *columns)
 {
-    const json_t *key = json_object_get(object, names->items[columns->key]);
-    const json_t *label = json_object_get(object, cell_at(names, columns->label));
-    char key_text[SCALAR_TEXT_SIZE], label_text[SCALAR_TEXT_SIZE];
+    struct selection *selection = reading->rows->selection;
+    const json_t *key = json_object_get(object, cell_at(names, columns->key));
+    char text[SCALAR_TEXT_SIZE];
     bool selected = true;
 
-    reading->has_rows = true;
-    for (size_t i = 0; i < reading->selection->condition_count; i++)
-        selected &= json_meets(&reading->selection->conditions[i],
+    reading->objects++;
+    reading->doubts_labels |= label_column_find(names, selection, columns) != RESULT_OK;
+    reading->has_labels |= columns->label_is_named;
+    for (size_t i = 0; i < selection->condition_count; i++)
+        selected &= json_meets(&selection->conditions[i],
                                json_object_get(object, cell_at(names, columns->conditions[i])));
-    if (!selected || json_is_null(key))
+    if (!selected)
         return RESULT_OK;
-    if (!json_is_string(key))
+    if (!json_is_string(key) && !json_is_null(key))
         return BAD_INPUT("a key is not a JSON string; name another field, or quote it");
 
-    /* Fields come in any order, so only a name can pick the label. */
-    const char *shown = columns->label_is_named ? json_scalar_text(label, label_text) : "";
-    return key_row_add(reading->list, (struct key_row){json_scalar_text(key, key_text), shown, ""});
+    const json_t *label = json_object_get(object, cell_at(names, columns->label));
+    const bool is_label =
+        columns->label_is_named || (json_is_string(label) && !reading->has_labels);
+    AUTO_FREE char *key_text = format_text("%s", json_scalar_text(key, text));
+    AUTO_FREE char *label_text = format_text("%s", is_label ? json_scalar_text(label, text) : "");
+    const struct key_row row = {cell_trim(key_text), cell_trim(label_text), "", names->count};
+
+    return key_rows_skip_unsound(reading->rows, row.key, reading->objects)
+               ? RESULT_OK
+               : key_rows_add(reading->rows, row);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): Jansson bounds the depth. */
 static enum result read_value(struct reading *reading, json_t *value)
 {
-    /* With the first left empty, no field is a label merely for following the keys. */
+    /* With the first left empty, no field holds the keys merely for coming first. */
     struct cells names = {.items = {""}, .count = 1};
     struct key_columns columns;
     const char *name = NULL;
@@ -57,7 +66,8 @@ static enum result read_value(struct reading *reading, json_t *value)
         if (json_is_string(member) && is_name(name))
             choices_add(&reading->fields, name);
     }
-    if (key_columns_find(&names, reading->selection, &columns) && columns.key)
+    if (key_columns_find(&names, reading->rows->selection, &columns) &&
+        *cell_at(&names, columns.key))
         return read_row(reading, value, &names, &columns);
     json_object_foreach(value, name, member)
         TRY(read_value(reading, member));
@@ -69,21 +79,22 @@ static void reading_free(struct reading *reading)
     words_free(&reading->fields);
 }
 
-enum result keys_read_json(struct line_reader *reader, struct selection *selection,
-                           struct key_list *list)
+enum result keys_read_json(struct key_rows *rows)
 {
-    CLEANUP(reading_free) struct reading reading = {.selection = selection, .list = list};
+    CLEANUP(reading_free) struct reading reading = {.rows = rows};
 
     for (;;) {
         json_auto_t *value = NULL;
 
-        TRY(json_read_next(reader, &value));
+        TRY(json_read_next(rows->reader, &value));
         if (!value)
             break;
         TRY(read_value(&reading, value));
     }
-    /* An export with no row revokes every key, which a reply like {"status": 500} must not. */
-    if (reading.has_rows || (reading.has_empty_array && !reading.has_text))
+    if (reading.doubts_labels && !reading.has_labels)
+        return RESULT_BAD_INPUT;
+    /* An export may have no row, and a reply like {"status": 500} is no export. */
+    if (reading.objects || (reading.has_empty_array && !reading.has_text))
         return RESULT_OK;
     if (!reading.fields.count)
         return BAD_INPUT("this JSON has no field with a key; write an object for each, like "

@@ -1,22 +1,59 @@
-/* One key of a key file, with its label. */
+/* The rows of a key file, whatever its format: which of them hold a key, and what becomes of it. */
 #pragma once
 
+#include "policy/line_reader.h"
 #include "policy/policy.h"
+#include "policy/selection.h"
+
+#define DIGITS     "0123456789"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+enum {
+    MOST_NAMED_SKIPS = 10
+};
 
 /* All may be empty. */
 struct key_row {
     const char *key;
     const char *label;
     const char *comment; /* what a '#' cut from the label */
+    size_t width;        /* how many columns it has */
 };
 
-/* Cuts up `line` in place: the key, then the rest of the line. */
-enum result key_row_split(char *line, struct key_row *row);
+enum key_fault {
+    KEY_EMPTY,
+    KEY_SHORT,
+    KEY_GARBLED,
+    KEY_TITLE,
+};
 
-/* Like "Total" or "GOLD PLAN". Taken for a key, it would be one that anyone can guess. */
-bool key_row_is_title(struct key_row row);
+struct skipped_row {
+    size_t line;
+    size_t object; /* its number among those of a JSON file, from 1; else 0 */
+    enum key_fault fault;
+};
 
-/* Whether the label looks as a generated secret does, and more so than the key. */
-bool key_row_looks_swapped(struct key_row row);
+struct key_rows {
+    struct line_reader *reader;
+    struct selection *selection;
+    struct key_list *list;
+    struct skipped_row skipped[MOST_NAMED_SKIPS];
+    size_t skipped_count;
+};
 
-enum result key_row_add(struct key_list *list, struct key_row row);
+/* Empty, or what an export writes for no value, like "null". */
+bool is_null(const char *text);
+
+/* Skips the row, and returns true, unless `key` is sound. */
+bool key_rows_skip_unsound(struct key_rows *rows, const char *key, size_t object);
+
+/* For a row whose key is sound. */
+enum result key_rows_add(struct key_rows *rows, struct key_row row);
+
+void key_rows_skip(struct key_rows *rows, struct skipped_row row);
+void key_rows_warn_of_skipped(const struct key_rows *rows);
+
+/* The formats. Their errors leave the position to the caller. */
+enum result keys_read_text(struct key_rows *rows);
+enum result keys_read_json(struct key_rows *rows);

@@ -1,299 +1,278 @@
-/* Key files in text: a key and its label on each line, or a table under a header. */
+/* Key files in text: a key and its label on each line, or a table. */
 #include <ctype.h>
 #include <string.h>
 
-#include "policy/key_format.h"
 #include "policy/key_header.h"
 #include "policy/key_row.h"
 #include "util/memory.h"
-
-#define DIGITS "0123456789"
+#include "util/text.h"
 
 enum {
-    MAX_TITLE_LINES = 100,
-    MAX_TOTAL_DIGITS = 7,
-    ROWS_THAT_VOUCH = 3, /* for a first key with no digit, by having none either */
+    MAX_TITLES = 3, /* that could pass for keys. More lines that are alike are keys */
+    STEM_LENGTH = 5,
+    MIN_RANDOM_LENGTH = 24,
+    MIN_RANDOM_CHANGES = 3,
+    UUID_LENGTH = 36,
 };
 
 struct reading {
-    struct line_reader *reader;
-    struct selection *selection;
-    struct key_list *list;
-    size_t titles;
-    size_t title_line; /* of one over the keys, unless a header came after it; else 0 */
-
-    char *choices; /* of a line that may be the header, and does not say where the keys are */
-    size_t choices_line;
-    bool choices_are_known;  /* some are usual names of columns */
-    bool first_key_in_doubt; /* that line went in as a key, until a row is unlike it */
-    char *stem;              /* of that key, like "sk_live_"; NULL unless it has such */
-
-    bool in_rows;
-    bool has_header;
-    char *key_heading;
-    char delimiter; /* 0 unless the rows are cut into cells */
+    struct key_rows *rows;
     struct key_columns columns;
+    bool needs_header; /* as the selection has names */
+    bool has_header;
+    size_t width;
+    char delimiter;
+    bool has_keys; /* until then, the list holds lines that may be titles */
+    size_t title_lines[MAX_TITLES];
+    char title[KEY_MAX_LENGTH + 1]; /* the first word of the last */
 };
 
-static void reading_free(struct reading *reading)
-{
-    free(reading->choices);
-    free(reading->key_heading);
-    free(reading->stem);
-}
-
-static bool selects(const struct selection *selection)
-{
-    return selection->columns.count || selection->label || selection->condition_count;
-}
-
-static enum result refuse_doubt(const struct reading *reading)
-{
-    AUTO_FREE char *words = selection_text(reading->selection);
-    const char *choices = reading->choices ?: "(none)";
-
-    reading->reader->number = reading->choices_line;
-    if (reading->selection->columns.count)
-        return BAD_INPUT("the header does not have all of%s; its columns are: %s", words, choices);
-    return BAD_INPUT("cannot tell which column holds the keys: %s; add 'column NAME' after the "
-                     "path, or if this line is a key, put the line 'key,label' above it",
-                     choices);
-}
-
-/* A later line replaces an earlier one only by having usual names, as it may be a row of keys. */
-static void doubt(struct reading *reading, const struct cells *cells)
-{
-    const bool known = puts_secret_later(cells);
-
-    if (reading->choices && (reading->choices_are_known || !known))
-        return;
-    free(reading->choices);
-    reading->choices = key_choices(cells);
-    reading->choices_line = reading->reader->number;
-    reading->choices_are_known = known;
-}
-
-static enum result title_count(struct reading *reading)
-{
-    if (++reading->titles <= MAX_TITLE_LINES)
-        return RESULT_OK;
-    if (!reading->in_rows && (reading->choices || selects(reading->selection)))
-        return refuse_doubt(reading);
-    return BAD_INPUT("too many lines start with a plain word; start each with a key, or with '#'");
-}
-
-static void warn_of_title(const struct reading *reading, size_t line)
-{
-    warning("%s:%zu: read as a title, not a key; start it with '#', or if it is a key, replace it "
-            "with one that is no plain word",
-            reading->reader->name, line);
-}
-
-static enum result skip_title(struct reading *reading)
-{
-    TRY(title_count(reading));
-    warn_of_title(reading, reading->reader->number);
-    return RESULT_OK;
-}
-
-/* Rules, the fences of Markdown, and the line by which Excel learns the delimiter. */
-static bool is_decoration(const char *line)
-{
-    return heading_is(line, "") || strncmp(line, "```", 3) == 0 || strncmp(line, "sep=", 4) == 0;
-}
-
-static bool is_comment(const char *line)
-{
-    return line[strspn(line, " \t\",;")] == '#';
-}
-
-/* Like "key", "API keys" or "key label". */
-static bool starts_with_key_heading(const char *first)
-{
-    return is_key_heading(first) ||
-           heading_among(first, (const char *[]){"api", "keys", "apikeys", "tokens", "apitokens",
-                                                 "secret", "credential", "password", NULL});
-}
-
-static enum result cells_take(struct reading *reading, char *line, struct key_row *row)
+/* Sets `key` to NULL for a row that `where` leaves out. */
+static enum result cut_cells(struct reading *reading, char *line, struct key_row *row)
 {
     const struct key_columns *columns = &reading->columns;
-    bool selected = true;
+    struct selection *selection = reading->rows->selection;
+    const bool is_first = !reading->has_header && !reading->has_keys;
     struct cells cells;
 
+    if (is_first)
+        reading->delimiter = delimiter_of(line);
     cells_split(line, reading->delimiter, &cells);
+    if (is_first)
+        reading->width = cells.count > columns->label || columns->label == NO_COLUMN
+                             ? cells.count
+                             : columns->label + 1;
     if (cells.unclosed)
         return BAD_INPUT("a quote is not closed on this line; close it");
-    /* An unquoted delimiter would shift a word of the label into the keys' column. */
-    if (cells.count > columns->width && (columns->key || reading->selection->condition_count))
-        return BAD_INPUT("this line has more columns than the header; quote its label");
-    for (size_t i = 0; i < reading->selection->condition_count; i++)
-        selected &= condition_accepts(&reading->selection->conditions[i],
-                                      cell_at(&cells, columns->conditions[i]));
-    *row = (struct key_row){cell_at(&cells, columns->key), cell_at(&cells, columns->label), ""};
-    if (!selected)
-        *row = (struct key_row){"", "", ""};
+    /* A delimiter in a label would shift its words into other columns. */
+    if (cells.count > reading->width &&
+        (columns->key || selection->condition_count || (reading->has_header && columns->label > 1)))
+        return BAD_INPUT("this line has more columns than the first; quote its label");
+    /* Between blanks, nothing shows which cell is the empty one. */
+    if (reading->delimiter == BLANKS && cells.count < reading->width)
+        cells.count = 0;
+    *row = (struct key_row){cell_at(&cells, columns->key), cell_at(&cells, columns->label), "",
+                            cells.count};
+    for (size_t i = 0; i < selection->condition_count; i++)
+        if (!condition_accepts(&selection->conditions[i], cell_at(&cells, columns->conditions[i])))
+            row->key = NULL;
     return RESULT_OK;
 }
 
-/* Files joined with cat have headers anywhere, and not always the same. */
-static enum result second_header_check(const struct reading *reading, const char *line)
+/* "Shop #12" is a label, and "Shop # since May" has a comment, which this returns. */
+static const char *cut_comment(char *label)
 {
-    if (strpbrk(line, DIGITS))
-        return RESULT_OK;
+    for (char *at = label; (at = strchr(at, '#')); at++) {
+        if (at == label || (isspace((unsigned char)at[-1]) && (!at[1] || blank_span(at + 1)))) {
+            *at = '\0';
+            return cell_trim(at + 1);
+        }
+    }
+    return "";
+}
 
-    AUTO_FREE char *copy = format_text("%s", line);
-    struct cells cells;
+static char *skip(char *text, const char *characters)
+{
+    while (blank_span(text) || (*text && strchr(characters, *text)))
+        text += blank_span(text) ?: 1;
+    return text;
+}
 
-    cells_split(copy, delimiter_of(copy), &cells);
-    if (puts_secret_later(&cells) &&
-        !heading_is(cell_at(&cells, reading->columns.key), reading->key_heading ?: "#"))
-        return BAD_INPUT("this is a header with other columns; keep each table in its own file");
+/* Cuts a line into its key and label. Under a header of two columns, that is all the rest. */
+static enum result cut_line(const struct reading *reading, char *line, struct key_row *row)
+{
+    /* Under a header that has none, a bar is part of the key. */
+    const char *separators = reading->has_header && reading->delimiter != '|' ? "\t,;" : "\t,;|";
+    const size_t indent = strspn(line, " ");
+    /* In aligned columns, a missing key leaves as many blanks. */
+    char *key = indent >= KEY_DEFAULT_SHORTEST || line[indent] == '\t' ? line : skip(line, "");
+    char *end = *key == '"' || *key == '\'' ? cell_unquote(key) : key;
+
+    while (end && !strchr(separators, *end) && !blank_span(end))
+        end++;
+
+    char *label = end ? skip(end, separators) : key;
+    /* A name may start with an apostrophe. */
+    const bool is_quoted = *label == '"' || (*label == '\'' && strchr(label + 1, '\''));
+    char *rest = is_quoted ? cell_unquote(label) : label;
+
+    if (!end || !rest)
+        return BAD_INPUT("a quote is not closed on this line; close it");
+
+    const char separator = end[strspn(end, " ")];
+
+    *end = '\0';
+    *row = (struct key_row){cell_trim(key), "", cut_comment(rest), 2};
+    row->comment = is_quoted ? "" : row->comment;
+    for (char *last = strchr(rest, '\0'); last > rest && !*skip(--last, separators);)
+        *last = '\0';
+    /* The comma of "Example, Inc." parts no columns. */
+    for (char *at = rest;
+         separator && strchr(separators, separator) && (at = strchr(at, separator)); at++) {
+        if (separator == ',' && at[1] == ' ')
+            continue;
+        if (row->width++ == 2 && !reading->has_header)
+            *at = '\0';
+    }
+    row->label = cell_trim(label);
     return RESULT_OK;
+}
+
+/* Whether the label is a generated secret, and the key only its id: shorter, or a UUID. */
+static bool is_swapped(struct key_row row)
+{
+    const size_t length = strlen(row.key);
+    size_t changes = 0;
+
+    for (const char *at = row.label; *at; at++)
+        changes += isalpha((unsigned char)at[0]) && isdigit((unsigned char)at[1]);
+    return changes >= MIN_RANDOM_CHANGES && !strpbrk(row.label, " @") &&
+           !strstr(row.label, row.key) &&
+           (strlen(row.label) > length || (length == UUID_LENGTH && row.key[8] == '-'));
+}
+
+/* It has no digit, or its first are a year. */
+static bool may_be_title(const char *word)
+{
+    const char *digits = strpbrk(word, DIGITS);
+
+    return !digits || (strspn(digits, DIGITS) == strlen("2000") && !strncmp(digits, "20", 2));
+}
+
+static void drop_titles(struct reading *reading)
+{
+    struct key_rows *rows = reading->rows;
+
+    for (size_t i = 0; i < rows->list->count; i++)
+        key_rows_skip(rows, (struct skipped_row){reading->title_lines[i], 0, KEY_TITLE});
+    rows->list->count = 0;
+}
+
+/* With no header, a title shows only by being unlike the key that follows it. */
+static void weigh_first_key(struct reading *reading, const char *key)
+{
+    const struct key_list *list = reading->rows->list;
+    const char *title = reading->title;
+    /* Random letters are long, or of both cases. */
+    const bool is_random =
+        strlen(title) >= MIN_RANDOM_LENGTH || (*title && strpbrk(title + 1, UPPER_CASE));
+    const bool is_alike = !strncmp(title, key, STEM_LENGTH) ||
+                          (is_random && strlen(title) == strlen(key)) ||
+                          (may_be_title(key) && !strpbrk(title, "_-") == !strpbrk(key, "_-"));
+
+    if (!is_alike)
+        drop_titles(reading);
+    reading->has_keys = reading->has_header || !may_be_title(key) || list->count == MAX_TITLES;
+
+    text_copy(reading->title, sizeof(reading->title), key);
 }
 
 static enum result read_row(struct reading *reading, char *line)
 {
+    struct key_rows *rows = reading->rows;
     const struct key_columns *columns = &reading->columns;
+    const bool is_plain =
+        !columns->key && !rows->selection->condition_count &&
+        (reading->has_header ? reading->width == 1 || (reading->width == 2 && columns->label == 1)
+                             : columns->label == 1);
     struct key_row row;
 
-    if (reading->stem && strncmp(line, reading->stem, strlen(reading->stem)) == 0)
-        reading->first_key_in_doubt = false;
-    if (reading->first_key_in_doubt && strpbrk(line, DIGITS))
-        return refuse_doubt(reading);
-    TRY(second_header_check(reading, line));
-    TRY(reading->delimiter ? cells_take(reading, line, &row) : key_row_split(line, &row));
-    if ((!*row.key && !*row.label) || starts_with_key_heading(row.key) ||
-        (reading->key_heading && strcmp(row.key, reading->key_heading) == 0))
+    TRY(is_plain ? cut_line(reading, line, &row) : cut_cells(reading, line, &row));
+    if (!row.key || key_rows_skip_unsound(rows, row.key, 0))
         return RESULT_OK;
-    if (!*row.key && columns->key) {
-        warning("%s:%zu: this row has no key", reading->reader->name, reading->reader->number);
-        return RESULT_OK;
-    }
-    /* The second is the sum in "Total,3". */
-    if ((!strchr(row.key, ' ') && key_row_is_title(row)) ||
-        (columns->key && !row.key[strspn(row.key, DIGITS)] && strlen(row.key) <= MAX_TOTAL_DIGITS))
-        return skip_title(reading);
-    if (!columns->label_is_named && key_row_looks_swapped(row))
+    if (row.width > 2 && !reading->has_header && !columns->label_is_named)
+        return BAD_INPUT("cannot tell which of the columns 1 to %zu names the customer; add 'label "
+                         "N' after the path, or quote the label",
+                         row.width);
+    if (!columns->label_is_named && !rows->selection->columns.count && is_swapped(row))
         return BAD_INPUT("the label looks more like a secret than the key does; say which is "
                          "which after the path, like 'column 2 label 1' or 'column 1 label 2'");
-    reading->first_key_in_doubt &= reading->list->count < ROWS_THAT_VOUCH;
-    return key_row_add(reading->list, row);
+    if (!reading->has_keys)
+        weigh_first_key(reading, row.key);
+    if (rows->list->count < MAX_TITLES)
+        reading->title_lines[rows->list->count] = rows->reader->number;
+    return key_rows_add(rows, row);
 }
 
-static enum result begin_table(struct reading *reading, char *line, const struct cells *cells,
-                               char delimiter)
+/* A line may be a header anywhere, as in files joined with cat. */
+static enum result read_if_header(struct reading *reading, const char *line, bool *is_header)
 {
-    const struct key_columns *columns = &reading->columns;
-    const char *heading = cells->items[columns->key];
-    const struct words *named = &reading->selection->columns;
-
-    reading->in_rows = true;
-    /* With two columns, the label is the rest of the line. */
-    if (columns->key || columns->label != 1 || columns->width > 2 || delimiter == '|' ||
-        reading->selection->condition_count)
-        reading->delimiter = delimiter;
-    /* Columns that go by number need no header. */
-    if (named->count && !heading_is(heading, named->items[0])) {
-        if (!is_name(heading) || !are_names(cells))
-            return read_row(reading, line);
-        if (!starts_with_key_heading(heading) && !puts_secret_later(cells))
-            TRY(skip_title(reading));
-    }
-    reading->has_header = true;
-    reading->key_heading = format_text("%s", heading);
-    return RESULT_OK;
-}
-
-/* A line that is no header of a table: a title, or the first key. */
-static enum result read_top_words(struct reading *reading, char *line, const struct cells *cells,
-                                  bool tabular)
-{
+    const struct selection *selection = reading->rows->selection;
     AUTO_FREE char *copy = format_text("%s", line);
-    struct key_row row;
-
-    TRY(key_row_split(copy, &row));
-    if (starts_with_key_heading(row.key)) {
-        reading->has_header = true;
-        reading->title_line = 0;
-        return title_count(reading);
-    }
-    if (key_row_is_title(row)) {
-        if (!strcasestr(line, "keys") && !strcasestr(line, "customers"))
-            reading->title_line = reading->title_line ?: reading->reader->number;
-        return title_count(reading);
-    }
-    if (reading->choices)
-        return refuse_doubt(reading);
-    if (reading->title_line)
-        warn_of_title(reading, reading->title_line);
-    reading->in_rows = true;
-    reading->columns = (struct key_columns){.label = 1};
-
-    const bool plain = !strpbrk(line, "-ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-    const char *last = strrchr(row.key, '_');
-
-    TRY(read_row(reading, line));
-    if (!reading->has_header && are_names(cells) && (plain || tabular)) {
-        doubt(reading, cells);
-        reading->first_key_in_doubt = true;
-        if (last != strchr(row.key, '_'))
-            reading->stem = format_text("%.*s", (int)(last + 1 - row.key), row.key);
-    }
-    return RESULT_OK;
-}
-
-/* Above the first key, a line may describe the file, name its columns, or be that key. */
-static enum result read_top_line(struct reading *reading, char *line)
-{
-    const struct selection *selection = reading->selection;
-    const bool comment = is_comment(line);
-    AUTO_FREE char *copy = format_text("%s", line + (comment ? strspn(line, " \t\",;#") : 0));
     const char delimiter = delimiter_of(copy);
+    struct key_columns columns;
     struct cells cells;
 
     cells_split(copy, delimiter, &cells);
-    if (!comment && strchr("{[<", *line))
-        return BAD_INPUT("this looks like markup; write one key a line, then its label");
 
-    /* A key may hold a bar. */
-    const bool tabular =
-        delimiter != BLANKS && cells.count > 1 && (delimiter != '|' || are_names(&cells));
-    const bool by_name = selection->columns.count && !isdigit(*selection->columns.items[0]);
-    if ((comment ? by_name && (tabular || puts_secret_later(&cells))
-                 : tabular || selects(selection)) &&
-        key_columns_find(&cells, selection, &reading->columns))
-        return begin_table(reading, line, &cells, delimiter);
+    const char *first = cell_at(&cells, 0);
+    const bool fits = key_columns_find(&cells, selection, &columns);
+    const bool is_wanted =
+        reading->needs_header && fits &&
+        (!selection->label || column_find(&cells, selection->label) != NO_COLUMN);
 
-    const bool may_be_header =
-        puts_secret_later(&cells) || (!comment && tabular && header_odds(&cells) == HEADER_LIKELY);
-    if (may_be_header || (!comment && selects(selection) && (tabular || !are_names(&cells))))
-        doubt(reading, &cells);
-    if (comment)
+    *is_header =
+        is_wanted || (has_usual_headings(&cells, !reading->has_keys && !reading->has_header) &&
+                      !(*first && is_null(first)));
+    /* Blanks also part the words of a title. */
+    if (delimiter == BLANKS)
+        *is_header &= fits && (cells.count == 1 || islower((unsigned char)*first) ||
+                               (strstr(line, "  ") && (is_wanted || !columns.key)) ||
+                               (is_wanted && cells.count == 2));
+    if (!*is_header)
         return RESULT_OK;
-    if (may_be_header || selects(selection))
-        return title_count(reading);
-    return read_top_words(reading, line, &cells, tabular);
+    if (!fits ||
+        (delimiter == BLANKS && (columns.key || cells.count > 2) && !selection->columns.count))
+        return refuse_header(&cells, selection, COLUMN_OF_KEYS);
+    TRY(label_column_find(&cells, selection, &columns));
+    /* What stood above the first is a title, and needs a warning only if it was like a key. */
+    if (!reading->has_header && reading->rows->list->count <= MAX_TITLES)
+        drop_titles(reading);
+    if (!reading->has_keys)
+        reading->rows->skipped_count = 0;
+    reading->columns = columns;
+    reading->has_header = true;
+    reading->width = cells.count;
+    reading->delimiter = delimiter;
+    return RESULT_OK;
 }
 
-enum result keys_read_text(struct line_reader *reader, struct selection *selection,
-                           struct key_list *list)
+static enum result read_line(struct reading *reading, char *line)
 {
-    CLEANUP(reading_free)
-    struct reading reading = {.reader = reader, .selection = selection, .list = list};
+    const char *text = line + blank_span(line), *comment = text + strspn(text, "\",;");
+    const bool awaits_header = reading->needs_header && !reading->has_header;
+    bool is_header = false;
 
-    for (char *line; (line = line_reader_next(reader));) {
-        if (is_decoration(line + blank_span(line)))
-            continue;
-        if (!reading.in_rows)
-            TRY(read_top_line(&reading, line));
-        else if (!is_comment(line))
-            TRY(read_row(&reading, line));
-    }
-    if (!reading.in_rows && reading.titles && (reading.choices || selects(selection)))
-        return refuse_doubt(&reading);
-    /* What a failed export leaves must not revoke every key. */
-    if (!list->count && reading.titles && !reading.has_header)
-        return BAD_INPUT("the file has text but no key; write one a line, then its label");
-    return RESULT_OK;
+    /* Rules, the fences of Markdown, and the line by which Excel learns the delimiter. */
+    if (heading_is(text, "") || !strncmp(text, "```", 3) || !strncmp(text, "sep=", 4))
+        return RESULT_OK;
+    if (*comment == '#')
+        return awaits_header ? read_if_header(reading, comment + 1, &is_header) : RESULT_OK;
+    if (!strncasecmp(text, "error:", 6) || !strncasecmp(text, "fatal:", 6) ||
+        !strncmp(text, "ERROR ", 6) || (*text == '<' && !reading->has_keys && !reading->has_header))
+        return BAD_INPUT("this is an error message or a web page; export the keys again");
+    if (!reading->has_keys || !strpbrk(line, DIGITS))
+        TRY(read_if_header(reading, line, &is_header));
+    return is_header || awaits_header ? RESULT_OK : read_row(reading, line);
+}
+
+enum result keys_read_text(struct key_rows *rows)
+{
+    static const struct cells no_header;
+    struct reading reading = {.rows = rows};
+    struct key_columns *columns = &reading.columns;
+
+    reading.needs_header = !key_columns_find(&no_header, rows->selection, columns) ||
+                           label_column_find(&no_header, rows->selection, columns) != RESULT_OK;
+    if (!columns->label_is_named && !rows->selection->condition_count)
+        columns->label = !columns->key;
+    for (char *line; (line = line_reader_next(rows->reader));)
+        TRY(read_line(&reading, line));
+    if (reading.needs_header && !reading.has_header && rows->reader->number)
+        return BAD_INPUT("no header has the columns that follow the path; check their names, or "
+                         "give their numbers");
+    if (rows->list->count || !rows->skipped_count || reading.has_header)
+        return RESULT_OK;
+    key_rows_warn_of_skipped(rows);
+    return BAD_INPUT("the file has text but no key; write one a line, then its label");
 }

@@ -144,6 +144,7 @@ struct key_list {
     size_t count;
     size_t unread; /* these two as in a list */
     bool is_missing;
+    bool is_fresh; /* read from its file by this command; not stored */
 };
 
 struct guard {

@@ -5,6 +5,7 @@
 
 #include "policy/keyword.h"
 #include "policy/print.h"
+#include "policy/quantity.h"
 #include "util/memory.h"
 
 enum {
@@ -65,6 +66,19 @@ static enum result label_parse(struct words *words, char **label)
     return RESULT_OK;
 }
 
+static enum result shortest_parse(struct words *words, uint32_t *shortest)
+{
+    const char *text = NULL;
+
+    if (*shortest)
+        return BAD_INPUT("'shortest' is given twice; remove one");
+    TRY(words_need(words, "the least number of characters in a key", &text));
+    if (!integer_parse(text, KEY_MAX_LENGTH, shortest) || !*shortest)
+        return BAD_INPUT("'%.60s' is no length of a key; give one from 1 to %d", text,
+                         KEY_MAX_LENGTH);
+    return RESULT_OK;
+}
+
 static enum result condition_parse(struct words *words, struct selection *selection)
 {
     static const char what[] = "a column and its values, like country=JP,KR";
@@ -94,6 +108,8 @@ enum result selection_parse(struct words *words, bool of_keys, struct selection 
             TRY(columns_parse(words, of_keys, &selection->columns));
         else if (of_keys && words_accept(words, "label"))
             TRY(label_parse(words, &selection->label));
+        else if (of_keys && words_accept(words, "shortest"))
+            TRY(shortest_parse(words, &selection->shortest));
         else if (words_accept(words, "where"))
             TRY(condition_parse(words, selection));
         else
@@ -137,8 +153,19 @@ char *selection_text(const struct selection *selection)
 
         print_names(" where ", first, &condition->values, out);
     }
+    if (selection->shortest)
+        fprintf(out, " shortest %u", selection->shortest);
     fclose(out);
     return text;
+}
+
+static bool is_same_value(const char *a, const char *b)
+{
+    a += blank_span(a);
+    b += blank_span(b);
+    for (; *a && tolower((unsigned char)*a) == tolower((unsigned char)*b); a++)
+        b++;
+    return !a[blank_span(a)] && !b[blank_span(b)];
 }
 
 bool condition_accepts(struct condition *condition, const char *value)
@@ -146,7 +173,7 @@ bool condition_accepts(struct condition *condition, const char *value)
     bool accepts = false;
 
     for (size_t i = 0; i < condition->values.count; i++)
-        if (keyword_is(value, condition->values.items[i]))
+        if (is_same_value(value, condition->values.items[i]))
             accepts = condition->seen[i] = true;
     return accepts;
 }

@@ -1,11 +1,15 @@
 /* The words after the path of a list or key file, which say what part of it to read. */
 #pragma once
 
+#include <stdint.h>
+
 #include "policy/words.h"
 
 enum {
     SELECTION_MAX_CONDITIONS = 4,
     SELECTION_MAX_NAMES = 256, /* columns, or values of a condition */
+    KEY_DEFAULT_SHORTEST = 12,
+    KEY_MAX_LENGTH = 4096,
 };
 
 /* `where NAME=A,B` */
@@ -20,16 +24,18 @@ struct selection {
     char *label; /* key files only; NULL if not given */
     struct condition conditions[SELECTION_MAX_CONDITIONS];
     size_t condition_count;
+    uint32_t shortest; /* the least length of a key; 0 if not given */
 };
 
-/* Takes `column` and `where`, and for a key file `label`, for as long as they come. */
+/* Takes `column` and `where`, and for a key file `label` and `shortest`, for as long as they come.
+ */
 enum result selection_parse(struct words *words, bool of_keys, struct selection *selection);
 void selection_free(struct selection *selection);
 
 /* As it follows a path, blank first; "" if nothing is selected. The caller frees it. */
 char *selection_text(const struct selection *selection);
 
-/* Compares in any case, and notes what it saw. */
+/* Compares in any case and without the blanks around them, and notes what it saw. */
 bool condition_accepts(struct condition *condition, const char *value);
 
 /* A value that no row had is likely mistyped. */

@@ -129,7 +129,7 @@ Test(policy_bounds, endless_key_files)
     static const struct text_case cases[] = {
         {"k1", "k:1: the line is over 1 MiB"},
         {"sk_live_0001\n", "k:2000001: the file has over 2000000 keys"},
-        {"Title\n", "k:101: too many lines start with a plain word"},
+        {"#\n", "k:8000001: the input is over 8000000 lines"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -8,6 +8,10 @@
 POLICY_SUITE(api_keys);
 
 #define AUTO_KEYS CLEANUP(key_list_clear) struct key_list
+#define ANN       "sk_live_8f3a1c77"
+#define BOB       "sk_live_d41f09b2"
+#define CAT       "c3Vic2NyaQ+/x1=="
+#define SECRET    "SECRET1a2b3c4d5e6f7"
 #define UUID      "3f2b8c1e-7a4d-4e09-9b61-52c0d8e7a1f4"
 
 static struct xl_address digest_of(const char *key)
@@ -39,20 +43,48 @@ Test(api_keys, digests_never_change)
               digest_of("abc123").low == 0x1b383df5f06e1e58);
 }
 
+static enum result try_keys(const char *content, const char *words, struct policy **policy)
+{
+    put_file("k", content);
+    return try_policy(TEXT("tier t keys k %s", words), NULL, policy);
+}
+
+static void assert_ann_and_bob(const char *content, const char *words)
+{
+    AUTO_POLICY *policy = NULL;
+
+    cr_assert(try_keys(content, words, &policy) == RESULT_OK, "%s, in:\n%s", error_message(),
+              content);
+
+    const struct key_list *list = &policy->key_lists[0];
+
+    ASSERT_TEXT(
+        TEXT("%s%zu: %s, %s", content, list->count, label_of(list, ANN), label_of(list, BOB)),
+        TEXT("%s2: Ann, Bob", content));
+}
+
 Test(api_keys, layouts_however_saved)
 {
     static const char *const layouts[] = {
-        "sk_A1 Café, Inc.\nsk_b2\nc3+/==   Shop #12",
-        "# key label\n  sk_A1\tCafé, Inc.\t\nsk_b2 # trial\nc3+/==\tShop #12 # since May\n",
-        "key,label\nsk_A1,\"Café, Inc.\"\nsk_b2,\n,\nc3+/==,Shop #12,,\n",
-        "sep=;\nPaid customers;\n;\nAPI Key;Name\nsk_A1;Café, Inc.\nsk_b2;\nc3+/== ; Shop #12\n",
-        "\"API key\",\"Owner\"\n\"sk_A1\",\"Café, Inc.\",\"x\"\n\"sk_b2\",\"\"\n'c3+/==' 'Shop "
-        "#12'",
-        "licence_key,customer\n-----\nsk_A1,Café, Inc.\n\ufeffapi_key,customer\nsk_b2\nc3+/==,Shop "
-        "#12",
-        "key,label,note\nsk_A1,\"Café, Inc.\",a\nsk_b2,,b\nc3+/==, Shop #12,c\n",
-        "```tsv\nkey\tname\tnote\nsk_A1\tCafé, Inc.\ta\nsk_b2\t\tb\nc3+/==\tShop #12\n```\n",
-        "sk_A1\nsk_b2\nsk_A1 Café, Inc.\nc3+/== Shop\t#12\nsk_b2\n",
+        ANN " Café, Inc.\n" BOB "\n" CAT "   Shop #12",
+        "# key label\n  " ANN "\tCafé, Inc.\t\n" BOB " # trial\n" CAT "\tShop #12 # since May\n",
+        "key,label\n" ANN ",\"Café, Inc.\"\n" BOB ",\n,\n" CAT ",Shop #12,,\n",
+        ANN ",Café, Inc.\n" BOB ",null\n" CAT ",Shop #12\n",
+        ANN "|Café, Inc.\n" BOB "|\n" CAT "|Shop #12\n",
+        ANN "\tCafé, Inc.\n" BOB "\t\\N\n" CAT "\tShop #12\n",
+        "sep=;\nPaid customers;\n;\nAPI Key;Name\n" ANN ";Café, Inc.\n" BOB ";\n" CAT
+        " ; Shop #12\n",
+        "\"API key\",\"Owner\"\n\"" ANN "\",\"Café, Inc.\",\"x\"\n\"" BOB "\",\"\"\n'" CAT
+        "' 'Shop #12'",
+        "licence_key,customer\n-----\n" ANN ",Café, Inc.\n\ufeffapi_key,customer\n" BOB "\n" CAT
+        ",Shop #12",
+        "key,label,note\n" ANN ",\"Café, Inc.\",a\n" BOB ",,b\nname,token\nShop #12," CAT "\n",
+        "```tsv\nkey\tname\tnote\n" ANN "\tCafé, Inc.\ta\n" BOB "\t\tb\n" CAT "\tShop #12\n```\n",
+        "+--+--+\n| api_key | name |\n+--+--+\n| " ANN " | Café, Inc. |\n| " BOB " | |\n| " CAT
+        " | Shop #12 |\n",
+        ANN "\n" BOB "\n" ANN " Café, Inc.\n" CAT " Shop\t#12\n" BOB "\n",
+        "{\"key\": \"" ANN " \", \"name\": \" Café, Inc. \", \"plan\": \"a\"}\n{\"key\": \"" BOB
+        "\", \"since\": \"May\"}\n{\"key\": \"" CAT "\", \"name\": \"Shop #12\"}",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
@@ -62,78 +94,202 @@ Test(api_keys, layouts_however_saved)
             put_saved_form("k", layouts[i], form);
             ASSERT_OK(keys_read_file(WHOLE, &list));
             cr_assert(list.count == 3, "%zu keys in:\n%s", list.count, layouts[i]);
-            ASSERT_TEXT(label_of(&list, "sk_A1"), "Café, Inc.");
-            ASSERT_TEXT(label_of(&list, "sk_b2"), "");
-            ASSERT_TEXT(label_of(&list, "c3+/=="), "Shop #12");
-            ASSERT_TEXT(label_of(&list, "sk_a1"), "(absent)");
+            ASSERT_TEXT(label_of(&list, ANN), "Café, Inc.");
+            ASSERT_TEXT(label_of(&list, BOB), "");
+            ASSERT_TEXT(label_of(&list, CAT), "Shop #12");
+            ASSERT_TEXT(label_of(&list, "SK_LIVE_8F3A1C77"), "(absent)");
         }
     }
     ASSERT_TEXT(take_warnings(), "");
 }
 
-Test(api_keys, a_title_is_no_key)
+Test(api_keys, a_row_with_no_value_is_skipped_wherever_it_stands)
 {
-    static const char *const titles[] = {"Exported on Monday", "GOLD PLAN", "Date: 2026-08-22",
-                                         "\"Our gold plan\","};
+    static const char *const values[] = {"",    "null", "NULL", "\\N",         "undefined",
+                                         "N/A", "None", "\"\"", "************"};
 
-    for (size_t i = 0; i < ARRAY_SIZE(titles); i++) {
-        AUTO_KEYS list = keys_of(TEXT("%s\nsk_A1\n", titles[i]));
+    for (const char *delimiter = ",;|\t"; *delimiter; delimiter++) {
+        for (size_t i = 0; i < ARRAY_SIZE(values) * 3; i++) {
+            const char *words = (const char *[]){"", "shortest 1", "column 1 label 2"}[i % 3];
+            const char *rows =
+                TEXT("%1$s%2$ccustomer-000017\n" ANN "%2$cAnn\n%1$s%2$cBeta\n" BOB "%2$cBob\n",
+                     values[i / 3], *delimiter);
 
-        ASSERT_COUNT(list.count, 1);
-        ASSERT_CONTAINS(take_warnings(), "k:1: read as a title, not a key");
+            assert_ann_and_bob(rows, words);
+            ASSERT_TEXT(without_folder(take_warnings()),
+                        "warning: k:1: skipped this line, as it has no key\n"
+                        "warning: k:3: skipped this line, as it has no key\n");
+            assert_ann_and_bob(TEXT("api_key%ccustomer\n%s", *delimiter, rows), words);
+            ASSERT_CONTAINS(take_warnings(), "k:4: skipped this line, as it has no key");
+        }
     }
+    assert_ann_and_bob("api_key           customer\n" ANN
+                       "  Ann\n                  customer-000017\n" BOB "  Bob\n",
+                       "");
+    assert_ann_and_bob(
+        "[{\"key\": \"" ANN
+        "\", \"name\": \"Ann\"}, {\"key\": null, \"name\": \"Beta\"}, {\"key\": \"" BOB
+        "\", \"name\": \"Bob\"}]",
+        "");
+    ASSERT_CONTAINS(take_warnings(), "k:1: skipped object 2, as it has no key");
+}
+
+Test(api_keys, a_key_has_twelve_characters_unless_told)
+{
+    AUTO_KEYS list = keys_of("hush0123456 Ann\nhush01234567 Bob\nhush0123\u200b4567 Cat\n");
+    AUTO_POLICY *policy = NULL;
+    AUTO_POLICY *opened = NULL;
+    const char *warnings = take_warnings();
+
+    ASSERT_COUNT(list.count, 1);
+    ASSERT_TEXT(label_of(&list, "hush01234567"), "Bob");
+    ASSERT_CONTAINS(warnings, "k:1: skipped this line, as its key has under 12 characters");
+    ASSERT_CONTAINS(warnings, "k:3: skipped this line, as its key holds a blank");
+    ASSERT_LACKS(warnings, "hush");
+
+    ASSERT_OK(try_keys("abc Ann\nalpha Bob\nbeta Cat\n(3 rows)\n", "SHORTEST 4 column 1", &policy));
+
+    CLEANUP(document_free) struct document document = document_from_policy(policy);
+
+    ASSERT_OK(document_read(document, DOCUMENT_WHOLE, &opened));
+    ASSERT_TEXT(policy_text(opened), "tier t keys k column 1 shortest 4\n");
+    ASSERT_COUNT(policy_entry_count(opened), 2);
+    ASSERT_TEXT(label_of(&opened->key_lists[0], "alpha"), "Bob");
+    must_type(opened, "tier t keys k shortest 2");
+    ASSERT_TEXT(policy_text(opened), "tier t keys k shortest 2\n");
+    ASSERT_COUNT(policy_entry_count(opened), 3);
+    assert_bad_input(try_typed(opened, NULL, "tier t keys k shortest 0"), "from 1 to 4096");
+    assert_bad_input(try_typed(opened, NULL, "tier t keys k shortest 3 shortest 4"), "twice");
+}
+
+Test(api_keys, a_title_or_a_header_is_no_key)
+{
+    static const char *const tops[] = {
+        "Exported on Monday",
+        "GOLD PLAN",
+        "Date: 2026-08-22",
+        "\"Our gold plan\",",
+        "Subscriptions of March",
+        "subscriptions of March",
+        "CONFIDENTIAL",
+        "Kundenverwaltungssystemexport",
+        "Produktionsschlüssel",
+        "CustomerSubscriptions",
+        "customers_2026-08-22.csv",
+        "2026-08-22T10:00:00Z",
+        "Customer key list",
+        "customer list",
+        "subscriptions export\nconfidential list",
+        "Last-Modified-2: Monday",
+        "subscription_key,customer",
+        "subscription_key",
+        "customer_subscription_access_token,company",
+        "kunden_schluessel,kunde",
+        "API key   Label",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(tops) * 2; i++) {
+        const char *words = i % 2 ? "shortest 1" : "";
+
+        assert_ann_and_bob(TEXT("%s\n" ANN ",Ann\n" BOB ",Bob\n", tops[i / 2]), words);
+        take_warnings();
+        assert_ann_and_bob(TEXT("%s\n\nkey,label\n" ANN ",Ann\n" BOB ",Bob\n", tops[i / 2]), words);
+        ASSERT_TEXT(take_warnings(), "");
+    }
+    assert_ann_and_bob("Q1-subscriptions\nkey,label\n" ANN ",Ann\n" BOB ",Bob\n", "");
+    ASSERT_CONTAINS(take_warnings(), "k:1: skipped this line");
 }
 
 Test(api_keys, a_footer_is_no_key)
 {
-    AUTO_KEYS list = keys_of("sk_A1,Ann\nTotal,1\n");
+    static const char *const footers[] = {"(2 rows)", "Total,2", "Confidential - do not share",
+                                          "CONFIDENTIAL", "Generated-by: cron"};
 
-    ASSERT_COUNT(list.count, 1);
-    ASSERT_CONTAINS(take_warnings(), "k:2: read as a title, not a key");
+    for (size_t i = 0; i < ARRAY_SIZE(footers); i++) {
+        assert_ann_and_bob(TEXT(ANN ",Ann\n" BOB ",Bob\n%s\n", footers[i]), "shortest 1");
+        ASSERT_CONTAINS(take_warnings(), "k:3: skipped this line, as it reads as words");
+    }
+    assert_ann_and_bob(
+        "     api_key      | plan | customer \n------------------+------+----------\n " ANN
+        " | pro  | Ann\n " BOB " | pro  | Bob\n(2 rows)\n\n",
+        "");
 }
 
-Test(api_keys, a_first_key_is_no_title)
+Test(api_keys, a_first_key_needs_no_digit_if_the_next_is_like_it)
 {
-    static const struct text_case cases[] = {
-        {"alpha", "Customer A"}, {"key-a", "Ann's key"},
-        {"k1", "customer"},      {"A", ""},
-        {"AAAA", "ann"},         {"QwErTyUiOp", "Our clients"},
-        {"key1", "key"},         {UUID, "shop-2026"},
+    static const struct text_case pairs[] = {
+        {"sk_live_of_ann", BOB},
+        {"gold-key-of-ann", "free-key-of-bobby"},
+        {"QwErTyUiOpAsDfGh", "Zx8CvBnM2qWeRtYu"},
+        {"sk-of-the-free-tier", ""},
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO_KEYS list = keys_of(TEXT("%s %s\n", cases[i].input, cases[i].expected));
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        AUTO_KEYS list = keys_of(TEXT("%s,Ann\n%s\n", pairs[i].input, pairs[i].expected));
 
-        ASSERT_TEXT(label_of(&list, cases[i].input), cases[i].expected);
+        ASSERT_TEXT(label_of(&list, pairs[i].input), "Ann");
     }
+    ASSERT_TEXT(take_warnings(), "");
 }
 
-Test(api_keys, a_first_key_needs_no_digit_if_the_next_are_like_it)
+Test(api_keys, the_label_is_named_or_usual_or_the_other_of_two)
 {
-    AUTO_KEYS stemmed = keys_of("sk_live_ann,Ann\nsk_live_77b0,Bob\n");
-    AUTO_KEYS plain = keys_of("gold-key,Ann\nfree-key,Bob\n");
+    static const struct text_case cases[] = {
+        {"api_key,plan,customer\n" ANN ",pro,Ann\n" BOB ",pro,Bob\n", ""},
+        {"key,name,customer\n" ANN ",ci,Ann\n" BOB ",ci,Bob\n", ""},
+        {"key,customer,firm\n" ANN ",x,Ann\n" BOB ",x,Bob\n", "label firm"},
+        {"key,kind,customer\nQwErTyUiOpAsDfGh,token,user\n" ANN ",,Ann\n" BOB ",,Bob\n",
+         "where kind="},
+        {"key,firm\n" ANN ",Ann\n" BOB ",Bob\n", ""},
+        {"firm,key\nAnn," ANN "\nBob," BOB "\n", ""},
+        {ANN "|pro|Ann\n" BOB "|pro|Bob\n", "label 3"},
+        {ANN "|Ann|pro\n" BOB "|Bob|pro\n", "label 2"},
+        {"[{\"key\": \"" ANN "\", \"firm\": \"Ann\"}, {\"key\": \"" BOB "\", \"firm\": \"Bob\"}]",
+         ""},
+    };
 
-    ASSERT_TEXT(label_of(&stemmed, "sk_live_ann"), "Ann");
-    ASSERT_TEXT(label_of(&plain, "gold-key"), "Ann");
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        assert_ann_and_bob(cases[i].input, cases[i].expected);
+    ASSERT_TEXT(take_warnings(), "");
+}
+
+Test(api_keys, where_ignores_the_blanks_around_a_value)
+{
+    const char *rows = "{\"key\": \"" ANN "\", \"name\": \"Ann\", \"plan\": \"pro \"}\n"
+                       "{\"key\": \"" BOB "\", \"name\": \"Bob\", \"plan\": [\"\\tPro\\u00a0\"]}\n"
+                       "{\"key\": \"" CAT "\", \"name\": \"Cat\", \"plan\": \"pro plus\"}\n";
+
+    assert_ann_and_bob(rows, "where plan=pro");
+    assert_ann_and_bob(rows, "where plan=\"pro \"");
+    put_file(
+        "l",
+        "[{\"ip\": \"192.0.2.1\", \"cc\": \"JP \"}, {\"ip\": \"192.0.2.9\", \"cc\": \"JPN\"}]");
+
+    AUTO_POLICY *policy = policy_of("deny file l where cc=JP");
+
+    ASSERT_COUNT(policy_entry_count(policy), 1);
+    ASSERT_CONTAINS(entries_text(&policy->lists[0]), "192.0.2.1");
+    ASSERT_TEXT(take_warnings(), "");
 }
 
 Test(api_keys, labels_are_printable_and_bounded)
 {
-    AUTO_KEYS list =
-        keys_of(TEXT("k1 \033[2Ja\xff\nk2 %062dé\nk3 \"a \"\"b\"\"\"\nk4 't Hoekje", 0));
+    AUTO_KEYS list = keys_of(TEXT("sk_live_0001 \033[2Ja\xff\nsk_live_0002 %062dé\nsk_live_0003 "
+                                  "\"a \"\"b\"\"\"\nsk_live_0004 't Hoekje",
+                                  0));
 
-    ASSERT_TEXT(label_of(&list, "k1"), "?[2Ja?~0a957857c455");
-    ASSERT_COUNT(strlen(label_of(&list, "k2")), KEY_LABEL_SIZE - 1);
-    ASSERT_CONTAINS(label_of(&list, "k2"), TEXT("%050d~", 0));
-    ASSERT_TEXT(label_of(&list, "k3"), "a \"b\"");
-    ASSERT_TEXT(label_of(&list, "k4"), "'t Hoekje");
+    ASSERT_TEXT(label_of(&list, "sk_live_0001"), "?[2Ja?~0a957857c455");
+    ASSERT_COUNT(strlen(label_of(&list, "sk_live_0002")), KEY_LABEL_SIZE - 1);
+    ASSERT_CONTAINS(label_of(&list, "sk_live_0002"), TEXT("%050d~", 0));
+    ASSERT_TEXT(label_of(&list, "sk_live_0003"), "a \"b\"");
+    ASSERT_TEXT(label_of(&list, "sk_live_0004"), "'t Hoekje");
 }
 
 Test(api_keys, one_key_with_two_labels_is_warned_of)
 {
-    AUTO_KEYS list = keys_of("k1 Bob\nk1 Ann\n");
+    AUTO_KEYS list = keys_of("sk_live_0001 Bob\nsk_live_0001 Ann\n");
 
-    ASSERT_TEXT(label_of(&list, "k1"), "Ann");
+    ASSERT_TEXT(label_of(&list, "sk_live_0001"), "Ann");
     ASSERT_CONTAINS(take_warnings(), "'Ann' and 'Bob' have the same key");
 }
 
@@ -141,38 +297,39 @@ Test(api_keys, errors_quote_no_key)
 {
     const struct text_case cases[] = {
         {"Service Unavailable\n", "k:1: the file has text but no key"},
-        {"k1\n,SECRET1\n", "k:2: the first field is empty"},
-        {"k1\n\"SECRET1\n", "k:2: the quotes do not enclose"},
-        {"k1\n\"SECRET1\"x\n", "k:2: the quotes do not enclose"},
-        {"SECRET1,\"Ann\nand Bob\"\n", "k:1: the label's quote is not closed"},
-        {"k1\n\"SECRET1 x\"\n", "k:2: the key holds a blank"},
-        {"SECRET1\u200b\n", "k:1: the key holds a blank"},
-        {"id,secret\n1,SECRET1\n", "k:1: cannot tell which column holds the keys: id, secret;"},
-        {"account,key_value\nann,SECRET\n", "holds the keys: account, key_value;"},
-        {"Export\nuser_id;credential\n1;SECRET1\n", "k:2: cannot tell which column"},
-        {"API keys\nKunde\tSchlüssel\nann\tSECRET\n", "holds the keys: Kunde, Schlüssel;"},
-        {"key,secret\nAKIA1,SECRET1\n", "holds the keys: key, secret;"},
-        {"# id,secret\n1,SECRET1\n", "holds the keys: id, secret;"},
-        {"name key\nann SECRET1\n", "holds the keys: name, key;"},
-        {"Account Secret\nann SECRET1\n", "holds the keys: Account, Secret;"},
-        {"kunde wert\nann SECRET1\n", "k:1: cannot tell which column"},
-        {"oauth2_id,secret\n7,SECRET\n", "k:1: cannot tell which column"},
-        {"kunde_nr,wert\nkunde_7,SECRET\n", "k:1: cannot tell which column"},
-        {"col1,col2\nann,SECRET_8f3a1c\n", "k:2: the label looks more like a secret"},
-        {"ann,SECRET1\n", "holds the keys: 1, 2;"},
-        {"17,SECRET1a2b3c4d5e6f7\n", "k:1: the label looks more like a secret"},
-        {"col1,col2\n" UUID ",SECRET1a2b3c4d5e6f7\n", "k:2: the label looks more like a secret"},
-        {"key,value\n" UUID ",SECRET1a2b3c4d5e6f7\n", "k:2: the label looks more like a secret"},
-        {"key,label\nk1,ann\nid,secret\n2,SECRET1\n", "k:3: this is a header with other columns"},
-        {"name,key\nShop, Inc.,SECRET1\n", "k:2: this line has more columns"},
-        {"{\"SECRET1\": \"ann\"}\n", "this JSON has no field with a key"},
+        {"SECRET1\n", "k:1: the file has text but no key"},
+        {"sqlite3.OperationalError: no such table\n", "the file has text but no key"},
+        {"ERROR:  relation \"customers\" does not exist\n", "k:1: this is an error message"},
+        {SECRET ",Ann\nERROR 2013 (HY000): Lost connection\n", "k:2: this is an error message"},
+        {"<html>\n", "k:1: this is an error message or a web page"},
+        {ANN "\n\"" SECRET "\n", "k:2: a quote is not closed"},
+        {SECRET ",\"Ann\nand Bob\"\n", "k:1: a quote is not closed"},
+        {"id,secret\n1," SECRET "\n", "k:1: cannot tell which column holds the keys: id, secret;"},
+        {"account,key_value\nann," SECRET "\n", "holds the keys: account, key_value;"},
+        {"Export\nuser_id;credential\n1;" SECRET "\n", "k:2: cannot tell which column"},
+        {"plan,customer\nenterprise-annual-2,Ann\n", "holds the keys: plan, customer;"},
+        {"key,secret\nAKIA1," SECRET "\n", "holds the keys: key, secret;"},
+        {"name key\nann " SECRET "\n", "holds the keys: name, key;"},
+        {"api_key  plan  customer\n" SECRET "  pro  Ann\n",
+         "holds the keys: api_key, plan, customer;"},
+        {"api_key,plan,firm\n" SECRET ",pro,Ann\n",
+         "k:1: cannot tell which column names the customer: api_key, plan, firm; add 'label"},
+        {SECRET "|pro|Ann\n", "k:1: cannot tell which of the columns 1 to 3 names the customer"},
+        {"{\"key\": \"" SECRET "\", \"plan\": \"pro\", \"firm\": \"Ann\"}",
+         "names the customer: key, plan, firm;"},
+        {"Kunde\tSchlüssel\nann@shop.test\t" SECRET "\n",
+         "k:2: the label looks more like a secret"},
+        {UUID "," SECRET "\n", "k:1: the label looks more like a secret"},
+        {"key,value\n" UUID "," SECRET "\n", "k:2: the label looks more like a secret"},
+        {"key,label\n" ANN ",ann\nid,secret\n2," SECRET "\n", "k:3: cannot tell which column"},
+        {"name,key\nShop, Inc.," SECRET "\n", "k:2: this line has more columns"},
+        {"{\"" SECRET "\": \"ann\"}\n", "this JSON has no field with a key"},
         {"{\"status\": 500}\n", "this JSON has no field with a key"},
         {"[\n\"SECRET1\",\n\"SECRET2\"\n]\n", "this JSON has no field with a key"},
         {"[{\"id\": \"a\", \"value\": \"SECRET1\"}]", "holds the keys: id, value;"},
         {"[{\"key\": \"SECRET1", "bad JSON"},
-        {"<html>\n", "k:1: this looks like markup"},
-        {"k1 Shop # 1\nk2 Shop # 2\n", "k: labels differ only after \"Shop #\""},
-        {"k1,Shop\nk2,Shop # 2\n", "k: labels differ only after"},
+        {ANN " Shop # 1\n" BOB " Shop # 2\n", "k: labels differ only after \"Shop #\""},
+        {ANN ",Shop\n" BOB ",Shop # 2\n", "k: labels differ only after"},
         {TEXT("SECRET%0*d", KEY_MAX_LENGTH - 5, 1), "k:1: the key is over 4096"},
     };
 
@@ -184,6 +341,7 @@ Test(api_keys, errors_quote_no_key)
         ASSERT_LACKS(error_message(), "SECRET");
         ASSERT_COUNT(list.count, 0);
     }
+    ASSERT_LACKS(take_warnings(), "SECRET");
 }
 
 Test(api_keys, the_named_column_holds_the_keys)
@@ -191,21 +349,24 @@ Test(api_keys, the_named_column_holds_the_keys)
     static const struct {
         const char *content, *words, *label;
     } cases[] = {
-        {"id,secret\nann,sk_1\n", "column secret", "ann"},
-        {"Export of Monday\n\naccount;key_value\nann;sk_1\n", "column \"Key value\"", "ann"},
-        {"# kunde,wert\nann,sk_1\n", "column wert", "ann"},
-        {"name key\nann sk_1\n", "column key", "ann"},
-        {"customer,api_key\nann,sk_1\n", "", "ann"},
-        {"id,name,API key\n7,\"Ann, Inc.\",sk_1\n", "", "Ann, Inc."},
-        {"id,name,API key\n7,Ann,sk_1\n", "label id", "7"},
-        {"key,secret\nsk_1,hidden\n", "column key", ""},
-        {"a,b,c\nhidden,hidden,sk_1\n", "column c", ""},
-        {"ann,sk_1\n", "column 2", "ann"},
-        {"id,secret\nann,sk_1\n", "column 2", "ann"},
-        {"key,name,plan\nsk_1,Ann # 1,pro\nsk_2,Bob,free\n", "where plan=pro", "Ann # 1"},
-        {"{\"data\": [{\"id\": 7, \"value\": \"sk_1\", \"name\": \"Zoë\"}]}", "column value",
-         "Zoë"},
-        {"{\"key\": \"sk_1\", \"x\": \"hidden\", \"on\": true}\n{\"key\": \"sk_2\", \"on\": false}",
+        {"id,secret\nann,sk_live_0001\n", "column secret", "ann"},
+        {"Export of Monday\n\naccount;key_value\nann;sk_live_0001\n", "column \"Key value\"",
+         "ann"},
+        {"# kunde,wert\nann,sk_live_0001\n", "column wert", "ann"},
+        {"name key\nann sk_live_0001\n", "column key", "ann"},
+        {"customer,api_key\nann,sk_live_0001\n", "", "ann"},
+        {"id,name,API key\n7,\"Ann, Inc.\",sk_live_0001\n", "", "Ann, Inc."},
+        {"id,name,API key\n7,Ann,sk_live_0001\n", "label id", "7"},
+        {"key,secret\nsk_live_0001,hidden\n", "column key", ""},
+        {"a,b,c\nhidden,hidden,sk_live_0001\n", "column c label c", ""},
+        {"key,plan\nsk_live_0001,pro\n", "", ""},
+        {"ann,sk_live_0001\n", "column 2", "ann"},
+        {"id,secret\nann,sk_live_0001\n", "column 2", "ann"},
+        {"key,name,plan\nsk_live_0001,Ann # 1,pro\nsk_live_0002,Bob,free\n", "where plan=pro",
+         "Ann # 1"},
+        {"{\"data\": [{\"id\": 7, \"value\": \"sk_live_0001\", \"name\": \"Zoë\"}]}",
+         "column value", "Zoë"},
+        {"{\"key\": \"sk_live_0001\", \"on\": true}\n{\"key\": \"sk_live_0002\", \"on\": false}",
          "where on=true", ""},
     };
 
@@ -217,33 +378,33 @@ Test(api_keys, the_named_column_holds_the_keys)
         AUTO_POLICY *policy = policy_of(statement);
 
         ASSERT_COUNT(policy->key_lists[0].count, 1);
-        ASSERT_TEXT(label_of(&policy->key_lists[0], "sk_1"), cases[i / SAVED_FORMS].label);
+        ASSERT_TEXT(label_of(&policy->key_lists[0], "sk_live_0001"), cases[i / SAVED_FORMS].label);
         ASSERT_TEXT(policy_text(policy),
                     TEXT("tier t keys k%s%s\n", *cases[i / SAVED_FORMS].words ? " " : "",
                          cases[i / SAVED_FORMS].words));
     }
     ASSERT_TEXT(take_warnings(), "");
-    put_file("k", "Export\nid,secret\n1,sk_1\n");
-    assert_bad_input(
-        try_policy("tier t keys k column key", NULL, &(struct policy *){NULL}),
-        "k:2: the header does not have all of column key; its columns are: id, secret");
+    put_file("k", "Export\nid,secret\n1,sk_live_0001\n");
+    assert_bad_input(try_policy("tier t keys k column key", NULL, &(struct policy *){NULL}),
+                     "k:2: cannot tell which column holds the keys, with column key: id, secret;");
 }
 
 Test(api_keys, different_labels_stay_different)
 {
-    AUTO_KEYS list =
-        keys_of(TEXT("k1 %1$070d-a\nk2 %1$070d-b\nk3 %1$070d-a\nk4 M\xfcller\nk5 M\xf6ller\n"
-                     "k6 \"Shop # 1\"\nk7 \"Shop # 2\"\nk8 \"Ann\" # old\nk9 \"Ann\" # new\n",
-                     0));
+    AUTO_KEYS list = keys_of(TEXT("sk_live_0001 %1$070d-a\nsk_live_0002 %1$070d-b\nsk_live_0003 "
+                                  "%1$070d-a\nsk_live_0004 M\xfcller\nsk_live_0005 M\xf6ller\n"
+                                  "sk_live_0006 \"Shop # 1\"\nsk_live_0007 \"Shop # "
+                                  "2\"\nsk_live_0008 \"Ann\" # old\nsk_live_0009 \"Ann\" # new\n",
+                                  0));
 
-    cr_assert_str_neq(label_of(&list, "k1"), label_of(&list, "k2"));
-    ASSERT_TEXT(label_of(&list, "k1"), label_of(&list, "k3"));
-    cr_assert_str_neq(label_of(&list, "k4"), label_of(&list, "k5"));
-    ASSERT_TEXT(label_of(&list, "k7"), "Shop # 2");
-    ASSERT_TEXT(label_of(&list, "k8"), label_of(&list, "k9"));
+    cr_assert_str_neq(label_of(&list, "sk_live_0001"), label_of(&list, "sk_live_0002"));
+    ASSERT_TEXT(label_of(&list, "sk_live_0001"), label_of(&list, "sk_live_0003"));
+    cr_assert_str_neq(label_of(&list, "sk_live_0004"), label_of(&list, "sk_live_0005"));
+    ASSERT_TEXT(label_of(&list, "sk_live_0007"), "Shop # 2");
+    ASSERT_TEXT(label_of(&list, "sk_live_0008"), label_of(&list, "sk_live_0009"));
 
-    put_file("a", "k1 Shop # 1\n");
-    put_file("b", "k2 Shop # 2\n");
+    put_file("a", "sk_live_0001 Shop # 1\n");
+    put_file("b", "sk_live_0002 Shop # 2\n");
 
     AUTO_POLICY *policy = policy_of("tier a keys a\ntier b keys b");
 
@@ -255,15 +416,15 @@ Test(api_keys, the_last_key_can_be_revoked)
 {
     static const struct text_case cases[] = {
         {"", "tier t keys k"},
-        {"# sk_1 Ann\n", "tier t keys k"},
+        {"# sk_live_0001 Ann\n", "tier t keys k"},
         {"key,label\n", "tier t keys k"},
         {"[]", "tier t keys k"},
         {"{\"data\": [], \"total\": 0}", "tier t keys k"},
-        {"sk_1\n", "remove tier t keys k"},
+        {"sk_live_0001\n", "remove tier t keys k"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        put_file("k", "sk_1 Ann\n");
+        put_file("k", "sk_live_0001 Ann\n");
 
         AUTO_POLICY *policy = policy_of("tier t keys k\nlimit a 1/s requests from @t");
         AUTO_POLICY *opened = NULL;
@@ -277,7 +438,7 @@ Test(api_keys, the_last_key_can_be_revoked)
         ASSERT_COUNT(policy_entry_count(opened), 0);
         ASSERT_CONTAINS(policy_text(opened),
                         *cases[i].input == 's' ? "tier t empty\n" : "tier t keys k\n");
-        put_file("k", "sk_2\n");
+        put_file("k", "sk_live_0002\n");
         must_type(opened, "tier t keys k");
         ASSERT_TEXT(policy_text(opened), "tier t keys k\nlimit a 1/s requests from @t\n");
     }
@@ -285,7 +446,7 @@ Test(api_keys, the_last_key_can_be_revoked)
 
 Test(api_keys, no_key_is_printed_or_stored)
 {
-    put_file("k", "SECRET01 Ann\nSECRET02 SECRET02\nSECRET03,Bob (SECRET03)\n");
+    put_file("k", "SECRET000001 Ann\nSECRET000002 SECRET000002\nSECRET000003,Bob (SECRET000003)\n");
 
     AUTO_POLICY *empty = policy_new();
     AUTO_POLICY *policy = policy_of("tier x keys k");
@@ -300,14 +461,14 @@ Test(api_keys, no_key_is_printed_or_stored)
 
 Test(api_keys, a_name_is_a_label_from_any_tier_or_a_digest)
 {
-    put_file("a", "k1\nabc123\n");
-    put_file("b", "k1 Ann\n");
+    put_file("a", "sk_live_0001\nabc123\n");
+    put_file("b", "sk_live_0001 Ann\n");
 
-    AUTO_POLICY *policy = policy_of("tier a keys a\ntier b keys b");
+    AUTO_POLICY *policy = policy_of("tier a keys a shortest 6\ntier b keys b");
     char name[KEY_LABEL_SIZE];
 
-    ASSERT_TEXT(label_of(&policy->key_lists[0], "k1"), "");
-    ASSERT_TEXT(key_name(policy, digest_of("k1"), name), "Ann");
+    ASSERT_TEXT(label_of(&policy->key_lists[0], "sk_live_0001"), "");
+    ASSERT_TEXT(key_name(policy, digest_of("sk_live_0001"), name), "Ann");
     ASSERT_TEXT(key_name(policy, digest_of("abc123"), name), "key:0f1f177e5d3dcd6e");
     ASSERT_TEXT(key_name(policy, digest_of(""), name), "key:cae66941d9efbd40");
 }
@@ -321,12 +482,12 @@ Test(api_keys, a_hundred_thousand)
     FILE *out = fopen("k", "we");
 
     for (unsigned i = 0; i < COUNT; i++)
-        fprintf(out, "sk_%u,customer %u\n", i, i);
+        fprintf(out, "sk_live_%08u,customer %u\n", i, i);
     MUST(fclose(out) == 0);
     ASSERT_OK(keys_read_file(WHOLE, &list));
     ASSERT_COUNT(list.count, COUNT);
     for (unsigned i = 0; i < COUNT; i += 997)
-        ASSERT_TEXT(label_of(&list, TEXT("sk_%u", i)), TEXT("customer %u", i));
+        ASSERT_TEXT(label_of(&list, TEXT("sk_live_%08u", i)), TEXT("customer %u", i));
 }
 
 Test(key_lookup, finds_just_the_listed_digests_however_they_are_spread)

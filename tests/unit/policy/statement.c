@@ -113,7 +113,7 @@ Test(statements, an_argument_holds_many_words_or_one_path)
 {
     AUTO_POLICY *policy = policy_new();
 
-    put_file("my #1.txt", "192.0.2.1\n");
+    put_file("my #1.txt", "198.51.100.1\n");
     ASSERT_OK(statement_apply(policy, NULL, 3, (char *[]){"deny", "file", "my #1.txt"}));
     ASSERT_OK(statement_apply(policy, NULL, 4, (char *[]){"tier", "x", "keys", "my #1.txt"}));
     ASSERT_OK(statement_apply(policy, NULL, 3, (char *[]){"tier", "keys", "::1 ::2"}));
