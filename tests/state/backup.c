@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <time.h>
 
@@ -188,6 +189,24 @@ Test(backup, a_full_disk_leaves_the_last_one)
         "xdplimit ban " CLIENT4 " 1h");
     assert_refused(1, "No space", "xdplimit backup /run/small/backup");
     ASSERT_TEXT(run("cmp " BACKUP " /run/small/backup; ls /run/small"), "backup\n");
+}
+
+/* The limit on a file's size kills each command at its first write. */
+Test(backup, a_killed_one_leaves_no_file_nor_does_a_save)
+{
+    run("mkdir /run/kept; xdplimit attach wan; xdplimit backup /run/kept/backup; xdplimit save;"
+        "cp /run/kept/backup " BACKUP "; xdplimit ban " CLIENT4 " 1h; xdplimit limit svc 1/s");
+
+    const char *files = run("ls -A /run/kept /etc/xdplimit");
+
+    ASSERT_COUNT(attempt("prlimit --core=0 --fsize=0 xdplimit backup /run/kept/backup").status,
+                 128 + SIGXFSZ);
+    ASSERT_COUNT(attempt("prlimit --core=0 --fsize=0 xdplimit save").status, 128 + SIGXFSZ);
+    ASSERT_TEXT(run("cmp " BACKUP " /run/kept/backup; ls -A /run/kept /etc/xdplimit"), files);
+
+    /* What a kill in the last instant leaves goes with the next backup. */
+    run("touch /run/kept/backup.draft~; xdplimit backup /run/kept/backup");
+    ASSERT_TEXT(run("stat -c '%%n %%a' /run/kept/*"), "/run/kept/backup 600\n");
 }
 
 /* Never write the sample again: every later release must open it. */

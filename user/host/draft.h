@@ -1,4 +1,7 @@
-/* Replacing a file in one step: it is written beside its place, and renamed once it is on disk. */
+/*
+ * Replacing a file in one step. The new one has no name until it is on disk, so a process that is
+ * killed leaves nothing behind.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -8,8 +11,9 @@
 
 struct draft {
     FILE *out;
-    char *path; /* of the file that it replaces, with links followed */
-    char *own_path;
+    char *path;     /* of the file that it replaces, with links followed */
+    char *own_path; /* always the same, so that the next draft removes one that was left */
+    bool is_linked; /* there */
 };
 
 enum result draft_open(const char *path, mode_t mode, struct draft *draft);
