@@ -20,13 +20,7 @@ enum {
 
 FILE *memory_stream(char **text, size_t *size)
 {
-    FILE *out = open_memstream(text, size);
-
-    if (!out) {
-        fputs("xdplimit: out of memory\n", stderr);
-        exit(RESULT_FAILED);
-    }
-    return out;
+    return allocated(open_memstream(text, size));
 }
 
 /* What goes before the next item of a list: `*lead` the first time, then a comma. */

@@ -2,10 +2,11 @@
 
 #include <stdarg.h>
 
-static void *present(void *memory)
+void *allocated(void *memory)
 {
     if (!memory) {
-        fputs("xdplimit: out of memory\n", stderr);
+        /* Not through stderr, which may be held back. */
+        dprintf(STDERR_FILENO, "xdplimit: out of memory\n");
         exit(RESULT_FAILED);
     }
     return memory;
@@ -13,14 +14,14 @@ static void *present(void *memory)
 
 void *allocate(size_t count, size_t size)
 {
-    return present(calloc(count ? count : 1, size));
+    return allocated(calloc(count ? count : 1, size));
 }
 
 void *grow(void *items, size_t count, size_t size)
 {
     if (count & (count - 1))
         return items;
-    return present(reallocarray(items, count ? count * 2 : 1, size));
+    return allocated(reallocarray(items, count ? count * 2 : 1, size));
 }
 
 char *format_text(const char *format, ...)
@@ -31,5 +32,5 @@ char *format_text(const char *format, ...)
     va_start(arguments, format);
     const int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return present(length < 0 ? NULL : text);
+    return allocated(length < 0 ? NULL : text);
 }

@@ -15,6 +15,9 @@
 #define AUTO_CLOSE        CLEANUP(close_descriptor)
 #define AUTO_FCLOSE       CLEANUP(close_stream)
 
+/* For what a library has allocated. */
+void *allocated(void *memory) __attribute__((returns_nonnull));
+
 /* Zeroed. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 

@@ -15,6 +15,7 @@
 #include "host/mounts.h"
 #include "policy/path.h"
 #include "util/memory.h"
+#include "util/output.h"
 #include "util/text.h"
 
 #define MAP_NAME_PREFIX "xdplimit_"
@@ -76,6 +77,8 @@ static enum result open_folder(struct pins *pins, enum access access, bool *agai
         return FAIL("cannot lock %s: %m", pins->path);
     *again = status.st_nlink == 0;
     pins->locked = !*again;
+    if (pins->locked)
+        output_hold();
     return RESULT_OK;
 }
 
@@ -97,6 +100,8 @@ void pins_close(struct pins *pins)
         rmdir(pins->path);
     close_descriptor(&pins->folder);
     pins->folder = -1;
+    if (pins->locked)
+        output_release();
     pins->locked = false;
 }
 

@@ -21,7 +21,10 @@ struct pins {
     bool locked;
 };
 
-/* Also checks for privilege. */
+/*
+ * Also checks for privilege. Bans wait for the lock, so its holder must wait for no pipe: read all
+ * input first. Output is held back until the lock is given up.
+ */
 enum result pins_open(const char *path, enum access access, struct pins *pins);
 
 /* Removes the folder if this command has left it empty. */
