@@ -33,7 +33,8 @@ Test(missing_files, leave_the_rest_in_force_and_are_told_of_until_mended)
     run("echo " OTHER4 " > /run/bad.txt; xdplimit deny file /run/bad.txt");
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 0);
     ASSERT_COUNT(metric("xdplimit_missing_files"), 1);
-    run(": > /run/keys; xdplimit tier paid keys /run/keys");
+    assert_refused(2, "still has no key", ": > /run/keys; xdplimit tier paid keys /run/keys");
+    run("xdplimit tier paid keys /run/keys --force");
     ASSERT_LACKS(run("xdplimit status"), "warning");
     stop(serve);
 }
@@ -83,4 +84,20 @@ Test(missing_files, keep_their_entries_over_a_restart)
     ASSERT_CONTAINS(run(BOOT " 2>&1"), "kept the entries of /run/bad.txt");
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 0);
     ASSERT_CONTAINS(run("xdplimit status"), "1 denied, 0 in tiers, 1 API key\n");
+}
+
+Test(missing_files, include_a_key_file_that_a_failed_export_left)
+{
+    static const char *const exports[] = {"", "api_key,customer\n", "[]", "ERROR: no such table\n"};
+    const struct process serve = start_serve();
+
+    for (size_t i = 0; i < ARRAY_SIZE(exports); i++) {
+        write_file("/run/keys", exports[i]);
+        ASSERT_CONTAINS(boot_with("tier paid keys keys\nlimit shut 0/s requests not from @paid\n"),
+                        "the policy lacks /run/keys");
+        ASSERT_COUNT(metric("xdplimit_missing_files"), 1);
+        ASSERT_COUNT(status_of(get("/check", FROM_CLIENT "X-Api-Key: key-of-acme-0001\r\n")), 200);
+        run("xdplimit apply /dev/null");
+    }
+    stop(serve);
 }

@@ -85,6 +85,25 @@ Test(upgrade, other_commands_ask_for_it_and_change_nothing)
     assert_no_trace();
 }
 
+Test(upgrade, short_keys_stay_in_force_and_their_file_is_named)
+{
+    write_file("/run/keys.txt", "key-0001 Acme\nkey-of-bolt-0001 Bolt\n");
+    write_file(POLICY_FILE, "tier paid keys keys.txt\nlimit shut 0/s requests not from @paid\n");
+    run("%s attach wan --policy " POLICY_FILE, release("0.1.1"));
+
+    const char *said = run("xdplimit upgrade 2>&1");
+    const struct process serve = start_serve();
+
+    ASSERT_CONTAINS(said, "/run/keys.txt would lose 1 of its 2 keys");
+    ASSERT_LACKS(said, "key-0001");
+    run("xdplimit limit other 1/s udp");
+    ASSERT_COUNT(status_of(get("/check", FROM_CLIENT "X-Api-Key: key-0001\r\n")), 200);
+    run("xdplimit tier paid keys /run/keys.txt shortest 8");
+    ASSERT_LACKS(run("xdplimit upgrade 2>&1"), "keys.txt");
+    ASSERT_COUNT(status_of(get("/check", FROM_CLIENT "X-Api-Key: key-0001\r\n")), 200);
+    stop(serve);
+}
+
 Test(upgrade, the_way_back_is_to_unload)
 {
     const char *old = release("0.1.1");

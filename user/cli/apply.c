@@ -39,9 +39,11 @@ const struct command apply_command = {
              0},
             SOURCES_OPTION(OPTION_SOURCES),
             {"boot", OPTION_BOOT, NULL, 0,
-             "Go on without a list or key file that cannot be read, and warn", 0},
+             "Go on without a list or key file that is unreadable or empty, and warn", 0},
             {"force", OPTION_FORCE, NULL, 0,
-             "Even if the file is empty, or denies this host, its gateway or your SSH address", 0},
+             "Even if the file is empty, a key file revokes most of its keys, or a deny covers "
+             "this host, its gateway or your SSH address",
+             0},
             {0},
         },
     .least_arguments = 1,

@@ -45,6 +45,7 @@ const struct command attach_command = {
              "auto)",
              0},
             SOURCES_OPTION(OPTION_SOURCES),
+            {"force", OPTION_FORCE, NULL, 0, "With --policy, as for 'apply'", 0},
             {0},
         },
     .least_arguments = 1,

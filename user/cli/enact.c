@@ -10,11 +10,13 @@
 #include "policy/file.h"
 #include "policy/missing.h"
 #include "policy/print.h"
+#include "policy/revocation.h"
 #include "util/memory.h"
 
 void change_request_free(struct change_request *request)
 {
     policy_free(&request->policy);
+    policy_free(&request->files);
     link_changes_free(&request->links);
 }
 
@@ -63,9 +65,12 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
 
 static enum result apply_words(const struct call *call, struct change_request *request)
 {
+    CLEANUP(policy_free) struct policy *files = request->files;
     CLEANUP(lifelines_free)
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
+    request->files = NULL;
+    context.files = files;
     if (request->removes)
         return statement_remove(request->policy, request->word_count, request->words);
     return statement_apply(request->policy, &context, request->word_count, request->words);
@@ -243,14 +248,22 @@ enum result enact(const struct call *call, struct change_request *request)
     CLEANUP(policy_free) struct policy *before = NULL;
     bool differs;
 
+    if (request->word_count && !request->removes) {
+        request->files = policy_new();
+        TRY(statement_read_files(request->files, request->word_count, request->words));
+    }
     TRY(limiter_find(call->pin_dir, request->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
     TRY(read_in_force(limiter, &before));
     TRY(check_blank(before, request));
     if (!request->policy)
         TRY(read_in_force(limiter, &request->policy));
-    missing_files_fill(request->policy, before);
     if (request->word_count)
         TRY(apply_words(call, request));
+    if (request->at_boot)
+        revocations_suspend(request->policy, before);
+    else if (!option(call, OPTION_FORCE))
+        TRY(revocations_refuse(request->policy, before));
+    missing_files_fill(request->policy, before);
     if (request->edit)
         TRY(request->edit(request->policy, request->edit_state));
     if (!limiter_is_loaded(limiter) && !request->loads && !concerns_requests(request->policy))

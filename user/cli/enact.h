@@ -10,6 +10,7 @@ struct change_request {
     const char *blank_file; /* its path, if it had no statement and that may be an accident */
     char *const *words;
     size_t word_count;
+    struct policy *files; /* those that the words name, read before the lock is taken */
     enum result (*edit)(struct policy *policy, void *state); /* instead of words */
     void *edit_state;
     bool is_quiet; /* the difference is only logged */

@@ -74,11 +74,18 @@ const struct command tier_command = {
     .usage = "NAME PREFIX...\nNAME file PATH\nNAME keys PATH",
     .help =
         "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
-        "entries." FILE_WORDS "  label NAME      the column with the labels of keys\n\nExamples:\n"
+        "entries." FILE_WORDS "  label NAME      the column that names the customer of each key\n"
+        "  shortest N      the fewest characters that a key may have (12)\n\nExamples:\n"
         "  xdplimit tier paid 198.51.100.0/24\n"
         "  xdplimit tier asia file countries.csv where country=JP,KR\n"
         "  xdplimit tier paid keys customers.txt\n"
         "  xdplimit limit free 1000/h requests not from @paid",
+    .options =
+        (const struct argp_option[]){
+            {"force", OPTION_FORCE, NULL, 0,
+             "Even if a key file revokes all of its keys, or over half of ten or more", 0},
+            {0},
+        },
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .run = enact_statement,

@@ -1,7 +1,9 @@
 #include "cli/command.h"
 #include "kernel/attach/links.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/replace.h"
 #include "kernel/state/events.h"
+#include "policy/revocation.h"
 #include "util/memory.h"
 
 static void report(const struct limiter *limiter, const struct link_status *link, bool same_code)
@@ -14,7 +16,7 @@ static void report(const struct limiter *limiter, const struct link_status *link
     event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
 }
 
-static enum result run(const struct call *call)
+static enum result upgrade(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     struct link_status links[XL_MAX_LINKS];
@@ -50,12 +52,33 @@ static enum result run(const struct call *call)
     return RESULT_OK;
 }
 
+/* The keys in force were read by an earlier release, whose rules may have differed. */
+static enum result check_key_files(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+
+    TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
+    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
+    revocations_foretell(snapshot.written);
+    return RESULT_OK;
+}
+
+static enum result run(const struct call *call)
+{
+    TRY(upgrade(call));
+    if (check_key_files(call) != RESULT_OK)
+        warning("cannot check the key files: %s", error_message());
+    return RESULT_OK;
+}
+
 const struct command upgrade_command = {
     .name = "upgrade",
     .summary = "Swap in this binary's BPF programs, with no gap",
     .help =
         "Replace the running programs with this binary's. Each packet is judged once, by the old "
-        "or the new, and all state stays.\vExample:\n"
+        "or the new, and all state stays. It names any key file that would lose keys when next "
+        "read.\vExample:\n"
         "  make install && xdplimit upgrade",
     .run = run,
 };

@@ -373,12 +373,48 @@ enum result words_from_arguments(struct words *words, size_t count, char *const 
     return RESULT_OK;
 }
 
+enum result statement_read_files(struct policy *files, size_t count, char *const words[])
+{
+    CLEANUP(words_free) struct words split = {0};
+    struct edit edit = {.policy = files};
+
+    TRY(words_from_arguments(&split, count, words));
+
+    const char *first = words_peek(&split);
+
+    if (keyword_is(first, "allow") || keyword_is(first, "deny") || keyword_is(first, "tier"))
+        TRY(edit_apply(&edit, &split));
+    return RESULT_OK;
+}
+
+/* A file is absent if the statement names it again with other words, which replace these. */
+static enum result copy_entries(void *files, struct list *list)
+{
+    const struct list *read = lists_find(files, list_key_of(list));
+
+    for (size_t i = 0; read && i < read->entries.count; i++)
+        APPEND(list->entries.items, list->entries.count, read->entries.items[i]);
+    return RESULT_OK;
+}
+
+static enum result copy_keys(void *files, struct key_list *list)
+{
+    const struct key_list *read = key_lists_find(files, key_list_key_of(list));
+
+    for (size_t i = 0; read && i < read->count; i++)
+        APPEND(list->keys, list->count, read->keys[i]);
+    list->is_fresh = true;
+    return RESULT_OK;
+}
+
 enum result statement_apply(struct policy *policy, const struct statement_context *context,
                             size_t count, char *const words[])
 {
     CLEANUP(words_free) struct words split = {0};
     struct edit edit = {.policy = policy, .context = context};
 
+    if (context && context->files)
+        edit.loader = (struct list_loader){copy_entries, (void *)context->files, copy_keys};
     TRY(words_from_arguments(&split, count, words));
     TRY(edit_apply(&edit, &split));
     return edit_finish(&edit);

@@ -16,6 +16,7 @@ struct statement_context {
     size_t lifeline_count;
     bool force;   /* lets a typed deny cover a lifeline */
     bool at_boot; /* a list or key file that cannot be read is no error: see policy/missing.h */
+    const struct policy *files; /* from statement_read_files(); NULL to read them on the spot */
 };
 
 /* The first lifeline in `range`, or NULL. */
@@ -28,6 +29,12 @@ const struct lifeline *lifeline_within(const struct statement_context *context, 
  */
 enum result statement_apply(struct policy *policy, const struct statement_context *context,
                             size_t count, char *const words[]);
+
+/*
+ * Reads the list and key files that a typed statement names into an empty policy, for the context
+ * of statement_apply(). A file may be a pipe, so this comes before any lock is taken.
+ */
+enum result statement_read_files(struct policy *files, size_t count, char *const words[]);
 
 /* Takes one back: words[0] is limit, allow, deny, tier or nat64. What is not there is no error. */
 enum result statement_remove(struct policy *policy, size_t count, char *const words[]);

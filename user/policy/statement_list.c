@@ -150,7 +150,7 @@ static enum result add_keys(struct edit *edit, struct list_key key, struct words
                       edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
                                              : keys_read_file(&file.selection, list),
                       &list->is_missing));
-    edit->read_keys = !edit->loader.load_keys;
+    edit->read_keys |= list->is_fresh;
     return entry_count_check(edit->policy);
 }
 
