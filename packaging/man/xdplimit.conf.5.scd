@@ -48,7 +48,9 @@ narrowest key to the widest, and the first refusal decides.
 
 *tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty*
 	Name a group of sources or API keys. A key file has a key on each line, then
-	an optional label.
+	an optional label, which names its customer. A row with a short or empty key
+	is skipped with a warning. A file that would revoke all of its keys, or over
+	half of ten or more, needs *--force*; at boot it counts as missing.
 
 *guard* *control*|*fragments*|*newcomers* _RATE_|*off*
 	Limit control traffic per source (1000/s), later fragments per source
@@ -84,7 +86,11 @@ the path settle it:
 	_FIRST_-_LAST_ and _ADDRESS_/_LENGTH_ make one entry of two columns.
 
 *label* _NAME_
-	The column with the labels of a key file.
+	The column with the labels of a key file. Without it, that is the one named
+	_customer_, _label_ or the like, or else the other of two.
+
+*shortest* _N_
+	The fewest characters that an API key may have (12).
 
 *where* _NAME_=_VALUE_[,...]
 	Only those rows, as in *where country=JP,KR*.
