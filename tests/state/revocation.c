@@ -3,8 +3,9 @@
 
 LAB_SUITE(revocation);
 
-#define APPLY "xdplimit apply " POLICY_FILE
-#define TIER  "xdplimit tier paid keys /run/keys"
+#define APPLY  "xdplimit apply " POLICY_FILE
+#define TIER   "xdplimit tier paid keys /run/keys"
+#define ATTACH "xdplimit attach wan --policy " POLICY_FILE
 
 static void export_keys(unsigned count)
 {
@@ -25,8 +26,7 @@ static struct process begin(void)
 
 Test(revocation, of_most_keys_needs_force_or_remove)
 {
-    static const char *const commands[] = {APPLY, APPLY " --dry-run", TIER,
-                                           "xdplimit attach wan --policy " POLICY_FILE};
+    static const char *const commands[] = {APPLY, APPLY " --dry-run", TIER, ATTACH};
     const struct process serve = begin();
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
