@@ -43,9 +43,10 @@ offset.
 
 ## Interfaces
 
-*attach* _IFACE_... [*--limit* _RATE_] [*--policy* _FILE_] [*--mode* _MODE_] [*--sources* _N_]
+*attach* _IFACE_... [*--limit* _RATE_] [*--policy* _FILE_] [*--mode* _MODE_] [*--sources* _N_] [*--force*]
 	Load the limiter if need be, and attach it. *--limit* means *limit default*
-	_RATE_ *otherwise*, and *--policy* replaces the policy. _MODE_ is *native*,
+	_RATE_ *otherwise*, and *--policy* replaces the policy, with *--force* as for
+	*apply*. _MODE_ is *native*,
 	*generic*, *tc* or *auto*, the default, which takes native XDP, or TC on a
 	veth and where XDP is not to be had. Without *--mode*, an attached interface
 	keeps its mode. *--sources* is as for *resize*. Attaching again puts the
@@ -58,7 +59,8 @@ offset.
 
 *upgrade*
 	Swap in this binary's BPF programs, with no gap. All state stays, and is
-	converted if an earlier release loaded it.
+	converted if an earlier release loaded it. It names any key file that would
+	lose keys when it is next read.
 
 *resize* _N_
 	Track _N_ pairs of a source and a rule, with no gap. All state stays. A new
@@ -84,8 +86,9 @@ offset.
 	Drop all that they send. To cover this host's own address, its gateway or
 	the caller's SSH address takes *--force*.
 
-*tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty*
-	Add sources or API keys to a tier.
+*tier* _NAME_ _ENTRY_... | *keys* _PATH_ | *empty* [*--force*]
+	Add sources or API keys to a tier. A key file that would revoke all of its
+	keys, or over half of ten or more, takes *--force*.
 
 *guard* _NAME_ _RATE_|*off*
 	Change a built-in protection.
@@ -126,8 +129,8 @@ offset.
 	attach the interfaces that the file names. Bans, budgets and counters stay.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
-	for *deny*; it also lets a file with no statement remove the policy.
-	With *--boot*, a list or key file that cannot be read is a warning, here and
+	for *deny* and *tier*; it also lets a file with no statement remove the policy.
+	With *--boot*, a list or key file that is unreadable or empty is a warning, here and
 	in *status*: the rest holds, but shuts nobody out whom that file might have
 	let in.
 

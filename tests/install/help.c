@@ -89,6 +89,7 @@ Test(help, completion)
         {"deny file l ''", "column where"},
         {"deny file l column ''", ""},
         {"tier t keys k column 2 l", "label"},
+        {"tier t keys k s", "shortest"},
         {"remove limit ''", "svc"},
         {"unban --holder j", "jail"},
         {"guard n", "newcomers"},
