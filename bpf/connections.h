@@ -82,8 +82,8 @@ SUBPROGRAM bool find_connection(struct hook_context *context, struct packet *pac
     return true;
 }
 
-/* A tunnel is open while this side sends on it, which no stranger can make it do. */
-XL_INLINE bool is_of_open_flow(struct packet *packet)
+/* Returns whether the packet has one. */
+XL_INLINE bool renew_inbound_flow(struct packet *packet)
 {
     const struct headers *ip = &packet->ip;
     const __u64 hash = incoming_hash(ip);
@@ -95,42 +95,53 @@ XL_INLINE bool is_of_open_flow(struct packet *packet)
     return flow;
 }
 
+/* For TCP that is no SYN and no known reply. Returns whether it is of a connection. */
+XL_INLINE bool continue_connection(struct hook_context *context, struct packet *packet,
+                                   const struct xl_policy *policy)
+{
+    const struct headers *ip = &packet->ip;
+
+    if (unlikely(!(ip->traits & HAS_PORTS)))
+        return false;
+    /* In a flood of strays, this miss overlaps that of the flow. */
+    if (packet->was_stray)
+        prefetch(handshake_line(handshake_hash(&ip->source, ip->source_port)));
+    packet->was_stray = !renew_inbound_flow(packet);
+    if (packet->was_stray) {
+        packet->completed = 0;
+        if (!find_connection(context, packet, policy))
+            return false;
+        if (packet->completed)
+            count_handshake(packet, policy);
+    }
+    if (unlikely(ip->traits & IS_REPLY))
+        packet->verdict.rules &= policy->replies;
+    else
+        packet->found |= IS_CONNECTED;
+    return true;
+}
+
 /* Sets IS_CONNECTED or IS_STRAY, and takes the packet from the rules that are not for such. */
 XL_INLINE bool follow_connection(struct hook_context *context, struct packet *packet,
                                  const struct xl_policy *policy)
 {
     const struct headers *ip = &packet->ip;
-    const bool is_tcp = ip->protocol == IPPROTO_TCP;
 
-    if (FOR_REQUESTS || (!is_tcp && likely(!is_tunnel(ip))))
+    if (FOR_REQUESTS)
         return true;
-    if (ip->traits & OPENS_CONNECTION) {
+    if (ip->protocol != IPPROTO_TCP) {
+        /* A tunnel is open while this side sends on it, which no stranger can make it do. */
+        if (unlikely(is_tunnel(ip)) && renew_inbound_flow(packet))
+            packet->verdict.rules &= ~policy->for_strangers;
+    } else if (!(ip->traits & OPENS_CONNECTION) &&
+               ((ip->traits & IS_REPLY) || (packet->found & IS_CONNECTED) ||
+                continue_connection(context, packet, policy))) {
+        packet->verdict.rules &= ~(policy->strays | policy->for_strangers);
+    } else if (ip->traits & (OPENS_CONNECTION | LATER_FRAGMENT)) {
         packet->verdict.rules &= ~policy->strays;
-        return true;
+    } else {
+        packet->found |= IS_STRAY;
     }
-    if (!(ip->traits & IS_REPLY) && !(packet->found & IS_CONNECTED)) {
-        if (is_tcp && packet->was_stray)
-            prefetch(handshake_line(handshake_hash(&ip->source, ip->source_port)));
-        packet->completed = 0;
-        packet->was_stray =
-            (ip->traits & PORTS_HIDDEN) ||
-            (!is_of_open_flow(packet) && (!is_tcp || (ip->traits & LATER_FRAGMENT) ||
-                                          !find_connection(context, packet, policy)));
-        if (packet->was_stray) {
-            if (is_tcp && !(ip->traits & LATER_FRAGMENT))
-                packet->found |= IS_STRAY;
-            else
-                packet->verdict.rules &= ~policy->strays;
-            return true;
-        }
-        if (unlikely(packet->completed))
-            count_handshake(packet, policy);
-        if (unlikely(ip->traits & IS_REPLY))
-            packet->verdict.rules &= policy->replies;
-        else
-            packet->found |= IS_CONNECTED;
-    }
-    packet->verdict.rules &= ~(policy->strays | policy->for_strangers);
     return true;
 }
 
@@ -171,7 +182,7 @@ XL_INLINE void note_inbound_flow(struct packet *packet, const struct xl_policy *
     if ((ip->traits & (HAS_PORTS | IS_REPLY)) != HAS_PORTS)
         return;
     if (ip->protocol == IPPROTO_UDP) {
-        if (!is_of_open_flow(packet))
+        if (!renew_inbound_flow(packet))
             put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_BRIEF);
     } else if ((ip->traits & OPENS_CONNECTION) || (packet->found & IS_STRAY)) {
         expect_connection(packet, policy);

@@ -124,7 +124,7 @@ struct packet {
     __u64 last_source; /* these three are of the last packet to reach the rules */
     __u32 last_refuser;
     __u16 was_repeated;
-    __u16 was_stray; /* the last TCP packet that was looked up */
+    __u16 was_stray; /* the last TCP packet that was looked up had no flow */
     __u64 random;
     __u64 utc_read_ms; /* the tick in which utc_ms was read */
     __u64 utc_ms;

@@ -57,8 +57,9 @@ narrowest key to the widest, and the first refusal decides.
 	(10k/s), or sources not yet tracked, in total (10k/s).
 
 *guard* *syn*|*strays*|*challenges* _RATE_|*off*
-	Limit, in total, the SYNs of unproven sources, past which they are challenged
-	(10k/s), TCP packets of no connection (10k/s), or challenges sent (1M/s).
+	Limit, in total, the SYNs of sources that are no regulars, past which they are
+	challenged (10k/s), TCP packets of no connection (10k/s), or challenges sent
+	(1M/s, and 200/s for each source).
 
 *nat64* _PREFIX_
 	Treat a source in this prefix, as in 64:ff9b::/96, as the IPv4 address that
@@ -149,7 +150,9 @@ A rule applies where all its matches hold. Commas join the items of a list.
 	Requests with one of these HTTP methods, as in *GET,HEAD*.
 
 *otherwise*
-	What no other enforcing rule matches.
+	What no other enforcing rule matches. Unless it names their protocol or counts
+	bytes, it leaves alone established TCP connections, and tunnels on which this
+	side sends.
 
 *also*
 	Leave what this rule matches to *otherwise* rules too. A *per total* or
@@ -211,9 +214,9 @@ For a limit of N a period:
 	spares a listed API key, unless the rule matches that too.
 
 *verified*, *unverified*
-	Under a *verified* rule on *connections*, SYNs that have not answered a
-	challenge may spend only half of a budget, and never earn a ban. It is the
-	default for such a rule that bans.
+	Under a *verified* rule on *connections*, SYNs that neither answer a challenge
+	nor complete their handshake may spend only half of a budget, and never earn
+	a ban. It is the default, except under *per total* and *per destination*.
 
 ## Reach
 

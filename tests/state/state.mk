@@ -5,6 +5,7 @@ STATE_SOURCES := $(wildcard tests/state/*.c tests/e2e/harness/*.c user/util/*.c)
 
 COMMIT_OF_0.1.0 := 5873f2272a77de38f2efb7dff9297d13f94389af
 COMMIT_OF_0.1.1 := f570eb54538bb6acf080e5470c3a34b45417a8d3
+COMMIT_OF_0.2.0 := a98f343ae6ad29baac714f347fa3b6ff2e599ed9
 
 MORE_TESTS += test-state
 .PHONY: test-state
@@ -20,5 +21,6 @@ $(BUILD)/releases/%/xdplimit:
 test-state test-install: export RELEASES = $(abspath $(BUILD)/releases)
 test-state test-install: $(BUILD)/releases/0.1.1/xdplimit
 
-test-state: $(BUILD)/tests/state $(BUILD)/sanitized/xdplimit $(BUILD)/releases/0.1.0/xdplimit
+test-state: $(BUILD)/tests/state $(BUILD)/sanitized/xdplimit $(BUILD)/releases/0.1.0/xdplimit \
+            $(BUILD)/releases/0.2.0/xdplimit
 	XDPLIMIT=$(BUILD)/sanitized/xdplimit $< $(TEST_ARGS)

@@ -40,6 +40,46 @@ TEST_ON_BOTH_HOOKS(upgrade, from_0_1_1_keeps_everything_under_a_flood)
     upgrade_from("0.1.1", mode);
 }
 
+TEST_ON_BOTH_HOOKS(upgrade, from_0_2_0_keeps_everything_under_a_flood)
+{
+    upgrade_from("0.2.0", mode);
+}
+
+/* Its flows had two more bits of fingerprint, so several are tried. */
+Test(upgrade, connections_from_0_2_0_stay_known)
+{
+    struct connection uploads[8];
+
+    write_file(POLICY_FILE, "limit rest 100/h otherwise\nguard strays 0/s\n");
+    add_routed_guest();
+    run("%s attach wan --policy " POLICY_FILE, release("0.2.0"));
+    for (size_t i = 0; i < ARRAY_SIZE(uploads); i++)
+        uploads[i] = tcp_connect(ON_PEER(CLIENT4, 0), ON_INNER(INNER4, 1000 + i));
+    run("xdplimit upgrade");
+    for (size_t i = 0; i < ARRAY_SIZE(uploads); i++)
+        assert_carries(uploads[i].client, uploads[i].server);
+    ASSERT_COUNT(counter("dropped.packets"), 0);
+}
+
+Test(upgrade, follows_a_resize_of_0_2_0_that_was_killed)
+{
+    const char *old = release("0.2.0"), *resize = text("%s resize 2k", old);
+    const char *load = text("%s attach wan --sources 1k --limit 5/h", old);
+
+    run("%s", load);
+
+    const unsigned steps = count_steps(resize);
+
+    for (unsigned step = steps / 2; step < steps; step += steps / 8) {
+        run("xdplimit unload; %s", load);
+        ASSERT_COUNT(DATAGRAMS(3), 3);
+        kill_at_step(resize, step);
+        run("xdplimit upgrade");
+        ASSERT_COUNT(DATAGRAMS(8), 2);
+        ASSERT_LACKS(run("ls " PIN_DIR), "next_");
+    }
+}
+
 /* The counters of that release, where this one has more. */
 Test(upgrade, every_total_is_carried_exactly)
 {
@@ -109,7 +149,7 @@ Test(upgrade, the_way_back_is_to_unload)
     const char *old = release("0.1.1");
 
     run("%s attach wan --limit 5/h; xdplimit upgrade", old);
-    assert_refused(1, "format 2", text("%s limit default 9/h", old));
+    assert_refused(1, "format 3", text("%s limit default 9/h", old));
     ASSERT_COUNT(DATAGRAMS(8), 5);
     run("xdplimit unload; %s attach wan --limit 3/h", old);
     ASSERT_COUNT(DATAGRAMS(8), 3);
