@@ -219,7 +219,7 @@ static void forged_bans_lift_no_older_one_and_stop_no_new_one(struct rig *rig, c
 
     BEGIN(rig, "limit trap 0/s port 23 ban %s\n" SSH, terms);
     expect_from_clients(rig, "l", 23);
-    forge_bans(rig, places + places / 8);
+    forge_bans(rig, places + places / 4);
     ASSERT_BETWEEN(ban_count(rig), places - CLIENTS, places);
     expect_from_clients(rig, "l", 22);
     EXPECT(rig, "lb", SYN(ip("192.0.2.1"), 23));

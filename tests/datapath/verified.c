@@ -121,7 +121,7 @@ static void handshakes_need_no_challenge(struct rig *rig, struct prefix client)
     unban(rig, prefix_widen(client, client.family == XL_IPV4 ? 32 : 64));
     ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(client)), AMOUNT / 2);
 
-    BEGIN(rig, "limit once 1/h connections %s", algorithm);
+    BEGIN(rig, "limit once 1/h connections");
     ASSERT_COUNT(deaf_logins(rig, client, 2), 1);
 }
 
