@@ -5,9 +5,13 @@
 #pragma once
 
 #include "keys.h"
+#include "proofs.h"
 
 /* So short that the stamp cannot come round again meanwhile. */
 #define LONGEST_REFUSAL_MS 10000
+
+/* In place of a refusal's length: for this tick, a `verified` rule has only reserved room left. */
+#define WANTS_ANSWER 0xffff
 
 /* An entry in use is not given up, or keys that share a line would evict each other in turn. */
 #define CACHE_IDLE_MS 1000
@@ -99,7 +103,10 @@ XL_INLINE bool repeat_refusal(struct packet *packet, const struct xl_policy *pol
 
     if (!cached || age_ms >= cached->refused_ms || cached->stamp != packet->stamp)
         return true;
+    if (cached->refused_ms != WANTS_ANSWER)
+        packet->refused_until_ms = packet->now_ms + cached->refused_ms - age_ms;
+    else if (age_ms || has_answered(packet))
+        return true;
     packet->was_repeated = true;
-    packet->refused_until_ms = packet->now_ms + cached->refused_ms - age_ms;
     return refuse(packet, XL_REASON_LIMIT, number + 1);
 }

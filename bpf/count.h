@@ -52,7 +52,7 @@ XL_INLINE void count_in_cache(struct packet *packet, struct xl_cached *cached, e
     const __u32 shift = tally * XL_TALLY_BITS % 32;
 
     cached->seen_ms = packet->now_ms;
-    cached->refused_ms = xl_min(refused_ms, LONGEST_REFUSAL_MS);
+    cached->refused_ms = refused_ms;
     cached->stamp = packet->stamp;
     if (unlikely((cached->pending >> shift & XL_MOST_PENDING) + packet->segments >
                  XL_MOST_PENDING)) {
@@ -127,9 +127,15 @@ XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *poli
             return;
         number = reason == XL_REASON_DENY ? XL_RULE_DENY : XL_RULE_HAND_BAN;
     }
-    if (!packet->refused_until_ms)
+
+    const bool wants_answer = reason == XL_REASON_SYN && (packet->ip.traits & OPENS_CONNECTION);
+    __u64 refused_ms =
+        xl_min(xl_excess(packet->refused_until_ms, packet->now_ms), LONGEST_REFUSAL_MS);
+
+    if (!packet->refused_until_ms && wants_answer && rule_at(policy, number)->limit.amount)
+        refused_ms = WANTS_ANSWER;
+    else if (!packet->refused_until_ms)
         make_rule_key(packet, policy, number);
     count_rule(packet, policy, number, policy->observe ? XL_TALLY_OBSERVED : XL_TALLY_DROPPED,
-               packet->found & IS_REGULAR ? 0
-                                          : xl_excess(packet->refused_until_ms, packet->now_ms));
+               packet->found & IS_REGULAR ? 0 : refused_ms);
 }

@@ -72,17 +72,12 @@ XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *p
         observe_rule(packet, policy, number);
 }
 
-/*
- * A SYN that has not answered is challenged, if an answer would get it in or earn it a ban. It
- * earns one without, once its source's handshakes have spent the whole budget.
- */
-SUBPROGRAM bool needs_answer(struct packet *packet, const struct xl_rule *rule)
+/* A SYN that may be forged is challenged, if an answer would get it in or earn it a ban. */
+XL_INLINE bool needs_answer(struct packet *packet, const struct xl_rule *rule)
 {
-    if (!packet || !rule || has_answered(packet))
-        return false;
     if (rule->limit.amount && !packet->refused_until_ms)
-        return true;
-    return rule->ban_ms && !is_spent_by_handshakes(packet, rule);
+        return !(packet->found & HAS_ANSWERED);
+    return rule->ban_ms && !is_shown_real(packet, rule);
 }
 
 /* Returns the rule whose limit has refused the packet, if that is more than observed. */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ledger.h"
+#include "proofs.h"
 
 XL_INLINE struct key *make_handshakes_key(struct packet *packet, const struct xl_rule *rule)
 {
@@ -75,9 +76,12 @@ XL_INLINE __u64 verified_reserve(struct packet *packet, const struct xl_rule *ru
     return xl_excess(capacity - half, completed_handshakes(packet, rule));
 }
 
-/* Whether the source's real connections alone have used up the budget. */
-XL_INLINE bool is_spent_by_handshakes(struct packet *packet, const struct xl_rule *rule)
+/* For a refused SYN: whether it has answered, or its source's handshakes alone have left no room. */
+SUBPROGRAM bool is_shown_real(struct packet *packet, const struct xl_rule *rule)
 {
+    if (!packet || !rule || has_answered(packet))
+        return true;
+
     const struct xl_entry *entry = find(make_handshakes_key(packet, rule));
 
     return entry && is_blocked(entry, rule, packet->now_ms, false);
