@@ -8,6 +8,31 @@
 
 FLEET_SUITE(access);
 
+static void add_documented_user(void)
+{
+    const char *line = run("sed -n '/^ACL SETUSER/s/PASSWORD/" SECRET "/p' docs/clusters.md");
+
+    /* Only Redis 6.2 would take the subcommand away again. */
+    ASSERT_CONTAINS(line, "+cluster|slots");
+    ASSERT_LACKS(strstr(line, "+cluster|slots"), "-@");
+    ASSERT_TEXT(run("redis-cli -s " REDIS_SOCKET " <<'END'\n%sEND", line), "OK\n");
+}
+
+static const char *as_documented_user(const char *command)
+{
+    return run("REDISCLI_AUTH=" SECRET " redis-cli -s " REDIS_SOCKET " --user limiter %s 2>&1",
+               command);
+}
+
+Test(access, the_documented_user_may_ask_for_the_slots_and_do_nothing_dangerous)
+{
+    add_documented_user();
+    ASSERT_CONTAINS(as_documented_user("CLUSTER SLOTS"), "cluster support disabled");
+    ASSERT_CONTAINS(as_documented_user("CLUSTER RESET"), "NOPERM");
+    ASSERT_CONTAINS(as_documented_user("FLUSHALL"), "NOPERM");
+    ASSERT_CONTAINS(as_documented_user("GET other"), "NOPERM");
+}
+
 Test(access, by_name_address_and_socket_with_a_login_and_a_database)
 {
     static const char *const urls[SERVERS] = {
@@ -16,9 +41,7 @@ Test(access, by_name_address_and_socket_with_a_login_and_a_database)
         "unix://:" SECRET "%40%2f@" REDIS_SOCKET "?db=3",
     };
 
-    /* As docs/clusters.md gives it. */
-    redis_do("ACL SETUSER limiter on >" SECRET " ~xdplimit:* +@read +@write +@scripting +select "
-             "+time +cluster|slots -@dangerous");
+    add_documented_user();
     redis_do("CONFIG SET requirepass " SECRET "@/");
     for (enum server server = A; server < SERVERS; server++) {
         server_attach(server, POLICY "limit api 5/h requests shared strict\n");

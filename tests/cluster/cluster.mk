@@ -17,6 +17,7 @@ $(CLUSTER_SKEW): tests/cluster/skew/skew.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
+# REDIS=PATH names another build of redis-server.
 # The tests mostly wait for rounds, so more run at once than there are cores.
 test-cluster: $(BUILD)/tests/cluster $(BUILD)/sanitized/xdplimit $(CLUSTER_SKEW) \
               $(BUILD)/releases/0.1.1/xdplimit nginx-module-file

@@ -14,9 +14,9 @@ static bool connects(void)
 
 void redis_start(const char *environment)
 {
-    server = process_start(text("%s exec redis-server --unixsocket " REDIS_SOCKET
+    server = process_start(text("%s exec %s --unixsocket " REDIS_SOCKET
                                 " --protected-mode no --save '' --dir /run",
-                                environment),
+                                environment, getenv("REDIS") ?: "redis-server"),
                            false);
     AWAIT(connects());
 }
