@@ -136,6 +136,69 @@ TEST_BOTH_KINDS(unban_clears_a_customer_everywhere)
     assert_all_have(100, 93);
 }
 
+static void await_left_at(enum server server, long long remaining)
+{
+    AWAIT(json_integer_at(quota_at(server, NEW_KEY), "rules.pro.remaining") == remaining);
+}
+
+/* Its journal is then only a round or two newer than the unban, which is still in the log. */
+TEST_BOTH_KINDS(a_reboot_just_after_an_unban_keeps_what_was_spent_since)
+{
+    cr_assert(pays(A, OLD_KEY, 100));
+    assert_all_have(100, 0);
+    on(A, "xdplimit unban --customer Acme");
+    cr_assert(pays(A, NEW_KEY, 7));
+    await_left_at(B, 93);
+    server_reboot(B, SIGTERM, policy);
+    assert_all_have(100, 93);
+}
+
+Test(quotas, a_reboot_misses_nothing_that_was_logged_just_after_the_last_write)
+{
+    const char *policy = start("shared");
+
+    cr_assert(pays(A, OLD_KEY, 10));
+    await_left_at(B, 90);
+    daemon_signal(B, SIGTERM);
+    cr_assert(pays(A, OLD_KEY, 5));
+    server_reboot(B, 0, policy);
+    assert_all_have(100, 85);
+    fleet_stop();
+}
+
+Test(quotas, an_unban_that_is_logged_again_clears_nothing_at_a_restarted_daemon)
+{
+    start("shared");
+    cr_assert(pays(A, OLD_KEY, 100));
+    assert_all_have(100, 0);
+    on(A, "xdplimit unban --customer Acme");
+    cr_assert(pays(A, NEW_KEY, 7));
+    await_left_at(B, 93);
+    daemon_stop(B, SIGTERM);
+    daemon_start(B, REDIS_URL);
+    await_rounds(3);
+    redis_do("FLUSHALL");
+    assert_all_have(100, 93);
+    fleet_stop();
+}
+
+/* A long table of bans takes it many rounds to read, and its own changes to them wait for that. */
+Test(quotas, an_unban_made_while_cut_off_goes_out_before_what_was_spent_since)
+{
+    start("shared");
+    cr_assert(pays(A, OLD_KEY, 100));
+    assert_all_have(100, 0);
+    partition(A, true);
+    on(A, "xdplimit unban --customer Acme");
+    cr_assert(pays(A, NEW_KEY, 7));
+    redis_do("EVAL %s 1 " KEY_BANS,
+             "local ends = (redis.call('TIME')[1] + 3600) .. '000' "
+             "for i = 1, 100000 do redis.call('HSET', KEYS[1], 'x' .. i, '1 ' .. ends .. ' x') end");
+    partition(A, false);
+    assert_all_have(100, 93);
+    fleet_stop();
+}
+
 Test(quotas, a_server_that_missed_an_unban_does_not_bring_the_spending_back)
 {
     start("shared strict");

@@ -98,6 +98,14 @@ void book_unsettle(struct ban_book *book, struct shared_ban *ban)
     ban->unsettled = book->has_unsettled = true;
 }
 
+bool book_has_unsent_lift(const struct ban_book *book)
+{
+    for (size_t i = 0; book->has_errands && i < book->count; i++)
+        if (book->items[i]->lifted && book->items[i]->errand == ERRAND_NEW)
+            return true;
+    return false;
+}
+
 /* "SUBJECT RULE", and for a credit then its id in hex. */
 static bool parse_name(const char *name, struct shared_ban *ban)
 {
@@ -191,7 +199,9 @@ void book_merge(struct ban_book *book, const redisReply *pairs, struct moment no
         if (!parse_name(pairs->element[i]->str, &heard) ||
             !parse_record(pairs->element[i + 1]->str, now, &heard))
             continue;
-        heard.just_lifted = is_news && heard.lifted && heard.stamp + JUST_NOW_MS > now.redis_ms;
+        /* After Redis has lost them, old lifts are logged again. */
+        heard.just_lifted = is_news && heard.lifted && heard.stamp > book->heeded_ms &&
+                            heard.stamp + JUST_NOW_MS > now.redis_ms;
         heard.is_ahead = !is_news && heard.lifted;
         merge(book, &heard);
     }

@@ -59,6 +59,7 @@ struct ban_book {
     size_t count;
     struct shared_ban *sending[MOST_BANS_A_ROUND];
     size_t sending_count;
+    uint64_t heeded_ms; /* on Redis's clock: the budgets came to this daemon with older lifts done */
     bool has_errands;
     bool has_unsettled;
     bool has_new_lifts; /* what was spent after them must wait until they are settled */
@@ -80,6 +81,8 @@ void book_offer(struct ban_book *book, const struct shared_ban *credit);
 
 void book_assign(struct ban_book *book, struct shared_ban *ban, enum ban_errand errand);
 void book_unsettle(struct ban_book *book, struct shared_ban *ban);
+
+bool book_has_unsent_lift(const struct ban_book *book);
 
 /* Takes in pairs of name and record from Redis, and passes over what is malformed. */
 void book_merge(struct ban_book *book, const redisReply *pairs, struct moment now, bool is_news);

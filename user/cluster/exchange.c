@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/load/clock.h"
+#include "kernel/state/cluster.h"
 #include "util/text.h"
 
 enum {
@@ -38,15 +39,18 @@ static bool follow_view(struct exchange *exchange)
         return true;
     exchange->view_serial = exchange->view->serial;
     spending_adopt(&exchange->spending, exchange->view->snapshot.compiled);
-    sender_name(exchange->view->limiter, sender);
+    sender_name(cluster_sender(exchange->view->limiter), sender);
+    sender_name(exchange->view->restored_sender, exchange->former_sender);
 
     const bool is_new = strcmp(sender, exchange->sender) != 0;
 
     for (size_t i = 0; i < exchange->book.count; i++)
         if (is_new || *exchange->book.items[i]->rule)
             book_unsettle(&exchange->book, exchange->book.items[i]);
-    if (is_new)
+    if (is_new) {
         exchange->check = CHECK_WANTED;
+        exchange->book.heeded_ms = cluster_place_ms(cluster_place_read(exchange->view->limiter));
+    }
     text_copy(exchange->sender, sizeof(exchange->sender), sender);
     return true;
 }
@@ -190,13 +194,20 @@ static struct query page_query(struct exchange *exchange)
     return query;
 }
 
+/* An unban must be in the log before what was spent after it, or the others would clear that too. */
+static bool holds_back_unban(const struct exchange *exchange)
+{
+    return !is_in_step(exchange) &&
+           (local_bans_have_commands(&exchange->local) || book_has_unsent_lift(&exchange->book));
+}
+
 static struct query write_query(struct exchange *exchange, bool with_news)
 {
     struct query query = connection_script(&exchange->connection, SCRIPT_ROUND, ROUND_KEYS);
     AUTO_FREE char *message = NULL;
     size_t size = 0;
 
-    if (with_news && exchange->is_full) {
+    if (with_news && exchange->is_full && !holds_back_unban(exchange)) {
         AUTO_FCLOSE FILE *out = open_memstream(&message, &size);
 
         if (out)

@@ -35,6 +35,7 @@ struct exchange {
 
     uint64_t view_serial;
     char sender[SENDER_SIZE];
+    char former_sender[SENDER_SIZE]; /* this server's before a reboot */
     char epoch[EPOCH_SIZE];
     struct moment now; /* of the last round */
     uint64_t rounds;

@@ -71,9 +71,14 @@ static void gather_commands(struct local_bans *local)
     }
 }
 
+bool local_bans_have_commands(const struct local_bans *local)
+{
+    return local->serial != hand_bans_serial(local->view->limiter);
+}
+
 void local_bans_gather_commands(struct local_bans *local)
 {
-    if (local->serial != hand_bans_serial(local->view->limiter))
+    if (local_bans_have_commands(local))
         gather_commands(local);
 }
 

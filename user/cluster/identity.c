@@ -40,10 +40,9 @@ uint64_t identity_of(const char *state_dir, const struct limiter *limiter)
     __u64 *name = cluster_server(limiter);
     char text[SENDER_SIZE];
 
-    sender_name(limiter, text);
     if (!*name)
-        *name = stored ?: strtoull(text, NULL, 16);
-    snprintf(text, sizeof(text), "%016llx", *name);
+        *name = stored ?: cluster_sender(limiter);
+    sender_name(*name, text);
     if (*name != stored)
         store(state_dir, path, text);
     return *name;

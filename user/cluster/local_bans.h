@@ -18,6 +18,9 @@ struct local_bans {
     uint64_t credits_view_serial;
 };
 
+/* Whether commands have changed anything that is yet to be entered. */
+bool local_bans_have_commands(const struct local_bans *local);
+
 /* Enters what commands have changed. Cheap if nothing. */
 void local_bans_gather_commands(struct local_bans *local);
 

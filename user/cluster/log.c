@@ -1,4 +1,4 @@
-/* Reading the log. A place in it is a stream id, as its ms << SEQUENCE_BITS | its sequence. */
+/* Reading the log. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,8 +6,6 @@
 #include "kernel/state/cluster.h"
 
 enum {
-    SEQUENCE_BITS = 16,
-    LAST_SEQUENCE = (1 << SEQUENCE_BITS) - 1,
     AHEAD_MS = 1000, /* as in round.lua */
 
     /* Reads are sized to hold about this many items, so that requests are served in between. */
@@ -37,12 +35,14 @@ struct query log_query(struct exchange *exchange)
     struct query query = {0};
 
     /* Redis's clock was set back, or this is another Redis. */
-    if (*place >> SEQUENCE_BITS > exchange->now.redis_ms + AHEAD_MS)
-        *place = exchange->now.redis_ms << SEQUENCE_BITS;
+    if (cluster_place_ms(*place) > exchange->now.redis_ms + AHEAD_MS) {
+        *place = cluster_place_at(exchange->now.redis_ms, 0);
+        exchange->book.heeded_ms = xl_min(exchange->book.heeded_ms, exchange->now.redis_ms);
+    }
 
-    const uint64_t sequence = *place & LAST_SEQUENCE;
-    AUTO_FREE char *id = format_text("%llu-%" PRIu64, *place >> SEQUENCE_BITS,
-                                     sequence == LAST_SEQUENCE ? UINT64_MAX : sequence);
+    const uint64_t sequence = *place & PLACE_LAST_SEQUENCE;
+    AUTO_FREE char *id = format_text("%" PRIu64 "-%" PRIu64, cluster_place_ms(*place),
+                                     sequence == PLACE_LAST_SEQUENCE ? UINT64_MAX : sequence);
 
     exchange->entries_asked = xl_max(exchange->entries_asked, FEWEST_ENTRIES);
     query_add(&query, "XREAD");
@@ -77,11 +77,17 @@ bool log_is_well_formed(const redisReply *reply)
 /* False if the entry has been taken in before, perhaps by a second daemon. */
 static bool advance(const struct exchange *exchange, uint64_t time_ms, uint64_t sequence)
 {
-    const __u64 place = time_ms << SEQUENCE_BITS | xl_min(sequence, LAST_SEQUENCE);
-    __u64 before = __atomic_load_n(place_of(exchange), __ATOMIC_RELAXED);
+    const __u64 place = cluster_place_at(time_ms, sequence);
+    __u64 before = cluster_place_read(exchange->view->limiter);
 
     return before < place && __atomic_compare_exchange_n(place_of(exchange), &before, place, false,
                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+/* The kernel has counted that, or has had it back from the state folder. */
+static bool is_own(const struct exchange *exchange, const char *sender)
+{
+    return !strcmp(sender, exchange->sender) || !strcmp(sender, exchange->former_sender);
 }
 
 /* Returns how many items it held. */
@@ -95,7 +101,7 @@ static size_t take_entry(struct exchange *exchange, const redisReply *fields, ui
         book_merge(&exchange->book, fields, exchange->now, true);
         return fields->elements / 2;
     }
-    if (!strcmp(field[AT_SENDER]->str, exchange->sender))
+    if (is_own(exchange, field[AT_SENDER]->str))
         return 0;
 
     const size_t count = spending_impose(&exchange->spending, exchange->view,

@@ -26,11 +26,9 @@ uint64_t rule_fingerprint(const struct xl_rule *rule)
     return digest_of(text, strlen(text));
 }
 
-void sender_name(const struct limiter *limiter, char name[SENDER_SIZE])
+void sender_name(uint64_t sender, char name[SENDER_SIZE])
 {
-    const struct xl_seed seed = limiter_seed(limiter);
-
-    snprintf(name, SENDER_SIZE, "%016" PRIx64, digest_of(&seed, sizeof(seed)));
+    snprintf(name, SENDER_SIZE, "%016" PRIx64, sender);
 }
 
 const char *subject_name(struct subject subject, char name[SUBJECT_NAME_SIZE])

@@ -23,8 +23,7 @@ enum {
 /* Equal for rules of one name under which spending means the same. N is no part of it. */
 uint64_t rule_fingerprint(const struct xl_rule *rule);
 
-/* Lasts as long as the limiter, through any restarts of the daemon. */
-void sender_name(const struct limiter *limiter, char name[SENDER_SIZE]);
+void sender_name(uint64_t sender, char name[SENDER_SIZE]);
 
 /* A prefix, or "key:" and a digest. Returns `name`. */
 const char *subject_name(struct subject subject, char name[SUBJECT_NAME_SIZE]);

@@ -15,7 +15,6 @@ enum {
     STEP_EFFORT = 8192,
     TABLE_SCAN_EFFORT = 2048,
     MOST_LOGGED = 20,
-    NEWS_MS = 300,      /* a change is settled on every server within this time */
     SAME_END_MS = 1000, /* an end changes a little on its way through Redis */
 };
 
@@ -23,7 +22,6 @@ struct step {
     const struct view *view;
     const struct limiter *limiter;
     uint64_t now_ms;
-    const struct moment *clocks;
     size_t effort;
     size_t logged;
     bool locked;
@@ -77,17 +75,8 @@ static void forget_key(const struct step *step, const struct xl_rule *rule, stru
         ledger_forget(step->limiter, strikes);
 }
 
-/* A new limiter hears again of lifts that its restored budgets have been through. */
-static bool predates_restoring(const struct step *step, const struct shared_ban *lift, size_t rule)
-{
-    const uint64_t age_ms = xl_excess(step->clocks->redis_ms, lift->stamp);
-
-    return limiter_utc_ms(step->limiter) - age_ms + NEWS_MS <
-           step->view->restored_until_utc_ms[rule];
-}
-
 /* Only a prefix that holds many keys takes a scan of the table. */
-static void forget_budgets(struct step *step, const struct shared_ban *lift, bool is_news)
+static void forget_budgets(struct step *step, const struct shared_ban *lift)
 {
     const struct subject subject = lift->subject;
     const struct xl_policy *compiled = step->view->snapshot.compiled;
@@ -95,8 +84,6 @@ static void forget_budgets(struct step *step, const struct shared_ban *lift, boo
 
     for (const struct xl_rule *rule = compiled->rules;
          rule < compiled->rules + compiled->rule_count; rule++) {
-        if (is_news && predates_restoring(step, lift, (size_t)(rule - compiled->rules)))
-            continue;
         if (rule_counts(rule, subject))
             forget_key(step, rule, subject);
         else if (subject.kind != XL_KEY_API && !rule->per_total)
@@ -127,7 +114,7 @@ static void settle_by_hand(struct step *step, const struct shared_ban *ban)
         if (!is_shared)
             return;
         if (ban->lifted && terms->end_ms > step->now_ms) {
-            forget_budgets(step, ban, false);
+            forget_budgets(step, ban);
             log_event(step, ban);
         }
         *terms = (struct xl_hand_ban){0};
@@ -182,7 +169,7 @@ static bool settle_by_rule(struct step *step, const struct shared_ban *ban)
     __atomic_store_n(mark, 0, __ATOMIC_RELAXED);
     if (ban->lifted) {
         /* Budgets first: a source that is let back in with none left would be banned again. */
-        forget_budgets(step, ban, false);
+        forget_budgets(step, ban);
         ledger_forget(step->limiter, slot);
         log_event(step, ban);
     }
@@ -194,7 +181,7 @@ static bool settle(struct step *step, struct shared_ban *ban)
 {
     step->effort++;
     if (ban->just_lifted)
-        forget_budgets(step, ban, true);
+        forget_budgets(step, ban);
     ban->just_lifted = false;
     if (*ban->rule)
         return settle_by_rule(step, ban);
@@ -206,7 +193,7 @@ static bool settle(struct step *step, struct shared_ban *ban)
 static void store(struct local_bans *local, const struct hand_bans *records)
 {
     const struct limiter *limiter = local->view->limiter;
-    const bool is_gathered = local->serial == hand_bans_serial(limiter);
+    const bool is_gathered = !local_bans_have_commands(local);
 
     if (records->count && hand_bans_put(limiter, records) != RESULT_OK)
         warning("%zu shared bans do not hold on this server: %s", records->count, error_message());
@@ -222,7 +209,7 @@ void local_bans_settle(struct local_bans *local)
     if (!book->has_unsettled)
         return;
 
-    struct step step = {local->view, limiter, limiter_now_ms(limiter), local->strict->shares.clocks,
+    struct step step = {local->view, limiter, limiter_now_ms(limiter),
                         .locked = pins_try_lock(&limiter->pins)};
 
     book->has_unsettled = false;

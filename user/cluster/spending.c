@@ -8,7 +8,6 @@
 enum {
     /* Debt is cut off at what takes this long to pay, or one period if that is longer. */
     MOST_DEBT_MS = 10000,
-    ROUND_MS = 150, /* with time to spare */
 };
 
 void spending_adopt(struct spending *spending, const struct xl_policy *compiled)
@@ -76,10 +75,6 @@ static bool impose(const struct spending *spending, const struct view *view,
     const struct xl_rule *rule = &compiled->rules[number];
 
     if (!rule->per_total && !rule_counts(rule, item->subject))
-        return true;
-    /* A restored budget has what was logged until then, and this server's own up to a round later.
-     */
-    if (limiter_utc_ms(view->limiter) - age_ms <= view->restored_until_utc_ms[number] + ROUND_MS)
         return true;
 
     const uint64_t room = xl_excess(most_owed(&rule->limit, item->limit) +

@@ -1,11 +1,11 @@
 #include "quota/recorder.h"
 
+#include "kernel/state/cluster.h"
+#include "kernel/state/journal.h"
 #include "kernel/state/ledger.h"
-#include "quota/journal.h"
 #include "util/memory.h"
 
 enum {
-    SHORTEST_DURABLE_MS = 3600 * 1000,
     BLOCK_SLOTS = 128, /* whose cache misses overlap */
     /* Journals are replaced once they have grown by twice their size, and this. */
     LEAST_GROWTH = 1 << 20,
@@ -18,16 +18,6 @@ struct pass {
     char *paths[XL_MAX_RULES];
     struct journal_writer writers[XL_MAX_RULES];
 };
-
-bool rule_is_durable(const struct xl_rule *rule)
-{
-    return rule->unit == XL_REQUESTS && rule->limit.period_ms >= SHORTEST_DURABLE_MS;
-}
-
-char *journal_path(const char *folder, const char *rule)
-{
-    return format_text("%s/%s" JOURNAL_SUFFIX, folder, rule);
-}
 
 enum result recorder_open(const char *pin_dir, struct recorder *recorder)
 {
@@ -124,14 +114,13 @@ static enum result add_journal(struct pass *pass, const char *folder, size_t num
 {
     const struct limiter *limiter = pass->recorder->limiter;
     const struct xl_policy *policy = pass->recorder->snapshot.compiled;
-    const struct journal_origin origin = {limiter_loaded_utc_ms(limiter),
-                                          backup_rule_of(policy, &policy->rules[number])};
+    const struct xl_rule *rule = &policy->rules[number];
 
     pass->rules |= 1ULL << number;
-    pass->paths[number] = journal_path(folder, policy->rules[number].name);
+    pass->paths[number] = journal_path(folder, rule->name);
     pass->writers[number] =
-        (struct journal_writer){.path = pass->paths[number], .limiter = limiter};
-    return anew ? journal_begin_anew(&pass->writers[number], &origin) : RESULT_OK;
+        journal_writer_of(pass->paths[number], limiter, journal_origin_of(limiter, policy, rule));
+    return anew ? journal_begin_anew(&pass->writers[number]) : RESULT_OK;
 }
 
 static enum result run_pass(struct recorder *recorder, const char *folder, bool anew)
@@ -145,10 +134,18 @@ static enum result run_pass(struct recorder *recorder, const char *folder, bool 
     scan(&pass, (struct slots){0, XL_RULE_SLOTS});
     scan(&pass, ledger_slots(recorder->limiter, XL_TABLE_REQUESTS));
     scan(&pass, ledger_slots(recorder->limiter, XL_TABLE_API_KEYS));
-    for (size_t number = 0; number < policy->rule_count; number++) {
-        TRY(journal_commit(&pass.writers[number]));
-        *(anew ? &recorder->whole_size : &recorder->added_size) += pass.writers[number].written;
+
+    /* Taken after the scan, so that nothing which the scan has seen is read from the log again. */
+    const uint64_t place = cluster_place_read(recorder->limiter);
+
+    for (uint64_t left = pass.rules; left; left &= left - 1) {
+        struct journal_writer *writer = &pass.writers[__builtin_ctzll(left)];
+
+        if (writer->written || writer->error || place != recorder->cluster_place)
+            TRY(journal_commit(writer, place));
+        *(anew ? &recorder->whole_size : &recorder->added_size) += writer->written;
     }
+    recorder->cluster_place = place;
     return RESULT_OK;
 }
 

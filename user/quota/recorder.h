@@ -6,13 +6,6 @@
 
 #include "kernel/load/snapshot.h"
 
-/* Whether what is spent under it is kept: a rule of the policy, on requests, for an hour or more.
- */
-bool rule_is_durable(const struct xl_rule *rule);
-
-/* Of a rule's journal. The caller frees it. */
-char *journal_path(const char *folder, const char *rule);
-
 /* Good for one limiter and one policy. It has its own hold on both, so any thread may use it. */
 struct recorder {
     struct limiter *limiter; /* NULL when closed */
@@ -22,6 +15,7 @@ struct recorder {
     uint32_t *digests; /* 0 for a free slot */
     uint8_t *owners;   /* one more than the number of a durable rule, or 0 */
 
+    uint64_t cluster_place; /* as last stored */
     uint64_t whole_size; /* of the journals, when they were last replaced */
     uint64_t added_size;
 };

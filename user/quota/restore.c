@@ -1,9 +1,10 @@
 #include "quota/restore.h"
 
 #include "kernel/load/key_room.h"
+#include "kernel/state/cluster.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
-#include "quota/journal.h"
+#include "kernel/state/journal.h"
 #include "report/figures.h"
 #include "usage/credits.h"
 #include "util/memory.h"
@@ -44,8 +45,16 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
     return RESULT_OK;
 }
 
-enum result restore_spending(const struct view *view, const struct xl_rule *rule, const char *path,
-                             uint64_t *until_utc_ms)
+/* The servers' log is read on from just where the restored budgets had got to. */
+static void resume_log(struct view *view, const struct journal_origin *origin, uint64_t place)
+{
+    if (place < cluster_place_read(view->limiter))
+        return;
+    __atomic_store_n(cluster_place(view->limiter), place, __ATOMIC_RELAXED);
+    view->restored_sender = origin->cluster_sender;
+}
+
+enum result restore_spending(struct view *view, const struct xl_rule *rule, const char *path)
 {
     CLEANUP(journal_close) struct journal journal = {0};
     CLEANUP(journal_contents_free) struct journal_contents contents = {0};
@@ -63,11 +72,11 @@ enum result restore_spending(const struct view *view, const struct xl_rule *rule
     if (!rules_count_alike(rule, &former))
         return set_aside(path, "is of a rule with another period, algorithm or key");
     journal_read(&journal, &contents);
-    if (contents.damaged_frames)
+    if (contents.damaged_places)
         warning("%s is damaged in %zu place%s, so some quotas are restored as they were earlier",
-                path, contents.damaged_frames, plural(contents.damaged_frames));
+                path, contents.damaged_places, plural(contents.damaged_places));
     TRY(put_records(view, rule, &contents, &budgets));
-    *until_utc_ms = contents.time.utc_ms;
+    resume_log(view, &journal.origin, contents.cluster_place);
     if (!budgets)
         return RESULT_OK;
 

@@ -3,12 +3,8 @@
 
 #include "view/view.h"
 
-/*
- * From a rule's journal, unless that was written from this very limiter. If it put any back,
- * `until_utc_ms` says when the journal was last written.
- */
-enum result restore_spending(const struct view *view, const struct xl_rule *rule, const char *path,
-                             uint64_t *until_utc_ms);
+/* From a rule's journal, unless that was written from this very limiter. */
+enum result restore_spending(struct view *view, const struct xl_rule *rule, const char *path);
 
 /* The credits under `rules`, from the usage database: they may be newer than the journals. */
 enum result restore_credits(const struct limiter *limiter, int asker,

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "quota/journal.h"
+#include "kernel/state/journal.h"
 #include "quota/recorder.h"
 #include "quota/restore.h"
 #include "usage/database.h"
@@ -28,7 +28,6 @@ struct known_rule {
     char name[XL_NAME_SIZE];
     uint32_t ledger_id;
     bool is_durable;
-    uint64_t restored_until_utc_ms;
 };
 
 struct quota_store {
@@ -48,11 +47,6 @@ struct quota_store {
     int folder_fd;        /* locked against other daemons; -1 until it is needed */
     struct recorder recorder;
 };
-
-static char *quotas_folder(const char *state_dir)
-{
-    return format_text("%s/quotas", state_dir);
-}
 
 static void report(struct quota_store *store, enum result result)
 {
@@ -161,7 +155,7 @@ static enum result admit_rule(struct quota_store *store, const struct xl_rule *r
     text_copy(known.name, sizeof(known.name), rule->name);
     if (known.is_durable) {
         TRY(claim_folder(store));
-        TRY(restore_spending(store->view, rule, path, &known.restored_until_utc_ms));
+        TRY(restore_spending(store->view, rule, path));
     }
     if (!is_behind(store->view))
         store->known[store->known_count++] = known;
@@ -174,7 +168,6 @@ static enum result restore_new_rules(struct quota_store *store, bool *any_durabl
     const struct xl_policy *policy = view->snapshot.compiled;
     uint64_t new_rules = 0;
 
-    memset(view->restored_until_utc_ms, 0, sizeof(view->restored_until_utc_ms));
     for (size_t number = 0; number < policy->rule_count; number++) {
         const struct xl_rule *rule = &policy->rules[number];
 
@@ -182,10 +175,6 @@ static enum result restore_new_rules(struct quota_store *store, bool *any_durabl
             new_rules |= 1ULL << number;
             TRY(admit_rule(store, rule));
         }
-
-        const struct known_rule *known = find_known(store, rule);
-
-        view->restored_until_utc_ms[number] = known ? known->restored_until_utc_ms : 0;
         *any_durable |= rule_is_durable(rule);
     }
     /* The journals have the credits too, but for the newest. */
@@ -250,7 +239,7 @@ enum result quota_store_open(const char *state_dir, struct view *view, struct qu
 
     opened->view = view;
     opened->state_dir = format_text("%s", state_dir);
-    opened->folder = quotas_folder(state_dir);
+    opened->folder = journal_folder(state_dir);
     opened->folder_fd = -1;
     pthread_mutex_init(&opened->lock, NULL);
     return writer_start(store_changes, opened, &opened->writer);
@@ -299,7 +288,7 @@ enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limi
     if (!state_dir || !limiter_has_request_maps(limiter))
         return RESULT_OK;
 
-    AUTO_FREE char *folder = quotas_folder(state_dir);
+    AUTO_FREE char *folder = journal_folder(state_dir);
     AUTO_CLOSE const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB))

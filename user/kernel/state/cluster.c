@@ -1,5 +1,8 @@
 #include "kernel/state/cluster.h"
 
+#include <endian.h>
+#include <sodium.h>
+
 #include "util/text.h"
 
 enum {
@@ -29,6 +32,22 @@ void cluster_status_report(const struct limiter *limiter, enum xl_cluster_state 
 __u64 *cluster_place(const struct limiter *limiter)
 {
     return &limiter->control->cluster_place;
+}
+
+uint64_t cluster_place_read(const struct limiter *limiter)
+{
+    return __atomic_load_n(cluster_place(limiter), __ATOMIC_RELAXED);
+}
+
+/* A digest, as the seed is a secret. */
+uint64_t cluster_sender(const struct limiter *limiter)
+{
+    const struct xl_seed seed = limiter_seed(limiter);
+    uint64_t words[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
+
+    crypto_generichash((uint8_t *)words, sizeof(words), (const uint8_t *)&seed, sizeof(seed), NULL,
+                       0);
+    return be64toh(words[0]);
 }
 
 __u64 *cluster_server(const struct limiter *limiter)
