@@ -30,7 +30,7 @@ static long long left(const char *customer, const char *rule)
 
 static void sell(const char *rules)
 {
-    write_file("/run/keys.txt", "sk_acme_1 Acme\nsk_acme_2 Acme\nsk_bolt_1 Bolt\n");
+    write_file("/run/keys.txt", "sk_live_acme_1 Acme\nsk_live_acme_2 Acme\nsk_live_bolt_1 Bolt\n");
     apply(text("tier paid keys /run/keys.txt\n%s", rules));
 }
 
@@ -40,17 +40,17 @@ Test(quotas, a_credit_is_spent_shown_and_kept_through_a_resize)
 
     const struct process serve = start_serve();
 
-    ASSERT_COUNT(admitted(2, "sk_acme_1") + admitted(2, "sk_acme_2"), 3);
+    ASSERT_COUNT(admitted(2, "sk_live_acme_1") + admitted(2, "sk_live_acme_2"), 3);
     ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme has no room under rule plan");
     ASSERT_CONTAINS(run("xdplimit top --rows all"), "Acme");
     ASSERT_CONTAINS(run(CREDIT "Acme plan 4"), "credited Acme with 4 under rule plan");
     ASSERT_COUNT(json_integer_at(run(CREDIT "Acme plan 1 --json"), "total"), 5);
     ASSERT_CONTAINS(run("xdplimit events"), "Acme was credited 4 under rule plan");
-    ASSERT_COUNT(admitted(2, "sk_acme_2"), 2);
+    ASSERT_COUNT(admitted(2, "sk_live_acme_2"), 2);
     run("xdplimit resize 5k");
     ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme has 3 of 8 left");
-    ASSERT_COUNT(admitted(9, "sk_acme_1"), 3);
-    ASSERT_COUNT(admitted(9, "sk_bolt_1"), 3);
+    ASSERT_COUNT(admitted(9, "sk_live_acme_1"), 3);
+    ASSERT_COUNT(admitted(9, "sk_live_bolt_1"), 3);
     stop(serve);
 }
 
@@ -59,7 +59,7 @@ Test(quotas, a_credit_that_could_not_be_spent_or_stored_is_refused)
     sell("limit plan 3/day requests from @paid per customer shared strict\n"
          "limit each 3/day requests per key\nlimit free 3/day requests not from @paid per key\n"
          "limit all 9/day requests\nlimit shut 0/s requests route x per key\n");
-    assert_refused(2, "no customer in the policy", CREDIT "sk_acme_1 plan 1");
+    assert_refused(2, "no customer in the policy", CREDIT "sk_live_acme_1 plan 1");
     assert_refused(2, "no such rule", CREDIT "Acme pan 1");
     assert_refused(2, "keeps no budget for a customer", CREDIT "Acme all 1");
     assert_refused(2, "has 2 keys", CREDIT "Acme each 1");
@@ -81,19 +81,21 @@ Test(quotas, unban_clears_a_customers_budgets_but_not_its_credit)
     const struct process serve = start_serve();
 
     run(CREDIT "Acme plan 1");
-    ASSERT_COUNT(admitted(3, "sk_acme_1") + admitted(3, "sk_acme_2") + admitted(3, "sk_bolt_1"), 6);
+    ASSERT_COUNT(admitted(3, "sk_live_acme_1") + admitted(3, "sk_live_acme_2") +
+                     admitted(3, "sk_live_bolt_1"),
+                 6);
     ASSERT_TEXT(run("xdplimit unban --customer Acme"),
                 "Acme was not banned; cleared what it had spent\n");
     ASSERT_TEXT(run("xdplimit unban --customer Acme"), "unchanged\n");
     ASSERT_CONTAINS(attempt("xdplimit unban --customer acme").err, "no customer in the policy");
-    ASSERT_COUNT(admitted(3, "sk_acme_1") + admitted(3, "sk_acme_2"), 4);
-    ASSERT_COUNT(admitted(1, "sk_bolt_1"), 0);
+    ASSERT_COUNT(admitted(3, "sk_live_acme_1") + admitted(3, "sk_live_acme_2"), 4);
+    ASSERT_COUNT(admitted(1, "sk_live_bolt_1"), 0);
     run("xdplimit limit plan 3/30d requests per customer ban 1h");
-    ASSERT_COUNT(admitted(1, "sk_acme_1"), 0);
+    ASSERT_COUNT(admitted(1, "sk_live_acme_1"), 0);
     ASSERT_CONTAINS(run("xdplimit bans"), "Acme");
     ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme is banned");
     ASSERT_TEXT(run("xdplimit unban --customer Acme"), "unbanned\n");
-    ASSERT_COUNT(admitted(1, "sk_acme_2"), 1);
+    ASSERT_COUNT(admitted(1, "sk_live_acme_2"), 1);
     stop(serve);
 }
 
@@ -109,12 +111,12 @@ Test(quotas, the_table_of_keys_grows_under_traffic_and_loses_nothing)
     sell("limit plan 1M/30d requests from @paid per customer\n");
 
     const struct process serve = start_serve();
-    const char *capacity = "request_keys.capacity", *headers = headers_with("sk_acme_1");
+    const char *capacity = "request_keys.capacity", *headers = headers_with("sk_live_acme_1");
     AUTO_CLOSE const int client = dial();
-    long long calls = admitted(5, "sk_acme_2");
+    long long calls = admitted(5, "sk_live_acme_2");
 
     ASSERT_BETWEEN(json_integer_at(run("xdplimit status --json"), capacity), 3, 20000);
-    run("seq -f 'sk_more_%%.0f' 30000 >> /run/keys.txt");
+    run("seq -f 'sk_live_more_%%.0f' 30000 >> /run/keys.txt");
 
     const struct process change = process_start("xdplimit tier paid keys /run/keys.txt", false);
 
