@@ -42,7 +42,8 @@ void daemon_start_as(const char *program, enum server server, const char *url);
 void daemon_signal(enum server server, int signal);
 struct outcome daemon_stop(enum server server, int signal);
 
-/* Ends the daemon with a signal (0 if it has had one), unloads the limiter, and starts both anew. */
+/* Ends the daemon with a signal (0 if it has had one), unloads the limiter, and starts both anew.
+ */
 void server_reboot(enum server server, int signal, const char *policy);
 
 /* What `status` says of Redis. */

@@ -136,6 +136,31 @@ TEST_BOTH_KINDS(unban_clears_a_customer_everywhere)
     assert_all_have(100, 93);
 }
 
+TEST_BOTH_KINDS(a_slip_in_the_rule_gives_nothing_away)
+{
+    static const char *const slips[SERVERS] = {
+        "xdplimit remove limit pro",
+        "xdplimit remove limit pro; xdplimit limit plan 100/month requests per customer shared",
+        "xdplimit limit pro 100/month requests from @paid shared strict",
+    };
+
+    cr_assert(pays(A, OLD_KEY, 60) && pays(B, NEW_KEY, 30) && pays(C, NEW_KEY, 5));
+    on(A, "xdplimit credit Acme pro 20");
+    assert_all_have(120, 25);
+    for (enum server server = A; server < SERVERS; server++)
+        ASSERT_CONTAINS(on(server, slips[server]), "the spending of 1 customer waits");
+    redis_do("FLUSHALL");
+    server_reboot(B, SIGKILL, "limit other 5/s requests\n");
+    write_file(POLICY_FILE, policy);
+    for (enum server server = A; server < SERVERS; server++) {
+        on(server, "xdplimit apply " POLICY_FILE);
+        cr_assert(!pays(server, NEW_KEY, 116));
+    }
+    assert_all_have(120, 25);
+    cr_assert(!pays(C, NEW_KEY, 26) && pays(C, NEW_KEY, 25));
+    assert_all_have(120, 0);
+}
+
 static void await_left_at(enum server server, long long remaining)
 {
     AWAIT(json_integer_at(quota_at(server, NEW_KEY), "rules.pro.remaining") == remaining);
@@ -191,9 +216,10 @@ Test(quotas, an_unban_made_while_cut_off_goes_out_before_what_was_spent_since)
     partition(A, true);
     on(A, "xdplimit unban --customer Acme");
     cr_assert(pays(A, NEW_KEY, 7));
-    redis_do("EVAL %s 1 " KEY_BANS,
-             "local ends = (redis.call('TIME')[1] + 3600) .. '000' "
-             "for i = 1, 100000 do redis.call('HSET', KEYS[1], 'x' .. i, '1 ' .. ends .. ' x') end");
+    redis_do(
+        "EVAL %s 1 " KEY_BANS,
+        "local ends = (redis.call('TIME')[1] + 3600) .. '000' "
+        "for i = 1, 100000 do redis.call('HSET', KEYS[1], 'x' .. i, '1 ' .. ends .. ' x') end");
     partition(A, false);
     assert_all_have(100, 93);
     fleet_stop();

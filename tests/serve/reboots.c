@@ -84,8 +84,8 @@ Test(reboots, keep_every_long_rule_of_any_algorithm_and_key)
     ASSERT_CONTAINS(stop(serve).err, "restored 2 spent budgets of a\n");
 }
 
-/* As if the host had been off for so long. It knows the format apart from the daemon's code. */
-static void age_journal(uint64_t minutes)
+/* Adds to the UTC of each frame. It knows the format apart from the daemon's code. */
+static void shift_journal(long long ms)
 {
     struct __attribute__((packed)) frame {
         uint32_t check, size;
@@ -96,15 +96,21 @@ static void age_journal(uint64_t minutes)
     uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     MUST(bytes != MAP_FAILED);
-    for (uint8_t *at = bytes + strlen("xdplimit spent 1\n"); at < bytes + size;) {
+    for (uint8_t *at = bytes + strlen("xdplimit spent 2\n"); at < bytes + size;) {
         struct frame *frame = (struct frame *)at;
 
-        frame->utc_ms -= minutes * 60000;
+        frame->utc_ms += ms;
         frame->check = crc32(0, at + sizeof(frame->check),
                              sizeof(*frame) - sizeof(frame->check) + frame->size);
         at += sizeof(*frame) + frame->size;
     }
     munmap(bytes, size);
+}
+
+/* As if the host had been off for so long. */
+static void age_journal(long long minutes)
+{
+    shift_journal(-minutes * 60000);
 }
 
 Test(reboots, allow_for_the_time_that_the_host_was_off)
@@ -190,12 +196,6 @@ Test(reboots, bring_back_nothing_that_was_forgiven)
     serve = boot();
     ASSERT_COUNT(spend(0, AS_ACME) + spend(0, FROM_OTHER), 200);
     ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
-    apply("limit other 1/s requests\n");
-    AWAIT(!journal_size());
-    apply(PLAN);
-    stop(serve);
-    serve = boot();
-    ASSERT_COUNT(spend(0, FROM_CLIENT), 100);
     stop(serve);
 }
 
@@ -324,42 +324,128 @@ Test(reboots, bring_back_nothing_that_was_forgiven_while_no_daemon_ran)
     stop(serve);
 }
 
-Test(reboots, read_what_is_sound_of_a_damaged_journal)
+enum {
+    MARK_SIZE = 17,
+    ORIGIN_FRAME_SIZE = 109,
+};
+
+static void damage_at(long long offset)
 {
-    struct process serve = begin(PLAN);
+    run("printf xx | dd of=" JOURNAL " bs=1 seek=%lld conv=notrunc", offset);
+}
 
-    spend_and_store(10, FROM_CLIENT);
+/* Returns the size of a journal that was written whole: its origin, three budgets, its origin. */
+static long long store_three_budgets(void)
+{
+    avoid_midnight();
 
-    const long long first_end = journal_size();
+    const struct process serve = begin(PLAN);
 
-    spend_and_store(20, FROM_OTHER);
-    spend_and_store(5, AS_ACME);
+    spend(10, FROM_CLIENT);
+    spend(10, FROM_OTHER);
+    spend(10, AS_ACME);
     stop(serve);
-    run("printf xx | dd of=" JOURNAL " bs=1 seek=%lld conv=notrunc; truncate -s -3 " JOURNAL,
-        first_end - 9);
-    serve = boot();
-    ASSERT_COUNT(spend(0, FROM_CLIENT) + spend(0, AS_ACME), 200);
-    ASSERT_COUNT(spend(0, FROM_OTHER), 80);
-    ASSERT_CONTAINS(stop(serve).err, "is damaged in 1 place,");
-    serve = boot();
+    stop(boot());
+    run("cp " JOURNAL " /run/sound");
+    return journal_size();
+}
+
+/* Boots from a damaged journal, and then puts the sound one in its place again. */
+static void assert_warns_and_keeps(int budgets)
+{
+    const struct process serve = boot();
+
+    ASSERT_COUNT(spend(0, FROM_CLIENT) + spend(0, FROM_OTHER) + spend(0, AS_ACME),
+                 300 - 10 * budgets);
+    ASSERT_COUNT(metric("xdplimit_quota_store_failing"), 1);
+    ASSERT_CONTAINS(run("xdplimit events"), "stored quotas of pro were damaged");
+    ASSERT_CONTAINS(stop(serve).err, "pro.spent is damaged");
+    run("cp /run/sound " JOURNAL);
+}
+
+Test(reboots, damage_anywhere_costs_at_most_one_budget_and_is_told)
+{
+    const long long size = store_three_budgets();
+
+    damage_at(size - 9);
+    assert_warns_and_keeps(3);
+    damage_at(size - ORIGIN_FRAME_SIZE - 9);
+    assert_warns_and_keeps(2);
+    damage_at(MARK_SIZE + ORIGIN_FRAME_SIZE + 4);
+    assert_warns_and_keeps(2);
+    damage_at(MARK_SIZE + 40);
+    assert_warns_and_keeps(3);
+
+    const struct process serve = boot();
+
+    ASSERT_COUNT(metric("xdplimit_quota_store_failing"), 0);
     ASSERT_LACKS(stop(serve).err, "warning");
+}
+
+Test(reboots, a_cut_journal_keeps_all_before_the_cut_and_is_told)
+{
+    const long long size = store_three_budgets();
+    const struct {
+        long long size;
+        int budgets;
+    } cuts[] = {
+        {size - 1, 3},
+        {size - ORIGIN_FRAME_SIZE, 3},
+        {size - ORIGIN_FRAME_SIZE - 1, 2},
+        {MARK_SIZE + ORIGIN_FRAME_SIZE, 0},
+        {0, 0},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cuts); i++) {
+        MUST(truncate(JOURNAL, cuts[i].size) == 0);
+        assert_warns_and_keeps(cuts[i].budgets);
+    }
+}
+
+/* Release 0.2.0 wrote it under this policy, in two passes. */
+static void place_journal_of_format_1(void)
+{
+    const long long written_utc_ms = 1798903145000;
+
+    write_keys();
+    apply(PAID_TIER "limit pro 100/30d requests per customer anchored\n");
+    run("mkdir -p /run/state/quotas; cp tests/serve/format-1.spent " JOURNAL);
+    shift_journal(time(NULL) * 1000LL - written_utc_ms);
+}
+
+Test(reboots, open_a_journal_of_format_1_whole)
+{
+    place_journal_of_format_1();
+    for (int i = 0; i < 2; i++) {
+        const struct process serve = boot();
+
+        ASSERT_COUNT(spend(0, AS_ACME), 65);
+        ASSERT_COUNT(spend(0, FROM_CLIENT), 80);
+        ASSERT_LACKS(stop(serve).err, "warning");
+    }
+}
+
+Test(reboots, tell_of_a_cut_journal_of_format_1)
+{
+    place_journal_of_format_1();
+    run("truncate -s -3 " JOURNAL);
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(spend(0, AS_ACME), 70);
+    ASSERT_COUNT(spend(0, FROM_CLIENT), 80);
+    ASSERT_CONTAINS(stop(serve).err, "is damaged in 1 place,");
 }
 
 Test(reboots, set_aside_what_they_cannot_use)
 {
-    struct process serve = begin(PLAN);
+    const struct process serve = begin(PLAN);
 
     spend(10, FROM_CLIENT);
     stop(serve);
-    run("cp " JOURNAL " /run/sound; sed -i '1s/spent 1/spent 2/' " JOURNAL "; cp " JOURNAL
-        " /run/newer");
+    run("sed -i '1s/spent 2/spent 3/' " JOURNAL "; cp " JOURNAL " /run/newer");
     ASSERT_CONTAINS(stop(boot()).err, "of a newer release");
-    run("cmp /run/newer " JOURNAL ".set-aside; cp /run/sound " JOURNAL);
-    write_file(POLICY_FILE, PAID_TIER "limit pro 100/h requests per customer\n");
-    serve = boot();
-    ASSERT_COUNT(spend(0, FROM_CLIENT), 100);
-    ASSERT_CONTAINS(stop(serve).err, "another period");
-    run("cmp /run/sound " JOURNAL ".set-aside");
+    run("cmp /run/newer " JOURNAL ".set-aside");
 }
 
 Test(reboots, lose_nothing_to_a_disk_that_was_full_for_a_while)

@@ -59,7 +59,8 @@ struct ban_book {
     size_t count;
     struct shared_ban *sending[MOST_BANS_A_ROUND];
     size_t sending_count;
-    uint64_t heeded_ms; /* on Redis's clock: the budgets came to this daemon with older lifts done */
+    uint64_t
+        heeded_ms; /* on Redis's clock: the budgets came to this daemon with older lifts done */
     bool has_errands;
     bool has_unsettled;
     bool has_new_lifts; /* what was spent after them must wait until they are settled */

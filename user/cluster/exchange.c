@@ -194,7 +194,8 @@ static struct query page_query(struct exchange *exchange)
     return query;
 }
 
-/* An unban must be in the log before what was spent after it, or the others would clear that too. */
+/* An unban must be in the log before what was spent after it, or the others would clear that too.
+ */
 static bool holds_back_unban(const struct exchange *exchange)
 {
     return !is_in_step(exchange) &&

@@ -1,5 +1,6 @@
 #include "quota/recorder.h"
 
+#include "kernel/compile/compile.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/journal.h"
 #include "kernel/state/ledger.h"
@@ -52,6 +53,14 @@ static uint32_t digest_of(const struct pass *pass, const struct xl_entry *entry)
     return (uint32_t)xl_hash(&pass->seed, key ^ usage->at_ms, usage->spent, usage->debt) ?: 1;
 }
 
+/* The entries of such a rule are swept, and its journal must not take that for forgiveness. */
+static bool is_retired(const struct recorder *recorder, size_t number)
+{
+    return generation_in_force(recorder->limiter) != recorder->snapshot.generation &&
+           !rule_with_ledger_id(policy_in_force(recorder->limiter),
+                                recorder->snapshot.compiled->rules[number].ledger_id);
+}
+
 static void note_change(struct pass *pass, uint32_t slot, bool is_used)
 {
     struct recorder *recorder = pass->recorder;
@@ -69,7 +78,7 @@ static void note_change(struct pass *pass, uint32_t slot, bool is_used)
             record.rule < XL_MAX_RULES && pass->rules >> record.rule & 1)
             owner = record.rule + 1;
     }
-    if (former && former != owner)
+    if (former && former != owner && !is_retired(recorder, former - 1))
         journal_add(&pass->writers[former - 1], slot, NULL);
     if (owner)
         journal_add(&pass->writers[owner - 1], slot, &record);
@@ -139,8 +148,11 @@ static enum result run_pass(struct recorder *recorder, const char *folder, bool 
     const uint64_t place = cluster_place_read(recorder->limiter);
 
     for (uint64_t left = pass.rules; left; left &= left - 1) {
-        struct journal_writer *writer = &pass.writers[__builtin_ctzll(left)];
+        const size_t number = __builtin_ctzll(left);
+        struct journal_writer *writer = &pass.writers[number];
 
+        if (anew && is_retired(recorder, number))
+            continue;
         if (writer->written || writer->error || place != recorder->cluster_place)
             TRY(journal_commit(writer, place));
         *(anew ? &recorder->whole_size : &recorder->added_size) += writer->written;

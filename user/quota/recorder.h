@@ -16,7 +16,7 @@ struct recorder {
     uint8_t *owners;   /* one more than the number of a durable rule, or 0 */
 
     uint64_t cluster_place; /* as last stored */
-    uint64_t whole_size; /* of the journals, when they were last replaced */
+    uint64_t whole_size;    /* of the journals, when they were last replaced */
     uint64_t added_size;
 };
 

@@ -4,23 +4,9 @@
 #include "kernel/state/cluster.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
-#include "kernel/state/journal.h"
 #include "report/figures.h"
 #include "usage/credits.h"
 #include "util/memory.h"
-
-#define ASIDE_SUFFIX ".set-aside"
-
-/* The next journal would take its place. */
-static enum result set_aside(const char *path, const char *why)
-{
-    AUTO_FREE char *aside = format_text("%s" ASIDE_SUFFIX, path);
-
-    if (rename(path, aside))
-        return FAIL("%s %s, and cannot be set aside: %m", path, why);
-    warning("%s %s, so its quotas start afresh; it is now %s", path, why, aside);
-    return RESULT_OK;
-}
 
 /* If UTC has gone back, as on a host that has yet to learn the time, none has passed. */
 static enum result put_records(const struct view *view, const struct xl_rule *rule,
@@ -54,37 +40,120 @@ static void resume_log(struct view *view, const struct journal_origin *origin, u
     view->restored_sender = origin->cluster_sender;
 }
 
-enum result restore_spending(struct view *view, const struct xl_rule *rule, const char *path)
+static void report_restored(const struct limiter *limiter, const struct xl_rule *rule,
+                            size_t budgets)
 {
-    CLEANUP(journal_close) struct journal journal = {0};
-    CLEANUP(journal_contents_free) struct journal_contents contents = {0};
-    size_t budgets = 0;
-
-    TRY(journal_open(path, &journal));
-    if (journal.state == JOURNAL_FOREIGN)
-        return set_aside(path, "is damaged, or of a newer release");
-    if (journal.state == JOURNAL_MISSING ||
-        journal.origin.loaded_utc_ms == limiter_loaded_utc_ms(view->limiter))
-        return RESULT_OK;
-
-    const struct xl_rule former = rule_of_backup(&journal.origin.rule);
-
-    if (!rules_count_alike(rule, &former))
-        return set_aside(path, "is of a rule with another period, algorithm or key");
-    journal_read(&journal, &contents);
-    if (contents.damaged_places)
-        warning("%s is damaged in %zu place%s, so some quotas are restored as they were earlier",
-                path, contents.damaged_places, plural(contents.damaged_places));
-    TRY(put_records(view, rule, &contents, &budgets));
-    resume_log(view, &journal.origin, contents.cluster_place);
-    if (!budgets)
-        return RESULT_OK;
-
     AUTO_FREE char *news = format_text("restored %s spent budget%s of %s", count_text(budgets).text,
                                        plural(budgets), rule->name);
 
     fprintf(stderr, "%s\n", news);
-    event_log(view->limiter, XL_EVENT_POLICY, NULL, 0, news);
+    event_log(limiter, XL_EVENT_POLICY, NULL, 0, news);
+}
+
+static void note_damage(const struct limiter *limiter, const struct xl_rule *rule,
+                        struct restored *restored)
+{
+    AUTO_FREE char *news = format_text("stored quotas of %s were damaged", rule->name);
+
+    event_log(limiter, XL_EVENT_POLICY, NULL, 0, news);
+    restored->met_damage = true;
+}
+
+static enum result put_journal(struct view *view, const struct xl_rule *rule, const char *path,
+                               const struct journal *journal, struct restored *restored)
+{
+    CLEANUP(journal_contents_free) struct journal_contents contents = {0};
+    size_t budgets = 0;
+
+    journal_read(journal, &contents);
+    if (contents.damaged_places) {
+        warning("%s is damaged in %zu place%s, so some customers may have less counted than they "
+                "have spent",
+                path, contents.damaged_places, plural(contents.damaged_places));
+        note_damage(view->limiter, rule, restored);
+    }
+    TRY(put_records(view, rule, &contents, &budgets));
+    resume_log(view, &journal->origin, contents.cluster_place);
+    if (budgets)
+        report_restored(view->limiter, rule, budgets);
+    return RESULT_OK;
+}
+
+static enum result open_or_set_aside(const struct view *view, const struct xl_rule *rule,
+                                     const char *path, struct journal *journal,
+                                     struct restored *restored)
+{
+    TRY(journal_open(path, journal));
+    if (journal->state != JOURNAL_FOREIGN)
+        return RESULT_OK;
+    note_damage(view->limiter, rule, restored);
+    return folder_set_aside(path);
+}
+
+static enum result restore_last_journal(struct view *view, const struct xl_rule *rule,
+                                        const char *folder, struct restored *restored)
+{
+    CLEANUP(journal_close) struct journal journal = {0};
+    AUTO_FREE char *path = journal_path(folder, rule->name);
+
+    TRY(open_or_set_aside(view, rule, path, &journal, restored));
+    if (journal.state != JOURNAL_SOUND || journal_mirrors(&journal.origin, view->limiter, rule))
+        return RESULT_OK;
+
+    AUTO_FREE char *later = waiting_path(folder, &journal.origin);
+
+    if (access(later, F_OK) == 0)
+        return folder_shelve(folder, path, &journal.origin);
+    if (journal_fits(&journal.origin, rule))
+        return put_journal(view, rule, path, &journal, restored);
+    warning("rule '%s' has another period, algorithm or key than it had, so it counts afresh; what "
+            "was spent comes back with the rule as it was",
+            rule->name);
+    return folder_shelve(folder, path, &journal.origin);
+}
+
+enum result restore_spending(struct view *view, const struct xl_rule *rule, const char *folder,
+                             struct restored *restored)
+{
+    TRY(restore_last_journal(view, rule, folder, restored));
+
+    CLEANUP(paths_free) struct paths paths = folder_waiting(folder, rule->name);
+
+    for (size_t i = 0; i < paths.count; i++) {
+        CLEANUP(journal_close) struct journal journal = {0};
+        const char *path = paths.items[i];
+
+        TRY(open_or_set_aside(view, rule, path, &journal, restored));
+        if (journal.state != JOURNAL_SOUND || !journal_fits(&journal.origin, rule))
+            continue;
+        TRY(put_journal(view, rule, path, &journal, restored));
+        APPEND(restored->waiting.items, restored->waiting.count, format_text("%s", path));
+    }
+    return RESULT_OK;
+}
+
+static enum result not_restored(const char *path)
+{
+    return FAIL("%s has yet to be restored; start 'xdplimit serve', and do this again", path);
+}
+
+enum result check_restored(const struct limiter *limiter, const struct xl_rule *rule,
+                           const char *folder)
+{
+    CLEANUP(paths_free) struct paths paths = folder_waiting(folder, rule->name);
+    CLEANUP(journal_close) struct journal last = {0};
+    AUTO_FREE char *path = journal_path(folder, rule->name);
+
+    TRY(journal_open(path, &last));
+    if (last.state != JOURNAL_MISSING && !journal_mirrors(&last.origin, limiter, rule))
+        return not_restored(path);
+    for (size_t i = 0; i < paths.count; i++) {
+        CLEANUP(journal_close) struct journal journal = {0};
+
+        TRY(journal_open(paths.items[i], &journal));
+        if (journal_fits(&journal.origin, rule))
+            return not_restored(paths.items[i]);
+    }
     return RESULT_OK;
 }
 

@@ -2,15 +2,11 @@
  */
 #include "quota/store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/file.h>
 
-#include "kernel/state/journal.h"
 #include "quota/recorder.h"
 #include "quota/restore.h"
 #include "usage/database.h"
@@ -20,7 +16,8 @@
 #include "util/uptime.h"
 
 enum {
-    RETRY_MS = 1000
+    RETRY_MS = 1000,
+    DAMAGE_SHOWN_MS = 3600 * 1000, /* long enough for an alert to reach someone */
 };
 
 /* A request rule that has had its spending put back, or had none. */
@@ -28,6 +25,7 @@ struct known_rule {
     char name[XL_NAME_SIZE];
     uint32_t ledger_id;
     bool is_durable;
+    struct paths waiting; /* were put back, and go once its journal has it all */
 };
 
 struct quota_store {
@@ -36,15 +34,16 @@ struct quota_store {
     char *folder;
     struct writer *writer;
     atomic_bool is_failing;
+    _Atomic uint64_t damage_shown_ms; /* until when a damaged journal counts as a failure */
 
-    uint64_t serial;        /* of the view, when it was last followed */
-    uint64_t retry_ms;      /* when to try that again; 0 if it went well */
+    uint64_t serial;   /* of the view, when it was last followed */
+    uint64_t retry_ms; /* when to try that again; 0 if it went well */
+
+    pthread_mutex_t lock;   /* over the rest, and the files */
+    int folder_fd;          /* locked against other daemons; -1 until it is needed */
     uint64_t loaded_utc_ms; /* of the limiter that the known rules are of */
     struct known_rule known[XL_MAX_RULES];
     size_t known_count;
-
-    pthread_mutex_t lock; /* over the rest, and the files */
-    int folder_fd;        /* locked against other daemons; -1 until it is needed */
     struct recorder recorder;
 };
 
@@ -61,8 +60,20 @@ static void report(struct quota_store *store, enum result result)
 
 static void record(struct quota_store *store)
 {
-    if (store->recorder.limiter)
-        report(store, recorder_store(&store->recorder, store->folder, store->folder_fd));
+    if (!store->recorder.limiter)
+        return;
+
+    const enum result result = recorder_store(&store->recorder, store->folder, store->folder_fd);
+
+    report(store, result);
+    /* After a change of policy, a rule may have left before its journal was stored. */
+    if (result != RESULT_OK ||
+        generation_in_force(store->recorder.limiter) != store->recorder.snapshot.generation)
+        return;
+    for (size_t i = 0; i < store->known_count; i++) {
+        paths_remove(&store->known[i].waiting);
+        paths_free(&store->known[i].waiting);
+    }
 }
 
 /* An unloaded limiter's maps last as long as they are held, so nothing of it is missed. */
@@ -78,19 +89,6 @@ static void store_changes(void *argument)
     if (is_gone && !store->is_failing)
         recorder_close(&store->recorder);
     pthread_mutex_unlock(&store->lock);
-}
-
-/* What a daemon that was killed had begun. */
-static void remove_drafts(const char *path)
-{
-    DIR *folder = opendir(path);
-
-    if (!folder)
-        return;
-    for (const struct dirent *file; (file = readdir(folder));)
-        if (fnmatch("*" JOURNAL_SUFFIX ".[!.]?????", file->d_name, 0) == 0)
-            unlinkat(dirfd(folder), file->d_name, 0);
-    closedir(folder);
 }
 
 static enum result claim_folder(struct quota_store *store)
@@ -110,23 +108,40 @@ static enum result claim_folder(struct quota_store *store)
         return FAIL("another daemon keeps its own in %s; give each a --state-dir", store->folder);
     }
     store->folder_fd = fd;
-    remove_drafts(store->folder);
+    folder_remove_drafts(store->folder);
     return RESULT_OK;
 }
 
-/* The kernel has forgotten what was spent under a rule that was removed or changed. */
+static void forget_known_rules(struct quota_store *store)
+{
+    while (store->known_count)
+        paths_free(&store->known[--store->known_count].waiting);
+}
+
+/* A journal that cannot be moved waits where it is. */
+static void shelve_journal(const struct quota_store *store, const char *rule)
+{
+    CLEANUP(journal_close) struct journal journal = {0};
+    AUTO_FREE char *path = journal_path(store->folder, rule);
+
+    if (journal_open(path, &journal) == RESULT_OK && journal.state == JOURNAL_SOUND)
+        (void)folder_shelve(store->folder, path, &journal.origin);
+}
+
 static void drop_former_rules(struct quota_store *store)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < store->known_count; i++) {
-        const struct known_rule *known = &store->known[i];
-        AUTO_FREE char *path = journal_path(store->folder, known->name);
+        struct known_rule known = store->known[i];
 
-        if (rule_with_ledger_id(store->view->snapshot.compiled, known->ledger_id))
-            store->known[kept++] = *known;
-        else if (known->is_durable)
-            unlink(path);
+        if (rule_with_ledger_id(store->view->snapshot.compiled, known.ledger_id)) {
+            store->known[kept++] = known;
+            continue;
+        }
+        if (known.is_durable)
+            shelve_journal(store, known.name);
+        paths_free(&known.waiting);
     }
     store->known_count = kept;
 }
@@ -150,16 +165,21 @@ static bool is_behind(const struct view *view)
 static enum result admit_rule(struct quota_store *store, const struct xl_rule *rule)
 {
     struct known_rule known = {.ledger_id = rule->ledger_id, .is_durable = rule_is_durable(rule)};
-    AUTO_FREE char *path = journal_path(store->folder, rule->name);
+    struct restored restored = {0};
+    enum result result = RESULT_OK;
 
+    if (known.is_durable)
+        result =
+            claim_folder(store) ?: restore_spending(store->view, rule, store->folder, &restored);
+    if (restored.met_damage)
+        store->damage_shown_ms = uptime_ms() + DAMAGE_SHOWN_MS;
     text_copy(known.name, sizeof(known.name), rule->name);
-    if (known.is_durable) {
-        TRY(claim_folder(store));
-        TRY(restore_spending(store->view, rule, path));
-    }
-    if (!is_behind(store->view))
+    known.waiting = restored.waiting;
+    if (result == RESULT_OK && !is_behind(store->view))
         store->known[store->known_count++] = known;
-    return RESULT_OK;
+    else
+        paths_free(&known.waiting);
+    return result;
 }
 
 static enum result restore_new_rules(struct quota_store *store, bool *any_durable)
@@ -193,12 +213,14 @@ static enum result follow(struct quota_store *store)
     limiter_note_state_dir(view->limiter, store->state_dir);
     if (loaded_utc_ms != store->loaded_utc_ms) {
         record(store);
-        store->known_count = 0;
+        forget_known_rules(store);
         store->loaded_utc_ms = loaded_utc_ms;
     }
     recorder_close(&store->recorder);
     drop_former_rules(store);
     TRY(restore_new_rules(store, &any_durable));
+    if (store->folder_fd >= 0)
+        folder_remove_lapsed(store->folder);
     if (!any_durable) {
         store->is_failing = false;
         return RESULT_OK;
@@ -230,7 +252,7 @@ void quota_store_follow(struct quota_store *store)
 
 bool quota_store_is_failing(const struct quota_store *store)
 {
-    return store->is_failing;
+    return store->is_failing || uptime_ms() < store->damage_shown_ms;
 }
 
 enum result quota_store_open(const char *state_dir, struct view *view, struct quota_store **store)
@@ -252,32 +274,13 @@ void quota_store_close(struct quota_store **store)
     if (!closed)
         return;
     writer_stop(closed->writer);
+    forget_known_rules(closed);
     recorder_close(&closed->recorder);
     close_descriptor(&closed->folder_fd);
     free(closed->state_dir);
     free(closed->folder);
     free(closed);
     *store = NULL;
-}
-
-/* Of another limiter's, which a daemon has yet to put back or to set aside. */
-static enum result check_no_journal_waits(const struct recorder *recorder, const char *folder)
-{
-    const struct xl_policy *policy = recorder->snapshot.compiled;
-
-    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-         rule++) {
-        CLEANUP(journal_close) struct journal journal = {0};
-        AUTO_FREE char *path = journal_path(folder, rule->name);
-
-        if (rule_is_durable(rule))
-            TRY(journal_open(path, &journal));
-        if (journal.state != JOURNAL_MISSING &&
-            journal.origin.loaded_utc_ms != limiter_loaded_utc_ms(recorder->limiter))
-            return FAIL("%s has yet to be restored; start 'xdplimit serve', and do this again",
-                        path);
-    }
-    return RESULT_OK;
 }
 
 enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limiter)
@@ -294,6 +297,11 @@ enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limi
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB))
         return RESULT_OK;
     TRY(recorder_open(pin_dir, &recorder));
-    TRY(check_no_journal_waits(&recorder, folder));
+
+    const struct xl_policy *policy = recorder.snapshot.compiled;
+
+    for (size_t number = 0; number < policy->rule_count; number++)
+        if (rule_is_durable(&policy->rules[number]))
+            TRY(check_restored(recorder.limiter, &policy->rules[number], folder));
     return recorder_store(&recorder, folder, fd);
 }

@@ -1,4 +1,4 @@
-/* Keeps long quotas in the state folder, and puts them back into each newly loaded limiter. */
+/* Keeps long quotas in the state folder, and puts them back wherever their rule appears. */
 #pragma once
 
 #include "view/view.h"
@@ -17,7 +17,7 @@ void quota_store_follow(struct quota_store *store);
 /* For CLEANUP. Stores what is left. */
 void quota_store_close(struct quota_store **store);
 
-/* Whether the last try to store or restore failed. */
+/* Whether the last try to store or restore failed, or a restore has lately met damage. */
 bool quota_store_is_failing(const struct quota_store *store);
 
 /*

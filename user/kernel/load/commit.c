@@ -9,6 +9,7 @@
 #include "kernel/state/counters.h"
 #include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/retirement.h"
 #include "kernel/state/samples.h"
 #include "policy/missing.h"
 #include "util/memory.h"
@@ -136,17 +137,20 @@ enum result policy_commit(struct limiter *limiter, const struct policy *policy)
     const struct xl_policy *previous = policy_in_force(limiter),
                            *next = bank_of(limiter, generation);
     CLEANUP(document_free) struct document document = document_from_policy(policy);
+    struct retirement retirement;
 
     /* First, so that no packet is still reading the bank when it is written. */
     TRY(store(limiter, MAP_DOCUMENTS, generation, document.bytes, document.size));
     TRY(policy_install(limiter, policy, previous, generation));
     TRY(bans_adopt_orphans(limiter, previous, next));
+    retirement_begin(limiter, previous, next, &retirement);
 
     __atomic_store_n(&limiter->control->generation, generation, __ATOMIC_RELEASE);
 
     /* The document first, so that no packet is still using the lists when they go. */
     clear_bank(limiter, MAP_DOCUMENTS, generation - 1);
     clear_bank(limiter, MAP_LISTS, generation - 1);
+    retirement_store(&retirement);
     tidy_up(limiter, previous, next);
     return RESULT_OK;
 }

@@ -1,0 +1,37 @@
+/*
+ * What was spent under a durable rule outlasts a change of policy that removes or redefines the
+ * rule. It waits in a journal of its own, which `serve` puts back when the rule returns.
+ */
+#pragma once
+
+#include "kernel/state/journal.h"
+
+#define WAITING_SUFFIX ".waiting"
+
+/* RULE@ID.waiting, where no two stays of a rule in a limiter have one ID. The caller frees it. */
+char *waiting_path(const char *folder, const struct journal_origin *origin);
+
+struct retirement {
+    const struct limiter *limiter;
+    const struct xl_policy *previous;
+    uint64_t rules; /* of `previous`: the durable ones whose budgets no rule inherits */
+    /* By rule number. A total that is redefined hands its slot on with the first request. */
+    struct xl_entry totals[XL_MAX_RULES];
+};
+
+/* Call it while `previous` is still in force. */
+void retirement_begin(const struct limiter *limiter, const struct xl_policy *previous,
+                      const struct xl_policy *next, struct retirement *retirement);
+
+typedef void (*record_visitor)(uint32_t slot, const struct record *record, void *state);
+
+/* The records of one of its rules. */
+void retirement_visit(const struct retirement *retirement, const struct xl_rule *rule,
+                      record_visitor visit, void *state);
+
+/*
+ * Writes the journals to the folder of the limiter's last daemon, if it has had one. Call it once
+ * nothing is charged under `previous` any more, and before the ledger is swept. It warns of a
+ * failure, after which the daemon's own journal stands in.
+ */
+void retirement_store(const struct retirement *retirement);
