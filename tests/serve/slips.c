@@ -165,6 +165,35 @@ Test(slips, lose_nothing_of_a_total_or_an_address)
     stop(serve);
 }
 
+static const char *of_each_algorithm(int amount)
+{
+    return text("limit f %1$d/day requests\nlimit s %1$d/30d requests sliding\n"
+                "limit b %1$d/30d requests bucket\nlimit a %1$d/30d requests anchored\n",
+                amount);
+}
+
+Test(slips, lose_nothing_to_a_limit_that_was_too_low_or_zero)
+{
+    avoid_midnight();
+    write_keys();
+    use(of_each_algorithm(100));
+
+    struct process serve = start_serve();
+
+    spend(60, FROM_CLIENT);
+    for (int amount = 0; amount <= 10; amount += 10) {
+        stop(serve);
+        reboot(of_each_algorithm(amount));
+        serve = start_serve();
+        ASSERT_COUNT(spend(1, FROM_CLIENT), 0);
+        run("xdplimit resize %d", 5000 + amount);
+        use(of_each_algorithm(100));
+        for (const char *rule = "fsba"; *rule; rule++)
+            ASSERT_CONTAINS(get("/quota", FROM_CLIENT), text("\"%c\";r=40;", *rule));
+    }
+    stop(serve);
+}
+
 /* Whatever the rule admits up to its last moment, and from its first, is counted. */
 Test(slips, count_every_request_of_a_client_that_never_pauses)
 {

@@ -35,9 +35,16 @@ struct subject record_subject(const struct record *record)
     return (struct subject){record->address, record->key_kind, record->prefix_length};
 }
 
-static const struct xl_limit *limit_of(const struct record *record, const struct xl_rule *rule)
+/* A limit of 0 may be a slip or a pause, so what was spent before it runs out as under 1. */
+static struct xl_limit limit_of(const struct record *record, const struct xl_rule *rule)
 {
-    return record->kind == RECORD_STRIKES ? &rule->strikes : &rule->limit;
+    struct xl_limit limit = rule->limit;
+
+    if (record->kind == RECORD_STRIKES)
+        return rule->strikes;
+    if (!limit.amount && rule->unit == XL_REQUESTS)
+        limit.amount = limit.capacity = 1;
+    return limit;
 }
 
 /* Brings the usage up to the time, and returns all that it owes then, rounded up. */
@@ -66,10 +73,10 @@ bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t th
     if (record->kind == RECORD_CREDIT)
         return record->usage.at_ms > utc_ms;
 
-    const struct xl_limit *limit = limit_of(record, rule);
-    const uint64_t shift_ms = limit->algorithm == XL_FIXED ? 0 : now_ms - then_ms;
+    const struct xl_limit limit = limit_of(record, rule);
+    const uint64_t shift_ms = limit.algorithm == XL_FIXED ? 0 : now_ms - then_ms;
 
-    if (!advance(&record->usage, limit, then_ms, utc_ms))
+    if (!advance(&record->usage, &limit, then_ms, utc_ms))
         return false;
     record->usage.at_ms += shift_ms;
     for (size_t i = 0; i < XL_SLICES; i++)
@@ -110,20 +117,20 @@ enum result record_put_under(const struct limiter *limiter, int asker,
         return credit_put(limiter, asker, rule, record_subject(record),
                           (struct top_up){record->usage.spent, record->usage.at_ms});
 
-    const struct xl_limit *limit = limit_of(record, rule);
+    const struct xl_limit limit = limit_of(record, rule);
     const uint64_t now_ms = limiter_now_ms(limiter), utc_ms = limiter_utc_ms(limiter);
     struct xl_usage present = usage_in(limiter, rule, record);
     struct xl_usage known = earlier ? earlier->usage : present;
-    const uint64_t owed_before = advance(&known, limit, now_ms, utc_ms);
+    const uint64_t owed_before = advance(&known, &limit, now_ms, utc_ms);
 
     /* Taken whole, spending keeps its times. That is right unless the key has spent here too. */
     exchange.known_spent = present.spent;
-    if (advance(&present, limit, now_ms, utc_ms) != owed_before)
+    if (advance(&present, &limit, now_ms, utc_ms) != owed_before)
         exchange.ask.question = XL_ASK_SPEND;
     exchange.restored = record->usage;
     exchange.ask.strikes = record->kind == RECORD_STRIKES;
     exchange.ask.amount =
-        xl_excess(advance(&exchange.restored, limit, now_ms, utc_ms), owed_before);
+        xl_excess(advance(&exchange.restored, &limit, now_ms, utc_ms), owed_before);
 
     /* A key that owes nothing is put too, so that the newcomers guard knows its source. */
     if (!exchange.ask.amount && (owed_before || exchange.ask.question == XL_ASK_SPEND))
