@@ -1,5 +1,6 @@
 #include "host/netlink.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "util/memory.h"
@@ -8,23 +9,52 @@ enum {
     DUMP_SIZE = 32768 /* the most that the kernel sends at once */
 };
 
-static void close_socket(struct mnl_socket **socket)
+enum result netlink_open(int bus, struct mnl_socket **socket)
+{
+    *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
+    return *socket ? RESULT_OK : FAIL("%m");
+}
+
+void netlink_close(struct mnl_socket **socket)
 {
     if (*socket)
         mnl_socket_close(*socket);
+    *socket = NULL;
+}
+
+static bool send_request(const struct mnl_socket *socket, uint16_t type, uint16_t flags,
+                         const void *body, size_t size, char *buffer)
+{
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+
+    request->nlmsg_type = type;
+    request->nlmsg_flags = NLM_F_REQUEST | flags;
+    memcpy(mnl_nlmsg_put_extra_header(request, size), body, size);
+    return mnl_socket_sendto(socket, request, request->nlmsg_len) >= 0;
+}
+
+/* The kernel queues its one answer before the request's system call returns. */
+int netlink_get(struct mnl_socket *socket, uint16_t type, const void *body, size_t size,
+                mnl_cb_t visit, void *state)
+{
+    _Alignas(struct nlmsghdr) char buffer[DUMP_SIZE];
+
+    if (!send_request(socket, type, 0, body, size, buffer))
+        return errno;
+
+    const ssize_t received = recv(mnl_socket_get_fd(socket), buffer, sizeof(buffer), MSG_DONTWAIT);
+
+    return received < 0 || mnl_cb_run(buffer, (size_t)received, 0, 0, visit, state) < 0 ? errno : 0;
 }
 
 enum result netlink_dump(struct netlink_query query, mnl_cb_t visit, void *state)
 {
-    CLEANUP(close_socket) struct mnl_socket *socket = mnl_socket_open2(query.bus, SOCK_CLOEXEC);
+    CLEANUP(netlink_close) struct mnl_socket *socket = NULL;
     AUTO_FREE char *buffer = allocate(DUMP_SIZE, 1);
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
     int status = MNL_CB_ERROR;
 
-    request->nlmsg_type = query.type;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    memcpy(mnl_nlmsg_put_extra_header(request, query.header_size), query.header, query.header_size);
-    if (socket && mnl_socket_sendto(socket, request, request->nlmsg_len) >= 0)
+    TRY(netlink_open(query.bus, &socket));
+    if (send_request(socket, query.type, NLM_F_DUMP, query.header, query.header_size, buffer))
         status = MNL_CB_OK;
     while (status == MNL_CB_OK) {
         const ssize_t size = mnl_socket_recvfrom(socket, buffer, DUMP_SIZE);

@@ -4,9 +4,11 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/if_link.h>
+#include <linux/rtnetlink.h>
 #include <string.h>
 #include <xdp/libxdp.h>
 
+#include "host/netlink.h"
 #include "kernel/load/object.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -100,14 +102,41 @@ static enum result consider(struct search *search, struct attachment attachment,
     return RESULT_OK;
 }
 
-static enum result search_xdp(struct search *search, enum attach_mode mode)
+struct xdp_programs {
+    uint32_t native;
+    uint32_t generic;
+};
+
+static int read_xdp_programs(const struct nlmsghdr *message, void *state)
 {
-    struct attachment attachment = {.mode = mode};
+    const struct nlattr *xdp = netlink_attribute(message, sizeof(struct ifinfomsg), IFLA_XDP);
+    const struct nlattr *native = netlink_nested(xdp, IFLA_XDP_DRV_PROG_ID);
+    const struct nlattr *generic = netlink_nested(xdp, IFLA_XDP_SKB_PROG_ID);
+
+    *(struct xdp_programs *)state = (struct xdp_programs){
+        .native = native ? mnl_attr_get_u32(native) : 0,
+        .generic = generic ? mnl_attr_get_u32(generic) : 0,
+    };
+    return MNL_CB_OK;
+}
+
+/* Not bpf_xdp_query(), which lists every interface to find one. */
+static enum result query_xdp(uint32_t ifindex, struct xdp_programs *programs)
+{
+    CLEANUP(netlink_close) struct mnl_socket *socket = NULL;
+    const struct ifinfomsg link = {.ifi_index = (int)ifindex};
+
+    TRY(netlink_open(NETLINK_ROUTE, &socket));
+    return unless_gone(
+        -netlink_get(socket, RTM_GETLINK, &link, sizeof(link), read_xdp_programs, programs));
+}
+
+static enum result search_xdp(struct search *search, enum attach_mode mode, uint32_t program_id)
+{
+    struct attachment attachment = {.mode = mode, .program_id = program_id};
     enum result result = RESULT_OK;
     bool is_dispatcher = false;
 
-    TRY(unless_gone(
-        bpf_xdp_query_id((int)search->ifindex, (int)xdp_mode_flags(mode), &attachment.program_id)));
     if (attachment.program_id)
         TRY(consider(search, attachment, &is_dispatcher));
     if (!is_dispatcher)
@@ -152,16 +181,24 @@ static enum result search_tc(struct search *search, enum tc_direction direction)
     return RESULT_OK;
 }
 
+static enum result search_hooks(struct search *search)
+{
+    struct xdp_programs xdp = {0};
+
+    TRY(query_xdp(search->ifindex, &xdp));
+    TRY(search_xdp(search, MODE_NATIVE, xdp.native));
+    TRY(search_xdp(search, MODE_GENERIC, xdp.generic));
+    TRY(search_tc(search, TC_INGRESS));
+    return search_tc(search, TC_EGRESS);
+}
+
 enum result attachments_find(const struct limiter *limiter, uint32_t ifindex, enum claim claim,
                              struct attachments *found)
 {
     struct search search = {limiter, ifindex, claim, found};
 
     *found = (struct attachments){0};
-    if (!ifindex ||
-        (search_xdp(&search, MODE_NATIVE) == RESULT_OK &&
-         search_xdp(&search, MODE_GENERIC) == RESULT_OK &&
-         search_tc(&search, TC_INGRESS) == RESULT_OK && search_tc(&search, TC_EGRESS) == RESULT_OK))
+    if (!ifindex || search_hooks(&search) == RESULT_OK)
         return RESULT_OK;
     return FAIL("cannot list an interface's programs: %s", error_message());
 }

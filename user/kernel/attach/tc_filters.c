@@ -88,16 +88,27 @@ static int visit_filter(const struct nlmsghdr *message, void *state)
     return MNL_CB_OK;
 }
 
+static enum result append_class(uint32_t ifindex, uint32_t minor, struct tc_entries *entries)
+{
+    const struct tcmsg subject = {.tcm_ifindex = (int)ifindex,
+                                  .tcm_parent = TC_H_MAKE(TC_H_CLSACT, minor)};
+
+    return dump(RTM_GETTFILTER, subject, visit_filter, entries);
+}
+
+/*
+ * The `ingress` qdisc gives its filters for any class, even one that clsact lacks. That tells the
+ * two apart without a list of every interface's qdiscs.
+ */
 enum result tc_filters_append(struct tc_hook hook, struct tc_entries *entries)
 {
-    const struct tcmsg subject = {
-        .tcm_ifindex = (int)hook.ifindex,
-        .tcm_parent = TC_H_MAKE(TC_H_CLSACT,
-                                hook.direction == TC_INGRESS ? TC_H_MIN_INGRESS : TC_H_MIN_EGRESS),
+    enum {
+        CLASS_THAT_CLSACT_LACKS = 1
     };
-    bool possible = true;
+    CLEANUP(tc_entries_free) struct tc_entries of_any_class = {0};
 
-    if (hook.direction == TC_EGRESS)
-        TRY(tc_filters_possible(hook, &possible));
-    return possible ? dump(RTM_GETTFILTER, subject, visit_filter, entries) : RESULT_OK;
+    if (hook.direction == TC_INGRESS)
+        return append_class(hook.ifindex, TC_H_MIN_INGRESS, entries);
+    TRY(append_class(hook.ifindex, CLASS_THAT_CLSACT_LACKS, &of_any_class));
+    return of_any_class.count ? RESULT_OK : append_class(hook.ifindex, TC_H_MIN_EGRESS, entries);
 }
