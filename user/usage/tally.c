@@ -9,28 +9,39 @@ enum {
     FIRST_SLOT_COUNT = 64
 };
 
-static uint32_t *find_slot(const struct tally *tally, const struct tally_key *key)
+static uint32_t hash_of(const struct tally_key *key)
 {
     /* No secret is needed: the operator names customers, tiers and rules, and clients cannot. */
     static const uint8_t seed[crypto_shorthash_KEYBYTES];
     uint64_t hash = 0;
 
     crypto_shorthash((uint8_t *)&hash, (const uint8_t *)key, sizeof(*key), seed);
-    for (;; hash++) {
-        uint32_t *slot = &tally->slots[hash & (tally->slot_count - 1)];
+    return (uint32_t)hash;
+}
 
-        if (!*slot || memcmp(&tally->rows[*slot - 1].key, key, sizeof(*key)) == 0)
+/* The key's slot, or the free one where it belongs. NULL stands for a key that is not there. */
+static struct tally_slot *find_slot(const struct tally *tally, uint32_t hash,
+                                    const struct tally_key *key)
+{
+    for (size_t at = hash;; at++) {
+        struct tally_slot *slot = &tally->slots[at & (tally->slot_count - 1)];
+
+        if (!slot->row || (key && slot->hash == hash &&
+                           memcmp(&tally->rows[slot->row - 1].key, key, sizeof(*key)) == 0))
             return slot;
     }
 }
 
 static void double_slots(struct tally *tally)
 {
-    free(tally->slots);
-    tally->slot_count = tally->slot_count ? tally->slot_count * 2 : FIRST_SLOT_COUNT;
+    AUTO_FREE struct tally_slot *old = tally->slots;
+    const size_t old_count = tally->slot_count;
+
+    tally->slot_count = old_count ? old_count * 2 : FIRST_SLOT_COUNT;
     tally->slots = allocate(tally->slot_count, sizeof(*tally->slots));
-    for (uint32_t i = 0; i < tally->count; i++)
-        *find_slot(tally, &tally->rows[i].key) = i + 1;
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].row)
+            *find_slot(tally, old[i].hash, NULL) = old[i];
 }
 
 void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, uint64_t surcharge)
@@ -38,15 +49,19 @@ void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, 
     if (tally->count * 2 >= tally->slot_count)
         double_slots(tally);
 
-    uint32_t *slot = find_slot(tally, key);
+    const uint32_t hash = hash_of(key);
+    struct tally_slot *slot = find_slot(tally, hash, key);
 
-    if (!*slot) {
+    if (!slot->row) {
         APPEND(tally->rows, tally->count, (struct tally_row){.key = *key});
-        *slot = (uint32_t)tally->count;
+        *slot = (struct tally_slot){hash, (uint32_t)tally->count};
     }
-    tally->rows[*slot - 1].admitted += admitted;
-    tally->rows[*slot - 1].refused += !admitted;
-    tally->rows[*slot - 1].surcharge += admitted ? surcharge : 0;
+
+    struct tally_row *row = &tally->rows[slot->row - 1];
+
+    row->admitted += admitted;
+    row->refused += !admitted;
+    row->surcharge += admitted ? surcharge : 0;
     tally->requests++;
 }
 

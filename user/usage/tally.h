@@ -22,12 +22,18 @@ struct tally_row {
     uint64_t surcharge; /* what the admitted cost, past one each */
 };
 
+/* With its hash at hand, growing the table reads no row: answers wait for that. */
+struct tally_slot {
+    uint32_t hash;
+    uint32_t row; /* its number plus one, or 0 */
+};
+
 /* Empty when zeroed. */
 struct tally {
     struct tally_row *rows;
     size_t count;
-    uint32_t *slots;   /* a row's number plus one, or 0; at most half are in use */
-    size_t slot_count; /* a power of two */
+    struct tally_slot *slots; /* at most half are in use */
+    size_t slot_count;        /* a power of two */
     uint64_t requests;
 };
 
