@@ -97,6 +97,13 @@ groups:
         annotations:
           summary: "A web server calls /check without a valid X-Real-IP."
 
+      - alert: XdplimitCallerRefused
+        expr: rate(xdplimit_refused_callers_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The daemon refuses a local user. If that is nginx, requests go unchecked. Look at the daemon's log."
+
       - alert: XdplimitRedisLost
         expr: xdplimit_shared_rules_in_step == 0
         for: 2m

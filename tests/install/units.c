@@ -135,3 +135,25 @@ Test(units, the_daemon_works_within_its_bounds)
     ASSERT_LACKS(outcome.err, "warning");
     ASSERT_CONTAINS(run("xdplimit usage | tr -s ' '"), "api 1 1 1\n");
 }
+
+Test(units, the_socket_needs_no_address_yet_and_the_daemon_does_not_run_without_it)
+{
+    const char *daemon =
+        text("export %s; %s",
+             run("printf %%s $(sed -n 's/^Environment=//p' " UNITS "xdplimit-serve.service)"),
+             unit_command("xdplimit-serve", "ExecStart"));
+
+    ASSERT_CONTAINS(run("cat " UNITS "xdplimit-serve.socket"), "\nFreeBind=yes\n");
+    ASSERT_CONTAINS(run("cat " UNITS "xdplimit-serve.service"),
+                    "\nRequires=xdplimit-serve.socket\n");
+    assert_refused(1, "xdplimit-serve.socket has passed on no socket", daemon);
+
+    const struct process activated =
+        process_start("exec systemd-socket-activate -E XDPLIMIT_SOCKET_UNIT=xdplimit-serve.socket "
+                      "-l " SERVER4 ":9464 xdplimit serve",
+                      false);
+
+    await_success("curl -sf " SERVER4 ":9464/metrics");
+    MUST(kill(activated.pid, SIGTERM) == 0);
+    ASSERT_TEXT(process_finish(activated).out, "listening on " SERVER4 ":9464\n");
+}

@@ -198,3 +198,15 @@ tests:
           - exp_labels: {instance: ill, severity: warning}
             exp_annotations:
               summary: "Automatic rules hold a flood. Run 'xdplimit show'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_refused_callers_total{instance="ill"}', values: 0+5x20}
+      - {series: 'xdplimit_refused_callers_total{instance="well"}', values: 0x18 1 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitCallerRefused
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "The daemon refuses a local user. If that is nginx, requests go unchecked. Look at the daemon's log."

@@ -171,7 +171,7 @@ Test(bad_http, a_trickle_is_cut_off_and_an_idle_connection_is_kept)
 
 Test(bad_http, more_connections_than_files_shut_nobody_out)
 {
-    const struct process serve = start_server("ulimit -n 200; exec " SERVE, SERVE_PORT);
+    const struct process serve = start_server("ulimit -n 248; exec " SERVE, SERVE_PORT);
     int fds[600];
 
     /* So that it meets them all at once, and runs out of files. */

@@ -2,8 +2,16 @@
 #include "client.h"
 #include "e2e/foreign.h"
 
+#include <glob.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
 #define PROMETHEUS_PORT 9090
 #define LINT            "curl -fsS http://127.0.0.1:9464/metrics | promtool check metrics"
+
+enum {
+    SCRAPES_THAT_MAY_WAIT = 15 /* with 304 files */
+};
 
 LAB_SUITE(metrics);
 
@@ -56,6 +64,94 @@ Test(metrics, tell_of_a_shadowed_interface)
     run("xdplimit attach wan --mode tc");
     ASSERT_COUNT(metric("xdplimit_interface_shadowed" WAN), 0);
     ASSERT_COUNT(metric("xdplimit_interface_attached" WAN), 1);
+    stop(serve);
+}
+
+/* Holds every thread but the event loop's, until the test lets them go. */
+static void freeze_helpers(pid_t pid, bool frozen)
+{
+    CLEANUP(globfree) glob_t tasks = {0};
+
+    MUST(glob(text("/proc/%d/task/*", pid), 0, NULL, &tasks) == 0);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        const pid_t task = (pid_t)strtol(strrchr(tasks.gl_pathv[i], '/') + 1, NULL, 10);
+
+        if (task != pid && frozen)
+            MUST(ptrace(PTRACE_SEIZE, task, NULL, NULL) == 0 &&
+                 ptrace(PTRACE_INTERRUPT, task, NULL, NULL) == 0 &&
+                 waitpid(task, NULL, __WALL) == task);
+        else if (task != pid)
+            MUST(ptrace(PTRACE_DETACH, task, NULL, NULL) == 0);
+    }
+}
+
+/* A frozen thread might hold a lock of the meter's, were it not asleep. */
+static bool are_all_asleep(pid_t pid)
+{
+    CLEANUP(globfree) glob_t calls = {0};
+    bool asleep = glob(text("/proc/%d/task/*/syscall", pid), 0, NULL, &calls) == 0;
+
+    for (size_t i = 0; i < calls.gl_pathc; i++) {
+        AUTO_FCLOSE FILE *call = fopen(calls.gl_pathv[i], "re");
+
+        asleep &= call && fgetc(call) != 'r';
+    }
+    return asleep;
+}
+
+Test(metrics, a_scrape_holds_up_no_check_however_long_it_takes)
+{
+    apply("limit api 2/h requests\n");
+
+    const struct process serve = start_server("ulimit -n 304; exec " SERVE, SERVE_PORT);
+    int scrapers[SCRAPES_THAT_MAY_WAIT];
+
+    ASSERT_COUNT(status_of(get("/health", "")), 200);
+    AWAIT(are_all_asleep(serve.pid));
+    freeze_helpers(serve.pid, true);
+    for (size_t i = 0; i < ARRAY_SIZE(scrapers); i++)
+        send_get(scrapers[i] = dial(), "/metrics", "");
+    for (int i = 0; i < 5; i++)
+        ASSERT_COUNT(status_of(get("/check", FROM_CLIENT)), i < 2 ? 200 : 429);
+    ASSERT_COUNT(status_of(get("/metrics", "")), 503);
+    ASSERT_COUNT(recv(scrapers[0], (char[1]){0}, 1, MSG_DONTWAIT), -1);
+    freeze_helpers(serve.pid, false);
+    for (size_t i = 0; i < ARRAY_SIZE(scrapers); i++) {
+        ASSERT_CONTAINS(read_reply(scrapers[i]),
+                        "xdplimit_requests_total{outcome=\"refused\"} 3\n");
+        close(scrapers[i]);
+    }
+    stop(serve);
+}
+
+static bool maps_tables(pid_t pid)
+{
+    AUTO_FCLOSE FILE *maps = fopen(text("/proc/%d/maps", pid), "re");
+    char line[512];
+
+    MUST(maps);
+    while (fgets(line, sizeof(line), maps))
+        if (strstr(line, "bpf-map"))
+            return true;
+    return false;
+}
+
+Test(metrics, follow_a_resize_and_a_new_limiter)
+{
+    apply("limit dns 9/s udp port 53\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(metric("xdplimit_table_capacity{table=\"request_sources\"}"), 0);
+    run("xdplimit limit api 2/h requests");
+    ASSERT_COUNT(metric("xdplimit_table_capacity{table=\"request_sources\"}"), 262144);
+    run("xdplimit resize 5000");
+    ASSERT_COUNT(metric("xdplimit_table_capacity{table=\"sources\"}"), 5000);
+    run("xdplimit unload");
+    ASSERT_COUNT(metric("xdplimit_loaded"), 0);
+    AWAIT(!maps_tables(serve.pid));
+    apply("limit dns 9/s udp port 53\n");
+    ASSERT_COUNT(metric("xdplimit_rules"), 1);
     stop(serve);
 }
 

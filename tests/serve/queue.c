@@ -73,14 +73,14 @@ Test(queue, a_repeat_waits_with_its_first_even_if_that_hangs_up)
     stop(serve);
 }
 
-/* 200 files leave 104 connections, of which 78 may wait. */
+/* 248 files leave 104 connections, of which 78 may wait. */
 Test(queue, refuses_when_files_run_short_and_answers_all_at_the_end)
 {
     int fds[78];
 
     apply("limit api 1/5s requests leaky queue 1\n");
 
-    const struct process serve = start_server("ulimit -n 200; exec " SERVE, SERVE_PORT);
+    const struct process serve = start_server("ulimit -n 248; exec " SERVE, SERVE_PORT);
 
     for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
         fds[i] = dial();

@@ -17,6 +17,12 @@ static const char nginx_conf[] =
     "    location / { return 200 site; }\n"
     "    location /no { return 401; }\n"
     "    location /yes { return 204; }\n"
+    "    location /own-quota {\n"
+    "      add_header RateLimit-Limit 77; add_header ratelimit-remaining $arg_left;\n"
+    "      add_header RateLimit-Reset $arg_reset; add_header RateLimit-Policy 77;\n"
+    "      add_header RateLimit $http_x_standing; add_header Retry-After $arg_retry;\n"
+    "      return 200 site;\n"
+    "    }\n"
     "    location ~ /who { return 200 'site [$http_x_customer] [$http_x_tier]'; }\n"
     "  }\n"
     "}\n";
@@ -68,12 +74,12 @@ static const char *from_make(const char *name)
 
 static void write_site(void)
 {
-    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\n");
+    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\nann:x:1234:0::/run:/bin/sh\n");
     write_file("/etc/group", "root:x:0:\n");
     write_file("/run/passwords", "user:" PASSWORD_HASH "\n");
     run("mkdir -p /etc/nginx/conf.d /etc/nginx/snippets /etc/caddy /etc/traefik/dynamic /run/www;"
         "cp packaging/nginx/xdplimit-http.conf /etc/nginx/conf.d;"
-        "cp packaging/nginx/xdplimit.conf packaging/nginx/xdplimit-quota.conf /etc/nginx/snippets;"
+        "cp packaging/nginx/* /etc/nginx/snippets;"
         "cp packaging/caddy/* /etc/caddy; cp packaging/traefik/* /etc/traefik/dynamic;"
         "cd /run; echo site > www/index.html;"
         "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
@@ -185,4 +191,5 @@ void assert_limited(const char *reply, long long limit)
                   header_of(reply, "Retry-After") > 3400 &&
                   header_of(reply, "RateLimit-Reset") == header_of(reply, "Retry-After"),
               "expected a 429 with its headers, not:\n%s", reply);
+    cr_assert(!strcasestr(strcasestr(reply, "\nRetry-After:") + 1, "\nRetry-After:"), "%s", reply);
 }

@@ -14,7 +14,8 @@
 #define NGINX_SNIPPET "include snippets/xdplimit.conf;\n"
 
 /* An application on this port answers "site", but 401 at /no and 204 at /yes. At .../who it adds
- * "[X-Customer] [X-Tier]". */
+ * "[X-Customer] [X-Tier]". At /own-quota it tells of a limit of 77, with the figures in the query's
+ * `left`, `reset` and `retry`, and with the request's X-Standing as its RateLimit. */
 #define BACKEND "http://127.0.0.1:81"
 
 /*

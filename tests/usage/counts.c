@@ -90,8 +90,8 @@ Test(counts, that_are_lost_at_the_end_are_owned_up_to)
     capture_errors();
     fill_disk();
     admit(meter, "acme", 12);
-    meter_close(&meter);
-    ASSERT_CONTAINS(run("cat /run/errors"), "requests lost: 12\n");
+    ASSERT_COUNT(meter_close(&meter), RESULT_FAILED);
+    ASSERT_CONTAINS(error_message(), "requests lost: 12");
 }
 
 static atomic_bool hide_next_commit;

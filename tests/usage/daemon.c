@@ -71,3 +71,17 @@ Test(daemon, answers_while_the_disk_is_full)
     ASSERT_CONTAINS(stop(daemon, SIGTERM).err, "usage is kept in memory");
     ASSERT_TEXT(totals(), "(no key) - free 2 1 2\n");
 }
+
+Test(daemon, that_has_lost_counts_ends_in_failure)
+{
+    const struct process daemon = start_daemon();
+
+    fill_disk();
+    ASSERT_TEXT(ask(3, CLIENT4, KEY), "200 200 200 ");
+
+    const struct outcome outcome = stop(daemon, SIGTERM);
+
+    ASSERT_COUNT(outcome.status, 1);
+    ASSERT_CONTAINS(outcome.err,
+                    "xdplimit: usage could not be stored in " STATE "; requests lost: 3");
+}

@@ -9,6 +9,7 @@
 
 enum {
     OPTION_LISTEN = OPTION_FIRST,
+    OPTION_CALLER,
     OPTION_REDIS,
     OPTION_REDIS_CA,
     OPTION_STATE_DIR,
@@ -27,6 +28,13 @@ static char *take_secret(const char *text)
 
 static enum result run(const struct call *call)
 {
+    AUTO_FREE const char **callers = NULL;
+    size_t caller_count = 0;
+
+    for (size_t i = 0; i < call->given_count; i++)
+        if (call->given[i].key == OPTION_CALLER)
+            APPEND(callers, caller_count, call->given[i].value);
+
     AUTO_FREE char *given = take_secret(option(call, OPTION_REDIS));
     AUTO_FREE char *inherited = take_secret(getenv(REDIS_VARIABLE));
     const struct daemon_options options = {
@@ -35,6 +43,8 @@ static enum result run(const struct call *call)
         .state_dir = option(call, OPTION_STATE_DIR) ?: DEFAULT_STATE_DIR,
         .redis_url = given ? given : (inherited && *inherited ? inherited : NULL),
         .redis_ca = option(call, OPTION_REDIS_CA),
+        .callers = callers,
+        .caller_count = caller_count,
         .trusts_request_id = option(call, OPTION_TRUST_REQUEST_ID),
     };
 
@@ -52,8 +62,9 @@ const struct command serve_command = {
     .summary = "Answer /check for web servers and /metrics for Prometheus",
     .help = "Answer /check, /quota and /metrics, record usage, keep quotas over a reboot, and "
             "share limits through Redis. Packets are "
-            "limited with or without it. /check believes its callers, so let only your web servers "
-            "reach it.\vExamples:\n"
+            "limited with or without it. On this host, /check believes root, system accounts, "
+            "whoever started the daemon, and each --caller. It believes every other host, so let "
+            "only your web servers reach it.\vExamples:\n"
             "  xdplimit serve\n"
             "  curl -i -H 'X-Real-IP: 192.0.2.7' http://" DEFAULT_LISTEN "/check\n"
             "  xdplimit serve --listen '[::1]:9464' --redis redis://10.0.0.5",
@@ -61,6 +72,8 @@ const struct command serve_command = {
         (const struct argp_option[]){
             {"listen", OPTION_LISTEN, "HOST:PORT", 0,
              "Where, beside any socket from systemd (default without one: " DEFAULT_LISTEN ")", 0},
+            {"caller", OPTION_CALLER, "USER", 0,
+             "Also believe this local user, by name or number; may be repeated", 0},
             {"redis", OPTION_REDIS, "URL", 0,
              "For shared rules and bans (default: $" REDIS_VARIABLE ", the place for a password)",
              0},

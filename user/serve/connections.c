@@ -16,8 +16,10 @@
 enum {
     MAX_CONNECTIONS = 32768,
     MAX_UNFINISHED = 256, /* a web server sends a request in one piece */
-    SPARE_FILES = 96,     /* for the limiter's maps, the state folder and Redis */
-    IDLE_MS = 75000,      /* longer than the shipped proxy configurations keep theirs */
+    SPARE_FILES =
+        144, /* for each thread's copy of the limiter's maps, the state folder and Redis */
+    LEAST_FILES = SPARE_FILES + 96,
+    IDLE_MS = 75000, /* longer than the shipped proxy configurations keep theirs */
     UNFINISHED_MS = 10000,
     SWEEP_MS = 1000,
     ACCEPT_PAUSE_MS = 10,
@@ -40,6 +42,7 @@ struct connection {
     struct reader *reader;   /* NULL while it would be empty */
     struct evbuffer *unsent; /* likewise */
     struct framing framing;  /* of the last request */
+    struct credentials credentials;
     bool has_served;
     bool is_in_handler;
     enum phase phase;
@@ -158,6 +161,14 @@ void connection_reply_text(struct connection *connection, const char *status, co
 
     response_start(&response, status);
     connection_reply(connection, &response, type, body);
+}
+
+struct credentials connection_credentials(struct connection *connection,
+                                          const struct callers *callers)
+{
+    if (connection->credentials.standing == CALLER_UNJUDGED)
+        connection->credentials = callers_judge(callers, connection->fd);
+    return connection->credentials;
 }
 
 static void handle(struct connection *connection, struct http_request *request)
@@ -323,9 +334,9 @@ static enum result set_file_limit(size_t *files)
     if (getrlimit(RLIMIT_NOFILE, &limit))
         return FAIL("cannot read the limit on open files: %m");
     *files = limit.rlim_cur = xl_min(limit.rlim_max, MAX_CONNECTIONS + SPARE_FILES);
-    if (*files < (size_t)SPARE_FILES * 2 || setrlimit(RLIMIT_NOFILE, &limit))
+    if (*files < LEAST_FILES || setrlimit(RLIMIT_NOFILE, &limit))
         return FAIL("%zu open files are too few; allow %d or more, with 'ulimit -n' or LimitNOFILE",
-                    *files, SPARE_FILES * 2);
+                    *files, LEAST_FILES);
     return RESULT_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 
+#include "serve/callers.h"
 #include "serve/listener.h"
 #include "serve/response.h"
 
@@ -31,6 +32,10 @@ void connections_close(struct connections **connections);
 size_t connections_max_waiting(const struct connections *all);
 
 size_t connections_count(const struct connections *all);
+
+/* Judged at the first call, and the same for as long as the connection lasts. */
+struct credentials connection_credentials(struct connection *connection,
+                                          const struct callers *callers);
 
 /* Finishes a response with a body, which may be "", and sends it. The connection may then be gone.
  */

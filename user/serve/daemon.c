@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "serve/http.h"
+#include "serve/scrapes.h"
 #include "usage/database.h"
 #include "util/memory.h"
 #include "util/uptime.h"
@@ -21,21 +22,21 @@ static void free_event(struct event **event)
 }
 
 /* Waiting requests get their replies, and are metered, before either of those closes. */
-static void daemon_close(struct daemon *daemon)
+static enum result daemon_close(struct daemon *daemon)
 {
+    scrapes_close(&daemon->scrapes);
     cluster_close(&daemon->cluster);
     dispatcher_close(&daemon->dispatcher);
     connections_close(&daemon->connections);
     listeners_close(&daemon->listeners);
+    callers_close(&daemon->callers);
     quota_store_close(&daemon->quotas);
-    meter_close(&daemon->meter);
     defender_close(&daemon->defender);
     view_close(&daemon->view);
-    if (!daemon->base)
-        return;
     /* Redis's streams that await a deferred callback are freed only after it. */
     event_base_loop(daemon->base, EVLOOP_NONBLOCK);
     event_base_free(daemon->base);
+    return meter_close(&daemon->meter);
 }
 
 static void on_tick(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
@@ -88,6 +89,7 @@ static void make_state_dir(const char *state_dir)
 
 static enum result open_parts(struct daemon *daemon, const struct daemon_options *options)
 {
+    TRY(callers_open(options->callers, options->caller_count, &daemon->callers));
     if (options->redis_url)
         TRY(cluster_open(
             daemon->base, &daemon->view,
@@ -102,6 +104,7 @@ static enum result open_parts(struct daemon *daemon, const struct daemon_options
         make_state_dir(options->state_dir);
     daemon->dispatcher =
         dispatcher_new(daemon->base, &daemon->view, daemon->meter, daemon->cluster);
+    TRY(scrapes_open(daemon, &daemon->scrapes));
     TRY(listeners_open(options->listen, &daemon->listeners));
     /* Meanwhile callers wait in the backlog. A web server that was refused would let all pass. */
     view_refresh(&daemon->view);
@@ -132,31 +135,38 @@ static void drain(const struct daemon *daemon)
                                       dispatcher_awaits_redis(daemon->dispatcher)));
 }
 
-enum result daemon_run(const struct daemon_options *options)
+static enum result serve(struct daemon *daemon, const struct daemon_options *options)
 {
-    CLEANUP(daemon_close)
-    struct daemon daemon = {
-        .view = {.pin_dir = options->pin_dir},
-        .trusts_request_id = options->trusts_request_id,
-    };
     const struct timeval period = timeval_of_ms(REFRESH_MS);
-
-    TRY(open_base(&daemon.base));
-
-    struct event_base *base = daemon.base;
+    struct event_base *base = daemon->base;
     CLEANUP(free_event) struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
     CLEANUP(free_event) struct event *interrupt = evsignal_new(base, SIGINT, on_signal, base);
-    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, &daemon);
+    CLEANUP(free_event) struct event *tick = event_new(base, -1, EV_PERSIST, on_tick, daemon);
 
     signal(SIGPIPE, SIG_IGN);
     event_add(terminate, NULL);
     event_add(interrupt, NULL);
     event_add(tick, &period);
-    TRY(open_parts(&daemon, options));
+    TRY(open_parts(daemon, options));
     if (event_base_got_exit(base))
         return RESULT_OK;
     if (event_base_dispatch(base) < 0)
         return FAIL("the event loop failed: %m");
-    drain(&daemon);
+    drain(daemon);
     return RESULT_OK;
+}
+
+enum result daemon_run(const struct daemon_options *options)
+{
+    struct daemon daemon = {
+        .view = {.pin_dir = options->pin_dir},
+        .trusts_request_id = options->trusts_request_id,
+    };
+
+    TRY(open_base(&daemon.base));
+
+    const enum result served = serve(&daemon, options);
+
+    TRY(daemon_close(&daemon));
+    return served;
 }

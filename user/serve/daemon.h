@@ -10,8 +10,10 @@ struct daemon_options {
     const char *pin_dir;
     const char *listen; /* or NULL */
     const char *state_dir;
-    const char *redis_url; /* or NULL */
-    const char *redis_ca;  /* likewise */
+    const char *redis_url;      /* or NULL */
+    const char *redis_ca;       /* likewise */
+    const char *const *callers; /* users to believe, beside the usual ones */
+    size_t caller_count;
     bool trusts_request_id;
 };
 
@@ -24,11 +26,13 @@ struct daemon {
     struct dispatcher *dispatcher;
     struct listeners listeners;
     struct connections *connections;
+    struct callers *callers;
+    struct scrapes *scrapes;
     struct defender defender;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;
     bool warned_of_snippet;
 };
 
-/* Returns after SIGTERM or SIGINT. */
+/* Returns after SIGTERM or SIGINT, and fails then if usage has been lost. */
 enum result daemon_run(const struct daemon_options *options);

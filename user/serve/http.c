@@ -2,21 +2,23 @@
 
 #include <string.h>
 
-#include "policy/print.h"
 #include "serve/check_batch.h"
 #include "serve/check_page.h"
-#include "serve/metrics.h"
+#include "serve/scrapes.h"
 #include "util/memory.h"
 
-static void send_metrics(struct daemon *daemon, struct connection *connection)
+/* Otherwise it has had its reply. */
+static bool admit_caller(struct daemon *daemon, struct connection *connection)
 {
-    AUTO_FREE char *text = NULL;
-    size_t size = 0;
-    FILE *out = memory_stream(&text, &size);
+    const struct credentials credentials = connection_credentials(connection, daemon->callers);
 
-    metrics_print(daemon, out);
-    fclose(out);
-    connection_reply_text(connection, "200 OK", "text/plain; version=0.0.4; charset=utf-8", text);
+    if (credentials.standing == CALLER_BELIEVED)
+        return true;
+
+    AUTO_FREE char *reason = callers_refuse(daemon->callers, credentials);
+
+    connection_reply_text(connection, "403 Forbidden", PLAIN_TEXT, reason);
+    return false;
 }
 
 static void send_health(struct daemon *daemon, struct connection *connection)
@@ -47,34 +49,30 @@ static const char *path_under(const char *path, const char *page)
                : NULL;
 }
 
-static void handle_get(struct daemon *daemon, struct connection *connection,
-                       const struct http_request *request)
+/* The route in the path of a page that asks about one request, or NULL for any other page. */
+static const char *find_check_page(const char *path, enum check_page *page)
 {
     static const char *const pages[] = {
         [PAGE_CHECK] = "/check", [PAGE_CHECK_ROUTE] = "/check-route", [PAGE_QUOTA] = "/quota"};
 
-    for (enum check_page page = 0; page < ARRAY_SIZE(pages); page++) {
-        const char *route = path_under(request->path, pages[page]);
+    for (*page = 0; *page < ARRAY_SIZE(pages); ++*page) {
+        const char *route = path_under(path, pages[*page]);
 
-        if (route) {
-            check_page_handle(daemon, connection, request, page, route);
-            return;
-        }
+        if (route)
+            return route;
     }
-    if (strcmp(request->path, "/metrics") == 0)
-        send_metrics(daemon, connection);
-    else if (strcmp(request->path, "/health") == 0)
-        send_health(daemon, connection);
-    else
-        connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
-                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], "
-                              "/metrics and /health\n");
+    return NULL;
 }
 
-void http_handle(struct connection *connection, struct http_request *request, void *daemon)
+void http_handle(struct connection *connection, struct http_request *request, void *argument)
 {
+    struct daemon *daemon = argument;
+    enum check_page page;
+    const char *route = find_check_page(request->path, &page);
     const bool is_batch = strcmp(request->path, "/check-batch") == 0;
 
+    if ((route || is_batch) && !admit_caller(daemon, connection))
+        return;
     if (is_batch ? request->method != HTTP_POST
                  : request->method != HTTP_GET && request->method != HTTP_HEAD)
         refuse_method(connection, is_batch ? "POST" : "GET, HEAD");
@@ -82,6 +80,14 @@ void http_handle(struct connection *connection, struct http_request *request, vo
         check_batch_handle(daemon, connection, request);
     else if (request->body_size)
         connection_reply_text(connection, "413 Content Too Large", PLAIN_TEXT, "send no body\n");
+    else if (route)
+        check_page_handle(daemon, connection, request, page, route);
+    else if (strcmp(request->path, "/metrics") == 0)
+        scrapes_submit(daemon->scrapes, connection);
+    else if (strcmp(request->path, "/health") == 0)
+        send_health(daemon, connection);
     else
-        handle_get(daemon, connection, request);
+        connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
+                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], "
+                              "/metrics and /health\n");
 }

@@ -10,6 +10,9 @@
 
 #include "util/memory.h"
 
+/* The shipped service names its socket unit in this. */
+#define SOCKET_UNIT_VARIABLE "XDPLIMIT_SOCKET_UNIT"
+
 static void free_addresses(struct addrinfo **addresses)
 {
     if (*addresses)
@@ -50,7 +53,12 @@ static bool turn_on(int fd, int level, int option)
 static enum result inherit(struct listeners *listeners)
 {
     const int count = sd_listen_fds(true);
+    const char *unit = getenv(SOCKET_UNIT_VARIABLE);
 
+    /* On the default address it would look healthy, while web servers call another in vain. */
+    if (count <= 0 && unit && *unit)
+        return FAIL("%s has passed on no socket; run 'systemctl restart %s', and see its status",
+                    unit, unit);
     for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
         APPEND(listeners->fds, listeners->count, fd);
         if (sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0 ||

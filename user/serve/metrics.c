@@ -218,12 +218,14 @@ static void print_status(const struct status *status, FILE *out)
            "When the limiter was loaded, and its counters began.");
 }
 
-static void print_limiter(struct view *view, FILE *out)
+void metrics_print_limiter(const struct limiter *limiter, FILE *out)
 {
+    CLEANUP(snapshot_free) struct snapshot outline = {0};
     struct stats stats;
     struct status status;
-    const bool loaded = view_refresh(view) && stats_gather(view->limiter, &stats) == RESULT_OK &&
-                        status_gather(view->limiter, &status) == RESULT_OK;
+    const bool loaded = limiter && stats_gather(limiter, &stats) == RESULT_OK &&
+                        status_gather(limiter, &status) == RESULT_OK &&
+                        snapshot_take(limiter, SNAPSHOT_OUTLINE, &outline) == RESULT_OK;
 
     single(out, "loaded", "gauge", loaded, "1 if a limiter is loaded and can be read.");
     if (!loaded)
@@ -240,21 +242,22 @@ static void print_limiter(struct view *view, FILE *out)
     print_defence(&status, out);
 
     CLEANUP(missing_files_free)
-    struct missing_files missing = missing_files_of(view->snapshot.written);
+    struct missing_files missing = missing_files_of(outline.written);
 
     single(out, "missing_files", "gauge", missing.count,
            "List and key files that the policy has lacked since boot.");
 }
 
-void metrics_print(struct daemon *daemon, FILE *out)
+void metrics_print_daemon(struct daemon *daemon, FILE *out)
 {
     sample(declare(out, "build_info", "gauge", "The daemon's release."), 1,
            LABELS("version", XDPLIMIT_VERSION));
-    print_limiter(&daemon->view, out);
     single(out, "requests_waiting", "gauge", dispatcher_waiting(daemon->dispatcher),
            "Requests that wait in a queue or for Redis.");
     single(out, "bad_checks_total", "counter", daemon->bad_checks,
            "Checks with a bad address, cost or parameter.");
+    single(out, "refused_callers_total", "counter", callers_refused(daemon->callers),
+           "Requests to the daemon from a local user that it does not believe.");
     single(out, "http_connections", "gauge", connections_count(daemon->connections),
            "Open connections to the daemon.");
     single(out, "quota_store_failing", "gauge", quota_store_is_failing(daemon->quotas),

@@ -3,4 +3,7 @@
 
 #include "serve/daemon.h"
 
-void metrics_print(struct daemon *daemon, FILE *out);
+/* `limiter` is NULL if none is loaded. This takes longer the larger the host and the tables are. */
+void metrics_print_limiter(const struct limiter *limiter, FILE *out);
+
+void metrics_print_daemon(struct daemon *daemon, FILE *out);

@@ -88,18 +88,23 @@ enum result meter_open(const char *state_dir, struct meter **meter)
     return RESULT_OK;
 }
 
-void meter_close(struct meter **meter)
+enum result meter_close(struct meter **meter)
 {
     struct meter *closed = *meter;
 
     if (!closed)
-        return;
+        return RESULT_OK;
     writer_stop(closed->writer);
-    if (closed->progress.failing)
-        warning("usage could not be stored in %s; requests lost: %" PRIu64, closed->state_dir,
-                closed->progress.counted - closed->progress.stored);
+
+    const uint64_t lost = closed->progress.counted - closed->progress.stored;
+    const enum result result =
+        lost ? FAIL("usage could not be stored in %s; requests lost: %" PRIu64, closed->state_dir,
+                    lost)
+             : RESULT_OK;
+
     meter_free(closed);
     *meter = NULL;
+    return result;
 }
 
 void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms)

@@ -14,8 +14,8 @@ struct meter;
 /* Touches the disk only once there is something to store. */
 enum result meter_open(const char *state_dir, struct meter **meter);
 
-/* For CLEANUP. Stores what is left. */
-void meter_close(struct meter **meter);
+/* Stores what is left, and fails if that is lost. */
+enum result meter_close(struct meter **meter);
 
 struct metered {
     const char *customer; /* key_name(), or NULL for a client with no key in any tier */

@@ -1,6 +1,5 @@
 #include "usage/writer.h"
 
-#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
@@ -35,24 +34,28 @@ static void *keep_storing(void *argument)
     return NULL;
 }
 
-enum result writer_start(void (*store)(void *argument), void *argument, struct writer **writer)
+enum result thread_start(void *(*run)(void *argument), void *argument, pthread_t *thread)
 {
-    struct writer *started = allocate(1, sizeof(*started));
     sigset_t all, before;
 
-    *started = (struct writer){.store = store, .argument = argument};
-    sem_init(&started->stop, false, 0);
-
-    /* Signals are for the event loop. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    const int error = pthread_create(&started->thread, NULL, keep_storing, started);
+    const int error = pthread_create(thread, NULL, run, argument);
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
+    return error ? FAIL("cannot start a thread: %s", strerror(error)) : RESULT_OK;
+}
+
+enum result writer_start(void (*store)(void *argument), void *argument, struct writer **writer)
+{
+    struct writer *started = allocate(1, sizeof(*started));
+
+    *started = (struct writer){.store = store, .argument = argument};
+    sem_init(&started->stop, false, 0);
+    if (thread_start(keep_storing, started, &started->thread) != RESULT_OK) {
         free(started);
-        return FAIL("cannot start a thread to write the state folder: %s", strerror(error));
+        return RESULT_FAILED;
     }
     *writer = started;
     return RESULT_OK;

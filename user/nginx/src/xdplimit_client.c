@@ -8,6 +8,7 @@
 #define HEAD_SIZE   (sizeof(HEAD_START "00000\r\n\r\n") - 1)
 
 #define STATUS_OK      "HTTP/1.1 200 "
+#define STATUS_REFUSED "HTTP/1.1 403 "
 #define CONTENT_LENGTH "\r\nContent-Length: "
 
 enum {
@@ -15,6 +16,15 @@ enum {
     EXTRA_PASSES = 2,            /* of the event loop, in which a batch may grow */
     MAX_BATCH_LINES = 256,       /* as in serve */
     MAX_RESPONSE_SIZE = 1 << 22, /* only the pages in use take memory */
+    REMINDER_MS = 60000,         /* between lines in the log about one outage */
+    MAX_REASON_SIZE = 256,
+};
+
+/* What the log has last been told. */
+enum condition {
+    SERVE_ANSWERS,
+    SERVE_FAILS,
+    SERVE_REFUSES, /* to believe the user that this worker runs as */
 };
 
 struct connection {
@@ -33,7 +43,8 @@ struct xdplimit_client {
     ngx_queue_t unsent;
     ngx_event_t flush;
     ngx_uint_t extra_passes; /* so far */
-    bool failing;            /* the log has said so */
+    enum condition condition;
+    ngx_msec_t logged_ms;
     bool stalled; /* since a timeout, checks fail at once and empty batches probe serve */
     struct connection connections[CONNECTIONS];
 };
@@ -86,13 +97,35 @@ static void schedule_flush(struct xdplimit_client *client)
     ngx_post_event(&client->flush, &ngx_posted_events);
 }
 
+/* Whether the log should be told: of a change, and now and then of trouble that goes on. */
+static bool note_condition(struct xdplimit_client *client, enum condition condition)
+{
+    if (condition == client->condition &&
+        (condition == SERVE_ANSWERS || ngx_current_msec - client->logged_ms < REMINDER_MS))
+        return false;
+    client->condition = condition;
+    client->logged_ms = ngx_current_msec;
+    return true;
+}
+
 static void log_failure(struct xdplimit_client *client, ngx_err_t error, const char *cause)
 {
-    if (!client->failing)
+    if (note_condition(client, SERVE_FAILS))
         ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, error,
                       "xdplimit: requests are not checked, because serve at %V %s",
                       &client->server->name, cause);
-    client->failing = true;
+}
+
+/* Unlike an outage, this does not mend itself. */
+static void log_refusal(struct xdplimit_client *client, ngx_str_t body)
+{
+    const ngx_str_t reason = xdplimit_split(&body, '\n');
+
+    if (note_condition(client, SERVE_REFUSES))
+        ngx_log_error(NGX_LOG_CRIT, ngx_cycle->log, 0,
+                      "xdplimit: requests are not checked, because serve at %V refuses nginx: %*s",
+                      &client->server->name, ngx_min(reason.len, (size_t)MAX_REASON_SIZE),
+                      reason.data);
 }
 
 static void disconnect(struct connection *connection)
@@ -136,6 +169,11 @@ static void on_closed(struct connection *connection, ngx_err_t error)
     schedule_flush(client);
 }
 
+static bool has_status(const ngx_buf_t *input, const char *start)
+{
+    return ngx_strncmp(input->start, start, strlen(start)) == 0;
+}
+
 /* NGX_OK with the body, NGX_AGAIN while more is to come, or NGX_ERROR. */
 static ngx_int_t parse_response(const ngx_buf_t *input, ngx_str_t *body)
 {
@@ -148,7 +186,7 @@ static ngx_int_t parse_response(const ngx_buf_t *input, ngx_str_t *body)
     u_char *field =
         memmem(input->start, blank - input->start, CONTENT_LENGTH, strlen(CONTENT_LENGTH));
 
-    if (!field || ngx_strncmp(input->start, STATUS_OK, strlen(STATUS_OK)) != 0)
+    if (!field || !(has_status(input, STATUS_OK) || has_status(input, STATUS_REFUSED)))
         return NGX_ERROR;
     field += strlen(CONTENT_LENGTH);
 
@@ -166,6 +204,13 @@ static void finish_batch(struct connection *connection, ngx_str_t body)
     ngx_event_t *timer = connection->peer.connection->read;
     struct xdplimit_check *check;
 
+    if (has_status(connection->input, STATUS_REFUSED)) {
+        log_refusal(client, body);
+        fail_checks(&connection->checks);
+    } else if (note_condition(client, SERVE_ANSWERS)) {
+        ngx_log_error(NGX_LOG_NOTICE, ngx_cycle->log, 0, "xdplimit: serve at %V answers again",
+                      &client->server->name);
+    }
     for (ngx_uint_t position = 0; (check = first_check(&connection->checks)); position++) {
         const ngx_str_t answer = xdplimit_split(&body, '\n');
 
@@ -178,10 +223,7 @@ static void finish_batch(struct connection *connection, ngx_str_t body)
     connection->input->last = connection->input->start;
     connection->busy = false;
     connection->reused = true;
-    if (client->failing)
-        ngx_log_error(NGX_LOG_NOTICE, ngx_cycle->log, 0, "xdplimit: serve at %V answers again",
-                      &client->server->name);
-    client->failing = client->stalled = false;
+    client->stalled = false;
     schedule_flush(client);
 }
 
@@ -262,7 +304,7 @@ static bool connect_to_serve(struct connection *connection)
         .name = &server->name,
         .get = ngx_event_get_peer,
         .log = ngx_cycle->log,
-        .log_error = NGX_ERROR_INFO, /* log_failure() tells of an outage, once */
+        .log_error = NGX_ERROR_INFO, /* log_failure() tells of an outage */
     };
 
     const ngx_int_t result = ngx_event_connect_peer(&connection->peer);
