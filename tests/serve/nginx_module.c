@@ -242,6 +242,10 @@ Test(nginx_module, bad_settings_are_refused)
     static const char *const cases[][2] = {
         {"xdplimit yes;", "must be \"on\" or \"off\""},
         {"xdplimit_fail shut;", "invalid value \"shut\""},
+        {"xdplimit_cost ten;", "takes a whole number"},
+        {"xdplimit_cost 1000000001;", "takes a whole number"},
+        {"xdplimit_route a; xdplimit_route b;", "is duplicate"},
+        {"xdplimit_key $no_such;", "unknown \"no_such\" variable"},
         {"xdplimit_timeout 0;", "must be more than 0"},
         {"xdplimit_server 127.0.0.1:0;", "give xdplimit_server the HOST:PORT"},
         {"xdplimit_server unix:/run/serve;", "no TCP address"},

@@ -19,7 +19,7 @@ LAB_SUITE(web_plans);
 static struct process start_nginx_site(void)
 {
     return start_nginx("underscores_in_headers on;", NGINX_SNIPPET
-                       "location / {" PASS "location /export { set $xdplimit_cost 10;" PASS
+                       "location / {" PASS "location /export { xdplimit_cost 10;" PASS
                        "location = /quota { include snippets/xdplimit-quota.conf; }\n");
 }
 

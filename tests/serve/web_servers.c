@@ -16,11 +16,10 @@ static struct process start_web_server(const char *name)
                            "try_files {path} /index.html\n"
                            "file_server\n"
                            "}\n");
-    return start_nginx(
-        "",
-        NGINX_SNIPPET "location / { try_files $uri $uri/ /index.html; }\n"
-                      "location /admin { set $xdplimit_route admin; try_files $uri /index.html; }\n"
-                      "location /upload { client_max_body_size 3m; proxy_pass " BACKEND "; }\n");
+    return start_nginx("", NGINX_SNIPPET
+                       "location / { try_files $uri $uri/ /index.html; }\n"
+                       "location /admin { xdplimit_route admin; try_files $uri /index.html; }\n"
+                       "location /upload { client_max_body_size 3m; proxy_pass " BACKEND "; }\n");
 }
 
 #define TEST_ON_BOTH_SERVERS(name)                                                                 \

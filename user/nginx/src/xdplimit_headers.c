@@ -26,6 +26,8 @@ static bool is_named(ngx_str_t name, ngx_str_t lower)
     return true;
 }
 
+#define IS_NAMED(name, lower) is_named(name, (ngx_str_t)ngx_string(lower))
+
 static enum xdplimit_identity identity_part(ngx_str_t name)
 {
     enum xdplimit_identity part = 0;
@@ -49,7 +51,7 @@ ngx_str_t xdplimit_offered_key(const ngx_http_request_t *r)
         const ngx_table_elt_t *fields = part->elts;
 
         for (ngx_uint_t i = 0; i < part->nelts; i++)
-            if (fields[i].value.len && is_named(fields[i].key, (ngx_str_t)ngx_string("x-api-key")))
+            if (fields[i].value.len && IS_NAMED(fields[i].key, "x-api-key"))
                 return fields[i].value;
     }
     if (!credentials || !has_scheme(credentials, BEARER))
@@ -120,8 +122,112 @@ bool xdplimit_headers_take(ngx_http_request_t *r, ngx_str_t fields,
     return true;
 }
 
-bool xdplimit_headers_send(ngx_http_request_t *r, const struct xdplimit_headers *headers)
+/* What a set of RateLimit fields says of its tightest limit. */
+struct allowance {
+    ngx_int_t remaining; /* NGX_ERROR if it does not say, as is the next */
+    ngx_int_t reset_s;
+};
+
+static const struct allowance unknown_allowance = {NGX_ERROR, NGX_ERROR};
+
+static bool is_quota_field(ngx_str_t name)
 {
+    return IS_NAMED(name, "ratelimit") || IS_NAMED(name, "ratelimit-policy") ||
+           IS_NAMED(name, "ratelimit-limit") || IS_NAMED(name, "ratelimit-remaining") ||
+           IS_NAMED(name, "ratelimit-reset");
+}
+
+static bool is_stricter(struct allowance a, struct allowance b)
+{
+    if (a.remaining == NGX_ERROR || b.remaining == NGX_ERROR)
+        return a.remaining != NGX_ERROR;
+    return a.remaining != b.remaining ? a.remaining < b.remaining : a.reset_s > b.reset_s;
+}
+
+static ngx_str_t trimmed(ngx_str_t text)
+{
+    for (; text.len && *text.data == ' '; text.len--)
+        text.data++;
+    while (text.len && text.data[text.len - 1] == ' ')
+        text.len--;
+    return text;
+}
+
+static ngx_int_t number_in(ngx_str_t text)
+{
+    text = trimmed(text);
+    return ngx_atoi(text.data, text.len);
+}
+
+/* The drafts have `"a";r=5;t=9, "b";r=1;t=2`, and before that `limit=9, remaining=5, reset=2`. */
+static void read_combined_field(ngx_str_t items, struct allowance *allowance)
+{
+    while (items.len) {
+        struct allowance item = unknown_allowance;
+
+        for (ngx_str_t parameters = xdplimit_split(&items, ','); parameters.len;) {
+            ngx_str_t value = xdplimit_split(&parameters, ';');
+            const ngx_str_t name = trimmed(xdplimit_split(&value, '='));
+
+            if (IS_NAMED(name, "r") || IS_NAMED(name, "remaining"))
+                item.remaining = number_in(value);
+            else if (IS_NAMED(name, "t"))
+                item.reset_s = number_in(value);
+            else if (IS_NAMED(name, "reset"))
+                allowance->reset_s = number_in(value);
+        }
+        if (is_stricter(item, *allowance))
+            *allowance = item;
+    }
+}
+
+static void read_quota_field(ngx_str_t name, ngx_str_t value, struct allowance *allowance)
+{
+    if (IS_NAMED(name, "ratelimit")) {
+        read_combined_field(value, allowance);
+    } else if (IS_NAMED(name, "ratelimit-reset")) {
+        allowance->reset_s = number_in(value);
+    } else if (IS_NAMED(name, "ratelimit-remaining")) {
+        const struct allowance told = {number_in(value), allowance->reset_s};
+
+        if (is_stricter(told, *allowance))
+            *allowance = told;
+    }
+}
+
+static bool is_backend_stricter(const ngx_http_request_t *r, ngx_str_t own_fields)
+{
+    struct allowance backend = unknown_allowance, own = unknown_allowance;
+
+    for (const ngx_list_part_t *part = &r->headers_out.headers.part; part; part = part->next)
+        for (const ngx_table_elt_t *field = part->elts, *end = field + part->nelts; field < end;
+             field++)
+            if (field->hash)
+                read_quota_field(field->key, field->value, &backend);
+    for (ngx_str_t value; backend.remaining != NGX_ERROR && own_fields.len;) {
+        const ngx_str_t name = take_field(&own_fields, &value);
+
+        read_quota_field(name, value, &own);
+    }
+    return is_stricter(backend, own);
+}
+
+/* nginx sends no field whose hash is 0. */
+static void drop_backend_fields(ngx_http_request_t *r, bool is_refusal)
+{
+    for (ngx_list_part_t *part = &r->headers_out.headers.part; part; part = part->next)
+        for (ngx_table_elt_t *field = part->elts, *end = field + part->nelts; field < end; field++)
+            if (field->hash &&
+                (is_quota_field(field->key) || (is_refusal && IS_NAMED(field->key, "retry-after"))))
+                field->hash = 0;
+}
+
+bool xdplimit_headers_send(ngx_http_request_t *r, const struct xdplimit_headers *headers,
+                           bool is_refusal)
+{
+    if (!headers->for_client.len || (!is_refusal && is_backend_stricter(r, headers->for_client)))
+        return true;
+    drop_backend_fields(r, is_refusal);
     for (ngx_str_t rest = headers->for_client; rest.len;) {
         ngx_table_elt_t *field = ngx_list_push(&r->headers_out.headers);
 

@@ -20,6 +20,7 @@ enum {
     MAX_WORD_SIZE = 32,     /* likewise more than any method or cost */
     MAX_EARLIER_ROUTES = 4, /* as in serve */
     MAX_KEY_SIZE = 4097,    /* one more than any key has, so that a cut one matches none */
+    MAX_COST = 1000000000,  /* as in serve */
     ESCAPED_SIZE = 3,
     MAX_FRAME_SIZE = 192, /* the fields' names, and an address */
     MAX_VALUES_SIZE = (1 + MAX_EARLIER_ROUTES) * MAX_ROUTE_SIZE + 2 * MAX_WORD_SIZE + MAX_KEY_SIZE,
@@ -33,7 +34,7 @@ enum failure_mode {
     FAIL_CLOSED,
 };
 
-/* The variables that a site may give values, by `set` or `map`. */
+/* What a site may say of a request. Each has a directive, and a variable of the same name. */
 enum input {
     INPUT_ROUTE,
     INPUT_KEY,
@@ -56,7 +57,8 @@ struct main_conf {
 
 struct location_conf {
     ngx_flag_t enabled;
-    ngx_uint_t failure_mode; /* enum failure_mode, in the type that nginx sets */
+    ngx_uint_t failure_mode;                  /* enum failure_mode, in the type that nginx sets */
+    ngx_http_complex_value_t *inputs[INPUTS]; /* NULL where no directive holds */
 };
 
 struct route {
@@ -68,8 +70,9 @@ struct route {
 struct request_state {
     ngx_http_request_t *request;
     struct xdplimit_check check;
-    struct route *routes; /* that it has been checked under, "" for none */
-    ngx_uint_t status;    /* of the last check; 503 if that failed */
+    struct route *routes;     /* that it has been checked under, "" for none */
+    ngx_str_t inputs[INPUTS]; /* of the last check */
+    ngx_uint_t status;        /* of the last check; 503 if that failed */
     struct xdplimit_headers headers;
     bool refused;
 };
@@ -172,14 +175,56 @@ static void on_answer(ngx_event_t *event)
         resume(event);
 }
 
+static ngx_int_t give(ngx_http_variable_value_t *value, ngx_str_t text)
+{
+    *value = (ngx_http_variable_value_t){
+        .len = text.len, .valid = 1, .no_cacheable = 1, .data = text.data ?: (u_char *)""};
+    return NGX_OK;
+}
+
+/*
+ * The variable, unless a `set` has run or a `map` defines it. It is never cached, as it depends on
+ * the location. What a request was checked with follows it through a redirect, as after a `set`.
+ */
+static ngx_int_t get_input(ngx_http_request_t *r, ngx_http_variable_value_t *value, uintptr_t input)
+{
+    const struct location_conf *location =
+        ngx_http_get_module_loc_conf(r, ngx_http_xdplimit_module);
+    const struct request_state *state = find_state(r);
+    ngx_str_t text = {0};
+
+    if (location->inputs[input]) {
+        if (ngx_http_complex_value(r, location->inputs[input], &text) != NGX_OK)
+            return NGX_ERROR;
+    } else if (state && state->routes) {
+        text = state->inputs[input];
+    } else if (input == INPUT_KEY) {
+        text = xdplimit_offered_key(r);
+    }
+    return give(value, text);
+}
+
+static bool is_mapped(ngx_http_request_t *r, ngx_int_t index)
+{
+    const ngx_http_core_main_conf_t *core = ngx_http_get_module_main_conf(r, ngx_http_core_module);
+
+    return ((const ngx_http_variable_t *)core->variables.elts)[index].get_handler != get_input;
+}
+
 static ngx_str_t input_text(ngx_http_request_t *r, enum input input, size_t max_size)
 {
     const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
+    const struct location_conf *location =
+        ngx_http_get_module_loc_conf(r, ngx_http_xdplimit_module);
     const ngx_http_variable_value_t *value = ngx_http_get_flushed_variable(r, conf->indexes[input]);
+    ngx_str_t text = ngx_string("");
 
-    if (!value || value->not_found)
-        return (ngx_str_t)ngx_string("");
-    return (ngx_str_t){ngx_min((size_t)value->len, max_size), value->data};
+    /* A map defines the variable everywhere, and must not silence the directives. */
+    if (value && !value->not_found && value->len)
+        text = (ngx_str_t){value->len, value->data};
+    else if (location->inputs[input] && is_mapped(r, conf->indexes[input]))
+        ngx_http_complex_value(r, location->inputs[input], &text);
+    return (ngx_str_t){ngx_min(text.len, max_size), text.data};
 }
 
 static u_char *write_value(u_char *at, const char *start, ngx_str_t value)
@@ -193,7 +238,7 @@ static u_char *write_field(u_char *at, const char *start, ngx_str_t value)
     return value.len ? write_value(at, start, value) : at;
 }
 
-static bool write_line(struct request_state *state, ngx_str_t route)
+static bool write_line(struct request_state *state)
 {
     ngx_http_request_t *r = state->request;
     const ngx_connection_t *c = r->connection;
@@ -205,9 +250,9 @@ static bool write_line(struct request_state *state, ngx_str_t route)
     u_char *at = ngx_sprintf(line, "address=%V", &address);
 
     at = write_field(at, "&method=", method);
-    at = write_field(at, "&route=", route);
-    at = write_field(at, "&key=", input_text(r, INPUT_KEY, MAX_KEY_SIZE));
-    at = write_field(at, "&cost=", input_text(r, INPUT_COST, MAX_WORD_SIZE));
+    at = write_field(at, "&route=", state->inputs[INPUT_ROUTE]);
+    at = write_field(at, "&key=", state->inputs[INPUT_KEY]);
+    at = write_field(at, "&cost=", state->inputs[INPUT_COST]);
     for (size_t i = 0; earlier && i < MAX_EARLIER_ROUTES; i++, earlier = earlier->next)
         at = write_value(at, "&after=", earlier->name);
     *at++ = '\n';
@@ -221,7 +266,10 @@ static ngx_int_t begin_check(struct request_state *state, ngx_str_t route)
     const struct main_conf *conf = ngx_http_get_module_main_conf(r, ngx_http_xdplimit_module);
     struct route *checked = ngx_palloc(r->pool, sizeof(*checked));
 
-    if (!checked || !write_line(state, route))
+    state->inputs[INPUT_ROUTE] = route;
+    state->inputs[INPUT_KEY] = input_text(r, INPUT_KEY, MAX_KEY_SIZE);
+    state->inputs[INPUT_COST] = input_text(r, INPUT_COST, MAX_WORD_SIZE);
+    if (!checked || !write_line(state))
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     *checked = (struct route){state->routes, route};
     state->routes = checked;
@@ -301,7 +349,9 @@ static ngx_int_t header_filter(ngx_http_request_t *r)
         r->keepalive = 0;
         return ngx_http_filter_finalize_request(r, NULL, (ngx_int_t)state->status);
     }
-    return xdplimit_headers_send(r, &state->headers) ? next_header_filter(r) : NGX_ERROR;
+    if (!xdplimit_headers_send(r, &state->headers, state->refused))
+        return NGX_ERROR;
+    return next_header_filter(r);
 }
 
 static ngx_addr_t *resolve(ngx_conf_t *cf, ngx_str_t text)
@@ -335,6 +385,22 @@ static char *check_timeout(ngx_conf_t *cf, void *post, void *timeout)
     return *(ngx_msec_t *)timeout ? NGX_CONF_OK : "must be more than 0";
 }
 
+/* A constant that is no cost would have every request refused. */
+static char *set_cost(ngx_conf_t *cf, ngx_command_t *command, void *data)
+{
+    const struct location_conf *conf = data;
+    char *fault = ngx_http_set_complex_value_slot(cf, command, data);
+
+    if (fault != NGX_CONF_OK || conf->inputs[INPUT_COST]->lengths)
+        return fault;
+
+    const ngx_str_t text = conf->inputs[INPUT_COST]->value;
+    const ngx_int_t cost = ngx_atoi(text.data, text.len);
+
+    return cost == NGX_ERROR || cost > MAX_COST ? "takes a whole number from 0 to 1000000000"
+                                                : NGX_CONF_OK;
+}
+
 static void *create_main_conf(ngx_conf_t *cf)
 {
     struct main_conf *conf = ngx_pcalloc(cf->pool, sizeof(*conf));
@@ -365,7 +431,7 @@ static void *create_location_conf(ngx_conf_t *cf)
     struct location_conf *conf = ngx_palloc(cf->pool, sizeof(*conf));
 
     if (conf)
-        *conf = (struct location_conf){NGX_CONF_UNSET, NGX_CONF_UNSET_UINT};
+        *conf = (struct location_conf){NGX_CONF_UNSET, NGX_CONF_UNSET_UINT, {NULL}};
     return conf;
 }
 
@@ -377,20 +443,9 @@ static char *merge_location_conf(ngx_conf_t *cf, void *outer, void *inner)
     (void)cf;
     ngx_conf_merge_value(conf->enabled, parent->enabled, 0);
     ngx_conf_merge_uint_value(conf->failure_mode, parent->failure_mode, FAIL_OPEN);
+    for (enum input input = 0; input < INPUTS; input++)
+        conf->inputs[input] = conf->inputs[input] ?: parent->inputs[input];
     return NGX_CONF_OK;
-}
-
-static ngx_int_t give(ngx_http_variable_value_t *value, ngx_str_t text)
-{
-    *value =
-        (ngx_http_variable_value_t){.len = text.len, .valid = 1, .data = text.data ?: (u_char *)""};
-    return NGX_OK;
-}
-
-static ngx_int_t get_default(ngx_http_request_t *r, ngx_http_variable_value_t *value,
-                             uintptr_t input)
-{
-    return give(value, input == INPUT_KEY ? xdplimit_offered_key(r) : (ngx_str_t){0});
 }
 
 static ngx_int_t get_identity(ngx_http_request_t *r, ngx_http_variable_value_t *value,
@@ -421,7 +476,7 @@ static ngx_int_t add_variables(ngx_conf_t *cf)
     };
 
     for (enum input input = 0; input < INPUTS; input++)
-        if (!add_variable(cf, input_names[input], NGX_HTTP_VAR_CHANGEABLE, get_default, input))
+        if (!add_variable(cf, input_names[input], NGX_HTTP_VAR_CHANGEABLE, get_input, input))
             return NGX_ERROR;
     for (enum xdplimit_identity part = 0; part < XDPLIMIT_IDENTITY_PARTS; part++)
         if (!add_variable(cf, identity_names[part], NGX_HTTP_VAR_NOCACHEABLE, get_identity, part))
@@ -456,7 +511,9 @@ static void exit_process(ngx_cycle_t *cycle)
         xdplimit_client_close(conf->client);
 }
 
-#define ANY_LEVEL (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_HTTP_LIF_CONF)
+#define ANY_LEVEL                                                                                  \
+    (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF | NGX_HTTP_LIF_CONF |              \
+     NGX_HTTP_LMT_CONF)
 
 static ngx_conf_enum_t failure_modes[] = {
     {ngx_string("open"), FAIL_OPEN},
@@ -471,6 +528,12 @@ static ngx_command_t commands[] = {
      NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, enabled), NULL},
     {ngx_string("xdplimit_fail"), ANY_LEVEL | NGX_CONF_TAKE1, ngx_conf_set_enum_slot,
      NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, failure_mode), failure_modes},
+    {ngx_string("xdplimit_route"), ANY_LEVEL | NGX_CONF_TAKE1, ngx_http_set_complex_value_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, inputs[INPUT_ROUTE]), NULL},
+    {ngx_string("xdplimit_key"), ANY_LEVEL | NGX_CONF_TAKE1, ngx_http_set_complex_value_slot,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(struct location_conf, inputs[INPUT_KEY]), NULL},
+    {ngx_string("xdplimit_cost"), ANY_LEVEL | NGX_CONF_TAKE1, set_cost, NGX_HTTP_LOC_CONF_OFFSET,
+     offsetof(struct location_conf, inputs[INPUT_COST]), NULL},
     {ngx_string("xdplimit_server"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, set_server,
      NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
     {ngx_string("xdplimit_timeout"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_conf_set_msec_slot,
