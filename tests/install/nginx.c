@@ -9,9 +9,10 @@ TestSuite(nginx, .init = system_with_module);
 /* Laid out like Debian's own. */
 static void write_conf(void)
 {
-    run("mkdir /var/lib/nginx");
+    run("mkdir /var/lib/nginx; echo www-data:x:33:33::/:/bin/sh >> /etc/passwd;"
+        "echo www-data:x:33: >> /etc/group");
     write_file("/etc/nginx/nginx.conf",
-               "user root; include /etc/nginx/modules-enabled/*.conf; events {}\n"
+               "user www-data; include /etc/nginx/modules-enabled/*.conf; events {}\n"
                "http {\n"
                "  access_log off; include /etc/nginx/conf.d/*.conf;\n"
                "  server { listen 80; include snippets/xdplimit.conf; }\n"
@@ -27,9 +28,11 @@ Test(nginx, depends_on_the_nginx_that_it_fits)
 {
     ASSERT_CONTAINS(run("grep ^Depends: " SCRIPT "control"), "nginx-abi-");
     ASSERT_LACKS(run("grep ^Depends: " STAGE "/control/control"), "nginx");
-    ASSERT_TEXT(run("cat " SCRIPT "conffiles"),
-                "/etc/nginx/conf.d/xdplimit-http.conf\n/etc/nginx/snippets/xdplimit-quota.conf\n/"
-                "etc/nginx/snippets/xdplimit.conf\n");
+    ASSERT_TEXT(run("cat " SCRIPT "conffiles"), "/etc/nginx/conf.d/xdplimit-http.conf\n"
+                                                "/etc/nginx/snippets/xdplimit-grpc.conf\n"
+                                                "/etc/nginx/snippets/xdplimit-json.conf\n"
+                                                "/etc/nginx/snippets/xdplimit-quota.conf\n"
+                                                "/etc/nginx/snippets/xdplimit.conf\n");
     run("cd /; md5sum --quiet -c " SCRIPT "md5sums");
 }
 
