@@ -104,6 +104,53 @@ Test(package, upgrade_from_0_1_1_leaves_limiter_service_and_daemon_working)
     ASSERT_COUNT(DATAGRAMS(5) + DATAGRAMS(5, .from = OTHER4), 2);
 }
 
+/* The shell that waits stands for init. Each line has a namespace of its own, as under PrivateTmp=.
+ */
+static struct outcome in_private_mounts(const char *line)
+{
+    write_file("/run/line", line);
+    return attempt("unshare --mount sh -e /run/line; :");
+}
+
+Test(package, upgrade_and_removal_work_in_a_private_mount_namespace)
+{
+    run("xdplimit attach wan --limit 5/day");
+    ASSERT_CONTAINS(in_private_mounts(UPGRADE).out, "reloaded on wan");
+    ASSERT_COUNT(in_private_mounts(SCRIPT "prerm remove").status, 0);
+    assert_no_trace();
+}
+
+Test(package, says_so_where_it_cannot_reach_the_limiter)
+{
+    run("xdplimit attach wan --limit 5/day");
+
+    const struct outcome upgrade = in_private_mounts("umount /sys/fs/bpf;" UPGRADE),
+                         removal = in_private_mounts("umount /sys/fs/bpf;" SCRIPT "prerm remove");
+
+    ASSERT_COUNT(upgrade.status, 0);
+    ASSERT_CONTAINS(upgrade.err, "outside it, run 'xdplimit upgrade");
+    ASSERT_COUNT(removal.status, 1);
+    ASSERT_CONTAINS(removal.err, "remove the package outside it");
+    ASSERT_COUNT(DATAGRAMS(20, .from = CLIENT4), 5);
+}
+
+Test(package, in_a_chroot_spares_the_host_and_says_so)
+{
+    run("xdplimit attach wan --limit 5/day");
+
+    const struct outcome outcome = in_private_mounts(
+        "mkdir /run/image; mount -t tmpfs image /run/image; cd /run/image; cp -a /etc .;"
+        "for name in bin dev lib lib64 proc sbin sys usr ." STAGE "; do"
+        " [ ! -e /$name ] || { mkdir -p $name; mount --rbind /$name $name; }; done;"
+        "chroot . sh -ec '" UPGRADE ";" SCRIPT "prerm remove'");
+
+    ASSERT_COUNT(outcome.status, 0);
+    ASSERT_TEXT(outcome.out, "");
+    ASSERT_CONTAINS(outcome.err, "its limiter is not upgraded");
+    ASSERT_CONTAINS(outcome.err, "its limiter stays loaded");
+    ASSERT_COUNT(DATAGRAMS(20, .from = CLIENT4), 5);
+}
+
 Test(package, upgrade_leaves_a_disabled_unit_so)
 {
     run(SCRIPT "postinst configure; rm " ENABLED ";" UPGRADE);
