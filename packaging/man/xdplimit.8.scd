@@ -216,7 +216,7 @@ offset.
 
 ## Daemon
 
-*serve* [*--listen* _HOST_:_PORT_] [*--redis* _URL_] [*--redis-ca* _FILE_] [*--state-dir* _DIR_] [*--trust-request-id*]
+*serve* [*--listen* _HOST_:_PORT_] [*--caller* _USER_]... [*--redis* _URL_] [*--redis-ca* _FILE_] [*--state-dir* _DIR_] [*--trust-request-id*]
 	Answer */metrics* for Prometheus, */check* and */quota* for web servers and
 	*/health* for monitors, on 127.0.0.1:9464 by default, or on the socket that
 	systemd passes and any *--listen*. It stores usage in _DIR_, and what is spent
@@ -227,6 +227,11 @@ offset.
 	*--trust-request-id* a repeated *X-Request-Id* is answered free of charge;
 	give it only if no client can choose that header.
 
+	On this host, */check* and */quota* believe only root, system accounts (numbers
+	below 1000), whoever started the daemon, and each *--caller*, which takes a
+	name or a number. Other local users get 403. Other hosts are all believed.
+	The daemon exits with status 1 if it stops with usage that it could not store.
+
 # NGINX
 
 The module *ngx_http_xdplimit_module* asks *serve* about each request, and
@@ -236,18 +241,20 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 	At any level; off by default. *include snippets/xdplimit.conf;* turns it on
 	for a server.
 
-*set $xdplimit_route* _NAME_;
-	Names the route of a request.
+*xdplimit_route* _NAME_; *xdplimit_cost* _N_; *xdplimit_key* _KEY_;
+	At any level, and inherited. They give a request's route, its cost, and its
+	API key in place of its headers. The values may hold variables. A *set* of the
+	variable of the same name overrides the directive, where nginx runs it.
 
-*set $xdplimit_key* _KEY_; *set $xdplimit_cost* _N_;
-	Give the API key, in place of the request's headers, and the request's cost.
+*include snippets/xdplimit-json.conf;*, *include snippets/xdplimit-grpc.conf;*
+	In a server block. Refusals are then JSON with CORS headers, or gRPC statuses.
 
 *$xdplimit_customer*, *$xdplimit_tier*
 	Who the request's key belongs to.
 
 *xdplimit_fail open*|*closed*;
-	At any level. While there is no daemon or no limiter, requests pass (the
-	default) or get 503.
+	At any level. While there is no daemon or no limiter, or the daemon does not
+	believe nginx's user, requests pass (the default) or get 503.
 
 *xdplimit_server* _HOST_:_PORT_; *xdplimit_timeout* _TIME_;
 	In the *http* block: where *serve* listens, and how long it may take. The
