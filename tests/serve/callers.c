@@ -34,10 +34,11 @@ static void assert_not_believed(const char *reply)
 
 Test(callers, a_stranger_gets_no_neighbour_banned_and_learns_no_quota)
 {
+    static const char batch[] =
+        "--data-binary 'address=" CLIENT4 "&cost=9\n' 127.0.0.1:9464/check-batch";
     static const char *const requests[] = {
         "127.0.0.1:9464/check?cost=9", "127.0.0.1:9464/check/login",
-        "127.0.0.1:9464/check-route/login", "127.0.0.1:9464/quota",
-        "--data-binary 'address=" CLIENT4 "&cost=9\n' 127.0.0.1:9464/check-batch"};
+        "127.0.0.1:9464/check-route/login", "127.0.0.1:9464/quota", batch};
 
     attach_with("tc", "limit api 1/h requests ban 1h all\n");
 

@@ -108,6 +108,7 @@ static int read_route_type(const struct nlmsghdr *message, void *type)
 /* By its route, because a host may own whole prefixes that no interface lists. */
 static bool is_remote(const struct callers *callers, struct end peer, struct end own)
 {
+    const uint8_t bits = peer.family == AF_INET ? 32 : 128;
     struct {
         struct rtmsg route;
         struct rtattr interface_header;
@@ -115,10 +116,10 @@ static bool is_remote(const struct callers *callers, struct end peer, struct end
         struct rtattr address_header;
         __be32 address[4];
     } request = {
-        .route = {.rtm_family = peer.family, .rtm_dst_len = peer.family == AF_INET ? 32 : 128},
+        .route = {.rtm_family = peer.family, .rtm_dst_len = bits},
         .interface_header = {RTA_LENGTH(sizeof(request.interface)), RTA_OIF},
         .interface = peer.scope,
-        .address_header = {RTA_LENGTH(request.route.rtm_dst_len / 8), RTA_DST},
+        .address_header = {RTA_LENGTH(bits / 8), RTA_DST},
     };
     const size_t size = offsetof(typeof(request), address_header) + request.address_header.rta_len;
     uint8_t type = RTN_UNSPEC;

@@ -3,5 +3,5 @@
 
 #include "serve/daemon.h"
 
-/* A request_handler. */
-void http_handle(struct connection *connection, struct http_request *request, void *daemon);
+/* A request_handler, whose argument is the daemon. */
+void http_handle(struct connection *connection, struct http_request *request, void *argument);

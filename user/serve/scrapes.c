@@ -132,6 +132,7 @@ void scrapes_submit(struct scrapes *scrapes, struct connection *connection)
                               "too many scrapes are waiting\n");
         return;
     }
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers. */
     APPEND(scrapes->next.items, scrapes->next.count, connection);
     begin_reading(scrapes);
 }
