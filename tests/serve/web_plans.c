@@ -214,13 +214,16 @@ static void restart_under_load(struct process (*start_site)(void))
     }
     write_file("/run/enough", "");
     process_finish(load);
-    stop(web);
+
+    const char *log = stop(web).err;
+
     stop(serve);
 
     const long long served = lines_in("grep ^200 /run/codes") + 1;
 
     ASSERT_COUNT(lines_in("cat /run/codes") + 1, served);
-    ASSERT_COUNT(counter("requests.admitted"), served);
+    cr_assert(counter("requests.admitted") == served, "%lld served and %lld admitted:\n%s", served,
+              counter("requests.admitted"), log);
     ASSERT_COUNT(json_integer_at(run("xdplimit usage --state-dir /run/state --json |"
                                      "jq '{units: [.usage[].units] | add}'"),
                                  "units"),
