@@ -11,6 +11,7 @@
 #include "policy/missing.h"
 #include "policy/print.h"
 #include "policy/revocation.h"
+#include "quota/notice.h"
 #include "util/memory.h"
 
 void change_request_free(struct change_request *request)
@@ -270,11 +271,15 @@ enum result enact(const struct call *call, struct change_request *request)
         return limiter_missing(limiter);
 
     AUTO_FREE char *difference = difference_text(before, request->policy, &differs);
+    AUTO_FREE char *notice = NULL;
 
+    if (differs)
+        TRY(retirement_notice(limiter, before, request->policy, &notice));
     if (request->dry_run)
         print_plan(limiter, request, difference);
     else
         TRY(make(limiter, request, differs, difference));
+    fputs(notice ?: "", stdout);
     policy_print_takeovers(before, request->policy, stdout);
     warn_of_missing_files(request->policy);
     return RESULT_OK;

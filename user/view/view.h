@@ -15,8 +15,8 @@ struct view {
     /* If set, called whenever the serial has grown with a limiter, before anything else uses it. */
     void (*on_change)(void *argument);
     void *argument;
-    /* By rule number: spending up to this time was put back from the state folder, or 0. */
-    uint64_t restored_until_utc_ms[XL_MAX_RULES];
+    /* What the limiter whose budgets were put back went by in the servers' log, or 0. */
+    uint64_t restored_sender;
 
     bool asker_counts_requests; /* it was loaded with the maps for requests */
     uint64_t next_poll_ms;      /* of the pins */
