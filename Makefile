@@ -1,7 +1,7 @@
 # `make` builds build/xdplimit and installs nothing. Targets for developers are in mk files beside
 # what they build: tests/tests.mk, tools/bench/bench.mk and so on.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD   ?= build
 
 CLANG      ?= clang

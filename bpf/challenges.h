@@ -90,7 +90,7 @@ SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
 
     if (unlikely(*lost_challenges(control)))
         *lost_challenges(control) = 0;
-    prove_source(packet, control);
+    prove_source(packet, XL_FLOW_PROVEN);
     if (challenge && challenge->cookie == cookie)
         give_ticket(packet, challenge->sequence);
     return true;

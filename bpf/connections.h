@@ -26,7 +26,7 @@ XL_INLINE void complete_handshake(struct packet *packet, const struct xl_policy 
             : 0;
     if (unlikely(handshake->missed_challenge))
         count_lost_challenge(control);
-    prove_source(packet, control);
+    prove_source(packet, XL_FLOW_PROVEN);
 }
 
 /* For a connection whose packets leave by an interface that is not attached. */

@@ -128,7 +128,8 @@ XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *poli
         number = reason == XL_REASON_DENY ? XL_RULE_DENY : XL_RULE_HAND_BAN;
     }
 
-    const bool wants_answer = reason == XL_REASON_SYN && (packet->ip.traits & OPENS_CONNECTION);
+    const bool wants_answer =
+        !FOR_REQUESTS && reason == XL_REASON_SYN && (packet->ip.traits & OPENS_CONNECTION);
     __u64 refused_ms =
         xl_min(xl_excess(packet->refused_until_ms, packet->now_ms), LONGEST_REFUSAL_MS);
 
@@ -137,5 +138,5 @@ XL_INLINE void count_refusal(struct packet *packet, const struct xl_policy *poli
     else if (!packet->refused_until_ms)
         make_rule_key(packet, policy, number);
     count_rule(packet, policy, number, policy->observe ? XL_TALLY_OBSERVED : XL_TALLY_DROPPED,
-               packet->found & IS_REGULAR ? 0 : refused_ms);
+               FOR_REQUESTS || (packet->found & IS_REGULAR) ? 0 : refused_ms);
 }

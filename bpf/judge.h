@@ -86,7 +86,7 @@ XL_INLINE const struct xl_rule *settle_refusal(struct packet *packet,
 {
     const __u32 number = packet->verdict.refuser - 1;
 
-    if (unlikely(policy->verified >> number % XL_MAX_RULES & 1) &&
+    if (!FOR_REQUESTS && unlikely(policy->verified >> number % XL_MAX_RULES & 1) &&
         packet->verdict.reason == XL_REASON_LIMIT && (packet->ip.traits & OPENS_CONNECTION) &&
         needs_answer(packet, rule_at(policy, number)))
         packet->verdict.reason = XL_REASON_SYN;

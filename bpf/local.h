@@ -13,7 +13,7 @@ XL_INLINE __u32 flow_time(const struct packet *packet)
 
 XL_INLINE __u64 address_mark(const struct xl_address *address, enum xl_local_kind kind)
 {
-    return xl_local_hash(&setup.geometry.seed, address->high, address->low, kind, setup.netns);
+    return xl_local_mark(&setup.geometry.seed, address->high, address->low, kind, setup.netns);
 }
 
 XL_INLINE __u64 station_of(const __u16 words[3])
@@ -23,12 +23,12 @@ XL_INLINE __u64 station_of(const __u16 words[3])
 
 XL_INLINE __u64 station_mark(__u64 station)
 {
-    return xl_local_hash(&setup.geometry.seed, station, 0, XL_LOCAL_STATION, setup.identity.link);
+    return xl_local_mark(&setup.geometry.seed, station, 0, XL_LOCAL_STATION, setup.identity.link);
 }
 
 XL_INLINE struct xl_flow_bucket *mark_bucket(__u64 mark)
 {
-    return element(&xdplimit_local, xl_scale(mark, XL_LOCAL_BUCKETS));
+    return element(&xdplimit_local, xl_local_bucket_of(mark));
 }
 
 SUBPROGRAM bool is_marked(__u64 mark, __u32 now)

@@ -1,4 +1,4 @@
-/* What sources have proved by handshakes and by challenges. The table of flows holds it. */
+/* What sources have proved by handshakes, challenges and seniority. The table of flows holds it. */
 #pragma once
 
 #include "filter.h"
@@ -17,19 +17,21 @@ XL_INLINE bool is_proven(struct packet *packet)
     return ONCE(packet, IS_PROVEN, find_flow(packet, filter_hash(packet), XL_FLOW_PROOF));
 }
 
-SUBPROGRAM int prove_source(struct packet *packet, struct xl_control *control)
+SUBPROGRAM int prove_source(const struct packet *packet, __u32 lifetime)
 {
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
     if (!packet || !control)
         return 0;
 
-    const __u64 end_ms = (flow_time(packet) + XL_FLOW_PROVEN + 1ULL) << XL_FLOW_TIME_SHIFT;
+    const __u64 end_ms = (flow_time(packet) + 1ULL + lifetime) << XL_FLOW_TIME_SHIFT;
     const union xl_flow *proof = find_flow(packet, filter_hash(packet), XL_FLOW_PROOF);
 
-    if (proof && proof->end > flow_time(packet) + XL_FLOW_PROVEN - PROOF_RENEWAL)
+    if (proof && proof->end > flow_time(packet) + lifetime - PROOF_RENEWAL)
         return 0;
     if (control->proofs_end_ms < end_ms)
         WRITE_ONCE(control->proofs_end_ms, end_ms);
-    return put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, XL_FLOW_PROVEN);
+    return put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, lifetime);
 }
 
 /* One answer is for one SYN. A NAT may change its port when it is sent again, but not this. */

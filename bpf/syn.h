@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ledger.h"
-#include "regulars.h"
+#include "proofs.h"
 
 XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_policy *policy)
 {
@@ -13,12 +13,13 @@ XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_polic
 /* A client whose firewall eats challenges can only send the same SYN again. */
 XL_INLINE bool is_spared(struct packet *packet, const struct xl_policy *policy)
 {
-    /* These misses overlap that of the source's seniority. */
-    prefetch(proof_line(packet));
-    prefetch(filter_line(syn_hash(&packet->ip)));
-    return ONCE(packet, IS_SPARED,
-                is_regular(packet) || (is_retransmitted(packet) &&
-                                       take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
+    /* Its miss overlaps that of the proof. */
+    if (!(packet->checked & IS_PROVEN))
+        prefetch(filter_line(syn_hash(&packet->ip)));
+    return ONCE(
+        packet, IS_SPARED,
+        (packet->found & IN_TIER) || is_proven(packet) ||
+            (is_retransmitted(packet) && take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
 }
 
 /* While the guard has no room, a forged SYN ends here. */

@@ -8,6 +8,9 @@
 
 #define XL_LOCAL_BUCKETS 4096
 
+/* The first are for the host's own. Each challenge looks there, so they must stay in the cache. */
+#define XL_OWN_BUCKETS 256
+
 /* In flow times: twice as long as a switch remembers a silent station. */
 #define XL_LOCAL_LIFETIME 600
 
@@ -20,10 +23,18 @@ enum xl_local_kind {
 };
 
 /* `place` is the link of a station, or else the inode of the network namespace. */
-XL_INLINE __u64 xl_local_hash(const volatile struct xl_seed *seed, __u64 high, __u64 low,
+XL_INLINE __u64 xl_local_mark(const volatile struct xl_seed *seed, __u64 high, __u64 low,
                               enum xl_local_kind kind, __u32 place)
 {
-    return xl_hash(seed, high, low, place * XL_LOCAL_KINDS + kind);
+    return xl_hash(seed, high, low, place * XL_LOCAL_KINDS + kind) * XL_LOCAL_KINDS + kind;
+}
+
+/* A mark's lowest bits are its kind. */
+XL_INLINE __u32 xl_local_bucket_of(__u64 mark)
+{
+    return mark % XL_LOCAL_KINDS <= XL_LOCAL_BROADCAST
+               ? xl_scale(mark, XL_OWN_BUCKETS)
+               : XL_OWN_BUCKETS + xl_scale(mark, XL_LOCAL_BUCKETS - XL_OWN_BUCKETS);
 }
 
 /* Where a frame goes on an Ethernet link. */

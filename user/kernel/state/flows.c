@@ -47,9 +47,9 @@ static void mark_for_good(const struct limiter *limiter, struct xl_address addre
 {
     struct xl_flow_bucket *buckets = limiter->mapped[MAP_LOCAL].bytes;
     const uint64_t hash =
-        xl_local_hash(&limiter->control->geometry.seed, address.high, address.low, kind, netns);
+        xl_local_mark(&limiter->control->geometry.seed, address.high, address.low, kind, netns);
 
-    while (!xl_flow_put(&buckets[xl_scale(hash, XL_LOCAL_BUCKETS)],
+    while (!xl_flow_put(&buckets[xl_local_bucket_of(hash)],
                         (union xl_flow){.fingerprint = (uint32_t)hash, .end = INT32_MAX}))
         continue;
 }
