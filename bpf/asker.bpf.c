@@ -128,6 +128,14 @@ SUBPROGRAM int take_in(struct packet *request, const struct xl_policy *policy,
     return 0;
 }
 
+/* Apart, as inline it takes more of the first frame than the deepest chain of calls can spare. */
+SUBPROGRAM int settle_refused_request(struct packet *request, const struct xl_policy *policy)
+{
+    if (request && policy)
+        settle_refusal(request, policy);
+    return 0;
+}
+
 XL_INLINE void answer(struct xdp_md *context, struct packet *request,
                       const struct xl_policy *policy, const struct xl_control *control,
                       const struct xl_ask *ask)
@@ -154,7 +162,7 @@ XL_INLINE void answer(struct xdp_md *context, struct packet *request,
     if (verdict->reason == XL_PASSED)
         settle_admission(request, policy);
     else
-        settle_refusal(request, policy);
+        settle_refused_request(request, policy);
     if (stats && (verdict->reason == XL_PASSED || policy->observe))
         stats->requests_admitted++;
     else if (stats)

@@ -142,6 +142,11 @@ static bool sees_egress(const struct link_status *link)
     return link->sees_egress;
 }
 
+static bool loses_challenges(const struct link_status *link)
+{
+    return link->lost_challenges;
+}
+
 static void print_links(struct family family, const struct status *status,
                         bool (*holds)(const struct link_status *))
 {
@@ -201,6 +206,9 @@ static void print_status(const struct status *status, FILE *out)
     print_links(declare(out, "interface_sees_egress", "gauge",
                         "1, or 0 if the limiter does not see what leaves, and so misses replies."),
                 status, sees_egress);
+    print_links(declare(out, "interface_loses_challenges", "gauge",
+                        "1 if the last real client that was challenged never answered."),
+                status, loses_challenges);
 
     const struct family family = declare(out, "bans", "gauge", "Bans in force.");
 
