@@ -71,9 +71,12 @@ XL_INLINE __u16 *lost_challenges(struct xl_control *control)
     return &control->links[setup.identity.link % XL_MAX_LINKS].lost_challenges;
 }
 
-XL_INLINE void count_lost_challenge(struct xl_control *control)
+XL_INLINE void count_lost_challenge(void)
 {
-    *lost_challenges(control) = xl_min(*lost_challenges(control) + 1, 0xffff);
+    struct xl_control *control = element(&xdplimit_ctl, 0);
+
+    if (control)
+        *lost_challenges(control) = xl_min(*lost_challenges(control) + 1, 0xffff);
 }
 
 SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
@@ -90,7 +93,7 @@ SUBPROGRAM bool is_answer(struct packet *packet, struct xl_control *control)
 
     if (unlikely(*lost_challenges(control)))
         *lost_challenges(control) = 0;
-    prove_source(packet, XL_FLOW_PROVEN);
+    prove_source(packet);
     if (challenge && challenge->cookie == cookie)
         give_ticket(packet, challenge->sequence);
     return true;

@@ -9,24 +9,32 @@
 #include "handshakes.h"
 #include "verified.h"
 
+/*
+ * Only one CPU gets to count it. What a forger could have brought about counts under no rule that
+ * bans: the end of a one-way handshake, or the reset with which some firewalls acknowledge a
+ * SYN-ACK.
+ */
+XL_INLINE bool end_handshake(struct packet *packet, const struct xl_policy *policy,
+                             struct xl_handshake *handshake, bool is_sure)
+{
+    if (!__sync_lock_test_and_set(&handshake->end_ms, 0))
+        return false;
+    handshake->fingerprint = 0;
+    if (handshake->generation == policy->generation)
+        packet->completed = handshake->rules & (is_sure ? ~0ULL : ~policy->banning);
+    if (unlikely(handshake->missed_challenge))
+        count_lost_challenge();
+    return true;
+}
+
 /* The packet's source has acknowledged this side's SYN-ACK, and so is real. */
 XL_INLINE void complete_handshake(struct packet *packet, const struct xl_policy *policy,
                                   struct xl_handshake *handshake)
 {
-    struct xl_control *control = element(&xdplimit_ctl, 0);
-
-    if (!control || !__sync_lock_test_and_set(&handshake->end_ms, 0))
+    if (!end_handshake(packet, policy, handshake, !(packet->ip.tcp_flags & TCP_RST)))
         return;
-    handshake->fingerprint = 0;
     packet->found |= ESTABLISHES;
-    /* Some firewalls acknowledge, in a reset, a SYN-ACK that a forger has brought on them. */
-    packet->completed =
-        handshake->generation == policy->generation && !(packet->ip.tcp_flags & TCP_RST)
-            ? handshake->rules
-            : 0;
-    if (unlikely(handshake->missed_challenge))
-        count_lost_challenge(control);
-    prove_source(packet, XL_FLOW_PROVEN);
+    prove_source(packet);
 }
 
 /* For a connection whose packets leave by an interface that is not attached. */
@@ -35,14 +43,6 @@ XL_INLINE __u32 ask_sockets(struct hook_context *context, struct packet *packet,
     return may_ask_sockets(packet, has_begun ? SOCKETS_OF_FLOWS : SOCKETS_OF_STRAYS)
                ? socket_state(context, &packet->ip)
                : BPF_TCP_CLOSE;
-}
-
-XL_INLINE bool is_synchronized(__u32 state)
-{
-    const __u32 unproven = 1 << BPF_TCP_LISTEN | 1 << BPF_TCP_NEW_SYN_RECV | 1 << BPF_TCP_SYN_SENT |
-                           1 << BPF_TCP_CLOSE | 1 << BPF_TCP_TIME_WAIT;
-
-    return !(unproven >> state % 32 & 1);
 }
 
 /* For a TCP packet of no known flow. Returns whether it is of a connection after all. */
@@ -65,7 +65,8 @@ SUBPROGRAM bool find_connection(struct hook_context *context, struct packet *pac
         if (handshake->link == (__u8)setup.identity.link && station_of(handshake->hop.station))
             learn_return_path(context, ip, &handshake->hop);
         complete_handshake(packet, policy, handshake);
-    } else if (handshake && handshake->next == ip->sequence && is_one_way(packet)) {
+    } else if (handshake && handshake->next == ip->sequence && is_one_way(context, packet)) {
+        end_handshake(packet, policy, handshake, false);
         terms = DOUBTFUL;
     } else if (unlikely(may_be_translated(packet)) && adopt_translated_flow(packet)) {
         return true;
@@ -149,7 +150,8 @@ XL_INLINE bool follow_connection(struct hook_context *context, struct packet *pa
  * For a SYN or a stray that passes. Where this side's packets are never seen, the only sign of a
  * connection is that the next packet goes on where this one has ended.
  */
-SUBPROGRAM int expect_connection(struct packet *packet, const struct xl_policy *policy)
+SUBPROGRAM int expect_connection(struct hook_context *context, struct packet *packet,
+                                 const struct xl_policy *policy)
 {
     if (!packet || !policy)
         return 0;
@@ -157,7 +159,7 @@ SUBPROGRAM int expect_connection(struct packet *packet, const struct xl_policy *
     const struct headers *ip = &packet->ip;
     const bool is_syn = ip->traits & OPENS_CONNECTION;
 
-    if (!is_syn && (next_sequence(packet) == ip->sequence || !is_one_way(packet)))
+    if (!is_syn && (next_sequence(packet) == ip->sequence || !is_one_way(context, packet)))
         return 0;
 
     const bool has_missed = is_syn && has_missed_challenge(packet, policy);
@@ -175,7 +177,8 @@ SUBPROGRAM int expect_connection(struct packet *packet, const struct xl_policy *
 }
 
 /* For a packet that passes and is no reply. Once UDP is noted, the answer to it opens no flow. */
-XL_INLINE void note_inbound_flow(struct packet *packet, const struct xl_policy *policy)
+XL_INLINE void note_inbound_flow(struct hook_context *context, struct packet *packet,
+                                 const struct xl_policy *policy)
 {
     const struct headers *ip = &packet->ip;
 
@@ -185,6 +188,6 @@ XL_INLINE void note_inbound_flow(struct packet *packet, const struct xl_policy *
         if (!renew_inbound_flow(packet))
             put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_BRIEF);
     } else if ((ip->traits & OPENS_CONNECTION) || (packet->found & IS_STRAY)) {
-        expect_connection(packet, policy);
+        expect_connection(context, packet, policy);
     }
 }

@@ -8,6 +8,8 @@
 /* An answer is expected to follow its query within this many flow times. */
 #define ANSWER_TIME 2
 
+#define LONG_ROUND_TRIP_MS 1000
+
 /* Whether a flood that passes turns the bucket over so fast that it may have lost the query. */
 XL_INLINE bool may_have_lost_query(const struct packet *packet, __u64 hash)
 {
@@ -75,15 +77,27 @@ SUBPROGRAM int await_handshake(struct __sk_buff *skb, const struct packet *packe
     return 0;
 }
 
-/* A forger who has sent a SYN can draw a bare ACK from the half-open socket. */
-XL_INLINE bool shows_connection(const struct packet *packet)
+/*
+ * A forger who has sent a SYN can draw a bare ACK from the half-open socket. And with TCP Fast
+ * Open, data leaves before the handshake has ended, which must still be seen to end.
+ */
+XL_INLINE bool shows_connection(struct __sk_buff *skb, const struct packet *packet)
 {
     const struct headers *ip = &packet->ip;
     const struct xl_handshake *handshake =
         find_handshake(packet, handshake_hash(&ip->destination, ip->port));
+    const __u32 opening_ms = handshake && handshake->is_answered ? time_left(handshake, packet) : 0;
 
-    return !(ip->tcp_flags & (TCP_FIN | TCP_RST)) &&
-           !(handshake && handshake->is_answered && handshake->next == next_sequence(packet));
+    if (ip->tcp_flags & (TCP_FIN | TCP_RST))
+        return false;
+    if (payload_bytes(packet))
+        return opening_ms < XL_HANDSHAKE_MS - LONG_ROUND_TRIP_MS;
+    if (setup.probed || skb->ingress_ifindex)
+        return !opening_ms;
+
+    const struct bpf_sock *socket = skb->sk;
+
+    return socket && is_synchronized(socket->state);
 }
 
 /*
@@ -152,7 +166,7 @@ XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet,
         if (renew_flow(flow, packet, XL_THIS_SIDE) && is_tcp)
             expect_translation(skb, packet, XL_FLOW_INBOUND);
     } else if (is_tcp) {
-        if (!shows_connection(packet))
+        if (!shows_connection(skb, packet))
             return;
         put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | DOUBTFUL);
         expect_translation(skb, packet, XL_FLOW_INBOUND);

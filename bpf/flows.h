@@ -3,6 +3,10 @@
 
 #include "local.h"
 
+/* The kernel exports no header with these. */
+#define AF_INET  2
+#define AF_INET6 10
+
 #define FLOW_PUT_TRIES      2
 #define SOCKET_LOOKUP_BURST 256
 
@@ -131,6 +135,36 @@ XL_INLINE void write_ipv6(__be32 word[4], const struct xl_address *address)
     word[3] = bpf_htonl((__u32)address->low);
 }
 
+/* Whether the host's routes lead the packet on to another. */
+XL_INLINE bool is_routed(struct hook_context *context, struct packet *packet)
+{
+    const struct headers *ip = &packet->ip;
+    struct bpf_fib_lookup *route = &packet->route;
+
+    *route = (struct bpf_fib_lookup){.family = ip->family == XL_IPV4 ? AF_INET : AF_INET6,
+                                     .ifindex = context->ingress_ifindex};
+    write_ipv6(route->ipv6_src, &ip->source);
+    write_ipv6(route->ipv6_dst, &ip->destination);
+
+    const long outcome = bpf_fib_lookup(context, route, sizeof(*route), 0);
+
+    return outcome == BPF_FIB_LKUP_RET_SUCCESS || outcome >= BPF_FIB_LKUP_RET_UNSUPP_LWT;
+}
+
+/* Whether the packet is for a guest whose own packets go by another way, or who sends none. */
+SUBPROGRAM bool is_one_way(struct hook_context *context, struct packet *packet)
+{
+    if (!packet || is_own(packet, &packet->ip.destination) ||
+        is_marked(address_mark(&packet->ip.destination, XL_LOCAL_FORWARDED), flow_time(packet)))
+        return false;
+
+    const __u16 *stations = stations_of(context);
+
+    /* A frame for another station is bridged, if it goes on at all. */
+    return setup.probed || (stations && station_of(stations) != setup.station) ||
+           is_routed(context, packet);
+}
+
 XL_INLINE bool may_ask_sockets(struct packet *packet, enum socket_lookup purpose)
 {
     return !setup.probed && keep_pace(&packet->socket_lookups_until_us[purpose],
@@ -168,6 +202,14 @@ SUBPROGRAM __u32 socket_state(struct hook_context *context, const struct headers
 
     bpf_sk_release(socket);
     return state;
+}
+
+XL_INLINE bool is_synchronized(__u32 state)
+{
+    const __u32 unproven = 1 << BPF_TCP_LISTEN | 1 << BPF_TCP_NEW_SYN_RECV | 1 << BPF_TCP_SYN_SENT |
+                           1 << BPF_TCP_CLOSE | 1 << BPF_TCP_TIME_WAIT;
+
+    return !(unproven >> state % 32 & 1);
 }
 
 XL_INLINE bool has_flow(const struct headers *ip)

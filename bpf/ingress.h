@@ -34,7 +34,7 @@ XL_INLINE bool is_on_duty(const struct xl_control *control)
 XL_INLINE enum action pass(struct hook_context *context, struct packet *packet,
                            const struct xl_policy *policy, struct xl_stats *stats)
 {
-    note_inbound_flow(packet, policy);
+    note_inbound_flow(context, packet, policy);
     if (unlikely(policy->notes_senders) && !(packet->verdict.rules & policy->pooled) &&
         !(packet->ip.traits & IS_NOT_IP) && !is_expected(packet))
         note_sender(packet);
@@ -97,11 +97,8 @@ XL_INLINE void report(struct hook_context *context, struct packet *packet,
 /* What IPsec has decrypted was judged when it came, and a reply to it would leave in the clear. */
 XL_INLINE bool is_decrypted(struct hook_context *context, struct packet *packet)
 {
-    _Static_assert(sizeof(packet->quoted) >= sizeof(struct bpf_xfrm_state), "it serves as scratch");
-
     return HOOK == HOOK_TC && setup.sees_decrypted &&
-           !bpf_skb_get_xfrm_state((void *)context, 0, (void *)&packet->quoted,
-                                   sizeof(struct bpf_xfrm_state), 0);
+           !bpf_skb_get_xfrm_state((void *)context, 0, &packet->ipsec, sizeof(packet->ipsec), 0);
 }
 
 /* A lookup that fails cannot happen, and passes the packet: the limiter must not cut a host off. */

@@ -19,7 +19,7 @@ XL_INLINE const struct xl_policy *begin(struct packet *packet, const struct xl_c
     packet->refused_until_ms = packet->reserving = 0;
     packet->found = 0;
     /* With no proof in force, there is none to look for. */
-    packet->checked = control->proofs_end_ms > packet->now_ms ? 0 : IS_PROVEN;
+    packet->checked = control->proofs_end_ms > packet->now_ms ? 0 : IS_PROVEN | IS_SENIOR;
     packet->stamp = generation + READ_ONCE(control->unblocks);
     packet->is_untracked = packet->is_observed = false;
     return element(&xdplimit_policy, generation % XL_BANKS);

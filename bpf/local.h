@@ -52,13 +52,6 @@ XL_INLINE bool is_own(const struct packet *packet, const struct xl_address *addr
     return is_marked(address_mark(address, XL_LOCAL_OWN), flow_time(packet));
 }
 
-/* Whether packets only ever come this way for the destination, and its own go by another. */
-XL_INLINE bool is_one_way(const struct packet *packet)
-{
-    return !is_own(packet, &packet->ip.destination) &&
-           !is_marked(address_mark(&packet->ip.destination, XL_LOCAL_FORWARDED), flow_time(packet));
-}
-
 /* The destination of an Ethernet frame, and then its source; or NULL. */
 XL_INLINE const __u16 *stations_of(const struct hook_context *context)
 {

@@ -33,6 +33,7 @@ enum finding {
     MEETS_SHORTAGE = 1 << 8,
     ESTABLISHES = 1 << 9, /* it is the first that is known to be connected */
     IS_STRAY = 1 << 10,   /* TCP that is no SYN, and of no connection */
+    IS_SENIOR = 1 << 11,
     IS_ALLOWED = 1 << 14,
     IS_DENIED = 1 << 15, /* unless a scoped allow matches */
 };
@@ -145,7 +146,11 @@ struct packet {
     struct detail_match details; /* these two only under rules with details */
     __u8 payload[XL_PAYLOAD_REACH];
 
-    struct headers quoted;   /* in an ICMP error */
+    union {
+        struct headers quoted; /* in an ICMP error */
+        struct bpf_fib_lookup route;
+        struct bpf_xfrm_state ipsec;
+    };
     struct datagram orphans; /* that a first fragment has found waiting */
     struct key other_key;    /* of a ban, of strikes */
     struct key keys[XL_ALL_RULES];

@@ -1,4 +1,4 @@
-/* What sources have proved by handshakes, challenges and seniority. The table of flows holds it. */
+/* What sources have proved by handshakes and by challenges. The table of flows holds it. */
 #pragma once
 
 #include "filter.h"
@@ -17,7 +17,19 @@ XL_INLINE bool is_proven(struct packet *packet)
     return ONCE(packet, IS_PROVEN, find_flow(packet, filter_hash(packet), XL_FLOW_PROOF));
 }
 
-SUBPROGRAM int prove_source(const struct packet *packet, __u32 lifetime)
+/* Seniority can be forged, so it is no proof. It stands beside one, to be read with the same miss.
+ */
+XL_INLINE __u64 senior_hash(const struct packet *packet)
+{
+    return filter_hash(packet) ^ 1;
+}
+
+XL_INLINE bool is_senior(struct packet *packet)
+{
+    return ONCE(packet, IS_SENIOR, find_flow(packet, senior_hash(packet), XL_FLOW_PROOF));
+}
+
+SUBPROGRAM int put_proof(const struct packet *packet, __u64 hash, __u32 lifetime)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
 
@@ -25,13 +37,18 @@ SUBPROGRAM int prove_source(const struct packet *packet, __u32 lifetime)
         return 0;
 
     const __u64 end_ms = (flow_time(packet) + 1ULL + lifetime) << XL_FLOW_TIME_SHIFT;
-    const union xl_flow *proof = find_flow(packet, filter_hash(packet), XL_FLOW_PROOF);
+    const union xl_flow *proof = find_flow(packet, hash, XL_FLOW_PROOF);
 
     if (proof && proof->end > flow_time(packet) + lifetime - PROOF_RENEWAL)
         return 0;
     if (control->proofs_end_ms < end_ms)
         WRITE_ONCE(control->proofs_end_ms, end_ms);
-    return put_flow(packet, filter_hash(packet), XL_FLOW_PROOF, lifetime);
+    return put_flow(packet, hash, XL_FLOW_PROOF, lifetime);
+}
+
+XL_INLINE void prove_source(const struct packet *packet)
+{
+    put_proof(packet, filter_hash(packet), XL_FLOW_PROVEN);
 }
 
 /* One answer is for one SYN. A NAT may change its port when it is sent again, but not this. */

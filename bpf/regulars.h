@@ -60,7 +60,8 @@ SUBPROGRAM int note_sender(const struct packet *packet)
         WRITE_ONCE(place->word, seniority.word);
     /* So that the syn guard knows all regulars from one table. */
     if (!FOR_REQUESTS && seniority.age >= XL_SENIOR_AGE)
-        prove_source(packet, XL_SENIORITY_LIFETIME >> (XL_FLOW_TIME_SHIFT - XL_SENIORITY_SHIFT));
+        put_proof(packet, senior_hash(packet),
+                  XL_SENIORITY_LIFETIME >> (XL_FLOW_TIME_SHIFT - XL_SENIORITY_SHIFT));
     return 0;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "flows.h"
+#include "proofs.h"
 
 #define REPLY_HOP_LIMIT 64
 #define VLAN_ID_MASK    0x0fff
@@ -54,8 +54,8 @@ XL_INLINE bool is_unicast(const struct headers *syn, const struct xl_address *ad
            (address->high || (address->low >> 32 != 0xffff && address->low > !setup.is_loopback));
 }
 
-/* Only what Linux itself would answer. */
-XL_INLINE bool may_answer(const struct packet *packet)
+/* Only what Linux itself would answer. An address that has proved itself from outside has moved. */
+XL_INLINE bool may_answer(struct packet *packet)
 {
     const struct headers *syn = &packet->ip;
 
@@ -65,7 +65,7 @@ XL_INLINE bool may_answer(const struct packet *packet)
     if (setup.is_loopback)
         return true;
     return (syn->source.high != syn->destination.high || syn->source.low != syn->destination.low) &&
-           !is_own(packet, &syn->source) &&
+           (!is_own(packet, &syn->source) || is_proven(packet)) &&
            (syn->family == XL_IPV6 ||
             !is_marked(address_mark(&syn->destination, XL_LOCAL_BROADCAST), flow_time(packet)));
 }

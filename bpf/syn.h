@@ -10,16 +10,19 @@ XL_INLINE bool is_guarded_syn(const struct packet *packet, const struct xl_polic
            guard_is_on(policy, XL_GUARD_SYN);
 }
 
-/* A client whose firewall eats challenges can only send the same SYN again. */
+/*
+ * A client whose firewall eats challenges can only send the same SYN again. A forger can do that
+ * too, or grow senior, so those two share an allowance.
+ */
 XL_INLINE bool is_spared(struct packet *packet, const struct xl_policy *policy)
 {
     /* Its miss overlaps that of the proof. */
     if (!(packet->checked & IS_PROVEN))
         prefetch(filter_line(syn_hash(&packet->ip)));
-    return ONCE(
-        packet, IS_SPARED,
-        (packet->found & IN_TIER) || is_proven(packet) ||
-            (is_retransmitted(packet) && take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
+    return ONCE(packet, IS_SPARED,
+                (packet->found & IN_TIER) || is_proven(packet) ||
+                    ((is_retransmitted(packet) || is_senior(packet)) &&
+                     take_tokens(packet, policy, XL_RULE_RETRANSMISSIONS, 1)));
 }
 
 /* While the guard has no room, a forged SYN ends here. */

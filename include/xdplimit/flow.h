@@ -43,7 +43,7 @@ enum xl_flow_side {
 union xl_flow {
     struct {
         __u32 fingerprint : 30;
-        __u32 closed_by : 2; /* enum xl_flow_side. Format 2 has left chance bits here */
+        __u32 closed_by : 2; /* enum xl_flow_side */
         __u32 is_doubtful : 1;
         __u32 end : 31;
     };

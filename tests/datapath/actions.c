@@ -83,6 +83,12 @@ static void the_host_is_not_answered(struct rig *rig, struct prefix source)
     EXPECT(rig, "R", SYN(own, 80));
     send_out(rig, UDP(own, 53, .to_address = source));
     EXPECT(rig, "l", SYN(own, 80));
+
+    /* The address moves to another host, which connects from it. */
+    apply(rig, "limit closed 0/s port 80 reject");
+    ASSERT_COUNT(shake_hands(rig, SYN(own, 81)), PASSED);
+    EXPECT(rig, "R", SYN(own, 80));
+    apply(rig, "limit closed 0/s reject");
 }
 
 static void only_stations_behind_the_link_answer(struct rig *rig, struct prefix source)

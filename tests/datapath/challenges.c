@@ -190,6 +190,13 @@ static void the_guard_spares_those_it_knows(struct rig *rig, struct prefix clien
         EXPECT(rig, "+", UDP(client, 53));
     EXPECT(rig, "+", new_syn(client));
 
+    /* A forger can grow senior too, so that goes only as far as the allowance. */
+    unsigned passed = 1;
+
+    for (unsigned i = 0; i < 150; i++)
+        passed += send_frame(rig, new_syn(client)) == PASSED;
+    ASSERT_COUNT(passed, 100);
+
     /* Bare SYNs make no regular. */
     BEGIN(rig, "limit all 1k/s per total");
     for (unsigned second = 0; second < 12; second++, wait_ms(rig, SECOND_MS))

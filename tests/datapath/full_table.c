@@ -112,7 +112,7 @@ static void a_flood_at_one_port_leaves_other_budgets(struct rig *rig)
             MUST(send_and_answer(rig, SYN(nth_source(i % 2, 1 << 23 | i), 22, .sequence = login)) ==
                  PASSED);
     /* It completes no handshake, and so has half of the burst. */
-    ASSERT_COUNT(send_many(rig, 200, SYN(abuser, 443)), 100);
+    ASSERT_COUNT(send_many(rig, 400, SYN(abuser, 443)), 200);
     for (unsigned tick = 0; tick < ticks; tick++) {
         flood_twice(rig, 50, 443);
         by_abuser += send_many(rig, 2, SYN(abuser, 443));

@@ -87,6 +87,7 @@ static void a_half_open_socket_shows_no_connection(struct rig *rig, struct prefi
 {
     begin(rig, CLOSED);
     open_half(rig, client);
+    send_out(rig, reversed(TCP(client, 443, .tcp_flags = TH_SYN | TH_ACK, .sequence = 5)));
     send_out(rig, reversed(TCP(client, 80, .sequence = OWN_SEQUENCE + 1)));
     EXPECT(rig, "x", TCP(client, 80));
 }

@@ -129,7 +129,9 @@ static void handshakes_give_a_forger_nothing(struct rig *rig, struct prefix owne
 {
     begin(rig, "ban 1h");
     ASSERT_COUNT(deaf_logins(rig, owner, 3), 3);
-    ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(owner)), AMOUNT / 2);
+    /* A bucket has refilled part of a handshake meanwhile, which then counts for none. */
+    ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(owner)),
+                 AMOUNT / 2 - !!strstr(algorithm, "bucket"));
     ASSERT_COUNT(logins(rig, owner, 2), 2);
     send_many(rig, AMOUNT, new_syn(owner));
     ASSERT_COUNT(ban_count(rig), 0);
@@ -141,23 +143,58 @@ static void handshakes_give_a_forger_nothing(struct rig *rig, struct prefix owne
     ASSERT_COUNT(send_many(rig, AMOUNT, new_syn(owner)), AMOUNT / 2);
 }
 
-static void a_reset_completes_no_login(struct rig *rig, struct prefix victim)
+static unsigned attempts_ending_in(struct rig *rig, struct prefix source, uint8_t flags,
+                                   bool is_one_way)
 {
     unsigned passed = 0;
 
-    begin(rig, "ban 1h");
     for (unsigned i = 0; i < 2 * AMOUNT; i++) {
-        const struct frame syn = new_syn(victim);
-        struct frame reset = last_of_handshake(syn);
+        struct frame syn = new_syn(source);
 
-        reset.tcp_flags |= TH_RST;
+        if (is_one_way)
+            syn.to_address = nth_source(source.family, 1);
+
+        struct frame last = last_of_handshake(syn);
+
+        last.tcp_flags = flags;
         if (send_frame(rig, syn) != PASSED)
             continue;
         passed++;
-        send_out(rig, syn_ack_of(syn));
-        send_frame(rig, reset);
+        if (!is_one_way)
+            send_out(rig, syn_ack_of(syn));
+        send_frame(rig, last);
     }
-    ASSERT_COUNT(passed, AMOUNT / 2);
+    return passed;
+}
+
+/* As a load balancer's check ends, or any connection that a one-way router sees. */
+static void what_a_forger_could_cause_counts_only_where_no_ban_can_follow(struct rig *rig,
+                                                                          struct prefix source)
+{
+    for (unsigned is_one_way = 0; is_one_way < 2; is_one_way++) {
+        const uint8_t flags = is_one_way ? TH_ACK : TH_RST | TH_ACK;
+
+        begin(rig, "");
+        ASSERT_COUNT(attempts_ending_in(rig, source, flags, is_one_way), AMOUNT);
+        begin(rig, "ban 1h");
+        ASSERT_COUNT(attempts_ending_in(rig, source, flags, is_one_way), AMOUNT / 2);
+    }
+}
+
+static void fast_open_counts_too(struct rig *rig, struct prefix client)
+{
+    begin(rig, "");
+    for (unsigned i = 0; i < AMOUNT; i++) {
+        const struct frame syn = new_syn(client);
+        struct frame early = syn_ack_of(syn);
+
+        EXPECT(rig, "+", syn);
+        send_out(rig, early);
+        early.tcp_flags = TH_ACK;
+        early.size = 500;
+        send_out(rig, early);
+        EXPECT(rig, "+", last_of_handshake(syn));
+    }
 }
 
 static void an_answer_counts_once(struct rig *rig, struct prefix client)
@@ -191,7 +228,8 @@ ON_BOTH_HOOKS(verified, budgets_resist_forgers)
         for_each_family(rig, an_abuser_is_banned);
         for_each_family(rig, handshakes_need_no_challenge);
         for_each_family(rig, handshakes_give_a_forger_nothing);
-        for_each_family(rig, a_reset_completes_no_login);
+        for_each_family(rig, what_a_forger_could_cause_counts_only_where_no_ban_can_follow);
+        for_each_family(rig, fast_open_counts_too);
         for_each_family(rig, an_answer_counts_once);
         for_each_family(rig, unverified_takes_every_syn_as_real);
         for_each_family(rig, a_forger_leaves_the_owner_half);

@@ -239,12 +239,12 @@ Test(examples, web)
     const struct connection upload = tcp_connect(ON_PEER(OTHER4, 0), ON_SERVER(SERVER4, 80));
 
     ASSERT_COUNT(tcp_transfer(upload.client, upload.server, 4 << 20, patience_ms()), 4 << 20);
-    assert_held(connections, (struct flow){.port = 443}, (struct allowance){200, 50});
+    assert_held(connections, (struct flow){.port = 443}, (struct allowance){400, 50});
     ASSERT_COUNT(HANDSHAKES(30, .port = 443, .from = OTHER4).accepted, 30);
     ASSERT_COUNT(DATAGRAMS(500, .port = 443, .from = OTHER6, .size = 1200), 500);
 
     assert_held(connections, (struct flow){.port = 8080, .from = CLIENT6},
-                (struct allowance){100, 20});
+                (struct allowance){200, 20});
     ASSERT_COUNT(HANDSHAKES(30, .port = 8080, .from = OTHER6).accepted, 30);
 }
 

@@ -36,7 +36,9 @@ TEST_ON_BOTH_HOOKS(limits, matches_and_keys)
     ASSERT_COUNT(DATAGRAMS(5, .port = 1) + DATAGRAMS(5, .port = 1, .from = OTHER4), 6);
     ASSERT_COUNT(DATAGRAMS(5, .port = 1, .from = CLIENT6), 5);
     ASSERT_COUNT(DATAGRAMS(5, .port = 1, .from = OTHER6), 1);
-    ASSERT_COUNT(DATAGRAMS(5, .port = 2) + DATAGRAMS(5, .port = 2, .from = CLIENT6), 7);
+    /* Not from CLIENT4, whose handshakes have made it a regular for whom room would be kept. */
+    ASSERT_COUNT(DATAGRAMS(5, .port = 2, .from = OTHER4) + DATAGRAMS(5, .port = 2, .from = CLIENT6),
+                 7);
     ASSERT_COUNT(DATAGRAMS(9, .port = 3, .size = 300 - 28), 4);
     ASSERT_COUNT(DATAGRAMS(9, .sport = 123), 1);
     ASSERT_COUNT(DATAGRAMS(9, .sport = 123, .from = CLIENT6), 4);

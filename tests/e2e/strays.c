@@ -155,3 +155,43 @@ TEST_ON_BOTH_HOOKS(tracked_strays, a_syn_to_a_firewalled_port_opens_no_way_for_a
         ASSERT_COUNT(packets_received(HOST_SERVER) - before, 1);
     }
 }
+
+/* Each ACK goes on where the last packet ended, which is all that a one-way router can ask. */
+TEST_ON_BOTH_HOOKS(tracked_strays, an_address_that_came_later_is_no_one_way_path)
+{
+    static const char *const later[] = {"198.51.100.9", "2001:db8:1::9"};
+    const struct sender sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+
+    run("nft 'add table inet wall; add chain inet wall in { type filter hook input priority "
+        "filter; };"
+        "add rule inet wall in drop'");
+    forbid_strays(mode);
+    for (size_t i = 0; i < 2 * FAMILIES; i++) {
+        const struct prefix from = ip(lab_families[i % FAMILIES].remote);
+        const char *to = later[i % FAMILIES];
+
+        if (i == FAMILIES)
+            add_routed_guest();
+        run("ip address replace %s dev lo", to);
+        MUST(sender_send(&sender, SYN(from, PORT, .to_address = ip(to), .sequence = 7)));
+        MUST(sender_send(&sender, TCP(from, PORT, .to_address = ip(to), .sequence = 8)));
+        lab_settle(LINK_FIRST);
+        ASSERT_COUNT(counter("reasons.strays.packets"), i + 1);
+    }
+}
+
+/* The third SYN draws a bare ACK from the half-open socket. */
+TEST_ON_BOTH_HOOKS(strays, blind_syns_open_no_way_for_acks)
+{
+    AUTO_CLOSE __attribute__((unused)) const int first = tcp_listen(ON_SERVER(SERVER4, PORT));
+    AUTO_CLOSE __attribute__((unused)) const int second = tcp_listen(ON_SERVER(SERVER4, 80));
+    const struct sender sender = sender_open(HOST_PEER, "wire", lab_server_end(LINK_FIRST));
+    const struct prefix forged = ip("192.0.2.99");
+
+    forbid_strays(mode);
+    MUST(sender_send(&sender, SYN(forged, PORT, .sequence = 7)));
+    MUST(sender_send(&sender, SYN(forged, 80, .sequence = 7)));
+    MUST(sender_send(&sender, SYN(forged, PORT, .sequence = 1 << 30)));
+    forge(FLOOD, ACK_FLOOD(.from = forged, .source_port = CLIENT_PORT, .port = PORT));
+    ASSERT_COUNT(counter("reasons.strays.packets"), FLOOD);
+}

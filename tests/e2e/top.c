@@ -89,7 +89,9 @@ Test(top, leaves_out_idle_sources_and_removed_rules)
     run("xdplimit remove limit echo");
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
 
-    const char *top = run("xdplimit top --json");
+    /* The peer's own MLD reports come when they please. */
+    const char *top =
+        run("xdplimit top --json | jq 'del(.sources[] | select(.source == \"fe80::2\"))'");
 
     assert_row(top, 0, OTHER4, "svc", 1, 0);
     ASSERT_LACKS(top, CLIENT4);

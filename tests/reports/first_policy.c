@@ -25,8 +25,8 @@ Test(first_policy, fits_what_listens)
 
     ASSERT_CONTAINS(policy, "\ninterface wan\n");
     ASSERT_CONTAINS(policy, "\nallow " OTHER4 " tcp port 2222\n");
-    ASSERT_CONTAINS(policy, "\nlimit ssh 60/min connections tcp port 2222 ban 15min\n");
-    ASSERT_CONTAINS(policy, "\nlimit web 50/s connections tcp port 443 bucket burst 200\n");
+    ASSERT_CONTAINS(policy, "\nlimit ssh 60/min connections tcp port 2222 bucket ban 15min\n");
+    ASSERT_CONTAINS(policy, "\nlimit web 50/s connections tcp port 443 bucket burst 400\n");
     ASSERT_CONTAINS(policy, "\nlimit tcp-data 200k/s tcp port 443,2222,5432 bucket\n");
     ASSERT_CONTAINS(policy, " udp sport 17,19,69,111,123,");
     ASSERT_LACKS(policy, "637");

@@ -7,8 +7,9 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
+#include "xdplimit/flow.h"
 
-/* Format 2 differs only in the maps that it lacks, and in that its banks end sooner. */
+/* Its banks end sooner. */
 static enum result convert_format_2(struct limiter *limiter)
 {
     const size_t bank_size = offsetof(struct xl_policy, for_strangers);
@@ -81,6 +82,19 @@ enum result predecessor_source_counts(const struct predecessor *predecessor,
     if (predecessor->is_format_1)
         TRY(format_1_read_cache(predecessor->limiter));
     return source_counts_read(predecessor->limiter, counts);
+}
+
+/* Format 2 had two more bits of fingerprint where a flow now tells who has closed it. */
+void predecessor_convert_flows(const struct predecessor *predecessor)
+{
+    const struct mapping *mapping = &predecessor->limiter->mapped[MAP_FLOWS];
+    const union xl_flow closed = {.closed_by = XL_BOTH_SIDES};
+    union xl_flow *flows = mapping->bytes;
+
+    if (predecessor->limiter->control->format_version != 2)
+        return;
+    for (size_t i = 0; i < mapping->size / sizeof(*flows); i++)
+        __atomic_fetch_and(&flows[i].word, ~closed.word, __ATOMIC_RELAXED);
 }
 
 /* The ledger for requests goes first, as it vouches for their other maps. */

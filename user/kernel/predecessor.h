@@ -24,5 +24,8 @@ enum result predecessor_stats(const struct predecessor *predecessor, struct xl_s
 enum result predecessor_source_counts(const struct predecessor *predecessor,
                                       struct source_counts *counts);
 
+/* Once its programs are gone. Both limiters use the one table. */
+void predecessor_convert_flows(const struct predecessor *predecessor);
+
 /* Removes those of its pins that the replacement does not overwrite. It can still be opened. */
 enum result predecessor_unpin_rest(const struct pins *pins);

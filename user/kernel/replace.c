@@ -126,7 +126,7 @@ static void expect_answers(struct limiter *limiter)
     limiter->control->answers_end_ms = limiter->control->proofs_end_ms = end_ms;
 }
 
-static enum result swap_programs(struct limiter *limiter)
+static enum result swap_programs(struct limiter *limiter, const struct predecessor *predecessor)
 {
     struct link_status links[XL_MAX_LINKS];
     size_t count;
@@ -139,6 +139,7 @@ static enum result swap_programs(struct limiter *limiter)
         if (link_has_program(&links[i]))
             TRY(link_upgrade(limiter, &links[i], &same_code));
     TRY(wait_for_packets(limiter));
+    predecessor_convert_flows(predecessor);
     return transfer_catch_up(limiter->transfer);
 }
 
@@ -178,7 +179,7 @@ static enum result replace(struct limiter *limiter, const struct predecessor *pr
     TRY(pins_rename(&limiter->pins, control, map_pin_name(MAP_CONTROL)));
 
     TRY(pins_find(&limiter->pins, PREDECESSOR_PIN, &limiter->predecessor));
-    TRY(swap_programs(limiter));
+    TRY(swap_programs(limiter, predecessor));
     TRY(transfer_source_counts(limiter->transfer));
     return take_usual_pins(limiter);
 }
@@ -225,8 +226,8 @@ static enum result finish_transfer(struct limiter *limiter)
 
     TRY(predecessor_open(&limiter->pins, limiter->predecessor, &predecessor));
 
-    const enum result result =
-        transfer_open(&predecessor, limiter, &limiter->transfer) ?: swap_programs(limiter);
+    const enum result result = transfer_open(&predecessor, limiter, &limiter->transfer)
+                                   ?: swap_programs(limiter, &predecessor);
 
     transfer_close(&limiter->transfer);
     return result;

@@ -90,6 +90,7 @@ static void print_rule(struct host *host, struct rule rule, struct template temp
     rule.per_total = template.per_total;
     rule.key_length[XL_IPV4] = SOURCE_LENGTH_IPV4;
     rule.key_length[XL_IPV6] = SOURCE_LENGTH_IPV6;
+    rule.verified = is_verified_by_default(&rule);
     if (rule.otherwise)
         rule.to = host->own;
     if (HEADROOM * peak > template.rate)
@@ -126,12 +127,12 @@ static void print_tcp(struct host *host, uint16_t login_port)
     if (web.count) {
         fputs("\n# Behind a CDN or a load balancer, allow its addresses too.\n", host->out);
         print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, web),
-                   (struct template){"web", 50, 4, false});
+                   (struct template){"web", 50, 8, false});
     }
     if (others.count) {
         fputs("\n# The other TCP services.\n", host->out);
         print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, others),
-                   (struct template){"tcp", 50, 4, false});
+                   (struct template){"tcp", 50, 8, false});
     }
     if (all.count) {
         fputs("\n# Open connections. The guards hold forged SYNs, and TCP of no connection.\n",
