@@ -24,15 +24,26 @@ bool is_name(const char *text)
     return !strpbrk(text, "0123456789") && (strlen(text) <= MAX_NAME_LENGTH || strchr(text, ' '));
 }
 
-static bool may_hold_secrets(const char *heading)
+static bool ends_in(const char *heading, const char *const endings[])
 {
-    static const char *const endings[] = {"key", "token", "secret", "credential", "password"};
-
     for (const char *end = heading; *end; end++)
-        for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-            if (strcasecmp(end, endings[i]) == 0)
+        for (const char *const *ending = endings; *ending; ending++)
+            if (strcasecmp(end, *ending) == 0)
                 return true;
     return false;
+}
+
+static bool may_hold_secrets(const char *heading)
+{
+    return ends_in(heading,
+                   (const char *const[]){"key", "token", "secret", "credential", "password", NULL});
+}
+
+/* Many customers have one value there. */
+static bool holds_plans(const char *heading)
+{
+    return ends_in(heading, (const char *const[]){"plan", "plan_id", "plan_name", "tier", "status",
+                                                  "active", "enabled", NULL});
 }
 
 bool has_usual_headings(const struct cells *cells, bool is_first_row)
@@ -96,8 +107,7 @@ enum result label_column_find(const struct cells *header, const struct selection
             continue;
         others++;
         /* Reports show labels, and keys with one label share a quota. */
-        if (!may_hold_secrets(name) && !heading_is(name, "plan") && !heading_is(name, "tier") &&
-            !selection->condition_count)
+        if (!may_hold_secrets(name) && !holds_plans(name) && !selection->condition_count)
             columns->label = i;
     }
     if (others <= 1 && !selection->label)

@@ -34,8 +34,10 @@ static enum result read_row(struct reading *reading, json_t *object, const struc
         return BAD_INPUT("a key is not a JSON string; name another field, or quote it");
 
     const json_t *label = json_object_get(object, cell_at(names, columns->label));
+    /* `names` lacks the fields that hold objects, and one of those may be the customer. */
     const bool is_label =
-        columns->label_is_named || (json_is_string(label) && !reading->has_labels);
+        columns->label_is_named ||
+        (json_is_string(label) && !reading->has_labels && json_object_size(object) == 2);
     AUTO_FREE char *key_text = format_text("%s", json_scalar_text(key, text));
     AUTO_FREE char *label_text = format_text("%s", is_label ? json_scalar_text(label, text) : "");
     const struct key_row row = {cell_trim(key_text), cell_trim(label_text), "", names->count};

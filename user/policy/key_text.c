@@ -24,7 +24,8 @@ struct reading {
     char delimiter;
     bool has_keys; /* until then, the list holds lines that may be titles */
     size_t title_lines[MAX_TITLES];
-    char title[KEY_MAX_LENGTH + 1]; /* the first word of the last */
+    char previous[KEY_MAX_LENGTH + 1]; /* the last key in the list */
+    char previous_separator;
 };
 
 /* Sets `key` to NULL for a row that `where` leaves out. */
@@ -131,12 +132,53 @@ static bool is_swapped(struct key_row row)
            (strlen(row.label) > length || (length == UUID_LENGTH && row.key[8] == '-'));
 }
 
-/* It has no digit, or its first are a year. */
+/* Words, dates and small numbers, as in "Q1-subscriptions" or "2026-08-22T10:00Z". */
 static bool may_be_title(const char *word)
 {
-    const char *digits = strpbrk(word, DIGITS);
+    for (size_t length; (word = strpbrk(word, DIGITS)); word += length) {
+        length = strspn(word, DIGITS);
+        if ((length > 2 && strncmp(word, "20", 2) != 0) ||
+            (isalpha((unsigned char)word[length]) && !strchr("TZ", word[length])))
+            return false;
+    }
+    return true;
+}
 
-    return !digits || (strspn(digits, DIGITS) == strlen("2000") && !strncmp(digits, "20", 2));
+/* Random letters are many, or have capitals among them. */
+static bool may_be_random(const char *word)
+{
+    for (const char *at = word; *at; at++)
+        if (isalpha((unsigned char)at[0]) && isupper((unsigned char)at[1]))
+            return true;
+    return strlen(word) >= MIN_RANDOM_LENGTH;
+}
+
+static bool have_same_characters(const char *a, const char *b)
+{
+    static const char *const kinds[] = {DIGITS, UPPER_CASE, "-", "_"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (!strpbrk(a, kinds[i]) != !strpbrk(b, kinds[i]))
+            return false;
+    return true;
+}
+
+/* What may be a title is a key if it is like the key beside it. */
+static bool is_like(const char *title, const char *key)
+{
+    const bool is_as_long = strlen(title) == strlen(key);
+
+    return !strncmp(title, key, STEM_LENGTH) || (is_as_long && may_be_random(title)) ||
+           ((is_as_long || may_be_title(key)) && have_same_characters(title, key));
+}
+
+/* What follows the first word: a delimiter, a blank before more words, or nothing. */
+static char separator_of(char *line)
+{
+    const char *word = skip(line, ""), *end = word + strcspn(word, " \t,;|");
+    const char next = end[strspn(end, " ")];
+
+    return strchr("\t,;|", next) ? next : ' ';
 }
 
 static void drop_titles(struct reading *reading)
@@ -151,20 +193,18 @@ static void drop_titles(struct reading *reading)
 /* With no header, a title shows only by being unlike the key that follows it. */
 static void weigh_first_key(struct reading *reading, const char *key)
 {
-    const struct key_list *list = reading->rows->list;
-    const char *title = reading->title;
-    /* Random letters are long, or of both cases. */
-    const bool is_random =
-        strlen(title) >= MIN_RANDOM_LENGTH || (*title && strpbrk(title + 1, UPPER_CASE));
-    const bool is_alike = !strncmp(title, key, STEM_LENGTH) ||
-                          (is_random && strlen(title) == strlen(key)) ||
-                          (may_be_title(key) && !strpbrk(title, "_-") == !strpbrk(key, "_-"));
-
-    if (!is_alike)
+    if (!is_like(reading->previous, key))
         drop_titles(reading);
-    reading->has_keys = reading->has_header || !may_be_title(key) || list->count == MAX_TITLES;
+    reading->has_keys =
+        reading->has_header || !may_be_title(key) || reading->rows->list->count == MAX_TITLES;
+}
 
-    text_copy(reading->title, sizeof(reading->title), key);
+/* Further down, a title or a footer is also laid out unlike the row above it. */
+static bool is_later_title(const struct reading *reading, const char *key, char separator)
+{
+    return reading->has_keys && !reading->columns.key && reading->previous_separator &&
+           separator != reading->previous_separator && may_be_title(key) &&
+           !is_like(key, reading->previous);
 }
 
 static enum result read_row(struct reading *reading, char *line)
@@ -175,11 +215,16 @@ static enum result read_row(struct reading *reading, char *line)
         !columns->key && !rows->selection->condition_count &&
         (reading->has_header ? reading->width == 1 || (reading->width == 2 && columns->label == 1)
                              : columns->label == 1);
+    const char separator = separator_of(line);
     struct key_row row;
 
     TRY(is_plain ? cut_line(reading, line, &row) : cut_cells(reading, line, &row));
     if (!row.key || key_rows_skip_unsound(rows, row.key, 0))
         return RESULT_OK;
+    if (is_later_title(reading, row.key, separator)) {
+        key_rows_skip(rows, (struct skipped_row){rows->reader->number, 0, KEY_TITLE});
+        return RESULT_OK;
+    }
     if (row.width > 2 && !reading->has_header && !columns->label_is_named)
         return BAD_INPUT("cannot tell which of the columns 1 to %zu names the customer; add 'label "
                          "N' after the path, or quote the label",
@@ -191,6 +236,8 @@ static enum result read_row(struct reading *reading, char *line)
         weigh_first_key(reading, row.key);
     if (rows->list->count < MAX_TITLES)
         reading->title_lines[rows->list->count] = rows->reader->number;
+    text_copy(reading->previous, sizeof(reading->previous), row.key);
+    reading->previous_separator = separator;
     return key_rows_add(rows, row);
 }
 
@@ -234,7 +281,18 @@ static enum result read_if_header(struct reading *reading, const char *line, boo
     reading->has_header = true;
     reading->width = cells.count;
     reading->delimiter = delimiter;
+    reading->previous_separator = '\0';
     return RESULT_OK;
+}
+
+/* Like "ERROR: ...", "ERROR 2013 (HY000): ..." or "psql:export.sql:3: FATAL: ...". */
+static bool is_error_message(const char *text)
+{
+    const size_t length = strcspn(text, " \t");
+
+    if (length && text[length - 1] == ':')
+        return strcasestr(text, "error:") || strcasestr(text, "fatal:");
+    return !strncmp(text, "ERROR ", 6) || !strncasecmp(text, "error:", 6);
 }
 
 static enum result read_line(struct reading *reading, char *line)
@@ -248,8 +306,7 @@ static enum result read_line(struct reading *reading, char *line)
         return RESULT_OK;
     if (*comment == '#')
         return awaits_header ? read_if_header(reading, comment + 1, &is_header) : RESULT_OK;
-    if (!strncasecmp(text, "error:", 6) || !strncasecmp(text, "fatal:", 6) ||
-        !strncmp(text, "ERROR ", 6) || (*text == '<' && !reading->has_keys && !reading->has_header))
+    if (is_error_message(text) || (*text == '<' && !reading->has_keys && !reading->has_header))
         return BAD_INPUT("this is an error message or a web page; export the keys again");
     if (!reading->has_keys || !strpbrk(line, DIGITS))
         TRY(read_if_header(reading, line, &is_header));

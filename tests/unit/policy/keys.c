@@ -177,6 +177,11 @@ Test(api_keys, a_title_or_a_header_is_no_key)
         "CustomerSubscriptions",
         "customers_2026-08-22.csv",
         "2026-08-22T10:00:00Z",
+        "Q1-subscriptions",
+        "Q1-Subscriptions of March",
+        "FY27_customers",
+        "Q1-2027-subscriptions,customer",
+        "customers_20260822",
         "Customer key list",
         "customer list",
         "subscriptions export\nconfidential list",
@@ -196,17 +201,26 @@ Test(api_keys, a_title_or_a_header_is_no_key)
         assert_ann_and_bob(TEXT("%s\n\nkey,label\n" ANN ",Ann\n" BOB ",Bob\n", tops[i / 2]), words);
         ASSERT_TEXT(take_warnings(), "");
     }
-    assert_ann_and_bob("Q1-subscriptions\nkey,label\n" ANN ",Ann\n" BOB ",Bob\n", "");
+    assert_ann_and_bob("Top-100-subscriptions\nkey,label\n" ANN ",Ann\n" BOB ",Bob\n", "");
     ASSERT_CONTAINS(take_warnings(), "k:1: skipped this line");
 }
 
 Test(api_keys, a_footer_is_no_key)
 {
-    static const char *const footers[] = {"(2 rows)", "Total,2", "Confidential - do not share",
-                                          "CONFIDENTIAL", "Generated-by: cron"};
+    static const char *const footers[] = {"(2 rows)",
+                                          "Total,2",
+                                          "Confidential - do not share",
+                                          "CONFIDENTIAL",
+                                          "Generated-by: cron",
+                                          "confidential",
+                                          "subscriptions cancelled",
+                                          "Q2-subscriptions",
+                                          "2027-01-02T10:00:00Z"};
 
     for (size_t i = 0; i < ARRAY_SIZE(footers); i++) {
         assert_ann_and_bob(TEXT(ANN ",Ann\n" BOB ",Bob\n%s\n", footers[i]), "shortest 1");
+        ASSERT_CONTAINS(take_warnings(), "k:3: skipped this line, as it reads as words");
+        assert_ann_and_bob(TEXT("key,name\n" ANN ",Ann\n%s\n" BOB ",Bob\n", footers[i]), "");
         ASSERT_CONTAINS(take_warnings(), "k:3: skipped this line, as it reads as words");
     }
     assert_ann_and_bob(
@@ -221,6 +235,8 @@ Test(api_keys, a_first_key_needs_no_digit_if_the_next_is_like_it)
         {"sk_live_of_ann", BOB},
         {"gold-key-of-ann", "free-key-of-bobby"},
         {"QwErTyUiOpAsDfGh", "Zx8CvBnM2qWeRtYu"},
+        {"acme-secret-1", "bolt-secret-22"},
+        {"ABCDEFGHJKLMNPQ7", "Z2X3C4V5B6N7M2QW"},
         {"sk-of-the-free-tier", ""},
     };
 
@@ -230,6 +246,33 @@ Test(api_keys, a_first_key_needs_no_digit_if_the_next_is_like_it)
         ASSERT_TEXT(label_of(&list, pairs[i].input), "Ann");
     }
     ASSERT_TEXT(take_warnings(), "");
+}
+
+Test(api_keys, a_key_of_words_counts_among_rows_that_are_laid_out_like_it)
+{
+    AUTO_KEYS list = keys_of("Q1-subscriptions\nsk_live_acme_1,Acme\nsk_live_spare\n" ANN
+                             ",Ann\nmonitoring-key,Ops\n" BOB ",Bob\nunlabelled-key,\n");
+
+    ASSERT_COUNT(list.count, 6);
+    ASSERT_TEXT(label_of(&list, "Q1-subscriptions"), "(absent)");
+    ASSERT_TEXT(label_of(&list, "monitoring-key"), "Ops");
+    ASSERT_CONTAINS(take_warnings(), "k:1: skipped this line, as it reads as words");
+}
+
+Test(api_keys, a_plan_or_a_status_makes_no_two_keys_one_customer)
+{
+    static const char *const files[] = {
+        "api_key,subscription_plan\n" ANN ",pro\n",
+        "api_key,Status\n" ANN ",active\n",
+        "api_key,is_active\n" ANN ",t\n",
+        "{\"key\": \"" ANN "\", \"customer\": {\"id\": 1}, \"region\": \"eu\"}",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        AUTO_KEYS list = keys_of(files[i]);
+
+        ASSERT_TEXT(label_of(&list, ANN), "");
+    }
 }
 
 Test(api_keys, the_label_is_named_or_usual_or_the_other_of_two)
@@ -298,7 +341,8 @@ Test(api_keys, errors_quote_no_key)
     const struct text_case cases[] = {
         {"Service Unavailable\n", "k:1: the file has text but no key"},
         {"SECRET1\n", "k:1: the file has text but no key"},
-        {"sqlite3.OperationalError: no such table\n", "the file has text but no key"},
+        {"sqlite3.OperationalError: no such table\n", "k:1: this is an error message"},
+        {SECRET ",Ann\npsql:export.sql:3: ERROR:  canceling statement\n", "k:2: this is an error"},
         {"ERROR:  relation \"customers\" does not exist\n", "k:1: this is an error message"},
         {SECRET ",Ann\nERROR 2013 (HY000): Lost connection\n", "k:2: this is an error message"},
         {"<html>\n", "k:1: this is an error message or a web page"},
