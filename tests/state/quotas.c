@@ -99,6 +99,59 @@ Test(quotas, unban_clears_a_customers_budgets_but_not_its_credit)
     stop(serve);
 }
 
+#define PLANS                                                                                      \
+    "limit plan 9/30d requests from @paid per customer bucket\n"                                   \
+    "limit each 8/30d requests from @paid per key anchored\n"                                      \
+    "limit free 7/30d requests not from @paid anchored\n"                                          \
+    "limit all 99/30d requests from @paid per total anchored\n"
+
+/* The rules go by a change of policy, or are left out at a boot. */
+static void unban_while_the_rules_are_away(bool reboots)
+{
+    sell(PLANS);
+
+    struct process serve = start_serve();
+
+    run(CREDIT "Acme plan 1");
+    ASSERT_COUNT(admitted(3, "sk_live_acme_1") + admitted(2, "sk_live_bolt_1") + admitted(4, "-"),
+                 9);
+    if (reboots) {
+        stop(serve);
+        run("xdplimit unload");
+    }
+    sell("");
+    if (reboots)
+        serve = start_serve();
+    ASSERT_COUNT(admitted(9, "sk_live_acme_1"), 9);
+    ASSERT_TEXT(run("xdplimit unban --customer Acme"),
+                "Acme was not banned; cleared what it had spent\n");
+    ASSERT_TEXT(run("xdplimit unban --customer Acme"), "unchanged\n");
+    ASSERT_TEXT(run("xdplimit unban ::/0"), "unchanged\n");
+    ASSERT_CONTAINS(run("xdplimit unban 0.0.0.0/0"), "cleared what it had spent");
+    sell(PLANS);
+
+    const char *acme = get("/quota", headers_with("sk_live_acme_1"));
+    const char *bolt = get("/quota", headers_with("sk_live_bolt_1"));
+
+    ASSERT_CONTAINS(acme, "\"plan\";r=10;");
+    ASSERT_CONTAINS(acme, "\"each\";r=8;");
+    ASSERT_CONTAINS(acme, "\"all\";r=94;");
+    ASSERT_CONTAINS(bolt, "\"plan\";r=7;");
+    ASSERT_CONTAINS(bolt, "\"each\";r=6;");
+    ASSERT_CONTAINS(get("/quota", FROM_CLIENT), "\"free\";r=7;");
+    ASSERT_LACKS(stop(serve).err, "damaged");
+}
+
+Test(quotas, unban_reaches_budgets_that_wait_for_their_rule)
+{
+    unban_while_the_rules_are_away(false);
+}
+
+Test(quotas, unban_reaches_budgets_whose_rule_a_boot_left_out)
+{
+    unban_while_the_rules_are_away(true);
+}
+
 static bool has_ended(struct process process)
 {
     siginfo_t info = {0};

@@ -8,6 +8,7 @@
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/waiting.h"
 #include "quota/store.h"
 #include "report/client.h"
 #include "report/figures.h"
@@ -77,6 +78,11 @@ static bool is_on_customer(const struct ban *ban, void *state)
             !strcmp(subject_format(ban->subject, customer->policy, text), customer->name));
 }
 
+static bool is_of_client(struct subject subject, const void *client)
+{
+    return subject.kind == XL_KEY_API && client_in_subject(client, subject);
+}
+
 static enum result forget_digests(const struct limiter *limiter, const struct xl_policy *compiled,
                                   const struct digests *digests, size_t *forgotten)
 {
@@ -103,6 +109,8 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
 
     TRY(bans_select(limiter, snapshot.compiled, is_on_customer,
                     &(struct customer){name, snapshot.written, client}, &bans));
+    if (is_listed)
+        forgotten = waiting_forget(limiter, is_of_client, &client);
     TRY(forget_digests(limiter, snapshot.compiled, &client.keys, &forgotten));
     TRY(forget_digests(limiter, snapshot.compiled, &client.customers, &forgotten));
     for (size_t i = 0; i < bans.count; i++)
@@ -126,6 +134,14 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
     return RESULT_OK;
 }
 
+static bool is_within(struct subject subject, const void *prefix)
+{
+    const struct prefix *outer = prefix;
+
+    return (int)subject.kind == (int)outer->family &&
+           range_contains(prefix_range(*outer), prefix_range(subject_prefix(subject)));
+}
+
 static enum result unban_prefix(const struct limiter *limiter, struct prefix prefix)
 {
     CLEANUP(bans_free) struct bans bans = {0};
@@ -138,7 +154,9 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
-    const size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
+    size_t forgotten = waiting_forget(limiter, is_within, &prefix);
+
+    forgotten += ledger_forget_within(limiter, compiled, prefix);
     TRY(bans_lift(limiter, &bans));
     if (shares_budgets(limiter, compiled))
         TRY(bans_announce_lift(limiter, prefix));

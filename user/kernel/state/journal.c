@@ -155,7 +155,8 @@ void journal_add(struct journal_writer *writer, uint32_t slot, const struct reco
 
 enum result journal_commit(struct journal_writer *writer, uint64_t cluster_place)
 {
-    writer->time = time_of(writer->limiter);
+    if (writer->limiter)
+        writer->time = time_of(writer->limiter);
     writer->origin.cluster_place = cluster_place;
     write_origin(writer);
     if (!writer->error && writer->draft.out)

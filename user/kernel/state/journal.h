@@ -50,7 +50,7 @@ bool journal_fits(const struct journal_origin *origin, const struct xl_rule *rul
 
 struct journal_writer {
     const char *path;
-    const struct limiter *limiter;
+    const struct limiter *limiter; /* NULL if the time stands still */
     struct journal_origin origin;
     struct journal_time time;
     struct draft draft;
