@@ -7,6 +7,8 @@
 #include "policy/keys.h"
 #include "util/memory.h"
 
+#define NIL_UUID "00000000-0000-0000-0000-000000000000"
+
 enum {
     MAX_WORD_IN_CAPITALS = 15, /* a longer one may be a key in Base32 */
     MIN_SECRET_LENGTH = 8,     /* a shorter key may well be part of a label by chance */
@@ -14,8 +16,8 @@ enum {
 
 bool is_null(const char *text)
 {
-    static const char *const spellings[] = {"",     "\\N", "null", "(null)", "n/a",
-                                            "#n/a", "nil", "none", "nan",    "undefined"};
+    static const char *const spellings[] = {"",    "\\N",  "null", "(null)",    "n/a",   "#n/a",
+                                            "nil", "none", "nan",  "undefined", NIL_UUID};
 
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
         if (strcasecmp(text, spellings[i]) == 0)

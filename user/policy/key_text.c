@@ -178,7 +178,7 @@ static char separator_of(char *line)
     const char *word = skip(line, ""), *end = word + strcspn(word, " \t,;|");
     const char next = end[strspn(end, " ")];
 
-    return strchr("\t,;|", next) ? next : ' ';
+    return (char)(strchr("\t,;|", next) ? next : ' ');
 }
 
 static void drop_titles(struct reading *reading)
@@ -193,10 +193,13 @@ static void drop_titles(struct reading *reading)
 /* With no header, a title shows only by being unlike the key that follows it. */
 static void weigh_first_key(struct reading *reading, const char *key)
 {
+    const size_t *above = &reading->rows->list->count;
+
     if (!is_like(reading->previous, key))
         drop_titles(reading);
-    reading->has_keys =
-        reading->has_header || !may_be_title(key) || reading->rows->list->count == MAX_TITLES;
+    /* Two numbered lines that are alike are keys, whatever follows them. */
+    reading->has_keys = reading->has_header || !may_be_title(key) || *above == MAX_TITLES ||
+                        (*above && strpbrk(key, DIGITS));
 }
 
 /* Further down, a title or a footer is also laid out unlike the row above it. */

@@ -105,8 +105,9 @@ Test(api_keys, layouts_however_saved)
 
 Test(api_keys, a_row_with_no_value_is_skipped_wherever_it_stands)
 {
-    static const char *const values[] = {"",    "null", "NULL", "\\N",         "undefined",
-                                         "N/A", "None", "\"\"", "************"};
+    static const char *const values[] = {
+        "",    "null", "NULL", "\\N",          "undefined",
+        "N/A", "None", "\"\"", "************", "00000000-0000-0000-0000-000000000000"};
 
     for (const char *delimiter = ",;|\t"; *delimiter; delimiter++) {
         for (size_t i = 0; i < ARRAY_SIZE(values) * 3; i++) {
@@ -245,6 +246,14 @@ Test(api_keys, a_first_key_needs_no_digit_if_the_next_is_like_it)
 
         ASSERT_TEXT(label_of(&list, pairs[i].input), "Ann");
     }
+    ASSERT_TEXT(take_warnings(), "");
+}
+
+Test(api_keys, numbered_keys_stay_above_a_generated_one)
+{
+    AUTO_KEYS list = keys_of("acme-secret-1 Acme\nbolt-secret-2 Bolt\n" UUID " Cat\n");
+
+    ASSERT_COUNT(list.count, 3);
     ASSERT_TEXT(take_warnings(), "");
 }
 
