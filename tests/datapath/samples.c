@@ -175,7 +175,8 @@ static void a_load_that_grows_slowly_is_told_apart(struct rig *rig)
 {
     apply(rig, "sampling off");
     BEGIN(rig, "\n");
-    for (unsigned gap_ms = 100; gap_ms >= 20; gap_ms -= gap_ms / 8)
+    /* No further, or chance could leave too few of the early samples among those that are kept. */
+    for (unsigned gap_ms = 100; gap_ms >= 25; gap_ms -= gap_ms / 8)
         for (unsigned ms = 0; ms < 40000; ms += gap_ms, wait_ms(rig, gap_ms - 1))
             send_for(rig, 1, 1, 53);
 

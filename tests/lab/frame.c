@@ -74,10 +74,10 @@ static void put_ethernet(struct wire *wire, const struct frame *frame)
 {
     const bool is_ipv4 = frame->from.family == XL_IPV4;
     const uint16_t ip_type = is_ipv4 ? ETH_P_IP : ETH_P_IPV6;
-    const uint64_t to_mac = frame->to_mac ? frame->to_mac : 0x020000000001;
+    const uint64_t to_mac = frame->to_mac ? frame->to_mac : OWN_MAC;
 
     put(wire, frame->broadcast ? 0xffffffffffff : to_mac, ETH_ALEN);
-    put(wire, frame->from_mac ? frame->from_mac : 0x020000000002, ETH_ALEN);
+    put(wire, frame->from_mac ? frame->from_mac : PEER_MAC, ETH_ALEN);
     for (unsigned left = frame->tags; left; left--) {
         put(wire, left > 1 ? ETH_P_8021AD : ETH_P_8021Q, 2);
         put(wire, 100 + left, 2);

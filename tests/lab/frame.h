@@ -16,6 +16,10 @@ enum {
     SEQUENCE = 0x1234ffff,
 };
 
+/* Where a frame goes and comes from, unless it says otherwise. */
+#define OWN_MAC  0x020000000001
+#define PEER_MAC 0x020000000002
+
 enum fragment {
     WHOLE,
     FIRST_FRAGMENT,

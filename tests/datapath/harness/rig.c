@@ -8,9 +8,6 @@
 #include "policy/keys.h"
 #include "support/privilege.h"
 
-/* Where frames go unless they say otherwise, as its bytes stand in memory. */
-#define OWN_STATION 0x010000000002ULL
-
 static void check_tally(struct rig *rig)
 {
     struct xl_stats stats = stats_of(rig);
@@ -34,7 +31,7 @@ static void check_tally(struct rig *rig)
 void rig_open(struct rig *rig, enum program program, struct rig_options options)
 {
     const struct probe_options probe = {
-        .program = program, .station = OWN_STATION, .no_ethernet = options.no_ethernet};
+        .program = program, .station = htobe64(OWN_MAC) >> 16, .no_ethernet = options.no_ethernet};
 
     require_privilege();
     *rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
@@ -178,6 +175,8 @@ struct frame reversed(struct frame frame)
 
     back.from = frame_destination(&frame);
     back.to_address = frame.from;
+    back.to_mac = frame.from_mac ? frame.from_mac : PEER_MAC;
+    back.from_mac = frame.to_mac ? frame.to_mac : OWN_MAC;
     back.source_port = frame.port;
     back.port = frame.source_port ? frame.source_port : CLIENT_PORT;
     return back;
