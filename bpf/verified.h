@@ -76,7 +76,7 @@ XL_INLINE __u64 verified_reserve(struct packet *packet, const struct xl_rule *ru
     return xl_excess(capacity - half, completed_handshakes(packet, rule));
 }
 
-/* For a refused SYN: whether it has answered, or its source's handshakes alone have left no room. */
+/* For a refused SYN: whether it has answered, or its source's handshakes have left no room. */
 SUBPROGRAM bool is_shown_real(struct packet *packet, const struct xl_rule *rule)
 {
     if (!packet || !rule || has_answered(packet))

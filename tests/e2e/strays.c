@@ -166,7 +166,7 @@ TEST_ON_BOTH_HOOKS(tracked_strays, an_address_that_came_later_is_no_one_way_path
         "filter; };"
         "add rule inet wall in drop'");
     forbid_strays(mode);
-    for (size_t i = 0; i < 2 * FAMILIES; i++) {
+    for (size_t i = 0; i < 2UL * FAMILIES; i++) {
         const struct prefix from = ip(lab_families[i % FAMILIES].remote);
         const char *to = later[i % FAMILIES];
 

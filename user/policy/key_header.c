@@ -12,11 +12,12 @@ static const char *const key_headings[] = {
     "key", "apikey", "xapikey", "accesskey", "token", "apitoken", "accesstoken", "authtoken", NULL,
 };
 
-/* The best first. */
+/* The best first. Beside a customer's id, `name` may be the key's own, which many customers share.
+ */
 static const char *const label_headings[] = {
-    "label",    "customer",  "customername", "client", "company",  "organization", "account",
-    "tenant",   "name",      "owner",        "user",   "username", "email",        "customerid",
-    "clientid", "accountid", "userid",       "id",     NULL,
+    "label",  "customer",   "customername", "client",    "company", "organization", "account",
+    "tenant", "customerid", "clientid",     "accountid", "owner",   "user",         "username",
+    "userid", "name",       "email",        "id",        NULL,
 };
 
 bool is_name(const char *text)

@@ -289,6 +289,7 @@ Test(api_keys, the_label_is_named_or_usual_or_the_other_of_two)
     static const struct text_case cases[] = {
         {"api_key,plan,customer\n" ANN ",pro,Ann\n" BOB ",pro,Bob\n", ""},
         {"key,name,customer\n" ANN ",ci,Ann\n" BOB ",ci,Bob\n", ""},
+        {"key,name,customer_id\n" ANN ",default,Ann\n" BOB ",default,Bob\n", ""},
         {"key,customer,firm\n" ANN ",x,Ann\n" BOB ",x,Bob\n", "label firm"},
         {"key,kind,customer\nQwErTyUiOpAsDfGh,token,user\n" ANN ",,Ann\n" BOB ",,Bob\n",
          "where kind="},
