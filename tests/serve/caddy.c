@@ -79,3 +79,20 @@ Test(caddy, wrong_passwords_count_inside_handle)
 {
     assert_guesses_are_limited("import xdplimit\n" LOGIN(BASICAUTH("*")));
 }
+
+/* A kept connection may lead to the backend instead, whose 200 would then admit a request. */
+Test(caddy, keeps_no_connection_to_the_daemon_and_so_bills_every_request)
+{
+    apply("limit api 1M/h requests\n");
+
+    const struct process serve = start_serve(),
+                         caddy = start_caddy("import xdplimit\nreverse_proxy " BACKEND "\n");
+
+    ASSERT_TEXT(curl("-Z --parallel-immediate --parallel-max 16 '" HTTP
+                     "/[1-500]' | grep -c 'HTTP/1.1 200'"),
+                "500\n");
+    ASSERT_COUNT(counter("requests.admitted"), 500);
+    AWAIT(!*run("ss -Htn state established dport = :%d", SERVE_PORT));
+    stop(caddy);
+    stop(serve);
+}
