@@ -43,6 +43,30 @@ void recorder_close(struct recorder *recorder)
     *recorder = (struct recorder){0};
 }
 
+static bool has_durable_rules_of(const struct xl_policy *policy, const struct xl_policy *other)
+{
+    for (size_t number = 0; number < other->rule_count; number++)
+        if (rule_is_durable(&other->rules[number]) &&
+            !rule_with_ledger_id(policy, other->rules[number].ledger_id))
+            return false;
+    return true;
+}
+
+void recorder_follow(struct recorder *recorder)
+{
+    CLEANUP(snapshot_free) struct snapshot next = {0};
+    const struct snapshot previous = recorder->snapshot;
+
+    if (generation_in_force(recorder->limiter) == previous.generation ||
+        snapshot_take(recorder->limiter, SNAPSHOT_COMPILED, &next) != RESULT_OK ||
+        !has_durable_rules_of(next.compiled, previous.compiled) ||
+        !has_durable_rules_of(previous.compiled, next.compiled))
+        return;
+    recorder->snapshot = next;
+    next = previous;
+    forget_stored(recorder);
+}
+
 /* Of the entry's first cache line, which every change touches. Never 0. */
 static uint32_t digest_of(const struct pass *pass, const struct xl_entry *entry)
 {

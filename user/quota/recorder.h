@@ -6,7 +6,10 @@
 
 #include "kernel/load/snapshot.h"
 
-/* Good for one limiter and one policy. It has its own hold on both, so any thread may use it. */
+/*
+ * Good for one limiter and one set of durable rules. It has its own hold on the limiter and the
+ * policy, so any thread may use it.
+ */
 struct recorder {
     struct limiter *limiter; /* NULL when closed */
     struct snapshot snapshot;
@@ -21,6 +24,9 @@ struct recorder {
 };
 
 enum result recorder_open(const char *pin_dir, struct recorder *recorder);
+
+/* Moves on to the policy in force, unless that has other durable rules. */
+void recorder_follow(struct recorder *recorder);
 
 /* Waits for the disk. `folder_fd` is `folder`, open. */
 enum result recorder_store(struct recorder *recorder, const char *folder, int folder_fd);

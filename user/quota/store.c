@@ -20,11 +20,10 @@ enum {
     DAMAGE_SHOWN_MS = 3600 * 1000, /* long enough for an alert to reach someone */
 };
 
-/* A request rule that has had its spending put back, or had none. */
+/* A durable rule that has had its spending put back, or had none. */
 struct known_rule {
     char name[XL_NAME_SIZE];
     uint32_t ledger_id;
-    bool is_durable;
     struct paths waiting; /* were put back, and go once its journal has it all */
 };
 
@@ -36,10 +35,14 @@ struct quota_store {
     atomic_bool is_failing;
     _Atomic uint64_t damage_shown_ms; /* until when a damaged journal counts as a failure */
 
-    uint64_t serial;   /* of the view, when it was last followed */
-    uint64_t retry_ms; /* when to try that again; 0 if it went well */
+    uint64_t serial;     /* of the view, when it was last followed */
+    uint64_t retry_ms;   /* when to try that again; 0 if it went well */
+    uint32_t settled_id; /* of the control map, if its rules are all known and being recorded */
+    uint32_t credited[XL_MAX_RULES]; /* the ledger ids of the rules that have their credits back */
+    size_t credited_count;
 
-    pthread_mutex_t lock;   /* over the rest, and the files */
+    /* Over the rest, and the files. The writer changes only `recorder` and what is `waiting`. */
+    pthread_mutex_t lock;
     int folder_fd;          /* locked against other daemons; -1 until it is needed */
     uint64_t loaded_utc_ms; /* of the limiter that the known rules are of */
     struct known_rule known[XL_MAX_RULES];
@@ -62,6 +65,7 @@ static void record(struct quota_store *store)
 {
     if (!store->recorder.limiter)
         return;
+    recorder_follow(&store->recorder);
 
     const enum result result = recorder_store(&store->recorder, store->folder, store->folder_fd);
 
@@ -139,8 +143,7 @@ static void drop_former_rules(struct quota_store *store)
             store->known[kept++] = known;
             continue;
         }
-        if (known.is_durable)
-            shelve_journal(store, known.name);
+        shelve_journal(store, known.name);
         paths_free(&known.waiting);
     }
     store->known_count = kept;
@@ -164,13 +167,11 @@ static bool is_behind(const struct view *view)
 
 static enum result admit_rule(struct quota_store *store, const struct xl_rule *rule)
 {
-    struct known_rule known = {.ledger_id = rule->ledger_id, .is_durable = rule_is_durable(rule)};
+    struct known_rule known = {.ledger_id = rule->ledger_id};
     struct restored restored = {0};
-    enum result result = RESULT_OK;
+    const enum result result =
+        claim_folder(store) ?: restore_spending(store->view, rule, store->folder, &restored);
 
-    if (known.is_durable)
-        result =
-            claim_folder(store) ?: restore_spending(store->view, rule, store->folder, &restored);
     if (restored.met_damage)
         store->damage_shown_ms = uptime_ms() + DAMAGE_SHOWN_MS;
     text_copy(known.name, sizeof(known.name), rule->name);
@@ -182,46 +183,82 @@ static enum result admit_rule(struct quota_store *store, const struct xl_rule *r
     return result;
 }
 
-static enum result restore_new_rules(struct quota_store *store, bool *any_durable)
+static enum result restore_new_rules(struct quota_store *store)
 {
-    struct view *view = store->view;
-    const struct xl_policy *policy = view->snapshot.compiled;
-    uint64_t new_rules = 0;
+    const struct xl_policy *policy = store->view->snapshot.compiled;
 
     for (size_t number = 0; number < policy->rule_count; number++) {
         const struct xl_rule *rule = &policy->rules[number];
 
-        if (rule->unit == XL_REQUESTS && !find_known(store, rule)) {
-            new_rules |= 1ULL << number;
+        if (rule_is_durable(rule) && !find_known(store, rule))
             TRY(admit_rule(store, rule));
-        }
-        *any_durable |= rule_is_durable(rule);
     }
-    /* The journals have the credits too, but for the newest. */
+    return RESULT_OK;
+}
+
+/* The journals have the credits too, but for the newest and those under short rules. */
+static void credit_new_rules(struct quota_store *store)
+{
+    const struct view *view = store->view;
+    const struct xl_policy *policy = view->snapshot.compiled;
+    uint64_t new_rules = policy->requests;
+
+    for (size_t i = 0; i < store->credited_count; i++) {
+        const struct xl_rule *rule = rule_with_ledger_id(policy, store->credited[i]);
+
+        if (rule)
+            new_rules &= ~rule_bit(policy, rule);
+    }
     if (new_rules && restore_credits(view->limiter, view->asker, policy, new_rules,
                                      store->state_dir) != RESULT_OK)
         warning("cannot restore credits: %s", error_message());
-    return RESULT_OK;
+    if (is_behind(view))
+        return;
+    store->credited_count = 0;
+    for (uint64_t left = policy->requests; left; left &= left - 1)
+        store->credited[store->credited_count++] = policy->rules[__builtin_ctzll(left)].ledger_id;
+}
+
+static uint32_t control_id(const struct view *view)
+{
+    return map_id(view->limiter->maps[MAP_CONTROL]);
+}
+
+/* If so, nothing is to be put back or shelved, and the recorder follows by itself. */
+static bool keeps_same_rules(const struct quota_store *store)
+{
+    const struct xl_policy *policy = store->view->snapshot.compiled;
+    size_t durable = 0;
+
+    for (size_t number = 0; number < policy->rule_count; number++) {
+        const struct xl_rule *rule = &policy->rules[number];
+
+        if (rule_is_durable(rule) && !find_known(store, rule))
+            return false;
+        durable += rule_is_durable(rule);
+    }
+    return durable == store->known_count && store->settled_id &&
+           store->settled_id == control_id(store->view);
 }
 
 static enum result follow(struct quota_store *store)
 {
     const struct view *view = store->view;
     const uint64_t loaded_utc_ms = limiter_loaded_utc_ms(view->limiter);
-    bool any_durable = false;
 
     limiter_note_state_dir(view->limiter, store->state_dir);
     if (loaded_utc_ms != store->loaded_utc_ms) {
         record(store);
         forget_known_rules(store);
+        store->credited_count = 0;
         store->loaded_utc_ms = loaded_utc_ms;
     }
     recorder_close(&store->recorder);
     drop_former_rules(store);
-    TRY(restore_new_rules(store, &any_durable));
+    TRY(restore_new_rules(store));
     if (store->folder_fd >= 0)
         folder_remove_lapsed(store->folder);
-    if (!any_durable) {
+    if (!store->known_count) {
         store->is_failing = false;
         return RESULT_OK;
     }
@@ -233,12 +270,8 @@ static enum result follow(struct quota_store *store)
     return result;
 }
 
-void quota_store_follow(struct quota_store *store)
+static enum result follow_between_writes(struct quota_store *store)
 {
-    const bool is_due = store->retry_ms && uptime_ms() >= store->retry_ms;
-
-    if (!store->view->snapshot.compiled || (store->serial == store->view->serial && !is_due))
-        return;
     pthread_mutex_lock(&store->lock);
 
     const enum result result = follow(store);
@@ -246,6 +279,22 @@ void quota_store_follow(struct quota_store *store)
     if (result != RESULT_OK)
         report(store, result);
     pthread_mutex_unlock(&store->lock);
+    store->settled_id =
+        result == RESULT_OK && !is_behind(store->view) ? control_id(store->view) : 0;
+    return result;
+}
+
+void quota_store_follow(struct quota_store *store)
+{
+    const bool is_due = store->retry_ms && uptime_ms() >= store->retry_ms;
+
+    if (!store->view->snapshot.compiled || (store->serial == store->view->serial && !is_due))
+        return;
+
+    const enum result result = keeps_same_rules(store) ? RESULT_OK : follow_between_writes(store);
+
+    if (result == RESULT_OK)
+        credit_new_rules(store);
     store->serial = store->view->serial;
     store->retry_ms = result == RESULT_OK ? 0 : uptime_ms() + RETRY_MS;
 }

@@ -10,7 +10,8 @@ enum result quota_store_open(const char *state_dir, struct view *view, struct qu
 
 /*
  * Call it when the view has changed, before anything is charged, and every so often: it then tries
- * again what failed. It waits for the disk only then.
+ * again what failed. It waits for a write that is under way only then, or if the limiter or its
+ * durable rules are others than before.
  */
 void quota_store_follow(struct quota_store *store);
 

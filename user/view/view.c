@@ -19,6 +19,7 @@ void view_close(struct view *view)
         view->serial++;
     }
     view->asker = -1;
+    key_source_close(&view->key_source);
     limiter_close(&view->limiter);
 }
 
@@ -29,7 +30,7 @@ static enum result catch_up(struct view *view)
     const struct snapshot previous = view->snapshot;
 
     /* In this order: the maps for requests are pinned before the policy that needs them. */
-    TRY(snapshot_take(view->limiter, SNAPSHOT_KEYS, &snapshot));
+    TRY(snapshot_take_after(view->limiter, &view->snapshot, &view->key_source, &snapshot));
     TRY(limiter_find_request_maps(view->limiter));
 
     const bool counts_requests = limiter_has_request_maps(view->limiter);

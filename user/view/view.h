@@ -2,13 +2,14 @@
 #pragma once
 
 #include "kernel/load/asker.h"
-#include "kernel/load/snapshot.h"
+#include "view/keys.h"
 
 /* To begin, set `pin_dir`, or else `limiter` to a private one, and zero the rest. */
 struct view {
     const char *pin_dir;
     struct limiter *limiter;  /* NULL while none is loaded. Opened without the lock */
     struct snapshot snapshot; /* at the depth SNAPSHOT_KEYS */
+    struct key_source key_source;
     int asker;
     uint64_t serial; /* grows whenever the limiter or the snapshot is another */
 

@@ -1,0 +1,113 @@
+#include "view/keys.h"
+
+#include <string.h>
+
+#include "util/memory.h"
+
+/* As policy/document.c stores them. */
+enum {
+    LIST_HEAD_BYTES = 4,
+    KEY_HEAD_BYTES = 17,
+};
+
+static size_t stored_size_of_keys(const struct policy *policy)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+
+        size += *list->path ? LIST_HEAD_BYTES : 0;
+        for (size_t key = 0; key < list->count; key++)
+            size += KEY_HEAD_BYTES + strlen(list->keys[key].label);
+    }
+    return size;
+}
+
+/* Empty if the bank has moved on. A document never changes, and lasts while it is mapped. */
+static struct mapping map_document(const struct limiter *limiter, uint64_t generation)
+{
+    AUTO_CLOSE const int fd = bank_open(limiter, MAP_DOCUMENTS, generation);
+    struct mapping mapping = {0};
+
+    if (fd < 0 || generation_in_force(limiter) != generation ||
+        mapping_open(fd, &mapping) != RESULT_OK)
+        return (struct mapping){0};
+    return mapping;
+}
+
+/* NULL if the document is too short to end with that many. */
+static const char *last_bytes(const struct mapping *mapping, size_t count)
+{
+    const struct document_header *header = mapping->bytes;
+
+    if (!header || header->size < count || header->size > mapping->size - sizeof(*header))
+        return NULL;
+    return (const char *)(header + 1) + header->size - count;
+}
+
+static bool ends_alike(const struct key_source *source, const struct mapping *document)
+{
+    const char *before = last_bytes(&source->mapping, source->key_bytes);
+    const char *now = last_bytes(document, source->key_bytes);
+
+    return before && now && memcmp(before, now, source->key_bytes) == 0;
+}
+
+static bool has_lists_like(const struct policy *outline, const struct policy *previous)
+{
+    if (outline->key_list_count != previous->key_list_count)
+        return false;
+    for (size_t i = 0; i < outline->key_list_count; i++)
+        if (outline->key_lists[i].unread != previous->key_lists[i].count)
+            return false;
+    return true;
+}
+
+static void move_keys(struct policy *previous, struct policy *outline)
+{
+    for (size_t i = 0; i < outline->key_list_count; i++) {
+        struct key_list *from = &previous->key_lists[i], *to = &outline->key_lists[i];
+
+        to->keys = from->keys;
+        to->count = from->count;
+        from->keys = NULL;
+        from->count = to->unread = 0;
+    }
+}
+
+static bool take_with_same_keys(const struct limiter *limiter, struct snapshot *previous,
+                                struct key_source *source, struct snapshot *snapshot)
+{
+    const uint64_t generation = generation_in_force(limiter);
+    struct mapping document = map_document(limiter, generation);
+    const bool is_alike = ends_alike(source, &document);
+
+    mapping_close(&source->mapping);
+    source->mapping = document;
+    if (!is_alike || snapshot_take(limiter, SNAPSHOT_OUTLINE, snapshot) != RESULT_OK ||
+        snapshot->generation != generation || !has_lists_like(snapshot->written, previous->written))
+        return false;
+    move_keys(previous->written, snapshot->written);
+    return true;
+}
+
+enum result snapshot_take_after(const struct limiter *limiter, struct snapshot *previous,
+                                struct key_source *source, struct snapshot *snapshot)
+{
+    if (source->key_bytes && take_with_same_keys(limiter, previous, source, snapshot))
+        return RESULT_OK;
+    snapshot_free(snapshot);
+    key_source_close(source);
+    TRY(snapshot_take(limiter, SNAPSHOT_KEYS, snapshot));
+    source->key_bytes = stored_size_of_keys(snapshot->written);
+    if (source->key_bytes)
+        source->mapping = map_document(limiter, snapshot->generation);
+    return RESULT_OK;
+}
+
+void key_source_close(struct key_source *source)
+{
+    mapping_close(&source->mapping);
+    *source = (struct key_source){0};
+}
