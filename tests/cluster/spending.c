@@ -90,10 +90,9 @@ static size_t read_entry(const redisReply *entry, struct spent items[MESSAGE_MOS
     return message_read(message->str, message->len, items);
 }
 
-Test(spending, a_forged_flood_is_capped_and_abusers_go_first)
+static void flood_with_abusers(unsigned forged)
 {
     static struct spent items[MESSAGE_MOST_ITEMS];
-    const unsigned forged = 3 * MESSAGE_MOST_ITEMS;
     size_t abusers = 0;
 
     fleet_start(2, "limit dns 100/h udp port 53 shared\n");
@@ -119,6 +118,16 @@ Test(spending, a_forged_flood_is_capped_and_abusers_go_first)
     ASSERT_COUNT(arrivals(B, "203.0.113.7", 53, 100), 40);
     ASSERT_COUNT(arrivals(B, "100.64.1.1", 53, 100), 99);
     fleet_stop();
+}
+
+Test(spending, a_forged_flood_is_capped_and_abusers_go_first)
+{
+    flood_with_abusers(3 * MESSAGE_MOST_ITEMS);
+}
+
+Test(spending, abusers_go_first_among_more_sources_than_a_round_looks_at)
+{
+    flood_with_abusers(10 * MESSAGE_MOST_ITEMS);
 }
 
 Test(spending, policies_that_differ_do_no_harm)

@@ -6,10 +6,17 @@
 #include "kernel/compile/compile.h"
 #include "util/memory.h"
 
+/* In 64 bits. Its multiples spread evenly. */
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
 /* Keys are ranked by the share of their budget that is unsent, in powers of two. */
 enum {
     RANKS = 64,
     RANK_OF_WHOLE = 62,
+};
+
+enum {
+    LOOKS_PER_FLOOR = 4 * MESSAGE_MOST_ITEMS
 };
 
 struct candidate {
@@ -24,6 +31,7 @@ struct census {
     uint64_t fresh_ms; /* since the last collection; 0 if that was too long ago to tell ages */
     struct candidate *items;
     size_t count;
+    size_t passed_over;
     size_t by_rank[RANKS];
 };
 
@@ -62,10 +70,54 @@ static void consider(struct census *census, uint32_t slot)
         __atomic_compare_exchange_n(counter, &amount, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
-static void survey(struct census *census, struct slots slots)
+static void survey_totals(struct census *census)
 {
+    struct slots slots = {0, XL_RULE_SLOTS};
+
     while ((slots.first = next_unsent(census->view->limiter, slots)) < slots.end)
         consider(census, slots.first++);
+}
+
+/* Returns how many entries it looked at. A change that it misses waits a round. */
+static size_t survey_set(struct census *census, uint32_t first, const __s32 *counters, __s32 floor)
+{
+    const __s32 lowest = floor && census->fresh_ms ? INT32_MIN : 0;
+    uint32_t light = 0, wanted = 0;
+
+    /* Without a branch, as most sets end here. */
+    for (uint32_t i = 0; i < XL_SET_SLOTS; i++) {
+        light += (counters[i] > 0) & (counters[i] <= floor);
+        wanted += (counters[i] > floor) | (counters[i] < lowest);
+    }
+    census->passed_over += light;
+    for (uint32_t i = 0; wanted && i < XL_SET_SLOTS; i++)
+        if (counters[i] > floor || counters[i] < lowest)
+            consider(census, first + i);
+    return wanted;
+}
+
+/*
+ * Answers wait meanwhile. Counters lie side by side, but each entry costs a cache miss. So whenever
+ * that many have been looked at, only counters of twice the size still are. Each round starts
+ * elsewhere, which gives the light ones their turn.
+ */
+static void survey_table(struct census *census, struct slots slots)
+{
+    const uint32_t sets = (slots.end - slots.first) / XL_SET_SLOTS;
+
+    if (!sets)
+        return;
+
+    const __s32 *counters = ledger_unsent(census->view->limiter, slots.first);
+    uint32_t set = xl_scale(census->spending->rotation * GOLDEN_RATIO, sets);
+    size_t looks = 0;
+
+    for (uint32_t left = sets; left; left--, set = set + 1 < sets ? set + 1 : 0) {
+        const uint32_t offset = set * XL_SET_SLOTS;
+        const __s32 floor = (__s32)((1U << xl_min(looks / LOOKS_PER_FLOOR, 31)) - 1);
+
+        looks += survey_set(census, slots.first + offset, counters + offset, floor);
+    }
 }
 
 /*
@@ -134,17 +186,18 @@ void spending_collect(struct spending *spending, const struct view *view, const 
             in_use[XL_TABLE_API_KEYS] |= rule->per_key;
         }
     }
-    survey(&census, (struct slots){0, XL_RULE_SLOTS});
+    survey_totals(&census);
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         if (in_use[tables[i]])
-            survey(&census, ledger_slots(view->limiter, tables[i]));
+            survey_table(&census, ledger_slots(view->limiter, tables[i]));
 
     const size_t taken = take_heaviest(spending, &census, MESSAGE_MOST_ITEMS - extra_count);
 
     memcpy(spending->items + taken, extra, extra_count * sizeof(*extra));
     message_write(spending->items, taken + extra_count, out);
     spending->sent += taken;
-    spending->waiting = xl_excess(census.count, MESSAGE_MOST_ITEMS - extra_count);
+    spending->waiting =
+        xl_excess(census.count, MESSAGE_MOST_ITEMS - extra_count) + census.passed_over;
     spending->collected_ms = now_ms;
     free(census.items);
 }
