@@ -71,6 +71,20 @@ static void put_keys(const struct key_list *list, FILE *out)
     }
 }
 
+size_t document_key_bytes(const struct policy *policy)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+
+        size += *list->path ? sizeof(uint32_t) : 0;
+        for (size_t key = 0; key < list->count; key++)
+            size += DIGEST_SIZE + 1 + strlen(list->keys[key].label);
+    }
+    return size;
+}
+
 struct document document_from_policy(const struct policy *policy)
 {
     AUTO_FREE char *text = NULL;

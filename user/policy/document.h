@@ -14,6 +14,9 @@ struct document {
 
 struct document document_from_policy(const struct policy *policy);
 
+/* How many bytes at the end of the policy's document hold its API keys. */
+size_t document_key_bytes(const struct policy *policy);
+
 /* What to read of the files' entries. The others are only counted, and cost no memory. */
 struct document_part {
     bool keys;

@@ -4,26 +4,6 @@
 
 #include "util/memory.h"
 
-/* As policy/document.c stores them. */
-enum {
-    LIST_HEAD_BYTES = 4,
-    KEY_HEAD_BYTES = 17,
-};
-
-static size_t stored_size_of_keys(const struct policy *policy)
-{
-    size_t size = 0;
-
-    for (size_t i = 0; i < policy->key_list_count; i++) {
-        const struct key_list *list = &policy->key_lists[i];
-
-        size += *list->path ? LIST_HEAD_BYTES : 0;
-        for (size_t key = 0; key < list->count; key++)
-            size += KEY_HEAD_BYTES + strlen(list->keys[key].label);
-    }
-    return size;
-}
-
 /* Empty if the bank has moved on. A document never changes, and lasts while it is mapped. */
 static struct mapping map_document(const struct limiter *limiter, uint64_t generation)
 {
@@ -100,7 +80,7 @@ enum result snapshot_take_after(const struct limiter *limiter, struct snapshot *
     snapshot_free(snapshot);
     key_source_close(source);
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, snapshot));
-    source->key_bytes = stored_size_of_keys(snapshot->written);
+    source->key_bytes = document_key_bytes(snapshot->written);
     if (source->key_bytes)
         source->mapping = map_document(limiter, snapshot->generation);
     return RESULT_OK;
