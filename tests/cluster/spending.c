@@ -95,7 +95,8 @@ static void flood_with_abusers(unsigned forged)
     static struct spent items[MESSAGE_MOST_ITEMS];
     size_t abusers = 0;
 
-    fleet_start(2, "limit dns 100/h udp port 53 shared\n");
+    /* The flood may be larger than that guard's burst, and all of it is to be counted. */
+    fleet_start(2, "limit dns 100/h udp port 53 shared\nguard newcomers off\n");
     ASSERT_COUNT(redis_do("EXISTS " KEY_LOG), 0);
     /* Not frozen: that might be halfway through a survey, whose round would then see only part. */
     daemon_stop(A, SIGTERM);

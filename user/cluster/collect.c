@@ -6,9 +6,6 @@
 #include "kernel/compile/compile.h"
 #include "util/memory.h"
 
-/* In 64 bits. Its multiples spread evenly. */
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
 /* Keys are ranked by the share of their budget that is unsent, in powers of two. */
 enum {
     RANKS = 64,
@@ -109,7 +106,7 @@ static void survey_table(struct census *census, struct slots slots)
         return;
 
     const __s32 *counters = ledger_unsent(census->view->limiter, slots.first);
-    uint32_t set = xl_scale(census->spending->rotation * GOLDEN_RATIO, sets);
+    uint32_t set = xl_scale(census->spending->rotation * XL_GOLDEN_RATIO, sets);
     size_t looks = 0;
 
     for (uint32_t left = sets; left; left--, set = set + 1 < sets ? set + 1 : 0) {
