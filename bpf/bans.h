@@ -61,13 +61,6 @@ XL_INLINE __u64 customer_hash(const struct packet *packet)
     return filter_hash(packet) * XL_GOLDEN_RATIO;
 }
 
-SUBPROGRAM int note_customer(const struct packet *request)
-{
-    if (request)
-        put_flow(request, customer_hash(request), XL_FLOW_PROOF, XL_FLOW_CUSTOMER);
-    return 0;
-}
-
 SUBPROGRAM bool is_customer(const struct packet *packet)
 {
     return packet && find_flow(packet, customer_hash(packet), XL_FLOW_PROOF);

@@ -7,17 +7,6 @@
 /* A claim starts again if another CPU claimed a slot in the same group meanwhile. */
 #define CLAIM_TRIES 16
 
-/* A key's first set takes it while less full than this, so that most searches read one set. */
-#define PREFERRED_SLOTS 8
-
-/* Of a key's 32 candidates, this many stay with new entries, or none could last to a second packet.
- */
-#define NEW_ENTRY_SLOTS 8
-
-/* Sets fill from their first slot. So of equals, as bans for ever are, the last one is the newest.
- */
-#define LAST_WAY (XL_SET_SLOTS - 1)
-
 /* The lowest ranks so far, each with its place among the candidates. */
 struct victims {
     __u64 now_ms;
@@ -55,7 +44,7 @@ SUBPROGRAM int weigh_set(struct victims *victims, __u32 set, __u32 first_place)
         __u64 *least = is_new ? &victims->of_new : &victims->of_others;
 
         WRITE_ONCE(victims->new_count, READ_ONCE(victims->new_count) + is_new);
-        WRITE_ONCE(*least, xl_min(READ_ONCE(*least), rank | ((first_place + way) ^ LAST_WAY)));
+        WRITE_ONCE(*least, xl_min(READ_ONCE(*least), rank | ((first_place + way) ^ XL_LAST_WAY)));
     }
     return 0;
 }
@@ -75,21 +64,6 @@ XL_INLINE __u32 first_free(__u32 set)
     return XL_SET_SLOTS;
 }
 
-/* A slot of the set whose entry owes nothing any more, or XL_NO_SLOT. */
-SUBPROGRAM __u32 lapsed_slot(__u32 set, __u64 now_ms)
-{
-    const struct xl_priorities *priorities = SET_ELEMENT(prio, set);
-
-    XL_LOOP
-    for (__u32 way = 0; priorities && way < XL_SET_SLOTS; way++) {
-        const union xl_priority priority = {.word = READ_ONCE(priorities->slot[way].word)};
-
-        if (priority.word && priority.lapse_ms <= now_ms)
-            return set * XL_SET_SLOTS + way;
-    }
-    return XL_NO_SLOT;
-}
-
 SUBPROGRAM __u32 choose_slot(const struct key *key, __u64 now_ms)
 {
     if (!key)
@@ -97,32 +71,19 @@ SUBPROGRAM __u32 choose_slot(const struct key *key, __u64 now_ms)
 
     const struct xl_place place = place_of(key);
 
-    /* A free slot would take memory, and clients with no key come and go without end. */
-    if (FOR_REQUESTS && key->table == XL_TABLE_REQUESTS) {
-        const __u32 lapsed = lapsed_slot(place.set[0], now_ms);
+    const __u32 free = xl_free_slot(place, first_free(place.set[0]), first_free(place.set[1]));
 
-        if (lapsed != XL_NO_SLOT)
-            return lapsed;
-    }
-
-    const __u32 first = first_free(place.set[0]), second = first_free(place.set[1]);
-
-    if (first >= PREFERRED_SLOTS && second < first)
-        return place.set[1] * XL_SET_SLOTS + second;
-    if (first < XL_SET_SLOTS)
-        return place.set[0] * XL_SET_SLOTS + first;
+    if (free != XL_NO_SLOT)
+        return free;
 
     struct victims victims = {now_ms, ~0ULL, ~0ULL, 0, key->table};
 
     weigh_set(&victims, place.set[0], 0);
     weigh_set(&victims, place.set[1], XL_SET_SLOTS);
 
-    const bool spares_new = key->table != XL_TABLE_BANS && victims.new_count < NEW_ENTRY_SLOTS &&
-                            !((victims.of_new ^ victims.of_others) >> XL_RANK_RULE_SHIFT);
-    const __u64 least = spares_new ? victims.of_others : xl_min(victims.of_new, victims.of_others);
+    const __u32 new_count = key->table == XL_TABLE_BANS ? XL_NEW_ENTRY_SLOTS : victims.new_count;
 
-    return (least & XL_SET_SLOTS ? place.set[1] : place.set[0]) * XL_SET_SLOTS +
-           (least ^ LAST_WAY) % XL_SET_SLOTS;
+    return xl_candidate_slot(place, xl_victim_among(victims.of_new, victims.of_others, new_count));
 }
 
 XL_INLINE void reset_entry(struct xl_entry *entry, __u64 high, __u64 low, __u32 owner)
@@ -150,20 +111,6 @@ XL_INLINE void note_eviction(const struct key *key, union xl_priority victim, __
     __sync_fetch_and_add(&control->held_slots[table][bounded(rule_slot, XL_ALL_SLOTS)], 1);
     if (victim.word)
         __sync_fetch_and_add(&control->held_slots[table][loser], -1);
-}
-
-/* Gives a slot its entry, and returns the slot. Of two CPUs that race for it, one wastes an entry.
- */
-SUBPROGRAM __u32 with_entry(__u32 slot)
-{
-    struct xl_control *control = element(&xdplimit_ctl, 0);
-    __u32 *number = entry_number_at(slot);
-
-    if (control && number && !READ_ONCE(*number) &&
-        element(&xdplimit_rq_ledger, control->request_entries / XL_CHUNK_ENTRIES))
-        __sync_val_compare_and_swap(number, 0,
-                                    __sync_fetch_and_add(&control->request_entries, 1) + 1);
-    return slot;
 }
 
 /*
@@ -213,10 +160,7 @@ SUBPROGRAM bool claim(struct key *key, __u32 rule_slot, __u64 now_ms)
     for (__u32 tried = 0; key && group && tried < CLAIM_TRIES; tried++) {
         /* An atomic read orders the search after it on any CPU. */
         key->claims = __sync_fetch_and_add(&group->claims, 0);
-        if (locate(key) || take_slot(key,
-                                     FOR_REQUESTS ? with_entry(choose_slot(key, now_ms))
-                                                  : choose_slot(key, now_ms),
-                                     rule_slot, now_ms))
+        if (locate(key) || take_slot(key, choose_slot(key, now_ms), rule_slot, now_ms))
             return true;
     }
     return false;

@@ -17,11 +17,10 @@
 
 #include "xdplimit/base.h"
 
-#define HOOK_XDP      1
-#define HOOK_TC       2
-#define HOOK_REQUESTS 3
+#define HOOK_XDP 1
+#define HOOK_TC  2
 
-#define FOR_REQUESTS (HOOK == HOOK_REQUESTS)
+#define FOR_REQUESTS 0
 
 #if HOOK == HOOK_TC
 #define hook_context __sk_buff

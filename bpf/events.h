@@ -4,8 +4,6 @@
 #include "ledger.h"
 #include "regulars.h"
 
-#define HAS_REFUSED 0x8000
-
 /* Takes the next place in the log, for an event that names nobody so far. */
 XL_INLINE struct xl_event *open_event(enum xl_event_kind kind, __u64 utc_ms, __u64 duration_ms,
                                       __u64 *serial)
@@ -78,22 +76,15 @@ SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *poli
     if (!entry)
         return false;
 
-    const __u64 until_ms = packet->refused_until_ms, period_ms = rule->limit.period_ms;
+    const __u64 until_ms = packet->refused_until_ms;
     const __u64 word = until_ms ?: (packet->now_ms + 1) | XL_RESERVED;
 
     __sync_val_compare_and_swap(&entry->blocked_until_ms, word, word | XL_NOTED);
     if (!until_ms)
         return false;
-
-    const __u16 before = READ_ONCE(entry->refusal_mark), mark = until_ms / period_ms | HAS_REFUSED;
-
     if (!rule->per_total && !FOR_REQUESTS)
         set_priority(slot, XL_WORTH_REFUSED, xl_lapse_of(&entry->usage, &rule->limit, until_ms));
-    if (likely(mark == before))
-        return false;
-    WRITE_ONCE(entry->refusal_mark, mark);
-    return !before || (__u16)(mark - before) % HAS_REFUSED >
-                          until_ms / period_ms - packet->now_ms / period_ms + 1;
+    return xl_mark_refusal(entry, rule->limit.period_ms, until_ms, packet->now_ms);
 }
 
 XL_INLINE void note_refusal(struct packet *packet, const struct xl_policy *policy, __u32 number)

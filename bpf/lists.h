@@ -2,9 +2,7 @@
 #pragma once
 
 #include "maps.h"
-
-/* Enough for the spans of the longest lists. */
-#define SEARCH_STEPS 24
+#include "xdplimit/lists.h"
 
 /* In: an address. Out: what the lists say of it; untouched if nothing. */
 struct listing {
@@ -14,47 +12,22 @@ struct listing {
     __u32 bank;
 };
 
+XL_INLINE const union xl_cell *xl_cell_at(void *cells, __u32 index)
+{
+    return element(cells, index);
+}
+
 SUBPROGRAM int search_spans(const struct xl_address_table *table, struct listing *listing)
 {
     if (!table || !listing)
         return 0;
 
     void *cells = element(&xdplimit_lists, listing->bank);
-    const __u64 offset = listing->address.high - table->base;
-    const __u32 mark = offset >> table->mark_shift % 64;
-    const __u32 index = offset >> table->bucket_shift % 64;
+    const struct xl_span *span = cells ? xl_find_span(table, cells, &listing->address) : NULL;
 
-    if (!cells)
-        return 0;
-
-    const union xl_cell *cell = element(cells, table->marks_cell + mark / XL_CELL_MARKS);
-
-    if (!cell || !(cell->marks[mark / 64 % 4] >> mark % 64 & 1))
-        return 0;
-    cell = element(cells, table->buckets_cell + index / XL_CELL_BUCKETS);
-    if (!cell)
-        return 0;
-
-    /* The last span that starts at or below the address. The bucket's first one does. */
-    struct xl_bucket range = cell->buckets[index % XL_CELL_BUCKETS];
-
-    XL_LOOP
-    for (__u32 step = 0; step < SEARCH_STEPS && range.count > 1; step++) {
-        const __u32 half = range.count / 2;
-
-        cell = element(cells, range.first + half);
-        if (!cell)
-            return 0;
-        if (cell->span.first.high < listing->address.high ||
-            (cell->span.first.high == listing->address.high &&
-             cell->span.first.low <= listing->address.low))
-            range.first += half;
-        range.count -= half;
-    }
-    cell = element(cells, range.first);
-    if (cell) {
-        listing->rules = cell->span.rules;
-        listing->listed = cell->span.listed;
+    if (span) {
+        listing->rules = span->rules;
+        listing->listed = span->listed;
     }
     return 0;
 }
@@ -64,10 +37,8 @@ XL_INLINE struct listing look_up(const struct xl_policy *policy,
                                  const struct xl_address *address)
 {
     const struct xl_address_table *table = &tables[bounded(family, XL_FAMILIES)];
-    const __u64 offset = address->high - table->base;
-    const __u64 mark = (offset >> table->coarse_shift % 64) % XL_COARSE_MARKS;
 
-    if (offset > table->reach || !(table->coarse[mark / 64] >> mark % 64 & 1))
+    if (!xl_may_be_listed(table, address))
         return (struct listing){};
 
     struct listing listing = {.address = *address, .bank = policy->bank};

@@ -66,10 +66,6 @@ SHARED_ARRAY(xdplimit_ledger, struct xl_entry, 1);
 SHARED_ARRAY(xdplimit_tags, union xl_tags, 1);
 SHARED_ARRAY(xdplimit_prio, struct xl_priorities, 1);
 SHARED_ARRAY(xdplimit_unsent, struct xl_unsent, 1);
-SHARED_ARRAY(xdplimit_rq_numbers, struct xl_entry_numbers, 1);
-SHARED_ARRAY(xdplimit_rq_tags, union xl_tags, 1);
-SHARED_ARRAY(xdplimit_rq_prio, struct xl_priorities, 1);
-SHARED_ARRAY(xdplimit_rq_unsent, struct xl_unsent, 1);
 SHARED_ARRAY(xdplimit_cache, struct xl_cache_line, 1);
 SHARED_ARRAY(xdplimit_filter, struct xl_filter_line, 1);
 SHARED_ARRAY(xdplimit_flows, struct xl_flow_bucket, 1);
@@ -84,7 +80,6 @@ SHARED_ARRAY(xdplimit_floods, struct xl_flood, XL_FLOODS);
 SHARED_ARRAY(xdplimit_pacer, struct xl_sampler, 1);
 SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
-MAP(xdplimit_rq_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 4 * DATAGRAMS);
 MAP(xdplimit_challenges, ARRAY, 0, __u32, struct challenge, CHALLENGES);
 MAP(xdplimit_bans, HASH, BPF_F_NO_PREALLOC, struct xl_hand_ban_key, struct xl_hand_ban,
@@ -113,22 +108,6 @@ struct cells {
 
 BANKED(xdplimit_lists);
 BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
-
-struct chunk {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct xl_entry));
-    __uint(max_entries, 1);
-};
-
-/* A hash, as only that lets the first of two processes add a chunk and refuses the second. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
-    __type(key, __u32);
-    __uint(max_entries, 1);
-    __array(values, struct chunk);
-} xdplimit_rq_ledger SEC(".maps");
 
 XL_INLINE void *element(void *array, __u32 index)
 {

@@ -22,8 +22,8 @@ XL_INLINE void extend(__u64 *latest_ms, __u64 end_ms)
     WRITE_ONCE(*latest_ms, XL_FOREVER);
 }
 
-/* Returns whether the ban is new. Its slot is then that of other_key. */
-SUBPROGRAM bool impose_ban(struct packet *packet, const struct xl_rule *rule, __u64 duration_ms,
+/* Bans other_key, and sets its slot. Returns whether the ban is new. */
+SUBPROGRAM bool impose_ban(struct packet *packet, const struct xl_rule *rule, __u64 end_ms,
                            __u64 start_utc_ms)
 {
     struct xl_control *control = element(&xdplimit_ctl, 0);
@@ -32,8 +32,7 @@ SUBPROGRAM bool impose_ban(struct packet *packet, const struct xl_rule *rule, __
     if (!packet || !rule || !control || !stats)
         return false;
 
-    const __u64 end_ms = duration_ms == XL_FOREVER ? XL_FOREVER : packet->now_ms + duration_ms;
-    struct key *key = make_ban_key(packet, rule);
+    struct key *key = &packet->other_key;
 
     if (!claim(key, rule->slot, packet->now_ms)) {
         stats->bans_missed++;
@@ -97,8 +96,12 @@ XL_INLINE void punish(struct packet *packet, const struct xl_policy *policy, __u
 {
     const struct xl_rule *rule = rule_at(policy, number);
 
-    if (!strike(packet, policy, rule) ||
-        !impose_ban(packet, rule, ban_term_ms(packet, rule), clock_utc(packet)))
+    if (!strike(packet, policy, rule))
+        return;
+    make_ban_key(packet, rule);
+    if (!impose_ban(packet, rule,
+                    xl_min(xl_max(packet->now_ms + rule->ban_ms, rule->ban_ms), rule->end_ms),
+                    clock_utc(packet)))
         return;
     if (rule->sharing != XL_LOCAL)
         add_unsent(packet->other_key.slot, 1);

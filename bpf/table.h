@@ -8,48 +8,13 @@
 
 #define PACKET_SETS (setup.geometry.tables[XL_TABLE_REQUESTS].first_set)
 
-/* Of one of the ledger's arrays, whose first `packet_count` elements are in the map for packets. */
-#define LEDGER_ELEMENT(array, packet_count, index)                                                 \
-    (FOR_REQUESTS && (index) >= (packet_count)                                                     \
-         ? element(&xdplimit_rq_##array, (index) - (packet_count))                                 \
-         : element(&xdplimit_##array, index))
-
-#define SET_ELEMENT(array, set) LEDGER_ELEMENT(array, PACKET_SETS, set)
-
-/* For a slot of the tables for requests. */
-XL_INLINE __u32 *entry_number_at(__u32 slot)
-{
-    struct xl_entry_numbers *numbers =
-        element(&xdplimit_rq_numbers, slot / XL_SET_SLOTS - PACKET_SETS);
-
-    return numbers ? &numbers->slot[slot % XL_SET_SLOTS] : NULL;
-}
-
-/* One key on the stack serves all three lookups. */
-XL_INLINE struct xl_entry *request_entry_at(__u32 slot)
-{
-    __u32 index = slot / XL_SET_SLOTS - PACKET_SETS;
-    const struct xl_entry_numbers *numbers = bpf_map_lookup_elem(&xdplimit_rq_numbers, &index);
-
-    if (!numbers)
-        return NULL;
-
-    /* With no entry, this is in a chunk that cannot exist. */
-    const __u32 number = READ_ONCE(numbers->slot[slot % XL_SET_SLOTS]) - 1;
-
-    index = number / XL_CHUNK_ENTRIES;
-
-    void *chunk = bpf_map_lookup_elem(&xdplimit_rq_ledger, &index);
-
-    index = number % XL_CHUNK_ENTRIES;
-    return chunk ? bpf_map_lookup_elem(chunk, &index) : NULL;
-}
+#define SET_ELEMENT(array, set) element(&xdplimit_##array, set)
 
 XL_INLINE struct xl_entry *entry_at(__u32 slot)
 {
     if (slot / XL_SET_SLOTS < PACKET_SETS)
         return element(&xdplimit_ledger, xl_entry_index(slot, PACKET_SETS));
-    return FOR_REQUESTS ? request_entry_at(slot) : NULL;
+    return NULL;
 }
 
 XL_INLINE union xl_priority *priority_at(__u32 slot)
@@ -78,7 +43,7 @@ XL_INLINE struct group_lock *lock_at(__u32 slot)
 {
     const __u32 index = slot < XL_TOTAL_SLOTS ? slot : XL_TOTAL_SLOTS + slot / XL_GROUP_SLOTS;
 
-    return LEDGER_ELEMENT(locks, XL_TOTAL_SLOTS + PACKET_SETS / XL_GROUP_SETS, index);
+    return element(&xdplimit_locks, index);
 }
 
 XL_INLINE struct xl_place place_of(const struct key *key)

@@ -21,7 +21,7 @@
 enum xl_table {
     XL_TABLE_SOURCES,
     XL_TABLE_BANS,
-    /* These two are in maps of their own, made for the first rule that counts requests. */
+    /* Only user space has these two, from the first rule that counts requests on. */
     XL_TABLE_REQUESTS,
     XL_TABLE_API_KEYS,
     XL_TABLES,
@@ -68,7 +68,7 @@ struct xl_entry {
     struct xl_address address;
     __u32 owner;        /* an id << XL_KEY_ID_SHIFT | enum xl_key_kind; 0 if free */
     __u16 revision;     /* of the rule, when blocked_until_ms was worked out */
-    __u16 refusal_mark; /* the period in which its last refusal ended: see bpf/events.h */
+    __u16 refusal_mark; /* the period in which its last refusal ended */
     union {
         struct {
             __u64 blocked_until_ms; /* no room before then, with flags */
@@ -82,6 +82,25 @@ struct xl_entry {
     };
 };
 
+#define XL_HAS_REFUSED 0x8000
+
+/*
+ * Notes that an entry refuses until then. Returns whether that is news: it is not if its last
+ * refusal ended in this period or the one before.
+ */
+XL_INLINE bool xl_mark_refusal(struct xl_entry *entry, __u64 period_ms, __u64 until_ms,
+                               __u64 now_ms)
+{
+    volatile __u16 *place = &entry->refusal_mark;
+    const __u16 before = *place, mark = until_ms / period_ms | XL_HAS_REFUSED;
+
+    if (mark == before)
+        return false;
+    *place = mark;
+    return !before ||
+           (__u16)(mark - before) % XL_HAS_REFUSED > until_ms / period_ms - now_ms / period_ms + 1;
+}
+
 /* The fingerprints of a set's keys. */
 union xl_tags {
     __u16 slot[XL_SET_SLOTS];
@@ -94,17 +113,6 @@ union xl_tags {
  */
 struct xl_unsent {
     __s32 slot[XL_SET_SLOTS];
-};
-
-/*
- * The tables for requests take memory as they are used. Their entries stand in chunks, in the order
- * in which their slots were first taken, and a slot keeps its entry for good.
- */
-#define XL_CHUNK_ENTRIES 32768
-
-/* One more than the number of each slot's entry, or 0 while it has none. */
-struct xl_entry_numbers {
-    __u32 slot[XL_SET_SLOTS];
 };
 
 struct xl_place {

@@ -115,3 +115,40 @@ XL_INLINE __u64 xl_eviction_rank(union xl_priority priority, __u32 held, enum xl
     return fewness << XL_RANK_RULE_SHIFT | worth << 32 |
            (ranking == XL_RANK_BANS ? latest - left : left) << XL_RANK_PLACE_BITS;
 }
+
+/* A key's first set takes it while less full than this, so that most searches read one set. */
+#define XL_PREFERRED_SLOTS 8
+
+/* Of a key's 32 candidates, this many stay with new entries, or none could last to a second use. */
+#define XL_NEW_ENTRY_SLOTS 8
+
+/* Sets fill from their first slot, so of equals the last one is the newest. */
+#define XL_LAST_WAY (XL_SET_SLOTS - 1)
+
+/* A key's candidates are the slots of its first set, and then those of its second. */
+XL_INLINE __u32 xl_candidate_slot(struct xl_place place, __u32 candidate)
+{
+    return (candidate & XL_SET_SLOTS ? place.set[1] : place.set[0]) * XL_SET_SLOTS +
+           candidate % XL_SET_SLOTS;
+}
+
+/* Given the first free way of each set, or XL_SET_SLOTS. XL_NO_SLOT if both are full. */
+XL_INLINE __u32 xl_free_slot(struct xl_place place, __u32 first, __u32 second)
+{
+    if (first >= XL_PREFERRED_SLOTS && second < first)
+        return place.set[1] * XL_SET_SLOTS + second;
+    return first < XL_SET_SLOTS ? place.set[0] * XL_SET_SLOTS + first : XL_NO_SLOT;
+}
+
+/*
+ * The candidate that goes. Given are the lowest `rank | (candidate ^ XL_LAST_WAY)` of the entries
+ * that are new and of the others, and how many are new.
+ */
+XL_INLINE __u32 xl_victim_among(__u64 of_new, __u64 of_others, __u32 new_count)
+{
+    const bool spares_new =
+        new_count < XL_NEW_ENTRY_SLOTS && !((of_new ^ of_others) >> XL_RANK_RULE_SHIFT);
+
+    return ((spares_new ? of_others : xl_min(of_new, of_others)) ^ XL_LAST_WAY) %
+           (1 << XL_RANK_PLACE_BITS);
+}

@@ -62,6 +62,51 @@ XL_INLINE __u32 xl_seniority_victim(const struct xl_seniority_bucket *bucket, __
     return least % XL_SENIORITY_WAYS;
 }
 
+/* NULL unless the source has sent within its lifetime. */
+XL_INLINE union xl_seniority *xl_seniority_find(struct xl_seniority_bucket *bucket, __u64 hash,
+                                                __u32 now)
+{
+    XL_UNROLL
+    for (__u32 way = 0; way < XL_SENIORITY_WAYS; way++)
+        if (bucket->way[way].fingerprint == hash % XL_SENIORITY_FINGERPRINTS)
+            return xl_seniority_idle(bucket->way[way], now) < XL_SENIORITY_LIFETIME
+                       ? &bucket->way[way]
+                       : (union xl_seniority *)0;
+    return (union xl_seniority *)0;
+}
+
+XL_INLINE bool xl_is_senior(struct xl_seniority_bucket *bucket, __u64 hash, __u32 now)
+{
+    const union xl_seniority *seniority = xl_seniority_find(bucket, hash, now);
+
+    return seniority && seniority->age >= XL_SENIOR_AGE;
+}
+
+/*
+ * Ages a source that has been admitted. During a shortage it stays as old as it was. Returns
+ * whether it has just become a senior, or been renewed as one.
+ */
+XL_INLINE bool xl_seniority_note(struct xl_seniority_bucket *bucket, __u64 hash, __u32 now,
+                                 bool is_short)
+{
+    union xl_seniority *place = xl_seniority_find(bucket, hash, now);
+    union xl_seniority seniority = {.fingerprint = hash, .last = now};
+
+    if (place) {
+        const __u32 idle = xl_seniority_idle(*place, now);
+
+        if (place->age >= XL_SENIOR_AGE ? idle < XL_SENIORITY_RENEWAL : !idle || is_short)
+            return false;
+        seniority.age = xl_min(place->age + xl_min(idle, XL_LONGEST_STEP), XL_SENIOR_AGE);
+    } else if (is_short) {
+        return false;
+    } else {
+        place = &bucket->way[xl_seniority_victim(bucket, hash, now)];
+    }
+    *(volatile __u64 *)&place->word = seniority.word;
+    return seniority.age >= XL_SENIOR_AGE;
+}
+
 /* One for each rule slot, and then those of destinations. */
 #define XL_DEMANDS 8192
 
@@ -82,6 +127,26 @@ struct xl_demand {
 #define XL_LEAST_DEMAND_SPAN_MS 2000
 #define XL_LEAST_PAUSE_MS       15000 /* a silence this long, or as long as the span, is no departure */
 #define XL_MOST_DEMAND_SPAN_MS  (24ULL * 3600 * 1000)
+
+/* A budget still counts as short for this long after its room has returned. */
+#define XL_SHORTAGE_TAIL_MS 2000
+
+/* Starts it afresh, unless it is that owner's already. */
+XL_INLINE void xl_demand_take(struct xl_demand *demand, __u32 owner)
+{
+    if (demand->owner == owner)
+        return;
+    demand->packets = 0;
+    demand->short_until_ms = 0;
+    demand->owner = owner;
+}
+
+/* For a refusal by a budget that has no room until then. It writes about once a second. */
+XL_INLINE void xl_demand_note_shortage(struct xl_demand *demand, __u64 until_ms)
+{
+    if (demand->short_until_ms < until_ms + XL_SHORTAGE_TAIL_MS / 2)
+        demand->short_until_ms = until_ms + XL_SHORTAGE_TAIL_MS;
+}
 
 /* CPUs disagree on the time by a tick. */
 XL_INLINE __u32 xl_since(__u32 then_ms, __u32 now_ms)

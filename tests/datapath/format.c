@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 
 #include "harness/rig.h"
+#include "kernel/load/request_maps.h"
 #include "kernel/state/backup_format.h"
 #include "support/privilege.h"
 #include "xdplimit/events.h"
@@ -416,7 +417,7 @@ static const struct {
     [MAP_UNSENT] = {"unsent", "xdplimit_unsent", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_LEDGER] = {"ledger", "xdplimit_ledger", BPF_MAP_TYPE_ARRAY, 4, 192},
     [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 282328},
-    [MAP_REQUEST_LOCKS] = {"request_locks", "xdplimit_rq_loc", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_REQUESTS] = {"requests", "xdplimit_reques", BPF_MAP_TYPE_ARRAY, 4, 2895200},
     [MAP_REQUEST_TAGS] = {"request_tags", "xdplimit_rq_tag", BPF_MAP_TYPE_ARRAY, 4, 32},
     [MAP_REQUEST_PRIORITIES] = {"request_priorities", "xdplimit_rq_pri", BPF_MAP_TYPE_ARRAY, 4,
                                 128},
@@ -456,7 +457,7 @@ static void check_places(void)
     ASSERT_COUNT(place.set[1], 18367);
     ASSERT_COUNT(place.tag, 22999);
     ASSERT_COUNT(xl_entry_index(35, 100), 302);
-    ASSERT_COUNT(XL_CHUNK_ENTRIES, 32768);
+    ASSERT_COUNT(CHUNK_ENTRIES, 32768);
     ASSERT_COUNT(xl_ban_mark(0xc000020100000000, 0, 32), 0x9a79b);
     ASSERT_COUNT(xl_ban_mark(source.high, source.low, 128), 0xdaf2);
     cr_assert_eq(xl_flow_hash(&seed, &source, &local, 443, 40000, IPPROTO_TCP), 0x7a4b6bd04bc4ac2e);

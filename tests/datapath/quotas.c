@@ -82,19 +82,17 @@ Test(quotas, a_cost_is_charged_to_all_rules_or_to_none)
 
 Test(quotas, an_overruled_cost_is_taken_back_whole)
 {
-    struct xl_answer answer;
-
     api_apply(api, PAID "limit plan 10/h requests per customer shared strict");
 
-    struct xl_ask ask = api_question(api, (struct call_by){.key = 1, .cost = 4});
+    struct judgement judgement = {.ask = api_question(api, (struct call_by){.key = 1, .cost = 4})};
 
-    ask.provisional = 1;
+    judgement.ask.provisional = 1;
     for (int i = 0; i < 2; i++, wait_ms(&api->rig, 5))
-        ASSERT_OK(asker_ask(api->asker, &ask, &answer));
+        cr_assert(judge_request(&api->judge, &judgement));
     ASSERT_COUNT(BUDGET(api, "plan", .key = 1).remaining, 2);
-    ask.question = XL_ASK_OVERRULE;
+    judgement.verdict = (struct xl_verdict){judgement.verdict.rules, XL_REASON_LIMIT, 1};
     for (int i = 0; i < 2; i++)
-        ASSERT_OK(asker_ask(api->asker, &ask, &answer));
+        cr_assert(judge_confirm(&api->judge, &judgement));
     ASSERT_COUNT(BUDGET(api, "plan", .key = 1).remaining, 10);
 }
 

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include "harness/rig.h"
-#include "kernel/load/asker.h"
 #include "kernel/state/backup.h"
 #include "kernel/state/backup_format.h"
+#include "kernel/state/imports.h"
 #include "model/model.h"
 #include "model/random.h"
 #include "util/text.h"
@@ -20,7 +20,7 @@ enum {
 /* One client under the rule "moved". The model's clock runs on, whatever the limiter's does. */
 struct run {
     struct rig *rig;
-    int asker;
+    int importer;
     uint64_t seed;
     struct random random;
     struct model model;
@@ -90,7 +90,7 @@ static void forget(const struct rig *rig)
 
 static void put(const struct run *run, const struct record *record, const struct record *earlier)
 {
-    if (record_put(run->rig->limiter, run->asker, record, earlier) != RESULT_OK)
+    if (record_put(run->rig->limiter, run->importer, record, earlier) != RESULT_OK)
         cr_assert_fail("%s", error_message());
 }
 
@@ -132,12 +132,12 @@ static void move_in_two_steps(struct run *run)
 static void budgets_follow_the_model(struct rig *rig)
 {
     const unsigned seeds = scaled(96, 8);
-    AUTO_CLOSE int asker = -1;
+    AUTO_CLOSE int importer = -1;
     unsigned refused = 0;
 
-    ASSERT_OK(asker_load(rig->limiter, &asker));
+    ASSERT_OK(importer_load(rig->limiter, &importer));
     for (uint64_t seed = 0; seed < seeds; seed++) {
-        struct run run = {rig, asker, seed, {seed}, .counts_bytes = seed & 4};
+        struct run run = {rig, importer, seed, {seed}, .counts_bytes = seed & 4};
 
         start(&run);
 

@@ -1,6 +1,5 @@
 /* Regulars first: who gets a budget that many share, when a flood makes it short. */
 #include "harness/sent_back.h"
-#include "kernel/load/asker.h"
 #include "model/random.h"
 #include "serve/reply.h"
 
@@ -49,8 +48,8 @@ struct play {
 };
 
 static const char *const algorithms[] = {"sliding", "fixed", "anchored", "bucket"};
-static int asker = -1;
-static struct xl_exchange exchange; /* the last */
+static struct judge judge;
+static struct judgement judgement; /* the last */
 
 static uint64_t amount_of(struct scene scene)
 {
@@ -59,12 +58,13 @@ static uint64_t amount_of(struct scene scene)
 
 static bool ask(const struct rig *rig, struct prefix source)
 {
-    exchange.ask = (struct xl_ask){.generation = generation_in_force(rig->limiter),
-                                   .source = source.address,
-                                   .family = source.family,
-                                   .rules = ~0ULL};
-    MUST(asker_ask(asker, &exchange.ask, &exchange.answer) == RESULT_OK);
-    return exchange.answer.verdict.reason == XL_PASSED;
+    const uint64_t generation = generation_in_force(rig->limiter);
+
+    if (judge.generation != generation)
+        ASSERT_OK(judge_follow(&judge, rig->limiter, generation));
+    judgement.ask = (struct ask){.source = source, .rules = ~0ULL, .cost = 1};
+    MUST(judge_request(&judge, &judgement));
+    return judgement.verdict.reason == XL_PASSED;
 }
 
 static void offer(struct play *play, uint32_t number, struct traffic *traffic)
@@ -216,7 +216,7 @@ static void a_refusal_for_the_reserve_names_a_real_wait(struct rig *rig)
 
     struct reply reply;
 
-    reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &exchange, NULL,
+    reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &judgement, NULL,
              &reply);
     ASSERT_BETWEEN(reply.retry_after_s, 60, 600);
     for (uint64_t minute = 0; minute <= reply.retry_after_s / 60; minute++, wait_ms(rig, MINUTE_MS))
@@ -244,12 +244,10 @@ static void a_regular_may_pause(struct rig *rig)
 
 static void run_request_scenes(struct rig *rig)
 {
-    apply(rig, "limit first 1/s requests");
-    ASSERT_OK(asker_load(rig->limiter, &asker));
     run_scenes(rig, XL_REQUESTS);
     a_refusal_for_the_reserve_names_a_real_wait(rig);
     a_regular_may_pause(rig);
-    close(asker);
+    judge_close(&judge);
 }
 
 Test(regulars, come_first_for_requests)

@@ -1,37 +1,37 @@
-/* The program that judges requests, and what it shares with the packet path. */
+/* The judge of requests, and what it shares with the packet path. */
 #include "harness/rig.h"
-#include "kernel/load/asker.h"
+#include "kernel/state/imports.h"
 #include "policy/keys.h"
+#include "requests/judge.h"
 
-static int asker = -1;
-static struct xl_answer answer;
+static struct judge judge;
+static struct judgement answer;
 
-/* `key` is NULL, or one that is in a tier. */
-static struct xl_ask request(const struct rig *rig, const char *from, const char *key)
+/* Under the policy in force. `key` is NULL, or one that is in a tier. */
+static struct ask request(const struct rig *rig, const char *from, const char *key)
 {
-    const struct prefix source = ip(from);
-
-    return (struct xl_ask){
-        .generation = generation_in_force(rig->limiter),
-        .source = source.address,
-        .family = source.family,
+    ASSERT_OK(judge_follow(&judge, rig->limiter, generation_in_force(rig->limiter)));
+    return (struct ask){
+        .source = ip(from),
         .api_key = key ? key_digest(key, strlen(key)) : (struct xl_address){0},
         .has_key = key != NULL,
         .rules = ~0ULL,
+        .cost = 1,
     };
 }
 
-static void put(struct xl_ask ask)
+static bool put(struct ask ask)
 {
-    ASSERT_OK(asker_ask(asker, &ask, &answer));
+    answer.ask = ask;
+    return judge_request(&judge, &answer);
 }
 
-static void expect_answers(int line, const char *fates, struct xl_ask ask)
+static void expect_answers(int line, const char *fates, struct ask ask)
 {
     char seen[16] = "";
 
     for (size_t i = 0; fates[i]; i++) {
-        put(ask);
+        cr_assert(put(ask));
         seen[i] = "+ldb??????"[answer.verdict.reason % XL_REASONS];
     }
     cr_expect(strcmp(seen, fates) == 0, "line %d: %s, not %s", line, seen, fates);
@@ -39,13 +39,17 @@ static void expect_answers(int line, const char *fates, struct xl_ask ask)
 
 #define EXPECT_ANSWERS(fates, ask) expect_answers(__LINE__, fates, ask)
 
-static struct xl_ask about(const struct rig *rig, struct xl_ask ask, enum xl_question question,
-                           const char *rule, uint64_t amount)
+/* `amount` is what was spent, or how long a ban lasts. */
+static void import(const struct rig *rig, enum xl_import_kind kind, const char *rule,
+                   const char *from, uint64_t amount)
 {
-    ask.question = question;
-    ask.rule = __builtin_ctzll(bit_of(rig, rule));
-    ask.amount = amount;
-    return ask;
+    struct xl_import import =
+        import_of(kind, generation_in_force(rig->limiter), __builtin_ctzll(bit_of(rig, rule)),
+                  subject_under(rule_of(rig, rule), ip(from), NULL));
+
+    import.amount = amount;
+    import.ban_end_ms = rig->now_ms + amount;
+    ASSERT_OK(import_run(rig->limiter, judge.importer, &import));
 }
 
 static void keys_and_tiers(struct rig *rig)
@@ -53,9 +57,9 @@ static void keys_and_tiers(struct rig *rig)
     BEGIN(rig, "tier paid keys keys.txt\ntier paid 198.51.100.0/24\n"
                "limit free 1/h requests not from @paid\nlimit pro 3/h requests from @paid per key");
 
-    struct xl_ask alpha = request(rig, "192.0.2.1", "alpha");
-    struct xl_ask roaming = request(rig, "2001:db8::1", "alpha");
-    struct xl_ask beta = request(rig, "192.0.2.1", "beta");
+    struct ask alpha = request(rig, "192.0.2.1", "alpha");
+    struct ask roaming = request(rig, "2001:db8::1", "alpha");
+    struct ask beta = request(rig, "192.0.2.1", "beta");
 
     alpha.key_rules = roaming.key_rules = beta.key_rules = bit_of(rig, "free") | bit_of(rig, "pro");
     EXPECT_ANSWERS("++", alpha);
@@ -80,7 +84,7 @@ static void routes(struct rig *rig)
     BEGIN(rig, "limit login 1/h requests route login\nlimit rest 2/h requests otherwise\n"
                "limit packets 0/s\nlimit watch 0/s requests observe");
 
-    struct xl_ask ask = request(rig, "192.0.2.1", NULL);
+    struct ask ask = request(rig, "192.0.2.1", NULL);
 
     EXPECT_ANSWERS("+l", ask);
     ask.rules = ~bit_of(rig, "login");
@@ -100,13 +104,11 @@ static void a_leaky_queue(struct rig *rig)
 
 static void a_question_about_an_old_policy_does_nothing(struct rig *rig)
 {
-    const struct xl_ask old = request(rig, "192.0.2.1", NULL);
+    const struct ask old = request(rig, "192.0.2.1", NULL);
 
     BEGIN(rig, "limit api 1/h requests");
-    put(old);
-    cr_assert(answer.stale);
+    cr_assert(!put(old));
     EXPECT_ANSWERS("+l", request(rig, "192.0.2.1", NULL));
-    cr_assert(!answer.stale);
 }
 
 static void lists_and_bans(struct rig *rig)
@@ -130,7 +132,7 @@ static void lists_and_bans(struct rig *rig)
     EXPECT_ANSWERS("+", request(rig, "192.0.2.7", "beta"));
     EXPECT(rig, "+", SYN(ip("192.0.2.7"), 443));
 
-    put(about(rig, request(rig, "2001:db8::1", NULL), XL_ASK_BAN, "api", 2 * HOUR_MS));
+    import(rig, XL_IMPORT_BAN, "api", "2001:db8::1", 2 * HOUR_MS);
     wait_ms(rig, 2 * HOUR_MS - 1);
     EXPECT_ANSWERS("+", request(rig, "192.0.2.7", "alpha"));
     EXPECT(rig, "b", SYN(ip("2001:db8::2"), 443));
@@ -143,14 +145,15 @@ static void provisional_admissions(struct rig *rig)
     BEGIN(rig, "limit local 2/h requests\nlimit strict 9/h requests shared strict");
 
     const struct xl_stats before = stats_of(rig);
-    struct xl_ask ask = request(rig, "192.0.2.1", NULL);
+    struct ask ask = request(rig, "192.0.2.1", NULL);
 
     ask.provisional = bit_of(rig, "strict");
     EXPECT_ANSWERS("++", ask);
     ASSERT_COUNT(stats_of(rig).requests_admitted, before.requests_admitted);
-    ask.rules = answer.verdict.rules;
-    put(about(rig, ask, XL_ASK_CONFIRM, "strict", 0));
-    put(about(rig, ask, XL_ASK_OVERRULE, "strict", 0));
+    cr_assert(judge_confirm(&judge, &answer));
+    answer.verdict.reason = XL_REASON_LIMIT;
+    answer.verdict.refuser = __builtin_ctzll(bit_of(rig, "strict")) + 1;
+    cr_assert(judge_confirm(&judge, &answer));
     ASSERT_COUNT(stats_of(rig).requests_admitted, before.requests_admitted + 1);
     ASSERT_COUNT(stats_of(rig).requests_refused, before.requests_refused + 1);
     ASSERT_COUNT(counters_of(rig, "local").passed.packets, 1);
@@ -177,14 +180,14 @@ static void spending_is_shared_both_ways(struct rig *rig)
     BEGIN(rig, "limit api 10/h requests shared\nlimit upload 1000B/h fixed port 1 shared\n"
                "limit own 9/h port 2");
 
-    const struct xl_ask ask = request(rig, "192.0.2.1", NULL);
+    const struct ask ask = request(rig, "192.0.2.1", NULL);
 
-    put(about(rig, ask, XL_ASK_SPEND, "api", 7));
+    import(rig, XL_IMPORT_SPENDING, "api", "192.0.2.1", 7);
     EXPECT_ANSWERS("+++ll", ask);
     ASSERT_COUNT(unsent(rig, "api", source), 3);
 
     EXPECT(rig, "++", UDP(source, 1, .size = 100));
-    put(about(rig, ask, XL_ASK_SPEND, "upload", 1700));
+    import(rig, XL_IMPORT_SPENDING, "upload", "192.0.2.1", 1700);
     EXPECT(rig, "ll", UDP(source, 1, .size = 100));
     ASSERT_COUNT(unsent(rig, "upload", source), 200);
     EXPECT(rig, "++", UDP(source, 2));
@@ -208,8 +211,6 @@ static void a_packet_flood_evicts_no_request_budget(struct rig *rig)
 
 ON_BOTH_HOOKS(requests, beside_packets, .sources = 1024)
 {
-    apply(rig, "limit first 1/s requests");
-    ASSERT_OK(asker_load(rig->limiter, &asker));
     keys_and_tiers(rig);
     routes(rig);
     a_leaky_queue(rig);
@@ -218,5 +219,5 @@ ON_BOTH_HOOKS(requests, beside_packets, .sources = 1024)
     provisional_admissions(rig);
     spending_is_shared_both_ways(rig);
     a_packet_flood_evicts_no_request_budget(rig);
-    close(asker);
+    judge_close(&judge);
 }

@@ -29,5 +29,5 @@ Test(building, libbpf_may_define_likely)
                "#define likely(x) (__builtin_expect(!!(x), 1))\n"
                "#define unlikely(x) (__builtin_expect(!!(x), 0))\n"
                "#endif\n");
-    ASSERT_TEXT(run(MAKE "CLANG='clang -I/run/include' /run/build/bpf/asker.bpf.o 2>&1"), "");
+    ASSERT_TEXT(run(MAKE "CLANG='clang -I/run/include' /run/build/bpf/import.bpf.o 2>&1"), "");
 }

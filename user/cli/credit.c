@@ -1,7 +1,6 @@
 #include <sys/stat.h>
 
 #include "cli/command.h"
-#include "kernel/load/asker.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
@@ -62,7 +61,7 @@ static enum result check_total(const struct grant *grant)
 }
 
 /* The disk comes first: `serve` puts in force what a killed command has only stored. */
-static enum result give(const struct limiter *limiter, int asker, const char *state_dir,
+static enum result give(const struct limiter *limiter, const char *state_dir,
                         const struct grant *grant)
 {
     const struct stored_credit stored = {
@@ -77,7 +76,7 @@ static enum result give(const struct limiter *limiter, int asker, const char *st
     };
 
     TRY(credit_store(state_dir, &stored));
-    TRY(credit_put(limiter, asker, grant->rule, grant->subject, grant->total));
+    credit_put(limiter, grant->rule, grant->subject, grant->total);
     credits_announce(limiter);
     event_log_credit(limiter, grant->rule, grant->subject, grant->amount,
                      xl_excess(stored.end_utc_ms, stored.utc_ms));
@@ -109,7 +108,6 @@ static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    AUTO_CLOSE int asker = -1;
     struct grant grant = {0};
 
     TRY(count_parse(call->arguments[2], &grant.amount));
@@ -124,13 +122,12 @@ static enum result run(const struct call *call)
 
     if (!*state_dir)
         return BAD_INPUT("--state-dir is empty; name a folder, or leave it out");
-    TRY(asker_load(limiter, &asker));
     /* After a reboot, the earlier credits that this one adds to may be on the disk alone. */
-    TRY(restore_credits(limiter, asker, snapshot.compiled, rule_bit(snapshot.compiled, grant.rule),
+    TRY(restore_credits(limiter, snapshot.compiled, rule_bit(snapshot.compiled, grant.rule),
                         state_dir));
     grant.total = credit_with(limiter, grant.rule, grant.subject, grant.amount);
     TRY(check_total(&grant));
-    TRY(give(limiter, asker, state_dir, &grant));
+    TRY(give(limiter, state_dir, &grant));
     if (served_dir && !is_same_folder(state_dir, served_dir))
         warning("'serve' keeps its state in %s, so that folder's invoice and other servers will "
                 "lack this credit; next time, leave out --state-dir",

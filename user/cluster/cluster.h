@@ -56,8 +56,8 @@ typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argu
  * provisional charge from before the call until the callback confirms or overrules it. A cost of 0
  * only asks.
  */
-void cluster_ask(struct cluster *cluster, const struct xl_ask *request, uint64_t rules,
-                 uint64_t cost, strict_callback callback, void *argument);
+void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, uint64_t cost,
+                 strict_callback callback, void *argument);
 
 /* In Prometheus's text format. */
 void cluster_print_metrics(const struct cluster *cluster, FILE *out);

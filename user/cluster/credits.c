@@ -90,9 +90,7 @@ static void put_sum(const struct view *view, struct shared_ban *const *credits, 
             sum.end_utc_ms = xl_max(sum.end_utc_ms, credit->end_utc_ms);
         }
     }
-    if (sum.amount > credit_of(view->limiter, rule, credits[0]->subject).amount &&
-        credit_put(view->limiter, view->asker, rule, credits[0]->subject, sum) != RESULT_OK)
-        warning("a credit does not hold on this server: %s", error_message());
+    credit_put(view->limiter, rule, credits[0]->subject, sum);
 }
 
 void local_credits_settle(struct local_bans *local)

@@ -3,7 +3,6 @@
 
 #include "kernel/load/limiter.h"
 #include "kernel/state/subject.h"
-#include "xdplimit/ask.h"
 
 /* The number is that of the format. Redis Cluster puts keys with the same {tag} in one slot. */
 #define KEY_PREFIX         "xdplimit:1:"

@@ -7,6 +7,7 @@
 #include "kernel/compile/compile.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/events.h"
+#include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
 #include "util/text.h"
 
@@ -139,14 +140,22 @@ static void settle_by_hand(struct step *step, const struct shared_ban *ban)
 /* It lasts no longer than this host's own rule would ban for. False if the policy has changed. */
 static bool impose(struct step *step, const struct shared_ban *ban, const struct xl_rule *rule)
 {
-    const uint64_t left_ms = ban->end_ms == XL_FOREVER ? XL_FOREVER : ban->end_ms - step->now_ms;
-    struct xl_ask ask = ask_about(XL_ASK_BAN, ban->subject, xl_min(left_ms, rule->ban_ms));
-    struct xl_answer answer = {0};
+    const struct snapshot *policy = &step->view->snapshot;
+    struct xl_import import =
+        import_of(XL_IMPORT_BAN, policy->generation, rule - policy->compiled->rules, ban->subject);
 
-    ask.generation = step->view->snapshot.generation;
-    ask.rule = (uint8_t)(rule - step->view->snapshot.compiled->rules);
-    return !ask.amount || cuts_lifeline(step, ban->subject) ||
-           asker_ask(step->view->asker, &ask, &answer) != RESULT_OK || !answer.stale;
+    import.ban_end_ms = xl_min(ban->end_ms, end_shifted(rule->ban_ms, 0, step->now_ms));
+    import.ban_start_utc_ms = limiter_utc_ms(step->limiter);
+    if (!rule->ban_ms || cuts_lifeline(step, ban->subject) ||
+        import_run(step->limiter, step->view->judge.importer, &import) != RESULT_OK)
+        return true;
+    if (import.is_taken) {
+        CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(step->limiter);
+
+        event_log_paced(&lock, policy->compiled, XL_EVENT_BAN, rule, ban->subject,
+                        end_shifted(import.ban_end_ms, step->now_ms, 0));
+    }
+    return !import.is_stale;
 }
 
 static bool settle_by_rule(struct step *step, const struct shared_ban *ban)

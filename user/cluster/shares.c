@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cluster/identity.h"
+#include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
 #include "xdplimit/sliding.h"
 
@@ -230,18 +231,16 @@ static void end_window(const struct shares *shares, const struct strict_key *key
     const struct view *view = shares->view;
     const struct xl_usage usage = ledger_read(view->limiter, slot).usage;
     const uint64_t end_ms = limiter_now_ms(view->limiter) + whole_in_ms;
-    struct xl_exchange exchange = {
-        .ask = ask_about(XL_ASK_RESTORE, key->subject, 1),
-        .restored = usage,
-        .known_spent = usage.spent,
-    };
+    struct xl_import import =
+        import_of(XL_IMPORT_USAGE, view->snapshot.generation, key->rule, key->subject);
 
     if (!usage.spent || usage.at_ms <= end_ms + CLOCK_ERROR_MS)
         return;
-    exchange.ask.generation = view->snapshot.generation;
-    exchange.ask.rule = key->rule;
-    exchange.restored.at_ms = end_ms;
-    asker_exchange(view->asker, &exchange);
+    import.amount = 1;
+    import.known_spent = usage.spent;
+    import.usage = usage;
+    import.usage.at_ms = end_ms;
+    import_run(view->limiter, view->judge.importer, &import);
 }
 
 /* Counts in 1/period of a token. Half the margin of claims keeps rounding from costing a token. */
@@ -256,14 +255,12 @@ static void hold_back(const struct shares *shares, const struct strict_key *key,
     const uint64_t period = rule->limit.period_ms;
     const uint64_t due = (whole_in_ms + CLOCK_ERROR_MS / 2) * rule->limit.amount +
                          (held ? held->amount : 0) * period;
-    struct xl_ask ask = ask_about(XL_ASK_SPEND, key->subject,
-                                  xl_excess(due, usage.spent * period + usage.spent_part) / period);
-    struct xl_answer answer;
+    struct xl_import import =
+        import_of(XL_IMPORT_SPENDING, view->snapshot.generation, key->rule, key->subject);
 
-    ask.generation = view->snapshot.generation;
-    ask.rule = key->rule;
-    if (ask.amount)
-        asker_ask(view->asker, &ask, &answer);
+    import.amount = xl_excess(due, usage.spent * period + usage.spent_part) / period;
+    if (import.amount)
+        import_run(view->limiter, view->judge.importer, &import);
 }
 
 void shares_settle(const struct shares *shares, const struct strict_key *key, unsigned findings,

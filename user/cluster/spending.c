@@ -2,6 +2,7 @@
 
 #include "cluster/names.h"
 #include "kernel/state/credits.h"
+#include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
 #include "xdplimit/window.h"
 
@@ -64,7 +65,6 @@ static bool impose(const struct spending *spending, const struct view *view,
                    const struct spent *item, uint64_t age_ms)
 {
     const struct xl_policy *compiled = view->snapshot.compiled;
-    struct xl_answer answer = {0};
     uint8_t number = 0;
 
     while (number < compiled->rule_count && spending->fingerprints[number] != item->fingerprint)
@@ -80,13 +80,13 @@ static bool impose(const struct spending *spending, const struct view *view,
     const uint64_t room = xl_excess(most_owed(&rule->limit, item->limit) +
                                         credit_of(view->limiter, rule, item->subject).amount,
                                     spending_owed(view->limiter, rule, item->subject));
-    struct xl_ask ask =
-        ask_about(XL_ASK_SPEND, item->subject,
-                  xl_min(room, still_counting(view->limiter, &rule->limit, item->amount, age_ms)));
+    struct xl_import import =
+        import_of(XL_IMPORT_SPENDING, view->snapshot.generation, number, item->subject);
 
-    ask.generation = view->snapshot.generation;
-    ask.rule = number;
-    return !ask.amount || asker_ask(view->asker, &ask, &answer) != RESULT_OK || !answer.stale;
+    import.amount = xl_min(room, still_counting(view->limiter, &rule->limit, item->amount, age_ms));
+    return !import.amount ||
+           import_run(view->limiter, view->judge.importer, &import) != RESULT_OK ||
+           !import.is_stale;
 }
 
 size_t spending_impose(struct spending *spending, struct view *view, const void *message,

@@ -40,6 +40,8 @@ enum result predecessor_open(const struct pins *pins, int control, struct predec
     if (predecessor->is_format_1)
         return format_1_open(predecessor);
     TRY(limiter_open_maps(limiter));
+    /* Both limiters use the one map, so its counts must not be carried over. */
+    mapping_close(&limiter->mapped[MAP_REQUESTS]);
     predecessor->duties = limiter->control->duties;
     return limiter->control->format_version == 2 ? convert_format_2(limiter) : RESULT_OK;
 }
@@ -100,7 +102,8 @@ void predecessor_convert_flows(const struct predecessor *predecessor)
 /* The ledger for requests goes first, as it vouches for their other maps. */
 enum result predecessor_unpin_rest(const struct pins *pins)
 {
-    for (enum map map = MAP_REQUEST_LEDGER; map >= MAP_REQUEST_LOCKS; map--)
+    for (enum map map = MAP_REQUEST_LEDGER; map >= MAP_REQUEST_TAGS; map--)
         TRY(pins_remove(pins, map_pin_name(map)));
+    TRY(pins_remove(pins, "request_locks"));
     return format_1_unpin(pins);
 }

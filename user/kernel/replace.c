@@ -91,7 +91,7 @@ static enum result take_over_policy(struct limiter *limiter, const struct limite
 /* While the old limiter can still be kept. */
 static enum result try_programs(const struct limiter *limiter)
 {
-    for (enum program program = 0; program < PROGRAM_ASK; program++) {
+    for (enum program program = 0; program < PROGRAM_IMPORT; program++) {
         AUTO_CLOSE int fd = -1;
 
         TRY(program_load(limiter, program, (struct xl_setup){0}, &fd));

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-#include "kernel/load/asker.h"
+#include "kernel/load/request_maps.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/events.h"
+#include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
 #include "kernel/state/records.h"
 #include "util/memory.h"
@@ -12,7 +13,7 @@
 struct transfer {
     const struct predecessor *predecessor;
     const struct limiter *limiter;
-    int asker;
+    int importer;
     struct record *carried;      /* by the predecessor's entry: as of the last pass */
     struct source_counts counts; /* likewise */
     bool has_passed;
@@ -21,19 +22,19 @@ struct transfer {
 enum result transfer_open(const struct predecessor *predecessor, const struct limiter *limiter,
                           struct transfer **transfer)
 {
-    const uint32_t entries = ledger_slot_count(predecessor->limiter) + 2 * XL_CHUNK_ENTRIES;
+    const uint32_t entries = ledger_slot_count(predecessor->limiter) + 2 * CHUNK_ENTRIES;
 
     *transfer = allocate(1, sizeof(**transfer));
     **transfer = (struct transfer){predecessor, limiter, -1,
                                    allocate(entries, sizeof(struct record)), .counts = {0}};
-    return asker_load(limiter, &(*transfer)->asker);
+    return importer_load(limiter, &(*transfer)->importer);
 }
 
 void transfer_close(struct transfer **transfer)
 {
     if (!*transfer)
         return;
-    close_descriptor(&(*transfer)->asker);
+    close_descriptor(&(*transfer)->importer);
     source_counts_free(&(*transfer)->counts);
     free((*transfer)->carried);
     free(*transfer);
@@ -79,7 +80,7 @@ static enum result carry_slot(struct transfer *transfer, enum xl_table table, ui
 
     /* The first pass may follow a killed one, and so must not add. */
     if (is_new || memcmp(&carried->usage, &record.usage, sizeof(record.usage)) != 0)
-        TRY(record_put(transfer->limiter, transfer->asker, &record,
+        TRY(record_put(transfer->limiter, transfer->importer, &record,
                        transfer->has_passed ? carried : NULL));
     *carried = record;
     move_unsent(transfer, slot, &record);
@@ -109,11 +110,11 @@ static enum result carry_stats(const struct transfer *transfer)
 
     TRY(predecessor_stats(transfer->predecessor, &old.stats));
     for (size_t word = 0; word < XL_STATS_WORDS; word++) {
-        const struct xl_ask ask = {generation_in_force(transfer->limiter), .question = XL_ASK_COUNT,
+        struct xl_import import = {generation_in_force(transfer->limiter), .kind = XL_IMPORT_COUNT,
                                    .rule = word, .amount = old.words[word] - taken[word]};
 
-        if (ask.amount)
-            TRY(asker_ask(transfer->asker, &ask, &(struct xl_answer){0}));
+        if (import.amount)
+            TRY(import_run(transfer->limiter, transfer->importer, &import));
         taken[word] = old.words[word];
     }
     return RESULT_OK;

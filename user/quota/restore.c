@@ -24,7 +24,7 @@ static enum result put_records(const struct view *view, const struct xl_rule *ru
             !key_room_take(&room, rule, &record))
             continue;
         record.rule = rule - view->snapshot.compiled->rules;
-        TRY(record_put_under(view->limiter, view->asker, &view->snapshot, &record, NULL));
+        TRY(record_put_under(view->limiter, view->judge.importer, &view->snapshot, &record, NULL));
         *budgets += record.kind == RECORD_BUDGET;
     }
     key_room_report(&room);
@@ -159,10 +159,8 @@ enum result check_restored(const struct limiter *limiter, const struct xl_rule *
 
 struct crediting {
     const struct limiter *limiter;
-    int asker;
     const struct xl_policy *compiled;
     uint64_t rules;
-    enum result result;
 };
 
 static void put_credit(const struct stored_credit *credit, void *state)
@@ -170,20 +168,17 @@ static void put_credit(const struct stored_credit *credit, void *state)
     struct crediting *crediting = state;
     const struct xl_rule *rule = rule_named(crediting->compiled, credit->rule);
 
-    if (crediting->result == RESULT_OK && rule && rule->per_key &&
-        crediting->rules & rule_bit(crediting->compiled, rule) &&
+    if (rule && rule->per_key && crediting->rules & rule_bit(crediting->compiled, rule) &&
         rule->limit.period_ms == credit->period_ms)
-        crediting->result =
-            credit_put(crediting->limiter, crediting->asker, rule,
-                       (struct subject){credit->subject, XL_KEY_API, XL_API_KEY_BITS},
-                       (struct top_up){credit->total, credit->end_utc_ms});
+        credit_put(crediting->limiter, rule,
+                   (struct subject){credit->subject, XL_KEY_API, XL_API_KEY_BITS},
+                   (struct top_up){credit->total, credit->end_utc_ms});
 }
 
-enum result restore_credits(const struct limiter *limiter, int asker,
-                            const struct xl_policy *compiled, uint64_t rules, const char *state_dir)
+enum result restore_credits(const struct limiter *limiter, const struct xl_policy *compiled,
+                            uint64_t rules, const char *state_dir)
 {
-    struct crediting crediting = {limiter, asker, compiled, rules, RESULT_OK};
+    struct crediting crediting = {limiter, compiled, rules};
 
-    TRY(credits_visit(state_dir, limiter_utc_ms(limiter), put_credit, &crediting));
-    return crediting.result;
+    return credits_visit(state_dir, limiter_utc_ms(limiter), put_credit, &crediting);
 }

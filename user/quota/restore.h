@@ -21,6 +21,5 @@ enum result check_restored(const struct limiter *limiter, const struct xl_rule *
                            const char *folder);
 
 /* The credits under `rules`, from the usage database: they may be newer than the journals. */
-enum result restore_credits(const struct limiter *limiter, int asker,
-                            const struct xl_policy *compiled, uint64_t rules,
-                            const char *state_dir);
+enum result restore_credits(const struct limiter *limiter, const struct xl_policy *compiled,
+                            uint64_t rules, const char *state_dir);

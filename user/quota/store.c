@@ -209,8 +209,8 @@ static void credit_new_rules(struct quota_store *store)
         if (rule)
             new_rules &= ~rule_bit(policy, rule);
     }
-    if (new_rules && restore_credits(view->limiter, view->asker, policy, new_rules,
-                                     store->state_dir) != RESULT_OK)
+    if (new_rules &&
+        restore_credits(view->limiter, policy, new_rules, store->state_dir) != RESULT_OK)
         warning("cannot restore credits: %s", error_message());
     if (is_behind(view))
         return;

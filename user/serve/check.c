@@ -132,48 +132,42 @@ static void meter(const struct checker *checker, const struct check *check,
                   const struct customer *customer)
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
-    const struct xl_answer *answer = &check->exchange.answer;
+    const struct judgement *judgement = &check->judgement;
     const bool admitted = check->reply.kind == REPLY_ADMITTED;
-    uint64_t rules = answer->verdict.rules & snapshot->compiled->enforcing;
+    uint64_t rules = judgement->verdict.rules & snapshot->compiled->enforcing;
     struct metered metered = {
         .customer = customer->count ? check->reply.customer : NULL,
         .surcharge = check->request.surcharge,
     };
 
     if (!admitted)
-        rules = answer->verdict.refuser ? 1ULL << (answer->verdict.refuser - 1) : 0;
+        rules = judgement->verdict.refuser ? 1ULL << (judgement->verdict.refuser - 1) : 0;
     do {
         /* A ban on everything may come from a rule that the request does not match. */
-        metered.tier = tier_under(checker, customer, rules & -rules & answer->verdict.rules);
+        metered.tier = tier_under(checker, customer, rules & -rules & judgement->verdict.rules);
         metered.rule = rules ? snapshot->compiled->rules[__builtin_ctzll(rules)].name : "";
         checker->meter(checker->meter_argument, metered, admitted);
         rules &= rules - 1;
     } while (rules);
 }
 
-static bool ask(const struct checker *checker, struct xl_exchange *exchange)
-{
-    exchange->ask.generation = checker->view->snapshot.generation;
-    return asker_ask(checker->view->asker, &exchange->ask, &exchange->answer) == RESULT_OK;
-}
-
 static bool judge(struct checker *checker, struct check *check, struct customer *customer)
 {
     struct request *request = &check->request;
-    struct xl_ask *question = &check->exchange.ask;
+    struct ask *question = &check->judgement.ask;
 
     do {
         if (!refresh(checker))
             return false;
         request->source = compiled_untranslate(checker->view->snapshot.compiled, request->source);
         identify(checker, request, customer);
-        *question = (struct xl_ask){
-            .question = XL_ASK_REQUEST,
-            .source = request->source.address,
-            .family = request->source.family,
+        *question = (struct ask){
+            .source = request->source,
             .rules = rules_to_ask(checker, request),
             .provisional =
                 checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
+            .cost = request_cost(request) ?: 1,
+            .only_looks = request->only_asks,
         };
         for (size_t i = 0; i < customer->count; i++) {
             const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
@@ -185,10 +179,7 @@ static bool judge(struct checker *checker, struct check *check, struct customer 
         }
         if (question->has_key && question->rules & checker->view->snapshot.compiled->per_customer)
             question->customer = customer->label ? label_digest(customer->label) : request->key;
-        ask_set_cost(question, request_cost(request));
-        if (!ask(checker, &check->exchange))
-            return false;
-    } while (check->exchange.answer.stale);
+    } while (!judge_request(&checker->view->judge, &check->judgement));
     return true;
 }
 
@@ -196,8 +187,8 @@ static void conclude(const struct checker *checker, struct check *check,
                      const struct customer *customer, const struct strict_budgets *strict)
 {
     check->strict_rules = 0;
-    reply_to(checker->view, &check->exchange, strict, &check->reply);
-    name_customer(checker, customer, check->exchange.answer.verdict.rules, check);
+    reply_to(checker->view, &check->judgement, strict, &check->reply);
+    name_customer(checker, customer, check->judgement.verdict.rules, check);
     check->queued &= check->reply.kind == REPLY_ADMITTED;
     if (!check->request.only_asks)
         meter(checker, check, customer);
@@ -240,8 +231,8 @@ static void renumber_budgets(const struct xl_policy *policy, const struct check 
 static bool confirm(struct checker *checker, struct check *check, uint64_t refusers,
                     struct customer *customer)
 {
-    struct xl_exchange *exchange = &check->exchange;
-    const uint64_t matched = exchange->answer.verdict.rules;
+    struct xl_verdict *verdict = &check->judgement.verdict;
+    const uint64_t matched = verdict->rules;
 
     do {
         if (!refresh(checker))
@@ -250,12 +241,11 @@ static bool confirm(struct checker *checker, struct check *check, uint64_t refus
         const struct xl_policy *policy = checker->view->snapshot.compiled;
         const uint64_t refuser = renumber(policy, check, refusers);
 
-        exchange->ask.rules = renumber(policy, check, matched);
-        exchange->ask.rule = refuser ? __builtin_ctzll(refuser) : 0;
-        exchange->ask.question = refuser ? XL_ASK_OVERRULE : XL_ASK_CONFIRM;
-        if (!ask(checker, exchange))
-            return false;
-    } while (exchange->answer.stale);
+        *verdict = (struct xl_verdict){.rules = renumber(policy, check, matched)};
+        if (refuser)
+            *verdict =
+                (struct xl_verdict){verdict->rules, XL_REASON_LIMIT, __builtin_ctzll(refuser) + 1};
+    } while (!judge_confirm(&checker->view->judge, &check->judgement));
     identify(checker, &check->request, customer);
     return true;
 }
@@ -264,7 +254,7 @@ static bool confirm(struct checker *checker, struct check *check, uint64_t refus
 static bool look_again(struct checker *checker, struct check *check, uint64_t refusers,
                        struct customer *customer)
 {
-    struct xl_verdict *verdict = &check->exchange.answer.verdict;
+    struct xl_verdict *verdict = &check->judgement.verdict;
 
     if (!judge(checker, check, customer))
         return false;
@@ -300,7 +290,7 @@ void check_settle(struct checker *checker, struct check *check, struct strict_ve
 
 void check_begin(struct checker *checker, struct check *check)
 {
-    const struct xl_answer *answer = &check->exchange.answer;
+    const struct judgement *judgement = &check->judgement;
     const struct request *request = &check->request;
     struct customer customer;
 
@@ -317,16 +307,17 @@ void check_begin(struct checker *checker, struct check *check)
     if (!judge(checker, check, &customer))
         return;
 
-    const uint64_t charged =
-        answer->verdict.reason == XL_PASSED && !request->only_asks ? answer->verdict.rules : 0;
+    const uint64_t charged = judgement->verdict.reason == XL_PASSED && !request->only_asks
+                                 ? judgement->verdict.rules
+                                 : 0;
     const uint64_t strict =
-        (request->only_asks ? answer->verdict.rules : charged) & checker->strict_rules;
+        (request->only_asks ? judgement->verdict.rules : charged) & checker->strict_rules;
     const struct departure departure =
-        departure_of(checker->view, &check->exchange, charged & checker->leaky_rules);
+        departure_of(checker->view, &check->judgement, charged & checker->leaky_rules);
 
     check->queued = charged & checker->leaky_rules;
-    check->release_us = answer->now_ms * 1000 + departure.delay_us;
-    if (!strict && !(charged & check->exchange.ask.provisional)) {
+    check->release_us = judgement->now_ms * 1000 + departure.delay_us;
+    if (!strict && !(charged & check->judgement.ask.provisional)) {
         conclude(checker, check, &customer, NULL);
         return;
     }

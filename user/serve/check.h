@@ -1,4 +1,4 @@
-/* Deciding one request. The BPF program judges; this knows nothing of HTTP or of waiting. */
+/* Deciding one request. It asks the judge, and knows nothing of HTTP or of waiting. */
 #pragma once
 
 #include "kernel/compile/compile.h"
@@ -49,7 +49,7 @@ struct check {
     struct reply reply;
     bool queued;         /* a `leaky` rule admitted it */
     uint64_t release_us; /* if so, when its reply may go, on the limiter's clock */
-    struct xl_exchange exchange;
+    struct judgement judgement;
     uint64_t strict_rules;           /* not 0 while the reply awaits check_settle() */
     uint32_t rule_ids[XL_MAX_RULES]; /* then, of the rules it matched: the policy may change */
 };

@@ -93,7 +93,7 @@ static size_t count_delayed(struct dispatcher *dispatcher)
 
 static void leave_delay_to_caller(struct dispatcher *dispatcher, struct check *check)
 {
-    const uint64_t delay_us = xl_excess(check->release_us, check->exchange.answer.now_ms * 1000);
+    const uint64_t delay_us = xl_excess(check->release_us, check->judgement.now_ms * 1000);
 
     check->reply.delay_ms = (delay_us + 999) / 1000;
     check->queued = false;
@@ -106,7 +106,7 @@ static void leave_delay_to_caller(struct dispatcher *dispatcher, struct check *c
 static void dispatch(struct pending *pending)
 {
     struct dispatcher *dispatcher = pending->dispatcher;
-    const uint64_t now_ms = pending->check.exchange.answer.now_ms;
+    const uint64_t now_ms = pending->check.judgement.now_ms;
 
     if (pending->check.queued && pending->check.request.caller_delays)
         leave_delay_to_caller(dispatcher, &pending->check);
@@ -141,7 +141,7 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
     }
     dispatcher->questions += check->strict_rules != 0;
     if (check->strict_rules)
-        cluster_ask(dispatcher->cluster, &pending->check.exchange.ask, check->strict_rules,
+        cluster_ask(dispatcher->cluster, &pending->check.judgement.ask, check->strict_rules,
                     request_cost(&check->request), on_verdict, pending);
     else
         dispatch(pending);

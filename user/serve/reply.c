@@ -20,37 +20,31 @@ struct reply *reply_duplicate(const struct reply *reply)
     return memcpy(allocate(1, size), reply, size);
 }
 
-static struct prefix source_of(const struct xl_ask *ask)
-{
-    return (struct prefix){ask->source, ask->family, family_bits(ask->family)};
-}
-
 /* After an admission, the wait is that of the cheapest request. */
-static struct budget budget_of(const struct view *view, const struct xl_exchange *exchange,
+static struct budget budget_of(const struct view *view, const struct judgement *judgement,
                                const struct xl_rule *rule)
 {
-    const bool passed = exchange->answer.verdict.reason == XL_PASSED;
+    const bool passed = judgement->verdict.reason == XL_PASSED;
 
-    return ledger_budget_for(view->limiter, rule, ask_subject(&exchange->ask, rule),
-                             exchange->answer.now_ms, passed ? 1 : ask_cost(&exchange->ask));
+    return ledger_budget_for(view->limiter, rule, ask_subject(&judgement->ask, rule),
+                             judgement->now_ms, passed ? 1 : judgement->ask.cost);
 }
 
-static uint64_t ban_wait_ms(const struct view *view, const struct xl_exchange *exchange)
+static uint64_t ban_wait_ms(const struct view *view, const struct judgement *judgement)
 {
     const struct xl_policy *policy = view->snapshot.compiled;
-    const uint64_t now_ms = exchange->answer.now_ms;
+    const uint64_t now_ms = judgement->now_ms;
     uint64_t end_ms = 0;
 
     /* Bans by hand cost system calls, and would have been the reason. */
-    if (exchange->answer.verdict.reason == XL_REASON_BAN)
-        end_ms = hand_ban_end(view->limiter, source_of(&exchange->ask), now_ms);
-    for (uint64_t left =
-             xl_banning_rules(policy, exchange->answer.verdict.rules, exchange->ask.has_key);
+    if (judgement->verdict.reason == XL_REASON_BAN)
+        end_ms = hand_ban_end(view->limiter, judgement->ask.source, now_ms);
+    for (uint64_t left = xl_banning_rules(policy, judgement->verdict.rules, judgement->ask.has_key);
          left; left &= left - 1) {
         const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
 
         end_ms = xl_max(
-            end_ms, rule_ban_end(view->limiter, rule, ask_subject(&exchange->ask, rule), now_ms));
+            end_ms, rule_ban_end(view->limiter, rule, ask_subject(&judgement->ask, rule), now_ms));
     }
     return end_ms == XL_FOREVER ? XL_FOREVER : xl_excess(end_ms, now_ms);
 }
@@ -91,17 +85,17 @@ static bool is_tighter(const struct budget *a, const struct budget *b)
 }
 
 /* Lists the quotas, and describes the tightest. Returns the longest wait. */
-static uint64_t read_quotas(const struct view *view, const struct xl_exchange *exchange,
+static uint64_t read_quotas(const struct view *view, const struct judgement *judgement,
                             const struct strict_budgets *strict, struct reply *reply)
 {
     const struct xl_policy *policy = view->snapshot.compiled;
-    const struct xl_verdict *verdict = &exchange->answer.verdict;
+    const struct xl_verdict *verdict = &judgement->verdict;
     struct budget tightest = {0};
     uint64_t wait_ms = 0;
 
     for (uint64_t left = verdict->rules & policy->enforcing; left; left &= left - 1) {
         const size_t number = __builtin_ctzll(left);
-        struct budget budget = budget_of(view, exchange, &policy->rules[number]);
+        struct budget budget = budget_of(view, judgement, &policy->rules[number]);
         struct quota *quota = &reply->quotas[reply->quota_count++];
 
         if (strict && strict->rules >> number & 1) {
@@ -126,16 +120,16 @@ static uint64_t read_quotas(const struct view *view, const struct xl_exchange *e
  * For a rule that refuses though it has room, which it keeps for regulars. When they will leave
  * some is not known, so this is one step of its algorithm.
  */
-static uint64_t reserve_wait_ms(const struct view *view, const struct xl_exchange *exchange)
+static uint64_t reserve_wait_ms(const struct view *view, const struct judgement *judgement)
 {
-    const struct xl_verdict *verdict = &exchange->answer.verdict;
+    const struct xl_verdict *verdict = &judgement->verdict;
     const struct xl_policy *policy = view->snapshot.compiled;
 
     if (verdict->reason != XL_REASON_LIMIT || !policy->rules[verdict->refuser - 1].per_total)
         return 0;
 
     const struct xl_rule *rule = &policy->rules[verdict->refuser - 1];
-    const struct budget budget = budget_of(view, exchange, rule);
+    const struct budget budget = budget_of(view, judgement, rule);
     const uint64_t steps = rule->limit.algorithm == XL_BUCKET ? rule->limit.amount : XL_SLICES;
 
     return budget.remaining
@@ -143,14 +137,14 @@ static uint64_t reserve_wait_ms(const struct view *view, const struct xl_exchang
                : 0;
 }
 
-void reply_to(const struct view *view, const struct xl_exchange *exchange,
+void reply_to(const struct view *view, const struct judgement *judgement,
               const struct strict_budgets *strict, struct reply *reply)
 {
-    const enum xl_reason reason = exchange->answer.verdict.reason;
+    const enum xl_reason reason = judgement->verdict.reason;
 
     reply_clear(reply, REPLY_ADMITTED);
 
-    const uint64_t room_wait_ms = read_quotas(view, exchange, strict, reply);
+    const uint64_t room_wait_ms = read_quotas(view, judgement, strict, reply);
     const bool is_closed = reply->has_quota && !reply->limit;
 
     if (reason == XL_PASSED || view->snapshot.compiled->observe)
@@ -162,17 +156,17 @@ void reply_to(const struct view *view, const struct xl_exchange *exchange,
         return;
     }
 
-    const uint64_t wait_ms = room_wait_ms ?: reserve_wait_ms(view, exchange);
-    const uint64_t banned_ms = ban_wait_ms(view, exchange);
+    const uint64_t wait_ms = room_wait_ms ?: reserve_wait_ms(view, judgement);
+    const uint64_t banned_ms = ban_wait_ms(view, judgement);
 
     reply->kind = REPLY_LIMITED;
     /* What a cost was too much for is still there for a cheaper request. */
-    if (banned_ms || reply->remaining >= ask_cost(&exchange->ask))
+    if (banned_ms || reply->remaining >= judgement->ask.cost)
         reply->remaining = 0;
     reply->reset_s = reply->retry_after_s = xl_max(1, seconds_of(xl_max(wait_ms, banned_ms)));
 }
 
-struct departure departure_of(const struct view *view, const struct xl_exchange *exchange,
+struct departure departure_of(const struct view *view, const struct judgement *judgement,
                               uint64_t leaky_rules)
 {
     struct departure latest = {0};
@@ -180,14 +174,14 @@ struct departure departure_of(const struct view *view, const struct xl_exchange 
     for (uint64_t left = leaky_rules; left; left &= left - 1) {
         const uint8_t number = __builtin_ctzll(left);
         const struct xl_rule *rule = &view->snapshot.compiled->rules[number];
-        const struct xl_usage usage = budget_of(view, exchange, rule).usage;
+        const struct xl_usage usage = budget_of(view, judgement, rule).usage;
 
-        if (usage.spent < ask_cost(&exchange->ask))
+        if (usage.spent < judgement->ask.cost)
             continue;
 
         /* The tokens missing, but for this request's own, are the turns before it. */
         const __uint128_t ahead =
-            (__uint128_t)(usage.spent - ask_cost(&exchange->ask)) * rule->limit.period_ms +
+            (__uint128_t)(usage.spent - judgement->ask.cost) * rule->limit.period_ms +
             usage.spent_part;
         const uint64_t delay_us = ahead * 1000 / rule->limit.amount;
 

@@ -51,14 +51,14 @@ struct strict_budgets {
 };
 
 /* Fills in all but the customer and the tier. `strict` may be NULL. */
-void reply_to(const struct view *view, const struct xl_exchange *exchange,
+void reply_to(const struct view *view, const struct judgement *judgement,
               const struct strict_budgets *strict, struct reply *reply);
 
 struct departure {
-    uint64_t delay_us; /* from answer.now_ms */
+    uint64_t delay_us; /* from judgement.now_ms */
     uint8_t rule;      /* the number of the one that holds it longest */
 };
 
 /* When the queues of `leaky` rules let an admitted request go. Ask before the next is admitted. */
-struct departure departure_of(const struct view *view, const struct xl_exchange *exchange,
+struct departure departure_of(const struct view *view, const struct judgement *judgement,
                               uint64_t leaky_rules);

@@ -14,16 +14,14 @@ enum {
 void view_close(struct view *view)
 {
     if (view->snapshot.compiled) {
-        close(view->asker);
         snapshot_free(&view->snapshot);
         view->serial++;
     }
-    view->asker = -1;
+    judge_close(&view->judge);
     key_source_close(&view->key_source);
     limiter_close(&view->limiter);
 }
 
-/* `asker` is open exactly while the view holds a snapshot. */
 static enum result catch_up(struct view *view)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
@@ -32,18 +30,7 @@ static enum result catch_up(struct view *view)
     /* In this order: the maps for requests are pinned before the policy that needs them. */
     TRY(snapshot_take_after(view->limiter, &view->snapshot, &view->key_source, &snapshot));
     TRY(limiter_find_request_maps(view->limiter));
-
-    const bool counts_requests = limiter_has_request_maps(view->limiter);
-
-    if (!previous.compiled || counts_requests != view->asker_counts_requests) {
-        int asker = -1;
-
-        TRY(asker_load(view->limiter, &asker));
-        if (previous.compiled)
-            close(view->asker);
-        view->asker = asker;
-        view->asker_counts_requests = counts_requests;
-    }
+    TRY(judge_follow(&view->judge, view->limiter, snapshot.generation));
     view->snapshot = snapshot;
     snapshot = previous;
     view->serial++;

@@ -1,7 +1,7 @@
 /* The daemon's view of the limiter, which commands may change, unload or load anew at any time. */
 #pragma once
 
-#include "kernel/load/asker.h"
+#include "requests/judge.h"
 #include "view/keys.h"
 
 /* To begin, set `pin_dir`, or else `limiter` to a private one, and zero the rest. */
@@ -10,8 +10,8 @@ struct view {
     struct limiter *limiter;  /* NULL while none is loaded. Opened without the lock */
     struct snapshot snapshot; /* at the depth SNAPSHOT_KEYS */
     struct key_source key_source;
-    int asker;
-    uint64_t serial; /* grows whenever the limiter or the snapshot is another */
+    struct judge judge; /* open while there is a snapshot, and by its policy */
+    uint64_t serial;    /* grows whenever the limiter or the snapshot is another */
 
     /* If set, called whenever the serial has grown with a limiter, before anything else uses it. */
     void (*on_change)(void *argument);
@@ -19,9 +19,8 @@ struct view {
     /* What the limiter whose budgets were put back went by in the servers' log, or 0. */
     uint64_t restored_sender;
 
-    bool asker_counts_requests; /* it was loaded with the maps for requests */
-    uint64_t next_poll_ms;      /* of the pins */
-    char fault[256];            /* why `limiter` is NULL */
+    uint64_t next_poll_ms; /* of the pins */
+    char fault[256];       /* why `limiter` is NULL */
 };
 
 /*

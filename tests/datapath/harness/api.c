@@ -6,13 +6,13 @@
 
 void api_open(struct api *api, uint32_t sources)
 {
-    *api = (struct api){.asker = -1};
+    *api = (struct api){0};
     rig_open(&api->rig, PROGRAM_XDP, (struct rig_options){.sources = sources});
 }
 
 void api_close(struct api *api)
 {
-    close_descriptor(&api->asker);
+    judge_close(&api->judge);
     snapshot_free(&api->snapshot);
     rig_close(&api->rig);
 }
@@ -44,20 +44,19 @@ void api_apply(struct api *api, const char *text)
     ASSERT_OK(policy_commit(api->rig.limiter, policy));
     snapshot_free(&api->snapshot);
     ASSERT_OK(snapshot_take(api->rig.limiter, SNAPSHOT_KEYS, &api->snapshot));
-    if (api->asker < 0)
-        ASSERT_OK(asker_load(api->rig.limiter, &api->asker));
+    ASSERT_OK(judge_follow(&api->judge, api->rig.limiter, api->snapshot.generation));
 }
 
 /* Rules that name a route match no call. */
-struct xl_ask api_question(const struct api *api, struct call_by call)
+struct ask api_question(const struct api *api, struct call_by call)
 {
     const struct policy *policy = api->snapshot.written;
     const struct xl_policy *compiled = api->snapshot.compiled;
-    struct xl_ask ask = {
-        .generation = api->snapshot.generation,
-        .source =
-            call.source.length ? call.source.address : (struct xl_address){0xc0000207ULL << 32, 0},
-        .family = call.source.family,
+    struct ask ask = {
+        .source = call.source.length ? call.source
+                                     : (struct prefix){{0xc0000207ULL << 32, 0}, XL_IPV4, 32},
+        .cost = call.only_looks || !call.cost ? 1 : call.cost,
+        .only_looks = call.only_looks,
         .has_key = call.key > 0,
     };
 
@@ -68,17 +67,15 @@ struct xl_ask api_question(const struct api *api, struct call_by call)
         ask.customer = customer_digest(policy, ask.api_key);
         ask.key_rules = rules_naming_tier(policy, compiled, policy->key_lists->tier).from;
     }
-    ask_set_cost(&ask, call.only_looks ? 0 : call.cost ?: 1);
     return ask;
 }
 
 enum fate api_call(struct api *api, struct call_by call)
 {
-    const struct xl_ask ask = api_question(api, call);
-    struct xl_answer answer;
+    struct judgement answer = {.ask = api_question(api, call)};
 
-    if (asker_ask(api->asker, &ask, &answer) != RESULT_OK || answer.stale)
-        cr_assert_fail("%s", error_message());
+    if (!judge_request(&api->judge, &answer))
+        cr_assert_fail("the policy has changed");
     if (answer.verdict.reason == XL_PASSED)
         return PASSED;
     return answer.verdict.reason == XL_REASON_BAN ? BANNED : LIMITED;
@@ -96,10 +93,10 @@ unsigned api_calls(struct api *api, unsigned count, struct call_by call)
 struct budget api_budget(const struct api *api, const char *rule, struct call_by call)
 {
     const struct xl_rule *compiled = rule_of(&api->rig, rule);
-    const struct xl_ask ask = api_question(api, call);
+    const struct ask ask = api_question(api, call);
 
     return ledger_budget_for(api->rig.limiter, compiled, ask_subject(&ask, compiled),
-                             api->rig.now_ms, ask_cost(&ask));
+                             api->rig.now_ms, ask.cost);
 }
 
 void api_credit(struct api *api, const char *customer, const char *rule, uint64_t amount)
@@ -109,6 +106,5 @@ void api_credit(struct api *api, const char *customer, const char *rule, uint64_
     struct subject subject;
 
     ASSERT_OK(credit_subject(api->snapshot.written, compiled, customer, &subject));
-    ASSERT_OK(credit_put(limiter, api->asker, compiled, subject,
-                         credit_with(limiter, compiled, subject, amount)));
+    credit_put(limiter, compiled, subject, credit_with(limiter, compiled, subject, amount));
 }

@@ -1,14 +1,14 @@
-/* Requests put straight to the program that judges them, under the rig's policy and clock. */
+/* Requests put straight to the judge, under the rig's policy and clock. */
 #pragma once
 
-#include "kernel/load/asker.h"
 #include "policy/keys.h"
+#include "requests/judge.h"
 #include "rig.h"
 
 struct api {
     struct rig rig;
     struct snapshot snapshot;
-    int asker;
+    struct judge judge;
 };
 
 struct call_by {
@@ -26,7 +26,7 @@ void api_close(struct api *api);
 void api_apply(struct api *api, const char *text);
 
 struct xl_address api_key(unsigned key);
-struct xl_ask api_question(const struct api *api, struct call_by call);
+struct ask api_question(const struct api *api, struct call_by call);
 
 /* PASSED, LIMITED or BANNED. */
 enum fate api_call(struct api *api, struct call_by call);

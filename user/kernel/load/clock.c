@@ -25,6 +25,22 @@ uint64_t clock_jiffies_ms(void)
     return (uint64_t)times(NULL) * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
+/* The coarse clock moves with the counter, but from another start. */
+uint64_t clock_ticks_ms(void)
+{
+    static _Thread_local uint64_t last_coarse_ms, now_ms;
+    const uint64_t coarse_ms = read_ms(CLOCK_MONOTONIC_COARSE);
+
+    if (coarse_ms != last_coarse_ms) {
+        const uint64_t least_ms = clock_jiffies_ms();
+        const uint64_t most_ms = least_ms + 1000 / (uint64_t)sysconf(_SC_CLK_TCK) - 1;
+
+        now_ms = xl_min(xl_max(now_ms + coarse_ms - last_coarse_ms, least_ms), most_ms);
+        last_coarse_ms = coarse_ms;
+    }
+    return now_ms;
+}
+
 uint64_t clock_utc_ms(void)
 {
     return read_ms(CLOCK_REALTIME);

@@ -9,6 +9,7 @@
 #include "kernel/state/counters.h"
 #include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/request_lock.h"
 #include "kernel/state/retirement.h"
 #include "kernel/state/samples.h"
 #include "policy/missing.h"
@@ -150,6 +151,7 @@ enum result policy_commit(struct limiter *limiter, const struct policy *policy)
     /* The document first, so that no packet is still using the lists when they go. */
     clear_bank(limiter, MAP_DOCUMENTS, generation - 1);
     clear_bank(limiter, MAP_LISTS, generation - 1);
+    wait_for_requests(limiter);
     retirement_store(&retirement);
     tidy_up(limiter, previous, next);
     return RESULT_OK;

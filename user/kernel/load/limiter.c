@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "kernel/load/chunks.h"
 #include "kernel/load/clock.h"
 #include "kernel/load/object.h"
+#include "kernel/load/request_maps.h"
 #include "kernel/replace.h"
 #include "policy/path.h"
 #include "util/memory.h"
@@ -240,7 +240,9 @@ enum result limiter_open(const char *pin_dir, enum access access, struct limiter
 enum result limiter_create_maps(struct limiter *limiter, const struct xl_geometry *geometry,
                                 struct map_range range)
 {
-    TRY(object_create_maps(geometry, range, limiter->maps));
+    if (range.first < PACKET_MAPS.end)
+        TRY(object_create_maps(geometry, range, limiter->maps));
+    TRY(request_maps_create(geometry, range, limiter->maps));
     TRY(map_all(limiter, (struct map_range){0, range.end}));
     if (limiter->control)
         return RESULT_OK;
@@ -350,7 +352,6 @@ enum result limiter_add_request_maps(struct limiter *limiter)
         return RESULT_OK;
     TRY(limiter_create_maps(limiter, &limiter->control->geometry, REQUEST_MAPS));
     chunks_open(limiter);
-    TRY(chunk_add(limiter->maps[MAP_REQUEST_LEDGER], 0));
     return limiter->pinned ? pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps) : RESULT_OK;
 }
 

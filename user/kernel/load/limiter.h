@@ -14,7 +14,7 @@ struct limiter {
     bool probed;    /* its time is control->probe.now_ms */
     int maps[MAPS]; /* -1 for those of requests until a rule needs them */
     struct mapping mapped[MAPS];
-    struct xl_entry **chunks; /* see kernel/load/chunks.h */
+    struct xl_entry **chunks; /* see kernel/load/request_maps.h */
     uint32_t chunk_count;
     struct xl_control *control; /* only for the code under kernel/ */
     int predecessor; /* the control block of a limiter that this one is replacing, or -1 */

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "kernel/load/clock.h"
+#include "kernel/load/request_maps.h"
 #include "util/memory.h"
 #include "xdplimit/cache.h"
 #include "xdplimit/flow.h"
@@ -75,7 +76,7 @@ static const struct {
     [MAP_UNSENT] = {"xdplimit_unsent", "unsent"},
     [MAP_LEDGER] = {"xdplimit_ledger", "ledger"},
     [MAP_CONTROL] = {"xdplimit_ctl", "control"},
-    [MAP_REQUEST_LOCKS] = {"xdplimit_rq_locks", "request_locks"},
+    [MAP_REQUESTS] = {"xdplimit_requests", "requests"},
     [MAP_REQUEST_TAGS] = {"xdplimit_rq_tags", "request_tags"},
     [MAP_REQUEST_PRIORITIES] = {"xdplimit_rq_prio", "request_priorities"},
     [MAP_REQUEST_UNSENT] = {"xdplimit_rq_unsent", "request_unsent"},
@@ -175,13 +176,13 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
     const struct xl_extent *tables = geometry->tables;
     uint32_t sets = tables[XL_TABLE_REQUESTS].first_set;
 
-    if (map >= MAP_REQUEST_LOCKS) {
+    if (map >= MAP_REQUEST_TAGS) {
         sets = tables[XL_TABLE_REQUESTS].sets + tables[XL_TABLE_API_KEYS].sets;
         if (map == MAP_REQUEST_NUMBERS)
             return sets;
         /* One more chunk is made ahead of need. */
         if (map == MAP_REQUEST_LEDGER)
-            return howmany(sets * XL_SET_SLOTS, XL_CHUNK_ENTRIES) + 1;
+            return howmany(sets * XL_SET_SLOTS, CHUNK_ENTRIES) + 1;
         map -= MAP_TO_REQUESTS;
     }
     switch (map) {

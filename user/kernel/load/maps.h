@@ -27,6 +27,7 @@ enum map {
     MAP_HANDSHAKES,
     MAP_LOCAL,
     MAP_PATHS,
+    MAP_REQUESTS,
     MAP_POLICY,
     MAP_STATS,
     MAP_LISTS,
@@ -41,7 +42,6 @@ enum map {
     MAP_UNSENT,
     MAP_LEDGER,
     MAP_CONTROL, /* pinned last, so it vouches for those above */
-    MAP_REQUEST_LOCKS,
     MAP_REQUEST_TAGS,
     MAP_REQUEST_PRIORITIES,
     MAP_REQUEST_UNSENT,
@@ -50,9 +50,9 @@ enum map {
     MAPS,
 };
 
-/* From each of the ledger's arrays but its entries, to its twin for requests. */
+/* From the ledger's tags, priorities and unsent counts to those for requests. */
 enum {
-    MAP_TO_REQUESTS = MAP_REQUEST_LOCKS - MAP_LOCKS
+    MAP_TO_REQUESTS = MAP_REQUEST_TAGS - MAP_TAGS
 };
 
 /* The maps that are made together: [first, end). */
@@ -61,8 +61,8 @@ struct map_range {
     enum map end;
 };
 
-#define PACKET_MAPS  ((struct map_range){0, MAP_REQUEST_LOCKS})
-#define REQUEST_MAPS ((struct map_range){MAP_REQUEST_LOCKS, MAPS})
+#define PACKET_MAPS  ((struct map_range){0, MAP_REQUEST_TAGS})
+#define REQUEST_MAPS ((struct map_range){MAP_REQUEST_TAGS, MAPS})
 
 /* A limiter that replaces another shares the maps before this one, and makes the rest anew. */
 #define FIRST_REPLACED_MAP MAP_POLICY
@@ -70,7 +70,13 @@ struct map_range {
 /* For formats from 2 on. */
 static inline bool format_has_map(uint32_t format, enum map map)
 {
-    return format > 2 || map < MAP_HANDSHAKES || map > MAP_PATHS;
+    return format > 2 || map < MAP_HANDSHAKES || map > MAP_REQUESTS;
+}
+
+/* No program has such a map. */
+static inline bool map_is_for_requests(enum map map)
+{
+    return map == MAP_REQUESTS || map >= REQUEST_MAPS.first;
 }
 
 const char *map_object_name(enum map map);

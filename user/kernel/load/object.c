@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 #include <xdp/libxdp.h>
 
-#include "asker.skel.h"
+#include "import.skel.h"
 #include "tc.skel.h"
 #include "util/memory.h"
 #include "xdp.skel.h"
@@ -24,7 +24,7 @@ static const struct {
     [PROGRAM_XDP] = {"xdplimit_xdp", xdp_bpf__elf_bytes},
     [PROGRAM_TC] = {"xdplimit_tc", tc_bpf__elf_bytes},
     [PROGRAM_EGRESS] = {"xdplimit_out", tc_bpf__elf_bytes},
-    [PROGRAM_ASK] = {"xdplimit_ask", asker_bpf__elf_bytes},
+    [PROGRAM_IMPORT] = {"xdplimit_import", import_bpf__elf_bytes},
 };
 
 static bool is_verbose;
@@ -82,7 +82,7 @@ static enum result check_kernel(void)
     return RESULT_OK;
 }
 
-/* Each object declares every map. */
+/* Each object declares every map that programs use. */
 static enum result open_embedded(enum program wanted, bool autoload, struct bpf_object **object)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "xdplimit");
@@ -125,8 +125,10 @@ enum result object_create_maps(const struct xl_geometry *geometry, struct map_ra
 {
     CLEANUP(object_close) struct bpf_object *object = NULL;
 
-    TRY(open_embedded(PROGRAM_ASK, false, &object));
+    TRY(open_embedded(PROGRAM_IMPORT, false, &object));
     for (enum map map = 0; map < MAPS; map++) {
+        if (map_is_for_requests(map))
+            continue;
         if (map < range.first || map >= range.end)
             bpf_map__set_autocreate(find_map(object, map), false);
         else if (map_entries(geometry, map))
@@ -134,6 +136,8 @@ enum result object_create_maps(const struct xl_geometry *geometry, struct map_ra
     }
     TRY(load(object, "the limiter's maps"));
     for (enum map map = range.first; map < range.end; map++) {
+        if (map_is_for_requests(map))
+            continue;
         maps[map] = fcntl(bpf_map__fd(find_map(object, map)), F_DUPFD_CLOEXEC, 0);
         if (maps[map] < 0)
             return FAIL("cannot keep the limiter's maps open: %m");
@@ -153,19 +157,10 @@ enum result object_open(const struct limiter *limiter, enum program program, str
     if (bpf_map__set_initial_value(bpf_object__find_map_by_name(*object, SETUP_MAP_NAME), &setup,
                                    sizeof(setup)))
         return FAIL("cannot set up the BPF program: %m");
-    for (enum map map = 0; map < MAPS; map++) {
-        /* A program that never reaches the maps for requests must still name some. */
-        const bool stand_in =
-            map >= MAP_REQUEST_LOCKS && (program != PROGRAM_ASK || limiter->maps[map] < 0);
-
-        if (stand_in && map >= MAP_REQUEST_NUMBERS) {
-            bpf_map__set_autocreate(find_map(*object, map), program == PROGRAM_ASK);
-            continue;
-        }
-        if (bpf_map__reuse_fd(find_map(*object, map),
-                              limiter->maps[stand_in ? map - MAP_TO_REQUESTS : map]))
+    for (enum map map = 0; map < MAPS; map++)
+        if (!map_is_for_requests(map) &&
+            bpf_map__reuse_fd(find_map(*object, map), limiter->maps[map]))
             return FAIL("cannot use the map '%s': %m", map_pin_name(map));
-    }
     return RESULT_OK;
 }
 

@@ -10,7 +10,7 @@ enum program {
     PROGRAM_XDP,
     PROGRAM_TC,
     PROGRAM_EGRESS,
-    PROGRAM_ASK,
+    PROGRAM_IMPORT,
 };
 
 struct bpf_object;
@@ -18,7 +18,7 @@ struct bpf_object;
 /* Whether libbpf, libxdp and the verifier speak on standard error. Call it before anything else. */
 void kernel_set_verbose(bool verbose);
 
-/* Makes new maps, and stores their descriptors. */
+/* Makes those in the range that programs use, and stores their descriptors. */
 enum result object_create_maps(const struct xl_geometry *geometry, struct map_range range,
                                int maps[MAPS]);
 

@@ -1,19 +1,19 @@
 #include <string.h>
 
-#include "kernel/load/asker.h"
 #include "kernel/load/key_room.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/backup.h"
 #include "kernel/state/backup_format.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/hand_bans.h"
+#include "kernel/state/imports.h"
 #include "util/memory.h"
 #include "util/text.h"
 
 struct restoration {
     const struct limiter *limiter;
     const struct xl_policy *policy;
-    int asker;
+    int importer;
     uint64_t then_ms; /* what the backup's clock would read now */
     uint64_t now_ms;
     uint64_t utc_ms;
@@ -100,7 +100,7 @@ static enum result restore_ban(struct restoration *restoration, const struct bac
     }
     record.rule = heir - restoration->policy->rules;
     record.ban.end_ms = ban.end_ms;
-    return record_put(restoration->limiter, restoration->asker, &record, NULL);
+    return record_put(restoration->limiter, restoration->importer, &record, NULL);
 }
 
 static enum result restore_usage(struct restoration *restoration, struct record record)
@@ -117,7 +117,7 @@ static enum result restore_usage(struct restoration *restoration, struct record 
         return RESULT_OK;
     restoration->counts->budgets += record.kind == RECORD_BUDGET;
     record.rule = heir - restoration->policy->rules;
-    return record_put(restoration->limiter, restoration->asker, &record, NULL);
+    return record_put(restoration->limiter, restoration->importer, &record, NULL);
 }
 
 static enum result restore_records(struct restoration *restoration, const struct backup *backup)
@@ -143,7 +143,7 @@ static enum result restore_records(struct restoration *restoration, const struct
 
 static void restoration_close(struct restoration *restoration)
 {
-    close_descriptor(&restoration->asker);
+    close_descriptor(&restoration->importer);
     bans_free(&restoration->orphans);
     key_room_free(&restoration->room);
 }
@@ -157,7 +157,7 @@ enum result backup_restore(const struct backup *backup, const struct limiter *li
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
 
     *counts = (struct backup_counts){0};
-    TRY(asker_load(limiter, &restoration.asker));
+    TRY(importer_load(limiter, &restoration.importer));
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
     restoration.room = key_room_of(limiter, snapshot.written);
     restoration.now_ms = limiter_now_ms(limiter);

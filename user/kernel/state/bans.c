@@ -123,14 +123,52 @@ uint64_t rule_ban_end(const struct limiter *limiter, const struct xl_rule *rule,
     return is_in_force(&entry, subject, now_ms) ? entry.ban.end_ms : 0;
 }
 
+bool rule_ban_knock(const struct limiter *limiter, const struct xl_rule *rule,
+                    struct subject subject, uint64_t now_ms)
+{
+    const uint32_t slot = limiter->control->rule_bans_end_ms[rule->slot] > now_ms
+                              ? ledger_find(limiter, XL_TABLE_BANS, rule->id, subject)
+                              : XL_NO_SLOT;
+
+    if (slot == XL_NO_SLOT)
+        return false;
+
+    const struct xl_entry entry = ledger_read(limiter, slot);
+
+    if (!is_in_force(&entry, subject, now_ms))
+        return false;
+    ledger_set_priority(limiter, slot, XL_WORTH_REFUSED, entry.ban.end_ms);
+    return true;
+}
+
+void rule_ban_announce(const struct limiter *limiter, const struct xl_rule *rule,
+                       struct subject subject)
+{
+    const uint32_t slot = ledger_find(limiter, XL_TABLE_BANS, rule->id, subject);
+
+    if (slot != XL_NO_SLOT)
+        __atomic_fetch_add(ledger_unsent(limiter, slot), 1, __ATOMIC_RELAXED);
+}
+
+/* Spares most prefixes that have no ban the system call. */
+static bool may_be_banned(const struct limiter *limiter, struct prefix prefix)
+{
+    const uint32_t mark = xl_ban_mark(prefix.address.high, prefix.address.low, prefix.length);
+
+    return limiter->control->hand_ban_marks[mark / 64] >> mark % 64 & 1;
+}
+
 uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint64_t now_ms)
 {
     const __u64 *lengths = limiter->control->hand_ban_lengths[address.family];
     struct xl_hand_ban terms;
     uint64_t end_ms = 0;
 
+    if (limiter->control->hand_bans_end_ms <= now_ms)
+        return 0;
     for (unsigned length = 0; length <= address.length; length++)
         if ((lengths[length / 64] >> length % 64 & 1) &&
+            may_be_banned(limiter, prefix_widen(address, length)) &&
             ban_table_find(limiter, prefix_widen(address, length), &terms))
             end_ms = xl_max(end_ms, terms.end_ms);
     return end_ms > now_ms ? end_ms : 0;

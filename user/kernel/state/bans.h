@@ -36,6 +36,14 @@ void bans_free(struct bans *bans);
 uint64_t rule_ban_end(const struct limiter *limiter, const struct xl_rule *rule,
                       struct subject subject, uint64_t now_ms);
 
+/* Returns whether such a ban is in force. One that is knocked on is the last to make room. */
+bool rule_ban_knock(const struct limiter *limiter, const struct xl_rule *rule,
+                    struct subject subject, uint64_t now_ms);
+
+/* Leaves word of a new one for the other servers. */
+void rule_ban_announce(const struct limiter *limiter, const struct xl_rule *rule,
+                       struct subject subject);
+
 /* When the last of the bans by hand that cover an address ends, or 0. */
 uint64_t hand_ban_end(const struct limiter *limiter, struct prefix address, uint64_t now_ms);
 

@@ -3,12 +3,16 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "kernel/load/chunks.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/dump.h"
 #include "util/memory.h"
 #include "util/text.h"
 #include "xdplimit/cache.h"
+
+/* A subject that has asked again keeps its counters for this much longer than a passer-by. */
+enum {
+    RETURNER_LEAD_MS = 30000
+};
 
 static const char *const reason_names[XL_REASONS] = {
     [XL_PASSED] = "passed",
@@ -45,29 +49,85 @@ static enum result read_sum(int fd, uint32_t key, void *sum, size_t size, size_t
 
 enum result stats_read(const struct limiter *limiter, struct xl_stats *stats)
 {
-    *stats = (struct xl_stats){0};
+    const struct request_state *requests = request_state_of(limiter);
 
+    *stats = (struct xl_stats){0};
     /* An earlier format's are shorter. */
-    return read_sum(limiter->maps[MAP_STATS], 0, stats,
-                    xl_min(map_info(limiter->maps[MAP_STATS]).value_size, sizeof(*stats)), 0);
+    TRY(read_sum(limiter->maps[MAP_STATS], 0, stats,
+                 xl_min(map_info(limiter->maps[MAP_STATS]).value_size, sizeof(*stats)), 0));
+    if (requests) {
+        stats->requests_admitted += requests->admitted;
+        stats->requests_refused += requests->refused;
+        stats->events_missed += requests->events_missed;
+    }
+    return RESULT_OK;
 }
 
 enum result rule_counters_read(const struct limiter *limiter, const struct xl_rule *rule,
                                struct xl_rule_counters *counters)
 {
-    return read_sum(limiter->maps[MAP_RULES], rule->slot, counters, sizeof(*counters),
-                    offsetof(struct xl_rule_counters, passed));
+    const uint64_t *requests = request_state_of(limiter)->by_rule[rule->slot];
+
+    TRY(read_sum(limiter->maps[MAP_RULES], rule->slot, counters, sizeof(*counters),
+                 offsetof(struct xl_rule_counters, passed)));
+    counters->passed.packets += requests[XL_TALLY_PASSED];
+    counters->dropped.packets += requests[XL_TALLY_DROPPED];
+    counters->observed.packets += requests[XL_TALLY_OBSERVED];
+    return RESULT_OK;
 }
 
 enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, const char *name)
 {
     AUTO_FREE struct xl_rule_counters *values = allocate(possible_cpus(), sizeof(*values));
+    struct request_state *requests = request_state_of(limiter);
 
+    memset(requests->by_rule[slot], 0, sizeof(requests->by_rule[slot]));
     for (size_t cpu = 0; cpu < possible_cpus(); cpu++)
         text_copy(values[cpu].name, sizeof(values[cpu].name), name);
     if (bpf_map_update_elem(limiter->maps[MAP_RULES], &slot, values, BPF_ANY))
         return FAIL("cannot reset a rule's counters: %m");
     return RESULT_OK;
+}
+
+static uint64_t kept_until_ms(const struct request_count *count)
+{
+    const struct xl_source_counters *sum = &count->counters;
+
+    return sum->seen_ms + (sum->passed + sum->dropped + sum->observed > 1 ? RETURNER_LEAD_MS : 0);
+}
+
+static struct xl_source_counters *claim_counters(const struct request_lock *lock, uint32_t rule_id,
+                                                 struct subject subject)
+{
+    const uint64_t hash = xl_hash(&lock->limiter->control->geometry.seed, subject.address.high,
+                                  subject.address.low, rule_id);
+    struct request_count *set = lock->state->by_subject[xl_scale(hash, REQUEST_COUNT_SETS)];
+    struct request_count *victim = set;
+
+    for (struct request_count *count = set; count < set + REQUEST_COUNT_WAYS; count++) {
+        if (count->rule_id == rule_id && count->key_kind == subject.kind &&
+            count->prefix_length == subject.length &&
+            !address_compare(count->address, subject.address))
+            return &count->counters;
+        if (kept_until_ms(count) < kept_until_ms(victim))
+            victim = count;
+    }
+    *victim = (struct request_count){subject.address, rule_id, subject.kind, subject.length, {0}};
+    return &victim->counters;
+}
+
+void request_count(const struct request_lock *lock, const struct xl_rule *rule,
+                   struct subject subject, enum xl_tally tally)
+{
+    struct xl_source_counters *counters = claim_counters(lock, rule->id, subject);
+
+    /* A built-in rule's slot lies past the end. */
+    if (rule->slot < XL_RULE_SLOTS)
+        lock->state->by_rule[rule->slot][tally]++;
+    counters->passed += tally == XL_TALLY_PASSED;
+    counters->dropped += tally == XL_TALLY_DROPPED;
+    counters->observed += tally == XL_TALLY_OBSERVED;
+    counters->seen_ms = lock->now_ms;
 }
 
 static void add_counters(struct xl_source_counters *sum, const struct xl_source_counters *more)
@@ -125,6 +185,19 @@ static void add_caches(const struct limiter *limiter, struct source_counts *coun
     }
 }
 
+static void add_requests(const struct request_state *requests, struct source_counts *counts)
+{
+    for (size_t i = 0; requests && i < (size_t)REQUEST_COUNT_SETS * REQUEST_COUNT_WAYS; i++) {
+        const struct request_count each =
+            requests->by_subject[i / REQUEST_COUNT_WAYS][i % REQUEST_COUNT_WAYS];
+        const struct source_count count = {
+            {each.address, each.key_kind, each.prefix_length}, each.rule_id, each.counters};
+
+        if (each.rule_id)
+            APPEND(counts->items, counts->count, count);
+    }
+}
+
 int source_count_compare(const void *a, const void *b)
 {
     const struct source_count *left = a, *right = b;
@@ -155,6 +228,7 @@ enum result source_counts_read(const struct limiter *limiter, struct source_coun
     TRY(dump_map(limiter->maps[MAP_SOURCES], sizeof(struct xl_source_key),
                  possible_cpus() * sizeof(struct xl_source_counters), add_source, counts));
     add_caches(limiter, counts);
+    add_requests(request_state_of(limiter), counts);
     merge_counts(counts);
     return RESULT_OK;
 }

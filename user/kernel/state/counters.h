@@ -1,7 +1,7 @@
-/* The per-CPU counters, summed. */
+/* The counters: those of each CPU and those of requests, summed. */
 #pragma once
 
-#include "kernel/load/limiter.h"
+#include "kernel/state/request_lock.h"
 #include "kernel/state/subject.h"
 #include "xdplimit/cache.h"
 
@@ -10,6 +10,10 @@ enum result stats_read(const struct limiter *limiter, struct xl_stats *stats);
 enum result rule_counters_read(const struct limiter *limiter, const struct xl_rule *rule,
                                struct xl_rule_counters *counters);
 enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, const char *name);
+
+/* For the rule, and for the subject under it. */
+void request_count(const struct request_lock *lock, const struct xl_rule *rule,
+                   struct subject subject, enum xl_tally tally);
 
 struct source_count {
     struct subject subject;
@@ -25,7 +29,7 @@ struct source_counts {
 /* By subject, then rule. */
 int source_count_compare(const void *a, const void *b);
 
-/* All that `sources` and the caches hold, so sorted: one item for each subject and rule. */
+/* All that is still counted, so sorted: one item for each subject and rule. */
 enum result source_counts_read(const struct limiter *limiter, struct source_counts *counts);
 void source_counts_free(struct source_counts *counts);
 

@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-#include "kernel/load/asker.h"
 #include "kernel/load/snapshot.h"
-#include "kernel/state/ledger.h"
+#include "kernel/state/accounts.h"
 #include "policy/keys.h"
 #include "util/memory.h"
 #include "xdplimit/window.h"
@@ -36,24 +35,6 @@ enum result credit_subject(const struct policy *policy, const struct xl_rule *ru
     return RESULT_OK;
 }
 
-struct top_up credit_of(const struct limiter *limiter, const struct xl_rule *rule,
-                        struct subject subject)
-{
-    if (subject.kind != XL_KEY_API || !limiter->control->credits_end_utc_ms)
-        return (struct top_up){0};
-    subject.kind = XL_KEY_CREDIT;
-
-    const uint32_t slot = ledger_find(limiter, XL_TABLE_API_KEYS, rule->ledger_id, subject);
-
-    if (slot == XL_NO_SLOT)
-        return (struct top_up){0};
-
-    const struct xl_usage usage = ledger_read(limiter, slot).usage;
-
-    return usage.at_ms > limiter_utc_ms(limiter) ? (struct top_up){usage.spent, usage.at_ms}
-                                                 : (struct top_up){0};
-}
-
 struct top_up credit_with(const struct limiter *limiter, const struct xl_rule *rule,
                           struct subject subject, uint64_t amount)
 {
@@ -70,27 +51,23 @@ struct top_up credit_with(const struct limiter *limiter, const struct xl_rule *r
                            open_ms ? utc_ms + open_ms : xl_window_end(&rule->limit, utc_ms)};
 }
 
-enum result credit_put(const struct limiter *limiter, int asker, const struct xl_rule *rule,
-                       struct subject subject, struct top_up total)
+void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struct subject subject,
+                struct top_up total)
 {
-    struct xl_exchange exchange = {
-        .ask = ask_about(XL_ASK_CREDIT, subject, xl_min(total.amount, XL_MAX_AMOUNT)),
-        .restored.at_ms = total.end_utc_ms,
-    };
+    CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(limiter);
+    __u64 *latest_end_ms = &limiter->control->credits_end_utc_ms;
 
-    /* `rule` may be a snapshot's, and the policy may change at any time. */
-    do {
-        exchange.ask.generation = generation_in_force(limiter);
+    /* `rule` may be a snapshot's, and the policy may have changed. */
+    rule = rule_with_ledger_id(policy_in_force(limiter), rule->ledger_id);
+    if (!rule || !rule->per_key || subject.kind != XL_KEY_API || total.end_utc_ms <= lock.utc_ms ||
+        total.amount <= credit_of(limiter, rule, subject).amount)
+        return;
 
-        const struct xl_policy *policy = bank_of(limiter, exchange.ask.generation);
-        const struct xl_rule *in_force = rule_with_ledger_id(policy, rule->ledger_id);
+    const struct account credit = account_of(&lock, rule, subject, ACCOUNT_CREDIT);
 
-        if (!in_force || !total.amount)
-            return RESULT_OK;
-        exchange.ask.rule = in_force - policy->rules;
-        TRY(asker_exchange(asker, &exchange));
-    } while (exchange.answer.stale);
-    return RESULT_OK;
+    *latest_end_ms = xl_max(*latest_end_ms, total.end_utc_ms);
+    account_store(&credit, &(struct xl_usage){.at_ms = total.end_utc_ms,
+                                              .spent = xl_min(total.amount, XL_MAX_AMOUNT)});
 }
 
 void credits_announce(const struct limiter *limiter)

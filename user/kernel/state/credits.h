@@ -1,33 +1,22 @@
 /* Credits. Each raises the limit of one key or customer under one rule, for the current period. */
 #pragma once
 
-#include "kernel/load/limiter.h"
-#include "kernel/state/subject.h"
-
-/* All the credits of one period. */
-struct top_up {
-    uint64_t amount;
-    uint64_t end_utc_ms;
-};
+#include "kernel/state/ledger.h"
 
 /* Whose budget a customer's name stands for under a rule. `policy` must hold its keys. */
 enum result credit_subject(const struct policy *policy, const struct xl_rule *rule,
                            const char *name, struct subject *subject);
 
-/* What is in force, or zeros. */
-struct top_up credit_of(const struct limiter *limiter, const struct xl_rule *rule,
-                        struct subject subject);
-
 /*
- * That, with one more given now. It ends with the window; under a rule with none open, a period
- * after the first.
+ * The credit in force, with one more given now. It ends with the window; under a rule with none
+ * open, a period after the first.
  */
 struct top_up credit_with(const struct limiter *limiter, const struct xl_rule *rule,
                           struct subject subject, uint64_t amount);
 
-/* Raises what is in force to `total`, so a second time changes nothing. Needs no lock. */
-enum result credit_put(const struct limiter *limiter, int asker, const struct xl_rule *rule,
-                       struct subject subject, struct top_up total);
+/* Raises what is in force to `total`, so a second time changes nothing. */
+void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struct subject subject,
+                struct top_up total);
 
 /* Tells the daemon that the state folder has a new one. */
 void credits_announce(const struct limiter *limiter);

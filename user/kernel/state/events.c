@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/text.h"
+#include "xdplimit/algorithm.h"
 
 static struct xl_event *place_of(const struct limiter *limiter, uint64_t number)
 {
@@ -56,6 +57,25 @@ void event_log_credit(const struct limiter *limiter, const struct xl_rule *rule,
     text_copy(event.rule, sizeof(event.rule), rule->name);
     snprintf(event.text, sizeof(event.text), "%" PRIu64, amount);
     event_append(limiter, &event);
+}
+
+void event_log_paced(const struct request_lock *lock, const struct xl_policy *compiled,
+                     enum xl_event_kind kind, const struct xl_rule *rule, struct subject subject,
+                     uint64_t duration_ms)
+{
+    struct request_state *state = lock->state;
+    const bool is_ban = kind == XL_EVENT_BAN;
+    const struct xl_limit *allowance =
+        &compiled->rules[is_ban ? XL_RULE_BAN_EVENTS : XL_RULE_REFUSAL_EVENTS].limit;
+    struct xl_usage *used = is_ban ? &state->ban_events : &state->refusal_events;
+    struct xl_event event =
+        event_of(lock->limiter, kind, rule->per_total ? NULL : &subject, duration_ms);
+
+    text_copy(event.rule, sizeof(event.rule), rule->name);
+    if (xl_spend(used, allowance, lock->now_ms, 1, 0, false).admitted)
+        event_append(lock->limiter, &event);
+    else
+        state->events_missed++;
 }
 
 void event_append(const struct limiter *limiter, struct xl_event *event)

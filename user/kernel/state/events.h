@@ -1,7 +1,7 @@
 /* The log of events. Writers need no lock. */
 #pragma once
 
-#include "kernel/load/limiter.h"
+#include "kernel/state/request_lock.h"
 #include "kernel/state/subject.h"
 #include "xdplimit/events.h"
 
@@ -12,6 +12,11 @@ void event_log(const struct limiter *limiter, enum xl_event_kind kind,
 /* Its text is the amount. */
 void event_log_credit(const struct limiter *limiter, const struct xl_rule *rule,
                       struct subject subject, uint64_t amount, uint64_t duration_ms);
+
+/* A rule's refusal or ban. Past an allowance like that of the programs, it counts as missed. */
+void event_log_paced(const struct request_lock *lock, const struct xl_policy *compiled,
+                     enum xl_event_kind kind, const struct xl_rule *rule, struct subject subject,
+                     uint64_t duration_ms);
 
 /* With NULL, it only uses up a number. */
 void event_append(const struct limiter *limiter, struct xl_event *event);

@@ -65,6 +65,27 @@ void floods_read(const struct limiter *limiter, const struct xl_policy *compiled
     }
 }
 
+/* `rule` is NULL for a guard. A duration of 0 is a beginning. */
+static void log_flood(const struct limiter *limiter, const struct xl_rule *rule,
+                      enum xl_reason reason, uint64_t at_ms, uint64_t duration_ms)
+{
+    struct xl_event event = {
+        .kind = XL_EVENT_FLOOD,
+        .utc_ms = utc_ms_at(limiter, at_ms),
+        .duration_ms = duration_ms,
+        .reason = rule ? XL_REASON_LIMIT : reason,
+    };
+
+    text_copy(event.rule, sizeof(event.rule), rule ? rule->name : "");
+    event_append(limiter, &event);
+}
+
+static void log_end(const struct limiter *limiter, const struct xl_rule *rule,
+                    enum xl_reason reason, struct xl_flood flood)
+{
+    log_flood(limiter, rule, reason, flood.last_ms, xl_excess(flood.last_ms, flood.first_ms) ?: 1);
+}
+
 void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
                    const struct xl_policy *next)
 {
@@ -76,17 +97,29 @@ void floods_settle(const struct limiter *limiter, const struct xl_policy *compil
             (is_recent(limiter, was.last_ms) &&
              (!dropper.rule || is_watched(next, rule_with_id(next, dropper.rule->id)))))
             continue;
-
-        struct xl_event event = {
-            .kind = XL_EVENT_FLOOD,
-            .utc_ms = utc_ms_at(limiter, was.last_ms),
-            .duration_ms = xl_excess(was.last_ms, was.first_ms) ?: 1,
-            .reason = dropper.rule ? XL_REASON_LIMIT : number,
-        };
-
-        text_copy(event.rule, sizeof(event.rule), dropper.rule ? dropper.rule->name : "");
         if (__atomic_compare_exchange_n(&dropper.flood->last_ms, &was.last_ms, 0, false,
                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            event_append(limiter, &event);
+            log_end(limiter, dropper.rule, number, was);
     }
+}
+
+void flood_note(const struct limiter *limiter, const struct xl_policy *compiled,
+                const struct xl_rule *rule, uint64_t now_ms)
+{
+    if (!is_watched(compiled, rule))
+        return;
+
+    struct xl_flood *flood =
+        dropper_numbered(limiter, compiled, XL_REASONS + (rule - compiled->rules)).flood;
+    struct xl_flood was = *flood;
+
+    if (now_ms < was.last_ms + XL_FLOOD_STEP_MS ||
+        !__atomic_compare_exchange_n(&flood->last_ms, &was.last_ms, now_ms, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED) ||
+        (was.last_ms && now_ms < was.last_ms + XL_FLOOD_PAUSE_MS))
+        return;
+    if (was.last_ms)
+        log_end(limiter, rule, XL_REASON_LIMIT, was);
+    flood->first_ms = now_ms;
+    log_flood(limiter, rule, XL_REASON_LIMIT, now_ms, 0);
 }

@@ -26,3 +26,7 @@ void floods_read(const struct limiter *limiter, const struct xl_policy *compiled
  */
 void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
                    const struct xl_policy *next);
+
+/* For a request that a rule has refused. */
+void flood_note(const struct limiter *limiter, const struct xl_policy *compiled,
+                const struct xl_rule *rule, uint64_t now_ms);

@@ -1,16 +1,17 @@
 #include "kernel/state/ledger.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "kernel/compile/compile.h"
-#include "kernel/load/chunks.h"
-#include "kernel/state/credits.h"
+#include "kernel/load/request_maps.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"
-#include "xdplimit/priority.h"
 
 enum {
     READ_TRIES = 16,
+    READ_PAUSE_US = 1000,
+    BEING_WRITTEN = 1, /* as blocked_until_ms, which requests have no other use for */
     MAX_DEBT_STEPS = 4096,
     AGE_SAMPLES = 255,
     SHORTEST_WARNING_MS = 60000,
@@ -31,12 +32,12 @@ static void *slot_in(const struct limiter *limiter, enum map map, size_t size, u
     return (char *)limiter->mapped[map].bytes + slot * size;
 }
 
-static __u16 *tag_of(const struct limiter *limiter, uint32_t slot)
+__u16 *ledger_tag(const struct limiter *limiter, uint32_t slot)
 {
     return slot_in(limiter, MAP_TAGS, sizeof(__u16), slot);
 }
 
-static union xl_priority *priority_of(const struct limiter *limiter, uint32_t slot)
+union xl_priority *ledger_priority(const struct limiter *limiter, uint32_t slot)
 {
     return slot_in(limiter, MAP_PRIORITIES, sizeof(union xl_priority), slot);
 }
@@ -50,19 +51,24 @@ enum xl_table ledger_table_of(const struct limiter *limiter, uint32_t slot)
     return table;
 }
 
+uint32_t *ledger_chunk_place(const struct limiter *limiter, uint32_t slot)
+{
+    return (uint32_t *)limiter->mapped[MAP_REQUEST_NUMBERS].bytes +
+           (slot - first_request_slot(limiter));
+}
+
 uint32_t ledger_entry_number(const struct limiter *limiter, uint32_t slot)
 {
     const uint32_t packet_slots = first_request_slot(limiter);
-    const uint32_t *numbers = limiter->mapped[MAP_REQUEST_NUMBERS].bytes;
 
     if (slot < packet_slots)
         return xl_entry_index(slot, packet_slots / XL_SET_SLOTS);
-    slot -= packet_slots;
-    if (!numbers)
+    if (!limiter->mapped[MAP_REQUEST_NUMBERS].bytes)
         return packet_slots +
-               xl_entry_index(slot, limiter->mapped[MAP_REQUEST_TAGS].size / sizeof(union xl_tags));
+               xl_entry_index(slot - packet_slots,
+                              limiter->mapped[MAP_REQUEST_TAGS].size / sizeof(union xl_tags));
 
-    const uint32_t number = __atomic_load_n(&numbers[slot], __ATOMIC_ACQUIRE);
+    const uint32_t number = __atomic_load_n(ledger_chunk_place(limiter, slot), __ATOMIC_ACQUIRE);
 
     return number ? packet_slots + number - 1 : XL_NO_SLOT;
 }
@@ -89,7 +95,7 @@ __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot)
 
 bool ledger_is_used(const struct limiter *limiter, uint32_t slot)
 {
-    return __atomic_load_n(tag_of(limiter, slot), __ATOMIC_RELAXED);
+    return __atomic_load_n(ledger_tag(limiter, slot), __ATOMIC_RELAXED);
 }
 
 struct slots ledger_slots(const struct limiter *limiter, enum xl_table table)
@@ -114,32 +120,66 @@ struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
     unsigned tries = 0;
 
     do {
+        if (tries && copy.blocked_until_ms == BEING_WRITTEN)
+            usleep(READ_PAUSE_US);
         memcpy(&copy, entry, sizeof(copy));
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         /* NOLINTNEXTLINE(*-memory-comparison,cert-*): the padding is copied too. */
-    } while (memcmp(&copy, entry, sizeof(copy)) != 0 && ++tries < READ_TRIES);
+    } while ((memcmp(&copy, entry, sizeof(copy)) != 0 || copy.blocked_until_ms == BEING_WRITTEN) &&
+             ++tries < READ_TRIES);
     return copy;
 }
 
-static uint32_t find(const struct limiter *limiter, enum xl_table table, uint32_t owner,
-                     struct subject subject)
+/* Unlike a program, a process may be put aside halfway, so readers are told. */
+void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage)
+{
+    struct xl_entry *entry = ledger_entry(limiter, slot);
+
+    __atomic_store_n(&entry->blocked_until_ms, BEING_WRITTEN, __ATOMIC_RELAXED);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    entry->usage = *usage;
+    __atomic_store_n(&entry->blocked_until_ms, 0, __ATOMIC_RELEASE);
+}
+
+void ledger_set_priority(const struct limiter *limiter, uint32_t slot, uint32_t worth,
+                         uint64_t lapse_ms)
+{
+    __u64 *place = &ledger_priority(limiter, slot)->word;
+    union xl_priority before = {.word = __atomic_load_n(place, __ATOMIC_RELAXED)};
+    const union xl_priority after = {.rule_slot = before.rule_slot,
+                                     .worth = worth,
+                                     .lapse_ms = xl_min(lapse_ms, XL_LATEST_LAPSE_MS)};
+
+    if (before.word && before.word != after.word)
+        __atomic_compare_exchange_n(place, &before.word, after.word, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
+}
+
+struct xl_place ledger_place(const struct limiter *limiter, enum xl_table table, uint32_t owner,
+                             struct xl_address address)
 {
     const struct xl_geometry *geometry = &limiter->control->geometry;
-    const struct xl_place place =
-        xl_place_of(xl_hash(&geometry->seed, subject.address.high, subject.address.low, owner),
-                    geometry->tables[table].first_set, geometry->tables[table].sets);
+
+    return xl_place_of(xl_hash(&geometry->seed, address.high, address.low, owner),
+                       geometry->tables[table].first_set, geometry->tables[table].sets);
+}
+
+uint32_t ledger_find_owned(const struct limiter *limiter, enum xl_table table, uint32_t owner,
+                           struct xl_address address)
+{
+    const struct xl_place place = ledger_place(limiter, table, owner, address);
 
     if (!ledger_slots(limiter, table).end)
         return XL_NO_SLOT;
     for (uint32_t way = 0; way < 2 * XL_SET_SLOTS; way++) {
-        const uint32_t slot = place.set[way / XL_SET_SLOTS] * XL_SET_SLOTS + way % XL_SET_SLOTS;
+        const uint32_t slot = xl_candidate_slot(place, way);
 
-        if (*tag_of(limiter, slot) != place.tag)
+        if (*ledger_tag(limiter, slot) != place.tag)
             continue;
 
         const struct xl_entry *entry = ledger_entry(limiter, slot);
 
-        if (entry->owner == owner && !address_compare(entry->address, subject.address))
+        if (entry->owner == owner && !address_compare(entry->address, address))
             return slot;
     }
     return XL_NO_SLOT;
@@ -148,7 +188,7 @@ static uint32_t find(const struct limiter *limiter, enum xl_table table, uint32_
 uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
                      struct subject subject)
 {
-    return find(limiter, table, id << XL_KEY_ID_SHIFT | subject.kind, subject);
+    return ledger_find_owned(limiter, table, id << XL_KEY_ID_SHIFT | subject.kind, subject.address);
 }
 
 uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule *rule,
@@ -158,8 +198,9 @@ uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule 
 
     if (rule->per_total)
         return ledger_entry(limiter, rule->slot)->owner == owner ? rule->slot : XL_NO_SLOT;
-    return find(limiter, xl_table_of(rule->unit, subject.kind),
-                owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0), subject);
+    return ledger_find_owned(limiter, xl_table_of(rule->unit, subject.kind),
+                             owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0),
+                             subject.address);
 }
 
 static void end_cached_refusals(const struct limiter *limiter)
@@ -168,21 +209,21 @@ static void end_cached_refusals(const struct limiter *limiter)
 }
 
 /* The tag goes last, since that is what offers the slot to a new key. */
-static void free_slot(const struct limiter *limiter, uint32_t slot)
+void ledger_free(const struct limiter *limiter, uint32_t slot)
 {
     __u32 *held = limiter->control->held_slots[ledger_table_of(limiter, slot)];
     const union xl_priority priority = {
-        .word = __atomic_exchange_n(&priority_of(limiter, slot)->word, 0, __ATOMIC_SEQ_CST)};
+        .word = __atomic_exchange_n(&ledger_priority(limiter, slot)->word, 0, __ATOMIC_SEQ_CST)};
 
     if (priority.word && priority.rule_slot < XL_ALL_SLOTS)
         __atomic_fetch_sub(&held[priority.rule_slot], 1, __ATOMIC_RELAXED);
     __atomic_store_n(&ledger_entry(limiter, slot)->owner, 0, __ATOMIC_RELEASE);
-    __atomic_store_n(tag_of(limiter, slot), 0, __ATOMIC_RELEASE);
+    __atomic_store_n(ledger_tag(limiter, slot), 0, __ATOMIC_RELEASE);
 }
 
 void ledger_forget(const struct limiter *limiter, uint32_t slot)
 {
-    free_slot(limiter, slot);
+    ledger_free(limiter, slot);
     end_cached_refusals(limiter);
 }
 
@@ -206,7 +247,7 @@ void ledger_sweep(const struct limiter *limiter, const struct xl_policy *compile
         for (uint32_t slot = slots.first; slot < slots.end; slot++)
             if (ledger_is_used(limiter, slot) &&
                 !ledger_owner(compiled, table, ledger_entry(limiter, slot)))
-                free_slot(limiter, slot);
+                ledger_free(limiter, slot);
     }
 }
 
@@ -235,7 +276,7 @@ size_t ledger_forget_within(const struct limiter *limiter, const struct xl_polic
 
             if (rule && !rule->per_destination &&
                 subject_of_entry(rule, entry).length >= prefix.length) {
-                free_slot(limiter, slot);
+                ledger_free(limiter, slot);
                 forgotten++;
             }
         }
@@ -261,6 +302,25 @@ size_t ledger_forget_key(const struct limiter *limiter, const struct xl_policy *
         }
     }
     return forgotten;
+}
+
+struct top_up credit_of(const struct limiter *limiter, const struct xl_rule *rule,
+                        struct subject subject)
+{
+    if (subject.kind != XL_KEY_API ||
+        limiter->control->credits_end_utc_ms <= limiter_utc_ms(limiter))
+        return (struct top_up){0};
+    subject.kind = XL_KEY_CREDIT;
+
+    const uint32_t slot = ledger_find(limiter, XL_TABLE_API_KEYS, rule->ledger_id, subject);
+
+    if (slot == XL_NO_SLOT)
+        return (struct top_up){0};
+
+    const struct xl_usage usage = ledger_read(limiter, slot).usage;
+
+    return usage.at_ms > limiter_utc_ms(limiter) ? (struct top_up){usage.spent, usage.at_ms}
+                                                 : (struct top_up){0};
 }
 
 /* Debt takes room as it returns, so the true wait is found by living through it. */
@@ -357,7 +417,7 @@ static uint64_t victim_age(const struct limiter *limiter, const struct xl_policy
     uint64_t least = ~0ULL;
 
     for (uint32_t place = 0; place < 2 * XL_SET_SLOTS; place++) {
-        const union xl_priority priority = *priority_of(limiter, first + place);
+        const union xl_priority priority = *ledger_priority(limiter, first + place);
         const uint32_t held =
             limiter->control->held_slots[table][priority.rule_slot % XL_ALL_SLOTS];
 
@@ -447,6 +507,6 @@ uint64_t ledger_owing(const struct limiter *limiter, enum xl_table table)
     uint64_t count = 0;
 
     for (uint32_t slot = slots.first; slot < slots.end; slot++)
-        count += priority_of(limiter, slot)->lapse_ms > now_ms;
+        count += ledger_priority(limiter, slot)->lapse_ms > now_ms;
     return count;
 }

@@ -3,6 +3,7 @@
 
 #include "kernel/load/limiter.h"
 #include "kernel/state/subject.h"
+#include "xdplimit/priority.h"
 
 /* Slot numbers: [first, end). */
 struct slots {
@@ -22,12 +23,30 @@ bool ledger_is_used(const struct limiter *limiter, uint32_t slot);
 /* Entries in use have low numbers, at most two chunks past ledger_slot_count(). */
 uint32_t ledger_entry_number(const struct limiter *limiter, uint32_t slot);
 
+/* For a slot of the tables for requests: one more than its entry's place in the chunks, or 0. */
+uint32_t *ledger_chunk_place(const struct limiter *limiter, uint32_t slot);
+
 /* A slot that was never used has a blank one. */
 struct xl_entry *ledger_entry(const struct limiter *limiter, uint32_t slot);
+__u16 *ledger_tag(const struct limiter *limiter, uint32_t slot);
+union xl_priority *ledger_priority(const struct limiter *limiter, uint32_t slot);
 __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
 
 /* A copy that no charge was halfway through. */
 struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot);
+
+/* For the holder of the lock for requests, and an entry of theirs. */
+void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage);
+
+/* Does nothing to a slot that is free. */
+void ledger_set_priority(const struct limiter *limiter, uint32_t slot, uint32_t worth,
+                         uint64_t lapse_ms);
+
+/* Where a key may stand, and its slot or XL_NO_SLOT. `owner` is as in struct xl_entry. */
+struct xl_place ledger_place(const struct limiter *limiter, enum xl_table table, uint32_t owner,
+                             struct xl_address address);
+uint32_t ledger_find_owned(const struct limiter *limiter, enum xl_table table, uint32_t owner,
+                           struct xl_address address);
 
 /* The slot of a key, or XL_NO_SLOT. `id` is a ledger id, or a rule's id among the bans. */
 uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_t id,
@@ -42,6 +61,8 @@ uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule 
 const struct xl_rule *ledger_owner(const struct xl_policy *compiled, enum xl_table table,
                                    const struct xl_entry *entry);
 
+/* The second also ends the refusals that CPUs have cached. */
+void ledger_free(const struct limiter *limiter, uint32_t slot);
 void ledger_forget(const struct limiter *limiter, uint32_t slot);
 
 /* Frees the slots whose rule is gone. */
@@ -55,6 +76,16 @@ size_t ledger_forget_within(const struct limiter *limiter, const struct xl_polic
 /* The same for an API key or a customer, whose credits stay. */
 size_t ledger_forget_key(const struct limiter *limiter, const struct xl_policy *compiled,
                          struct subject subject);
+
+/* All the credits of one period. */
+struct top_up {
+    uint64_t amount;
+    uint64_t end_utc_ms;
+};
+
+/* The credit in force, or zeros. */
+struct top_up credit_of(const struct limiter *limiter, const struct xl_rule *rule,
+                        struct subject subject);
 
 struct budget {
     bool tracked;

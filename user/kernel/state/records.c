@@ -1,7 +1,7 @@
 #include "kernel/state/records.h"
 
-#include "kernel/load/asker.h"
 #include "kernel/state/credits.h"
+#include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
 #include "xdplimit/algorithm.h"
 
@@ -84,15 +84,6 @@ bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t th
     return true;
 }
 
-static enum result put_ban(const struct limiter *limiter, int asker, const struct record *record,
-                           struct xl_exchange *exchange)
-{
-    exchange->ask.question = XL_ASK_RESTORE_BAN;
-    exchange->ask.amount = end_shifted(record->ban.end_ms, limiter_now_ms(limiter), 0);
-    exchange->restored.at_ms = record->ban.start_utc_ms;
-    return exchange->ask.amount ? asker_exchange(asker, exchange) : RESULT_OK;
-}
-
 static struct xl_usage usage_in(const struct limiter *limiter, const struct xl_rule *rule,
                                 const struct record *record)
 {
@@ -102,20 +93,26 @@ static struct xl_usage usage_in(const struct limiter *limiter, const struct xl_r
     return slot == XL_NO_SLOT ? (struct xl_usage){0} : ledger_read(limiter, slot).usage;
 }
 
-enum result record_put_under(const struct limiter *limiter, int asker,
+enum result record_put_under(const struct limiter *limiter, int importer,
                              const struct snapshot *policy, const struct record *record,
                              const struct record *earlier)
 {
     const struct xl_rule *rule = &policy->compiled->rules[record->rule];
-    struct xl_exchange exchange = {.ask = ask_about(XL_ASK_RESTORE, record_subject(record), 0)};
+    struct xl_import import =
+        import_of(XL_IMPORT_USAGE, policy->generation, record->rule, record_subject(record));
 
-    exchange.ask.generation = policy->generation;
-    exchange.ask.rule = record->rule;
-    if (record->kind == RECORD_BAN)
-        return put_ban(limiter, asker, record, &exchange);
-    if (record->kind == RECORD_CREDIT)
-        return credit_put(limiter, asker, rule, record_subject(record),
-                          (struct top_up){record->usage.spent, record->usage.at_ms});
+    if (record->kind == RECORD_BAN) {
+        import.kind = XL_IMPORT_BAN;
+        import.ban_end_ms = record->ban.end_ms;
+        import.ban_start_utc_ms = record->ban.start_utc_ms;
+        return import.ban_end_ms > limiter_now_ms(limiter) ? import_run(limiter, importer, &import)
+                                                           : RESULT_OK;
+    }
+    if (record->kind == RECORD_CREDIT) {
+        credit_put(limiter, rule, record_subject(record),
+                   (struct top_up){record->usage.spent, record->usage.at_ms});
+        return RESULT_OK;
+    }
 
     const struct xl_limit limit = limit_of(record, rule);
     const uint64_t now_ms = limiter_now_ms(limiter), utc_ms = limiter_utc_ms(limiter);
@@ -124,31 +121,30 @@ enum result record_put_under(const struct limiter *limiter, int asker,
     const uint64_t owed_before = advance(&known, &limit, now_ms, utc_ms);
 
     /* Taken whole, spending keeps its times. That is right unless the key has spent here too. */
-    exchange.known_spent = present.spent;
+    import.known_spent = present.spent;
     if (advance(&present, &limit, now_ms, utc_ms) != owed_before)
-        exchange.ask.question = XL_ASK_SPEND;
-    exchange.restored = record->usage;
-    exchange.ask.strikes = record->kind == RECORD_STRIKES;
-    exchange.ask.amount =
-        xl_excess(advance(&exchange.restored, &limit, now_ms, utc_ms), owed_before);
+        import.kind = XL_IMPORT_SPENDING;
+    import.usage = record->usage;
+    import.of_strikes = record->kind == RECORD_STRIKES;
+    import.amount = xl_excess(advance(&import.usage, &limit, now_ms, utc_ms), owed_before);
 
     /* A key that owes nothing is put too, so that the newcomers guard knows its source. */
-    if (!exchange.ask.amount && (owed_before || exchange.ask.question == XL_ASK_SPEND))
+    if (!import.amount && (owed_before || import.kind == XL_IMPORT_SPENDING))
         return RESULT_OK;
-    for (;; exchange.ask.question = XL_ASK_SPEND) {
-        TRY(asker_exchange(asker, &exchange));
-        if (exchange.ask.amount <= UINT32_MAX || exchange.answer.is_restored)
+    for (;; import.kind = XL_IMPORT_SPENDING) {
+        TRY(import_run(limiter, importer, &import));
+        if (import.amount <= UINT32_MAX || import.is_taken)
             return RESULT_OK;
-        exchange.ask.amount -= UINT32_MAX;
+        import.amount -= UINT32_MAX;
     }
 }
 
-enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
+enum result record_put(const struct limiter *limiter, int importer, const struct record *record,
                        const struct record *earlier)
 {
     const uint64_t generation = generation_in_force(limiter);
 
     return record_put_under(
-        limiter, asker, &(struct snapshot){generation, .compiled = bank_of(limiter, generation)},
+        limiter, importer, &(struct snapshot){generation, .compiled = bank_of(limiter, generation)},
         record, earlier);
 }

@@ -48,14 +48,14 @@ bool record_shift(struct record *record, const struct xl_rule *rule, uint64_t th
                   uint64_t now_ms, uint64_t utc_ms);
 
 /*
- * Puts a record into the limiter, through its program for requests. If `earlier` was put for the
+ * Puts a record into the limiter. If `earlier` was put for the
  * same key, this adds what was spent since; if that is NULL, the key ends with the greater of what
  * it has and what the record says.
  */
-enum result record_put(const struct limiter *limiter, int asker, const struct record *record,
+enum result record_put(const struct limiter *limiter, int importer, const struct record *record,
                        const struct record *earlier);
 
 /* The same without the lock. Once another policy is in force than this one, it puts nothing. */
-enum result record_put_under(const struct limiter *limiter, int asker,
+enum result record_put_under(const struct limiter *limiter, int importer,
                              const struct snapshot *policy, const struct record *record,
                              const struct record *earlier);
