@@ -381,6 +381,23 @@ PINNED(xl_sampler, streams, 0, 192);
 PINNED(xl_sampler, offered, 192, 64);
 PINNED(xl_sampler, defended_ms, 256, 8);
 
+PINNED(request_count, address, 0, 16);
+PINNED(request_count, rule_id, 16, 4);
+PINNED(request_count, key_kind, 20, 1);
+PINNED(request_count, prefix_length, 21, 1);
+PINNED(request_count, counters, 24, 32);
+
+PINNED(request_state, lock, 0, 8);
+PINNED(request_state, admitted, 8, 8);
+PINNED(request_state, refused, 16, 8);
+PINNED(request_state, events_missed, 24, 8);
+PINNED(request_state, refusal_events, 32, 160);
+PINNED(request_state, ban_events, 192, 160);
+PINNED(request_state, by_rule, 352, 3072);
+PINNED(request_state, demand, 3424, 8192);
+PINNED(request_state, seniority, 11616, 1048576);
+PINNED(request_state, by_subject, 1060192, 1835008);
+
 static const struct {
     const char *pin;
     const char *name; /* as the kernel cuts it */

@@ -59,9 +59,10 @@ static uint64_t amount_of(struct scene scene)
 static bool ask(const struct rig *rig, struct prefix source)
 {
     const uint64_t generation = generation_in_force(rig->limiter);
+    const struct snapshot live = {generation, .compiled = bank_of(rig->limiter, generation)};
 
     if (judge.generation != generation)
-        ASSERT_OK(judge_follow(&judge, rig->limiter, generation));
+        ASSERT_OK(judge_follow(&judge, rig->limiter, &live));
     judgement.ask = (struct ask){.source = source, .rules = ~0ULL, .cost = 1};
     MUST(judge_request(&judge, &judgement));
     return judgement.verdict.reason == XL_PASSED;

@@ -1,10 +1,14 @@
-/* What the tables for requests remember, and the memory that they take. */
+/* What the tables for requests remember, the memory that they take, and who may write them. */
 #include "harness/api.h"
 
+#include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "kernel/load/key_room.h"
+#include "kernel/state/request_lock.h"
 #include "support/privilege.h"
+#include "util/uptime.h"
 
 #define MIB (1ULL << 20)
 
@@ -128,4 +132,88 @@ Test(request_tables, a_block_that_cannot_be_had_costs_no_client_its_count)
     ASSERT_COUNT(passed_again, 0);
     ASSERT_COUNT(api_calls(api, 9, network(39999)), 1);
     ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle + 6 * MIB);
+}
+
+/* The clients are enough for the writers to add chunks. */
+Test(request_tables, several_processes_admit_exactly_the_limit)
+{
+    enum {
+        WRITERS = 3,
+        CLIENTS = 40000
+    };
+    pid_t writers[WRITERS];
+    int status;
+
+    api_open(api, DEFAULT_SOURCES);
+    api_apply(api, "limit each 2/day requests\nlimit all 1M/day requests per total");
+    for (size_t i = 0; i < WRITERS; i++) {
+        MUST((writers[i] = fork()) >= 0);
+        for (uint64_t client = 0; !writers[i] && client < CLIENTS; client++)
+            judge_request(&api->judge,
+                          &(struct judgement){.ask = api_question(api, network(client))});
+        if (!writers[i])
+            _exit(0);
+    }
+    for (size_t i = 0; i < WRITERS; i++)
+        MUST(waitpid(writers[i], &status, 0) == writers[i] && status == 0);
+    ASSERT_COUNT(stats_of(&api->rig).requests_admitted, 2ULL * CLIENTS);
+    ASSERT_COUNT(counters_of(&api->rig, "each").dropped.packets, CLIENTS);
+    ASSERT_COUNT(BUDGET(api, "all").remaining, 1000000 - 2ULL * CLIENTS);
+    ASSERT_COUNT(use_of(XL_TABLE_REQUESTS).tracked, CLIENTS);
+}
+
+/* Returns once the signal has struck a child that holds the lock. */
+static pid_t interrupt_a_holder(int signal)
+{
+    const pid_t holder = fork();
+
+    MUST(holder >= 0);
+    if (!holder) {
+        struct request_lock lock = request_lock_take(api->rig.limiter);
+
+        raise(signal);
+        request_lock_release(&lock);
+        _exit(0);
+    }
+    MUST(waitpid(holder, NULL, WUNTRACED) == holder);
+    return holder;
+}
+
+Test(request_tables, a_writer_that_is_killed_or_stopped_with_the_lock_wedges_nothing)
+{
+    api_open(api, 1024);
+    api_apply(api, "limit api 3/day requests");
+
+    const uint64_t start_ms = uptime_ms();
+
+    interrupt_a_holder(SIGKILL);
+    ASSERT_COUNT(CALLS(api, 1), 1);
+
+    const pid_t stopped = interrupt_a_holder(SIGSTOP);
+
+    ASSERT_COUNT(CALLS(api, 9), 2);
+    ASSERT_BETWEEN(uptime_ms() - start_ms, 800, 20000);
+
+    /* When it goes on, it cannot release the lock that another has by then. */
+    CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(api->rig.limiter);
+
+    MUST(kill(stopped, SIGCONT) == 0 && waitpid(stopped, NULL, 0) == stopped);
+    ASSERT_COUNT(lock.state->lock, lock.ticket);
+}
+
+Test(request_tables, a_crowd_of_passers_by_takes_no_counters_from_a_client_that_returns)
+{
+    CLEANUP(source_counts_free) struct source_counts counts = {0};
+    uint64_t most = 0;
+
+    api_open(api, 1024);
+    api_apply(api, "limit api 5/s requests");
+    api_calls(api, 9, network(0));
+    wait_ms(&api->rig, SECOND_MS);
+    for (uint64_t client = 1; client < 100000; client++)
+        api_call(api, network(client));
+    ASSERT_OK(source_counts_read(api->rig.limiter, &counts));
+    for (size_t i = 0; i < counts.count; i++)
+        most = xl_max(most, counts.items[i].counters.passed + counts.items[i].counters.dropped);
+    ASSERT_COUNT(most, 9);
 }

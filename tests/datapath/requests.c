@@ -10,7 +10,10 @@ static struct judgement answer;
 /* Under the policy in force. `key` is NULL, or one that is in a tier. */
 static struct ask request(const struct rig *rig, const char *from, const char *key)
 {
-    ASSERT_OK(judge_follow(&judge, rig->limiter, generation_in_force(rig->limiter)));
+    const uint64_t generation = generation_in_force(rig->limiter);
+    const struct snapshot live = {generation, .compiled = bank_of(rig->limiter, generation)};
+
+    ASSERT_OK(judge_follow(&judge, rig->limiter, &live));
     return (struct ask){
         .source = ip(from),
         .api_key = key ? key_digest(key, strlen(key)) : (struct xl_address){0},

@@ -52,7 +52,7 @@ typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argu
 
 /*
  * Charges a cost to all of the strict `rules` of the view's snapshot, or to none. Calls back
- * exactly once, soon, and perhaps before it returns. The kernel must hold that cost as a
+ * exactly once, soon, and perhaps before it returns. The ledger must hold that cost as a
  * provisional charge from before the call until the callback confirms or overrules it. A cost of 0
  * only asks.
  */

@@ -16,8 +16,8 @@ enum {
 enum finding {
     FOUND_MISSING = 1,   /* it is new, or Redis has lost it whole */
     FOUND_LOST = 2,      /* Redis lacked something that it had been told */
-    FOUND_VOID = 4,      /* the kernel must forget it */
-    FOUND_HELD_BACK = 8, /* the kernel's bucket must be whole no sooner than the share in Redis */
+    FOUND_VOID = 4,      /* the ledger must forget it */
+    FOUND_HELD_BACK = 8, /* the ledger's bucket must be whole no sooner than the share in Redis */
 };
 
 struct strict_key {
@@ -59,7 +59,7 @@ void shares_note_alone(const struct shares *shares, const struct strict_key *key
 /* Adds the claim to a call of strict.lua. */
 void shares_claim(const struct shares *shares, const struct strict_key *key, struct query *query);
 
-/* Brings the kernel in line with Redis's answer to a call of `age_ms` ago. */
+/* Brings the ledger in line with Redis's answer to a call of `age_ms` ago. */
 void shares_settle(const struct shares *shares, const struct strict_key *key, unsigned findings,
                    uint64_t whole_in_ms, uint64_t age_ms);
 

@@ -19,6 +19,18 @@ struct transfer {
     bool has_passed;
 };
 
+/* Format 2 kept the regulars of requests, and their demand, among those of packets. */
+static void carry_regulars(const struct limiter *old, const struct limiter *limiter)
+{
+    const struct xl_seniority_bucket *buckets = old->mapped[MAP_SENIORITY].bytes;
+    const uint64_t count = old->control->geometry.seniority_buckets;
+    struct request_state *state = request_state_of(limiter);
+
+    for (uint64_t i = 0; i < REQUEST_SENIORITY_BUCKETS; i++)
+        state->seniority[i] = buckets[i * count / REQUEST_SENIORITY_BUCKETS];
+    memcpy(state->demand, old->mapped[MAP_DEMAND].bytes, sizeof(state->demand));
+}
+
 enum result transfer_open(const struct predecessor *predecessor, const struct limiter *limiter,
                           struct transfer **transfer)
 {
@@ -27,6 +39,8 @@ enum result transfer_open(const struct predecessor *predecessor, const struct li
     *transfer = allocate(1, sizeof(**transfer));
     **transfer = (struct transfer){predecessor, limiter, -1,
                                    allocate(entries, sizeof(struct record)), .counts = {0}};
+    if (predecessor->limiter->control->format_version == 2)
+        carry_regulars(predecessor->limiter, limiter);
     return importer_load(limiter, &(*transfer)->importer);
 }
 

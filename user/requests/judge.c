@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "kernel/load/snapshot.h"
 #include "kernel/state/accounts.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
@@ -25,13 +24,16 @@ struct hearing {
     bool is_in_tier;
 };
 
-enum result judge_follow(struct judge *judge, const struct limiter *limiter, uint64_t generation)
+enum result judge_follow(struct judge *judge, const struct limiter *limiter,
+                         const struct snapshot *snapshot)
 {
     if (!judge->limiter)
         TRY(importer_load(limiter, &judge->importer));
     judge->limiter = limiter;
+    /* Now, as a busy daemon may have no descriptor left to map them with. */
+    chunks_provide(limiter);
 
-    AUTO_CLOSE const int lists = bank_open(limiter, MAP_LISTS, generation);
+    AUTO_CLOSE const int lists = bank_open(limiter, MAP_LISTS, snapshot->generation);
 
     mapping_close(&judge->lists);
     /* The lists of a policy go only once it is out of force, and then nothing is judged by it. */
@@ -39,7 +41,8 @@ enum result judge_follow(struct judge *judge, const struct limiter *limiter, uin
         TRY(mapping_open(lists, &judge->lists));
     else if (errno != ENOENT)
         return FAIL("cannot open the policy's lists: %m");
-    judge->generation = generation;
+    judge->policy = snapshot->compiled;
+    judge->generation = snapshot->generation;
     return RESULT_OK;
 }
 
@@ -62,6 +65,14 @@ struct subject ask_subject(const struct ask *ask, const struct xl_rule *rule)
 static const struct xl_rule *first_of(const struct hearing *hearing, uint64_t rules)
 {
     return &hearing->policy->rules[__builtin_ctzll(rules)];
+}
+
+/* From the live bank, where `defend` raises it. */
+static uint64_t end_of(const struct hearing *hearing, const struct xl_rule *rule)
+{
+    const struct judge *judge = hearing->judge;
+
+    return bank_of(judge->limiter, judge->generation)->rules[rule - judge->policy->rules].end_ms;
 }
 
 static struct account account_under(const struct hearing *hearing, const struct xl_rule *rule)
@@ -114,7 +125,7 @@ static bool classify(struct hearing *hearing)
     if (rules & policy->details.with_exceptions)
         rules &= ~look_up(hearing, policy->details.exceptions).rules;
     for (uint64_t left = rules & policy->temporary; left; left &= left - 1)
-        if (first_of(hearing, left)->end_ms <= hearing->lock->now_ms)
+        if (end_of(hearing, first_of(hearing, left)) <= hearing->lock->now_ms)
             rules &= ~(left & -left);
     hearing->judgement->verdict.rules =
         rules & policy->claiming ? rules & ~policy->otherwise : rules;
@@ -269,7 +280,7 @@ static void ban(const struct hearing *hearing, const struct xl_rule *rule)
     struct xl_import import = import_of(XL_IMPORT_BAN, hearing->judge->generation,
                                         rule - hearing->policy->rules, subject);
 
-    import.ban_end_ms = xl_min(end_shifted(rule->ban_ms, 0, lock->now_ms), rule->end_ms);
+    import.ban_end_ms = xl_min(end_shifted(rule->ban_ms, 0, lock->now_ms), end_of(hearing, rule));
     import.ban_start_utc_ms = lock->utc_ms;
     if (import_run(lock->limiter, hearing->judge->importer, &import) != RESULT_OK ||
         !import.is_taken)
@@ -310,29 +321,22 @@ static void settle(const struct hearing *hearing)
         state->refused++;
 }
 
-/* The policy is NULL if the judge's is out of force. Else its bank holds still under the lock. */
-static struct hearing open_hearing(const struct judge *judge, const struct request_lock *lock,
-                                   struct judgement *judgement)
+/* Asked under the lock, for which a change of policy waits. */
+static bool is_stale(const struct judge *judge)
 {
-    const bool is_in_force = generation_in_force(judge->limiter) == judge->generation;
-
-    judgement->now_ms = lock->now_ms;
-    return (struct hearing){judge, lock,
-                            is_in_force ? bank_of(judge->limiter, judge->generation) : NULL,
-                            judgement, .ask = &judgement->ask};
+    return generation_in_force(judge->limiter) != judge->generation;
 }
 
 bool judge_request(const struct judge *judge, struct judgement *judgement)
 {
     CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(judge->limiter);
-    struct hearing hearing = open_hearing(judge, &lock, judgement);
+    struct hearing hearing = {judge, &lock, judge->policy, judgement, .ask = &judgement->ask};
     const struct ask *ask = &judgement->ask;
     const struct xl_verdict *verdict = &judgement->verdict;
 
-    if (!hearing.policy)
+    if (is_stale(judge))
         return false;
-    judgement->verdict = (struct xl_verdict){0};
-    judgement->meets_shortage = false;
+    *judgement = (struct judgement){*ask, .now_ms = lock.now_ms};
     if (ask->has_key && (hearing.policy->banning_all & hearing.policy->requests))
         customer_note(judge->limiter, ask->source, lock.now_ms);
     if (classify(&hearing) && check_bans(&hearing))
@@ -345,11 +349,12 @@ bool judge_request(const struct judge *judge, struct judgement *judgement)
 bool judge_confirm(const struct judge *judge, struct judgement *judgement)
 {
     CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(judge->limiter);
-    const struct hearing hearing = open_hearing(judge, &lock, judgement);
+    const struct hearing hearing = {judge, &lock, judge->policy, judgement, .ask = &judgement->ask};
     const uint64_t refunded = judgement->verdict.reason == XL_PASSED ? 0 : judgement->verdict.rules;
 
-    if (!hearing.policy)
+    if (is_stale(judge))
         return false;
+    judgement->now_ms = lock.now_ms;
     for (uint64_t left = refunded & hearing.policy->enforcing; left; left &= left - 1) {
         const struct account account = account_under(&hearing, first_of(&hearing, left));
 

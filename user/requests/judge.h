@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernel/load/limiter.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/subject.h"
 
 /* Sets of rules go by their numbers in the judge's policy. */
@@ -29,14 +29,16 @@ struct judgement {
 
 /* To begin, zero it. */
 struct judge {
-    const struct limiter *limiter; /* borrowed */
+    const struct limiter *limiter; /* these two are borrowed */
+    const struct xl_policy *policy;
+    uint64_t generation;
     int importer;
-    uint64_t generation; /* of the policy that it judges by */
     struct mapping lists;
 };
 
-/* Opens the judge unless it is open, and has it go by the policy of that generation. */
-enum result judge_follow(struct judge *judge, const struct limiter *limiter, uint64_t generation);
+/* Opens the judge unless it is open, and has it go by the snapshot's policy. */
+enum result judge_follow(struct judge *judge, const struct limiter *limiter,
+                         const struct snapshot *snapshot);
 void judge_close(struct judge *judge);
 
 /* Fills in the rest from the ask. False if the policy has changed, and nothing was done. */

@@ -30,7 +30,7 @@ static enum result catch_up(struct view *view)
     /* In this order: the maps for requests are pinned before the policy that needs them. */
     TRY(snapshot_take_after(view->limiter, &view->snapshot, &view->key_source, &snapshot));
     TRY(limiter_find_request_maps(view->limiter));
-    TRY(judge_follow(&view->judge, view->limiter, snapshot.generation));
+    TRY(judge_follow(&view->judge, view->limiter, &snapshot));
     view->snapshot = snapshot;
     snapshot = previous;
     view->serial++;

@@ -44,7 +44,7 @@ void api_apply(struct api *api, const char *text)
     ASSERT_OK(policy_commit(api->rig.limiter, policy));
     snapshot_free(&api->snapshot);
     ASSERT_OK(snapshot_take(api->rig.limiter, SNAPSHOT_KEYS, &api->snapshot));
-    ASSERT_OK(judge_follow(&api->judge, api->rig.limiter, api->snapshot.generation));
+    ASSERT_OK(judge_follow(&api->judge, api->rig.limiter, &api->snapshot));
 }
 
 /* Rules that name a route match no call. */

@@ -58,8 +58,8 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
     __u64 *latest_end_ms = &limiter->control->credits_end_utc_ms;
 
     /* `rule` may be a snapshot's, and the policy may have changed. */
-    rule = rule_with_ledger_id(policy_in_force(limiter), rule->ledger_id);
-    if (!rule || !rule->per_key || subject.kind != XL_KEY_API || total.end_utc_ms <= lock.utc_ms ||
+    if (!rule_with_ledger_id(policy_in_force(limiter), rule->ledger_id) || !rule->per_key ||
+        subject.kind != XL_KEY_API || total.end_utc_ms <= lock.utc_ms ||
         total.amount <= credit_of(limiter, rule, subject).amount)
         return;
 

@@ -44,16 +44,16 @@ static void import_requests(const struct limiter *limiter, const struct xl_rule 
         account_impose(&account, import->amount);
 }
 
-/* A bank that has been rewritten may name another unit, but either way finds the import stale. */
+/* The copy of the rule is whole unless its policy is out of force, and then the import is stale. */
 enum result import_run(const struct limiter *limiter, int importer, struct xl_import *import)
 {
-    const struct xl_rule *rule = &bank_of(limiter, import->generation)->rules[import->rule];
+    const struct xl_rule rule = bank_of(limiter, import->generation)->rules[import->rule];
     LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = import, .data_size_in = sizeof(*import),
                 .data_out = import, .data_size_out = sizeof(*import));
 
     import->is_stale = import->is_taken = false;
-    if (import->kind <= XL_IMPORT_USAGE && rule->unit == XL_REQUESTS)
-        import_requests(limiter, rule, import);
+    if (import->kind <= XL_IMPORT_USAGE && rule.unit == XL_REQUESTS)
+        import_requests(limiter, &rule, import);
     else if (bpf_prog_test_run_opts(importer, &run) || run.retval != XDP_PASS)
         return FAIL("the kernel would not run the program that adds to its tables: %m");
     return RESULT_OK;

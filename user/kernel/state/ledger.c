@@ -10,7 +10,7 @@
 
 enum {
     READ_TRIES = 16,
-    READ_PAUSE_US = 1000,
+    READ_PAUSE_US = 200,
     BEING_WRITTEN = 1, /* as blocked_until_ms, which requests have no other use for */
     MAX_DEBT_STEPS = 4096,
     AGE_SAMPLES = 255,
