@@ -48,8 +48,8 @@ static int create_map_of_chunks(uint32_t count)
 enum result request_maps_create(const struct xl_geometry *geometry, struct map_range range,
                                 int maps[MAPS])
 {
-    for (enum map map = range.first; map < range.end; map++) {
-        if (!map_is_for_requests(map))
+    for (enum map map = 0; map < MAPS; map++) {
+        if (!map_is_for_requests(map) || map < range.first || map >= range.end)
             continue;
 
         const uint32_t count = map_entries(geometry, map) ?: 1;

@@ -109,8 +109,8 @@ void flood_note(const struct limiter *limiter, const struct xl_policy *compiled,
     if (!is_watched(compiled, rule))
         return;
 
-    struct xl_flood *flood =
-        dropper_numbered(limiter, compiled, XL_REASONS + (rule - compiled->rules)).flood;
+    struct xl_flood *floods = limiter->mapped[MAP_FLOODS].bytes;
+    struct xl_flood *flood = &floods[XL_REASONS + rule->slot];
     struct xl_flood was = *flood;
 
     if (now_ms < was.last_ms + XL_FLOOD_STEP_MS ||
