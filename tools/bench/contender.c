@@ -17,14 +17,15 @@ const struct label contenders[CONTENDERS] = {
     [NFTABLES] = {"nftables", "nftables"},
     [HASHLIMIT] = {"hashlimit", "hashlimit"},
     [SYNPROXY] = {"synproxy", "nftables, `synproxy`"},
+    [PEER_OBJECT] = {"object", "the peer object"},
     [XDPLIMIT_XDP] = {"xdp", "xdplimit, XDP"},
     [XDPLIMIT_TC] = {"tc", "xdplimit, TC"},
     [XDPLIMIT_GENERIC] = {"generic", "xdplimit, generic XDP"},
     [XDPLIMIT_AUTO] = {"auto", "xdplimit, `--mode auto`"},
     [XDPLIMIT_UNGUARDED] = {"unguarded", "xdplimit, `guard newcomers off`"},
+    [PEER_XDP] = {"peer", "the peer program, XDP"},
+    [PEER_TC] = {"peer-tc", "the peer program, TC"},
 };
-
-static enum contender installed = NO_LIMITER;
 
 static const char *iptables(const struct setup *setup)
 {
@@ -44,6 +45,7 @@ static const char *mode_of(enum contender contender)
 {
     switch (contender) {
     case XDPLIMIT_TC:
+    case PEER_TC:
         return "tc";
     case XDPLIMIT_GENERIC:
         return "generic";
@@ -56,17 +58,12 @@ static const char *mode_of(enum contender contender)
 
 static void install_xdplimit(enum contender contender, const struct setup *setup, json_t *sample)
 {
-    char address[PREFIX_TEXT_SIZE];
-
     run("xdplimit attach %s --mode %s --policy %s", rig_interface(), mode_of(contender),
         policy_for_xdplimit(setup));
     if (contender == XDPLIMIT_UNGUARDED)
         run("xdplimit guard newcomers off");
-    if (setup->banned.length)
-        run("xdplimit ban %s 1h", prefix_format(setup->banned, address));
     if (setup->policy != POLICY_LISTS)
         return;
-    lists_write();
 
     const double start = clock_seconds();
 
@@ -87,19 +84,20 @@ bool contender_is_available(enum contender contender)
     return !check.status;
 }
 
-bool contender_install(enum contender contender, const struct setup *setup, json_t *sample)
+const char *contender_program(enum contender contender, const struct options *options)
+{
+    return contender == PEER_XDP || contender == PEER_TC ? options->peer_program : options->program;
+}
+
+void contender_install(enum contender contender, const struct setup *setup,
+                       const struct options *options, json_t *sample)
 {
     static const char *const bare[CONTENDERS] = {[BARE_DROP] = "bare_drop",
                                                  [BARE_PASS] = "bare_pass",
                                                  [BARE_LOOKUP] = "bare_lookup",
                                                  [BARE_TX] = "bare_tx"};
-    const bool moves = installed == XDPLIMIT_XDP && contender == XDPLIMIT_TC;
 
-    if (!moves)
-        contender_remove(setup);
-    if (moves)
-        run("xdplimit attach %s --mode tc", rig_interface());
-    else if (is_xdplimit(contender))
+    if (is_xdplimit(contender))
         install_xdplimit(contender, setup, sample);
     else if (contender == NFTABLES)
         run("nft -f %s", policy_for_nftables(setup));
@@ -109,10 +107,10 @@ bool contender_install(enum contender contender, const struct setup *setup, json
             policy_for_nftables(setup));
     else if (contender == HASHLIMIT)
         run("%s-nft -t raw -A PREROUTING %s -j DROP", iptables(setup), policy_for_hashlimit(setup));
+    else if (contender == PEER_OBJECT)
+        relay_attach_object(options->peer_object);
     else if (bare[contender])
         relay_attach_bare(bare[contender]);
-    installed = contender;
-    return moves;
 }
 
 void contender_note_memory(const struct setup *setup, json_t *sample)
@@ -129,17 +127,14 @@ void contender_note_memory(const struct setup *setup, json_t *sample)
     sample_set(sample, "memory_bytes", (double)memory);
 }
 
-void contender_remove(const struct setup *setup)
+void contender_remove(enum contender contender, const struct setup *setup)
 {
-    if (is_xdplimit(installed))
+    if (is_xdplimit(contender))
         run("xdplimit unload");
-    else if (installed == NFTABLES)
+    else if (contender == NFTABLES)
         run("nft delete table netdev limiter");
-    else if (installed == SYNPROXY)
+    else if (contender == SYNPROXY)
         run("nft delete table netdev limiter; nft delete table inet proxy");
-    else if (installed == HASHLIMIT) /* The whole table, since even an empty chain has a cost. */
+    else if (contender == HASHLIMIT) /* The whole table, since even an empty chain has a cost. */
         run("nft delete table %s raw", setup->family == XL_IPV4 ? "ip" : "ip6");
-    else if (installed != NO_LIMITER)
-        relay_attach_bare(NULL);
-    installed = NO_LIMITER;
 }

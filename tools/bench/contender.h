@@ -1,6 +1,7 @@
 /* What stands in front of the server. Within a scene they take turns, in this order. */
 #pragma once
 
+#include "options.h"
 #include "policy.h"
 
 enum contender {
@@ -12,11 +13,14 @@ enum contender {
     NFTABLES,
     HASHLIMIT,
     SYNPROXY,
+    PEER_OBJECT,
     XDPLIMIT_XDP,
     XDPLIMIT_TC,
     XDPLIMIT_GENERIC,
     XDPLIMIT_AUTO,
     XDPLIMIT_UNGUARDED,
+    PEER_XDP,
+    PEER_TC,
     CONTENDERS,
 };
 
@@ -33,17 +37,18 @@ static inline bool is_xdplimit(enum contender contender)
 /* Not every kernel has synproxy. */
 bool contender_is_available(enum contender contender);
 
-/*
- * Takes the last contender's place, and notes in `sample` what it learns: "load_seconds" for the
- * long list. xdplimit goes from XDP to TC as it is, with its tables warm; this returns true then.
- */
-bool contender_install(enum contender contender, const struct setup *setup, json_t *sample);
+/* What its lab has as `xdplimit`. */
+const char *contender_program(enum contender contender, const struct options *options);
+
+/* Once in a lab. Notes in `sample` what it learns: "load_seconds" for the long list. */
+void contender_install(enum contender contender, const struct setup *setup,
+                       const struct options *options, json_t *sample);
 
 /* Notes "memory_bytes" for xdplimit. */
 void contender_note_memory(const struct setup *setup, json_t *sample);
 
 /* Frees the tables now, rather than in the background of the next scene. */
-void contender_remove(const struct setup *setup);
+void contender_remove(enum contender contender, const struct setup *setup);
 
 /* What `xdplimit COMMAND --json` prints. The caller releases it. */
 json_t *xdplimit_json(const char *command);

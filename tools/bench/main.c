@@ -1,28 +1,27 @@
 /* Runs the chosen scenes, keeps their raw results, and reports on them. */
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "lab/clock.h"
 #include "lab/command.h"
 #include "lab/fail.h"
 #include "lists.h"
 #include "machine.h"
+#include "peers.h"
 #include "rig/relay.h"
 #include "section.h"
 #include "sections/floods.h"
+#include "sections/passing.h"
+#include "turns.h"
 #include "util/memory.h"
 
-#define HANDOVER SCRATCH "/results.json"
-
 static const struct section *const sections[] = {
-    &floods_section,    &passing_section, &variants_section, &sampling_section, &bulk_section,
-    &behaviour_section, &churn_section,   &survival_section, &answers_section,
+    &floods_section,   &untuned_section,  &passing_section, &cpus_section,
+    &variants_section, &sampling_section, &bulk_section,    &behaviour_section,
+    &churn_section,    &survival_section, &answers_section,
 };
 
 /* The scene's contenders that the options ask for: none if they leave the scene out. */
@@ -37,7 +36,8 @@ static unsigned chosen(const struct section *section, const struct scene *scene,
     for (enum contender contender = 0; contender < CONTENDERS; contender++)
         if (list_matches(options->contenders, contenders[contender].name))
             set |= WITH(contender);
-    return set & scene->contenders;
+    set &= scene->contenders;
+    return scene->takes_peers ? set | peers_beside(set, options) : set;
 }
 
 /* Returns how many there are. */
@@ -76,60 +76,68 @@ static void check_names(const char *list, bool of_scenes)
     }
 }
 
-/*
- * A lab lasts as long as its process. This forks one, and returns NULL in it; there, leave_lab()
- * ends it. In the caller it returns what was given to leave_lab().
- */
-static json_t *fork_lab(const struct options *options, const char *purpose)
+/* In a process of its own, as a lab lasts as long as its process. */
+static _Noreturn void run_trial(const struct section *section, struct trial trial)
 {
-    const pid_t child = fork();
-    int status;
-
-    MUST(child >= 0);
-    if (child == 0) {
-        MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-        lab_build_named(options->program, rig_interface(), rig_wire());
-        return NULL;
+    lab_build_named(contender_program(trial.contender, trial.options), rig_interface(), rig_wire());
+    trial.samples = json_array();
+    if (!contender_is_available(trial.contender)) {
+        turns_finish();
+        turns_leave(trial.samples);
     }
-    MUST(waitpid(child, &status, 0) == child);
-    REQUIRE(status == 0, "%s failed", purpose);
-
-    json_t *result = json_load_file(HANDOVER, JSON_DECODE_ANY, NULL);
-
-    MUST(result);
-    return result;
+    trial.sample = trial_add_round(&trial);
+    section->prepare(trial.index);
+    contender_install(trial.contender, &trial.scene->setup, trial.options, trial.sample);
+    turns_yield();
+    section->measure(&trial);
+    turns_finish();
+    contender_remove(trial.contender, &trial.scene->setup);
+    turns_leave(trial.samples);
 }
 
-static _Noreturn void leave_lab(const json_t *result)
-{
-    MUST(json_dump_file(result, HANDOVER, JSON_ENCODE_ANY) == 0);
-    _exit(0);
-}
-
-static json_t *run_scene(const struct section *section, size_t index, const struct options *options)
+/* Returns whether the options ask for it. */
+static bool run_scene(const struct section *section, size_t index, const struct options *options,
+                      json_t *samples)
 {
     const struct scene scene = section->scene(index);
     const unsigned set = chosen(section, &scene, options);
-    json_t *samples = set ? fork_lab(options, scene.name) : json_array();
-
-    if (samples)
-        return samples;
-
-    struct trial trial = {
-        .index = index, .scene = &scene, .options = options, .samples = json_array()};
     const double start = clock_seconds();
+    struct player players[CONTENDERS];
+    size_t count = 0;
 
-    section->prepare(index);
-    for (trial.contender = 0; trial.contender < CONTENDERS; trial.contender++) {
-        if (!(set & WITH(trial.contender)) || !contender_is_available(trial.contender))
+    if (!set)
+        return false;
+    if (scene.setup.policy == POLICY_LISTS)
+        lists_write();
+    for (enum contender contender = 0; contender < CONTENDERS; contender++) {
+        if (!(set & WITH(contender)))
             continue;
-        trial.sample = trial_add_round(&trial);
-        trial.is_warm = contender_install(trial.contender, &scene.setup, trial.sample);
-        section->measure(&trial);
+        players[count] = turns_fork(text("%s in %s", contenders[contender].name, scene.name));
+        if (!players[count++].pid)
+            run_trial(section, (struct trial){index, &scene, contender, .options = options});
     }
-    contender_remove(&scene.setup);
+
+    AUTO_JSON json_t *results = turns_run(players, count);
+
+    for (size_t i = 0; i < count; i++)
+        json_array_extend(samples, json_array_get(results, i));
     fprintf(stderr, "%s: %.1f s\n", scene.name, clock_seconds() - start);
-    leave_lab(trial.samples);
+    return true;
+}
+
+static json_t *describe_machine(const struct options *options)
+{
+    const struct player player = turns_fork("describing the machine");
+
+    if (!player.pid) {
+        lab_build(options->program, rig_interface());
+        turns_finish();
+        turns_leave(json_string(machine_describe(options)));
+    }
+
+    AUTO_JSON json_t *results = turns_run(&player, 1);
+
+    return json_incref(json_array_get(results, 0));
 }
 
 static void mount_scratch(void)
@@ -146,22 +154,14 @@ static void measure(const struct options *options, json_t *results)
     REQUIRE(list_scenes(options, NULL), "no such trial; --list shows each scene's contenders");
     REQUIRE(access("docs/examples", R_OK) == 0, "run it from the top of the source tree");
     mount_scratch();
-
-    json_t *machine = fork_lab(options, "describing the machine");
-
-    if (!machine)
-        leave_lab(json_string(machine_describe(options)));
-    json_object_set_new(results, "machine", machine);
+    json_object_set_new(results, "machine", describe_machine(options));
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
         json_t *samples = json_array();
 
         json_object_set_new(results, sections[i]->name, samples);
         for (size_t index = 0; index < sections[i]->scene_count; index++) {
-            AUTO_JSON json_t *more = run_scene(sections[i], index, options);
-
-            json_array_extend(samples, more);
             /* After each scene, so that a failure loses none of those before it. */
-            if (json_array_size(more))
+            if (run_scene(sections[i], index, options, samples))
                 REQUIRE(json_dump_file(results, path, JSON_INDENT(1) | JSON_REAL_PRECISION(10)) ==
                             0,
                         "cannot write %s: %m", path);
@@ -182,7 +182,10 @@ static void report(const struct options *options, const json_t *results)
         if (json_array_size(samples))
             sections[i]->report(samples);
     }
+    puts("\n## For the README");
     floods_headline(json_object_get(results, floods_section.name));
+    passing_headline(json_object_get(results, passing_section.name));
+    peers_report(results);
     REQUIRE(fflush(stdout) == 0, "cannot write the report: %m");
     floods_chart(json_object_get(results, floods_section.name),
                  text("%s/speed.svg", options->output));

@@ -13,18 +13,27 @@ enum {
     MAX_ROUNDS = 100
 };
 
+enum {
+    OPTION_PEER_PROGRAM = 256,
+    OPTION_PEER_OBJECT,
+};
+
 static const struct argp_option known[] = {
     {"scenes", 's', "PATTERN,...", 0, "Only these scenes, or whole sections", 0},
     {"contenders", 'c', "NAME,...", 0, "Only these contenders", 0},
     {"list", 'l', NULL, 0, "List the chosen scenes, with their sections and contenders", 0},
-    {"rounds", 'r', "N", 0, "Rounds of each timed trial (5)", 0},
-    {"duration", 'd', "SECONDS", 0, "Length of each round (0.03)", 0},
+    {"rounds", 'r', "N", 0, "Rounds of each timed trial (3)", 0},
+    {"duration", 'd', "SECONDS", 0, "Length of each round (0.3)", 0},
     {"beside", 'b', "COMMAND", 0,
      "Run this in the server's namespaces during each round of a flood, with the receiving threads "
      "in "
      "$NAPI_THREADS",
      0},
     {"program", 'p', "PATH", 0, "The xdplimit to measure (build/xdplimit)", 0},
+    {"peer-program", OPTION_PEER_PROGRAM, "PATH", 0,
+     "Time this other xdplimit too, wherever xdp or tc is timed", 0},
+    {"peer-object", OPTION_PEER_OBJECT, "FILE", 0,
+     "Time the first XDP program of this BPF object too, wherever xdp is timed", 0},
     {"output", 'o', "FOLDER", 0, "Where results.json and speed.svg go (build/bench)", 0},
     {"from", 'f', "FILE", 0, "Measure nothing; report on an earlier results.json", 0},
     {0},
@@ -66,6 +75,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case 'p':
         options->program = text;
         break;
+    case OPTION_PEER_PROGRAM:
+        options->peer_program = text;
+        break;
+    case OPTION_PEER_OBJECT:
+        options->peer_object = text;
+        break;
     case 'o':
         options->output = text;
         break;
@@ -87,11 +102,12 @@ struct options options_parse(int argc, char **argv)
                "and prints Markdown.\v"
                "Examples:\n"
                "  bench -s 'web/*/4,passing' -c nftables,xdp\n"
+               "  bench -s 'web/*/4' -c xdp --peer-program /usr/sbin/xdplimit\n"
                "  bench -s web/syn-new/4 -c xdp -r 1 -d 3 \\\n"
                "      -b 'perf record -a -g -e cpu-clock -- sleep 2'",
     };
     struct options options = {
-        .program = "build/xdplimit", .output = "build/bench", .rounds = 5, .seconds = 0.03};
+        .program = "build/xdplimit", .output = "build/bench", .rounds = 3, .seconds = 0.3};
 
     argp_err_exit_status = RESULT_BAD_INPUT;
     argp_parse(&parser, argc, argv, 0, NULL, &options);

@@ -4,6 +4,8 @@
 
 struct options {
     const char *program;
+    const char *peer_program;
+    const char *peer_object;
     const char *output;
     const char *scenes;     /* Comma-separated patterns; NULL for all. */
     const char *contenders; /* Likewise. */

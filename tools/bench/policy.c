@@ -17,20 +17,25 @@ enum {
 };
 
 const struct policy policies[POLICIES] = {
-    [POLICY_ONE] = {{"one", "One rule"}, "one", false, 443, 53},
-    [POLICY_WEB] = {{"web", "The web example"}, "web", true, 443, 443},
-    [POLICY_DNS] = {{"dns", "The DNS example"}, "dns", true, 53, 53},
-    [POLICY_GAME] = {{"game", "The game example"}, "game", true, 27015, 27015},
+    [POLICY_ONE] = {{"one", "One rule"}, "one", false, 443, .udp_port = 53},
+    [POLICY_WEB] = {{"web", "The web example"}, "web", true, 443, .udp_port = 443},
+    [POLICY_DNS] = {{"dns", "The DNS example"}, "dns", true, 53, .udp_port = 53},
+    [POLICY_GAME] = {{"game", "The game example"}, "game", true, 27015, .udp_port = 27015},
+    [POLICY_ROUTER] =
+        {{"router", "The router example"}, "router", true, 443, 443, {"192.0.2.1", "2001:db8::1"}},
     [POLICY_LISTS] = {{"lists", "The web example, a deny list of a million and 100,000 bans"},
                       "web",
                       true,
                       443,
-                      443},
-    [POLICY_TWO] = {{"two", "Two rules"}, "two", false, 443, 53},
-    [POLICY_THREE] = {{"three", "Three rules"}, "three", false, 443, 53},
-    [POLICY_MANY] = {{"many", "One rule, and 63 that do not match"}, "one", false, 443, 53},
-    [POLICY_LARGE] = {{"large", "One rule, and ten times the table"}, "one", false, 443, 53},
-    [POLICY_BYTES] = {{"bytes", "A byte rule"}, "bytes", false, 443, 53},
+                      .udp_port = 443},
+    [POLICY_TOTAL] = {{"total", "One total"}, "total", false, 443, .udp_port = 53},
+    [POLICY_GUARD] = {{"guard", "One guard"}, "guard", false, 443, .udp_port = 53},
+    [POLICY_THREE] = {{"three", "Three rules"}, "three", false, 443, .udp_port = 53},
+    [POLICY_MANY] =
+        {{"many", "One rule, and 63 that do not match"}, "one", false, 443, .udp_port = 53},
+    [POLICY_LARGE] =
+        {{"large", "One rule, and ten times the table"}, "one", false, 443, .udp_port = 53},
+    [POLICY_BYTES] = {{"bytes", "A byte rule"}, "bytes", false, 443, .udp_port = 53},
 };
 
 /* All three limiters know these words. */
@@ -92,23 +97,13 @@ const char *policy_for_xdplimit(const struct setup *setup)
 /* The sets that come before the rules, and the rules that open the chain. */
 static void nftables_lists(const struct setup *setup, const char **sets, const char **rules)
 {
-    char address[PREFIX_TEXT_SIZE];
-
     *sets = *rules = "";
-    if (setup->policy == POLICY_LISTS) {
-        lists_write();
-        *sets = text("include \"%s\"", lists_nftables_file(setup->family));
-        *rules = setup->family == XL_IPV4
-                     ? "SOURCE @deny_hosts drop; IP saddr @deny_networks drop; SOURCE @bans drop"
-                     : "SOURCE @deny_hosts drop; SOURCE @bans drop";
-    } else if (setup->banned.length) {
-        const struct prefix key = {
-            {setup->banned.address.high, 0}, setup->family, setup->banned.length};
-
-        *sets = text("set bans { type ADDRESS; flags timeout; elements = { %s timeout 1h }; }",
-                     prefix_format(key, address));
-        *rules = "SOURCE @bans drop";
-    }
+    if (setup->policy != POLICY_LISTS)
+        return;
+    *sets = text("include \"%s\"", lists_nftables_file(setup->family));
+    *rules = setup->family == XL_IPV4
+                 ? "SOURCE @deny_hosts drop; IP saddr @deny_networks drop; SOURCE @bans drop"
+                 : "SOURCE @deny_hosts drop; SOURCE @bans drop";
 }
 
 const char *policy_for_nftables(const struct setup *setup)

@@ -14,8 +14,10 @@ enum policy_id {
     POLICY_WEB,
     POLICY_DNS,
     POLICY_GAME,
+    POLICY_ROUTER,
     POLICY_LISTS,
-    POLICY_TWO,
+    POLICY_TOTAL,
+    POLICY_GUARD,
     POLICY_THREE,
     POLICY_MANY,
     POLICY_LARGE,
@@ -29,6 +31,7 @@ struct policy {
     bool is_example;
     uint16_t tcp_port;
     uint16_t udp_port;
+    const char *ssh_hosts[2]; /* in IPv4 and IPv6, if its `ssh` rule does not cover the server */
 };
 
 extern const struct policy policies[POLICIES];
@@ -42,11 +45,10 @@ enum period {
 struct setup {
     enum policy_id policy;
     enum xl_family family; /* The peers get rules for this one alone, their cheapest form. */
-    unsigned packets;      /* The limit for a source, unless the policy is an example. */
+    unsigned packets;      /* The limit, unless the policy is an example. */
     enum period period;
-    bool earns_ban; /* from `ssh` while warming up, which is unverified as the flooder cannot answer
-                     */
-    struct prefix banned; /* By hand; none if its length is 0. */
+    /* `ssh` is made unverified, so that a flooder that answers no challenge is banned. */
+    bool earns_ban;
 };
 
 /* How many (source, rule) pairs xdplimit must track. */

@@ -5,6 +5,17 @@
 
 #include "util/memory.h"
 
+void mean_add(struct mean *mean, double value)
+{
+    mean->count++;
+    mean->logarithms += log(value);
+}
+
+double mean_value(struct mean mean)
+{
+    return mean.count ? exp(mean.logarithms / (double)mean.count) : NAN;
+}
+
 json_t *sample_add(json_t *samples, const char *scene, const char *contender)
 {
     json_t *sample = json_pack("{s:s,s:s}", "scene", scene, "contender", contender);

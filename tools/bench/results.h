@@ -22,6 +22,17 @@ struct summary {
     double high;
 };
 
+/* A geometric mean. It starts zeroed. */
+struct mean {
+    size_t count;
+    double logarithms;
+};
+
+void mean_add(struct mean *mean, double value);
+
+/* NaN for none. */
+double mean_value(struct mean mean);
+
 /* The array owns the new sample. */
 json_t *sample_add(json_t *samples, const char *scene, const char *contender);
 void sample_set(json_t *sample, const char *field, double value);

@@ -5,3 +5,4 @@ s/\bICMP\b/icmp/g
 s/\bADDRESS\b/ipv4_addr/g
 s/\bSOURCE\b/ip saddr/g
 s/\bNETWORK\b/ip saddr \& 255.255.255.0/g
+s/\bGUEST\b/ip daddr/g

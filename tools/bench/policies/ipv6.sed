@@ -5,3 +5,4 @@ s/\bICMP\b/58/g
 s/\bADDRESS\b/ipv6_addr/g
 s/\bSOURCE\b/ip6 saddr \& ffff:ffff:ffff:ffff::/g
 s/\bNETWORK\b/ip6 saddr \& ffff:ffff:ffff::/g
+s/\bGUEST\b/ip6 daddr \& ffff:ffff:ffff:ffff::/g

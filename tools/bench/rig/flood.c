@@ -1,24 +1,17 @@
 #include "rig/flood.h"
 
-#include <netinet/icmp6.h>
-#include <netinet/ip_icmp.h>
-
 #include "lab/clock.h"
 
 enum {
-    FIRST_EPHEMERAL_PORT = 32768,
-    EPHEMERAL_PORTS = 28232,
-    NTP_PORT = 123,
-    MONLIST_BYTES = 440,
     ADJACENT_BLOCK = 0x2d210000,
+    CARPET_DESTINATIONS = 256,
 };
 
-static const uint8_t tcp_flags[] = {
-    [PACKET_SYN] = TH_SYN,
-    [PACKET_ACK] = TH_ACK,
-    [PACKET_RST] = TH_RST,
-    [PACKET_SYN_ACK] = TH_SYN | TH_ACK,
-};
+/* So many frames in a row have the same source and the same noise. */
+static uint32_t frames_alike(const struct traffic *traffic)
+{
+    return traffic->packet == PACKET_DNS_FRAGMENT ? ANSWER_FRAGMENTS : traffic->twice ? 2 : 1;
+}
 
 static struct prefix next_source(struct flood_lane *lane)
 {
@@ -29,59 +22,47 @@ static struct prefix next_source(struct flood_lane *lane)
         const uint16_t nth = (uint16_t)(lane->serial * 40503U);
         const uint32_t network = nth >> 8, host = nth & 255;
 
-        lane->source = ADJACENT_BLOCK + (network << (traffic->family == XL_IPV4 ? 8 : 16) | host);
-    } else if (!traffic->twice || lane->serial % 2 == 0) {
+        lane->source = ADJACENT_BLOCK + ((lane->flood->renewals << 8 | network)
+                                             << (traffic->family == XL_IPV4 ? 8 : 16) |
+                                         host);
+    } else if (lane->serial % frames_alike(traffic) == 0) {
         lane->source = sources_next(&lane->sources);
     }
     return source_address(traffic->family, lane->source);
 }
 
+/* In the server's /24, or in the /64s after its own. */
+static struct prefix carpet_destination(const struct flood_lane *lane, uint32_t noise)
+{
+    const struct sender *sender = relay_sender(lane->index);
+    const bool is_ipv4 = lane->flood->traffic.family == XL_IPV4;
+    struct prefix to = is_ipv4 ? sender->to_ipv4 : sender->to_ipv6;
+
+    to.address.high ^= (uint64_t)(scatter(noise) % CARPET_DESTINATIONS) << (is_ipv4 ? 32 : 0);
+    return to;
+}
+
 static struct frame next_frame(void *context)
 {
     struct flood_lane *lane = context;
-    const struct flood *flood = lane->flood;
-    const bool is_ipv4 = flood->traffic.family == XL_IPV4;
-    struct frame frame = UDP(next_source(lane), flood->traffic.port);
-    const uint32_t noise =
-        scatter(lane->serial / (flood->traffic.twice ? 2 : 1) * LANES + lane->index);
+    const struct traffic *traffic = &lane->flood->traffic;
+    const uint32_t alike = frames_alike(traffic);
+    const struct packet_order order = {
+        .packet = traffic->packet,
+        .noise = scatter(lane->serial / alike * LANES + lane->index),
+        .nth = traffic->packet == PACKET_SEGMENT ? lane->serial / traffic->sources
+                                                 : lane->serial % alike,
+        .payload = traffic->payload,
+    };
+    struct frame frame = UDP(next_source(lane), traffic->port);
 
     lane->serial++;
-    frame.hop_limit = flood->phase.mark;
-    frame.source_port =
-        FIRST_EPHEMERAL_PORT + (flood->traffic.one_flow ? 0 : (noise >> 16) % EPHEMERAL_PORTS);
-    switch (flood->traffic.packet) {
-    case PACKET_UDP:
-        frame.payload = flood->traffic.payload.iov_base;
-        frame.payload_size = (uint16_t)flood->traffic.payload.iov_len;
-        break;
-    case PACKET_UDP_ANY_PORT:
-        frame.port = 1 + noise % UINT16_MAX;
-        break;
-    case PACKET_SYN:
-    case PACKET_ACK:
-    case PACKET_RST:
-    case PACKET_SYN_ACK:
-        frame.protocol = IPPROTO_TCP;
-        frame.tcp_flags = tcp_flags[flood->traffic.packet];
-        frame.sequence = scatter(noise);
-        frame.acknowledgment = frame.tcp_flags & TH_ACK ? noise : 0;
-        break;
-    case PACKET_PING:
-        frame.protocol = IPPROTO_ICMP;
-        frame.icmp_type = is_ipv4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST;
-        break;
-    case PACKET_NTP_ANSWER:
-        frame.source_port = NTP_PORT;
-        frame.payload_size = MONLIST_BYTES;
-        break;
-    case PACKET_ICMP_ERROR:
-        frame.protocol = IPPROTO_ICMP;
-        frame.icmp_type = is_ipv4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH;
-        frame.icmp_code = is_ipv4 ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT;
-        frame.payload = flood->quoted.bytes;
-        frame.payload_size = (uint16_t)flood->quoted.size;
-        break;
-    }
+    frame.hop_limit = lane->flood->phase.mark;
+    frame.to_address = traffic->is_carpet ? carpet_destination(lane, order.noise) : traffic->to;
+    /* A flow keeps to one CPU. */
+    frame.source_port = FIRST_EPHEMERAL_PORT +
+                        (traffic->one_flow ? lane->index : (order.noise >> 16) % EPHEMERAL_PORTS);
+    packet_shape(&frame, order, &lane->quoted);
     return frame;
 }
 
@@ -110,22 +91,32 @@ static void *send_phase(void *context)
     return NULL;
 }
 
+static void start_sources(struct flood *flood)
+{
+    const struct traffic *traffic = &flood->traffic;
+
+    for (unsigned i = 0; i < LANES; i++) {
+        struct sources *sources = &flood->lanes[i].sources;
+
+        *sources = sources_start(traffic->pool, traffic->sources, i);
+        sources_skip_cycles(sources, flood->renewals * LANES + (traffic->lanes_apart ? i : 0));
+    }
+}
+
 void flood_prepare(struct flood *flood, const struct traffic *traffic)
 {
-    const bool is_ipv4 = traffic->family == XL_IPV4;
-    const struct frame never_sent =
-        UDP(ip(is_ipv4 ? SERVER4 : SERVER6), 53, .to = is_ipv4 ? CLIENT4 : CLIENT6);
-
     napi_find();
     napi_find_peers();
     *flood = (struct flood){.traffic = *traffic, .lane_count = traffic->two_cpus ? LANES : 1};
-    frame_build(&never_sent, false, &flood->quoted);
-    for (unsigned i = 0; i < flood->lane_count; i++)
-        flood->lanes[i] = (struct flood_lane){
-            .flood = flood,
-            .index = i,
-            .sources = sources_start(traffic->pool, traffic->sources, i),
-        };
+    for (unsigned i = 0; i < LANES; i++)
+        flood->lanes[i] = (struct flood_lane){.flood = flood, .index = i};
+    start_sources(flood);
+}
+
+void flood_renew_sources(struct flood *flood)
+{
+    flood->renewals++;
+    start_sources(flood);
 }
 
 void flood_begin(struct flood *flood, struct phase phase)

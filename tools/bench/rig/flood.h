@@ -1,23 +1,10 @@
 /* Sends traffic through the relay, in phases between which the sources carry on where they were. */
 #pragma once
 
-#include <sys/uio.h>
-
 #include "rig/napi.h"
+#include "rig/packets.h"
 #include "rig/sink.h"
 #include "rig/sources.h"
-
-enum packet {
-    PACKET_UDP,
-    PACKET_UDP_ANY_PORT,
-    PACKET_SYN,
-    PACKET_ACK,
-    PACKET_RST,
-    PACKET_SYN_ACK,
-    PACKET_PING,
-    PACKET_NTP_ANSWER,
-    PACKET_ICMP_ERROR,
-};
 
 struct traffic {
     enum packet packet;
@@ -29,6 +16,9 @@ struct traffic {
     bool twice;       /* Each source sends two frames in a row. */
     bool one_flow;    /* Each source keeps to one port. */
     bool two_cpus;
+    bool lanes_apart;     /* Each CPU has `sources` of its own, as behind a NIC's hash. */
+    bool is_carpet;       /* It goes to 256 neighbouring destinations. */
+    struct prefix to;     /* The server, if its length is 0. */
     unsigned pace;        /* Frames a second on each CPU; 0: all that it can send. */
     struct iovec payload; /* of PACKET_UDP */
 };
@@ -49,6 +39,7 @@ struct flood_lane {
     uint32_t serial;
     pthread_t sender;
     uint64_t sent;
+    struct wire quoted; /* by an ICMP error */
 };
 
 struct flood {
@@ -56,11 +47,15 @@ struct flood {
     struct traffic traffic;
     struct phase phase;
     double end;
-    struct wire quoted; /* by ICMP errors */
-    unsigned lane_count;
+    unsigned lane_count; /* may change between phases */
+    uint32_t renewals;
 };
 
 void flood_prepare(struct flood *flood, const struct traffic *traffic);
+
+/* Puts as many other sources in the place of a flood's own. */
+void flood_renew_sources(struct flood *flood);
+
 void flood_begin(struct flood *flood, struct phase phase);
 
 /* Waits for the phase to end and the server to take its last frame. Returns the frames sent. */

@@ -23,10 +23,14 @@ const char *rig_wire(void)
     return text("net%06x", (unsigned)getpid());
 }
 
-static void attach(enum host host, const char *interface, const char *program)
+static const struct bpf_program *own_program(const char *name)
 {
-    const int fd =
-        program ? bpf_program__fd(bpf_object__find_program_by_name(programs, program)) : -1;
+    return bpf_object__find_program_by_name(programs, name);
+}
+
+static void attach(enum host host, const char *interface, const struct bpf_program *program)
+{
+    const int fd = bpf_program__fd(program);
 
     lab_enter(host);
     REQUIRE(bpf_xdp_attach((int)if_nametoindex(interface), fd, XDP_FLAGS_DRV_MODE, NULL) == 0,
@@ -66,7 +70,7 @@ void relay_open(void)
         " dev %2$s | cut -d ' ' -f 3)",
         LANES, rig_wire());
     for (unsigned lane = 0; lane < LANES; lane++) {
-        attach(HOST_PEER, text("relay%u", lane), "relay");
+        attach(HOST_PEER, text("relay%u", lane), own_program("relay"));
         senders[lane] = sender_open(HOST_PEER, text("inject%u", lane), lab_server_end(LINK_FIRST));
     }
 }
@@ -99,10 +103,23 @@ struct wire_count relay_count(void)
 
 void relay_take_answers(void)
 {
-    attach(HOST_PEER, rig_wire(), "sort_answers");
+    attach(HOST_PEER, rig_wire(), own_program("sort_answers"));
 }
 
 void relay_attach_bare(const char *program)
 {
+    attach(HOST_SERVER, rig_interface(), own_program(program));
+}
+
+void relay_attach_object(const char *path)
+{
+    struct bpf_object *object = bpf_object__open_file(path, NULL);
+    struct bpf_program *program = NULL;
+
+    REQUIRE(object && bpf_object__load(object) == 0, "cannot load %s: %m", path);
+    do
+        program = bpf_object__next_program(object, program);
+    while (program && bpf_program__type(program) != BPF_PROG_TYPE_XDP);
+    REQUIRE(program, "%s has no XDP program", path);
     attach(HOST_SERVER, rig_interface(), program);
 }

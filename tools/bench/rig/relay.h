@@ -39,5 +39,8 @@ struct wire_count relay_count(void);
  */
 void relay_take_answers(void);
 
-/* Puts one of programs.bpf.c on the server's interface, or takes it off again with NULL. */
+/* Puts one of programs.bpf.c on the server's interface. */
 void relay_attach_bare(const char *program);
+
+/* Likewise for the first XDP program of an object file. */
+void relay_attach_object(const char *path);

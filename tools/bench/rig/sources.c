@@ -61,6 +61,15 @@ uint32_t sources_next(struct sources *sources)
     }
 }
 
+void sources_skip_cycles(struct sources *sources, uint32_t cycles)
+{
+    struct sources endless = {.pool = sources->pool, .position = sources->first};
+
+    for (uint64_t left = (uint64_t)cycles * sources->cycle; left; left--)
+        sources_next(&endless);
+    sources->first = sources->position = endless.position;
+}
+
 struct prefix source_address(enum xl_family family, uint32_t number)
 {
     if (family == XL_IPV4)

@@ -28,6 +28,9 @@ struct sources {
 struct sources sources_start(enum pool pool, uint32_t cycle, unsigned lane);
 uint32_t sources_next(struct sources *sources);
 
+/* Before the first source: moves on to others, which share none with the cycles before them. */
+void sources_skip_cycles(struct sources *sources, uint32_t cycles);
+
 /* The IPv4 address with this number, or a host in that /64 of 2001:db8::/32. */
 struct prefix source_address(enum xl_family family, uint32_t number);
 

@@ -27,16 +27,22 @@ enum {
     NEWCOMERS = 150,
 };
 
+/* The other known attacks each have their like among the unseen ones. */
+static const char *const known[] = {"syn-like", "random-ports", "game-botnet", "dns-like"};
+
+enum {
+    KNOWN = ARRAY_SIZE(known)
+};
+
 static const struct attack *attack_at(size_t index)
 {
-    return index < KNOWN_ATTACKS ? &known_attacks[index] : &unseen_attacks[index - KNOWN_ATTACKS];
+    return index < KNOWN ? attack_named(known[index]) : &unseen_attacks[index - KNOWN];
 }
 
 static struct scene describe(size_t index)
 {
-    return (struct scene){text("answers/%s", attack_at(index)->name),
-                          WITH(XDPLIMIT_XDP),
-                          {.policy = POLICY_WEB, .family = XL_IPV4}};
+    return (struct scene){text("answers/%s", attack_at(index)->name), WITH(XDPLIMIT_XDP),
+                          .setup = {.policy = POLICY_WEB, .family = XL_IPV4}};
 }
 
 /* A veth sends from XDP only if its other end polls. */
@@ -212,10 +218,10 @@ static void report(const json_t *samples)
         "and real clients of nginx, with no policy. All is counted on later packets than "
         "`suggest` saw.\n",
         FLOOD_RATE, CALM_RATE);
-    report_part(samples, "Those that the method was made with:", 0, KNOWN_ATTACKS);
-    report_part(samples, "Those that were written after it, with no sight of it:", KNOWN_ATTACKS,
-                KNOWN_ATTACKS + UNSEEN_ATTACKS);
+    report_part(samples, "Some of those that the method was made with:", 0, KNOWN);
+    report_part(samples, "Those that were written after it, with no sight of it:", KNOWN,
+                KNOWN + UNSEEN_ATTACKS);
 }
 
 const struct section answers_section = {
-    "answers", KNOWN_ATTACKS + UNSEEN_ATTACKS, describe, prepare, measure, report};
+    "answers", KNOWN + UNSEEN_ATTACKS, describe, prepare, measure, report};

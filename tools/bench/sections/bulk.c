@@ -10,6 +10,7 @@
 #include "markdown.h"
 #include "rig/napi.h"
 #include "section.h"
+#include "turns.h"
 #include "util/memory.h"
 
 /* A chunk is about 90 frames, which fits the ring. */
@@ -137,15 +138,17 @@ static void measure(const struct trial *trial)
         .kind = kind,
         .sender = kind->is_download ? connection.server : connection.client,
         .receiver = kind->is_download ? connection.client : connection.server,
-        /* Longer than a flood's round, as a frame of this takes longer to make. */
-        .seconds = 2 * trial->options->seconds,
+        .seconds = trial->options->seconds,
     };
 
     tune(transfer.sender);
     tune(transfer.receiver);
     time_round(&transfer, warm_up);
-    for (unsigned round = 0; round < trial->options->rounds; round++)
+    for (unsigned round = 0; round < trial->options->rounds; round++) {
+        if (round)
+            turns_yield();
         frames += time_round(&transfer, trial_add_round(trial));
+    }
     if (is_xdplimit(trial->contender))
         sample_set(trial->sample, "did_job", passed_all(frames));
     tcp_close(connection);
@@ -204,9 +207,8 @@ static struct scene describe(size_t index)
     const struct kind *kind = &kinds[index];
 
     return (struct scene){
-        kind->label.name,
-        MODES | (kind->is_direct ? WITH(XDPLIMIT_AUTO) : 0),
-        {.policy = kind->is_download ? POLICY_WEB : POLICY_BYTES, .family = XL_IPV4}};
+        kind->label.name, MODES | (kind->is_direct ? WITH(XDPLIMIT_AUTO) : 0),
+        .setup = {.policy = kind->is_download ? POLICY_WEB : POLICY_BYTES, .family = XL_IPV4}};
 }
 
 static void prepare(size_t index)

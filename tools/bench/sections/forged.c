@@ -32,9 +32,9 @@ struct traffic forged_traffic(size_t flood)
 
 struct scene forged_scene(const char *section, size_t flood, unsigned packets, enum period period)
 {
-    return (struct scene){text("%s/%s", section, labels[flood].name),
-                          WITH(XDPLIMIT_XDP),
-                          {POLICY_ONE, forged_traffic(flood).family, packets, .period = period}};
+    return (struct scene){
+        text("%s/%s", section, labels[flood].name), WITH(XDPLIMIT_XDP),
+        .setup = {POLICY_ONE, forged_traffic(flood).family, packets, .period = period}};
 }
 
 void forged_prepare(size_t flood)

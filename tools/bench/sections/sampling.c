@@ -8,17 +8,13 @@
 #include "util/memory.h"
 
 enum {
-    TURNS_A_ROUND = 4
+    TURNS_A_ROUND = 2
 };
 
-/* The cheapest scenes, where it shows most, and one of each other kind. */
+/* The cheapest flood, where it shows most, one that is challenged, and traffic that passes. */
 static const struct speed_scene scenes[] = {
-    {POLICY_WEB, SYN_ONE, XL_IPV4, WITH(XDPLIMIT_XDP)},
     {POLICY_WEB, SCAN_ONE, XL_IPV6, WITH(XDPLIMIT_XDP)},
-    {POLICY_WEB, ICMP_ERRORS, XL_IPV4, WITH(XDPLIMIT_XDP)},
-    {POLICY_WEB, ACK_NEW, XL_IPV4, WITH(XDPLIMIT_XDP)},
     {POLICY_WEB, SYN_NEW, XL_IPV4, WITH(XDPLIMIT_XDP)},
-    {POLICY_ONE, UDP_TWO_CPUS, XL_IPV4, WITH(XDPLIMIT_XDP)},
     {POLICY_ONE, PASS_ONE, XL_IPV4, WITH(XDPLIMIT_XDP)},
 };
 
@@ -27,6 +23,7 @@ static struct scene describe(size_t index)
     struct scene scene = speed_describe(scenes[index]);
 
     scene.name = text("sampling/%s", scene.name);
+    scene.takes_peers = false;
     return scene;
 }
 
@@ -35,25 +32,19 @@ static void prepare(size_t index)
     speed_prepare(scenes[index]);
 }
 
-static double cost_with(const struct trial *trial, struct flood *flood, const char *setting)
+static double cost_with(struct stopwatch *watch, const char *setting)
 {
     run("xdplimit sampling %s", setting);
-    speed_warm_up(
-        scenes[trial->index],
-        &(struct trial){.scene = trial->scene, .contender = trial->contender, .is_warm = true},
-        flood);
-    speed_time_round(trial, flood);
-    return json_number_value(
-        json_object_get(json_array_get(trial->samples, json_array_size(trial->samples) - 1), "ns"));
+    return speed_time_round(watch);
 }
 
 static void measure(const struct trial *trial)
 {
-    struct flood flood;
+    struct stopwatch watch;
 
-    speed_warm_up(scenes[trial->index], trial, &flood);
+    speed_begin(&watch, scenes[trial->index], trial);
     for (unsigned turn = 0; turn < TURNS_A_ROUND * trial->options->rounds; turn++) {
-        const double off = cost_with(trial, &flood, "off"), on = cost_with(trial, &flood, "on");
+        const double off = cost_with(&watch, "off"), on = cost_with(&watch, "on");
         json_t *pair = trial_add_round(trial);
 
         sample_set(pair, "ns_off", off);
@@ -66,10 +57,9 @@ static void report(const json_t *samples)
 {
     double worst = NAN;
 
-    puts("\n## Sampling\n\nReceive-side nanoseconds a frame at XDP, with sampling off and on in "
-         "turn. "
-         "The last column is the median over those pairs.");
-    table_begin("Policy | Traffic | Off | On | Added", 2);
+    puts("\n## Sampling\n\nWhat sampling adds to a frame's cost at XDP: the median over pairs of "
+         "rounds with it off and on.");
+    table_begin("Policy | Traffic | Added", 2);
     for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
         const char *name = describe(i).name, *xdplimit = contenders[XDPLIMIT_XDP].name;
         const struct summary added = summarize(samples, name, xdplimit, "percent_added");
@@ -78,8 +68,6 @@ static void report(const json_t *samples)
             continue;
         cell("%s", policies[scenes[i].policy].label.title);
         cell("%s, %s", traffic_title(scenes[i].traffic), family_title(scenes[i].family));
-        cell_number(summarize(samples, name, xdplimit, "ns_off").median, 0, "");
-        cell_number(summarize(samples, name, xdplimit, "ns_on").median, 0, "");
         cell_number(added.median, 1, "%");
         row_end();
         worst = fmax(worst, added.median);

@@ -3,75 +3,27 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "lab/clock.h"
 #include "lab/command.h"
 #include "lab/fail.h"
 #include "lab/sockets.h"
-#include "lists.h"
 #include "markdown.h"
+#include "rig/connections.h"
+#include "turns.h"
+
+#define FIRST_WARM_UP_SECONDS 0.8
+/* A source that has been admitted for 10 s is one of xdplimit's regulars. */
+#define OLDEST_SOURCE_SECONDS 9.0
 
 enum {
-    SSH_PORT = 22,
     USUAL_LIMIT = 1000,
-    HASHLIMIT_MAX_RATE = 1000000,
-    PASSING_PACE = HASHLIMIT_MAX_RATE / 2,
-    /* Whether a crowd is over its limits hangs on its rate, so that must not hang on the CPU. */
-    CROWD_PACE = 250000,
-    REFLECTORS = 4096,
-    MANY_SOURCES = 16384,
-    /* More than any burst in the policies that a flood of these draws on. */
+    /* More than any burst that a flood draws on, but for those below. */
     WARM_UP_FRAMES = 32768,
-};
-
-static const struct {
-    struct label label;
-    struct traffic traffic;
-    unsigned limit; /* for a source, a second, where the policy leaves it open; 0 for the usual */
-} traffics[TRAFFICS] = {
-    [SYN_ONE] = {{"syn-one", "SYN, one source"}, {PACKET_SYN, .sources = 1}, 0},
-    [SSH_BANNED] = {{"ssh-banned", "SYN to SSH, from a banned source"},
-                    {PACKET_SYN, SSH_PORT, .sources = 1},
-                    0},
-    [SYN_NEW] = {{"syn-new", "SYN, every source new"}, {.packet = PACKET_SYN}, 0},
-    [SYN_BLOCK] = {{"syn-block", "SYN, forged from a /16"},
-                   {PACKET_SYN, .sources = 65536, .adjacent = true, .pace = CROWD_PACE},
-                   0},
-    [ACK_NEW] = {{"ack-new", "ACK, every source new"}, {.packet = PACKET_ACK}, 0},
-    [SCAN_ONE] = {{"scan-one", "UDP to random ports, one source"},
-                  {PACKET_UDP_ANY_PORT, .sources = 1},
-                  0},
-    [SCAN_NEW] = {{"scan-new", "UDP to random ports, every source new"},
-                  {.packet = PACKET_UDP_ANY_PORT},
-                  0},
-    [NTP_REFLECTION] = {{"ntp", "NTP reflection, 4,096 sources"},
-                        {PACKET_NTP_ANSWER, .sources = REFLECTORS, .pace = CROWD_PACE},
-                        0},
-    [ICMP_ERRORS] = {{"icmp", "ICMP errors, 4,096 sources"},
-                     {PACKET_ICMP_ERROR, .sources = REFLECTORS, .pace = CROWD_PACE},
-                     0},
-    [UDP_ONE] = {{"udp-one", "UDP, one source"}, {.sources = 1}, 0},
-    [UDP_TWO_CPUS] = {{"udp-one-cpus", "UDP, one source on two CPUs"},
-                      {.sources = 1, .two_cpus = true},
-                      0},
-    [UDP_MANY] = {{"udp-many", "UDP, 16k sources over the limit"}, {.sources = MANY_SOURCES}, 1},
-    [UDP_NEW] = {{"udp-new", "UDP, every source new"}, {.packet = PACKET_UDP}, 0},
-    [UDP_NEW_TWO_CPUS] = {{"udp-new-cpus", "UDP, every source new, on two CPUs"},
-                          {.two_cpus = true},
-                          0},
-    [SYN_LISTED] = {{"syn-listed", "SYN, 100,000 sources on the list"},
-                    {PACKET_SYN, .pool = POOL_LISTED, .sources = DENIED_SOURCES},
-                    0},
-    [PASS_ONE] = {{"pass-one", "One source"},
-                  {.sources = 1, .one_flow = true, .pace = PASSING_PACE},
-                  HASHLIMIT_MAX_RATE},
-    [PASS_MANY] = {{"pass-many", "16k sources"},
-                   {.sources = MANY_SOURCES, .one_flow = true, .pace = PASSING_PACE},
-                   0},
-    [PASS_ONE_PORTS] = {{"pass-one-ports", "One source, random ports"},
-                        {.sources = 1, .pace = PASSING_PACE},
-                        HASHLIMIT_MAX_RATE},
-    [PASS_MANY_PORTS] = {{"pass-many-ports", "16k sources, random ports"},
-                         {.sources = MANY_SOURCES, .pace = PASSING_PACE},
-                         0},
+    /* The examples' ceilings on UDP hold up to 100k, and earn as much a second meanwhile. */
+    CEILING_FRAMES = 200000,
+    /* `guard newcomers` earns up to 20k a second for as long as it rests, and during the warm-up.
+     */
+    FRAMES_A_RESTED_SECOND = 25000,
 };
 
 const char *traffic_title(enum traffic_id traffic)
@@ -84,6 +36,11 @@ const char *family_title(enum xl_family family)
     return family == XL_IPV4 ? "IPv4" : "IPv6";
 }
 
+const char *hook_title(enum contender hook)
+{
+    return hook == XDPLIMIT_TC ? "TC" : "XDP";
+}
+
 static const char *name_of(struct speed_scene scene)
 {
     return text("%s/%s/%d", policies[scene.policy].label.name, traffics[scene.traffic].label.name,
@@ -93,23 +50,16 @@ static const char *name_of(struct speed_scene scene)
 struct scene speed_describe(struct speed_scene scene)
 {
     const unsigned limit = traffics[scene.traffic].limit;
-    struct setup setup = {scene.policy, scene.family, limit ? limit : USUAL_LIMIT,
-                          .period = PER_SECOND};
+    const struct setup setup = {scene.policy, scene.family, limit ? limit : USUAL_LIMIT, PER_SECOND,
+                                .earns_ban = scene.traffic == SSH_BANNED};
 
-    setup.earns_ban = scene.traffic == SSH_BANNED && policies[scene.policy].is_example;
-    if (scene.traffic == SSH_BANNED && !setup.earns_ban) {
-        struct sources sources = sources_start(POOL_FLOOD, 1, 0);
-
-        setup.banned = source_address(scene.family, sources_next(&sources));
-    }
-    return (struct scene){name_of(scene), scene.contenders, setup};
+    return (struct scene){name_of(scene), scene.contenders, setup, .takes_peers = true};
 }
 
 void speed_prepare(struct speed_scene scene)
 {
     relay_open();
     relay_take_answers();
-    sink_install(scene.family);
     /* The services are there for a limiter to look up, though the sink lets nothing reach them. */
     tcp_listen(ON_SERVER("::", SSH_PORT));
     tcp_listen(ON_SERVER("::", policies[scene.policy].tcp_port));
@@ -120,27 +70,94 @@ static struct traffic traffic_of(struct speed_scene scene)
 {
     const struct policy *policy = &policies[scene.policy];
     struct traffic traffic = traffics[scene.traffic].traffic;
-    const bool is_tcp = traffic.packet == PACKET_SYN || traffic.packet == PACKET_ACK;
+    const bool is_udp = traffic.packet == PACKET_UDP || traffic.packet == PACKET_NTP_ANSWER;
+    const char *ssh_host = policy->ssh_hosts[scene.family == XL_IPV6];
 
     traffic.family = scene.family;
+    if (traffic.port == SSH_PORT && ssh_host)
+        traffic.to = ip(ssh_host);
     if (!traffic.port)
-        traffic.port = is_tcp ? policy->tcp_port : policy->udp_port;
+        traffic.port = is_udp ? policy->udp_port : policy->tcp_port;
     return traffic;
 }
 
-/* Enough to spend every budget or, with new sources, any first burst and the peers' tables. */
-static uint64_t warm_up_frames(const struct trial *trial, const struct traffic *traffic)
+/* These answer SYNs from behind the sink's hook. */
+static bool has_sink(enum contender contender)
 {
-    const uint64_t capacity = policy_capacity(&trial->scene->setup);
+    return contender != NO_LIMITER && contender != SYNPROXY;
+}
 
-    if (trial->contender < NFTABLES)
-        return WARM_UP_FRAMES / 4;
-    if (traffic->sources)
-        return WARM_UP_FRAMES + traffic->sources;
-    if (trial->is_warm)
-        return WARM_UP_FRAMES;
-    /* xdplimit's first burst is half its table, plus what it earns meanwhile. */
-    return WARM_UP_FRAMES + (is_xdplimit(trial->contender) ? capacity * 3 / 5 : capacity);
+void speed_begin(struct stopwatch *watch, struct speed_scene scene, const struct trial *trial)
+{
+    const struct traffic traffic = traffic_of(scene);
+
+    *watch = (struct stopwatch){.scene = scene, .trial = trial};
+    if (has_sink(trial->contender))
+        sink_install(scene.family);
+    if (traffic.packet == PACKET_SEGMENT && is_xdplimit(trial->contender))
+        connections_open(&traffic);
+    flood_prepare(&watch->flood, &traffic);
+}
+
+static bool meets_ceiling(struct speed_scene scene)
+{
+    const enum packet packet = traffics[scene.traffic].traffic.packet;
+
+    if (scene.policy == POLICY_ROUTER)
+        return packet == PACKET_UDP || packet == PACKET_UDP_ANY_PORT || packet == PACKET_MIXED;
+    return policies[scene.policy].is_example && packet == PACKET_UDP;
+}
+
+/* Spends what the budgets have earned since the last round, and brings tables back into cache. */
+static struct phase later_warm_up(const struct stopwatch *watch)
+{
+    const enum contender contender = watch->trial->contender;
+    const bool is_flood = watch->scene.traffic < FIRST_PASSING;
+    double frames = fmax(watch->flood.traffic.sources, WARM_UP_FRAMES / 4.0);
+
+    if (is_flood)
+        frames = fmax(frames, meets_ceiling(watch->scene) ? CEILING_FRAMES : WARM_UP_FRAMES);
+    if (is_flood && (is_xdplimit(contender) || contender == PEER_OBJECT))
+        frames = fmax(frames, (clock_seconds() - watch->round_ended) * FRAMES_A_RESTED_SECOND);
+    return (struct phase){MARK_WARM_UP, .frames = (uint64_t)frames};
+}
+
+/* Spends every burst and, with new sources, fills the tables. */
+static struct phase first_warm_up(const struct stopwatch *watch)
+{
+    const uint32_t sources = watch->flood.traffic.sources;
+    const uint64_t frames = sources ? 2ULL * sources : policy_capacity(&watch->trial->scene->setup);
+
+    return (struct phase){MARK_WARM_UP, frames + WARM_UP_FRAMES, FIRST_WARM_UP_SECONDS};
+}
+
+/* A flood's sources are strangers. Its rests must not make them regulars. */
+static bool sources_are_too_old(const struct stopwatch *watch)
+{
+    const struct traffic *traffic = &watch->flood.traffic;
+
+    return watch->scene.traffic < FIRST_PASSING && traffic->sources &&
+           traffic->pool == POOL_FLOOD &&
+           clock_seconds() + watch->trial->options->seconds >
+               watch->sources_began + OLDEST_SOURCE_SECONDS;
+}
+
+static void warm_up(struct stopwatch *watch)
+{
+    struct phase phase;
+
+    if (watch->trial->contender < NFTABLES) {
+        phase = (struct phase){MARK_WARM_UP, .frames = WARM_UP_FRAMES / 4};
+    } else if (watch->sources_began > 0 && !sources_are_too_old(watch)) {
+        phase = later_warm_up(watch);
+    } else {
+        if (watch->sources_began > 0)
+            flood_renew_sources(&watch->flood);
+        watch->sources_began = clock_seconds();
+        phase = first_warm_up(watch);
+    }
+    flood_begin(&watch->flood, phase);
+    flood_finish(&watch->flood);
 }
 
 static void run_beside(const char *script)
@@ -151,48 +168,53 @@ static void run_beside(const char *script)
     REQUIRE(system(text("exec >&2; %s", script)) == 0, "'%s' failed", script);
 }
 
-uint64_t speed_time_round(const struct trial *trial, struct flood *flood)
+double speed_time_round(struct stopwatch *watch)
 {
-    const uint64_t frames_before = relay_count().delivered, ns_before = napi_run_time();
+    const struct options *options = watch->trial->options;
 
-    flood_begin(flood, (struct phase){MARK_FLOOD, .seconds = trial->options->seconds});
-    if (trial->options->beside)
-        run_beside(trial->options->beside);
-    flood_finish(flood);
+    warm_up(watch);
+
+    const struct wire_count before = relay_count();
+    const uint64_t ns_before = napi_run_time();
+
+    flood_begin(&watch->flood, (struct phase){MARK_FLOOD, .seconds = options->seconds});
+    if (options->beside)
+        run_beside(options->beside);
+    flood_finish(&watch->flood);
 
     const uint64_t ns = napi_run_time() - ns_before;
-    const uint64_t frames = relay_count().delivered - frames_before;
+    const struct wire_count after = relay_count();
+    const uint64_t frames = after.delivered - before.delivered;
 
     REQUIRE(frames, "no frame reached the server");
-    sample_set(trial_add_round(trial), "ns", (double)ns / (double)frames);
-    return frames;
+    watch->round_ended = clock_seconds();
+    watch->frames += frames;
+    watch->answered += after.answered - before.answered;
+    return (double)ns / (double)frames;
 }
 
-void speed_warm_up(struct speed_scene scene, const struct trial *trial, struct flood *flood)
+void speed_end(const struct stopwatch *watch)
 {
-    const struct traffic traffic = traffic_of(scene);
+    json_t *sample = watch->trial->sample;
+    const double frames = (double)watch->frames;
 
-    if (trial->is_warm)
-        napi_find();
-    else
-        flood_prepare(flood, &traffic);
-    flood_begin(flood, (struct phase){MARK_WARM_UP, .frames = warm_up_frames(trial, &traffic)});
-    flood_finish(flood);
+    sample_set(sample, "frames", frames);
+    sample_set(sample, "percent_answered", 100 * (double)watch->answered / frames);
+    if (has_sink(watch->trial->contender))
+        sample_set(sample, "percent_in", 100 * (double)sink_count() / frames);
 }
 
 void speed_measure(struct speed_scene scene, const struct trial *trial)
 {
-    /* It carries on when the limiter does, so that new sources stay new. */
-    static struct flood flood;
-    const uint64_t passed_before = sink_count();
-    uint64_t frames = 0;
+    struct stopwatch watch;
 
-    speed_warm_up(scene, trial, &flood);
-    for (unsigned round = 0; round < trial->options->rounds; round++)
-        frames += speed_time_round(trial, &flood);
-    sample_set(trial->sample, "frames", (double)frames);
-    sample_set(trial->sample, "percent_in",
-               100 * (double)(sink_count() - passed_before) / (double)frames);
+    speed_begin(&watch, scene, trial);
+    for (unsigned round = 0; round < trial->options->rounds; round++) {
+        if (round)
+            turns_yield();
+        sample_set(trial_add_round(trial), "ns", speed_time_round(&watch));
+    }
+    speed_end(&watch);
 }
 
 double speed_cost(const json_t *samples, struct speed_scene scene, enum contender contender)
@@ -203,6 +225,13 @@ double speed_cost(const json_t *samples, struct speed_scene scene, enum contende
 double speed_percent_in(const json_t *samples, struct speed_scene scene, enum contender contender)
 {
     return summarize(samples, name_of(scene), contenders[contender].name, "percent_in").median;
+}
+
+double speed_percent_answered(const json_t *samples, struct speed_scene scene,
+                              enum contender contender)
+{
+    return summarize(samples, name_of(scene), contenders[contender].name, "percent_answered")
+        .median;
 }
 
 double speed_gain(const json_t *samples, struct speed_scene scene, enum contender contender)
@@ -223,11 +252,4 @@ void speed_cell(const json_t *samples, struct speed_scene scene, enum contender 
         cell_number(cost, 0, "");
     else
         cell("%.0f (%.0f%%)", cost, speed_percent_in(samples, scene, contender));
-}
-
-void speed_cells(const json_t *samples, struct speed_scene scene)
-{
-    for (enum contender contender = 0; contender < CONTENDERS; contender++)
-        if (scene.contenders & WITH(contender))
-            speed_cell(samples, scene, contender);
 }

@@ -1,33 +1,12 @@
 /* Receive-side CPU time a frame, which several sections measure. */
 #pragma once
 
-#include "rig/flood.h"
 #include "section.h"
+#include "sections/traffics.h"
 
-enum traffic_id {
-    SYN_ONE,
-    SSH_BANNED,
-    SYN_NEW,
-    SYN_BLOCK,
-    ACK_NEW,
-    SCAN_ONE,
-    SCAN_NEW,
-    NTP_REFLECTION,
-    ICMP_ERRORS,
-    EVERYDAY_FLOODS,
-
-    UDP_ONE = EVERYDAY_FLOODS,
-    UDP_TWO_CPUS,
-    UDP_MANY,
-    UDP_NEW,
-    UDP_NEW_TWO_CPUS,
-    SYN_LISTED,
-    PASS_ONE,
-    PASS_MANY,
-    PASS_ONE_PORTS,
-    PASS_MANY_PORTS,
-    TRAFFICS,
-};
+/* With more of a flood let in, the stack's own cost decides, and not the limiter's. */
+#define REFUSED_PERCENT_IN 25
+#define ALL_PERCENT_IN     99.9
 
 /* One kind of traffic under one policy. */
 struct speed_scene {
@@ -39,12 +18,26 @@ struct speed_scene {
 
 const char *traffic_title(enum traffic_id traffic);
 const char *family_title(enum xl_family family);
+const char *hook_title(enum contender hook);
 
-/* Starts the flood, unless the trial is warm, and spends the bursts. */
-void speed_warm_up(struct speed_scene scene, const struct trial *trial, struct flood *flood);
+/* One contender's flood, from round to round. */
+struct stopwatch {
+    struct flood flood;
+    struct speed_scene scene;
+    const struct trial *trial;
+    double sources_began; /* Times are 0 before the first round. */
+    double round_ended;
+    uint64_t frames; /* of all rounds, without their warm-ups */
+    uint64_t answered;
+};
 
-/* Floods for one round, and adds its "ns" to the trial. Returns the frames delivered. */
-uint64_t speed_time_round(const struct trial *trial, struct flood *flood);
+void speed_begin(struct stopwatch *watch, struct speed_scene scene, const struct trial *trial);
+
+/* Spends what the budgets hold, and then floods for one round. Returns nanoseconds a frame. */
+double speed_time_round(struct stopwatch *watch);
+
+/* Notes "frames", "percent_in" and "percent_answered". */
+void speed_end(const struct stopwatch *watch);
 
 /* For a section's members. */
 struct scene speed_describe(struct speed_scene scene);
@@ -54,6 +47,8 @@ void speed_measure(struct speed_scene scene, const struct trial *trial);
 /* NaN where it was not measured. */
 double speed_cost(const json_t *samples, struct speed_scene scene, enum contender contender);
 double speed_percent_in(const json_t *samples, struct speed_scene scene, enum contender contender);
+double speed_percent_answered(const json_t *samples, struct speed_scene scene,
+                              enum contender contender);
 
 /* How many times cheaper than nftables. */
 double speed_gain(const json_t *samples, struct speed_scene scene, enum contender contender);
@@ -62,9 +57,6 @@ bool speed_was_measured(const json_t *samples, struct speed_scene scene);
 
 /* The cost, and the share that got in: "103 (4%)". */
 void speed_cell(const json_t *samples, struct speed_scene scene, enum contender contender);
-
-/* One for each of the scene's contenders. */
-void speed_cells(const json_t *samples, struct speed_scene scene);
 
 /* Defines `symbol`, whose scenes are nth(0) to nth(count - 1). */
 #define SPEED_SECTION(symbol, name, count, nth, report)                                            \

@@ -6,7 +6,7 @@
 #include "markdown.h"
 #include "rig/flood.h"
 #include "rig/visitors.h"
-#include "sections/challenge.h"
+#include "section.h"
 #include "util/memory.h"
 
 #define CROWD_SCENE "survival/crowd"
@@ -53,11 +53,6 @@ static const struct attack {
      FOR_TCP,
      {PACKET_ACK, .sources = BLOCK_SOURCES, .adjacent = true},
      0},
-    {{"survival/rst", "RST, from a /16"},
-     SERVICE_WEB,
-     FOR_TCP,
-     {PACKET_RST, .sources = BLOCK_SOURCES, .adjacent = true},
-     0},
     {{"survival/syn-ack", "SYN-ACK, from 4,096 servers"},
      SERVICE_WEB,
      FOR_TCP,
@@ -87,21 +82,17 @@ static const struct attack {
 
 enum {
     CROWD_INDEX = ARRAY_SIZE(attacks),
-    CHALLENGE_INDEX,
     SCENES,
 };
 
 static struct scene describe(size_t index)
 {
-    if (index == CHALLENGE_INDEX)
-        return challenge_scene();
     if (index == CROWD_INDEX)
-        return (struct scene){CROWD_SCENE,
-                              WITH(NO_LIMITER) | WITH(XDPLIMIT_XDP),
-                              {.policy = POLICY_WEB, .family = XL_IPV4}};
-    return (struct scene){attacks[index].label.name,
-                          attacks[index].contenders,
-                          {.policy = services[attacks[index].service].policy, .family = XL_IPV4}};
+        return (struct scene){CROWD_SCENE, WITH(NO_LIMITER) | WITH(XDPLIMIT_XDP),
+                              .setup = {.policy = POLICY_WEB, .family = XL_IPV4}};
+    return (struct scene){
+        attacks[index].label.name, attacks[index].contenders,
+        .setup = {.policy = services[attacks[index].service].policy, .family = XL_IPV4}};
 }
 
 static void add_counter(const char *table, const char *hook, const char *match)
@@ -118,7 +109,7 @@ static void prepare(size_t index)
     relay_open();
     relay_take_answers();
     visitors_prepare();
-    if (index >= CROWD_INDEX)
+    if (index == CROWD_INDEX)
         return;
 
     /* Not bare ACKs, which can be on their way while the counters are read. */
@@ -258,9 +249,7 @@ static void measure_crowd(const struct trial *trial)
 
 static void measure(const struct trial *trial)
 {
-    if (trial->index == CHALLENGE_INDEX)
-        challenge_measure(trial);
-    else if (trial->index == CROWD_INDEX)
+    if (trial->index == CROWD_INDEX)
         measure_crowd(trial);
     else
         measure_attack(trial, &attacks[trial->index]);
@@ -380,7 +369,6 @@ static void report(const json_t *samples)
         print_attack(samples, &attacks[i]);
     print_targets(samples);
     print_crowd(samples);
-    challenge_report(samples);
 }
 
 const struct section survival_section = {"survival", SCENES, describe, prepare, measure, report};

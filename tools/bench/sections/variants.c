@@ -1,5 +1,4 @@
-/* Floods outside the product of policies and everyday floods: more CPUs, rules, memory and peers.
- */
+/* Floods outside the product of policies and everyday floods: more rules, memory and peers. */
 #include "markdown.h"
 #include "sections/speed.h"
 #include "util/memory.h"
@@ -7,38 +6,36 @@
 #define MIB (1024.0 * 1024.0)
 
 enum {
-    ALONE = WITH(BARE_DROP) | WITH(XDPLIMIT_XDP),
+    ALONE = WITH(XDPLIMIT_XDP),
     PAIR = ALONE | WITH(NFTABLES),
     PEERS = PAIR | WITH(HASHLIMIT),
 };
 
 static const struct speed_scene scenes[] = {
-    {POLICY_ONE, UDP_ONE, XL_IPV4, PEERS},
-    {POLICY_ONE, UDP_TWO_CPUS, XL_IPV4, PEERS},
     {POLICY_ONE, UDP_MANY, XL_IPV4, PEERS},
     {POLICY_ONE, UDP_NEW, XL_IPV4, PEERS | WITH(BARE_LOOKUP)},
-    {POLICY_ONE, UDP_NEW_TWO_CPUS, XL_IPV4, PEERS | WITH(BARE_LOOKUP)},
-    {POLICY_MANY, UDP_ONE, XL_IPV4, ALONE},
     {POLICY_MANY, UDP_NEW, XL_IPV4, ALONE},
     {POLICY_LARGE, UDP_NEW, XL_IPV4, ALONE},
+    {POLICY_WEB, SSH_BANNED, XL_IPV4, PAIR},
     {POLICY_DNS, UDP_NEW, XL_IPV4, PAIR},
     {POLICY_GAME, UDP_NEW, XL_IPV4, PAIR},
-    {POLICY_LISTS, SYN_LISTED, XL_IPV4, PAIR},
 };
 
 static double memory_mib(const json_t *samples, struct speed_scene scene)
 {
-    return summarize(samples, speed_describe(scene).name, NULL, "memory_bytes").high / MIB;
+    return summarize(samples, speed_describe(scene).name, contenders[XDPLIMIT_XDP].name,
+                     "memory_bytes")
+               .high /
+           MIB;
 }
 
 static void report(const json_t *samples)
 {
-    static const enum contender columns[] = {BARE_DROP, BARE_LOOKUP, NFTABLES, HASHLIMIT,
-                                             XDPLIMIT_XDP};
+    static const enum contender columns[] = {BARE_LOOKUP, NFTABLES, HASHLIMIT, XDPLIMIT_XDP};
 
     puts("\n## Other floods, and memory\n\n"
          "Receive-side nanoseconds a frame over IPv4, and the share that got in.");
-    table_begin("Policy | Flood | Bare drop | One lookup | nftables | hashlimit | XDP | "
+    table_begin("Policy | Flood | One lookup | nftables | hashlimit | XDP | "
                 "nftables ÷ XDP | xdplimit's memory",
                 2);
     for (const struct speed_scene *scene = scenes; scene < scenes + ARRAY_SIZE(scenes); scene++) {
@@ -70,7 +67,7 @@ static void prepare(size_t index)
 static void measure(const struct trial *trial)
 {
     speed_measure(scenes[trial->index], trial);
-    if (is_xdplimit(trial->contender))
+    if (trial->contender == XDPLIMIT_XDP)
         contender_note_memory(&trial->scene->setup, trial->sample);
 }
 
