@@ -38,7 +38,7 @@ static const char *group_of(const char *scene)
 static void print_mean(const char *section, const char *group, struct mean mean)
 {
     cell("%s", section);
-    cell("**%s**, mean of %zu", group, mean.count);
+    cell("**Mean** of %zu, `%s`", mean.count, group);
     cell(" ");
     cell(" ");
     cell_number(mean_value(mean), 2, "×");

@@ -66,11 +66,22 @@ static struct frame next_frame(void *context)
     return frame;
 }
 
+/* Sending takes longer than receiving, so lanes that ran free would seldom meet at a budget. */
+static void await_other_lanes(struct flood_lane *lane, uint64_t built)
+{
+    lane->built = built;
+    for (unsigned i = 0; i < lane->flood->lane_count; i++)
+        while (lane->flood->lanes[i].built < built)
+            continue;
+}
+
 static bool after_batch(void *context, uint64_t built)
 {
-    const struct flood_lane *lane = context;
+    struct flood_lane *lane = context;
     const struct flood *flood = lane->flood;
 
+    if (flood->in_step)
+        await_other_lanes(lane, built);
     napi_drain(lane->index);
     return clock_seconds() < flood->end || built * flood->lane_count < flood->phase.frames;
 }
@@ -88,6 +99,7 @@ static void *send_phase(void *context)
         .after_batch = after_batch,
         .context = lane,
     });
+    lane->built = UINT64_MAX;
     return NULL;
 }
 
@@ -123,6 +135,8 @@ void flood_begin(struct flood *flood, struct phase phase)
 {
     flood->phase = phase;
     flood->end = clock_seconds() + phase.seconds;
+    for (unsigned i = 0; i < flood->lane_count; i++)
+        flood->lanes[i].built = 0;
     for (unsigned i = 0; i < flood->lane_count; i++)
         flood->lanes[i].sender = napi_start_sender(i, send_phase, &flood->lanes[i]);
 }

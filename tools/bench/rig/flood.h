@@ -1,6 +1,8 @@
 /* Sends traffic through the relay, in phases between which the sources carry on where they were. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "rig/napi.h"
 #include "rig/packets.h"
 #include "rig/sink.h"
@@ -39,7 +41,8 @@ struct flood_lane {
     uint32_t serial;
     pthread_t sender;
     uint64_t sent;
-    struct wire quoted; /* by an ICMP error */
+    _Atomic uint64_t built; /* in this phase, or UINT64_MAX once that is over */
+    struct wire quoted;     /* by an ICMP error */
 };
 
 struct flood {
@@ -48,6 +51,7 @@ struct flood {
     struct phase phase;
     double end;
     unsigned lane_count; /* may change between phases */
+    bool in_step;        /* The CPUs receive at the same moments, rather than by chance. */
     uint32_t renewals;
 };
 

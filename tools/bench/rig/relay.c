@@ -80,25 +80,34 @@ const struct sender *relay_sender(unsigned lane)
     return &senders[lane];
 }
 
-struct wire_count relay_count(void)
+static struct rtnl_link_stats stats_of(enum host host, const char *interface)
 {
-    const char *wire = rig_wire();
     struct ifaddrs *entries = NULL;
-    const struct rtnl_link_stats *stats = NULL;
+    const struct rtnl_link_stats *found = NULL;
 
-    lab_enter(HOST_PEER);
+    lab_enter(host);
     MUST(getifaddrs(&entries) == 0);
     lab_enter(HOST_SERVER);
-    for (const struct ifaddrs *entry = entries; entry && !stats; entry = entry->ifa_next)
-        if (!strcmp(entry->ifa_name, wire))
-            stats = entry->ifa_data;
-    REQUIRE(stats, "the lab's wire has no counters");
+    for (const struct ifaddrs *entry = entries; entry && !found; entry = entry->ifa_next)
+        if (!strcmp(entry->ifa_name, interface))
+            found = entry->ifa_data;
+    REQUIRE(found, "the lab's %s has no counters", interface);
 
-    const struct wire_count count = {
-        .delivered = stats->tx_packets, .lost = stats->tx_dropped, .answered = stats->rx_packets};
+    const struct rtnl_link_stats stats = *found;
 
     freeifaddrs(entries);
-    return count;
+    return stats;
+}
+
+/* An answer has been made even if it finds the peer's ring full. */
+struct wire_count relay_count(void)
+{
+    const struct rtnl_link_stats wire = stats_of(HOST_PEER, rig_wire());
+    const struct rtnl_link_stats server = stats_of(HOST_SERVER, rig_interface());
+
+    return (struct wire_count){.delivered = wire.tx_packets,
+                               .lost = wire.tx_dropped,
+                               .answered = (uint64_t)wire.rx_packets + server.tx_dropped};
 }
 
 void relay_take_answers(void)

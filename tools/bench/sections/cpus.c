@@ -33,6 +33,7 @@ static void measure(const struct trial *trial)
     struct stopwatch watch;
 
     speed_begin(&watch, scenes[trial->index], trial);
+    watch.flood.in_step = true;
     for (unsigned round = 0; round < trial->options->rounds; round++) {
         json_t *pair = trial_add_round(trial);
 

@@ -126,8 +126,11 @@ static struct phase later_warm_up(const struct stopwatch *watch)
 static struct phase first_warm_up(const struct stopwatch *watch)
 {
     const uint32_t sources = watch->flood.traffic.sources;
-    const uint64_t frames = sources ? 2ULL * sources : policy_capacity(&watch->trial->scene->setup);
+    uint64_t frames = sources ? 2ULL * sources : policy_capacity(&watch->trial->scene->setup);
 
+    /* There one of its five vectors has to spend the burst of `guard newcomers` alone. */
+    if (watch->scene.traffic == MIXED && watch->scene.policy == POLICY_ROUTER)
+        frames *= 4;
     return (struct phase){MARK_WARM_UP, frames + WARM_UP_FRAMES, FIRST_WARM_UP_SECONDS};
 }
 

@@ -12,8 +12,13 @@ enum {
 
 static struct speed_scene nth(size_t index)
 {
-    return (struct speed_scene){POLICY_WEB + index / FLOODS, FIRST_UNTUNED + index % FLOODS,
+    struct speed_scene scene = {POLICY_WEB + index / FLOODS, FIRST_UNTUNED + index % FLOODS,
                                 XL_IPV4, WITH(BARE_DROP) | WITH(XDPLIMIT_XDP)};
+
+    /* That example lets a guest have 1M/s of other protocols, which is more than one CPU sends. */
+    if (scene.policy == POLICY_ROUTER && scene.traffic == ANY_PROTOCOL)
+        scene.contenders = 0;
+    return scene;
 }
 
 /* Every flood counts in the means, however much of it gets in. */
