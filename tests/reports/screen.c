@@ -67,6 +67,16 @@ Test(screen, ranks_by_drop_rate_and_quits)
     ASSERT_LACKS(screen, "Sanitizer");
 }
 
+Test(screen, marks_the_drops_by_a_total_as_estimates)
+{
+    attach_with("auto", "limit all 5/h udp port 9000 per total\n");
+    ASSERT_COUNT(DATAGRAMS(5, .from = OTHER4), 5);
+    open_terminal("", "");
+    await_line("^" OTHER4 " +all +~[1-9][0-9]+ +0 +~[1-9][0-9]+ +5 ", keep_sending);
+    run("xdplimit sampling off");
+    await_line("SAMPLING OFF", NULL);
+}
+
 Test(screen, quits_on_an_interrupt)
 {
     run("xdplimit attach wan");

@@ -30,8 +30,8 @@ Test(watching, top_shows_sources_that_no_rule_counts)
     const char *top = run("xdplimit top");
 
     ASSERT_CONTAINS(run("xdplimit top | tr -s ' '"),
-                    "PEAK/S\n" CLIENT4 " svc 5 25 0 30\n" OTHER4 " no rule 20 0 0 20\n"
-                    "2001:db8:c000:7::/64 allow list 10 0 0 10\n");
+                    "PEAK/S\n" CLIENT4 " svc 5 25 0 30\n" OTHER4 " no rule ~20 0 0 20\n"
+                    "2001:db8:c000:7::/64 allow list ~10 0 0 10\n");
     ASSERT_LACKS(top, "SOURCES");
     top = run("xdplimit top --json --per /24");
     ASSERT_TEXT(json_string_at(top, "sources.1.source"), "203.0.113.0/24");

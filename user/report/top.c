@@ -101,8 +101,8 @@ struct subject top_sender(const struct top *top, struct prefix address)
         prefix_key(compiled_untranslate(top->names.compiled, address), SOURCE_LENGTH_IPV6));
 }
 
-/* Of the rows from `first` on. */
-static void merge_groups(struct top *top, size_t first)
+/* Of the rows from `first` on. Their members add up only if they are different sources. */
+static void merge_rows(struct top *top, size_t first, bool are_different)
 {
     size_t groups = first;
 
@@ -117,44 +117,70 @@ static void merge_groups(struct top *top, size_t first)
 
         struct top_row *group = &top->rows[groups - 1];
 
-        group->members++;
+        group->members += are_different ? row.members : 0;
         group->samples += row.samples;
         group->idle_ms = xl_min(group->idle_ms, row.idle_ms);
         top_counts_add(&group->total, row.total);
         top_counts_add(&group->fresh, row.fresh);
+        top_counts_add(&group->sampled_total, row.sampled_total);
+        top_counts_add(&group->sampled_fresh, row.sampled_fresh);
     }
     top->row_count = groups;
 }
 
-void top_rank(struct top *top, struct grouping grouping)
+/* A source that a total refuses looks idle to its counters, so those rows stay for now. */
+static void add_counted_rows(struct top *top)
 {
     size_t place = 0;
-    bool widened = false;
 
-    free(top->rows);
-    top->rows = allocate(top->counts.count + top->samples.count + 1, sizeof(*top->rows));
-    top->row_count = 0;
     for (size_t i = 0; i < top->counts.count; i++) {
         const struct source_count *count = &top->counts.items[i];
         const struct top_row row = {
-            .subject = grouping_apply(grouping, count->subject),
+            .subject = count->subject,
             .rule_id = count->rule_id,
+            .is_under_total = top_is_total(top, count->rule_id),
             .members = 1,
             .idle_ms = xl_excess(top->at_ms, count->counters.seen_ms),
             .total = {count->counters.passed, count->counters.dropped, count->counters.observed},
             .fresh = fresh_part(top, count, &place),
         };
 
-        if (row.idle_ms > TOP_RECENT_MS || !top_rule(top, &row))
-            continue;
-        widened |= row.subject.length != count->subject.length;
-        top->rows[top->row_count++] = row;
+        if (row.is_under_total || (row.idle_ms <= TOP_RECENT_MS && top_rule(top, &row)))
+            top->rows[top->row_count++] = row;
     }
+}
+
+static void group_recent_rows(struct top *top, struct grouping grouping)
+{
+    size_t kept = 0;
+    bool widened = false;
+
+    for (size_t i = 0; i < top->row_count; i++) {
+        struct top_row row = top->rows[i];
+
+        if (row.idle_ms > TOP_RECENT_MS)
+            continue;
+        row.subject = grouping_apply(grouping, row.subject);
+        widened |= row.subject.length != top->rows[i].subject.length;
+        top->rows[kept++] = row;
+    }
+    top->row_count = kept;
+    if (widened)
+        merge_rows(top, 0, true);
+}
+
+void top_rank(struct top *top, struct grouping grouping)
+{
+    free(top->rows);
+    top->rows = allocate(top->counts.count + top->samples.count + 1, sizeof(*top->rows));
+    top->row_count = 0;
+    add_counted_rows(top);
 
     const size_t first_sampled = top->row_count;
+    const bool has_totals = top_add_sampled_rows(top);
 
-    top_add_sampled_rows(top, grouping);
-    merge_groups(top, widened ? 0 : first_sampled);
+    merge_rows(top, has_totals ? 0 : first_sampled, false);
+    group_recent_rows(top, grouping);
     top_settle_estimates(top);
     qsort(top->rows, top->row_count, sizeof(*top->rows), compare_ranks);
 }
@@ -193,14 +219,38 @@ const char *top_rule(const struct top *top, const struct top_row *row)
     return row->sampled_as ?: name_of_rule_id(top->names.compiled, row->rule_id);
 }
 
+static bool is_estimated(const struct top_row *row)
+{
+    return row->sampled_as || row->is_under_total;
+}
+
+struct top_marks top_marks(const struct top_row *row)
+{
+    return (struct top_marks){
+        .passed = row->sampled_as && row->total.passed ? "~" : "",
+        .dropped = row->is_under_total || (row->sampled_as && row->total.dropped) ? "~" : "",
+        .observed = is_estimated(row) && row->total.observed ? "~" : "",
+    };
+}
+
+static void warn_of_missed_drops(const struct top *top)
+{
+    if (top_misses_drops(top))
+        warning("sampling is off, so drops by totals are not shown; turn it on with "
+                "'xdplimit sampling on'");
+}
+
 void top_print_table(const struct top *top, size_t most)
 {
     const size_t count = MIN(top->row_count, most);
     char text[SUBJECT_TEXT_SIZE];
-    bool grouped = false;
+    bool grouped = false, has_estimates = false;
 
-    for (size_t i = 0; i < count; i++)
+    warn_of_missed_drops(top);
+    for (size_t i = 0; i < count; i++) {
         grouped |= top->rows[i].members > 1;
+        has_estimates |= is_estimated(&top->rows[i]);
+    }
 
     CLEANUP(table_free) struct table table = {.alignment = grouped ? "llrrrrr" : "llrrrr"};
 
@@ -208,11 +258,13 @@ void top_print_table(const struct top *top, size_t most)
     if (grouped)
         table_cell(&table, "SOURCES");
     for (const struct top_row *row = top->rows; row < top->rows + count; row++) {
+        const struct top_marks marks = top_marks(row);
+
         table_cell(&table, "%s", top_source(top, row, text));
         table_cell(&table, "%s", top_rule(top, row));
-        table_cell(&table, "%s", count_text(row->total.passed).text);
-        table_cell(&table, "%s", count_text(row->total.dropped).text);
-        table_cell(&table, "%s", count_text(row->total.observed).text);
+        table_cell(&table, "%s%s", marks.passed, count_text(row->total.passed).text);
+        table_cell(&table, "%s%s", marks.dropped, count_text(row->total.dropped).text);
+        table_cell(&table, "%s%s", marks.observed, count_text(row->total.observed).text);
         table_cell(&table, "%s", row->peak ? count_text(row->peak).text : "-");
         if (grouped)
             table_cell(&table, "%s", count_text(row->members).text);
@@ -221,6 +273,8 @@ void top_print_table(const struct top *top, size_t most)
         table_print(&table, stdout);
     else
         puts(TOP_NOBODY);
+    if (has_estimates)
+        puts("~ estimated from samples");
 }
 
 /* With an object for each row, a full table takes twice as long. */
@@ -238,7 +292,7 @@ static void print_row_json(const void *state, size_t index)
     printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64
            ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64 ", \"estimated\": %s, \"peak\": ",
            row->total.passed, row->total.dropped, row->total.observed, row->members, row->idle_ms,
-           row->sampled_as ? "true" : "false");
+           is_estimated(row) ? "true" : "false");
     if (row->peak)
         printf("%" PRIu64 "}", row->peak);
     else
@@ -247,5 +301,6 @@ static void print_row_json(const void *state, size_t index)
 
 void top_print_json(const struct top *top, size_t most)
 {
+    warn_of_missed_drops(top);
     json_print_rows(json_object(), "sources", MIN(top->row_count, most), print_row_json, top);
 }

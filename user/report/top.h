@@ -21,12 +21,15 @@ struct top_row {
     struct subject subject;
     uint32_t rule_id;
     const char *sampled_as; /* instead, if no rule counts it: its counts are then estimates */
-    uint32_t samples;       /* behind those */
+    bool is_under_total;    /* whose refusals are counted for no source, and so are estimates */
+    uint32_t samples;       /* behind its estimates */
     uint32_t members;
     uint64_t peak; /* packets in its busiest recent second, under any rule; 0 if not known */
     uint64_t idle_ms;
     struct top_counts total;
-    struct top_counts fresh; /* since the reading before */
+    struct top_counts fresh;         /* since the reading before */
+    struct top_counts sampled_total; /* until they are settled into those two */
+    struct top_counts sampled_fresh;
 };
 
 /* Starts zeroed. */
@@ -62,6 +65,15 @@ bool top_is_destination(const struct top *top, const struct top_row *row);
 const char *top_source(const struct top *top, const struct top_row *row,
                        char text[SUBJECT_TEXT_SIZE]);
 const char *top_rule(const struct top *top, const struct top_row *row);
+
+/* What goes before each of a row's counts: "~" for an estimate, or else "". */
+struct top_marks {
+    const char *passed;
+    const char *dropped;
+    const char *observed;
+};
+
+struct top_marks top_marks(const struct top_row *row);
 
 /* These print the first `most` rows on standard output. */
 void top_print_table(const struct top *top, size_t most);

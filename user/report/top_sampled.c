@@ -1,5 +1,6 @@
 #include "report/top_sampled.h"
 
+#include "kernel/compile/compile.h"
 #include "traffic/fields.h"
 #include "util/memory.h"
 
@@ -11,7 +12,38 @@ enum {
     SLOTS_A_SECOND = 1000 / SLOT_MS,
 };
 
-/* NULL if a rule, a list or a guard has counted it for its source. */
+/* An observing rule's samples do not tell its verdict. Its counters do. */
+static bool is_enforcing_total(const struct xl_policy *compiled, const struct xl_rule *rule)
+{
+    return rule->per_total && !(rule_bit(compiled, rule) & ~compiled->enforcing);
+}
+
+bool top_is_total(const struct top *top, uint32_t rule_id)
+{
+    const struct xl_policy *compiled = top->names.compiled;
+
+    for (size_t i = 0; rule_id && i < XL_ALL_RULES; i++)
+        if (compiled->rules[i].id == rule_id && is_enforcing_total(compiled, &compiled->rules[i]))
+            return true;
+    return false;
+}
+
+bool top_misses_drops(const struct top *top)
+{
+    const struct xl_policy *compiled = top->names.compiled;
+
+    for (size_t i = 0; !compiled->samples && i < compiled->rule_count; i++)
+        if (is_enforcing_total(compiled, &compiled->rules[i]))
+            return true;
+    return false;
+}
+
+static bool has_named_refuser(const struct xl_sample *sample)
+{
+    return sample->refuser_id && sample->refuser_id != XL_ID_OTHER_BUILTIN;
+}
+
+/* The name of its row, if that has no counters at all; or else NULL. */
 static const char *uncounted_as(const struct xl_sample *sample)
 {
     static const char *const guards[XL_REASONS] = {
@@ -21,7 +53,8 @@ static const char *uncounted_as(const struct xl_sample *sample)
     };
 
     if (sample->reason != XL_PASSED)
-        return sample->reason < XL_REASONS && !sample->refuser_id ? guards[sample->reason] : NULL;
+        return sample->reason < XL_REASONS && !has_named_refuser(sample) ? guards[sample->reason]
+                                                                         : NULL;
     if (sample->marks & XL_SAMPLE_ALLOWED)
         return "allow list";
     return sample->rules ? NULL : "no rule";
@@ -32,25 +65,34 @@ static uint64_t age_ms(const struct top *top, const struct xl_sample *sample)
     return xl_excess(top->utc_ms, sample->utc_us / 1000);
 }
 
-void top_add_sampled_rows(struct top *top, struct grouping grouping)
+bool top_add_sampled_rows(struct top *top)
 {
+    bool has_totals = false;
+
     for (size_t i = 0; i < top->samples.count; i++) {
         const struct xl_sample *sample = &top->samples.items[i];
         const struct fields fields = fields_of(sample);
+        const bool by_total = sample->reason != XL_PASSED && has_named_refuser(sample) &&
+                              top_is_total(top, sample->refuser_id);
 
-        if (!fields.is_ip || !uncounted_as(sample))
+        if (!fields.is_ip || !(by_total || uncounted_as(sample)))
             continue;
 
         struct top_row *row = &top->rows[top->row_count++];
 
         *row = (struct top_row){
-            .subject = grouping_apply(grouping, top_sender(top, fields.source)),
+            .subject = top_sender(top, fields.source),
+            .rule_id = by_total ? sample->refuser_id : 0,
             .sampled_as = uncounted_as(sample),
+            .is_under_total = by_total,
             .samples = 1,
+            .members = 1,
             .idle_ms = age_ms(top, sample),
         };
-        top_count_sample(top, sample, &row->total, &row->fresh);
+        top_count_sample(top, sample, &row->sampled_total, &row->sampled_fresh);
+        has_totals |= by_total;
     }
+    return has_totals;
 }
 
 struct sighting {
@@ -92,20 +134,47 @@ static void set_peak(struct top_row *row, const struct sighting *sightings, size
     const struct range range = prefix_range(subject_prefix(row->subject));
     const size_t first = first_sighting(sightings, count, row->subject);
     uint64_t slots[SLOTS] = {0}, packets = 0, in_second = 0;
-    size_t end = first, members = 0;
+    size_t end = first;
 
     for (;
          end < count && range_contains(range, prefix_range(subject_prefix(sightings[end].source)));
          end++) {
         slots[sightings[end].slot] += sightings[end].weight;
         packets += sightings[end].weight;
-        members += end == first || compare_sightings(&sightings[end - 1], &sightings[end]);
     }
-    row->members = row->sampled_as ? members : row->members;
     for (size_t slot = 0; end > first && is_telling(end - first, packets) && slot < SLOTS; slot++) {
         in_second += slots[slot] - (slot >= SLOTS_A_SECOND ? slots[slot - SLOTS_A_SECOND] : 0);
         row->peak = xl_max(row->peak, in_second);
     }
+}
+
+/*
+ * The greater, and not the sum: the samples have every refusal of their 10 s, and the counters
+ * may have some of the same, such as those by a guard's limit per source.
+ */
+static void raise_refusals(struct top_counts *counted, struct top_counts sampled)
+{
+    counted->dropped = xl_max(counted->dropped, sampled.dropped);
+    counted->observed = xl_max(counted->observed, sampled.observed);
+}
+
+/* Returns whether the row has anything to show. */
+static bool settle_counts(struct top_row *row)
+{
+    const struct top_counts sampled = row->sampled_total;
+
+    if (!row->samples)
+        return true;
+    if (!is_telling(row->samples, sampled.passed + sampled.dropped))
+        return row->total.passed || row->total.dropped || row->total.observed;
+    if (row->sampled_as) {
+        row->total = sampled;
+        row->fresh = row->sampled_fresh;
+    } else {
+        raise_refusals(&row->total, sampled);
+        raise_refusals(&row->fresh, row->sampled_fresh);
+    }
+    return true;
 }
 
 void top_settle_estimates(struct top *top)
@@ -126,7 +195,7 @@ void top_settle_estimates(struct top *top)
     for (size_t i = 0; i < top->row_count; i++) {
         struct top_row row = top->rows[i];
 
-        if (row.sampled_as && !is_telling(row.samples, row.total.passed + row.total.dropped))
+        if (!settle_counts(&row))
             continue;
         if (row.subject.kind != XL_KEY_API && !top_is_destination(top, &row))
             set_peak(&row, sightings, count);

@@ -8,6 +8,7 @@
 #include <uniwidth.h>
 
 #include "report/figures.h"
+#include "report/top_sampled.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -96,10 +97,11 @@ static void draw_title(const struct top_screen *screen)
     const struct grouping grouping = screen->grouping;
     AUTO_FREE char *per = format_text(" per /%u,/%u", grouping.length[0], grouping.length[1]);
     AUTO_FREE char *title = format_text(
-        "xdplimit  %s  %s row%s%s%s%s", utc_text(top->utc_ms).text,
+        "xdplimit  %s  %s row%s%s%s%s%s", utc_text(top->utc_ms).text,
         count_text(row_count(screen)).text, plural(row_count(screen)),
         memcmp(&grouping, &NO_GROUPING, sizeof(grouping)) != 0 ? per : "",
-        top->names.compiled->observe ? "  ONLY OBSERVING" : "", screen->paused ? "  PAUSED" : "");
+        top->names.compiled->observe ? "  ONLY OBSERVING" : "", screen->paused ? "  PAUSED" : "",
+        top_misses_drops(top) ? "  SAMPLING OFF: NO DROPS BY TOTALS" : "");
 
     attron(A_BOLD);
     put(0, 0, COLS, title);
@@ -226,6 +228,24 @@ static void set_numbers(const struct top *top, struct top_counts total, struct t
     attrset(COLOR_PAIR(fresh.dropped ? SCREEN_DROPPED : 0));
 }
 
+static void mark(struct figure *figure, const char *sign)
+{
+    const struct figure bare = *figure;
+
+    snprintf(figure->text, sizeof(figure->text), "%s%.*s", sign, NUMBER_WIDTH, bare.text);
+}
+
+static void mark_estimates(const struct top_row *row, struct figure numbers[COLUMNS])
+{
+    const struct top_marks marks = top_marks(row);
+
+    mark(&numbers[DROP_RATE], marks.dropped);
+    mark(&numbers[OBSERVE_RATE], marks.observed);
+    mark(&numbers[PASS_RATE], marks.passed);
+    mark(&numbers[DROP_TOTAL], marks.dropped);
+    mark(&numbers[PASS_TOTAL], marks.passed);
+}
+
 static void draw_sources(const struct top *top, size_t first, size_t end)
 {
     const struct layout layout = lay_out(top, first, end);
@@ -236,6 +256,7 @@ static void draw_sources(const struct top *top, size_t first, size_t end)
     draw_headings(&layout, "SOURCE", "RULE", !top->row_count);
     for (const struct top_row *row = top->rows + first; row < top->rows + end; row++) {
         set_numbers(top, row->total, row->fresh, numbers);
+        mark_estimates(row, numbers);
         numbers[PEAK_RATE] = row->peak ? short_count(row->peak) : (struct figure){"-"};
         draw_row(&layout, ++y, top_source(top, row, text), top_rule(top, row), numbers);
     }
@@ -278,6 +299,7 @@ void top_screen_draw(struct top_screen *screen)
         draw_sources(&screen->top, screen->first_row, end);
     attrset(A_NORMAL);
     if (LINES > heading_line() + 2)
-        put(LINES - 1, 0, COLS - 1, "q quit   g group by prefix   space pause   arrows scroll");
+        put(LINES - 1, 0, COLS - 1,
+            "q quit   g group by prefix   space pause   arrows scroll   ~ estimated");
     refresh();
 }
