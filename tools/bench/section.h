@@ -43,6 +43,7 @@ extern const struct section floods_section;
 extern const struct section untuned_section;
 extern const struct section passing_section;
 extern const struct section cpus_section;
+extern const struct section stages_section;
 extern const struct section variants_section;
 extern const struct section sampling_section;
 extern const struct section bulk_section;

@@ -99,6 +99,10 @@ const struct traffic_kind traffics[TRAFFICS] = {
     [PASS_ONE] = {{"pass-one", "UDP, one source"},
                   {.sources = 1, .one_flow = true, .pace = PASSING_PACE},
                   2 * PASSING_PACE},
+    /* Under this limit a tick's worth is too little to lease. */
+    [PASS_FEW] = {{"pass-few", "UDP, 64 sources"},
+                  {.sources = FEW_SOURCES, .one_flow = true, .pace = QUIC_PACE},
+                  2000},
     [PASS_MANY] = {{"pass-many", "UDP, 16,384 sources"},
                    {.sources = MANY_SOURCES, .one_flow = true, .pace = PASSING_PACE},
                    0},

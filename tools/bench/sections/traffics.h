@@ -45,6 +45,7 @@ enum traffic_id {
     TCP_FEW,
     TCP_MANY,
     PASS_ONE,
+    PASS_FEW,
     PASS_MANY,
     PASS_MANY_PORTS,
     PASS_UDP_ONE,

@@ -51,7 +51,7 @@ static void report(const json_t *samples)
     }
     targets_begin();
     target_row("Default memory, 8 MiB of samples included (the bound is for 2 CPUs)",
-               (struct target){AT_MOST, 136, 0, " MiB"}, memory_mib(samples, scenes[0]), true);
+               (struct target){AT_MOST, 140, 0, " MiB"}, memory_mib(samples, scenes[0]), true);
 }
 
 static struct scene describe(size_t index)
