@@ -20,7 +20,7 @@ SANITIZE  := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclude -Iuser \
              -isystem $(BUILD)/generated $(WARNINGS) $(CPPFLAGS)
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lhttp_parser -lunistring -lm -pthread
-BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -fdebug-prefix-map=$(CURDIR)=. \
+BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
              -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
 
 USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c user/kernel/*/*.c))

@@ -1,9 +1,9 @@
 /* Learning from what this side sends, which is the one sure way to know who opened a flow. */
 #pragma once
 
-#include "clock.h"
-#include "control_traffic.h"
-#include "handshakes.h"
+#include "stages/control_traffic.h"
+#include "tables/handshakes.h"
+#include "tables/host.h"
 
 /* An answer is expected to follow its query within this many flow times. */
 #define ANSWER_TIME 2
@@ -16,14 +16,15 @@ XL_INLINE bool may_have_lost_query(const struct packet *packet, __u64 hash)
     struct xl_flow_bucket *bucket = flow_bucket(hash, XL_FLOW_INBOUND);
 
     return bucket &&
-           xl_flow_rank(*xl_flow_victim(bucket)) + ANSWER_TIME > flow_time(packet) + XL_FLOW_BRIEF;
+           xl_flow_rank(bucket->way[bounded(xl_flow_way_for(bucket, hash), XL_FLOW_WAYS)]) +
+                   ANSWER_TIME >
+               flow_time(packet) + XL_FLOW_BRIEF;
 }
 
 /* For UDP of no known flow. Where that proves nothing, only a client's port opens one. */
-XL_INLINE bool opens_udp_flow(const struct packet *packet, const struct xl_control *control,
-                              __u64 hash)
+XL_INLINE bool opens_udp_flow(const struct packet *packet, __u64 hash)
 {
-    const struct xl_policy *policy = element(&xdplimit_policy, control->generation % XL_BANKS);
+    const struct xl_policy *policy = element(&xdplimit_policy, control.generation % XL_BANKS);
 
     return !may_have_lost_query(packet, hash) ||
            (policy && packet->ip.source_port >= policy->first_ephemeral_port);
@@ -53,8 +54,7 @@ XL_INLINE struct xl_next_hop next_hop(const struct __sk_buff *skb, const struct 
  */
 SUBPROGRAM int await_handshake(struct __sk_buff *skb, const struct packet *packet, __u64 hash)
 {
-    if (!packet)
-        return 0;
+    NOT_NULL(packet);
 
     union xl_flow *earlier = find_flow(packet, hash, XL_FLOW_OUTBOUND);
 
@@ -107,16 +107,14 @@ XL_INLINE bool shows_connection(struct __sk_buff *skb, const struct packet *pack
 SUBPROGRAM int expect_translation(struct __sk_buff *skb, const struct packet *packet,
                                   enum xl_flow_origin origin)
 {
-    struct xl_control *control = element(&xdplimit_ctl, 0);
-
-    if (!packet || !control || !skb->ingress_ifindex || is_own(packet, &packet->ip.source))
+    if (!packet || !skb->ingress_ifindex || is_own(packet, &packet->ip.source))
         return 0;
 
     const struct headers *ip = &packet->ip;
     const __u64 end_ms = (flow_time(packet) + XL_FLOW_TICKET + 0ULL) << XL_FLOW_TIME_SHIFT;
 
-    if (control->translations_end_ms < end_ms)
-        WRITE_ONCE(control->translations_end_ms, end_ms);
+    if (control.translations_end_ms < end_ms)
+        WRITE_ONCE(control.translations_end_ms, end_ms);
     return put_flow(
         packet, trace_hash(ip, &ip->destination, ip->port, ip->source_port, next_sequence(packet)),
         origin, XL_FLOW_TICKET);
@@ -138,14 +136,14 @@ XL_INLINE bool continue_outbound(struct __sk_buff *skb, const struct packet *pac
     if (!flow || (flow->end <= flow_time(packet) && is_closed(*flow, packet)))
         return false;
     if (renew_flow(flow, packet, XL_THIS_SIDE)) {
+        give_hint(&xdplimit_flow_hints, bucket_of_flow(hash, XL_FLOW_OUTBOUND), hash);
         keep_port_open(packet, packet->ip.source_port, flow->end);
         expect_translation(skb, packet, XL_FLOW_OUTBOUND);
     }
     return true;
 }
 
-XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet,
-                     const struct xl_control *control)
+XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet)
 {
     const struct headers *ip = &packet->ip;
     const __u64 hash = outgoing_hash(ip);
@@ -160,7 +158,7 @@ XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet,
     if ((ip->traits & IS_ECHO) || (has_flow(ip) && continue_outbound(skb, packet, hash)))
         return;
 
-    union xl_flow *flow = find_flow(packet, hash, XL_FLOW_INBOUND);
+    union xl_flow *flow = search_flow(packet, hash, XL_FLOW_INBOUND);
 
     if (flow) {
         if (renew_flow(flow, packet, XL_THIS_SIDE) && is_tcp)
@@ -170,7 +168,7 @@ XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet,
             return;
         put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | DOUBTFUL);
         expect_translation(skb, packet, XL_FLOW_INBOUND);
-    } else if (is_tunnel(ip) || !opens_udp_flow(packet, control, hash)) {
+    } else if (is_tunnel(ip) || !opens_udp_flow(packet, hash)) {
         put_flow(packet, hash, XL_FLOW_INBOUND, XL_FLOW_BRIEF);
     } else {
         open_flow(skb, packet, hash);
@@ -200,38 +198,37 @@ XL_INLINE void learn_source(const struct __sk_buff *skb, struct packet *packet)
     const struct xl_address *source = &packet->ip.source;
     const __u64 sighting = source->high ^ source->low ^ flow_time(packet);
 
-    if (packet->last_source == sighting)
+    if (packet->cpu.learnt_source == sighting)
         return;
-    packet->last_source = sighting;
+    packet->cpu.learnt_source = sighting;
     set_mark(address_mark(source, skb->ingress_ifindex ? XL_LOCAL_FORWARDED : XL_LOCAL_OWN),
              flow_time(packet));
 }
 
 XL_INLINE void learn_from(struct __sk_buff *skb)
 {
-    const struct xl_control *control = element(&xdplimit_ctl, 0);
     struct packet *packet = element(&xdplimit_packet, 0);
 
-    if (!control || !packet)
+    if (!packet)
         return;
 
     const struct headers *ip = &packet->ip;
-    const bool is_ip = parse(skb, packet) == FRAME_IP;
+    const bool has_ip = parse(skb, packet) == FRAME_IP;
     const __u16 *stations = stations_of(skb);
 
-    if (is_ip && answers_syn_alone(ip))
+    if (has_ip && answers_syn_alone(ip))
         return;
-    packet->now_ms = clock_now(control);
+    packet->now_ms = clock_now();
     if (stations && unlikely(station_of(stations + 3) != setup.station))
         set_mark(station_mark(station_of(stations + 3)), flow_time(packet));
-    if (!is_ip)
+    if (!has_ip)
         return;
     learn_source(skb, packet);
 
     const __u64 solicited = solicited_flow_hash(skb, ip);
 
     if (has_flow(ip) || is_tunnel(ip))
-        track(skb, packet, control);
+        track(skb, packet);
     if (unlikely(solicited))
         put_flow(packet, solicited, XL_FLOW_OUTBOUND, XL_FLOW_BRIEF);
 }

@@ -2,7 +2,8 @@
 #define HOOK HOOK_XDP
 
 #include "xdplimit/import.h"
-#include "strikes.h"
+#include "tables/bans.h"
+#include "tables/ledger.h"
 
 /* A copy, because 6.1 lets no subprogram have a pointer into the packet. */
 MAP(xdplimit_imported, PERCPU_ARRAY, 0, __u32, struct xl_import, 1);
@@ -26,8 +27,7 @@ XL_INLINE struct key *make_subject_key(struct packet *packet, const struct xl_im
 SUBPROGRAM bool take_usage(struct packet *packet, const struct xl_rule *rule,
                            const struct xl_import *import)
 {
-    if (!packet || !rule || !import)
-        return false;
+    NOT_NULL(packet && rule && import);
 
     struct key *key = &packet->other_key;
 
@@ -48,72 +48,59 @@ SUBPROGRAM bool take_usage(struct packet *packet, const struct xl_rule *rule,
     if (is_as_known)
         entry->usage = import->usage;
     bpf_spin_unlock(&group->lock);
+    packet->charge = (struct charge){};
     if (is_as_known && !rule->per_total)
-        renew(packet, limit_of(rule, key), key, entry, xl_worth_of(import->usage.spent), true);
+        renew_entry(packet, limit_of(rule, key), key, entry, true);
     return is_as_known;
 }
 
 SUBPROGRAM int import_spending(struct packet *packet, const struct xl_rule *rule,
                                struct xl_import *import)
 {
-    if (!packet || !rule || !import)
-        return 0;
+    NOT_NULL(packet && rule && import);
 
     struct key *key = make_subject_key(packet, import, rule->ledger_id, XL_TABLE_SOURCES);
 
     /* For the filter of known sources. */
-    packet->source = import->address;
-    packet->family = import->key_kind;
-    packet->scope = xl_scope_of(import->key_kind, import->address.high);
+    set_source(packet, &import->address, import->key_kind);
     key->slot = rule->per_total ? rule->slot : XL_NO_SLOT;
     if (!import->amount)
         note_admitted_source(packet, true);
     else if (import->kind == XL_IMPORT_USAGE && take_usage(packet, rule, import))
         import->is_taken = true;
-    else if (limit_of(rule, key)->amount)
-        charge(packet, rule, key, xl_debt_of(import->amount) | IMPOSED);
+    else
+        impose(packet, rule, key, xl_debt_of(import->amount));
     return 0;
-}
-
-XL_INLINE void import_ban(struct packet *packet, const struct xl_rule *rule,
-                          struct xl_import *import)
-{
-    make_subject_key(packet, import, rule->id, XL_TABLE_BANS);
-    import->is_taken = impose_ban(packet, rule, import->ban_end_ms, import->ban_start_utc_ms);
-}
-
-XL_INLINE void import_count(const struct xl_import *import)
-{
-    __u64 *stats = element(&xdplimit_stats, 0);
-
-    if (stats)
-        stats[bounded(import->rule, XL_STATS_WORDS)] += import->amount;
 }
 
 /* Never attached: user space runs it once for each import. */
 SEC("xdp")
 int xdplimit_import(struct xdp_md *context)
 {
-    const struct xl_control *control = element(&xdplimit_ctl, 0);
     struct packet *packet = element(&xdplimit_packet, 0);
     struct xl_import *import = element(&xdplimit_imported, 0);
 
-    if (!control || !packet || !import || !load_bytes(context, 0, import, sizeof(*import)))
+    if (!packet || !import || !load_bytes(context, 0, import, sizeof(*import)))
         return XDP_ABORTED;
 
-    const __u64 generation = READ_ONCE(control->generation);
+    const __u64 generation = READ_ONCE(control.generation);
     const struct xl_policy *policy = element(&xdplimit_policy, generation % XL_BANKS);
+    __u64 *stats = element(&xdplimit_stats, 0);
 
-    if (!policy)
-        return XDP_ABORTED;
-    packet->now_ms = clock_now(control);
+    NOT_NULL(policy && stats);
+
+    const struct xl_rule *rule = rule_at(policy, import->rule);
+
+    packet->now_ms = clock_now();
     if (generation != import->generation)
         import->is_stale = true;
     else if (import->kind == XL_IMPORT_COUNT)
-        import_count(import);
+        stats[bounded(import->rule, XL_STATS_WORDS)] += import->amount;
     else if (import->kind == XL_IMPORT_BAN)
-        import_ban(packet, rule_at(policy, import->rule), import);
+        import->is_taken =
+            impose_ban(packet, rule, make_subject_key(packet, import, rule->id, XL_TABLE_BANS),
+                       import->ban_end_ms, import->ban_start_utc_ms);
     else
-        import_spending(packet, rule_at(policy, import->rule), import);
+        import_spending(packet, rule, import);
     return bpf_xdp_store_bytes(context, 0, import, sizeof(*import)) ? XDP_ABORTED : XDP_PASS;
 }

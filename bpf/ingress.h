@@ -1,120 +1,153 @@
-/* An incoming frame, from the hook to what the hook is to do with it. */
+/* An incoming frame, from the hook to what the hook is to do with it, in the order of the work. */
 #pragma once
 
-#include "judge.h"
-#include "samples.h"
+#include "stages/bans.h"
+#include "stages/connections.h"
+#include "stages/count.h"
+#include "stages/fragments.h"
+#include "stages/start.h"
+#include "stages/strikes.h"
 
-enum action {
-    ACTION_PASS,
-    ACTION_DROP,
-    ACTION_SEND_BACK,
-};
-
-/*
- * While one program takes over from another, both see each packet. The one that runs first decides
- * which of them judges it, so that exactly one does.
- */
-XL_INLINE bool is_on_duty(const struct xl_control *control)
+/* Each stage either hands the packet on, or ends its way with the verdict set. */
+XL_INLINE void judge(struct hook_context *context, struct packet *packet,
+                     const struct xl_policy *policy)
 {
-    const union xl_duty duty = {
-        .word = READ_ONCE(control->duties[setup.identity.link % XL_MAX_LINKS].word),
-    };
-    const __u32 me = setup.identity.instance;
+    /* What it is. */
+    (void)(follow_datagram(packet, policy) &&            /* fragments.h */
+           take_answer(packet) &&                        /* challenges.h */
+           mark_reply(context, packet) &&                /* replies.h */
+           classify(context, packet, policy) &&          /* classify.h */
+           read_ahead(packet, policy) &&                 /* read_ahead.h */
+           follow_connection(context, packet, policy) && /* connections.h */
+           count_handshake(packet, policy) &&            /* reserves.h */
 
-    if (likely(duty.owner == me && !duty.heir))
-        return true;
+           /* What holds it whatever its rules say. */
+           check_bans(packet, policy) &&                     /* bans.h */
+           guard_control_traffic(context, packet, policy) && /* control_traffic.h */
+           guard_fragments(packet, policy) &&                /* fragments.h */
+           (packet->verdict.rules & policy->enforcing) &&
 
-    __u32 *left_to = element(&xdplimit_cpu, 0);
+           /* Where a flood ends, with no search and no lock. */
+           guard_strays(packet, policy) &&    /* guards.h */
+           rank_source(packet, policy) &&     /* rank.h */
+           repeat_refusal(packet, policy) &&  /* budgets.h */
+           screen_syn(packet, policy) &&      /* guards.h */
+           screen_newcomer(packet, policy) && /* guards.h */
 
-    if (left_to && duty.owner == me)
-        *left_to = duty.heir;
-    return left_to && duty.heir == me && *left_to == me;
+           /* The ledger. */
+           find_budgets(packet, policy) &&  /* budgets.h */
+           pay_guards(packet, policy) &&    /* guards.h */
+           charge_budgets(packet, policy)); /* budgets.h */
 }
 
-XL_INLINE enum action pass(struct hook_context *context, struct packet *packet,
-                           const struct xl_policy *policy, struct xl_stats *stats)
+XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
+{
+    IN_BATCHES(observe_rules, packet, policy, packet->verdict.rules & ~policy->enforcing);
+    IN_BATCHES(count_pass, packet, policy, packet->verdict.rules & ~packet->objectors,
+               XL_TALLY_PASSED);
+    IN_BATCHES(count_pass, packet, policy, packet->objectors, XL_TALLY_OBSERVED);
+    if (unlikely(packet->found & HAS_ANSWERED) && (packet->verdict.rules & policy->verified))
+        use_ticket(packet);
+    if ((packet->verdict.rules & policy->pooled) ||
+        (unlikely(policy->notes_senders) && !(packet->ip.traits & IS_NOT_IP) &&
+         !is_expected(packet)))
+        note_sender(packet, policy);
+}
+
+XL_INLINE enum xdp_action pass(struct hook_context *context, struct packet *packet,
+                               const struct xl_policy *policy, struct xl_stats *stats)
 {
     note_inbound_flow(context, packet, policy);
-    if (unlikely(policy->notes_senders) && !(packet->verdict.rules & policy->pooled) &&
-        !(packet->ip.traits & IS_NOT_IP) && !is_expected(packet))
-        note_sender(packet);
     sample_packet(context, packet, policy,
-                  is_expected(packet) ? XL_STREAM_EXPECTED : XL_STREAM_UNSOLICITED);
+                  bounded(is_expected(packet) ? XL_STREAM_EXPECTED : XL_STREAM_UNSOLICITED, 2));
     add_packet((struct xl_count *)&stats->passed_packets, packet);
-    if (unlikely(packet->is_untracked))
+    if (unlikely(packet->found & IS_UNTRACKED))
         add_packet(&stats->untracked, packet);
-    if (unlikely(packet->is_observed || packet->verdict.reason != XL_PASSED))
+    if (unlikely(packet->objectors || packet->verdict.reason != XL_PASSED))
         add_packet(&stats->observed, packet);
-    return ACTION_PASS;
+    return XDP_PASS;
 }
 
-XL_INLINE enum action drop(struct hook_context *context, struct packet *packet,
-                           const struct xl_policy *policy, struct xl_control *control,
-                           const struct xl_rule *refuser, struct xl_stats *stats)
+XL_INLINE void drop(struct hook_context *context, struct packet *packet,
+                    const struct xl_policy *policy, struct xl_stats *stats)
 {
+    const __u32 cause =
+        packet->verdict.refuser << 8 | packet->verdict.reason << 1 | (packet->found & IS_ANSWER);
+
+    /* Once a tick is enough. */
+    if (unlikely(cause != packet->cpu.last_cause)) {
+        packet->cpu.last_cause = cause;
+        note_flood(packet, policy);
+    }
+    punish(packet, policy);
     sample_packet(context, packet, policy, XL_STREAM_DROPPED);
     add_packet((struct xl_count *)&stats->dropped_packets, packet);
     add_packet(&stats->limit + bounded(packet->verdict.reason - XL_REASON_LIMIT, XL_REASONS - 1),
                packet);
     if (unlikely(packet->found & IS_ANSWER))
         stats->answers++;
-    if (calls_for_challenge(packet, policy) && make_challenge(context, packet, policy, control)) {
+}
+
+/* A SYN that is dropped may be turned into a challenge or a reset. */
+XL_INLINE enum xdp_action respond(struct hook_context *context, struct packet *packet,
+                                  const struct xl_policy *policy, struct xl_stats *stats)
+{
+    if (calls_for_challenge(packet, policy)) {
+        if (!make_challenge(context, packet, policy))
+            return XDP_DROP;
         stats->challenges++;
-        return ACTION_SEND_BACK;
+        return XDP_TX;
     }
+
+    const struct xl_rule *rule = exceeded_rule(packet, policy);
+
     /* Acknowledging the SYN alone is right for a sender that put data on it, too. */
-    if (likely(!refuser || refuser->action != XL_REJECT) ||
-        !(packet->ip.traits & OPENS_CONNECTION) ||
+    if (likely(!rule || rule->action != XL_REJECT) ||
         !take_tokens(packet, policy, XL_RULE_RESETS, 1) ||
         !make_reply(context, packet, TCP_RST | TCP_ACK, bpf_ntohl(packet->ip.sequence) + 1))
-        return ACTION_DROP;
+        return XDP_DROP;
     stats->resets++;
-    return ACTION_SEND_BACK;
+    return XDP_TX;
 }
 
-XL_INLINE void assume(const struct xl_probe *probe, struct packet *packet)
+/* Does all that follows from the verdict, which stays as it is. */
+XL_INLINE enum xdp_action settle(struct hook_context *context, struct packet *packet,
+                                 const struct xl_policy *policy)
 {
-    if (probe->is_reply)
-        packet->ip.traits |= IS_REPLY;
-    if (probe->answers && (packet->ip.traits & OPENS_CONNECTION))
-        packet->found = packet->checked = IS_PROVEN | HAS_ANSWERED;
-    if (probe->is_connected)
-        packet->found |= IS_CONNECTED;
-}
+    if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)) && note_fragment(packet, policy))
+        adopt_orphans(packet, policy);
+    if (packet->verdict.reason == XL_PASSED) {
+        settle_admission(packet, policy);
+    } else {
+        if (packet->found & LACKS_ROOM)
+            note_refusal(packet, policy, packet->verdict.refuser - 1);
+        count_refusal(packet, policy);
+    }
+    FORGET_FIELDS(packet);
 
-XL_INLINE void report(struct hook_context *context, struct packet *packet,
-                      const struct xl_policy *policy, struct xl_probe *probe, enum frame frame)
-{
-    if (probe->describes)
-        describe(context, packet, policy, &probe->sample);
-    probe->is_ip = frame == FRAME_IP;
-    probe->family = packet->family;
-    probe->source = packet->source;
-    probe->verdict = packet->verdict;
-    probe->bytes = packet->ip.bytes;
-}
+    struct xl_stats *stats = element(&xdplimit_stats, 0);
 
-/* What IPsec has decrypted was judged when it came, and a reply to it would leave in the clear. */
-XL_INLINE bool is_decrypted(struct hook_context *context, struct packet *packet)
-{
-    return HOOK == HOOK_TC && setup.sees_decrypted &&
-           !bpf_skb_get_xfrm_state((void *)context, 0, &packet->ipsec, sizeof(packet->ipsec), 0);
+    if (!stats)
+        return XDP_PASS;
+    if (packet->verdict.reason == XL_PASSED || unlikely(policy->observe))
+        return pass(context, packet, policy, stats);
+    drop(context, packet, policy, stats);
+    return packet->ip.traits & OPENS_CONNECTION ? respond(context, packet, policy, stats)
+                                                : XDP_DROP;
 }
 
 /* A lookup that fails cannot happen, and passes the packet: the limiter must not cut a host off. */
-XL_INLINE enum action handle(struct hook_context *context)
+XL_INLINE enum xdp_action handle(struct hook_context *context)
 {
-    struct xl_control *control = element(&xdplimit_ctl, 0);
     struct packet *packet = element(&xdplimit_packet, 0);
 
-    if (!control || !packet || !is_on_duty(control) || unlikely(is_decrypted(context, packet)))
-        return ACTION_PASS;
+    if (!packet || !take_duty() || unlikely(skip_decrypted(context, packet)))
+        return XDP_PASS;
 
-    const struct xl_policy *policy = begin(packet, control, READ_ONCE(control->generation));
+    const struct xl_policy *policy = start(packet);
 
     if (!policy)
-        return ACTION_PASS;
-
+        return XDP_PASS;
     FORGET_FIELDS(packet);
 
     const enum frame frame = parse(context, packet);
@@ -123,33 +156,16 @@ XL_INLINE enum action handle(struct hook_context *context)
     if (likely(frame == FRAME_IP)) {
         set_client(packet, policy, &packet->ip.source, packet->ip.family);
         if (setup.probed)
-            assume(&control->probe, packet);
-        judge(context, packet, policy, control);
+            assume(&control.probe, packet);
+        judge(context, packet, policy);
     } else if (frame == FRAME_NOT_IP) {
         forget_station(context);
     } else if ((policy->enforcing & ~policy->requests) || policy->has_lists ||
-               control->hand_bans_end_ms > packet->now_ms) {
+               control.hand_bans_end_ms > packet->now_ms) {
         refuse(packet, XL_REASON_MALFORMED, 0);
     }
     if (setup.probed)
-        report(context, packet, policy, &control->probe, frame);
-    if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)) && note_fragment(packet, policy))
-        adopt_orphans(packet, policy);
+        report(context, packet, policy, &control.probe, frame);
     FORGET_FIELDS(packet);
-
-    struct xl_stats *stats = element(&xdplimit_stats, 0);
-
-    if (!stats)
-        return ACTION_PASS;
-    if (packet->verdict.reason != XL_PASSED) {
-        const struct xl_rule *refuser = settle_refusal(packet, policy);
-
-        if (setup.probed)
-            control->probe.verdict.reason = packet->verdict.reason;
-        if (likely(!policy->observe))
-            return drop(context, packet, policy, control, refuser, stats);
-    } else if (packet->verdict.rules) {
-        settle_admission(packet, policy);
-    }
-    return pass(context, packet, policy, stats);
+    return settle(context, packet, policy);
 }

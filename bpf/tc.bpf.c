@@ -9,11 +9,11 @@
 SEC("tc")
 int xdplimit_tc(struct __sk_buff *context)
 {
-    const enum action action = handle(context);
+    const enum xdp_action action = handle(context);
 
-    if (action == ACTION_SEND_BACK)
+    if (action == XDP_TX)
         return (int)bpf_redirect(context->ifindex, 0);
-    return action == ACTION_PASS ? TC_ACT_UNSPEC : TC_ACT_SHOT;
+    return action == XDP_PASS ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }
 
 /* Runs beside the ingress program of any mode. It only looks. */

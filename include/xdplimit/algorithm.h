@@ -148,3 +148,32 @@ XL_INLINE void xl_refund(struct xl_usage *usage, const struct xl_limit *limit, _
     if (limit->algorithm == XL_ANCHORED && !usage->spent)
         usage->at_ms = 0;
 }
+
+/* Of a usage, just after a charge. */
+struct xl_receipt {
+    __u64 at_ms;
+    __u64 spent;
+};
+
+/*
+ * Takes back part of an earlier charge that made no debt, as far as that surely still counts.
+ * Any more would come out of what was spent since. Returns how much.
+ */
+XL_INLINE __u64 xl_give_back(struct xl_usage *usage, const struct xl_limit *limit, __u64 amount,
+                             const struct xl_receipt *receipt)
+{
+    const __u64 elapsed_ms = usage->at_ms - receipt->at_ms;
+
+    if (elapsed_ms >= limit->period_ms)
+        return 0;
+    if (limit->algorithm == XL_SLIDING)
+        return xl_sliding_give_back(usage, amount, receipt->at_ms);
+    if (limit->algorithm == XL_BUCKET)
+        amount = xl_min(amount, xl_excess(receipt->spent, elapsed_ms * (limit->refill + 1)));
+    else if (elapsed_ms)
+        return 0;
+    amount = xl_min(amount, usage->spent);
+    usage->spent -= amount;
+    usage->debt = limit->algorithm == XL_BUCKET ? xl_excess(usage->debt, amount) : usage->debt;
+    return amount;
+}

@@ -112,6 +112,26 @@ XL_INLINE __u64 xl_min(__u64 a, __u64 b)
     return a < b ? a : b;
 }
 
+/*
+ * These two have no branch, for numbers below 2^63. In a row of branches, the verifier would walk
+ * every path. The first is all ones if a < b, and otherwise 0.
+ */
+XL_INLINE __u64 xl_mask_below(__u64 a, __u64 b)
+{
+    __s64 difference = (__s64)(a - b);
+
+    /* Or the compiler makes a branch of it again. */
+    __asm__("" : "+r"(difference));
+    difference >>= 63;
+    __asm__("" : "+r"(difference));
+    return (__u64)difference;
+}
+
+XL_INLINE __u64 xl_lesser(__u64 a, __u64 b)
+{
+    return b + ((a - b) & xl_mask_below(a, b));
+}
+
 XL_INLINE __u64 xl_max(__u64 a, __u64 b)
 {
     return a > b ? a : b;

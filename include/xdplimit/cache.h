@@ -13,14 +13,17 @@
 #define XL_MOST_PENDING ((1U << XL_TALLY_BITS) - 1)
 #define XL_SEEN_AGAIN   (1U << 3 * XL_TALLY_BITS)
 
+/* There is room, but all of it is reserved. */
+#define XL_ONLY_RESERVED 0x8000
+
 /* Nothing but its CPU writes it. */
 struct xl_cached {
     struct xl_address address;
-    __u32 name;       /* xl_cache_name(), or 0 if free */
-    __u32 seen_ms;    /* the low bits */
-    __u32 pending;    /* packets that `sources` lacks, for each enum xl_tally; and XL_SEEN_AGAIN */
-    __u16 refused_ms; /* there is no room for this long after seen_ms */
-    __u16 stamp;      /* under which that holds */
+    __u32 name;    /* xl_cache_name(), or 0 if free */
+    __u32 seen_ms; /* the low bits */
+    __u32 pending; /* packets that `sources` lacks, for each enum xl_tally; and XL_SEEN_AGAIN */
+    __u16 refusal; /* for how many ms after seen_ms there is no room; and XL_ONLY_RESERVED */
+    __u16 stamp;   /* under which that holds */
 };
 
 struct xl_cache_line {

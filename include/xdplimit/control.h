@@ -34,9 +34,9 @@ struct xl_geometry {
     __u32 sources;
     __u32 tick_ns;
     __u32 filter_lines;
-    __u32 cache_lines;  /* of each CPU; a power of two */
-    __u32 flow_buckets; /* of each origin */
-    __u32 seniority_buckets;
+    __u32 cache_lines;     /* of each CPU; a power of two */
+    __u32 flow_buckets;    /* of each origin */
+    __u32 regular_buckets; /* and as many for proofs, for tickets and for customers */
 };
 
 /*
@@ -103,8 +103,8 @@ struct xl_control {
     __u64 hand_ban_lengths[XL_FAMILIES][XL_BAN_LENGTH_WORDS]; /* a bit for each length in use */
     union xl_clock clock;
     __u64 answers_end_ms; /* no cookie holds past this */
-    __u64 proofs_end_ms;  /* and no proof */
-    __u64 secret[2];      /* behind the cookies */
+    __u64 unused;
+    __u64 secret[2]; /* behind the cookies */
     struct xl_geometry geometry;
     union xl_duty duties[XL_MAX_LINKS];
     __u64 rule_bans_end_ms[XL_RULE_SLOTS];
@@ -125,7 +125,8 @@ struct xl_control {
     __u64 cluster_mailbox[32]; /* between commands and `serve`: see user/cluster/inquiry.h */
     __u64 request_entries;     /* how many have been given to slots */
     __u64 cluster_server;      /* which server `serve` last said that this is, or 0 */
-    __u64 translations_end_ms; /* no trace of a forwarded packet lasts past this: see bpf/flows.h */
+    __u64
+        translations_end_ms; /* no trace of a forwarded packet lasts past this: see bpf/egress.h */
     __u64 spare[59];
     char state_dir[XL_PIN_PATH_SIZE]; /* of the last `serve`, or "" */
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];

@@ -23,7 +23,6 @@ enum xl_flow_lifetime {
 enum xl_flow_origin {
     XL_FLOW_OUTBOUND,
     XL_FLOW_INBOUND,
-    XL_FLOW_PROOF, /* no flows, but kept alike: see bpf/proofs.h */
     XL_FLOW_ORIGINS,
 };
 
@@ -84,7 +83,13 @@ XL_INLINE __u32 xl_flow_bucket_of(__u64 hash, enum xl_flow_origin origin, __u32 
     return origin * buckets + xl_scale(hash, buckets);
 }
 
-/* A flow that starts anew takes its old place, so no fingerprint stands twice. */
+/* Where the table `customers` keeps an address that a listed API key has come from. */
+XL_INLINE __u64 xl_customer_hash(__u64 source_hash)
+{
+    return source_hash * XL_GOLDEN_RATIO;
+}
+
+/* Alive or not. */
 XL_INLINE union xl_flow *xl_flow_place(struct xl_flow_bucket *bucket, __u32 fingerprint)
 {
     XL_REREAD();
@@ -109,21 +114,26 @@ XL_INLINE __u32 xl_flow_rank(union xl_flow flow)
     return flow.end - flow.is_doubtful * (XL_FLOW_ESTABLISHED - XL_FLOW_BRIEF);
 }
 
-/* The flow that a new one replaces. */
-XL_INLINE union xl_flow *xl_flow_victim(struct xl_flow_bucket *bucket)
+/* The way that a flow takes: its old one, so that no fingerprint stands twice, or a victim's. */
+XL_INLINE __u32 xl_flow_way_for(const struct xl_flow_bucket *bucket, __u32 fingerprint)
 {
-    __u64 least = ~0ULL;
+    __u64 least = ~0ULL >> 1;
 
     XL_UNROLL
-    for (__u32 way = 0; way < XL_FLOW_WAYS; way++)
-        least = xl_min(least, (__u64)xl_flow_rank(bucket->way[way]) * XL_FLOW_WAYS + way);
-    return &bucket->way[least % XL_FLOW_WAYS];
+    for (__u32 way = 0; way < XL_FLOW_WAYS; way++) {
+        const union xl_flow flow = bucket->way[way];
+        const __u64 is_other =
+            xl_mask_below(0, flow.fingerprint ^ fingerprint % XL_FLOW_FINGERPRINTS);
+
+        least = xl_lesser(least, ((xl_flow_rank(flow) + 1ULL) & is_other) * XL_FLOW_WAYS + way);
+    }
+    return least % XL_FLOW_WAYS;
 }
 
-/* Fails if another CPU has just taken the same place. */
+/* Fails if another CPU has just taken the same way. */
 XL_INLINE bool xl_flow_put(struct xl_flow_bucket *bucket, union xl_flow flow)
 {
-    union xl_flow *place = xl_flow_place(bucket, flow.fingerprint) ?: xl_flow_victim(bucket);
+    union xl_flow *place = &bucket->way[xl_flow_way_for(bucket, flow.fingerprint)];
     const __u64 word = place->word;
 
     return __sync_val_compare_and_swap(&place->word, word, flow.word) == word;

@@ -30,4 +30,11 @@ struct xl_handshake_line {
     struct xl_handshake way[XL_HANDSHAKE_WAYS];
 };
 
+/* The lowest byte of each fingerprint in so many lines. Most strays need read no more than this. */
+#define XL_HANDSHAKE_GROUP 4
+
+struct xl_handshake_tags {
+    __u8 line[XL_HANDSHAKE_GROUP][XL_HANDSHAKE_WAYS];
+};
+
 _Static_assert(sizeof(struct xl_handshake_line) == 64, "one cache line");

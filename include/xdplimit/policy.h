@@ -229,6 +229,8 @@ struct xl_policy {
     __u64 for_strangers;     /* `otherwise` rules that leave open connections alone */
     __u64 newcomers_reserve; /* of that guard's room, for destinations that are not crowded */
     __u64 newcomers_step_us; /* a destination is crowded if they come to it more often than this */
+    __u64 plain_totals;      /* the `pooled` rules that are `per total`, and not `verified` */
+    __u32 largest_lease[XL_ALL_RULES];
 };
 
 /*

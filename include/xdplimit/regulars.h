@@ -15,6 +15,7 @@
 enum xl_seniority_time {
     /* Ten packets, one a second, span 9 s. */
     XL_SENIOR_AGE = 9000 >> XL_SENIORITY_SHIFT,
+    XL_SHORTEST_STEP = 512 >> XL_SENIORITY_SHIFT,
     XL_LONGEST_STEP = 5000 >> XL_SENIORITY_SHIFT, /* so that two stray packets make no regular */
     XL_SENIORITY_RENEWAL = 60000 >> XL_SENIORITY_SHIFT,
     XL_SENIORITY_LIFETIME = 600000 >> XL_SENIORITY_SHIFT,
@@ -47,17 +48,20 @@ XL_INLINE __u32 xl_seniority_idle(union xl_seniority seniority, __u32 now)
 /* The way for a new source: one that has lapsed, or else the youngest and longest silent. */
 XL_INLINE __u32 xl_seniority_victim(const struct xl_seniority_bucket *bucket, __u64 hash, __u32 now)
 {
-    __u64 least = ~0ULL;
+    __u64 least = ~0ULL >> 1;
 
     XL_LOOP
     for (__u32 way = 0; way < XL_SENIORITY_WAYS; way++) {
         const union xl_seniority each = bucket->way[way];
-        const __u64 left = xl_excess(XL_SENIORITY_LIFETIME, xl_seniority_idle(each, now));
-        const __u64 rank = each.word && left ? 1 + ((__u64)each.age << 16 | left) : 1;
+        const __u64 idle = (now + 1 - each.last) % XL_SENIORITY_TIMES;
+        const __u64 is_alive =
+            xl_mask_below(0, each.word >> 1) & xl_mask_below(idle, XL_SENIORITY_LIFETIME + 1);
+        const __u64 rank =
+            1 + (((__u64)each.age << 16 | (XL_SENIORITY_LIFETIME + 1 - idle)) & is_alive);
+        const __u64 is_other =
+            xl_mask_below(0, each.fingerprint ^ hash % XL_SENIORITY_FINGERPRINTS);
 
-        least = xl_min(least, (each.fingerprint == hash % XL_SENIORITY_FINGERPRINTS ? 0 : rank) *
-                                      XL_SENIORITY_WAYS +
-                                  way);
+        least = xl_lesser(least, (rank & is_other) * XL_SENIORITY_WAYS + way);
     }
     return least % XL_SENIORITY_WAYS;
 }
@@ -82,6 +86,13 @@ XL_INLINE bool xl_is_senior(struct xl_seniority_bucket *bucket, __u64 hash, __u3
     return seniority && seniority->age >= XL_SENIOR_AGE;
 }
 
+/* Whether a packet now would change nothing of it. */
+XL_INLINE bool xl_seniority_is_fresh(union xl_seniority seniority, __u32 now)
+{
+    return xl_seniority_idle(seniority, now) <
+           (seniority.age >= XL_SENIOR_AGE ? XL_SENIORITY_RENEWAL : XL_SHORTEST_STEP);
+}
+
 /*
  * Ages a source that has been admitted. During a shortage it stays as old as it was. Returns
  * whether it has just become a senior, or been renewed as one.
@@ -89,22 +100,21 @@ XL_INLINE bool xl_is_senior(struct xl_seniority_bucket *bucket, __u64 hash, __u3
 XL_INLINE bool xl_seniority_note(struct xl_seniority_bucket *bucket, __u64 hash, __u32 now,
                                  bool is_short)
 {
-    union xl_seniority *place = xl_seniority_find(bucket, hash, now);
-    union xl_seniority seniority = {.fingerprint = hash, .last = now};
+    union xl_seniority *place = &bucket->way[xl_seniority_victim(bucket, hash, now)];
+    const union xl_seniority before = *place;
+    const __u32 idle = xl_seniority_idle(before, now);
+    union xl_seniority after = {.fingerprint = hash, .last = now};
 
-    if (place) {
-        const __u32 idle = xl_seniority_idle(*place, now);
-
-        if (place->age >= XL_SENIOR_AGE ? idle < XL_SENIORITY_RENEWAL : !idle || is_short)
+    if (before.fingerprint == after.fingerprint && idle < XL_SENIORITY_LIFETIME) {
+        if (xl_seniority_is_fresh(before, now) || (is_short && before.age < XL_SENIOR_AGE))
             return false;
-        seniority.age = xl_min(place->age + xl_min(idle, XL_LONGEST_STEP), XL_SENIOR_AGE);
+        after.age = xl_min(before.age + xl_min(idle, XL_LONGEST_STEP), XL_SENIOR_AGE);
     } else if (is_short) {
         return false;
-    } else {
-        place = &bucket->way[xl_seniority_victim(bucket, hash, now)];
     }
-    *(volatile __u64 *)&place->word = seniority.word;
-    return seniority.age >= XL_SENIOR_AGE;
+    /* A barrier, so that a hint which is being withdrawn is given again. */
+    __sync_lock_test_and_set(&place->word, after.word);
+    return after.age >= XL_SENIOR_AGE;
 }
 
 /* One for each rule slot, and then those of destinations. */

@@ -169,6 +169,30 @@ XL_INLINE void xl_sliding_refund(struct xl_usage *usage, __u64 cost)
     }
 }
 
+/* From the slice of an admission at `at_ms`, which must not have expired. Returns how much. */
+XL_INLINE __u64 xl_sliding_give_back(struct xl_usage *usage, __u64 amount, __u64 at_ms)
+{
+    if (at_ms + usage->open_span_ms >= usage->at_ms) {
+        amount = xl_min(amount, usage->open_amount);
+        usage->open_amount -= amount;
+        usage->spent -= amount;
+        return amount;
+    }
+    XL_LOOP
+    for (__u32 age = 0; age < XL_SLICES && age < usage->slice_count; age++) {
+        struct xl_slice *slice = &usage->slices[(usage->first_slice + age) % XL_SLICES];
+
+        if ((__s32)(slice->last_ms - (__u32)at_ms) < 0)
+            continue;
+        if (slice->packed_amount >> XL_MANTISSA_BITS || slice->packed_amount <= amount)
+            break;
+        slice->packed_amount -= (__u32)amount;
+        usage->spent -= amount;
+        return amount;
+    }
+    return 0;
+}
+
 /* When enough slices will have expired. Debt may take that room again. */
 XL_INLINE __u64 xl_sliding_room_at(const struct xl_usage *usage, const struct xl_limit *limit)
 {

@@ -168,7 +168,28 @@ static void challenges_are_bounded_for_each_source(struct rig *rig, struct prefi
         ASSERT_COUNT(forged_syns(rig, scaled(10, 1), CHALLENGED), scaled(10, 1));
     }
     ASSERT_BETWEEN(challenged, 200, 205);
+    wait_ms(rig, 1);
     EXPECT(rig, "sC", real);
+}
+
+/* Its challenge leaves in place of a later SYN of the flood. */
+static void a_retransmission_is_challenged_in_a_fast_flood(struct rig *rig, struct prefix victim)
+{
+    const struct frame real = new_syn(victim);
+    unsigned challenged = 0;
+
+    BEGIN(rig, "limit web 2/h connections");
+    for (unsigned i = 0; i < 400; i++)
+        send_frame(rig, i == 300 ? real : new_syn(victim));
+    EXPECT(rig, "s", real);
+    for (unsigned i = 0; i < 16; i++) {
+        if (send_frame(rig, new_syn(victim)) != CHALLENGED)
+            continue;
+        challenged++;
+        EXPECT(rig, "a", answer_to(rig, real));
+    }
+    ASSERT_COUNT(challenged, 1);
+    EXPECT(rig, "+", real);
 }
 
 static void the_guard_spares_those_it_knows(struct rig *rig, struct prefix client)
@@ -310,6 +331,7 @@ ON_BOTH_HOOKS(challenges, prove_sources)
     for_each_family(rig, cookies_and_proofs_end);
     for_each_family(rig, observing_sends_nothing);
     for_each_family(rig, challenges_are_bounded_for_each_source);
+    for_each_family(rig, a_retransmission_is_challenged_in_a_fast_flood);
     for_each_family(rig, the_guard_spares_those_it_knows);
     for_each_family(rig, lost_challenges_are_noticed);
     for_each_family(rig, they_go_where_this_sides_answers_go);

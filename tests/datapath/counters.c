@@ -54,7 +54,8 @@ static void rules_and_sources_are_summed_over_cpus(struct rig *rig)
     expect_counted(rig, rule_of(rig, "one")->id, "2001:db8::/64", 2, 0);
     expect_counted(rig, rule_of(rig, "net")->id, "192.0.2.0/24", 3, 0);
     expect_counted(rig, rule_of(rig, "net")->id, "2001:db8::/48", 2, 0);
-    expect_counted(rig, rule_of(rig, "all")->id, "192.0.2.2", 1, 2);
+    expect_counted(rig, rule_of(rig, "all")->id, "192.0.2.2", 1, 0);
+    ASSERT_COUNT(counters_of(rig, "all").dropped.packets, 2);
     expect_counted(rig, XL_ID_DENY, "198.51.100.7", 0, 4);
     expect_counted(rig, XL_ID_BAN, "2001:db8:bad:1::/64", 0, 6);
     ASSERT_COUNT(counted(rig, rule_of(rig, "watch")->id, "192.0.2.1").observed, 2);
@@ -99,6 +100,39 @@ ON_BOTH_HOOKS(counters, a_crowd_is_counted_once, .sources = 1024)
     for (size_t i = 0; i < counts.count; i++)
         exact += counts.items[i].counters.passed == 1 && counts.items[i].counters.dropped == 2;
     ASSERT_COUNT(exact, crowd);
+}
+
+/* Past its allowance a CPU counts a crowd by lot. A busy source among them is still counted. */
+ON_BOTH_HOOKS(counters, a_fast_crowd_is_counted_by_lot)
+{
+    enum {
+        CROWD = 2048,
+        ROUNDS = 64
+    };
+    CLEANUP(source_counts_free) struct source_counts counts = {0};
+    const struct prefix busy = ip("192.0.2.9");
+    uint64_t passed = 0, uneven = 0;
+
+    BEGIN(rig, "limit web 10k/h");
+    pin_to_cpu(0);
+    for (unsigned i = 0; i < CROWD * ROUNDS; i++) {
+        send_frame(rig, UDP(nth_source(XL_IPV4, i % CROWD), 80));
+        if (i % 16 == 0)
+            send_frame(rig, UDP(busy, 80));
+    }
+    ASSERT_OK(source_counts_read(rig->limiter, &counts));
+    for (size_t i = 0; i < counts.count; i++) {
+        passed += counts.items[i].counters.passed;
+        uneven += counts.items[i].counters.passed != ROUNDS;
+    }
+
+    const double exact = (double)counters_of(rig, "web").passed.packets;
+
+    ASSERT_COUNT(counters_of(rig, "web").passed.packets, CROWD * ROUNDS + CROWD * ROUNDS / 16);
+    cr_assert_gt(uneven, CROWD / 2, "each packet was counted");
+    cr_assert_float_eq((double)passed / exact, 1, 0.06);
+    cr_assert_float_eq((double)counted(rig, rule_of(rig, "web")->id, "192.0.2.9").passed,
+                       CROWD * ROUNDS / 16.0, 700);
 }
 
 /* Keys that share a line must not evict each other for ever while the one beside it has room. */

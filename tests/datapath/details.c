@@ -77,6 +77,8 @@ static void fragments(struct rig *rig, struct prefix source)
     BEGIN(rig, "allow payload ffffffff54 length 513-\nlimit a 0/s");
     EXPECT(rig, "+", query);
     EXPECT(rig, "l", other);
+    /* This ends all cached refusals, but the first fragment's match still holds. */
+    unban(rig, source);
     EXPECT(rig, "+", rest_of_query);
     EXPECT(rig, "l", rest_of_other);
 

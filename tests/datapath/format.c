@@ -59,7 +59,7 @@ PINNED(xl_cached, address, 0, 16);
 PINNED(xl_cached, name, 16, 4);
 PINNED(xl_cached, seen_ms, 20, 4);
 PINNED(xl_cached, pending, 24, 4);
-PINNED(xl_cached, refused_ms, 28, 2);
+PINNED(xl_cached, refusal, 28, 2);
 PINNED(xl_cached, stamp, 30, 2);
 
 PINNED(xl_filter_line, admitted, 0, 8);
@@ -242,6 +242,8 @@ PINNED(xl_policy, per_customer, 1655128, 8);
 PINNED(xl_policy, for_strangers, 1655136, 8); /* where format 2 ends */
 PINNED(xl_policy, newcomers_reserve, 1655144, 8);
 PINNED(xl_policy, newcomers_step_us, 1655152, 8);
+PINNED(xl_policy, plain_totals, 1655160, 8);
+PINNED(xl_policy, largest_lease, 1655168, 328);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -250,7 +252,7 @@ PINNED(xl_geometry, tick_ns, 76, 4);
 PINNED(xl_geometry, filter_lines, 80, 4);
 PINNED(xl_geometry, cache_lines, 84, 4);
 PINNED(xl_geometry, flow_buckets, 88, 4);
-PINNED(xl_geometry, seniority_buckets, 92, 4);
+PINNED(xl_geometry, regular_buckets, 92, 4);
 
 PINNED(xl_link, name, 0, 16);
 PINNED(xl_link, netns, 16, 8);
@@ -272,7 +274,6 @@ PINNED(xl_control, hand_bans_end_ms, 32, 8);
 PINNED(xl_control, hand_ban_lengths, 40, 48);
 PINNED(xl_control, clock, 88, 8);
 PINNED(xl_control, answers_end_ms, 96, 8);
-PINNED(xl_control, proofs_end_ms, 104, 8);
 PINNED(xl_control, secret, 112, 16);
 PINNED(xl_control, geometry, 128, 96);
 PINNED(xl_control, duties, 224, 2048);
@@ -405,7 +406,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655160},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655496},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -417,6 +418,12 @@ static const struct {
     [MAP_PATHS] = {"paths", "xdplimit_paths", BPF_MAP_TYPE_ARRAY, 4, 16},
     [MAP_PORTS] = {"ports", "xdplimit_ports", BPF_MAP_TYPE_ARRAY, 4, 16384},
     [MAP_SENIORITY] = {"seniority", "xdplimit_senior", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_FLOW_HINTS] = {"flow_hints", "xdplimit_flow_h", BPF_MAP_TYPE_ARRAY, 4, 8},
+    [MAP_HANDSHAKE_TAGS] = {"handshake_tags", "xdplimit_hs_tag", BPF_MAP_TYPE_ARRAY, 4, 8},
+    [MAP_PROOFS] = {"proofs", "xdplimit_proofs", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_REGULAR_HINTS] = {"regular_hints", "xdplimit_regula", BPF_MAP_TYPE_ARRAY, 4, 8},
+    [MAP_TICKETS] = {"tickets", "xdplimit_ticket", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_CUSTOMERS] = {"customers", "xdplimit_custom", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
     [MAP_FLOODS] = {"floods", "xdplimit_floods", BPF_MAP_TYPE_ARRAY, 4, 16},

@@ -216,10 +216,14 @@ static void one_abuser_cannot_drain_a_wider_budget(struct rig *rig)
     ASSERT_TEXT(refuser(rig), "net");
     EXPECT(rig, "++l", UDP(ip("198.51.100.1"), 53));
     ASSERT_TEXT(refuser(rig), "all");
+
+    /* A total that has just refused is asked first, but never ahead of a rule that bans. */
     EXPECT(rig, "l", UDP(ip("192.0.2.1"), 53));
-    ASSERT_TEXT(refuser(rig), "one");
-    EXPECT(rig, "l", UDP(ip("192.0.2.2"), 53));
-    ASSERT_TEXT(refuser(rig), "net");
+    ASSERT_TEXT(refuser(rig), "all");
+    BEGIN(rig, "limit all 4/s per total\nlimit one 3/s ban 1h after 2");
+    EXPECT(rig, "+++", UDP(ip("192.0.2.1"), 53));
+    EXPECT(rig, "+lll", UDP(ip("192.0.2.2"), 53));
+    EXPECT(rig, "llb", UDP(ip("192.0.2.1"), 53));
 }
 
 /* Just after a change, the wider rule is found to be full only once the narrower has been charged.

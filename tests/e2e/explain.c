@@ -106,6 +106,12 @@ Test(explain, shows_a_budget_that_others_have_spent)
     ASSERT_TEXT(json_string_at(answer, "rules.net.budget.source"), "203.0.113.0/24");
     ASSERT_COUNT(json_integer_at(explain(CLIENT6), "rules.all.budget.remaining"), 2);
     ASSERT_COUNT(DATAGRAMS(9, .from = CLIENT4) + DATAGRAMS(9, .from = CLIENT6), 2);
+
+    /* It must not claim that the total dropped none. */
+    ASSERT_CONTAINS(
+        run("xdplimit explain " CLIENT6 " --json | jq -c '.rules[] | [.passed, .dropped]'"),
+        "[2,null]");
+    ASSERT_CONTAINS(run("xdplimit explain " CLIENT6), "2 passed; last seen");
 }
 
 Test(explain, shows_bans_and_what_led_to_them)

@@ -61,6 +61,20 @@ Test(upgrade, connections_from_0_2_0_stay_known)
     ASSERT_COUNT(counter("dropped.packets"), 0);
 }
 
+/* It kept proofs among its flows. */
+Test(upgrade, sources_that_answered_0_2_0_stay_proven)
+{
+    write_file(POLICY_FILE, "limit web 100/s tcp\nguard syn 0/s\n");
+    run("%s attach wan --mode tc --policy " POLICY_FILE, release("0.2.0"));
+    tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 1000));
+    run("xdplimit upgrade");
+    ASSERT_COUNT(counter("challenges"), 1);
+    tcp_connect(ON_PEER(CLIENT4, 0), ON_SERVER(SERVER4, 1001));
+    ASSERT_COUNT(counter("challenges"), 1);
+    tcp_connect(ON_PEER(CLIENT6, 0), ON_SERVER(SERVER6, 1002));
+    ASSERT_COUNT(counter("challenges"), 2);
+}
+
 Test(upgrade, follows_a_resize_of_0_2_0_that_was_killed)
 {
     const char *old = release("0.2.0"), *resize = text("%s resize 2k", old);

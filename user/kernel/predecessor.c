@@ -7,7 +7,7 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
-#include "xdplimit/flow.h"
+#include "xdplimit/hints.h"
 
 /* Its banks end sooner. */
 static enum result convert_format_2(struct limiter *limiter)
@@ -84,6 +84,57 @@ enum result predecessor_source_counts(const struct predecessor *predecessor,
     if (predecessor->is_format_1)
         TRY(format_1_read_cache(predecessor->limiter));
     return source_counts_read(predecessor->limiter, counts);
+}
+
+static void give_hints(const struct limiter *limiter)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    const struct xl_flow_bucket *flows = limiter->mapped[MAP_FLOWS].bytes;
+    const struct xl_flow_bucket *proofs = limiter->mapped[MAP_PROOFS].bytes;
+    const struct xl_seniority_bucket *seniors = limiter->mapped[MAP_SENIORITY].bytes;
+    __u64 *of_flows = limiter->mapped[MAP_FLOW_HINTS].bytes;
+    __u64 *of_regulars = limiter->mapped[MAP_REGULAR_HINTS].bytes;
+    const uint64_t now_ms = limiter_now_ms(limiter);
+
+    for (uint32_t i = 0; i < XL_FLOW_ORIGINS * geometry->flow_buckets; i++)
+        __sync_fetch_and_or(&of_flows[i / XL_HINTED_BUCKETS],
+                            xl_hints_of_flows(&flows[i], i, now_ms));
+    for (uint32_t i = 0; i < geometry->regular_buckets; i++)
+        __sync_fetch_and_or(&of_regulars[i / XL_HINTED_BUCKETS],
+                            xl_hints_of_flows(&proofs[i], i, now_ms) |
+                                xl_hints_of_seniors(&seniors[i], i, now_ms));
+}
+
+/*
+ * Format 2 kept proofs and customers in a third part of `flows`, where only their lifetimes tell
+ * them apart. Buckets are in the order of their hashes, so an old one lies in one new one, or two.
+ */
+static void carry_proofs(const struct limiter *limiter)
+{
+    const uint64_t old_count = limiter->control->geometry.flow_buckets;
+    const uint64_t count = limiter->control->geometry.regular_buckets;
+    const union xl_flow *old = (const union xl_flow *)limiter->mapped[MAP_FLOWS].bytes +
+                               XL_FLOW_ORIGINS * old_count * XL_FLOW_WAYS;
+    struct xl_flow_bucket *proofs = limiter->mapped[MAP_PROOFS].bytes;
+    struct xl_flow_bucket *customers = limiter->mapped[MAP_CUSTOMERS].bytes;
+    const uint32_t now = limiter_now_ms(limiter) >> XL_FLOW_TIME_SHIFT;
+
+    for (uint64_t i = 0; i < old_count * XL_FLOW_WAYS; i++) {
+        const union xl_flow flow = {.fingerprint = old[i].fingerprint, .end = old[i].end};
+        const uint64_t start = i / XL_FLOW_WAYS * count;
+
+        for (uint64_t to = start / old_count; flow.end > now && to * old_count < start + count;
+             to++)
+            xl_flow_put(flow.end > now + XL_FLOW_PROVEN + 1 ? &customers[to] : &proofs[to], flow);
+    }
+}
+
+void predecessor_carry_flows(const struct predecessor *predecessor, const struct limiter *limiter)
+{
+    if (predecessor->limiter->control->format_version != 2)
+        return;
+    carry_proofs(limiter);
+    give_hints(limiter);
 }
 
 /* Format 2 had two more bits of fingerprint where a flow now tells who has closed it. */

@@ -24,6 +24,9 @@ enum result predecessor_stats(const struct predecessor *predecessor, struct xl_s
 enum result predecessor_source_counts(const struct predecessor *predecessor,
                                       struct source_counts *counts);
 
+/* Fills the tables that `limiter` has beside those that both use. Call it again for what is new. */
+void predecessor_carry_flows(const struct predecessor *predecessor, const struct limiter *limiter);
+
 /* Once its programs are gone. Both limiters use the one table. */
 void predecessor_convert_flows(const struct predecessor *predecessor);
 

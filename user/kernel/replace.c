@@ -48,8 +48,7 @@ static enum result create_maps(struct limiter *limiter, const struct limiter *ol
         xl_max(sizes.key_entries, geometry_capacity(&old->control->geometry, XL_TABLE_API_KEYS)));
     geometry.seed = old->control->geometry.seed;
     geometry.flow_buckets = old->control->geometry.flow_buckets ?: geometry.flow_buckets;
-    geometry.seniority_buckets =
-        old->control->geometry.seniority_buckets ?: geometry.seniority_buckets;
+    geometry.regular_buckets = old->control->geometry.regular_buckets ?: geometry.regular_buckets;
     limiter_close_maps(limiter);
     for (; shared < FIRST_REPLACED_MAP && old->maps[shared] >= 0; shared++)
         if ((limiter->maps[shared] = fcntl(old->maps[shared], F_DUPFD_CLOEXEC, 0)) < 0)
@@ -117,13 +116,11 @@ static enum result stage_pins(const struct limiter *limiter, const struct limite
     return pins_add(&limiter->pins, PREDECESSOR_PIN, old->maps[MAP_CONTROL]);
 }
 
-/* The old programs give out cookies and proofs to their last packet. Too late an end costs little.
- */
+/* The old programs give out cookies to their last packet. Too late an end costs little. */
 static void expect_answers(struct limiter *limiter)
 {
-    const uint64_t end_ms = limiter_now_ms(limiter) + (2ULL * XL_FLOW_PROVEN << XL_FLOW_TIME_SHIFT);
-
-    limiter->control->answers_end_ms = limiter->control->proofs_end_ms = end_ms;
+    limiter->control->answers_end_ms =
+        limiter_now_ms(limiter) + (2ULL * XL_FLOW_PROVEN << XL_FLOW_TIME_SHIFT);
 }
 
 static enum result swap_programs(struct limiter *limiter, const struct predecessor *predecessor)
@@ -135,10 +132,12 @@ static enum result swap_programs(struct limiter *limiter, const struct predecess
     TRY(transfer_catch_up(limiter->transfer));
     TRY(links_status(limiter, links, &count));
     expect_answers(limiter);
+    predecessor_carry_flows(predecessor, limiter);
     for (size_t i = 0; i < count; i++)
         if (link_has_program(&links[i]))
             TRY(link_upgrade(limiter, &links[i], &same_code));
     TRY(wait_for_packets(limiter));
+    predecessor_carry_flows(predecessor, limiter);
     predecessor_convert_flows(predecessor);
     return transfer_catch_up(limiter->transfer);
 }

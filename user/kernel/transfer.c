@@ -23,7 +23,7 @@ struct transfer {
 static void carry_regulars(const struct limiter *old, const struct limiter *limiter)
 {
     const struct xl_seniority_bucket *buckets = old->mapped[MAP_SENIORITY].bytes;
-    const uint64_t count = old->control->geometry.seniority_buckets;
+    const uint64_t count = old->control->geometry.regular_buckets;
     struct request_state *state = request_state_of(limiter);
 
     for (uint64_t i = 0; i < REQUEST_SENIORITY_BUCKETS; i++)

@@ -47,6 +47,12 @@ struct applied {
     struct xl_source_counters counters;
 };
 
+/* The packets that a total drops are not counted for their source. */
+static inline bool counts_drops(const struct applied *applied)
+{
+    return !applied->rule->per_total || applied->rule->unit == XL_REQUESTS;
+}
+
 /* In the order of a packet's way. */
 enum standing {
     STANDING_ALLOWED,

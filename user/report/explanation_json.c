@@ -82,12 +82,13 @@ static json_t *rule_json(const struct explanation *explanation, const struct app
     AUTO_FREE char *words = applied->written ? rule_words(applied->written) : NULL;
     const struct xl_source_counters *counters = &applied->counters;
 
-    return json_pack("{ss so ss sb sb so sI sI sI}", "name", applied->rule->name, "limit",
-                     words ? json_text(words) : json_null(), "unit",
-                     unit_names[applied->rule->unit], "verified", applied->rule->verified, "partly",
-                     applied->cover == COVERS_PART, "budget", budget_json(explanation, applied),
-                     "passed", (json_int_t)counters->passed, "dropped",
-                     (json_int_t)counters->dropped, "observed", (json_int_t)counters->observed);
+    return json_pack(
+        "{ss so ss sb sb so sI so sI}", "name", applied->rule->name, "limit",
+        words ? json_text(words) : json_null(), "unit", unit_names[applied->rule->unit], "verified",
+        applied->rule->verified, "partly", applied->cover == COVERS_PART, "budget",
+        budget_json(explanation, applied), "passed", (json_int_t)counters->passed, "dropped",
+        counts_drops(applied) ? json_integer((json_int_t)counters->dropped) : json_null(),
+        "observed", (json_int_t)counters->observed);
 }
 
 json_t *explanation_json(const struct explanation *explanation)

@@ -203,11 +203,12 @@ static void add_rule(struct table *table, const struct explanation *explanation,
     if (!counters->passed && !counters->dropped && !counters->observed)
         return;
     table_cell(table, "%s", "");
-    table_cell(table, "%s passed, %s dropped%s%s%s; last seen %s ago",
-               count_text(counters->passed).text, count_text(counters->dropped).text,
-               counters->observed ? ", " : "",
-               counters->observed ? count_text(counters->observed).text : "",
-               counters->observed ? " observed" : "",
+
+    AUTO_FREE char *dropped = format_text(", %s dropped", count_text(counters->dropped).text);
+    AUTO_FREE char *observed = format_text(", %s observed", count_text(counters->observed).text);
+
+    table_cell(table, "%s passed%s%s; last seen %s ago", count_text(counters->passed).text,
+               counts_drops(applied) ? dropped : "", counters->observed ? observed : "",
                span_text(xl_excess(explanation->now_ms, counters->seen_ms)).text);
 }
 

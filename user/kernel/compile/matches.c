@@ -140,6 +140,7 @@ static void add_role(struct compilation *compilation, const struct rule *rule, u
         compiled->closed |= rule->rate.amount ? 0 : bit;
         *(rule->per_total || rule->per_destination ? &compiled->pooled : &compiled->per_source) |=
             bit;
+        compiled->plain_totals |= rule->per_total && !rule->verified ? bit : 0;
         compiled->verified |= rule->verified && !compilation->policy->observe ? bit : 0;
         compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
     }

@@ -21,6 +21,10 @@ enum {
     NEWCOMERS_SHARES = 4,
     NEWCOMERS_BURST_FOR_A_RESERVE = 16,
 
+    /* A CPU leases at most this share of what a rule earns in a tick. */
+    LEASES_A_TICK = 8,
+    LARGEST_LEASE = 1 << 24,
+
     /* A guard's total is this many sources' worth. */
     CONTROL_TOTAL_SOURCES = 4,
 
@@ -288,6 +292,21 @@ static void add_other_builtins(struct compilation *compilation)
                 SOURCE_LENGTH_IPV6);
 }
 
+/* The reserve of a `verified` rule follows each handshake, so it must be asked for each SYN. */
+static void size_leases(struct compilation *compilation)
+{
+    const __uint128_t tick_ns = compilation->control->geometry.tick_ns;
+
+    for (size_t number = 0; number < XL_ALL_RULES; number++) {
+        const struct xl_rule *rule = &compilation->compiled->rules[number];
+
+        if (rule->limit.amount && !rule->verified)
+            compilation->compiled->largest_lease[number] = MIN(
+                rule->limit.amount * tick_ns / XL_NS_PER_MS / rule->limit.period_ms / LEASES_A_TICK,
+                LARGEST_LEASE);
+    }
+}
+
 void compile_rules(struct compilation *compilation)
 {
     const struct policy *policy = compilation->policy;
@@ -304,6 +323,7 @@ void compile_rules(struct compilation *compilation)
     add_newcomers_guard(compilation);
     add_tcp_guards(compilation);
     add_other_builtins(compilation);
+    size_leases(compilation);
     for (enum xl_guard guard = 0; guard < XL_GUARDS; guard++)
         compilation->compiled->guards |= policy->guards[guard].enabled << guard;
     compilation->compiled->observe = policy->observe;

@@ -122,12 +122,13 @@ static enum result open_maps(struct limiter *limiter, struct map_range range)
         if (limiter->maps[map] < 0)
             return limiter_damaged(limiter, map, "missing");
 
-        /* The size of `sources` depends on the release, and nothing relies on it. */
+        /* Nothing relies on the size of `sources`, and format 2 made `flows` a half longer. */
         const struct bpf_map_info info = map_info(limiter->maps[map]);
         const uint32_t entries = map_entries(&limiter->control->geometry, map);
 
         if (strncmp(info.name, map_object_name(map), sizeof(info.name) - 1) != 0 ||
-            (entries && map != MAP_SOURCES && info.max_entries != entries))
+            (entries && map != MAP_SOURCES && info.max_entries != entries &&
+             (map != MAP_FLOWS || info.max_entries < entries)))
             return limiter_damaged(limiter, map, "another map");
     }
     return map_all(limiter, range);

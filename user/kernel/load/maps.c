@@ -9,7 +9,7 @@
 #include "kernel/load/request_maps.h"
 #include "util/memory.h"
 #include "xdplimit/cache.h"
-#include "xdplimit/flow.h"
+#include "xdplimit/hints.h"
 
 enum {
     RULE_BANS = 32768,
@@ -31,7 +31,7 @@ enum {
 
     /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
     MIN_COUNTERS = 4096,
-    MAX_COUNTER_BYTES = 96 << 20,
+    MAX_COUNTER_BYTES = 92 << 20,
 
     /* With many CPUs, each sees fewer of the sources. */
     MAX_CACHE_LINES = 32768,
@@ -59,6 +59,12 @@ static const struct {
     [MAP_LOCAL] = {"xdplimit_local", "local"},
     [MAP_PATHS] = {"xdplimit_paths", "paths"},
     [MAP_SENIORITY] = {"xdplimit_seniority", "seniority"},
+    [MAP_FLOW_HINTS] = {"xdplimit_flow_hints", "flow_hints"},
+    [MAP_HANDSHAKE_TAGS] = {"xdplimit_hs_tags", "handshake_tags"},
+    [MAP_PROOFS] = {"xdplimit_proofs", "proofs"},
+    [MAP_REGULAR_HINTS] = {"xdplimit_regular_hints", "regular_hints"},
+    [MAP_TICKETS] = {"xdplimit_tickets", "tickets"},
+    [MAP_CUSTOMERS] = {"xdplimit_customers", "customers"},
     [MAP_DEMAND] = {"xdplimit_demand", "demand"},
     [MAP_CHALLENGES] = {"xdplimit_challenges", "challenges"},
     [MAP_FLOODS] = {"xdplimit_floods", "floods"},
@@ -144,7 +150,7 @@ struct xl_geometry geometry_new(uint32_t sources)
         .sources = sources,
         .filter_lines = filter_lines(sources),
         .flow_buckets = MAX(sources / 16 * FLOW_BUCKETS_FOR_16_SOURCES, MIN_FLOW_BUCKETS),
-        .seniority_buckets = MAX(sources / SOURCES_FOR_A_SENIORITY_BUCKET, MIN_FLOW_BUCKETS),
+        .regular_buckets = MAX(sources / SOURCES_FOR_A_SENIORITY_BUCKET, MIN_FLOW_BUCKETS),
         .tick_ns = clock_tick_ns(),
         .cache_lines = cache_lines(sources),
     };
@@ -190,8 +196,15 @@ uint32_t map_entries(const struct xl_geometry *geometry, enum map map)
         return geometry->filter_lines;
     case MAP_FLOWS:
         return XL_FLOW_ORIGINS * geometry->flow_buckets;
+    case MAP_FLOW_HINTS:
+        return howmany(XL_FLOW_ORIGINS * geometry->flow_buckets, XL_HINTED_BUCKETS);
+    case MAP_REGULAR_HINTS:
+        return howmany(geometry->regular_buckets, XL_HINTED_BUCKETS);
     case MAP_SENIORITY:
-        return geometry->seniority_buckets;
+    case MAP_PROOFS:
+    case MAP_TICKETS:
+    case MAP_CUSTOMERS:
+        return geometry->regular_buckets;
     case MAP_SOURCES:
         return counter_entries(geometry->sources);
     case MAP_CACHE:

@@ -7,6 +7,9 @@
 #include <sys/utsname.h>
 #include <xdp/libxdp.h>
 
+#include "xdplimit/flow.h"
+
+/* These need the types above. */
 #include "import.skel.h"
 #include "tc.skel.h"
 #include "util/memory.h"
@@ -161,6 +164,11 @@ enum result object_open(const struct limiter *limiter, enum program program, str
         if (!map_is_for_requests(map) &&
             bpf_map__reuse_fd(find_map(*object, map), limiter->maps[map]))
             return FAIL("cannot use the map '%s': %m", map_pin_name(map));
+    if (bpf_map__reuse_fd(bpf_object__find_map_by_name(*object, ".bss"),
+                          limiter->maps[MAP_CONTROL]) ||
+        bpf_map__reuse_fd(bpf_object__find_map_by_name(*object, ".data.ports"),
+                          limiter->maps[MAP_PORTS]))
+        return FAIL("cannot set up the BPF program: %m");
     return RESULT_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "host/network.h"
 #include "host/own_addresses.h"
 #include "util/memory.h"
+#include "xdplimit/hints.h"
 #include "xdplimit/local.h"
 
 static void add_flow(const struct connection *connection, void *state)
@@ -13,6 +14,7 @@ static void add_flow(const struct connection *connection, void *state)
     const struct limiter *limiter = state;
     const struct xl_geometry *geometry = &limiter->control->geometry;
     struct xl_flow_bucket *buckets = limiter->mapped[MAP_FLOWS].bytes;
+    __u64 *hints = limiter->mapped[MAP_FLOW_HINTS].bytes;
     struct xl_open_ports *ports = limiter->mapped[MAP_PORTS].bytes;
     const uint32_t now = limiter_now_ms(limiter) >> XL_FLOW_TIME_SHIFT;
     const bool is_tcp = connection->protocol == IPPROTO_TCP;
@@ -21,18 +23,19 @@ static void add_flow(const struct connection *connection, void *state)
                      connection->remote.port, connection->local.port, connection->protocol);
     const union xl_flow flow = {.fingerprint = (uint32_t)hash,
                                 .end = now + (is_tcp ? XL_FLOW_ESTABLISHED : XL_FLOW_BRIEF)};
-    struct xl_flow_bucket *bucket =
-        &buckets[xl_flow_bucket_of(hash, XL_FLOW_INBOUND, geometry->flow_buckets)];
+    uint32_t index = xl_flow_bucket_of(hash, XL_FLOW_INBOUND, geometry->flow_buckets);
 
-    if (connection->opener == LIKELY_OPENED_HERE && xl_flow_find(bucket, flow.fingerprint, now))
+    if (connection->opener == LIKELY_OPENED_HERE &&
+        xl_flow_find(&buckets[index], flow.fingerprint, now))
         return;
     if (connection->opener != OPENED_BY_PEER) {
-        bucket = &buckets[xl_flow_bucket_of(hash, XL_FLOW_OUTBOUND, geometry->flow_buckets)];
+        index = xl_flow_bucket_of(hash, XL_FLOW_OUTBOUND, geometry->flow_buckets);
         xl_keep_port_open(&ports->until[!is_tcp][connection->local.port >> XL_PORT_BLOCK_SHIFT],
                           flow.end, now);
     }
-    while (!xl_flow_put(bucket, flow))
+    while (!xl_flow_put(&buckets[index], flow))
         continue;
+    xl_give_hint(&hints[index / XL_HINTED_BUCKETS], xl_hint(index, hash));
 }
 
 /* Conntrack first, as it knows who opened a UDP flow. */

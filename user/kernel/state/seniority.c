@@ -1,5 +1,6 @@
 #include "kernel/state/seniority.h"
 
+#include "xdplimit/hints.h"
 #include "xdplimit/regulars.h"
 
 void regular_add(const struct limiter *limiter, struct prefix source)
@@ -9,10 +10,11 @@ void regular_add(const struct limiter *limiter, struct prefix source)
                                          xl_scope_of(source.family, source.address.high));
     const uint32_t now = xl_seniority_time(limiter_now_ms(limiter));
     const union xl_seniority seniority = {.age = XL_SENIOR_AGE, .fingerprint = hash, .last = now};
-    struct xl_seniority_bucket *bucket =
-        (struct xl_seniority_bucket *)limiter->mapped[MAP_SENIORITY].bytes +
-        xl_scale(hash, geometry->seniority_buckets);
+    const uint32_t index = xl_scale(hash, geometry->regular_buckets);
+    struct xl_seniority_bucket *buckets = limiter->mapped[MAP_SENIORITY].bytes;
+    __u64 *hints = limiter->mapped[MAP_REGULAR_HINTS].bytes;
+    const uint32_t way = xl_seniority_victim(&buckets[index], hash, now);
 
-    __atomic_store_n(&bucket->way[xl_seniority_victim(bucket, hash, now)].word, seniority.word,
-                     __ATOMIC_RELAXED);
+    __atomic_store_n(&buckets[index].way[way].word, seniority.word, __ATOMIC_RELAXED);
+    xl_give_hint(&hints[index / XL_HINTED_BUCKETS], xl_hint(index, hash));
 }

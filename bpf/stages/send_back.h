@@ -1,0 +1,217 @@
+/*
+ * Turning a SYN into its reply, in place. The reply is never longer than the SYN, and what is left
+ * over is padding: a program behind libxdp's dispatcher may not resize a packet.
+ */
+#pragma once
+
+#include "tables/local.h"
+
+#define REPLY_HOP_LIMIT 64
+#define VLAN_ID_MASK    0x0fff
+
+/* At TC through a helper: a program that can write in place makes the kernel copy every clone. */
+XL_INLINE bool store_bytes(struct hook_context *context, __u32 offset, const void *from, __u32 size)
+{
+    if (HOOK == HOOK_TC)
+        return !bpf_skb_store_bytes((void *)context, offset, from, size, BPF_F_RECOMPUTE_CSUM);
+
+    void *to = (void *)(long)context->data + bounded(offset, MAX_OFFSET);
+
+    if (to + size > (void *)(long)context->data_end)
+        return false;
+    __builtin_memcpy(__builtin_assume_aligned(to, 4), __builtin_assume_aligned(from, 4), size);
+    return true;
+}
+
+/* Checksums are summed in host order, as halves of words. */
+XL_INLINE __u64 sum_of(__u64 word)
+{
+    return (word >> 32) + (__u32)word;
+}
+
+XL_INLINE __be16 fold(__u64 sum)
+{
+    sum = (sum & 0xffff) + (sum >> 16);
+    sum = (sum & 0xffff) + (sum >> 16);
+    return bpf_htons((__u16)(sum + (sum >> 16)));
+}
+
+XL_INLINE __u64 sum_of_addresses(const struct headers *ip)
+{
+    return sum_of(ip->source.high) + sum_of(ip->source.low) + sum_of(ip->destination.high) +
+           sum_of(ip->destination.low);
+}
+
+/* Not a group's address, the loopback's or none. */
+XL_INLINE bool is_unicast(const struct headers *syn, const struct xl_address *address)
+{
+    const __u8 first_byte = address->high >> 56;
+
+    if (syn->family == XL_IPV4)
+        return first_byte != 0 && first_byte < 224 &&
+               (first_byte != IN_LOOPBACKNET || setup.is_loopback);
+    return first_byte != 0xff &&
+           (address->high || (address->low >> 32 != 0xffff && address->low > !setup.is_loopback));
+}
+
+/* Only what Linux itself would answer. An address that has proved itself from outside has moved. */
+XL_INLINE bool may_answer(const struct packet *packet)
+{
+    const struct headers *syn = &packet->ip;
+
+    if (!is_unicast(syn, &syn->source) || !is_unicast(syn, &syn->destination) ||
+        (syn->tcp_flags & TCP_RST))
+        return false;
+    if (setup.is_loopback)
+        return true;
+    return (syn->source.high != syn->destination.high || syn->source.low != syn->destination.low) &&
+           (!is_own(packet, &syn->source) || (packet->found & IS_PROVEN)) &&
+           (syn->family == XL_IPV6 ||
+            !is_marked(address_mark(&syn->destination, XL_LOCAL_BROADCAST), flow_time(packet)));
+}
+
+/* The VLAN that the SYN is seen to have come on, or 0. */
+XL_INLINE __u16 vlan_of(struct hook_context *context, struct headers *syn)
+{
+#if HOOK == HOOK_TC
+    if (context->vlan_present)
+        return context->vlan_tci & VLAN_ID_MASK;
+#endif
+    const __be16 *tag =
+        syn->network_offset > ETH_HLEN ? bytes_at(context, syn, ETH_HLEN, sizeof(*tag)) : NULL;
+
+    return tag ? bpf_ntohs(*tag) & VLAN_ID_MASK : 0;
+}
+
+/* It takes the room of the SYN's options or padding. */
+XL_INLINE bool insert_tag(struct hook_context *context, struct headers *syn, __u16 vlan)
+{
+    const __be16 tag[3] __attribute__((aligned(4))) = {
+        bpf_htons(ETH_P_8021Q), bpf_htons(vlan),
+        syn->family == XL_IPV4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6)};
+
+    syn->network_offset += VLAN_TAG_SIZE;
+    return store_bytes(context, 2 * ETH_ALEN, tag, sizeof(tag));
+}
+
+/*
+ * Sends it where this side's own answers go. A switch floods frames for stations that it does not
+ * know, and would move a neighbour's address here if the reply came in its name.
+ */
+SUBPROGRAM bool write_link(struct hook_context *context, struct packet *packet)
+{
+    const __u16 *stations = stations_of(context);
+
+    if (!packet || !stations || ((stations[0] | stations[3]) & bpf_htons(0x0100)))
+        return false;
+
+    struct headers *syn = &packet->ip;
+    __u16 reply[ETH_ALEN] __attribute__((aligned(4))) = {stations[3], stations[4], stations[5],
+                                                         stations[0], stations[1], stations[2]};
+
+    if (unlikely(station_of(reply + 3) != setup.station) &&
+        !is_marked(station_mark(station_of(reply + 3)), flow_time(packet)))
+        return false;
+
+    const __u64 key = path_key(syn, station_of(reply));
+    const struct xl_return_path *path = path_place(key);
+
+    if (path && unlikely(path->key == key)) {
+        /* A driver may have taken the tag off, and native XDP neither shows nor restores it. */
+        const bool lacks_tag = setup.is_native && syn->network_offset == ETH_HLEN && path->hop.vlan;
+
+        if (lacks_tag && !insert_tag(context, syn, path->hop.vlan))
+            return false;
+        if (lacks_tag || vlan_of(context, syn) == (path->hop.vlan & VLAN_ID_MASK))
+            __builtin_memcpy(reply, path->hop.station, ETH_ALEN);
+    }
+    return store_bytes(context, 0, reply, sizeof(reply));
+}
+
+/* Returns where the IP header ends, or 0. */
+XL_INLINE __u32 write_network(struct hook_context *context, const struct headers *syn)
+{
+    const __u32 offset = syn->network_offset;
+
+    if (syn->family == XL_IPV4) {
+        const __u16 length = sizeof(struct iphdr) + TCP_HEADER_SIZE;
+        struct iphdr ip = {
+            .version = 4,
+            .ihl = sizeof(ip) / 4,
+            .tot_len = bpf_htons(length),
+            .frag_off = bpf_htons(IPV4_DONT_FRAGMENT),
+            .ttl = REPLY_HOP_LIMIT,
+            .protocol = IPPROTO_TCP,
+            .check = ~fold(0x4500 + length + IPV4_DONT_FRAGMENT + (REPLY_HOP_LIMIT << 8) +
+                           IPPROTO_TCP + sum_of_addresses(syn)),
+        };
+
+        ip.saddr = bpf_htonl(syn->destination.high >> 32);
+        ip.daddr = bpf_htonl(syn->source.high >> 32);
+        return store_bytes(context, offset, &ip, sizeof(ip)) ? offset + sizeof(ip) : 0;
+    }
+
+    struct ipv6hdr ip = {
+        .version = 6,
+        .payload_len = bpf_htons(TCP_HEADER_SIZE),
+        .nexthdr = IPPROTO_TCP,
+        .hop_limit = REPLY_HOP_LIMIT,
+    };
+
+    write_ipv6(ip.saddr.in6_u.u6_addr32, &syn->destination);
+    write_ipv6(ip.daddr.in6_u.u6_addr32, &syn->source);
+    return store_bytes(context, offset, &ip, sizeof(ip)) ? offset + sizeof(ip) : 0;
+}
+
+/* An skb may leave its checksum to the device; only these helpers get that case right too. */
+XL_INLINE bool finish_skb(struct __sk_buff *skb, __u32 offset, __be16 pseudo_sum, __be16 header_sum)
+{
+    const __u32 checksum_offset = offset + offsetof(struct transport, checksum);
+
+    bpf_skb_change_tail(skb, offset + TCP_HEADER_SIZE, 0);
+    return !bpf_l4_csum_replace(skb, checksum_offset, 0, pseudo_sum, BPF_F_PSEUDO_HDR) &&
+           !bpf_l4_csum_replace(skb, checksum_offset, 0, header_sum, 0);
+}
+
+/* The session header states the length of all that follows it. */
+XL_INLINE bool write_pppoe_length(struct hook_context *context, const struct packet *packet,
+                                  __u32 end)
+{
+    const __u32 payload = packet->ip.network_offset - packet->ppp_protocol_size;
+    const __be16 length __attribute__((aligned(4))) = bpf_htons(end - payload);
+
+    return store_bytes(context, payload - sizeof(length), &length, sizeof(length));
+}
+
+/* Returns whether the packet is now the reply, to be sent back. If not, it must be dropped. */
+SUBPROGRAM bool make_reply(struct hook_context *context, struct packet *packet, __u8 flags,
+                           __u32 acknowledgment)
+{
+    NOT_NULL(packet);
+
+    struct headers *syn = &packet->ip;
+
+    if (!may_answer(packet) ||
+        (setup.framing == XL_FRAMING_ETHERNET && !write_link(context, packet)))
+        return false;
+
+    const __u32 offset = write_network(context, syn);
+    const __u8 data_offset = TCP_HEADER_SIZE / 4 << 4;
+    const __u64 pseudo_sum = sum_of_addresses(syn) + IPPROTO_TCP + TCP_HEADER_SIZE;
+    const __u64 header_sum =
+        (__u64)acknowledgment + syn->port + syn->source_port + (data_offset << 8 | flags);
+    const struct transport tcp = {
+        .source_port = bpf_htons(syn->port),
+        .port = bpf_htons(syn->source_port),
+        .acknowledgment = bpf_htonl(acknowledgment),
+        .data_offset = data_offset,
+        .flags = flags,
+        .checksum = HOOK == HOOK_TC ? 0 : ~fold(pseudo_sum + header_sum),
+    };
+
+    return offset && store_bytes(context, offset, &tcp, sizeof(tcp)) &&
+           (!packet->ppp_protocol_size ||
+            write_pppoe_length(context, packet, offset + sizeof(tcp))) &&
+           (HOOK != HOOK_TC ||
+            finish_skb((void *)context, offset, fold(pseudo_sum), fold(header_sum)));
+}
