@@ -22,11 +22,11 @@ XL_INLINE const struct xl_limit *limit_of(const struct xl_rule *rule, const stru
     return key->owner & XL_KEY_STRIKES ? &rule->strikes : &rule->limit;
 }
 
-/* After a charge that has changed the entry's worth, or is its first in a second. */
+/* After a charge that changes its worth, or is its first in a second. A lease adds no worth. */
 XL_INLINE void renew_entry(const struct packet *packet, const struct xl_limit *limit,
                            const struct key *key, const struct xl_entry *entry, bool is_returning)
 {
-    const __u64 spent = entry->usage.spent;
+    const __u64 spent = xl_excess(entry->usage.spent, packet->charge.leased);
 
     set_priority(key->slot, spent == packet->charge.cost ? XL_WORTH_NEW : xl_worth_of(spent),
                  xl_lapse_of(&entry->usage, limit, packet->now_ms));

@@ -116,8 +116,25 @@ static void keys_never_spend_each_others_room(struct rig *rig)
         ASSERT_COUNT(admitted[key], EACH);
 }
 
+/* Or a full table would forget the entries of slower rules in place of this rule's. */
+static void a_lease_adds_nothing_to_an_entrys_worth(struct rig *rig)
+{
+    const struct slots slots = ledger_slots(rig->limiter, XL_TABLE_SOURCES);
+    const struct prefix source = ip("192.0.2.1");
+    unsigned worth = 0;
+
+    BEGIN(rig, "limit busy %d/100ms udp", LIMIT);
+    pin_to_cpu(0);
+    EXPECT(rig, "++", UDP(source, 53));
+    ASSERT_COUNT(remaining(rig, source), LIMIT - 3);
+    for (uint32_t slot = slots.first; slot < slots.end; slot++)
+        worth += ledger_priority(rig->limiter, slot)->worth;
+    ASSERT_COUNT(worth, 2);
+}
+
 ON_BOTH_HOOKS(leases, limits_stay_exact)
 {
+    a_lease_adds_nothing_to_an_entrys_worth(rig);
     for_each_family(rig, two_cpus_admit_the_limit_exactly);
     for_each_family(rig, unused_room_comes_back_in_the_next_tick);
     for_each_family(rig, bursts_on_idle_cpus_cost_what_was_sent);

@@ -87,7 +87,8 @@ const char *scene_reports(const char *program)
                " .bans[] | [.source, .rule, .all, .since, .reason]';"
                "%1$s stats --json | jq -c '.rules[] | select(.name != \"flood\") |"
                " [.name, .passed, .dropped]';"
-               "%1$s explain " CLIENT6 " --json | jq -c '.rules[] | [.name, .passed, .dropped]';"
+               "%1$s explain " CLIENT6
+               " --json | jq -c '.rules[] | [.name, .passed, .dropped // 0]';"
                "%1$s events --json | jq -c '.events[] | select(.kind == \"ban\" or .rule == "
                "\"strikes\") | [.utc_ms, .text]'",
                program);
