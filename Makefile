@@ -25,7 +25,7 @@ BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -Ibpf -fdebug-pref
 
 USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c user/kernel/*/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)
-SKELETON     := $(addprefix $(BUILD)/generated/,xdp.skel.h tc.skel.h import.skel.h)
+SKELETON     := $(addprefix $(BUILD)/generated/,xdp.skel.h tc.skel.h import.skel.h survey.skel.h)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:

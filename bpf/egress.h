@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stages/control_traffic.h"
+#include "stages/open_connections.h"
 #include "tables/handshakes.h"
 #include "tables/host.h"
 
@@ -52,7 +53,7 @@ XL_INLINE struct xl_next_hop next_hop(const struct __sk_buff *skb, const struct 
  * For a SYN-ACK, which ends any earlier connection on these ports. A flow that this side is still
  * opening stays: both sides have sent a SYN at once.
  */
-SUBPROGRAM int await_handshake(struct __sk_buff *skb, const struct packet *packet, __u64 hash)
+SUBPROGRAM int await_handshake(struct __sk_buff *skb, struct packet *packet, __u64 hash)
 {
     NOT_NULL(packet);
 
@@ -61,8 +62,10 @@ SUBPROGRAM int await_handshake(struct __sk_buff *skb, const struct packet *packe
     if (earlier && (earlier->closed_by || is_lasting(*earlier, packet)))
         WRITE_ONCE(earlier->word, 0);
     earlier = find_flow(packet, hash, XL_FLOW_INBOUND);
-    if (earlier)
+    if (earlier) {
+        watch_this_side(packet, earlier, hash);
         WRITE_ONCE(earlier->word, 0);
+    }
 
     const struct headers *ip = &packet->ip;
     struct xl_handshake *handshake =
@@ -143,7 +146,7 @@ XL_INLINE bool continue_outbound(struct __sk_buff *skb, const struct packet *pac
     return true;
 }
 
-XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet)
+XL_INLINE void track(struct __sk_buff *skb, struct packet *packet)
 {
     const struct headers *ip = &packet->ip;
     const __u64 hash = outgoing_hash(ip);
@@ -163,6 +166,7 @@ XL_INLINE void track(struct __sk_buff *skb, const struct packet *packet)
     if (flow) {
         if (renew_flow(flow, packet, XL_THIS_SIDE) && is_tcp)
             expect_translation(skb, packet, XL_FLOW_INBOUND);
+        watch_this_side(packet, flow, hash);
     } else if (is_tcp) {
         if (!shows_connection(skb, packet))
             return;

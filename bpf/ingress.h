@@ -34,15 +34,29 @@ XL_INLINE void judge(struct hook_context *context, struct packet *packet,
            screen_syn(packet, policy) &&      /* guards.h */
            screen_newcomer(packet, policy) && /* guards.h */
 
-           /* The ledger. */
-           find_budgets(packet, policy) &&  /* budgets.h */
-           pay_guards(packet, policy) &&    /* guards.h */
-           charge_budgets(packet, policy)); /* budgets.h */
+           /* The large tables. */
+           find_budgets(packet, policy) &&        /* budgets.h */
+           check_caps(context, packet, policy) && /* caps.h */
+           pay_guards(packet, policy) &&          /* guards.h */
+           charge_budgets(packet, policy));       /* budgets.h */
 }
 
-XL_INLINE void settle_admission(struct packet *packet, const struct xl_policy *policy)
+XL_INLINE void observe(struct hook_context *context, struct packet *packet,
+                       const struct xl_policy *policy, __u64 rules)
 {
-    IN_BATCHES(observe_rules, packet, policy, packet->verdict.rules & ~policy->enforcing);
+    const __u64 caps = rules & policy->open;
+    const __u64 full = caps ? find_full_caps(context, packet, policy, caps) : 0;
+
+    IN_BATCHES(observe_rules, packet, policy, (rules & ~policy->open) | full);
+}
+
+XL_INLINE void settle_admission(struct hook_context *context, struct packet *packet,
+                                const struct xl_policy *policy)
+{
+    const __u64 observing = packet->verdict.rules & ~policy->enforcing;
+
+    if (unlikely(observing))
+        observe(context, packet, policy, observing);
     IN_BATCHES(count_pass, packet, policy, packet->verdict.rules & ~packet->objectors,
                XL_TALLY_PASSED);
     IN_BATCHES(count_pass, packet, policy, packet->objectors, XL_TALLY_OBSERVED);
@@ -117,7 +131,7 @@ XL_INLINE enum xdp_action settle(struct hook_context *context, struct packet *pa
     if (unlikely(packet->ip.traits & (FIRST_FRAGMENT | IS_ORPHAN)) && note_fragment(packet, policy))
         adopt_orphans(packet, policy);
     if (packet->verdict.reason == XL_PASSED) {
-        settle_admission(packet, policy);
+        settle_admission(context, packet, policy);
     } else {
         if (packet->found & LACKS_ROOM)
             note_refusal(packet, policy, packet->verdict.refuser - 1);

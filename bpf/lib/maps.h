@@ -9,6 +9,7 @@
 #include "xdplimit/floods.h"
 #include "xdplimit/handshake.h"
 #include "xdplimit/hints.h"
+#include "xdplimit/open.h"
 #include "xdplimit/priority.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -85,6 +86,7 @@ SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
 SHARED_ARRAY(xdplimit_floods, struct xl_flood, XL_FLOODS);
 SHARED_ARRAY(xdplimit_pacer, struct xl_sampler, 1);
 SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
+MAP(xdplimit_open_locks, ARRAY, 0, __u32, struct group_lock, XL_OPEN_LOCKS);
 MAP(xdplimit_locks, ARRAY, 0, __u32, struct group_lock, 1);
 MAP(xdplimit_frags, ARRAY, 0, __u32, struct datagram, 4 * DATAGRAMS);
 MAP(xdplimit_challenges, ARRAY, 0, __u32, struct challenge, CHALLENGES);
@@ -95,29 +97,37 @@ MAP(xdplimit_stats, PERCPU_ARRAY, 0, __u32, struct xl_stats, 1);
 MAP(xdplimit_rules, PERCPU_ARRAY, 0, __u32, struct xl_rule_counters, XL_RULE_SLOTS);
 MAP(xdplimit_source, LRU_PERCPU_HASH, 0, struct xl_source_key, struct xl_source_counters, 1);
 
+struct {
+    __uint(type, BPF_MAP_TYPE_STACK);
+    __type(value, __u32); /* a connection's slot */
+    __uint(max_entries, XL_RESET_CONNECTIONS);
+} xdplimit_resets SEC(".maps");
+
 /* User space puts xdplimit_ctl and xdplimit_ports here too, where they need no lookup. */
 struct xl_control control;
 struct xl_open_ports open_ports SEC(".data.ports");
 
-struct cells {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(union xl_cell));
-    __uint(max_entries, 1);
-};
-
-/* For each bank, a map of any size. */
-#define BANKED(map_name)                                                                           \
+/* So many arrays, which user space makes when it needs them, and in any size. */
+#define LATER_ARRAYS(map_name, value_type, arrays)                                                 \
+    struct map_name##_array {                                                                      \
+        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
+        __uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);                                       \
+        __uint(key_size, sizeof(__u32));                                                           \
+        __uint(value_size, sizeof(value_type));                                                    \
+        __uint(max_entries, 1);                                                                    \
+    };                                                                                             \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
         __type(key, __u32);                                                                        \
-        __uint(max_entries, XL_BANKS);                                                             \
-        __array(values, struct cells);                                                             \
+        __uint(max_entries, arrays);                                                               \
+        __array(values, struct map_name##_array);                                                  \
     } map_name SEC(".maps")
 
-BANKED(xdplimit_lists);
-BANKED(xdplimit_docs); /* the policy as written; only user space reads it */
+LATER_ARRAYS(xdplimit_lists, union xl_cell, XL_BANKS);
+/* The policy as written; only user space reads it. */
+LATER_ARRAYS(xdplimit_docs, union xl_cell, XL_BANKS);
+LATER_ARRAYS(xdplimit_open, struct xl_open_set, 1);
+LATER_ARRAYS(xdplimit_connections, struct xl_connection, 1);
 
 XL_INLINE void *element(void *array, __u32 index)
 {

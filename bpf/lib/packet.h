@@ -119,6 +119,7 @@ enum chore {
     ASK_SOCKET_OF_REPLY,
     ASK_SOCKET_OF_HANDSHAKE,
     ASK_SOCKET_OF_STRAY,
+    ASK_SOCKET_OF_OPEN,
     NOTE_CHALLENGED_SOURCE,
     COUNT_NEW_SOURCE,
     FLUSH_COUNTS,
@@ -192,6 +193,7 @@ struct packet {
     __u64 now_ms;
     __u64 reserving; /* the rules that keep part of their room from it */
     __u64 objectors; /* the observing rules that would have refused it */
+    __u64 caps;      /* the `open` rules that match it, which apply only to a SYN */
     __u32 found;     /* enum finding */
     __u32 segments;
     __u16 stamp; /* changes whenever room may have come back early */
@@ -205,13 +207,15 @@ struct packet {
     struct listing listing; /* from the last search */
     struct charge charge;
     struct key keys[XL_ALL_RULES];
-    struct key other_key; /* of a ban, of strikes or of handshakes */
-    __u64 completed;      /* the `verified` rules of the handshake that it completes */
+    struct key other_key;    /* of a ban, of strikes or of handshakes */
+    __u64 completed;         /* the `verified` rules of the handshake that it completes */
+    struct xl_places places; /* taken for its connection; empty between packets */
+    __u32 places_taken;
 
     struct detail_match details; /* these two only under rules with details */
     __u8 payload[XL_PAYLOAD_REACH];
     struct datagram orphans; /* that a first fragment has found waiting */
-    struct headers quoted;   /* in an ICMP error */
+    struct headers quoted;   /* in an ICMP error, or of a connection under review */
     struct bpf_fib_lookup route;
     struct bpf_xfrm_state ipsec;
 

@@ -11,6 +11,7 @@
 #include "stages/read_ahead.h"
 #include "stages/reserves.h"
 #include "tables/events.h"
+#include "tables/open.h"
 
 /* More than the largest datagram has at the least MTU of 576. */
 #define MOST_FRAGMENTS      128
@@ -28,6 +29,8 @@ SUBPROGRAM bool mark_refusal(struct packet *packet, const struct xl_policy *poli
     const struct key *key = key_at(packet, number);
     struct xl_entry *entry = entry_at(key->slot);
 
+    if (rule->unit == XL_OPEN)
+        return !remember(packet, count_hash(rule, key));
     if (!entry)
         return false;
     if (number < XL_MAX_RULES && policy->pooled >> number & 1)
@@ -163,7 +166,7 @@ XL_INLINE bool find_budgets(struct packet *packet, const struct xl_policy *polic
     if (weigh_packet(packet))
         read_lines(packet, policy);
     packet->new_keys = 0;
-    IN_BATCHES(locate_rooms, packet, policy, packet->verdict.rules & policy->enforcing);
+    IN_BATCHES(locate_rooms, packet, policy, packet->verdict.rules & policy->budgeted);
     return !packet->verdict.refuser || refuse_by(packet, policy, packet->verdict.refuser);
 }
 
@@ -212,14 +215,14 @@ SUBPROGRAM __u64 charge_rules(struct packet *packet, const struct xl_policy *pol
 
 XL_INLINE bool charge_budgets(struct packet *packet, const struct xl_policy *policy)
 {
-    IN_BATCHES(charge_rules, packet, policy, packet->verdict.rules & policy->enforcing);
+    IN_BATCHES(charge_rules, packet, policy, packet->verdict.rules & policy->budgeted);
 
     const __u32 refuser = packet->verdict.refuser;
 
     if (likely(!refuser))
         return true;
     refund_rules(packet, policy,
-                 packet->verdict.rules & policy->enforcing & ~(~0ULL << (refuser - 1) % 64));
+                 packet->verdict.rules & policy->budgeted & ~(~0ULL << (refuser - 1) % 64));
     return refuse_by(packet, policy, refuser);
 }
 
@@ -256,7 +259,7 @@ XL_INLINE bool apply_guard(struct packet *packet, const struct xl_policy *policy
     return refuse(packet, reason, total + 1);
 }
 
-/* An observing rule judges alone what the enforcing rules have admitted. */
+/* An observing rule judges alone what the enforcing rules have admitted. A cap here is full. */
 SUBPROGRAM __u64 observe_rules(struct packet *packet, const struct xl_policy *policy, __u64 rules)
 {
     NOT_NULL(packet && policy);
@@ -264,7 +267,7 @@ SUBPROGRAM __u64 observe_rules(struct packet *packet, const struct xl_policy *po
     TAKE_BITS(number, rules, BATCH)
     {
         FORGET_FIELDS(packet);
-        if (apply_rule(packet, policy, number))
+        if (rule_at(policy, number)->unit != XL_OPEN && apply_rule(packet, policy, number))
             continue;
         packet->objectors |= 1ULL << number;
         note_refusal(packet, policy, number);

@@ -163,15 +163,6 @@ XL_INLINE bool has_missed_challenge(const struct packet *packet, const struct xl
             was_seen(packet, syn_hash(&packet->ip)));
 }
 
-/* Returns whether the SYN has been turned away before. */
-XL_INLINE bool remember_syn(const struct packet *packet, __u64 hash)
-{
-    const bool is_retransmitted = was_seen(packet, hash);
-
-    note_try(packet, hash);
-    return is_retransmitted;
-}
-
 SUBPROGRAM int remember_held_syns(struct packet *packet)
 {
     __u64 hashes[HELD_SYNS];
@@ -188,7 +179,7 @@ SUBPROGRAM int remember_held_syns(struct packet *packet)
         prefetch(filter_line(hashes[i]));
     XL_UNROLL
     for (__u32 i = 0; i < HELD_SYNS; i++)
-        packet->cpu.held.syns[i].is_retransmitted = remember_syn(packet, hashes[i]);
+        packet->cpu.held.syns[i].is_retransmitted = remember(packet, hashes[i]);
     return 0;
 }
 
@@ -236,7 +227,7 @@ XL_INLINE bool pay_for_challenge(struct packet *packet, const struct xl_policy *
 
     if (is_past_bound && join_held_syns(packet))
         return exchange_syn(packet);
-    return remember_syn(packet, syn_hash(&packet->ip)) || !is_bounded ||
+    return remember(packet, syn_hash(&packet->ip)) || !is_bounded ||
            (!is_past_bound && take_tokens(packet, policy, XL_RULE_CHALLENGES, 1));
 }
 

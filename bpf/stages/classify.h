@@ -105,6 +105,14 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
         unsure = packet->details.unsure;
     }
 
+    /* Rules on open connections take nothing from the others' `otherwise`, nor lose to them. */
+    __u64 caps = rules & policy->open;
+
+    if (caps & policy->claiming)
+        caps &= ~policy->otherwise;
+    packet->caps = caps;
+    rules &= ~policy->open;
+
     __u64 claiming = policy->claiming & ~unsure;
 
     if (unlikely(traits & (PORTS_HIDDEN | IS_REPLY | FOLLOWS_FIRST))) {
@@ -132,5 +140,7 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
         claiming &= rules;
     }
     packet->verdict.rules = claiming ? rules & ~policy->otherwise : rules;
+    if (traits & OPENS_CONNECTION)
+        packet->verdict.rules |= packet->caps;
     return true;
 }

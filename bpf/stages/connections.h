@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "stages/caps.h"
 #include "stages/challenges.h"
 #include "stages/replies.h"
 #include "tables/handshakes.h"
@@ -54,6 +55,12 @@ SUBPROGRAM bool adopt_connection(struct hook_context *context, struct packet *pa
     if (handshake && handshake->is_answered) {
         if (handshake->next != ip->acknowledgment)
             return false;
+        if (packet->caps && !(ip->tcp_flags & TCP_RST)) {
+            /* The handshake stays open, so each further packet asks again. */
+            if (!admit_connection(packet, policy))
+                return false;
+            terms |= keep_connection(context, packet, setup.identity.link) * WATCHED;
+        }
         if (handshake->link == (__u8)setup.identity.link && station_of(handshake->hop.station))
             learn_return_path(context, ip, &handshake->hop);
         complete_handshake(packet, policy, handshake);
@@ -72,6 +79,8 @@ SUBPROGRAM bool adopt_connection(struct hook_context *context, struct packet *pa
         if (handshake)
             complete_handshake(packet, policy, handshake);
         packet->found |= ESTABLISHES;
+        if (packet->caps)
+            terms |= count_connection(context, packet, policy, setup.identity.link) * WATCHED;
     }
     put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | terms);
     return true;
@@ -103,8 +112,11 @@ XL_INLINE bool follow_connection(struct hook_context *context, struct packet *pa
     union xl_flow *flow =
         may_have_flow ? find_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND) : NULL;
 
-    if (flow)
+    if (flow) {
         renew_flow(flow, packet, XL_PEER);
+        if (is_tcp)
+            watch_peer(context, packet, policy, flow);
+    }
     if (!is_tcp) {
         /* A tunnel is open while this side sends on it, which no stranger can make it do. */
         packet->verdict.rules &= flow ? ~policy->for_strangers : ~0ULL;
@@ -118,6 +130,8 @@ XL_INLINE bool follow_connection(struct hook_context *context, struct packet *pa
             packet->found |= IS_CONNECTED;
     } else if (ip->traits & LATER_FRAGMENT) {
         packet->verdict.rules &= ~policy->strays;
+    } else if (unlikely(packet->verdict.refuser)) {
+        return false;
     } else {
         packet->found |= IS_STRAY;
     }

@@ -32,7 +32,7 @@ SUBPROGRAM int read_lines(struct packet *packet, const struct xl_policy *policy)
 {
     NOT_NULL(packet && policy);
 
-    const __u64 rules = packet->verdict.rules & policy->enforcing & ~policy->plain_totals;
+    const __u64 rules = packet->verdict.rules & policy->budgeted & ~policy->plain_totals;
     const __u64 others = rules & (rules - 1);
     const __u32 bucket = bucket_of_flow(incoming_hash(&packet->ip), XL_FLOW_INBOUND);
     const void *flows = element(&xdplimit_flows, bucket);

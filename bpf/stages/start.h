@@ -44,7 +44,7 @@ SUBPROGRAM int start_tick(struct packet *packet, const struct xl_policy *policy,
         [ASK_SOCKET_OF_REPLY] = {5, 256}, [ASK_SOCKET_OF_HANDSHAKE] = {5, 256},
         [ASK_SOCKET_OF_STRAY] = {5, 256}, [NOTE_CHALLENGED_SOURCE] = {5, 4096},
         [COUNT_NEW_SOURCE] = {50, 65536}, [FLUSH_COUNTS] = {5, 4096},
-        [ADD_COUNTER] = {5, 16384},
+        [ADD_COUNTER] = {5, 16384},       [ASK_SOCKET_OF_OPEN] = {20, 1024},
     };
     const struct xl_sampler *sampler = element(&xdplimit_pacer, 0);
 

@@ -50,7 +50,9 @@ SUBPROGRAM bool impose_ban(const struct packet *packet, const struct xl_rule *ru
         WRITE_ONCE(entry->ban.end_ms, end_ms);
     }
     bpf_spin_unlock(&group->lock);
-    if (is_new)
-        set_priority(key->slot, XL_WORTH_NEW, end_ms);
-    return is_new;
+    if (!is_new)
+        return false;
+    set_priority(key->slot, XL_WORTH_NEW, end_ms);
+    __sync_fetch_and_add(&control.rule_bans_serial, 1);
+    return true;
 }

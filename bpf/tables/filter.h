@@ -56,6 +56,15 @@ XL_INLINE void note_try(const struct packet *packet, __u64 hash)
                packet->now_ms >> XL_EPOCH_SHIFT << 48 | (older << 16 & BELOW_EPOCH) | newer >> 48);
 }
 
+/* Does both. Returns whether it was seen before. */
+XL_INLINE bool remember(const struct packet *packet, __u64 hash)
+{
+    const bool is_known = was_seen(packet, hash);
+
+    note_try(packet, hash);
+    return is_known;
+}
+
 /* Makes it the newest of four, unless it is among them and not the next to go. */
 XL_INLINE void keep_among(volatile __u64 *word, __u16 fingerprint)
 {

@@ -7,8 +7,9 @@
 
 #define FLOW_PUT_TRIES 2
 
-/* Added to the lifetime of a new flow. */
+/* Added to the lifetime of a new flow. The second is multiplied by an enum xl_flow_watch. */
 #define DOUBTFUL (1ULL << 32)
+#define WATCHED  (1ULL << 33)
 
 XL_INLINE __u64 incoming_hash(const struct headers *ip)
 {
@@ -85,6 +86,7 @@ SUBPROGRAM int put_flow(const struct packet *packet, __u64 hash, enum xl_flow_or
     NOT_NULL(packet && bucket);
 
     const union xl_flow flow = {.fingerprint = hash,
+                                .watch = lifetime / WATCHED,
                                 .is_doubtful = lifetime / DOUBTFUL,
                                 .end = flow_time(packet) + (__u32)lifetime};
 

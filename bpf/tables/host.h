@@ -37,10 +37,15 @@ SUBPROGRAM bool check_one_way(struct hook_context *context, struct packet *packe
            look_up_route(context, packet);
 }
 
+/* Added to the state of a socket that is bound to a device. */
+#define IS_BOUND 32
+
 /* Of the local socket that a TCP packet is for. BPF_TCP_CLOSE if there is none. */
 SUBPROGRAM __u32 socket_state(struct hook_context *context, const struct headers *ip)
 {
-    NOT_NULL(ip);
+    /* The frames of a private limiter are of no socket. */
+    if (!ip || setup.probed)
+        return BPF_TCP_CLOSE;
 
     struct bpf_sock_tuple tuple = {};
 
@@ -63,17 +68,17 @@ SUBPROGRAM __u32 socket_state(struct hook_context *context, const struct headers
     if (!socket)
         return BPF_TCP_CLOSE;
 
-    const __u32 state = socket->state;
+    const __u32 state = socket->state | (socket->bound_dev_if ? IS_BOUND : 0);
 
     bpf_sk_release(socket);
     return state;
 }
 
-/* The same, while the allowance lasts. The frames of a private limiter are of no socket. */
+/* The state alone, while the allowance lasts. */
 XL_INLINE __u32 ask_sockets(struct hook_context *context, struct packet *packet, enum chore chore)
 {
-    return !setup.probed && take_allowance(packet, chore) ? socket_state(context, &packet->ip)
-                                                          : BPF_TCP_CLOSE;
+    return take_allowance(packet, chore) ? socket_state(context, &packet->ip) % IS_BOUND
+                                         : BPF_TCP_CLOSE;
 }
 
 XL_INLINE bool is_synchronized(__u32 state)

@@ -62,6 +62,7 @@ enum xl_unit {
     XL_BYTES,
     XL_CONNECTIONS,
     XL_REQUESTS,
+    XL_OPEN, /* TCP connections at one time, with no rate */
 };
 
 enum xl_algorithm {

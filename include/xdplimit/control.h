@@ -15,6 +15,7 @@
 #define XL_IFNAME_SIZE      16
 #define XL_PIN_PATH_SIZE    256
 #define XL_BAN_LENGTH_WORDS 3
+#define XL_OPEN_HANDS       16
 
 #define XL_BAN_MARK_BITS 21
 #define XL_BAN_MARKS     (1U << XL_BAN_MARK_BITS)
@@ -127,7 +128,9 @@ struct xl_control {
     __u64 cluster_server;      /* which server `serve` last said that this is, or 0 */
     __u64
         translations_end_ms; /* no trace of a forwarded packet lasts past this: see bpf/egress.h */
-    __u64 spare[59];
+    __u64 open_hands[XL_OPEN_HANDS]; /* by network namespace: see bpf/stages/open_connections.h */
+    __u64 rule_bans_serial;          /* counts the bans by rules */
+    __u64 spare[42];
     char state_dir[XL_PIN_PATH_SIZE]; /* of the last `serve`, or "" */
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };

@@ -32,7 +32,15 @@ enum xl_flow_side {
     XL_BOTH_SIDES = XL_PEER | XL_THIS_SIDE,
 };
 
-#define XL_FLOW_FINGERPRINTS (1U << 30)
+/* Which packets of a connection concern the `open` rules that count it. */
+enum xl_flow_watch {
+    XL_UNWATCHED,
+    XL_WATCH_ENDS, /* those that close it */
+    XL_WATCH_SENT, /* and all that this side sends */
+    XL_WATCH_ALL,  /* while this side waits for the peer */
+};
+
+#define XL_FLOW_FINGERPRINTS (1U << 28)
 
 /*
  * A connection ends only when both sides have closed it, or this side has reset it. What merely
@@ -41,7 +49,8 @@ enum xl_flow_side {
  */
 union xl_flow {
     struct {
-        __u32 fingerprint : 30;
+        __u32 fingerprint : 28;
+        __u32 watch : 2;     /* enum xl_flow_watch */
         __u32 closed_by : 2; /* enum xl_flow_side */
         __u32 is_doubtful : 1;
         __u32 end : 31;

@@ -230,7 +230,10 @@ struct xl_policy {
     __u64 newcomers_reserve; /* of that guard's room, for destinations that are not crowded */
     __u64 newcomers_step_us; /* a destination is crowded if they come to it more often than this */
     __u64 plain_totals;      /* the `pooled` rules that are `per total`, and not `verified` */
+    __u64 open;              /* the rules on open connections, which keep no budget */
+    __u64 budgeted;          /* the other enforcing ones */
     __u32 largest_lease[XL_ALL_RULES];
+    __u32 open_digest; /* changes with what the `open` rules match */
 };
 
 /*

@@ -108,6 +108,10 @@ calendar month of UTC, and is always *fixed*.
 	What a count is of: packets (the default), TCP SYNs, or requests asked
 	through */check*.
 
+_N_ *open*
+	In place of a rate: at most _N_ open TCP connections for each key. Further
+	SYNs are refused. Such a rule matches by address, port and interface.
+
 ## Matches
 
 A rule applies where all its matches hold. Commas join the items of a list.
@@ -210,7 +214,8 @@ For a limit of N a period:
 
 *ban* _DURATION_|*forever* [*all*] [*after* _N_]
 	Also ban the key, after _N_ refusals in a period (1). The ban covers what the
-	rule matches, or with *all* everything. What requests have earned an address
+	rule matches, or with *all* everything, and then *xdplimit serve* also closes
+	the local TCP sockets that the source holds. What requests have earned an address
 	spares a listed API key, unless the rule matches that too.
 
 *verified*, *unverified*

@@ -23,9 +23,13 @@ static void steady_senders_lose_nothing(struct rig *rig, const char *example)
     ASSERT_COUNT(passed, packets);
 
     /* A health check of SSH, at the very rate of its rule. */
-    for (unsigned i = 0; i < checks; i++, wait_ms(rig, SECOND_MS))
-        passed += shake_hands(rig, SYN(sender, 22, .source_port = 30000 + i, .to = "192.0.2.1")) ==
-                  PASSED;
+    for (unsigned i = 0; i < checks; i++, wait_ms(rig, SECOND_MS)) {
+        const struct frame syn = SYN(sender, 22, .source_port = 30000 + i, .to = "192.0.2.1");
+        struct frame reset = last_of_handshake(syn);
+
+        reset.tcp_flags = TH_RST;
+        passed += shake_hands(rig, syn) == PASSED && send_frame(rig, reset) == PASSED;
+    }
     ASSERT_COUNT(passed, packets + checks);
 }
 

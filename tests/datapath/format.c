@@ -12,6 +12,7 @@
 #include "xdplimit/filter.h"
 #include "xdplimit/floods.h"
 #include "xdplimit/handshake.h"
+#include "xdplimit/open.h"
 #include "xdplimit/priority.h"
 #include "xdplimit/regulars.h"
 
@@ -83,6 +84,19 @@ PINNED(xl_handshake, link, 28, 1);
 PINNED(xl_handshake, generation, 29, 1);
 PINNED(xl_handshake, is_answered, 30, 1);
 PINNED(xl_handshake, missed_challenge, 31, 1);
+
+PINNED(xl_connection, tuple.peer, 0, 16);
+PINNED(xl_connection, tuple.local, 16, 16);
+PINNED(xl_connection, tuple.peer_port, 32, 2);
+PINNED(xl_connection, tuple.port, 34, 2);
+PINNED(xl_connection, tuple.family, 36, 1);
+PINNED(xl_connection, tuple.link, 37, 1);
+PINNED(xl_connection, places, 40, 32);
+PINNED(xl_connection, awaited, 72, 4);
+PINNED(xl_connection, sent, 76, 4);
+PINNED(xl_connection, peer_end, 80, 4);
+PINNED(xl_connection, closed_by, 84, 1);
+PINNED(xl_connection, is_local, 85, 1);
 
 PINNED(xl_demand, amount, 0, 8);
 PINNED(xl_demand, slice_amount, 8, 8);
@@ -243,7 +257,10 @@ PINNED(xl_policy, for_strangers, 1655136, 8); /* where format 2 ends */
 PINNED(xl_policy, newcomers_reserve, 1655144, 8);
 PINNED(xl_policy, newcomers_step_us, 1655152, 8);
 PINNED(xl_policy, plain_totals, 1655160, 8);
-PINNED(xl_policy, largest_lease, 1655168, 328);
+PINNED(xl_policy, open, 1655168, 8);
+PINNED(xl_policy, budgeted, 1655176, 8);
+PINNED(xl_policy, largest_lease, 1655184, 328);
+PINNED(xl_policy, open_digest, 1655512, 4);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -406,7 +423,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655496},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655520},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -424,6 +441,10 @@ static const struct {
     [MAP_REGULAR_HINTS] = {"regular_hints", "xdplimit_regula", BPF_MAP_TYPE_ARRAY, 4, 8},
     [MAP_TICKETS] = {"tickets", "xdplimit_ticket", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CUSTOMERS] = {"customers", "xdplimit_custom", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_OPEN] = {"open", "xdplimit_open", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
+    [MAP_OPEN_LOCKS] = {"open_locks", "xdplimit_open_l", BPF_MAP_TYPE_ARRAY, 4, 64},
+    [MAP_CONNECTIONS] = {"connections", "xdplimit_connec", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
+    [MAP_RESETS] = {"resets", "xdplimit_resets", BPF_MAP_TYPE_STACK, 0, 4},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
     [MAP_FLOODS] = {"floods", "xdplimit_floods", BPF_MAP_TYPE_ARRAY, 4, 16},
@@ -492,8 +513,11 @@ static void check_packed_words(void)
     const struct xl_usage usage = {.at_ms = 0x123456789abc, .first_slice = 5, .slice_count = 9};
     const union xl_priority priority = {
         .rule_slot = 5, .worth = XL_WORTH_REFUSED, .lapse_ms = 0x123456789abc};
-    const union xl_flow flow = {
-        .fingerprint = 0x12345678, .closed_by = XL_THIS_SIDE, .is_doubtful = true, .end = 0x12};
+    const union xl_flow flow = {.fingerprint = 0x2345678,
+                                .watch = XL_WATCH_ENDS,
+                                .closed_by = XL_THIS_SIDE,
+                                .is_doubtful = true,
+                                .end = 0x12};
     const union xl_clock clock = {.tai_offset_s = 37, .boot_tai_ms = 0x123456789abc};
     uint64_t word;
 

@@ -121,7 +121,7 @@ int main(void)
     MUST(limiter_create_private(SOURCES, &limiter) == RESULT_OK);
     /* As the programs are when attached: a set clock would let the verifier skip code. */
     limiter->probed = false;
-    for (enum program program = PROGRAM_XDP; program <= PROGRAM_IMPORT; program++)
+    for (enum program program = PROGRAM_XDP; program <= PROGRAM_SURVEY; program++)
         verify(limiter, program);
     return 0;
 }

@@ -22,6 +22,8 @@ struct connection {
     struct endpoint local;
     uint8_t protocol;
     enum opener opener;
+    enum xl_family family;
+    bool is_closed; /* TCP that conntrack remembers past its end, or that has yet to open */
 };
 
 typedef void (*connection_visitor)(const struct connection *connection, void *state);
@@ -29,3 +31,6 @@ typedef void (*connection_visitor)(const struct connection *connection, void *st
 /* A kernel that cannot list one kind has none of it to tell. */
 void tracked_connections_visit(connection_visitor visit, void *state); /* from conntrack */
 void socket_connections_visit(connection_visitor visit, void *state);
+
+/* Aborts the local socket of a TCP connection. Returns 0, or else an errno. */
+int socket_destroy(const struct connection *connection);

@@ -1,6 +1,7 @@
 /* The connections that no socket here tells of: those forwarded or translated, and UDP. */
 #include <arpa/inet.h>
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_conntrack_tcp.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_conntrack.h>
 #include <string.h>
@@ -40,7 +41,15 @@ static bool read_tuple(const struct nlmsghdr *message, enum ctattr_type directio
     const struct nlattr *tuple = netlink_attribute(message, sizeof(struct nfgenmsg), direction);
     const struct nlattr *protocol =
         netlink_nested(netlink_nested(tuple, CTA_TUPLE_PROTO), CTA_PROTO_NUM);
+    const struct nlattr *state = netlink_nested(
+        netlink_nested(netlink_attribute(message, sizeof(struct nfgenmsg), CTA_PROTOINFO),
+                       CTA_PROTOINFO_TCP),
+        CTA_PROTOINFO_TCP_STATE);
 
+    connection->is_closed = state && (mnl_attr_get_u8(state) < TCP_CONNTRACK_ESTABLISHED ||
+                                      mnl_attr_get_u8(state) > TCP_CONNTRACK_CLOSE_WAIT);
+    connection->family =
+        netlink_nested(netlink_nested(tuple, CTA_TUPLE_IP), CTA_IP_V4_SRC) ? XL_IPV4 : XL_IPV6;
     connection->protocol = protocol ? mnl_attr_get_u8(protocol) : 0;
     return (connection->protocol == IPPROTO_TCP || connection->protocol == IPPROTO_UDP) &&
            read_endpoint(tuple, true, &connection->remote) &&

@@ -1,5 +1,6 @@
 /* This host's own sockets: their connections, and the ports that they serve. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <linux/bpf.h>
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
@@ -97,6 +98,9 @@ static int visit_connected(const struct nlmsghdr *message, void *state)
         endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport),
         listing->protocol,
         opener_of(listing, message),
+        .family = socket->idiag_family == AF_INET || IN6_IS_ADDR_V4MAPPED(socket->id.idiag_dst)
+                      ? XL_IPV4
+                      : XL_IPV6,
     };
 
     if (address_compare(connection.remote.address, connection.local.address))
@@ -132,6 +136,50 @@ void socket_connections_visit(connection_visitor visit, void *state)
         dump_sockets(protocols[i], SERVING, visit_server, listing);
         dump_sockets(protocols[i], CONNECTED, visit_connected, listing);
     }
+}
+
+static void write_address(__be32 words[4], struct xl_address address)
+{
+    const uint64_t halves[2] = {htobe64(address.high), htobe64(address.low)};
+
+    memcpy(words, halves, sizeof(halves));
+}
+
+static int read_cookie(const struct nlmsghdr *message, void *state)
+{
+    const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+    struct inet_diag_req_v2 *request = state;
+
+    memcpy(request->id.idiag_cookie, socket->id.idiag_cookie, sizeof(socket->id.idiag_cookie));
+    request->idiag_states = CONNECTED & 1U << socket->idiag_state;
+    return MNL_CB_OK;
+}
+
+/* Linux finds a socket of either family by the addresses of its packets. */
+int socket_destroy(const struct connection *connection)
+{
+    CLEANUP(netlink_close) struct mnl_socket *socket = NULL;
+    struct inet_diag_req_v2 request = {
+        .sdiag_family = connection->family == XL_IPV4 ? AF_INET : AF_INET6,
+        .sdiag_protocol = IPPROTO_TCP,
+        .id = {htons(connection->local.port), htons(connection->remote.port),
+               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}},
+    };
+
+    write_address(request.id.idiag_src, connection->local.address);
+    write_address(request.id.idiag_dst, connection->remote.address);
+    if (netlink_open(NETLINK_SOCK_DIAG, &socket) != RESULT_OK)
+        return errno;
+
+    /* Without its cookie, the request would fall on the listener once the connection has gone. */
+    const int fault =
+        netlink_get(socket, SOCK_DIAG_BY_FAMILY, &request, sizeof(request), read_cookie, &request);
+
+    if (fault || !request.idiag_states)
+        return fault;
+    errno = netlink_get(socket, SOCK_DESTROY, &request, sizeof(request), NULL, NULL);
+    /* Success has no answer. */
+    return errno == EAGAIN || errno == ESTALE ? 0 : errno;
 }
 
 static int visit_service(const struct nlmsghdr *message, void *state)

@@ -137,17 +137,17 @@ void predecessor_carry_flows(const struct predecessor *predecessor, const struct
     give_hints(limiter);
 }
 
-/* Format 2 had two more bits of fingerprint where a flow now tells who has closed it. */
+/* Format 2 had four more bits of fingerprint where a flow now has its state. */
 void predecessor_convert_flows(const struct predecessor *predecessor)
 {
     const struct mapping *mapping = &predecessor->limiter->mapped[MAP_FLOWS];
-    const union xl_flow closed = {.closed_by = XL_BOTH_SIDES};
+    const union xl_flow state = {.watch = XL_WATCH_ALL, .closed_by = XL_BOTH_SIDES};
     union xl_flow *flows = mapping->bytes;
 
     if (predecessor->limiter->control->format_version != 2)
         return;
     for (size_t i = 0; i < mapping->size / sizeof(*flows); i++)
-        __atomic_fetch_and(&flows[i].word, ~closed.word, __ATOMIC_RELAXED);
+        __atomic_fetch_and(&flows[i].word, ~state.word, __ATOMIC_RELAXED);
 }
 
 /* The ledger for requests goes first, as it vouches for their other maps. */

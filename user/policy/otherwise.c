@@ -5,13 +5,14 @@
 #include "policy/match.h"
 #include "policy/names.h"
 #include "policy/print.h"
+#include "policy/rule.h"
 #include "util/memory.h"
 
 static bool has_match(const struct rule *rule)
 {
     /* The unit alone makes a rule on connections one for TCP. */
     const bool by_protocol =
-        rule->unit != XL_CONNECTIONS && protocols_count(rule->protocols) < PROTOCOL_COUNT;
+        !rule_counts_connections(rule) && protocols_count(rule->protocols) < PROTOCOL_COUNT;
 
     return by_protocol || rule->port.count || rule->source_port.count ||
            addresses_given(&rule->from) || addresses_given(&rule->to) ||
@@ -101,6 +102,7 @@ static bool may_share_traffic(const struct rule *a, const struct rule *b)
     for (size_t i = 0; i < PROTOCOL_COUNT; i++)
         protocol |= a->protocols[i] && b->protocols[i];
     return protocol && (a->unit == XL_REQUESTS) == (b->unit == XL_REQUESTS) &&
+           (a->unit == XL_OPEN) == (b->unit == XL_OPEN) &&
            numbers_meet(&port_numbers, &a->port, &b->port) &&
            numbers_meet(&port_numbers, &a->source_port, &b->source_port) && details_meet(a, b) &&
            addresses_meet(&a->from, &b->from) && addresses_meet(&a->to, &b->to) &&
@@ -112,7 +114,8 @@ static bool may_share_traffic(const struct rule *a, const struct rule *b)
 static bool claimed_the_same(const struct rule *old, const struct rule *rule)
 {
     if (!old || !claims(old) || (old->unit == XL_CONNECTIONS) != (rule->unit == XL_CONNECTIONS) ||
-        (old->unit == XL_REQUESTS) != (rule->unit == XL_REQUESTS))
+        (old->unit == XL_REQUESTS) != (rule->unit == XL_REQUESTS) ||
+        (old->unit == XL_OPEN) != (rule->unit == XL_OPEN))
         return false;
 
     AUTO_FREE char *old_words = rule_match_words(old);

@@ -196,7 +196,10 @@ char *rule_words(const struct rule *rule)
     size_t size = 0;
     FILE *out = memory_stream(&text, &size);
 
-    fputs(rate_format(rule->rate, rule->unit, rate), out);
+    if (rule->unit == XL_OPEN)
+        fprintf(out, "%s open", amount_format(rule->rate.amount, rule->unit, rate));
+    else
+        fputs(rate_format(rule->rate, rule->unit, rate), out);
     if (rule->unit == XL_CONNECTIONS)
         fputs(" connections", out);
     if (rule->unit == XL_REQUESTS)

@@ -44,7 +44,8 @@ enum rule_part {
 };
 
 enum {
-    PHRASE_SIZE = 64
+    PHRASE_SIZE = 64,
+    OPEN_STRIKES_MS = 60000, /* the period of an `open` rule, which only `after N` goes by */
 };
 
 struct rule_draft {
@@ -68,6 +69,11 @@ enum result rule_resolve_matches(struct rule_draft *draft);
 
 /* Fills in the defaults, and refuses words that cannot go together. */
 enum result rule_resolve(struct rule_draft *draft);
+
+static inline bool rule_counts_connections(const struct rule *rule)
+{
+    return rule->unit == XL_CONNECTIONS || rule->unit == XL_OPEN;
+}
 
 enum xl_algorithm default_algorithm(const struct rule *rule);
 

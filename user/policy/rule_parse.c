@@ -35,6 +35,9 @@ WORD_PARSER(parse_rate)
     if (!strchr(text, '/') && keyword_is(words_peek(words), ","))
         return BAD_INPUT("a comma follows '%.60s'; write a rate without one, like 1500/s or 1.5k/s",
                          text);
+    /* Only `open` goes with a bare count, and may come later. */
+    if (!strchr(text, '/') && count_parse(text, &draft->rule.rate.amount) == RESULT_OK)
+        return RESULT_OK;
     return rate_parse(text, &draft->rule.rate, &draft->rate_unit);
 }
 
@@ -246,6 +249,7 @@ static const struct rule_word vocabulary[] = {
     {"packets", parse_unit, PART_UNIT, {.unit = XL_PACKETS}},
     {"connections", parse_unit, PART_UNIT, {.unit = XL_CONNECTIONS}},
     {"requests", parse_unit, PART_UNIT, {.unit = XL_REQUESTS}},
+    {"open", parse_unit, PART_UNIT, {.unit = XL_OPEN}},
     {"tcp", parse_protocol_name, PART_PROTOCOL, {0}},
     {"udp", parse_protocol_name, PART_PROTOCOL, {0}},
     {"icmp", parse_protocol_name, PART_PROTOCOL, {0}},
@@ -375,6 +379,16 @@ static enum result refuse_second(enum rule_part part, const char *first, const c
                      is_list ? ", or join them into one list with a comma" : "");
 }
 
+/* A bare count is more likely the slip than what follows it, as in "100 per second". */
+static enum result check_rate(struct rule_draft *draft)
+{
+    const char *rate = draft->said[PART_RATE];
+
+    if (!*rate || draft->rule.rate.period_ms || draft->rule.unit == XL_OPEN)
+        return RESULT_OK;
+    return rate_parse(rate, &draft->rule.rate, &draft->rate_unit);
+}
+
 static enum result parse_phrase(struct rule_draft *draft, struct words *words)
 {
     const size_t start = words->next;
@@ -418,8 +432,12 @@ enum result rule_parse(struct words *words, struct rule *rule)
 
     TRY(words_need(words, "a name and a rate, like 'web 100/s'", &name));
     TRY(name_parse(name, "rule", draft.rule.name));
-    while (words_peek(words))
-        TRY(parse_phrase(&draft, words));
+
+    enum result result = RESULT_OK;
+
+    while (words_peek(words) && result == RESULT_OK)
+        result = parse_phrase(&draft, words);
+    TRY(check_rate(&draft) ?: result);
     TRY(rule_resolve(&draft));
 
     *rule = draft.rule;

@@ -26,8 +26,38 @@ enum xl_algorithm default_algorithm(const struct rule *rule)
     return rule->unit == XL_BYTES ? XL_BUCKET : XL_SLIDING;
 }
 
+/* A connection is known by its addresses and ports, and its place comes back when it ends. */
+static enum result resolve_open(struct rule_draft *draft)
+{
+    static const enum rule_part of_packets[] = {PART_FLAGS,    PART_NOT_FLAGS, PART_LENGTH,
+                                                PART_TTL,      PART_ICMP_TYPE, PART_PAYLOAD,
+                                                PART_FRAGMENT, PART_STRAY,     PART_REPLIES};
+    static const enum rule_part of_rates[] = {PART_ALGORITHM, PART_BURST, PART_QUEUE,
+                                              PART_VERIFIED};
+
+    if (!said(draft, PART_RATE) || draft->rule.rate.period_ms)
+        return BAD_INPUT(
+            "'open' takes a count and no period, like 'limit %s 100 open'; for a rate, "
+            "count 'connections'",
+            draft->rule.name);
+    for (size_t i = 0; i < ARRAY_SIZE(of_packets); i++)
+        if (said(draft, of_packets[i]))
+            return clash(draft, of_packets[i], PART_UNIT,
+                         "it describes single packets, so match connections by address and port");
+    for (size_t i = 0; i < ARRAY_SIZE(of_rates); i++)
+        if (said(draft, of_rates[i]))
+            return clash(draft, of_rates[i], PART_UNIT, "it is only for rates, so remove it");
+    if (said(draft, PART_SHARING))
+        return clash(draft, PART_SHARING, PART_UNIT,
+                     "each server counts its own connections, so remove it");
+    draft->rule.rate.period_ms = OPEN_STRIKES_MS;
+    return RESULT_OK;
+}
+
 static enum result resolve_unit(struct rule_draft *draft)
 {
+    if (draft->rule.unit == XL_OPEN)
+        return resolve_open(draft);
     if (!said(draft, PART_RATE))
         return BAD_INPUT("rule '%s' has no rate; add one, like 'limit %s 100/s'", draft->rule.name,
                          draft->rule.name);
@@ -113,7 +143,8 @@ static enum result resolve_protocols(struct rule_draft *draft)
     for (size_t i = 0; i < ARRAY_SIZE(protocol_needs); i++) {
         const struct protocol_need *need = &protocol_needs[i];
 
-        if (need->part == PART_UNIT ? draft->rule.unit != XL_CONNECTIONS : !said(draft, need->part))
+        if (need->part == PART_UNIT ? !rule_counts_connections(&draft->rule)
+                                    : !said(draft, need->part))
             continue;
         if (!said(draft, setter)) {
             protocols[need->protocols[0]] = protocols[need->protocols[1]] = true;

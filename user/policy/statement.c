@@ -45,7 +45,8 @@ static enum result rate_change(const struct rule *old, const char *rate, struct 
     AUTO_FREE char *text = rule_words(old);
     enum xl_unit unit = XL_PACKETS;
 
-    TRY(rate_parse(rate, &(struct rate){0}, &unit));
+    if (old->unit != XL_OPEN)
+        TRY(rate_parse(rate, &(struct rate){0}, &unit));
     if ((unit == XL_BYTES) != (old->unit == XL_BYTES))
         return BAD_INPUT("'%s' has another unit than 'limit %s %s'; to change more than the rate, "
                          "type the whole rule",

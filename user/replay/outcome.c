@@ -244,6 +244,8 @@ static void warn_of_rules(const struct replay_options *options)
 
         if (rule->unit == XL_REQUESTS)
             warning("rule %s counts requests, which a capture does not show", rule->name);
+        else if (rule->unit == XL_OPEN)
+            warning("rule %s counts open connections, which a replay does not follow", rule->name);
         else if (*rule->interface && strcmp(rule->interface, options->interface) != 0)
             warning("rule %s is on %s, and the capture stands for %s", rule->name, rule->interface,
                     options->interface);

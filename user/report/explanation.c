@@ -1,6 +1,7 @@
 #include "report/explanation.h"
 
 #include "cluster/inquiry.h"
+#include "kernel/state/open.h"
 #include "policy/missing.h"
 #include "report/event.h"
 #include "util/memory.h"
@@ -62,8 +63,14 @@ static enum result find_bans(const struct limiter *limiter, struct explanation *
 static void add_applied(const struct limiter *limiter, struct explanation *explanation,
                         struct applied applied)
 {
-    if (applied.has_budget)
+    if (applied.has_budget && applied.rule->unit == XL_OPEN) {
+        applied.open = open_count(limiter, applied.rule, applied.subject);
+        applied.budget.remaining = xl_excess(applied.rule->limit.amount, applied.open);
+        applied.budget.wait_ms = applied.budget.remaining ? 0 : XL_FOREVER;
+        applied.budget.whole_in_ms = applied.open ? XL_FOREVER : 0;
+    } else if (applied.has_budget) {
         applied.budget = ledger_budget(limiter, applied.rule, applied.subject, explanation->now_ms);
+    }
 
     /* Guards apply to all, and are worth a word only while they hold the client back. */
     if (applied.written || applied.budget.wait_ms)
@@ -170,6 +177,14 @@ static void find_events(const struct limiter *limiter, struct explanation *expla
             explanation->events[explanation->event_count++] = event;
 }
 
+static void count_if_held(const struct holding *holding, void *state)
+{
+    struct explanation *explanation = state;
+
+    explanation->open += holding->is_first &&
+                         client_in_subject(explanation->client, subject_of_prefix(holding->source));
+}
+
 static enum cover cover_of_lists(const struct explanation *explanation, enum list_kind kind)
 {
     enum cover cover = COVERS_NONE;
@@ -201,9 +216,9 @@ static uint64_t severity(const struct applied *applied)
 {
     if (applied->rule->action == XL_OBSERVE || !applied->budget.wait_ms)
         return 0;
-    if (applied->budget.wait_ms == XL_FOREVER)
+    if (!applied->rule->limit.amount)
         return applied->counters.dropped || applied->counters.observed;
-    return 1 + applied->budget.wait_ms;
+    return xl_max(1 + applied->budget.wait_ms, applied->budget.wait_ms);
 }
 
 static const struct applied *worst_rule(const struct explanation *explanation)
@@ -248,6 +263,9 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
         .client = client,
         .now_ms = limiter_now_ms(limiter),
     };
+    TRY(open_review(limiter, snapshot->compiled));
+    if (!client->keys.count)
+        open_holdings_visit(limiter, snapshot->compiled, count_if_held, explanation);
     find_rules(limiter, explanation);
     ask_redis(limiter, explanation);
     TRY(find_bans(limiter, explanation));

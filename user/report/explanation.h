@@ -44,6 +44,7 @@ struct applied {
     bool is_own_share; /* of a strict budget, as Redis could not be asked */
     struct subject subject;
     struct budget budget;
+    uint32_t open; /* under an `open` rule */
     struct xl_source_counters counters;
 };
 
@@ -78,6 +79,7 @@ struct explanation {
     size_t rule_count;
     struct xl_event events[EXPLAINED_EVENTS]; /* the newest first */
     size_t event_count;
+    uint32_t open;        /* its TCP connections, under any rule or none */
     struct floods floods; /* they may drop its packets, and keep no count for it */
 
     enum standing standing;

@@ -13,10 +13,8 @@ static const char *const standing_names[] = {
 };
 
 static const char *const unit_names[] = {
-    [XL_PACKETS] = "packets",
-    [XL_BYTES] = "bytes",
-    [XL_CONNECTIONS] = "connections",
-    [XL_REQUESTS] = "requests",
+    [XL_PACKETS] = "packets",   [XL_BYTES] = "bytes", [XL_CONNECTIONS] = "connections",
+    [XL_REQUESTS] = "requests", [XL_OPEN] = "open",
 };
 
 static json_t *ms_json(uint64_t ms)
@@ -83,12 +81,14 @@ static json_t *rule_json(const struct explanation *explanation, const struct app
     const struct xl_source_counters *counters = &applied->counters;
 
     return json_pack(
-        "{ss so ss sb sb so sI so sI}", "name", applied->rule->name, "limit",
+        "{ss so ss sb sb so sI so sI so}", "name", applied->rule->name, "limit",
         words ? json_text(words) : json_null(), "unit", unit_names[applied->rule->unit], "verified",
         applied->rule->verified, "partly", applied->cover == COVERS_PART, "budget",
         budget_json(explanation, applied), "passed", (json_int_t)counters->passed, "dropped",
         counts_drops(applied) ? json_integer((json_int_t)counters->dropped) : json_null(),
-        "observed", (json_int_t)counters->observed);
+        "observed", (json_int_t)counters->observed, "open",
+        applied->rule->unit == XL_OPEN && applied->has_budget ? json_integer(applied->open)
+                                                              : json_null());
 }
 
 json_t *explanation_json(const struct explanation *explanation)
@@ -107,9 +107,10 @@ json_t *explanation_json(const struct explanation *explanation)
     for (size_t i = explanation->event_count; i-- > 0;)
         json_array_append_new(events,
                               event_json(&explanation->events[i], explanation->snapshot->written));
-    return json_pack("{so ss sb so so so so so so}", "source", json_text(explanation->client->name),
-                     "standing", standing_names[explanation->standing], "observe",
+    return json_pack("{so ss sb so so so so so so sI}", "source",
+                     json_text(explanation->client->name), "standing",
+                     standing_names[explanation->standing], "observe",
                      explanation->snapshot->compiled->observe, "lists", lists, "allows", allows,
                      "bans", bans, "rules", rules, "events", events, "dropping",
-                     dropping_json(&explanation->floods));
+                     dropping_json(&explanation->floods), "open", (json_int_t)explanation->open);
 }

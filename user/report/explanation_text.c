@@ -30,8 +30,10 @@ static void print_limited(const struct applied *cause, FILE *out)
 {
     const char *kind = cause->written ? "rule " : "";
 
-    if (cause->budget.wait_ms == XL_FOREVER)
+    if (!cause->rule->limit.amount)
         fprintf(out, "is refused by %s%s, whose limit is 0.\n", kind, cause->rule->name);
+    else if (cause->rule->unit == XL_OPEN)
+        fprintf(out, "has no room under rule %s until a connection closes.\n", cause->rule->name);
     else
         fprintf(out, "has no room under %s%s; room returns in %s.\n", kind, cause->rule->name,
                 span_text(cause->budget.wait_ms).text);
@@ -163,14 +165,21 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         table_cell(table, "never has room");
         return;
     }
-    table_cell(
-        table, "%s has %s of %s%s left%s%s%s%s",
-        rule->per_total ? "the total" : explanation_subject(explanation, applied->subject, text),
-        count_text(budget->remaining).text, count_text(rule->limit.capacity + budget->credit).text,
-        rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
-        budget->wait_ms ? span_text(budget->wait_ms).text : "",
-        budget->whole_in_ms ? "; all back in " : "",
-        budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
+
+    const char *holder =
+        rule->per_total ? "the total" : explanation_subject(explanation, applied->subject, text);
+
+    if (rule->unit == XL_OPEN) {
+        table_cell(table, "%s has %s of %s open", holder, count_text(applied->open).text,
+                   count_text(rule->limit.amount).text);
+        return;
+    }
+    table_cell(table, "%s has %s of %s%s left%s%s%s%s", holder, count_text(budget->remaining).text,
+               count_text(rule->limit.capacity + budget->credit).text,
+               rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
+               budget->wait_ms ? span_text(budget->wait_ms).text : "",
+               budget->whole_in_ms ? "; all back in " : "",
+               budget->whole_in_ms ? span_text(budget->whole_in_ms).text : "");
     if (applied->is_own_share) {
         table_cell(table, "%s", "");
         table_cell(table,
@@ -250,6 +259,11 @@ void explanation_print(const struct explanation *explanation, FILE *out)
         add_allow(&table, &explanation->allows[i]);
     for (size_t i = 0; i < explanation->ban_count; i++)
         add_ban(&table, explanation, &explanation->bans[i].ban);
+    if (explanation->open) {
+        table_cell(&table, "open");
+        table_cell(&table, "%s TCP connection%s", count_text(explanation->open).text,
+                   explanation->open > 1 ? "s" : "");
+    }
     for (size_t i = 0; i < explanation->rule_count; i++)
         add_rule(&table, explanation, &explanation->rules[i]);
     add_other_rules(&table, explanation);

@@ -82,6 +82,7 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     for (enum xl_table table = 0; table < XL_TABLES; table++)
         if (table != XL_TABLE_BANS)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
+    status->open = open_use(limiter);
     find_forgetful(limiter, snapshot.compiled, status);
     floods_read(limiter, snapshot.compiled, &status->floods);
     TRY(holds_open(limiter, &holds));
@@ -167,7 +168,9 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                                   "sees_egress", link->sees_egress, "other_namespace",
                                   link->elsewhere, "lost_challenges", (int)link->lost_challenges));
 
-    json_t *all = json_pack("{so so so so sI}", "interfaces", interfaces, "sources",
+    json_t *all = json_pack("{so s{sI sI} so so so sI}", "interfaces", interfaces,
+                            "open_connections", "tracked", (json_int_t)status->open.connections,
+                            "capacity", (json_int_t)status->open.places, "sources",
                             use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
                             use_json(status->tables[XL_TABLE_REQUESTS]), "request_keys",
                             use_json(status->tables[XL_TABLE_API_KEYS]), "memory_bytes",
@@ -235,6 +238,15 @@ static void add_use(struct table *table, const char *name, struct table_use use)
         table_cell(table, "%s of %s tracked; idle ones are remembered for %s",
                    count_text(use.tracked).text, count_text(use.capacity).text,
                    span_text(use.remembered_ms).text);
+}
+
+static void add_open(struct table *table, struct open_use use)
+{
+    if (!use.places)
+        return;
+    table_cell(table, "open");
+    table_cell(table, "%s of %s connections tracked", count_text(use.connections).text,
+               count_text(use.places).text);
 }
 
 static void add_forgetful(struct table *table, const struct forgetful_rule *rule)
@@ -318,6 +330,7 @@ void status_print(const struct status *status, const struct policy_status *polic
     table_cell(&table, "%s by hand, %s by rules", count_text(status->hand_bans).text,
                count_text(status->rule_bans).text);
     add_use(&table, "sources", status->tables[XL_TABLE_SOURCES]);
+    add_open(&table, status->open);
     add_use(&table, "API clients", status->tables[XL_TABLE_REQUESTS]);
     add_use(&table, "API keys", status->tables[XL_TABLE_API_KEYS]);
     for (size_t i = 0; i < status->forgetful_count; i++)

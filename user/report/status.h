@@ -4,6 +4,7 @@
 #include "kernel/attach/links.h"
 #include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/open.h"
 #include "policy/missing.h"
 #include "report/json.h"
 
@@ -19,6 +20,7 @@ struct status {
     bool samples;
     bool is_defended; /* `serve` has just looked for a flood */
     struct floods floods;
+    struct open_use open;
     size_t hand_bans;
     size_t holds; /* among those */
     size_t rule_bans;

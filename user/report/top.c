@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "kernel/compile/compile.h"
+#include "kernel/state/open.h"
 #include "report/figures.h"
 #include "report/json_rows.h"
 #include "report/order.h"
@@ -22,16 +23,33 @@ static int compare_keys(const void *a, const void *b)
 
 static int most_refused(const struct top_counts *a, const struct top_counts *b)
 {
-    return descending(a->dropped, b->dropped)
-               ?: descending(a->observed, b->observed) ?: descending(a->passed, b->passed);
+    return descending(a->dropped, b->dropped) ?: descending(a->observed, b->observed);
 }
 
 static int compare_ranks(const void *a, const void *b)
 {
     const struct top_row *left = a, *right = b;
+    const int by_open = descending(left->open / TOP_LEAST_OPEN, right->open / TOP_LEAST_OPEN);
+    const int by_fresh = most_refused(&left->fresh, &right->fresh)
+                             ?: descending(left->fresh.passed, right->fresh.passed);
+    const int by_total = most_refused(&left->total, &right->total) ?: by_open;
 
-    return most_refused(&left->fresh, &right->fresh)
-               ?: most_refused(&left->total, &right->total) ?: compare_keys(a, b);
+    return by_fresh ?: by_total ?: descending(left->total.passed, right->total.passed) ?: compare_keys(a, b);
+}
+
+static void add_holding(const struct holding *holding, void *state)
+{
+    struct top *top = state;
+    const struct top_row row = {
+        .subject = holding->subject,
+        .rule_id = holding->rule ? holding->rule->id : 0,
+        .sampled_as = holding->rule ? NULL : TOP_NO_RULE,
+        .members = 1,
+        .open = 1,
+        .idle_ms = TOP_RECENT_MS + !holding->rule,
+    };
+
+    APPEND(top->holdings, top->holding_count, row);
 }
 
 enum result top_sample(const struct limiter *limiter, struct top *top)
@@ -49,7 +67,13 @@ enum result top_sample(const struct limiter *limiter, struct top *top)
     TRY(source_counts_read(limiter, &top->counts));
     for (size_t i = 0; i < top->counts.count; i++)
         has_keys |= top->counts.items[i].subject.kind == XL_KEY_API;
-    return names_refresh(limiter, has_keys, &top->names);
+    TRY(names_refresh(limiter, has_keys, &top->names));
+    TRY(open_review(limiter, top->names.compiled));
+    free(top->holdings);
+    top->holdings = NULL;
+    top->holding_count = 0;
+    open_holdings_visit(limiter, top->names.compiled, add_holding, top);
+    return RESULT_OK;
 }
 
 /* `*place` moves through the earlier sample in step with the caller. */
@@ -119,6 +143,8 @@ static void merge_rows(struct top *top, size_t first, bool are_different)
 
         group->members += are_different ? row.members : 0;
         group->samples += row.samples;
+        group->open += row.open;
+        group->is_under_total |= row.is_under_total;
         group->idle_ms = xl_min(group->idle_ms, row.idle_ms);
         top_counts_add(&group->total, row.total);
         top_counts_add(&group->fresh, row.fresh);
@@ -158,7 +184,7 @@ static void group_recent_rows(struct top *top, struct grouping grouping)
     for (size_t i = 0; i < top->row_count; i++) {
         struct top_row row = top->rows[i];
 
-        if (row.idle_ms > TOP_RECENT_MS)
+        if (row.idle_ms > TOP_RECENT_MS && row.open < TOP_LEAST_OPEN)
             continue;
         row.subject = grouping_apply(grouping, row.subject);
         widened |= row.subject.length != top->rows[i].subject.length;
@@ -172,14 +198,17 @@ static void group_recent_rows(struct top *top, struct grouping grouping)
 void top_rank(struct top *top, struct grouping grouping)
 {
     free(top->rows);
-    top->rows = allocate(top->counts.count + top->samples.count + 1, sizeof(*top->rows));
+    top->rows = allocate(top->counts.count + top->samples.count + top->holding_count + 1,
+                         sizeof(*top->rows));
     top->row_count = 0;
     add_counted_rows(top);
 
     const size_t first_sampled = top->row_count;
     const bool has_totals = top_add_sampled_rows(top);
 
-    merge_rows(top, has_totals ? 0 : first_sampled, false);
+    for (size_t i = 0; i < top->holding_count; i++)
+        top->rows[top->row_count++] = top->holdings[i];
+    merge_rows(top, has_totals || top->holding_count ? 0 : first_sampled, false);
     group_recent_rows(top, grouping);
     top_settle_estimates(top);
     qsort(top->rows, top->row_count, sizeof(*top->rows), compare_ranks);
@@ -191,6 +220,7 @@ void top_free(struct top *top)
     source_counts_free(&top->counts);
     source_counts_free(&top->earlier);
     samples_free(&top->samples);
+    free(top->holdings);
     free(top->rows);
     *top = (struct top){0};
 }
@@ -244,17 +274,21 @@ void top_print_table(const struct top *top, size_t most)
 {
     const size_t count = MIN(top->row_count, most);
     char text[SUBJECT_TEXT_SIZE];
-    bool grouped = false, has_estimates = false;
+    bool grouped = false, has_estimates = false, has_open = false;
 
     warn_of_missed_drops(top);
     for (size_t i = 0; i < count; i++) {
         grouped |= top->rows[i].members > 1;
+        has_open |= top->rows[i].open > 0;
         has_estimates |= is_estimated(&top->rows[i]);
     }
 
-    CLEANUP(table_free) struct table table = {.alignment = grouped ? "llrrrrr" : "llrrrr"};
+    AUTO_FREE char *alignment = format_text("llrrrr%.*s", has_open + grouped, "rr");
+    CLEANUP(table_free) struct table table = {.alignment = alignment};
 
     table_row(&table, "SOURCE\tRULE\tPASSED\tDROPPED\tOBSERVED\tPEAK/S");
+    if (has_open)
+        table_cell(&table, "OPEN");
     if (grouped)
         table_cell(&table, "SOURCES");
     for (const struct top_row *row = top->rows; row < top->rows + count; row++) {
@@ -266,6 +300,8 @@ void top_print_table(const struct top *top, size_t most)
         table_cell(&table, "%s%s", marks.dropped, count_text(row->total.dropped).text);
         table_cell(&table, "%s%s", marks.observed, count_text(row->total.observed).text);
         table_cell(&table, "%s", row->peak ? count_text(row->peak).text : "-");
+        if (has_open)
+            table_cell(&table, "%s", row->open ? count_text(row->open).text : "-");
         if (grouped)
             table_cell(&table, "%s", count_text(row->members).text);
     }
@@ -290,9 +326,10 @@ static void print_row_json(const void *state, size_t index)
     fputs(", \"rule\": ", stdout);
     json_print_part(json_string(top_rule(top, row)));
     printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64
-           ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64 ", \"estimated\": %s, \"peak\": ",
-           row->total.passed, row->total.dropped, row->total.observed, row->members, row->idle_ms,
-           is_estimated(row) ? "true" : "false");
+           ", \"open\": %" PRIu32 ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64
+           ", \"estimated\": %s, \"peak\": ",
+           row->total.passed, row->total.dropped, row->total.observed, row->open, row->members,
+           row->idle_ms, is_estimated(row) ? "true" : "false");
     if (row->peak)
         printf("%" PRIu64 "}", row->peak);
     else

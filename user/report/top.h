@@ -7,7 +7,8 @@
 #include "report/names.h"
 
 enum {
-    TOP_RECENT_MS = 10000
+    TOP_RECENT_MS = 10000,
+    TOP_LEAST_OPEN = 10, /* for a silent source under no rule to have a row */
 };
 
 struct top_counts {
@@ -24,6 +25,7 @@ struct top_row {
     bool is_under_total;    /* whose refusals are counted for no source, and so are estimates */
     uint32_t samples;       /* behind its estimates */
     uint32_t members;
+    uint32_t open; /* TCP connections */
     uint64_t peak; /* packets in its busiest recent second, under any rule; 0 if not known */
     uint64_t idle_ms;
     struct top_counts total;
@@ -40,7 +42,9 @@ struct top {
     struct samples samples;
     uint64_t at_ms;
     uint64_t utc_ms;
-    uint64_t elapsed_ms; /* between the last two readings; 0 after the first */
+    uint64_t elapsed_ms;      /* between the last two readings; 0 after the first */
+    struct top_row *holdings; /* one for each open connection under each rule */
+    size_t holding_count;
     struct top_row *rows;
     size_t row_count;
 };
@@ -79,4 +83,5 @@ struct top_marks top_marks(const struct top_row *row);
 void top_print_table(const struct top *top, size_t most);
 void top_print_json(const struct top *top, size_t most);
 
-#define TOP_NOBODY "no traffic seen in the last 10 s"
+#define TOP_NO_RULE "no rule"
+#define TOP_NOBODY  "no traffic seen in the last 10 s"

@@ -57,7 +57,7 @@ static const char *uncounted_as(const struct xl_sample *sample)
                                                                          : NULL;
     if (sample->marks & XL_SAMPLE_ALLOWED)
         return "allow list";
-    return sample->rules ? NULL : "no rule";
+    return sample->rules ? NULL : TOP_NO_RULE;
 }
 
 static uint64_t age_ms(const struct top *top, const struct xl_sample *sample)
@@ -166,7 +166,7 @@ static bool settle_counts(struct top_row *row)
     if (!row->samples)
         return true;
     if (!is_telling(row->samples, sampled.passed + sampled.dropped))
-        return row->total.passed || row->total.dropped || row->total.observed;
+        return row->open || row->total.passed || row->total.dropped || row->total.observed;
     if (row->sampled_as) {
         row->total = sampled;
         row->fresh = row->sampled_fresh;

@@ -27,6 +27,7 @@ struct layout {
     int rule_width;
     size_t numbers; /* how many of the columns below fit */
     bool observing;
+    bool has_open;
 };
 
 /* At most six characters: 99999, 123.4k, 12.3M. */
@@ -154,17 +155,19 @@ static void draw_trend(const char *name, const struct trend *trend, int y, enum 
 /* A narrow terminal loses numbers from the right, then letters of the rule, then of the source. */
 static struct layout lay_out(const struct top *top, size_t first, size_t end)
 {
-    struct layout layout = {sizeof("255.255.255.255") - 1, LEAST_NAME_WIDTH, 0, false};
+    struct layout layout = {sizeof("255.255.255.255") - 1, LEAST_NAME_WIDTH, .numbers = 0};
     char text[SUBJECT_TEXT_SIZE];
 
     for (const struct top_row *row = top->rows + first; row < top->rows + end; row++) {
         layout.source_width = MAX(layout.source_width, width_of(top_source(top, row, text)));
         layout.rule_width = MAX(layout.rule_width, width_of(top_rule(top, row)));
+        layout.has_open |= row->open > 0;
         layout.observing |= row->total.observed > 0;
     }
 
     const int for_numbers = COLS - layout.source_width - 2 - LEAST_NAME_WIDTH;
-    const int numbers = MAX(MIN(for_numbers / NUMBER_WIDTH, layout.observing ? 6 : 5), 2);
+    const int numbers =
+        MAX(MIN(for_numbers / NUMBER_WIDTH, 5 + layout.observing + layout.has_open), 2);
     const int for_names = COLS - numbers * NUMBER_WIDTH - 2;
 
     layout.numbers = numbers;
@@ -177,6 +180,7 @@ enum column {
     DROP_RATE,
     OBSERVE_RATE,
     PASS_RATE,
+    OPEN_COUNT,
     DROP_TOTAL,
     PASS_TOTAL,
     PEAK_RATE,
@@ -191,7 +195,8 @@ static void draw_row(const struct layout *layout, int y, const char *source, con
     put(y, 0, layout->source_width, source);
     put(y, layout->source_width + 2, layout->rule_width, rule);
     for (size_t column = 0, drawn = 0; column < COLUMNS && drawn < layout->numbers; column++) {
-        if (column == OBSERVE_RATE && !layout->observing)
+        if ((column == OBSERVE_RATE && !layout->observing) ||
+            (column == OPEN_COUNT && !layout->has_open))
             continue;
         x += NUMBER_WIDTH;
         put(y, x - width_of(numbers[column].text), NUMBER_WIDTH, numbers[column].text);
@@ -207,7 +212,7 @@ static uint64_t rate_of(const struct top *top, uint64_t count)
 static void draw_headings(const struct layout *layout, const char *source, const char *rule,
                           bool is_empty)
 {
-    static const struct figure headings[COLUMNS] = {{"DROP/S"},  {"OBS/S"},  {"PASS/S"},
+    static const struct figure headings[COLUMNS] = {{"DROP/S"},  {"OBS/S"},  {"PASS/S"}, {"OPEN"},
                                                     {"DROPPED"}, {"PASSED"}, {"PEAK/S"}};
 
     draw_row(layout, heading_line(), source, rule, headings);
@@ -257,6 +262,7 @@ static void draw_sources(const struct top *top, size_t first, size_t end)
     for (const struct top_row *row = top->rows + first; row < top->rows + end; row++) {
         set_numbers(top, row->total, row->fresh, numbers);
         mark_estimates(row, numbers);
+        numbers[OPEN_COUNT] = row->open ? short_count(row->open) : (struct figure){"-"};
         numbers[PEAK_RATE] = row->peak ? short_count(row->peak) : (struct figure){"-"};
         draw_row(&layout, ++y, top_source(top, row, text), top_rule(top, row), numbers);
     }
@@ -269,8 +275,8 @@ static void draw_groups(const struct top *top, const struct groups *groups, size
     char line[GROUP_LINE_SIZE];
     const int width = width_of(group_line(groups, NULL, first, end, line));
     const int count = MAX(MIN((COLS - width - 2) / NUMBER_WIDTH, 4), 2);
-    const struct layout layout = {MAX(MIN(width, COLS - 2 - count * NUMBER_WIDTH), 1), 0, count,
-                                  false};
+    const struct layout layout = {MAX(MIN(width, COLS - 2 - count * NUMBER_WIDTH), 1), 0,
+                                  .numbers = count};
     struct figure numbers[COLUMNS];
     int y = heading_line();
 

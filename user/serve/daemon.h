@@ -5,6 +5,7 @@
 #include "serve/connections.h"
 #include "serve/defence.h"
 #include "serve/dispatcher.h"
+#include "serve/evictor.h"
 
 struct daemon_options {
     const char *pin_dir;
@@ -29,6 +30,7 @@ struct daemon {
     struct callers *callers;
     struct scrapes *scrapes;
     struct defender defender;
+    struct evictor evictor;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;
     bool warned_of_snippet;

@@ -107,13 +107,16 @@ static void print_tables(const struct status *status, FILE *out)
         {XL_TABLE_REQUESTS, "request_sources"},
         {XL_TABLE_API_KEYS, "request_keys"},
     };
-    struct family family = declare(out, "table_entries", "gauge", "Budgets being tracked.");
+    struct family family =
+        declare(out, "table_entries", "gauge", "Budgets, or open connections, being tracked.");
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         sample(family, status->tables[tables[i].table].tracked, LABELS("table", tables[i].name));
-    family = declare(out, "table_capacity", "gauge", "Budgets that a table is sure to hold.");
+    sample(family, status->open.connections, LABELS("table", "open_connections"));
+    family = declare(out, "table_capacity", "gauge", "How many a table holds.");
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         sample(family, status->tables[tables[i].table].capacity, LABELS("table", tables[i].name));
+    sample(family, status->open.places, LABELS("table", "open_connections"));
     family = declare(out, "table_remembered_seconds", "gauge",
                      "How long an idle source is remembered; +Inf while there is room.");
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {

@@ -87,3 +87,29 @@ Test(details, scoped_allows_take_the_room_of_rules)
     assert_bad_input(try_typed(policy, NULL, "allow udp"), "no room");
     assert_bad_input(try_typed(policy, NULL, "limit b 1/s"), "no room");
 }
+
+Test(details, open_takes_a_count)
+{
+    static const struct text_case good[] = {
+        {"limit a OPEN port 443 100", "limit a 100 open tcp port 443"},
+        {"limit a 0 open tcp from ::1 to ::2 on eth0 per /24,/48 reject ban 1h all after 3", NULL},
+        {"limit a 5 open tcp otherwise per destination observe", NULL},
+    };
+    static const struct text_case bad[] = {
+        {"limit a 5/s open", "a count and no period"},
+        {"limit a open", "a count and no period"},
+        {"limit a 5MB open", "not a rate"},
+        {"limit a 5 connections", "not a rate"},
+        {"limit a 5 open udp", "connections are TCP"},
+        {"limit a 5 open ttl 1", "describes single packets"},
+        {"limit a 5 open bucket", "only for rates"},
+        {"limit a 5 open shared", "each server counts its own"},
+        {"limit a 5 open per key", "only for requests"},
+    };
+    AUTO_POLICY *policy = policy_of("limit a 5 open port 80");
+
+    ASSERT_PRINTED(good);
+    ASSERT_BAD_POLICIES(bad);
+    must_type(policy, "limit a 7");
+    ASSERT_TEXT(policy_text(policy), "limit a 7 open tcp port 80\n");
+}

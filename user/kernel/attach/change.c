@@ -4,6 +4,7 @@
 
 #include "kernel/load/commit.h"
 #include "kernel/state/flows.h"
+#include "kernel/state/open.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -200,6 +201,7 @@ static enum result prepare(struct limiter *limiter, const struct policy *policy,
 enum result change_make(struct limiter *limiter, const struct policy *policy, bool policy_changed,
                         struct link_changes *changes)
 {
+    const uint32_t open_digest = policy_in_force(limiter)->open_digest;
     const enum result prepared = prepare(limiter, policy, policy_changed, changes);
 
     if (prepared != RESULT_OK) {
@@ -214,5 +216,10 @@ enum result change_make(struct limiter *limiter, const struct policy *policy, bo
     /* For those that were opened meanwhile. */
     if (any_is_staged(changes))
         flows_add_existing(limiter);
+    if ((policy_changed || any_is_staged(changes)) &&
+        open_recount(limiter, any_is_staged(changes) ||
+                                  open_digest != policy_in_force(limiter)->open_digest) !=
+            RESULT_OK)
+        warning("connections that are open already may go uncounted: %s", error_message());
     return RESULT_OK;
 }

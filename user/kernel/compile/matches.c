@@ -1,11 +1,13 @@
 /* The masks and address tables that tell which rules a packet matches. */
 #include <string.h>
+#include <zlib.h>
 
 #include "host/network.h"
 #include "kernel/compile/compile.h"
 #include "policy/details.h"
 #include "policy/match.h"
 #include "policy/nat64.h"
+#include "policy/print.h"
 #include "util/memory.h"
 
 struct layers {
@@ -137,12 +139,21 @@ static void add_role(struct compilation *compilation, const struct rule *rule, u
     compiled->all |= bit;
     if (rule->action != XL_OBSERVE) {
         compiled->enforcing |= bit;
+        compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
+    }
+    if (rule->unit == XL_OPEN) {
+        AUTO_FREE char *words = rule_match_words(rule);
+
+        compiled->open |= bit;
+        compiled->open_digest = crc32(compiled->open_digest + rule->action + 1,
+                                      (const Bytef *)words, strlen(words) + 1);
+    } else if (rule->action != XL_OBSERVE) {
+        compiled->budgeted |= bit;
         compiled->closed |= rule->rate.amount ? 0 : bit;
         *(rule->per_total || rule->per_destination ? &compiled->pooled : &compiled->per_source) |=
             bit;
         compiled->plain_totals |= rule->per_total && !rule->verified ? bit : 0;
         compiled->verified |= rule->verified && !compilation->policy->observe ? bit : 0;
-        compiled->claiming |= rule->otherwise || rule_yields_to_otherwise(rule) ? 0 : bit;
     }
     compiled->temporary |= rule_is_temporary(rule) ? bit : 0;
     compiled->automatic |= rule->automatic ? bit : 0;

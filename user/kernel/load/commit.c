@@ -14,6 +14,7 @@
 #include "kernel/state/samples.h"
 #include "policy/missing.h"
 #include "util/memory.h"
+#include "xdplimit/open.h"
 
 /*
  * The kernel ends each update or deletion in a map of maps by waiting for the programs that are
@@ -44,15 +45,21 @@ enum result wait_for_packets(const struct limiter *limiter)
     return set_bank(limiter, MAP_DOCUMENTS, generation, fd);
 }
 
+static int create_inner_array(const char *name, uint32_t value_size, uint32_t entries)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+
+    return bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, entries,
+                          &options);
+}
+
 static enum result store(const struct limiter *limiter, enum map map, uint64_t generation,
                          const void *bytes, size_t size)
 {
-    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
     const struct document_header header = {.size = size};
     const size_t header_size = map == MAP_DOCUMENTS ? sizeof(header) : 0;
-    AUTO_CLOSE const int fd = bpf_map_create(
-        BPF_MAP_TYPE_ARRAY, "xdplimit_cells", sizeof(uint32_t), sizeof(union xl_cell),
-        (header_size + size) / sizeof(union xl_cell) + 1, &options);
+    AUTO_CLOSE const int fd = create_inner_array("xdplimit_cells", sizeof(union xl_cell),
+                                                 (header_size + size) / sizeof(union xl_cell) + 1);
     CLEANUP(mapping_close) struct mapping mapping = {0};
 
     if (fd < 0)
@@ -63,6 +70,29 @@ static enum result store(const struct limiter *limiter, enum map map, uint64_t g
     if (size)
         memcpy((char *)mapping.bytes + header_size, bytes, size);
     return set_bank(limiter, map, generation, fd);
+}
+
+static enum result make_table_once(const struct limiter *limiter, enum map map, uint32_t value_size,
+                                   uint32_t entries)
+{
+    AUTO_CLOSE int fd = bank_open(limiter, map, 0);
+
+    if (fd >= 0)
+        return RESULT_OK;
+    fd = create_inner_array(map_object_name(map), value_size, entries);
+    if (fd < 0)
+        return FAIL("the kernel has no room for the table of open connections: %m");
+    return set_bank(limiter, map, 0, fd);
+}
+
+/* The words come last, as they are what leads to a connection. */
+static enum result make_open_tables(const struct limiter *limiter)
+{
+    const uint32_t sets = xl_open_sets(limiter->control->geometry.regular_buckets);
+
+    TRY(make_table_once(limiter, MAP_CONNECTIONS, sizeof(struct xl_connection),
+                        sets * XL_OPEN_WAYS));
+    return make_table_once(limiter, MAP_OPEN, sizeof(struct xl_open_set), sets * XL_OPEN_PARTS);
 }
 
 /* No packet uses these slots yet. */
@@ -125,6 +155,8 @@ enum result policy_install(struct limiter *limiter, const struct policy *policy,
 
     TRY(store(limiter, MAP_LISTS, generation, cells, compilation.cells.count * sizeof(*cells)));
     TRY(open_new_rules(limiter, previous, next));
+    if (next->open)
+        TRY(make_open_tables(limiter));
     if (!next->requests || limiter_has_request_maps(limiter))
         return RESULT_OK;
     /* No program relies on that table's size until its maps exist. */

@@ -31,7 +31,7 @@ enum {
 
     /* Per-CPU values cost memory for every possible CPU, so `sources` is sized as a cache. */
     MIN_COUNTERS = 4096,
-    MAX_COUNTER_BYTES = 92 << 20,
+    MAX_COUNTER_BYTES = 76 << 20,
 
     /* With many CPUs, each sees fewer of the sources. */
     MAX_CACHE_LINES = 32768,
@@ -65,6 +65,10 @@ static const struct {
     [MAP_REGULAR_HINTS] = {"xdplimit_regular_hints", "regular_hints"},
     [MAP_TICKETS] = {"xdplimit_tickets", "tickets"},
     [MAP_CUSTOMERS] = {"xdplimit_customers", "customers"},
+    [MAP_OPEN] = {"xdplimit_open", "open"},
+    [MAP_OPEN_LOCKS] = {"xdplimit_open_locks", "open_locks"},
+    [MAP_CONNECTIONS] = {"xdplimit_connections", "connections"},
+    [MAP_RESETS] = {"xdplimit_resets", "resets"},
     [MAP_DEMAND] = {"xdplimit_demand", "demand"},
     [MAP_CHALLENGES] = {"xdplimit_challenges", "challenges"},
     [MAP_FLOODS] = {"xdplimit_floods", "floods"},

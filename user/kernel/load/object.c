@@ -11,6 +11,7 @@
 
 /* These need the types above. */
 #include "import.skel.h"
+#include "survey.skel.h"
 #include "tc.skel.h"
 #include "util/memory.h"
 #include "xdp.skel.h"
@@ -28,6 +29,7 @@ static const struct {
     [PROGRAM_TC] = {"xdplimit_tc", tc_bpf__elf_bytes},
     [PROGRAM_EGRESS] = {"xdplimit_out", tc_bpf__elf_bytes},
     [PROGRAM_IMPORT] = {"xdplimit_import", import_bpf__elf_bytes},
+    [PROGRAM_SURVEY] = {"xdplimit_survey", survey_bpf__elf_bytes},
 };
 
 static bool is_verbose;

@@ -11,6 +11,7 @@ enum program {
     PROGRAM_TC,
     PROGRAM_EGRESS,
     PROGRAM_IMPORT,
+    PROGRAM_SURVEY,
 };
 
 struct bpf_object;

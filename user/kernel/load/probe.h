@@ -16,7 +16,7 @@ struct probe {
 };
 
 struct probe_options {
-    enum program program; /* any but PROGRAM_IMPORT */
+    enum program program; /* one that can be attached */
     uint32_t link;        /* its place in control->links, for `on IFACE` */
     uint64_t station;     /* as in struct xl_setup */
     bool no_ethernet;

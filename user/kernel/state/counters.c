@@ -282,10 +282,14 @@ void source_counts_free(struct source_counts *counts)
 
 uint64_t limiter_memory(const struct limiter *limiter, size_t hand_bans)
 {
-    AUTO_CLOSE const int lists = bank_open(limiter, MAP_LISTS, generation_in_force(limiter));
-    AUTO_CLOSE const int document = bank_open(limiter, MAP_DOCUMENTS, generation_in_force(limiter));
-    uint64_t bytes = map_memory(lists, 0) + map_memory(document, 0) + chunks_memory(limiter);
+    static const enum map outer[] = {MAP_LISTS, MAP_DOCUMENTS, MAP_OPEN, MAP_CONNECTIONS};
+    uint64_t bytes = chunks_memory(limiter);
 
+    for (size_t i = 0; i < ARRAY_SIZE(outer) * XL_BANKS; i++) {
+        AUTO_CLOSE const int inner = bank_open(limiter, outer[i / XL_BANKS], i);
+
+        bytes += map_memory(inner, 0);
+    }
     for (enum map map = 0; map < MAPS; map++)
         bytes += map_memory(limiter->maps[map], hand_bans);
     return bytes;
