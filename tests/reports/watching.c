@@ -39,6 +39,20 @@ Test(watching, top_shows_sources_that_no_rule_counts)
     ASSERT_CONTAINS(top, "\"estimated\": true");
 }
 
+Test(watching, top_sums_the_light_sources)
+{
+    start();
+    for (unsigned host = 1; host <= 60; host++)
+        DATAGRAMS(1, .from = text("203.0.113.%u", host));
+    /* The gateway may have a row too. */
+    run("xdplimit top | tail -n 1 | grep -E '^and 1. more, with 1. passed and 0 dropped'");
+    ASSERT_BETWEEN(strtol(run("xdplimit top | grep -c svc"), NULL, 10), 48, 50);
+    ASSERT_TEXT(run("xdplimit top --rows all | grep -c svc"), "60\n");
+    ASSERT_TEXT(run("xdplimit top --json | grep -c svc"), "60\n");
+    ASSERT_LACKS(run("xdplimit top --rows 5"), "more");
+    ASSERT_CONTAINS(run("xdplimit top --by source"), " lighter groups");
+}
+
 Test(watching, top_groups_by_fields)
 {
     start();

@@ -1,6 +1,7 @@
 #include "report/top.h"
 
 #include "cli/rows.h"
+#include "report/figures.h"
 #include "report/top_live.h"
 #include "util/memory.h"
 
@@ -10,13 +11,17 @@ enum {
     OPTION_BY,
 };
 
+enum {
+    PLAIN_ROWS = 50
+};
+
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(top_free) struct top top = {0};
     CLEANUP(groups_free) struct groups groups = {0};
     struct grouping grouping = NO_GROUPING;
-    size_t rows = SIZE_MAX;
+    size_t rows = option(call, OPTION_JSON) ? SIZE_MAX : PLAIN_ROWS;
 
     if (option(call, OPTION_PER))
         TRY(grouping_parse(option(call, OPTION_PER), &grouping));
@@ -39,10 +44,15 @@ static enum result run(const struct call *call)
     if (groups.field_count) {
         groups_rank(&groups, &top, grouping);
         (option(call, OPTION_JSON) ? groups_print_json : groups_print_table)(&groups, rows);
+        if (!option(call, OPTION_ROWS) && groups.count > rows)
+            printf("and %s lighter groups, which '--rows all' lists\n",
+                   count_text(groups.count - rows).text);
         return RESULT_OK;
     }
     top_rank(&top, grouping);
     (option(call, OPTION_JSON) ? top_print_json : top_print_table)(&top, rows);
+    if (!option(call, OPTION_JSON) && !option(call, OPTION_ROWS))
+        top_print_rest(&top, rows);
     return RESULT_OK;
 }
 
@@ -50,7 +60,8 @@ const struct command top_command = {
     .name = "top",
     .summary = "Show who is sending, or what the traffic is",
     .help = "Show the sources seen in the last 10 s: on a terminal as a live screen, by drop rate; "
-            "otherwise once, by packets dropped. With --by, group all traffic by its fields, the "
+            "otherwise the first 50 once, by packets dropped. With --by, group all traffic by its "
+            "fields, the "
             "largest first."
             "\vFields: proto, port, sport, flags, length, ttl, source, destination, verdict\n\n"
             "Examples:\n"

@@ -313,6 +313,18 @@ void top_print_table(const struct top *top, size_t most)
         puts("~ estimated from samples");
 }
 
+void top_print_rest(const struct top *top, size_t most)
+{
+    struct top_counts rest = {0};
+
+    for (size_t i = most; i < top->row_count; i++)
+        top_counts_add(&rest, top->rows[i].total);
+    if (top->row_count > most)
+        printf("and %s more, with %s passed and %s dropped, which '--rows all' lists\n",
+               count_text(top->row_count - most).text, count_text(rest.passed).text,
+               count_text(rest.dropped).text);
+}
+
 /* With an object for each row, a full table takes twice as long. */
 static void print_row_json(const void *state, size_t index)
 {

@@ -83,5 +83,8 @@ struct top_marks top_marks(const struct top_row *row);
 void top_print_table(const struct top *top, size_t most);
 void top_print_json(const struct top *top, size_t most);
 
+/* Sums the rows after those in one line, if there are any. */
+void top_print_rest(const struct top *top, size_t most);
+
 #define TOP_NO_RULE "no rule"
 #define TOP_NOBODY  "no traffic seen in the last 10 s"
