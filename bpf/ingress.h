@@ -72,6 +72,7 @@ XL_INLINE enum xdp_action pass(struct hook_context *context, struct packet *pack
                                const struct xl_policy *policy, struct xl_stats *stats)
 {
     note_inbound_flow(context, packet, policy);
+    count_handshake_step(packet);
     sample_packet(context, packet, policy,
                   bounded(is_expected(packet) ? XL_STREAM_EXPECTED : XL_STREAM_UNSOLICITED, 2));
     add_packet((struct xl_count *)&stats->passed_packets, packet);
@@ -91,15 +92,19 @@ XL_INLINE void drop(struct hook_context *context, struct packet *packet,
     /* Once a tick is enough. */
     if (unlikely(cause != packet->cpu.last_cause)) {
         packet->cpu.last_cause = cause;
-        note_flood(packet, policy);
+        note_dropper(packet, policy);
     }
     punish(packet, policy);
+    if (unlikely(is_regular(packet)))
+        count_regular_drop(packet, policy);
+    if (unlikely(packet->found & IS_ANSWER)) {
+        packet->cpu.figures[XL_ANSWERED]++;
+        stats->answers++;
+    }
     sample_packet(context, packet, policy, XL_STREAM_DROPPED);
     add_packet((struct xl_count *)&stats->dropped_packets, packet);
     add_packet(&stats->limit + bounded(packet->verdict.reason - XL_REASON_LIMIT, XL_REASONS - 1),
                packet);
-    if (unlikely(packet->found & IS_ANSWER))
-        stats->answers++;
 }
 
 /* A SYN that is dropped may be turned into a challenge or a reset. */
@@ -110,6 +115,7 @@ XL_INLINE enum xdp_action respond(struct hook_context *context, struct packet *p
         if (!make_challenge(context, packet, policy))
             return XDP_DROP;
         stats->challenges++;
+        packet->cpu.figures[XL_CHALLENGED]++;
         return XDP_TX;
     }
 

@@ -11,7 +11,7 @@ UNIT_SOURCES     := $(sort $(shell find tests/unit -name '*.c' 2>/dev/null)) $(M
                     tests/support/fail.c tests/support/leaks.c \
                     $(wildcard user/util/*.c user/policy/*.c)
 DATAPATH_SOURCES := $(wildcard tests/datapath/*.c tests/datapath/harness/*.c) $(SUPPORT_SOURCES) \
-                    $(MODEL_SOURCES) tests/e2e/harness/machine.c \
+                    $(MODEL_SOURCES) tests/e2e/harness/machine.c tests/e2e/harness/json.c \
                     $(filter-out user/main.c,$(USER_SOURCES))
 E2E_SOURCES      := $(wildcard tests/e2e/*.c tests/e2e/harness/*.c) $(SUPPORT_SOURCES) \
                     $(wildcard user/util/*.c)

@@ -4,6 +4,7 @@
 #include "lib/compiler.h"
 #include "xdplimit/cache.h"
 #include "xdplimit/control.h"
+#include "xdplimit/droppers.h"
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
 #include "xdplimit/floods.h"
@@ -83,7 +84,8 @@ SHARED_ARRAY(xdplimit_tickets, struct xl_flow_bucket, 1);
 SHARED_ARRAY(xdplimit_customers, struct xl_flow_bucket, 1);
 SHARED_ARRAY(xdplimit_demand, struct xl_demand, XL_DEMANDS);
 SHARED_ARRAY(xdplimit_events, struct xl_event, XL_EVENTS);
-SHARED_ARRAY(xdplimit_floods, struct xl_flood, XL_FLOODS);
+SHARED_ARRAY(xdplimit_floods, struct xl_dropper, XL_DROPPERS);
+SHARED_ARRAY(xdplimit_flood_log, struct xl_flood_log, 1);
 SHARED_ARRAY(xdplimit_pacer, struct xl_sampler, 1);
 SHARED_ARRAY(xdplimit_samples, struct xl_sample, XL_SAMPLE_SLOTS);
 MAP(xdplimit_open_locks, ARRAY, 0, __u32, struct group_lock, XL_OPEN_LOCKS);

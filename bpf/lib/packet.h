@@ -165,7 +165,8 @@ struct cpu {
     __u32 allowances[CHORES];
 
     __u64 random;
-    __u64 utc_read_ms; /* the tick in which utc_ms was read */
+    __u32 figures[XL_COUNTED_FIGURES]; /* since its last sample */
+    __u64 utc_read_ms;                 /* the tick in which utc_ms was read */
     __u64 utc_ms;
     __u64 learnt_source; /* of the last packet that left: see egress.h */
     struct cookie_key cookie_keys[2];

@@ -3,6 +3,7 @@
 
 #include "lib/clock.h"
 #include "lib/parse.h"
+#include "stages/floods.h"
 
 XL_INLINE bool is_expected(const struct packet *packet)
 {
@@ -176,6 +177,7 @@ SUBPROGRAM int take_sample(struct hook_context *context, struct packet *packet,
     sample->weight_shift = shift;
     describe(context, packet, policy, sample);
     __sync_lock_test_and_set(&sample->serial, xl_serial_of(number));
+    tally_sample(packet, policy, stream, shift);
     if (packet->verdict.reason == XL_PASSED &&
         (stream == XL_STREAM_UNSOLICITED || bpf_get_prandom_u32() % XL_EXPECTED_SHARE == 0))
         keep_as_calm(sample, stream, packet->now_ms / 1000);

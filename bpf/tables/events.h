@@ -1,4 +1,4 @@
-/* Appending to the log of events at a bounded rate, and noting floods: see xdplimit/floods.h. */
+/* Appending to the log of events at a bounded rate, and noting drops: see xdplimit/droppers.h. */
 #pragma once
 
 #include "tables/leases.h"
@@ -71,31 +71,31 @@ XL_INLINE void log_flood(const struct packet *packet, const struct xl_rule *rule
     __sync_lock_test_and_set(&event->serial, serial + 1);
 }
 
-/* Each logs two events in XL_FLOOD_PAUSE_MS at most, so they need no allowance. */
-SUBPROGRAM int renew_flood(struct packet *packet, const struct xl_rule *rule,
-                           struct xl_flood *flood)
+/* Each logs two events in XL_DROPPER_PAUSE_MS at most, so they need no allowance. */
+SUBPROGRAM int renew_dropper(struct packet *packet, const struct xl_rule *rule,
+                             struct xl_dropper *dropper)
 {
-    NOT_NULL(packet && flood);
+    NOT_NULL(packet && dropper);
 
-    const __u64 last_ms = READ_ONCE(flood->last_ms);
+    const __u64 last_ms = READ_ONCE(dropper->last_ms);
 
     if (last_ms >= packet->now_ms ||
-        __sync_val_compare_and_swap(&flood->last_ms, last_ms, packet->now_ms) != last_ms ||
-        (last_ms && packet->now_ms < last_ms + XL_FLOOD_PAUSE_MS))
+        __sync_val_compare_and_swap(&dropper->last_ms, last_ms, packet->now_ms) != last_ms ||
+        (last_ms && packet->now_ms < last_ms + XL_DROPPER_PAUSE_MS))
         return 0;
 
     const __u64 utc_ms = clock_utc(packet);
 
     if (last_ms)
         log_flood(packet, rule, utc_ms - (packet->now_ms - last_ms),
-                  xl_excess(last_ms, flood->first_ms) ?: 1);
-    flood->first_ms = packet->now_ms;
+                  xl_excess(last_ms, dropper->first_ms) ?: 1);
+    dropper->first_ms = packet->now_ms;
     log_flood(packet, rule, utc_ms, 0);
     return 0;
 }
 
 /* For any drop. An answer to a challenge ends here too, but is no drop to speak of. */
-XL_INLINE void note_flood(struct packet *packet, const struct xl_policy *policy)
+XL_INLINE void note_dropper(struct packet *packet, const struct xl_policy *policy)
 {
     const __u64 number = packet->verdict.refuser - 1ULL;
     const struct xl_rule *rule = NULL;
@@ -110,8 +110,8 @@ XL_INLINE void note_flood(struct packet *packet, const struct xl_policy *policy)
         return;
     }
 
-    struct xl_flood *flood = element(&xdplimit_floods, place);
+    struct xl_dropper *dropper = element(&xdplimit_floods, place);
 
-    if (flood && unlikely(READ_ONCE(flood->last_ms) + XL_FLOOD_STEP_MS <= packet->now_ms))
-        renew_flood(packet, rule, flood);
+    if (dropper && unlikely(READ_ONCE(dropper->last_ms) + XL_DROPPER_STEP_MS <= packet->now_ms))
+        renew_dropper(packet, rule, dropper);
 }

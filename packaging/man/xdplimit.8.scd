@@ -118,6 +118,16 @@ offset.
 	A statement. While more than _RATE_ of unsolicited packets gets in, *serve*
 	does as *suggest --apply 30s* would, and renews the rules while they drop.
 
+*floods* [*--since* _TIME_] [*--json*]
+	Show the last 256 floods: when and what each was, what held it, how much got
+	in, and what regulars and new clients lost. A flood is 500 or more drops in
+	a second, and ends after 10 seconds with fewer.
+
+*notify* _PROGRAM_|*off*
+	A statement. *serve* runs _PROGRAM_ when a flood starts, grows by half,
+	outgrows its rules or ends. Its input is the record of *floods --json*, with an
+	*event*. It gets no shell and no arguments, and is killed after 10 seconds.
+
 *capture* [*--dropped*|*--passed*] [*--rule* _NAME_] [*--filter* _EXPRESSION_] [*--count* _N_] [*--seconds* _S_|*--recent*|*--calm*] _FILE_|*-*
 	Write samples of the traffic as pcapng, each with its verdict and rule as a
 	comment: from now on, or those of the last 10 seconds, or of calm traffic.
@@ -187,7 +197,8 @@ offset.
 ## Reports
 
 *status* [*--json*]
-	Show interfaces, table use and memory. This is the default command. An
+	Show the present rates, any flood, what regulars and new clients are losing,
+	and the interfaces, table use and memory. This is the default command. An
 	interface is *attached*, *shadowed* by a TC program or filter that runs
 	first, *detached* by something else, or *vanished*. It warns of a missing
 	list, and of rules for which the table is too small.
@@ -198,7 +209,8 @@ offset.
 
 *top* [*--by* _FIELD_,...] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--json*]
 	Show the sources seen in the last 10 seconds, the most dropped first. On a
-	terminal it is a live screen, unless *--rows* is given. *--per /24,/48*
+	terminal it is a live screen, unless *--rows* is given. Otherwise it lists 50
+	rows and sums the rest, and JSON has all. *--per /24,/48*
 	groups by prefix. *--by* groups all traffic by any of *proto*, *port*, *sport*,
 	*flags*, *length*, *ttl*, *source*, *destination* and *verdict*.
 

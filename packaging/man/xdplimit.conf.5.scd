@@ -69,6 +69,10 @@ narrowest key to the widest, and the first refusal decides.
 	While more than this of unsolicited packets gets in, have *serve* write rules
 	against the flood. Off by default.
 
+*notify* _PROGRAM_|*off*
+	Have *serve* run this program when a flood starts, grows, outgrows its rules or
+	ends, with its record as JSON on standard input. Off by default.
+
 *sampling* *on*|*off*
 	Whether to keep samples of packets: headers, and up to 64 bytes of unsolicited
 	TCP and UDP payload. On by default.

@@ -36,6 +36,28 @@ groups:
         annotations:
           summary: "Over 10,000 packets a second are being dropped. Run 'xdplimit top'."
 
+      - alert: XdplimitFloodPulse
+        expr: >
+          increase(xdplimit_flood_seconds_total[5m]) > 0
+          and sum without (reason) (increase(xdplimit_dropped_packets_total[5m])) > 10000
+        labels: {severity: warning}
+        annotations:
+          summary: "A flood was dropped in the last 5 minutes, however briefly. Run 'xdplimit floods'."
+
+      - alert: XdplimitRegularsHurt
+        expr: >
+          sum without (outcome) (increase(xdplimit_regular_packets_total{outcome="dropped"}[2m]))
+          > 50 + sum without (outcome) (increase(xdplimit_regular_packets_total{outcome="passed"}[2m])) / 1000
+        labels: {severity: critical}
+        annotations:
+          summary: "Regulars lose packets to a total, a guard or an automatic rule. Run 'xdplimit status'."
+
+      - alert: XdplimitNotifyFailing
+        expr: increase(xdplimit_notifications_failed_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The program that 'notify' names has failed. Look at the daemon's log."
+
       - alert: XdplimitDropping
         expr: xdplimit_dropping == 1
         for: 5m

@@ -8,6 +8,7 @@
 #include "kernel/load/request_maps.h"
 #include "kernel/state/backup_format.h"
 #include "support/privilege.h"
+#include "xdplimit/droppers.h"
 #include "xdplimit/events.h"
 #include "xdplimit/filter.h"
 #include "xdplimit/floods.h"
@@ -366,8 +367,45 @@ PINNED(backup_hand_ban, prefix_length, 18, 1);
 PINNED(backup_hand_ban, holder, 24, 80);
 PINNED(backup_hand_ban, terms, 104, 104);
 
-PINNED(xl_flood, last_ms, 0, 8);
-PINNED(xl_flood, first_ms, 8, 8);
+PINNED(xl_dropper, last_ms, 0, 8);
+PINNED(xl_dropper, first_ms, 8, 8);
+
+PINNED(xl_vote, high, 0, 8);
+PINNED(xl_vote, low, 8, 8);
+PINNED(xl_vote, lead, 16, 8);
+
+PINNED(xl_traffic, figures, 0, 224);
+PINNED(xl_traffic, votes, 224, 168);
+PINNED(xl_traffic, rule, 392, 32);
+PINNED(xl_traffic, first_utc_ms, 424, 8);
+PINNED(xl_traffic, last_utc_ms, 432, 8);
+
+PINNED(xl_flood, traffic, 0, 440);
+PINNED(xl_flood, last_second, 440, 8);
+PINNED(xl_flood, peak_packets, 448, 8);
+PINNED(xl_flood, peak_bytes, 456, 8);
+PINNED(xl_flood, early_got_in, 464, 8);
+PINNED(xl_flood, seconds, 472, 4);
+PINNED(xl_flood, pulses, 476, 4);
+PINNED(xl_flood, hurting_seconds, 480, 4);
+PINNED(xl_flood, leaking_seconds, 484, 4);
+
+PINNED(xl_told, id, 0, 8);
+PINNED(xl_told, peak_bytes, 8, 8);
+PINNED(xl_told, is_outgrown, 16, 4);
+PINNED(xl_told, has_ended, 20, 4);
+
+PINNED(xl_flood_log, next_second, 0, 8);
+PINNED(xl_flood_log, second, 8, 8);
+PINNED(xl_flood_log, last_second, 16, 8);
+PINNED(xl_flood_log, count, 24, 8);
+PINNED(xl_flood_log, open, 32, 440);
+PINNED(xl_flood_log, last, 472, 440);
+PINNED(xl_flood_log, figures, 912, 224);
+PINNED(xl_flood_log, flood_seconds, 1136, 8);
+PINNED(xl_flood_log, told, 1144, 24);
+PINNED(xl_flood_log, watched_ms, 1168, 8);
+PINNED(xl_flood_log, floods, 1176, 124928);
 
 PINNED(xl_sample, serial, 0, 4);
 PINNED(xl_sample, weight_shift, 4, 1);
@@ -447,7 +485,8 @@ static const struct {
     [MAP_RESETS] = {"resets", "xdplimit_resets", BPF_MAP_TYPE_STACK, 0, 4},
     [MAP_DEMAND] = {"demand", "xdplimit_demand", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_CHALLENGES] = {"challenges", "xdplimit_challe", BPF_MAP_TYPE_ARRAY, 4, 8},
-    [MAP_FLOODS] = {"floods", "xdplimit_floods", BPF_MAP_TYPE_ARRAY, 4, 16},
+    [MAP_DROPPERS] = {"floods", "xdplimit_floods", BPF_MAP_TYPE_ARRAY, 4, 16},
+    [MAP_FLOOD_LOG] = {"flood_log", "xdplimit_flood_", BPF_MAP_TYPE_ARRAY, 4, 126104},
     [MAP_SAMPLER] = {"sampler", "xdplimit_pacer", BPF_MAP_TYPE_ARRAY, 4, 264},
     [MAP_SAMPLES] = {"samples", "xdplimit_sample", BPF_MAP_TYPE_ARRAY, 4, 192},
     [MAP_BANS] = {"bans", "xdplimit_bans", BPF_MAP_TYPE_HASH, 24, 104},

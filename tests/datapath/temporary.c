@@ -1,8 +1,8 @@
 /* Rules that end by themselves, the words that automatic rules need, and events of floods. */
 #include "harness/forged.h"
 #include "harness/sent_back.h"
+#include "kernel/state/droppers.h"
 #include "kernel/state/events.h"
-#include "kernel/state/floods.h"
 #include "kernel/state/seniority.h"
 
 static void a_rule_ends_on_time(struct rig *rig, struct prefix source)
@@ -140,12 +140,12 @@ static const char *flood_events(const struct rig *rig, uint64_t *next)
 
 static unsigned dropping_now(const struct rig *rig)
 {
-    struct floods floods;
+    struct droppers droppers;
     unsigned count = 0;
 
-    floods_read(rig->limiter, policy_in_force(rig->limiter), &floods);
-    for (size_t i = 0; i < floods.count; i++)
-        count += floods.items[i].is_dropping;
+    droppers_read(rig->limiter, policy_in_force(rig->limiter), &droppers);
+    for (size_t i = 0; i < droppers.count; i++)
+        count += droppers.items[i].is_dropping;
     return count;
 }
 
@@ -170,7 +170,7 @@ ON_BOTH_HOOKS(temporary, a_flood_begins_and_ceases_once)
     /* By the next packet, by a reader, and by the removal of its rule. */
     EXPECT(rig, "l", UDP(source, 53));
     ASSERT_TEXT(flood_events(rig, &next), "all-12 all+ ");
-    floods_settle(rig->limiter, policy_in_force(rig->limiter), policy_in_force(rig->limiter));
+    droppers_settle(rig->limiter, policy_in_force(rig->limiter), policy_in_force(rig->limiter));
     ASSERT_TEXT(flood_events(rig, &next), "strays-12 ");
     apply(rig, "observe\nlimit other 0/s udp per total");
     EXPECT(rig, "o", UDP(source, 53));

@@ -115,7 +115,7 @@ Test(errors, running_out_of_descriptors_is_called_that)
 {
     lab_add_second_link();
     run("xdplimit attach wan --limit 10/h --sources 1024; xdplimit attach wan2 --mode tc;"
-        "xdplimit limit api 1/h requests; xdplimit save");
+        "xdplimit limit api 1/h requests; xdplimit sampling off; xdplimit save");
     assert_outlasts_shortage("status", run("xdplimit status"));
     assert_outlasts_shortage("show", run("xdplimit show"));
     assert_outlasts_shortage("save", "unchanged\n");

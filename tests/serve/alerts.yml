@@ -210,3 +210,43 @@ tests:
           - exp_labels: {instance: ill, severity: critical}
             exp_annotations:
               summary: "The daemon refuses a local user. If that is nginx, requests go unchecked. Look at the daemon's log."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_flood_seconds_total{instance="ill"}', values: 0x18 2 2}
+      - {series: 'xdplimit_dropped_packets_total{reason="limit",instance="ill"}', values: 0x18 40000 40000}
+      - {series: 'xdplimit_flood_seconds_total{instance="well"}', values: 0x18 1 1}
+      - {series: 'xdplimit_dropped_packets_total{reason="limit",instance="well"}', values: 0x18 600 600}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitFloodPulse
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "A flood was dropped in the last 5 minutes, however briefly. Run 'xdplimit floods'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_regular_packets_total{outcome="dropped",instance="ill"}', values: 0x19 400}
+      - {series: 'xdplimit_regular_packets_total{outcome="passed",instance="ill"}', values: 0+60000x20}
+      - {series: 'xdplimit_regular_packets_total{outcome="dropped",instance="well"}', values: 0+10x20}
+      - {series: 'xdplimit_regular_packets_total{outcome="passed",instance="well"}', values: 0+60000x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitRegularsHurt
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "Regulars lose packets to a total, a guard or an automatic rule. Run 'xdplimit status'."
+
+  - interval: 1m
+    input_series:
+      - {series: 'xdplimit_notifications_failed_total{instance="ill"}', values: 0x18 1 1}
+      - {series: 'xdplimit_notifications_failed_total{instance="well"}', values: 1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitNotifyFailing
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: "The program that 'notify' names has failed. Look at the daemon's log."

@@ -43,7 +43,7 @@ Test(metrics, count_what_happened_and_name_no_address)
 
     /* Every metric that an alert or the manual names must exist. */
     run("for name in $(grep -oh 'xdplimit_[a-z_]*[a-z]\\b' packaging/prometheus/* "
-        "docs/metrics.md); do "
+        "packaging/grafana/* docs/metrics.md); do "
         "curl -s http://127.0.0.1:9464/metrics | grep -q \"^$name[ {]\" || "
         "{ echo \"no $name\" >&2; exit 1; }; done");
     stop(serve);
@@ -168,9 +168,26 @@ static const char *query(const char *expression)
         .out;
 }
 
+/* With its variables filled in as Grafana would. */
+static void assert_dashboard_has_data(void)
+{
+    AUTO_FREE char *queries =
+        format_text("%s", run("jq -r '.panels[].targets[].expr' packaging/grafana/xdplimit.json |"
+                              "sed 's/$instance/.*/g; s/$__rate_interval/1m/g; s/$__range/1h/g'"));
+    unsigned count = 0;
+
+    for (char *rest = queries; *rest; count++) {
+        const char *expression = strsep(&rest, "\n");
+
+        AWAIT(strstr(query(expression), "\"value\":["));
+        ASSERT_LACKS(query(expression), "NaN");
+    }
+    ASSERT_BETWEEN(count, 20, 100);
+}
+
 Test(metrics, are_scraped_by_prometheus)
 {
-    apply("limit api 1/h requests\n");
+    attach_with("native", "limit api 1/h requests\nlimit svc 5/h udp\n");
 
     const struct process serve = start_serve();
 
@@ -185,6 +202,7 @@ Test(metrics, are_scraped_by_prometheus)
 
     AWAIT(
         strstr(query("xdplimit_requests_total{job=\"xdplimit\",outcome=\"refused\"}"), ",\"7\"]"));
+    assert_dashboard_has_data();
     stop(prometheus);
     stop(serve);
 }

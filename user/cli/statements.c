@@ -141,15 +141,29 @@ const struct command defend_command = {
     .run = enact_statement,
 };
 
+const struct command notify_command = {
+    .name = "notify",
+    .summary = "Have 'serve' run a program for each flood",
+    .usage = "PROGRAM|off",
+    .help = "'serve' runs PROGRAM when a flood starts, grows by half, outgrows its rules or ends. "
+            "Its input is the record that 'floods --json' shows, with an \"event\". It gets no "
+            "shell and no arguments, and is killed after 10 s.\vExamples:\n"
+            "  xdplimit notify /etc/xdplimit/webhook\n"
+            "  xdplimit notify off",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = enact_statement,
+};
+
 const struct command sampling_command = {
     .name = "sampling",
     .summary = "Turn the sampling of packets on or off",
     .usage = "on|off",
-    .help =
-        "The limiter keeps samples of packets for 'top', 'capture', 'suggest' and 'defend': their "
-        "headers, and up to 64 bytes of unsolicited TCP and UDP payload. Only root can read "
-        "them. 'off' also erases them.\vExample:\n"
-        "  xdplimit sampling off",
+    .help = "The limiter keeps samples of packets for 'top', 'capture', 'floods', 'suggest' and "
+            "'defend': their "
+            "headers, and up to 64 bytes of unsolicited TCP and UDP payload. Only root can read "
+            "them. 'off' also erases them.\vExample:\n"
+            "  xdplimit sampling off",
     .least_arguments = 1,
     .most_arguments = 1,
     .run = enact_statement,

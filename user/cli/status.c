@@ -36,8 +36,9 @@ static enum result run(const struct call *call)
 
 const struct command status_command = {
     .name = "status",
-    .summary = "Show interfaces, table use and memory (the default)",
-    .help = "Show how the limiter stands.\vExamples:\n"
+    .summary = "Show rates, any flood, losses and interfaces (the default)",
+    .help = "Show whether there is a flood, what regulars and new clients are losing, and how the "
+            "limiter stands.\vExamples:\n"
             "  xdplimit status\n"
             "  xdplimit status --json | jq .sources.tracked",
     .options = (const struct argp_option[]){JSON_OPTION, {0}},

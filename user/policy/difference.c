@@ -151,6 +151,10 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
         defence_print(before->defence, "- ", lines);
         defence_print(after->defence, "+ ", lines);
     }
+    if (strcmp(before->notify, after->notify) != 0) {
+        notify_print(before->notify, "- ", lines);
+        notify_print(after->notify, "+ ", lines);
+    }
     fclose(lines);
 
     if (out)

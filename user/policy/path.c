@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "util/memory.h"
 #include "util/text.h"
@@ -57,4 +58,11 @@ bool names_descriptor(const char *path)
 {
     return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
            strncmp(path, "/proc/self/", strlen("/proc/self/")) == 0;
+}
+
+bool names_program(const char *path)
+{
+    struct stat file;
+
+    return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, X_OK);
 }

@@ -13,3 +13,6 @@ enum result path_absolute(const char *directory, const char *path, char **absolu
 
 /* Whether an absolute path is /dev/stdin or a shell's <(...), which differ for each process. */
 bool names_descriptor(const char *path);
+
+/* Whether it is a file that may be run. */
+bool names_program(const char *path);

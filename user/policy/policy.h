@@ -159,6 +159,10 @@ enum attach_mode {
     MODE_TC,
 };
 
+enum {
+    POLICY_PROGRAM_SIZE = 256
+};
+
 /* With an amount of 0, it is off. */
 struct defence {
     struct rate rate;
@@ -183,6 +187,7 @@ struct policy {
     struct guard guards[XL_GUARDS];
     struct defence defence;
     bool sampling_off;
+    char notify[POLICY_PROGRAM_SIZE];      /* an absolute path, or "" */
     struct prefix nat64[POLICY_MAX_NAT64]; /* translators' prefixes; sorted, and none overlap */
     size_t nat64_count;
     struct interface interfaces[POLICY_MAX_INTERFACES];

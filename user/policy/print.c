@@ -315,6 +315,15 @@ void defence_print(struct defence defence, const char *margin, FILE *out)
         fprintf(out, "%sdefend %s\n", margin, rate_format(defence.rate, defence.unit, rate));
 }
 
+void notify_print(const char *program, const char *margin, FILE *out)
+{
+    if (!*program)
+        return;
+    fprintf(out, "%snotify ", margin);
+    word_print(program, out);
+    fputc('\n', out);
+}
+
 void policy_print_statements(const struct policy *policy, FILE *out)
 {
     if (policy->observe)
@@ -333,6 +342,7 @@ void policy_print_statements(const struct policy *policy, FILE *out)
     if (policy->sampling_off)
         fputs("sampling off\n", out);
     defence_print(policy->defence, "", out);
+    notify_print(policy->notify, "", out);
 }
 
 void policy_print(const struct policy *policy, FILE *out)

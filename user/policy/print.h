@@ -32,6 +32,7 @@ void list_print(const struct list *list, const char *margin, FILE *out);
 void key_list_print(const struct key_list *list, const char *margin, FILE *out);
 void guard_print(enum xl_guard which, struct guard guard, const char *margin, FILE *out);
 void defence_print(struct defence defence, const char *margin, FILE *out);
+void notify_print(const char *program, const char *margin, FILE *out);
 
 bool guard_equal(struct guard a, struct guard b);
 bool defence_equal(struct defence a, struct defence b);

@@ -8,10 +8,12 @@
 #include "policy/keys.h"
 #include "policy/keyword.h"
 #include "policy/nat64.h"
+#include "policy/path.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 enum statement {
     STATEMENT_LIMIT,
@@ -21,6 +23,7 @@ enum statement {
     STATEMENT_GUARD,
     STATEMENT_NAT64,
     STATEMENT_DEFEND,
+    STATEMENT_NOTIFY,
     STATEMENT_SAMPLING,
     TYPED_STATEMENTS,
     STATEMENT_INTERFACE = TYPED_STATEMENTS,
@@ -35,7 +38,7 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_GUARD] = "guard",       [STATEMENT_INTERFACE] = "interface",
     [STATEMENT_SOURCES] = "sources",   [STATEMENT_OBSERVE] = "observe",
     [STATEMENT_NAT64] = "nat64",       [STATEMENT_DEFEND] = "defend",
-    [STATEMENT_SAMPLING] = "sampling",
+    [STATEMENT_SAMPLING] = "sampling", [STATEMENT_NOTIFY] = "notify",
 };
 
 /* Reads the rule again with its new rate, which its other words must suit. */
@@ -131,11 +134,14 @@ static enum result edit_guard(struct policy *policy, struct words *words)
     return words_end(words, "guard NAME RATE|off");
 }
 
-static enum result check_defence(const struct policy *policy)
+static enum result check_sampling(const struct policy *policy)
 {
     if (policy->sampling_off && policy->defence.rate.amount)
         return BAD_INPUT("'defend' works from samples, so it cannot go with 'sampling off'; "
                          "turn sampling on, or write 'defend off'");
+    if (policy->sampling_off && *policy->notify)
+        return BAD_INPUT("'notify' works from samples, so it cannot go with 'sampling off'; "
+                         "turn sampling on, or write 'notify off'");
     return RESULT_OK;
 }
 
@@ -153,8 +159,31 @@ static enum result edit_defend(struct policy *policy, struct words *words)
                              "this host's usual peak, or 'off'",
                              word);
     }
-    TRY(check_defence(policy));
+    TRY(check_sampling(policy));
     return words_end(words, "defend RATE|off");
+}
+
+/* In a file, a program that is missing must not keep the whole policy from loading. */
+static enum result edit_notify(const struct edit *edit, struct words *words)
+{
+    char *program = edit->policy->notify;
+    AUTO_FREE char *path = NULL;
+    const char *word = NULL;
+
+    TRY(words_need(words, "the path of a program, or 'off'", &word));
+    TRY(words_end(words, "notify PROGRAM|off"));
+    *program = '\0';
+    if (keyword_is(word, "off"))
+        return RESULT_OK;
+    TRY(path_absolute(edit->directory, word, &path));
+    if (strlen(path) >= POLICY_PROGRAM_SIZE)
+        return BAD_INPUT("the path '%.60s...' is too long; move the program", path);
+    if (!edit->file && !names_program(path))
+        return BAD_INPUT("%s is no program that can be run; give the path of an executable file, "
+                         "with no arguments",
+                         path);
+    text_copy(program, POLICY_PROGRAM_SIZE, path);
+    return check_sampling(edit->policy);
 }
 
 static enum result edit_sampling(struct policy *policy, struct words *words)
@@ -166,7 +195,7 @@ static enum result edit_sampling(struct policy *policy, struct words *words)
     TRY(words_need(words, "'on' or 'off'", &word));
     TRY(keyword_choose(word, "setting", settings, ARRAY_SIZE(settings), &index));
     policy->sampling_off = index;
-    TRY(check_defence(policy));
+    TRY(check_sampling(policy));
     return words_end(words, "sampling on|off");
 }
 
@@ -223,6 +252,8 @@ enum result edit_apply(struct edit *edit, struct words *words)
         return nat64_add(edit->policy, words);
     case STATEMENT_DEFEND:
         return edit_defend(edit->policy, words);
+    case STATEMENT_NOTIFY:
+        return edit_notify(edit, words);
     case STATEMENT_SAMPLING:
         return edit_sampling(edit->policy, words);
     case STATEMENT_INTERFACE:
@@ -329,6 +360,8 @@ enum argument_kind {
 
 static enum argument_kind next_argument(const struct words *words)
 {
+    if (words->count == 1 && keyword_is(words->items[0], "notify"))
+        return ARGUMENT_PATH;
     if (words->count < 2 || keyword_is(words->items[0], "limit"))
         return ARGUMENT_WORDS;
 

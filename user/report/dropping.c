@@ -2,34 +2,35 @@
 
 #include "report/figures.h"
 
-bool dropping_any(const struct floods *floods)
+bool dropping_any(const struct droppers *droppers)
 {
-    for (size_t i = 0; i < floods->count; i++)
-        if (floods->items[i].is_dropping)
+    for (size_t i = 0; i < droppers->count; i++)
+        if (droppers->items[i].is_dropping)
             return true;
     return false;
 }
 
-json_t *dropping_json(const struct floods *floods)
+json_t *dropping_json(const struct droppers *droppers)
 {
     json_t *all = json_array();
 
-    for (const struct flood *flood = floods->items; flood < floods->items + floods->count; flood++)
-        if (flood->is_dropping)
-            json_array_append_new(all,
-                                  json_pack("{ss ss ss}", "kind", flood->kind, "name", flood->name,
-                                            "since", utc_text(flood->since_utc_ms).text));
+    for (const struct dropper *dropper = droppers->items;
+         dropper < droppers->items + droppers->count; dropper++)
+        if (dropper->is_dropping)
+            json_array_append_new(all, json_pack("{ss ss ss}", "kind", dropper->kind, "name",
+                                                 dropper->name, "since",
+                                                 utc_text(dropper->since_utc_ms).text));
     return all;
 }
 
-void dropping_add_rows(const struct floods *floods, struct table *table)
+void dropping_add_rows(const struct droppers *droppers, struct table *table)
 {
-    for (const struct flood *flood = floods->items; flood < floods->items + floods->count;
-         flood++) {
-        if (!flood->is_dropping)
+    for (const struct dropper *dropper = droppers->items;
+         dropper < droppers->items + droppers->count; dropper++) {
+        if (!dropper->is_dropping)
             continue;
         table_cell(table, "dropping");
-        table_cell(table, "%s %s, since %s", flood->kind, flood->name,
-                   utc_text(flood->since_utc_ms).text);
+        table_cell(table, "%s %s, since %s", dropper->kind, dropper->name,
+                   utc_text(dropper->since_utc_ms).text);
     }
 }

@@ -2,7 +2,7 @@
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/counters.h"
-#include "kernel/state/floods.h"
+#include "kernel/state/droppers.h"
 #include "util/memory.h"
 
 /* For writers at work, in one read. One that was killed never finishes. */
@@ -17,7 +17,7 @@ static void add_in_order(struct event_batch *batch, struct xl_event event)
 
     APPEND(batch->items, batch->count, event);
     for (; event.kind == XL_EVENT_FLOOD && event.duration_ms && at &&
-           batch->items[at - 1].utc_ms > event.utc_ms + XL_FLOOD_STEP_MS;
+           batch->items[at - 1].utc_ms > event.utc_ms + XL_DROPPER_STEP_MS;
          at--)
         batch->items[at] = batch->items[at - 1];
     batch->items[at] = event;
@@ -26,7 +26,7 @@ static void add_in_order(struct event_batch *batch, struct xl_event event)
 enum result event_feed_read(const struct limiter *limiter, struct event_feed *feed,
                             struct event_batch *batch)
 {
-    floods_settle(limiter, policy_in_force(limiter), policy_in_force(limiter));
+    droppers_settle(limiter, policy_in_force(limiter), policy_in_force(limiter));
 
     const uint64_t end = event_count(limiter);
     const uint64_t first_kept = xl_max(feed->next, xl_excess(end, XL_EVENTS));

@@ -273,7 +273,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
     find_lists(explanation);
     find_allows(explanation);
     find_events(limiter, explanation);
-    floods_read(limiter, snapshot->compiled, &explanation->floods);
+    droppers_read(limiter, snapshot->compiled, &explanation->droppers);
     explanation->standing = find_standing(explanation);
     return RESULT_OK;
 }

@@ -4,8 +4,8 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
+#include "kernel/state/droppers.h"
 #include "kernel/state/events.h"
-#include "kernel/state/floods.h"
 #include "kernel/state/ledger.h"
 #include "report/client.h"
 #include "report/json.h"
@@ -80,7 +80,7 @@ struct explanation {
     struct xl_event events[EXPLAINED_EVENTS]; /* the newest first */
     size_t event_count;
     uint32_t open;        /* its TCP connections, under any rule or none */
-    struct floods floods; /* they may drop its packets, and keep no count for it */
+    struct droppers droppers; /* they may drop its packets, and keep no count for it */
 
     enum standing standing;
     const struct ban *cause_ban;      /* if banned */

@@ -112,5 +112,5 @@ json_t *explanation_json(const struct explanation *explanation)
                      standing_names[explanation->standing], "observe",
                      explanation->snapshot->compiled->observe, "lists", lists, "allows", allows,
                      "bans", bans, "rules", rules, "events", events, "dropping",
-                     dropping_json(&explanation->floods), "open", (json_int_t)explanation->open);
+                     dropping_json(&explanation->droppers), "open", (json_int_t)explanation->open);
 }

@@ -96,7 +96,7 @@ static void print_standing(const struct explanation *explanation, FILE *out)
     }
     if (explanation->allow_count && explanation->standing != STANDING_ALLOWED)
         fputs("What an allow below matches passes in any case.\n", out);
-    if (dropping_any(&explanation->floods) && explanation->standing >= STANDING_MIXED)
+    if (dropping_any(&explanation->droppers) && explanation->standing >= STANDING_MIXED)
         fputs("A guard or a total is dropping now, and may drop some of its traffic.\n", out);
     if (explanation->snapshot->compiled->observe)
         fputs("The policy only observes, so nothing is dropped.\n", out);
@@ -267,7 +267,7 @@ void explanation_print(const struct explanation *explanation, FILE *out)
     for (size_t i = 0; i < explanation->rule_count; i++)
         add_rule(&table, explanation, &explanation->rules[i]);
     add_other_rules(&table, explanation);
-    dropping_add_rows(&explanation->floods, &table);
+    dropping_add_rows(&explanation->droppers, &table);
     for (size_t i = explanation->event_count; i-- > 0;) {
         const struct xl_event *event = &explanation->events[i];
         AUTO_FREE char *text = event_describe(event, explanation->snapshot->written);

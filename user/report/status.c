@@ -9,6 +9,7 @@
 #include "kernel/state/cluster.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/samples.h"
+#include "policy/path.h"
 #include "policy/quantity.h"
 #include "report/dropping.h"
 #include "report/figures.h"
@@ -72,6 +73,8 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
                                                 snapshot.compiled->automatic),
         .samples = snapshot.compiled->samples,
         .is_defended = defence_is_running(limiter),
+        .situation = situation_of(limiter),
+        .is_notifying = floods_are_watched(limiter),
         .observe = snapshot.compiled->observe,
         .cluster = cluster_status(limiter),
     };
@@ -84,7 +87,7 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
             status->tables[table] = ledger_use(limiter, snapshot.compiled, table);
     status->open = open_use(limiter);
     find_forgetful(limiter, snapshot.compiled, status);
-    floods_read(limiter, snapshot.compiled, &status->floods);
+    droppers_read(limiter, snapshot.compiled, &status->droppers);
     TRY(holds_open(limiter, &holds));
     status->memory_bytes =
         limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * status->holds);
@@ -155,6 +158,12 @@ static json_t *defence_json(const struct status *status, struct defence defence)
                      (int)status->automatic_rules);
 }
 
+static json_t *notify_json(const struct status *status, const char *program)
+{
+    return json_pack("{so sb}", "program", *program ? json_text(program) : json_null(), "running",
+                     status->is_notifying && names_program(program));
+}
+
 json_t *status_json(const struct status *status, const struct policy_status *policy)
 {
     json_t *interfaces = json_array();
@@ -189,7 +198,9 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                         json_pack("{sssosi}", "state", cluster_states[status->cluster.state],
                                   "fault", json_text(status->cluster.fault), "shared_rules",
                                   (int)status->shared_rules));
-    json_object_set_new(all, "dropping", dropping_json(&status->floods));
+    situation_add_json(&status->situation, status->samples, all);
+    json_object_set_new(all, "notify", notify_json(status, policy->outline->notify));
+    json_object_set_new(all, "dropping", dropping_json(&status->droppers));
     json_object_set_new(all, "sampling", json_boolean(status->samples));
     json_object_set_new(all, "defend", defence_json(status, policy->defence));
     json_object_set_new(all, "forgotten", forgetful_json(status));
@@ -286,8 +297,6 @@ static void add_defence(struct table *table, const struct status *status, struct
 {
     char rate[QUANTITY_TEXT_SIZE];
 
-    if (!status->samples)
-        table_row(table, "sampling\toff");
     if (defence.rate.amount) {
         table_cell(table, "defend");
         table_cell(table, "past %s%s", rate_format(defence.rate, defence.unit, rate),
@@ -298,13 +307,27 @@ static void add_defence(struct table *table, const struct status *status, struct
         table_cell(table, "%zu rule%s, which 'xdplimit show' lists", status->automatic_rules,
                    plural(status->automatic_rules));
     }
-    dropping_add_rows(&status->floods, table);
+}
+
+static void add_notify(struct table *table, const struct status *status, const char *program)
+{
+    const char *fault = status->is_notifying ? "" : ", but 'xdplimit serve' is not running";
+
+    if (!*program)
+        return;
+    table_cell(table, "notify");
+    table_cell(table, "%s%s", program, names_program(program) ? fault : ", which cannot be run");
 }
 
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out)
 {
     CLEANUP(table_free) struct table table = {.alignment = "ll"};
 
+    if (status->samples)
+        situation_add_rows(&status->situation, &table);
+    else
+        table_row(&table, "sampling\toff, so rates, floods and losses are not known");
+    dropping_add_rows(&status->droppers, &table);
     for (size_t i = 0; i < status->link_count; i++)
         add_link(&table, &status->links[i]);
     if (!status->link_count)
@@ -314,6 +337,7 @@ void status_print(const struct status *status, const struct policy_status *polic
                status->observe ? "; only observing, so nothing is dropped" : "",
                policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
     add_defence(&table, status, policy->defence);
+    add_notify(&table, status, policy->outline->notify);
     table_cell(&table, "lists");
     table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
                count_text(policy->entries[LIST_ALLOW]).text,

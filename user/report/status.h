@@ -2,11 +2,11 @@
 #pragma once
 
 #include "kernel/attach/links.h"
-#include "kernel/state/floods.h"
+#include "kernel/state/droppers.h"
 #include "kernel/state/ledger.h"
 #include "kernel/state/open.h"
 #include "policy/missing.h"
-#include "report/json.h"
+#include "report/situation.h"
 
 struct status {
     const char *pin_dir;
@@ -19,8 +19,10 @@ struct status {
     bool observe;
     bool samples;
     bool is_defended; /* `serve` has just looked for a flood */
-    struct floods floods;
     struct open_use open;
+    struct droppers droppers;
+    struct situation situation;
+    bool is_notifying; /* `serve` has just looked for something to tell */
     size_t hand_bans;
     size_t holds; /* among those */
     size_t rule_bans;

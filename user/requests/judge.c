@@ -6,8 +6,8 @@
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/customers.h"
+#include "kernel/state/droppers.h"
 #include "kernel/state/events.h"
-#include "kernel/state/floods.h"
 #include "kernel/state/imports.h"
 #include "requests/regulars.h"
 #include "util/memory.h"
@@ -301,7 +301,7 @@ static void settle_refusal(const struct hearing *hearing)
     count(hearing, rule, policy->observe ? XL_TALLY_OBSERVED : XL_TALLY_DROPPED);
     if (policy->observe)
         return;
-    flood_note(hearing->lock->limiter, policy, rule, hearing->lock->now_ms);
+    dropper_note(hearing->lock->limiter, policy, rule, hearing->lock->now_ms);
     if (verdict->reason == XL_REASON_LIMIT && rule->ban_ms && strike(hearing, rule))
         ban(hearing, rule);
 }

@@ -33,6 +33,7 @@ static enum result daemon_close(struct daemon *daemon)
     quota_store_close(&daemon->quotas);
     defender_close(&daemon->defender);
     evictor_close(&daemon->evictor);
+    notifier_close(&daemon->notifier);
     view_close(&daemon->view);
     /* Redis's streams that await a deferred callback are freed only after it. */
     event_base_loop(daemon->base, EVLOOP_NONBLOCK);
@@ -49,6 +50,7 @@ static void on_tick(evutil_socket_t fd __attribute__((unused)), short what __att
         quota_store_follow(daemon->quotas);
     defender_look(&daemon->defender, &daemon->view);
     evictor_look(&daemon->evictor, &daemon->view);
+    notifier_look(&daemon->notifier, &daemon->view);
 }
 
 static void on_view_change(void *quotas)

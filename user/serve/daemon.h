@@ -6,6 +6,7 @@
 #include "serve/defence.h"
 #include "serve/dispatcher.h"
 #include "serve/evictor.h"
+#include "serve/notifier.h"
 
 struct daemon_options {
     const char *pin_dir;
@@ -31,6 +32,7 @@ struct daemon {
     struct scrapes *scrapes;
     struct defender defender;
     struct evictor evictor;
+    struct notifier notifier;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;
     bool warned_of_snippet;

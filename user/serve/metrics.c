@@ -187,15 +187,55 @@ static void print_defence(const struct status *status, FILE *out)
     const struct family family =
         declare(out, "dropping", "gauge", "1 if the guard or total has dropped in the last 5 s.");
 
-    for (size_t i = 0; i < status->floods.count; i++) {
-        const struct flood *flood = &status->floods.items[i];
+    for (size_t i = 0; i < status->droppers.count; i++) {
+        const struct dropper *dropper = &status->droppers.items[i];
 
-        sample(family, flood->is_dropping, LABELS("kind", flood->kind, "name", flood->name));
+        sample(family, dropper->is_dropping, LABELS("kind", dropper->kind, "name", dropper->name));
     }
     single(out, "automatic_rules", "gauge", status->automatic_rules,
            "Rules in force that 'defend' or 'suggest --apply' has made.");
     single(out, "defending", "gauge", status->is_defended, "1 if 'defend' is on.");
     single(out, "sampling", "gauge", status->samples, "1, or 0 under 'sampling off'.");
+}
+
+static void print_losses(const __u64 *totals, FILE *out)
+{
+    struct family family =
+        declare(out, "regular_packets_total", "counter",
+                "Packets of regulars; 'dropped' are those lost to shared limits.");
+
+    sample(family, totals[XL_REGULARS_PASSED], LABELS("outcome", "passed"));
+    sample(family, totals[XL_REGULARS_DROPPED], LABELS("outcome", "dropped"));
+    sample(family, totals[XL_REGULARS_LIMITED], LABELS("outcome", "over_own_limit"));
+    single(out, "regular_dropped_syns_total", "counter", totals[XL_REGULAR_SYNS_DROPPED],
+           "SYNs of regulars that shared limits dropped.");
+    family =
+        declare(out, "stranger_packets_total", "counter",
+                "Packets of new clients and floods that passed, or that shared limits dropped.");
+    sample(family, totals[XL_STRANGERS_PASSED], LABELS("outcome", "passed"));
+    sample(family, totals[XL_STRANGERS_DROPPED], LABELS("outcome", "dropped"));
+    family = declare(out, "handshakes_total", "counter", "TCP handshakes that peers opened.");
+    sample(family, totals[XL_HANDSHAKES_BEGUN], LABELS("outcome", "begun"));
+    sample(family, totals[XL_HANDSHAKES_COMPLETED], LABELS("outcome", "completed"));
+    sample(family, totals[XL_DROPPED_SYNS], LABELS("outcome", "dropped"));
+    single(out, "unsolicited_packets_total", "counter", totals[XL_GOT_IN],
+           "Packets passed that were no reply, of no connection and not allowed.");
+}
+
+static void print_floods(const struct situation *situation, FILE *out)
+{
+    const struct flood present = situation->latest.is_over ? (struct flood){0} : situation->latest;
+
+    single(out, "floods_total", "counter", situation->latest.id, "Floods that have started.");
+    single(out, "flood_seconds_total", "counter", situation->flood_seconds,
+           "Seconds in which a flood was dropped.");
+    single(out, "flood", "gauge", present.id != 0, "1 until 10 s after a flood's last pulse.");
+    single(out, "flood_outgrown", "gauge", flood_is_outgrown(&present),
+           "1 if the present flood has outgrown its rules.");
+    single(out, "flood_peak_packets_per_second", "gauge", present.record.peak_packets,
+           "Drops in the present flood's worst second.");
+    single(out, "flood_peak_bytes_per_second", "gauge", present.record.peak_bytes,
+           "IP bytes dropped in the present flood's worst second.");
 }
 
 static void print_status(const struct status *status, FILE *out)
@@ -251,6 +291,8 @@ void metrics_print_limiter(const struct limiter *limiter, FILE *out)
     print_forgetful(&stats, &status, out);
     print_status(&status, out);
     print_defence(&status, out);
+    print_losses(status.situation.totals, out);
+    print_floods(&status.situation, out);
 
     CLEANUP(missing_files_free)
     struct missing_files missing = missing_files_of(outline.written);
@@ -273,6 +315,10 @@ void metrics_print_daemon(struct daemon *daemon, FILE *out)
            "Open connections to the daemon.");
     single(out, "quota_store_failing", "gauge", quota_store_is_failing(daemon->quotas),
            "1 while what is spent cannot be stored, or restored.");
+    single(out, "notifications_total", "counter", daemon->notifier.runs,
+           "Finished runs of the program that 'notify' names.");
+    single(out, "notifications_failed_total", "counter", daemon->notifier.failures,
+           "Those that could not start, failed or took too long.");
     meter_print_metrics(daemon->meter, out);
     if (daemon->cluster)
         cluster_print_metrics(daemon->cluster, out);

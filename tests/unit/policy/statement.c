@@ -36,8 +36,8 @@ Test(statements, errors_name_the_line_and_the_remedy)
 {
     static const struct text_case cases[] = {
         {"# note\r\n\r\nlimti a 1/s", "p.conf:3: unknown statement 'limti'; did you mean 'limit'?"},
-        {"block ::1", "use limit, allow, deny, tier, guard, nat64, defend, sampling, interface, "
-                      "sources or observe"},
+        {"block ::1", "use limit, allow, deny, tier, guard, nat64, defend, notify, sampling, "
+                      "interface, sources or observe"},
         {"allow", "nothing follows 'allow'"},
         {"deny drop.txt", "or 'file PATH'"},
         {"deny file", "the path of a list"},

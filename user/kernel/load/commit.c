@@ -7,7 +7,7 @@
 #include "kernel/load/key_room.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
-#include "kernel/state/floods.h"
+#include "kernel/state/droppers.h"
 #include "kernel/state/ledger.h"
 #include "kernel/state/request_lock.h"
 #include "kernel/state/retirement.h"
@@ -126,7 +126,7 @@ static void tidy_up(struct limiter *limiter, const struct xl_policy *previous,
         leaves_entries |= !heir || heir->ledger_id != rule->ledger_id ||
                           ((previous->banning >> i & 1) && !(next->banning & rule_bit(next, heir)));
     }
-    floods_settle(limiter, previous, next);
+    droppers_settle(limiter, previous, next);
     if (previous->samples && !next->samples)
         samples_erase(limiter);
     if (leaves_entries)

@@ -1,125 +1,82 @@
 #include "kernel/state/floods.h"
 
-#include "kernel/compile/compile.h"
-#include "kernel/state/counters.h"
-#include "kernel/state/events.h"
-#include "util/text.h"
+#include <string.h>
 
-/* A guard or a total. */
-struct dropper {
-    struct xl_flood *flood; /* NULL if there is none with that number */
-    const struct xl_rule *rule;
+#include "util/memory.h"
+
+enum {
+    READ_TRIES = 100,
+    WATCH_PATIENCE_MS = 2000,
+    OUTGROWN_SECONDS = 2, /* as new rules and reserves take a moment to settle */
 };
 
-static bool is_watched(const struct xl_policy *compiled, const struct xl_rule *rule)
+static struct xl_flood_log *log_of(const struct limiter *limiter)
 {
-    return rule && ((compiled->pooled | compiled->automatic) & rule_bit(compiled, rule));
+    return limiter->mapped[MAP_FLOOD_LOG].bytes;
 }
 
-/* They are numbered by reason, and then by rule. */
-static struct dropper dropper_numbered(const struct limiter *limiter,
-                                       const struct xl_policy *compiled, size_t number)
+/* Returns false if a second was being closed meanwhile. */
+static bool copy_log(const struct xl_flood_log *log, struct xl_flood_log *copy)
 {
-    struct xl_flood *floods = limiter->mapped[MAP_FLOODS].bytes;
+    const uint64_t second = __atomic_load_n(&log->second, __ATOMIC_ACQUIRE);
 
-    if (number < XL_REASONS)
-        return (struct dropper){xl_is_guard_reason(number) ? &floods[number] : NULL, NULL};
-
-    const struct xl_rule *rule = &compiled->rules[number - XL_REASONS];
-
-    return (struct dropper){is_watched(compiled, rule) ? &floods[XL_REASONS + rule->slot] : NULL,
-                            rule};
+    memcpy(copy, log, sizeof(*copy));
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return __atomic_load_n(&log->next_second, __ATOMIC_RELAXED) == second;
 }
 
-static uint64_t utc_ms_at(const struct limiter *limiter, uint64_t at_ms)
+struct floods *floods_read(const struct limiter *limiter)
 {
-    return limiter_utc_ms(limiter) - xl_excess(limiter_now_ms(limiter), at_ms);
+    struct floods *floods = allocate(1, sizeof(*floods));
+    struct xl_flood_log *log = &floods->log;
+
+    floods->second = limiter_now_ms(limiter) / 1000;
+    for (unsigned tries = 1; !copy_log(log_of(limiter), log) && tries < READ_TRIES; tries++)
+        continue;
+    floods->second = xl_max(floods->second, log->second);
+    if (log->second + 1 == floods->second)
+        floods->recent = log->open;
+    else if (log->last_second + 1 == floods->second)
+        floods->recent = log->last;
+    xl_close_second(log);
+
+    struct xl_flood *flood = xl_flood_of_second(log);
+
+    if (flood)
+        xl_flood_add(flood, &log->last, log->last_second);
+    return floods;
 }
 
-static bool is_recent(const struct limiter *limiter, uint64_t last_ms)
+uint64_t floods_first_id(const struct floods *floods)
 {
-    return last_ms && limiter_now_ms(limiter) < last_ms + XL_FLOOD_PAUSE_MS;
+    return xl_excess(floods->log.count, XL_FLOODS) + 1;
 }
 
-void floods_read(const struct limiter *limiter, const struct xl_policy *compiled,
-                 struct floods *floods)
+struct flood flood_with_id(const struct floods *floods, uint64_t id)
 {
-    floods->count = 0;
-    for (size_t number = 0; number < XL_REASONS + (size_t)compiled->rule_count; number++) {
-        const struct dropper dropper = dropper_numbered(limiter, compiled, number);
+    const struct xl_flood *record = &floods->log.floods[id % XL_FLOODS];
 
-        if (!dropper.flood)
-            continue;
-
-        struct flood *flood = &floods->items[floods->count++];
-
-        *flood = (struct flood){
-            .kind = dropper.rule
-                        ? (compiled->pooled & rule_bit(compiled, dropper.rule) ? "total" : "rule")
-                        : "guard",
-            .is_dropping = is_recent(limiter, dropper.flood->last_ms),
-            .since_utc_ms = utc_ms_at(limiter, dropper.flood->first_ms),
-        };
-        text_copy(flood->name, sizeof(flood->name),
-                  dropper.rule ? dropper.rule->name : reason_name(number));
-    }
+    if (id < floods_first_id(floods) || id > floods->log.count)
+        return (struct flood){.is_over = true};
+    return (struct flood){id, xl_flood_is_over(record, floods->second), *record};
 }
 
-/* `rule` is NULL for a guard. A duration of 0 is a beginning. */
-static void log_flood(const struct limiter *limiter, const struct xl_rule *rule,
-                      enum xl_reason reason, uint64_t at_ms, uint64_t duration_ms)
+bool flood_is_outgrown(const struct flood *flood)
 {
-    struct xl_event event = {
-        .kind = XL_EVENT_FLOOD,
-        .utc_ms = utc_ms_at(limiter, at_ms),
-        .duration_ms = duration_ms,
-        .reason = rule ? XL_REASON_LIMIT : reason,
-    };
-
-    text_copy(event.rule, sizeof(event.rule), rule ? rule->name : "");
-    event_append(limiter, &event);
+    return xl_max(flood->record.hurting_seconds, flood->record.leaking_seconds) >= OUTGROWN_SECONDS;
 }
 
-static void log_end(const struct limiter *limiter, const struct xl_rule *rule,
-                    enum xl_reason reason, struct xl_flood flood)
+void floods_note_told(const struct limiter *limiter, struct xl_told told)
 {
-    log_flood(limiter, rule, reason, flood.last_ms, xl_excess(flood.last_ms, flood.first_ms) ?: 1);
+    log_of(limiter)->told = told;
 }
 
-void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
-                   const struct xl_policy *next)
+void floods_note_watched(const struct limiter *limiter)
 {
-    for (size_t number = 0; number < XL_REASONS + (size_t)compiled->rule_count; number++) {
-        const struct dropper dropper = dropper_numbered(limiter, compiled, number);
-        struct xl_flood was = dropper.flood ? *dropper.flood : (struct xl_flood){0};
-
-        if (!was.last_ms ||
-            (is_recent(limiter, was.last_ms) &&
-             (!dropper.rule || is_watched(next, rule_with_id(next, dropper.rule->id)))))
-            continue;
-        if (__atomic_compare_exchange_n(&dropper.flood->last_ms, &was.last_ms, 0, false,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            log_end(limiter, dropper.rule, number, was);
-    }
+    log_of(limiter)->watched_ms = limiter_now_ms(limiter);
 }
 
-void flood_note(const struct limiter *limiter, const struct xl_policy *compiled,
-                const struct xl_rule *rule, uint64_t now_ms)
+bool floods_are_watched(const struct limiter *limiter)
 {
-    if (!is_watched(compiled, rule))
-        return;
-
-    struct xl_flood *floods = limiter->mapped[MAP_FLOODS].bytes;
-    struct xl_flood *flood = &floods[XL_REASONS + rule->slot];
-    struct xl_flood was = *flood;
-
-    if (now_ms < was.last_ms + XL_FLOOD_STEP_MS ||
-        !__atomic_compare_exchange_n(&flood->last_ms, &was.last_ms, now_ms, false, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED) ||
-        (was.last_ms && now_ms < was.last_ms + XL_FLOOD_PAUSE_MS))
-        return;
-    if (was.last_ms)
-        log_end(limiter, rule, XL_REASON_LIMIT, was);
-    flood->first_ms = now_ms;
-    log_flood(limiter, rule, XL_REASON_LIMIT, now_ms, 0);
+    return limiter_now_ms(limiter) < log_of(limiter)->watched_ms + WATCH_PATIENCE_MS;
 }

@@ -1,32 +1,33 @@
-/* The guards, totals and automatic rules that are dropping. */
+/* Reading the log of floods. It needs no lock. */
 #pragma once
 
 #include "kernel/load/limiter.h"
 #include "xdplimit/floods.h"
 
-/* One that could be. */
 struct flood {
-    char name[XL_NAME_SIZE]; /* of the guard or the rule */
-    const char *kind;        /* "guard", "total", or "rule" for any other that is automatic */
-    bool is_dropping;
-    uint64_t since_utc_ms; /* if so */
+    uint64_t id; /* 0 for none */
+    bool is_over;
+    struct xl_flood record;
 };
 
+/* The log as it stood at one time. */
 struct floods {
-    struct flood items[XL_REASONS + XL_MAX_RULES];
-    size_t count;
+    struct xl_flood_log log; /* with its open second closed, however little of that had passed */
+    uint64_t second;
+    struct xl_traffic recent; /* of the last whole second */
 };
 
-void floods_read(const struct limiter *limiter, const struct xl_policy *compiled,
-                 struct floods *floods);
+/* The caller frees it. */
+struct floods *floods_read(const struct limiter *limiter);
 
-/*
- * Logs the end of each flood of `compiled` that has ceased, or whose rule `next` lacks. No packet
- * need come after a flood, so those who read the log call this first.
- */
-void floods_settle(const struct limiter *limiter, const struct xl_policy *compiled,
-                   const struct xl_policy *next);
+/* Those from this id to log.count are kept. */
+uint64_t floods_first_id(const struct floods *floods);
+struct flood flood_with_id(const struct floods *floods, uint64_t id);
 
-/* For a request that a rule has refused. */
-void flood_note(const struct limiter *limiter, const struct xl_policy *compiled,
-                const struct xl_rule *rule, uint64_t now_ms);
+/* Whether regulars have lost to shared limits, or far more has got in than at first. */
+bool flood_is_outgrown(const struct flood *flood);
+
+/* `serve` notes what `notify` has told, and several times a second that it looks for more. */
+void floods_note_told(const struct limiter *limiter, struct xl_told told);
+void floods_note_watched(const struct limiter *limiter);
+bool floods_are_watched(const struct limiter *limiter);
