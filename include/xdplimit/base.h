@@ -90,6 +90,7 @@ enum xl_action {
     XL_DROP,
     XL_REJECT,
     XL_OBSERVE,
+    XL_TRUNCATE,
 };
 
 enum xl_guard {

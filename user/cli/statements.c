@@ -20,7 +20,7 @@ const struct command limit_command = {
             "  key        per source | per /24,/48 | per total | per key |\n"
             "             per customer | per destination [/24,/48]\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
-            "  action     drop | reject | observe, ban DURATION [all] [after N],\n"
+            "  action     drop | reject | truncate | observe, ban DURATION [all] [after N],\n"
             "             verified | unverified\n"
             "  reach      replies, shared [strict]\n"
             "  term       for DURATION, automatic\n\n"

@@ -166,12 +166,15 @@ static void print_counting(const struct rule *rule, FILE *out)
 
 static void print_action(const struct rule *rule, FILE *out)
 {
+    static const char *const actions[] = {[XL_DROP] = "",
+                                          [XL_REJECT] = " reject",
+                                          [XL_OBSERVE] = " observe",
+                                          [XL_TRUNCATE] = " truncate"};
     char text[QUANTITY_TEXT_SIZE];
 
     if (rule->verified != is_verified_by_default(rule))
         fputs(rule->verified ? " verified" : " unverified", out);
-    if (rule->action != XL_DROP)
-        fputs(rule->action == XL_REJECT ? " reject" : " observe", out);
+    fputs(actions[rule->action], out);
     if (!rule->ban_ms)
         return;
     fprintf(out, " ban %s%s", duration_format(rule->ban_ms, text), rule->ban_all ? " all" : "");

@@ -280,6 +280,7 @@ static const struct rule_word vocabulary[] = {
     {"queue", parse_queue, PART_QUEUE, {0}},
     {"drop", parse_action, PART_ACTION, {.action = XL_DROP}},
     {"reject", parse_action, PART_ACTION, {.action = XL_REJECT}},
+    {"truncate", parse_action, PART_ACTION, {.action = XL_TRUNCATE}},
     {"observe", parse_action, PART_ACTION, {.action = XL_OBSERVE}},
     {"ban", parse_ban, PART_BAN, {0}},
     {"all", NULL, PART_BAN_ALL, {0}},

@@ -85,7 +85,7 @@ static enum result refuse_packet_words(const struct rule_draft *draft)
     if (draft->rule.per_destination)
         return clash(draft, PART_KEY, PART_UNIT,
                      "a request shows no destination, so write a rule for each 'route'");
-    if (draft->rule.action == XL_REJECT)
+    if (draft->rule.action == XL_REJECT || draft->rule.action == XL_TRUNCATE)
         return clash(draft, PART_ACTION, PART_UNIT,
                      "a refused request is always answered, so remove it");
     return RESULT_OK;
@@ -306,6 +306,14 @@ static enum result resolve_stray(struct rule_draft *draft)
     return RESULT_OK;
 }
 
+static enum result resolve_truncate(const struct rule_draft *draft)
+{
+    if (draft->rule.action == XL_TRUNCATE && !draft->rule.protocols[IPPROTO_UDP])
+        return BAD_INPUT("'truncate' answers DNS queries over UDP, and this rule matches no UDP; "
+                         "write it like 'udp port 53 truncate', or remove it");
+    return RESULT_OK;
+}
+
 static enum result resolve_automatic(struct rule_draft *draft)
 {
     draft->rule.automatic = said(draft, PART_AUTOMATIC);
@@ -340,6 +348,7 @@ enum result rule_resolve(struct rule_draft *draft)
     TRY(resolve_sharing(draft));
     TRY(resolve_ban(draft));
     TRY(resolve_stray(draft));
+    TRY(resolve_truncate(draft));
     TRY(resolve_automatic(draft));
     return resolve_verified(draft);
 }
