@@ -1,6 +1,7 @@
 /* Learning from what this side sends, which is the one sure way to know who opened a flow. */
 #pragma once
 
+#include "lib/dns.h"
 #include "stages/control_traffic.h"
 #include "stages/open_connections.h"
 #include "tables/handshakes.h"
@@ -220,7 +221,7 @@ XL_INLINE void learn_from(struct __sk_buff *skb)
     const bool has_ip = parse(skb, packet) == FRAME_IP;
     const __u16 *stations = stations_of(skb);
 
-    if (has_ip && answers_syn_alone(ip))
+    if (has_ip && (answers_syn_alone(ip) || is_truncated_reply(skb, ip)))
         return;
     packet->now_ms = clock_now();
     if (stations && unlikely(station_of(stations + 3) != setup.station))

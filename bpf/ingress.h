@@ -7,6 +7,7 @@
 #include "stages/fragments.h"
 #include "stages/start.h"
 #include "stages/strikes.h"
+#include "stages/truncate.h"
 
 /* Each stage either hands the packet on, or ends its way with the verdict set. */
 XL_INLINE void judge(struct hook_context *context, struct packet *packet,
@@ -152,6 +153,10 @@ XL_INLINE enum xdp_action settle(struct hook_context *context, struct packet *pa
     if (packet->verdict.reason == XL_PASSED || unlikely(policy->observe))
         return pass(context, packet, policy, stats);
     drop(context, packet, policy, stats);
+    if (calls_for_truncation(packet, policy) && truncate_query(context, packet, policy)) {
+        stats->truncated++;
+        return XDP_TX;
+    }
     return packet->ip.traits & OPENS_CONNECTION ? respond(context, packet, policy, stats)
                                                 : XDP_DROP;
 }

@@ -118,7 +118,7 @@ struct xl_control {
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
     __u64 is_staged;     /* it has replaced a limiter whose maps may still have the usual pins */
     __u64 events_taken;  /* from that limiter's log */
-    struct xl_stats stats_taken;                 /* from its counters */
+    __u64 unused_since_format_2[33];
     __u32 held_slots[XL_TABLES][XL_ALL_SLOTS];   /* by rule slot */
     __u64 forgotten_ms[XL_TABLES][XL_ALL_SLOTS]; /* when an entry last went before its time */
     __u64 credits_end_utc_ms;                    /* no credit lasts past this */
@@ -130,7 +130,8 @@ struct xl_control {
         translations_end_ms; /* no trace of a forwarded packet lasts past this: see bpf/egress.h */
     __u64 open_hands[XL_OPEN_HANDS]; /* by network namespace: see bpf/stages/open_connections.h */
     __u64 rule_bans_serial;          /* counts the bans by rules */
-    __u64 spare[42];
+    struct xl_stats stats_taken;     /* from the counters of the limiter that it has replaced */
+    __u64 spare[42 - XL_STATS_WORDS];
     char state_dir[XL_PIN_PATH_SIZE]; /* of the last `serve`, or "" */
     __u64 hand_ban_marks[XL_BAN_MARKS / 64];
 };

@@ -39,6 +39,7 @@ struct xl_stats {
     __u64 requests_refused;
     __u64 challenges;
     __u64 answers;
+    __u64 truncated;
 };
 
 #define XL_STATS_WORDS (sizeof(struct xl_stats) / sizeof(__u64))
@@ -72,6 +73,6 @@ XL_INLINE struct xl_count *xl_dropped_for(struct xl_stats *stats, enum xl_reason
            (reason - XL_REASON_LIMIT);
 }
 
-_Static_assert(sizeof(struct xl_stats) == 264, "counters are stored");
+_Static_assert(sizeof(struct xl_stats) == 272, "counters are stored");
 _Static_assert(sizeof(struct xl_rule_counters) == 80, "counters are stored");
 _Static_assert(sizeof(struct xl_source_key) == 24, "counters are stored");

@@ -232,6 +232,7 @@ struct xl_policy {
     __u64 plain_totals;      /* the `pooled` rules that are `per total`, and not `verified` */
     __u64 open;              /* the rules on open connections, which keep no budget */
     __u64 budgeted;          /* the other enforcing ones */
+    __u64 truncating;        /* the rules that say `truncate` */
     __u32 largest_lease[XL_ALL_RULES];
     __u32 open_digest; /* changes with what the `open` rules match */
 };

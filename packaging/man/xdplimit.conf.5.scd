@@ -213,6 +213,12 @@ For a limit of N a period:
 *reject*
 	Answer SYNs with a reset, up to 1000 a second in all, and drop the rest.
 
+*truncate*
+	Answer a DNS query over UDP with the TC bit, so that a real client asks again
+	over TCP, and drop the rest. A reply is no larger than its query. Each /24 or
+	/48 gets up to 300 a second, and *guard challenges* bounds the total. The rule
+	must match UDP.
+
 *observe*
 	Only count.
 

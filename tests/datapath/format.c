@@ -135,6 +135,7 @@ PINNED(xl_stats, requests_admitted, 232, 8);
 PINNED(xl_stats, requests_refused, 240, 8);
 PINNED(xl_stats, challenges, 248, 8);
 PINNED(xl_stats, answers, 256, 8);
+PINNED(xl_stats, truncated, 264, 8);
 
 PINNED(xl_rule_counters, name, 0, 32);
 PINNED(xl_rule_counters, passed, 32, 16);
@@ -260,8 +261,9 @@ PINNED(xl_policy, newcomers_step_us, 1655152, 8);
 PINNED(xl_policy, plain_totals, 1655160, 8);
 PINNED(xl_policy, open, 1655168, 8);
 PINNED(xl_policy, budgeted, 1655176, 8);
-PINNED(xl_policy, largest_lease, 1655184, 328);
-PINNED(xl_policy, open_digest, 1655512, 4);
+PINNED(xl_policy, truncating, 1655184, 8);
+PINNED(xl_policy, largest_lease, 1655192, 328);
+PINNED(xl_policy, open_digest, 1655520, 4);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -305,7 +307,6 @@ PINNED(xl_control, cluster, 11768, 96);
 PINNED(xl_control, cluster_place, 11864, 8);
 PINNED(xl_control, is_staged, 11872, 8);
 PINNED(xl_control, events_taken, 11880, 8);
-PINNED(xl_control, stats_taken, 11888, 264);
 PINNED(xl_control, held_slots, 12152, 2336);
 PINNED(xl_control, forgotten_ms, 14488, 4672);
 PINNED(xl_control, credits_end_utc_ms, 19160, 8);
@@ -314,6 +315,9 @@ PINNED(xl_control, cluster_mailbox, 19176, 256);
 PINNED(xl_control, request_entries, 19432, 8);
 PINNED(xl_control, cluster_server, 19440, 8);
 PINNED(xl_control, translations_end_ms, 19448, 8);
+PINNED(xl_control, open_hands, 19456, 128);
+PINNED(xl_control, rule_bans_serial, 19584, 8);
+PINNED(xl_control, stats_taken, 19592, 272);
 PINNED(xl_control, state_dir, 19928, 256);
 PINNED(xl_control, hand_ban_marks, 20184, 262144);
 
@@ -461,7 +465,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655520},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655528},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -491,7 +495,7 @@ static const struct {
     [MAP_SAMPLES] = {"samples", "xdplimit_sample", BPF_MAP_TYPE_ARRAY, 4, 192},
     [MAP_BANS] = {"bans", "xdplimit_bans", BPF_MAP_TYPE_HASH, 24, 104},
     [MAP_CPU] = {"cpu", "xdplimit_cpu", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 4},
-    [MAP_STATS] = {"stats", "xdplimit_stats", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 264},
+    [MAP_STATS] = {"stats", "xdplimit_stats", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 272},
     [MAP_RULES] = {"rules", "xdplimit_rules", BPF_MAP_TYPE_PERCPU_ARRAY, 4, 80},
     [MAP_SOURCES] = {"sources", "xdplimit_source", BPF_MAP_TYPE_LRU_PERCPU_HASH, 24, 32},
     [MAP_CACHE] = {"cache", "xdplimit_cache", BPF_MAP_TYPE_ARRAY, 4, 64},

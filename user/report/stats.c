@@ -71,13 +71,14 @@ json_t *stats_json(const struct stats *stats)
                       left_ms ? json_integer((json_int_t)(left_ms + 999) / 1000) : json_null()));
     }
     return json_pack(
-        "{so so so so so so sI sI sI sI sI s{sIsI}}", "passed", count_json(passed_of(totals)),
+        "{so so so so so so sI sI sI sI sI s{sIsI} sI}", "passed", count_json(passed_of(totals)),
         "dropped", count_json(dropped_of(totals)), "reasons", reasons, "rules", rules, "observed",
         count_json(totals->observed), "untracked", count_json(totals->untracked), "resets",
         (json_int_t)totals->resets, "challenges", (json_int_t)totals->challenges, "answers",
         (json_int_t)totals->answers, "bans_missed", (json_int_t)totals->bans_missed,
         "events_missed", (json_int_t)totals->events_missed, "requests", "admitted",
-        (json_int_t)totals->requests_admitted, "refused", (json_int_t)totals->requests_refused);
+        (json_int_t)totals->requests_admitted, "refused", (json_int_t)totals->requests_refused,
+        "truncated", (json_int_t)totals->truncated);
 }
 
 /* A table, with a rate beside each count if `elapsed_ms` is not 0. */
@@ -167,6 +168,8 @@ void stats_print(const struct stats *stats, const struct stats *earlier, FILE *o
     if (totals->challenges)
         fprintf(out, "\nchallenges: %s sent, %s answered\n", count_text(totals->challenges).text,
                 count_text(totals->answers).text);
+    if (totals->truncated)
+        fprintf(out, "\ntruncated DNS replies sent: %s\n", count_text(totals->truncated).text);
     if (totals->resets)
         fprintf(out, "\nresets sent: %s\n", count_text(totals->resets).text);
     if (totals->bans_missed)

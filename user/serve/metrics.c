@@ -70,6 +70,7 @@ static void print_totals(struct xl_stats totals, FILE *out)
     single(out, "resets_total", "counter", totals.resets, "TCP resets sent.");
     single(out, "challenges_total", "counter", totals.challenges, "Challenges sent.");
     single(out, "answers_total", "counter", totals.answers, "Challenges answered.");
+    single(out, "truncated_total", "counter", totals.truncated, "Truncated DNS replies sent.");
     single(out, "bans_missed_total", "counter", totals.bans_missed,
            "Bans that found their table full.");
     single(out, "events_missed_total", "counter", totals.events_missed,

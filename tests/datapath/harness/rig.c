@@ -18,6 +18,7 @@ static void check_tally(struct rig *rig)
     ASSERT_COUNT(stats.dropped_bytes, rig->tally.dropped_bytes);
     ASSERT_COUNT(stats.resets, rig->tally.resets);
     ASSERT_COUNT(stats.challenges, rig->tally.challenges);
+    ASSERT_COUNT(stats.truncated, rig->tally.truncated);
     ASSERT_COUNT(stats.answers, rig->tally.answers);
     for (enum xl_reason reason = XL_REASON_LIMIT; reason < XL_REASONS; reason++) {
         const struct xl_count *counted = xl_dropped_for(&stats, reason);
@@ -116,6 +117,8 @@ static enum fate fate_of(const struct probe_result *result, const struct frame *
 
     if (result->action == PROBE_PASS)
         return reason == XL_PASSED ? PASSED : OBSERVED;
+    if (result->action == PROBE_SEND_BACK && frame->protocol == IPPROTO_UDP)
+        return TRUNCATED;
     if (result->action == PROBE_SEND_BACK)
         return reason == XL_REASON_LIMIT ? RESET : CHALLENGED;
     return reason == XL_REASON_SYN && !(frame->tcp_flags & TH_SYN) ? ANSWER : drops[reason];
@@ -136,6 +139,7 @@ static void tally(struct rig *rig, const struct frame *frame, enum fate fate)
     rig->tally.dropped_bytes += bytes;
     rig->tally.resets += fate == RESET;
     rig->tally.challenges += fate == CHALLENGED;
+    rig->tally.truncated += fate == TRUNCATED;
     rig->tally.answers += fate == ANSWER;
     xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->packets += packets;
     xl_dropped_for(&rig->tally, rig->result.seen.verdict.reason)->bytes += bytes;

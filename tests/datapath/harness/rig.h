@@ -29,6 +29,7 @@ enum fate {
     OBSERVED = 'o', /* passed only because the whole policy observes */
     RESET = 'R',
     CHALLENGED = 'C',
+    TRUNCATED = 'T',
     ANSWER = 'a', /* to a challenge */
     LIMITED = 'l',
     DENIED = 'd',

@@ -17,33 +17,40 @@ static void assert_swapped(const uint8_t *answer, const uint8_t *sent, size_t si
     cr_assert_arr_eq(answer + size, sent, size);
 }
 
-void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags)
+const uint8_t *assert_returned(const struct rig *rig, struct frame sent, size_t size)
 {
-    const bool is_ipv4 = syn.from.family == XL_IPV4;
+    const bool is_ipv4 = sent.from.family == XL_IPV4;
     const size_t address_size = is_ipv4 ? 4 : 16, header_size = is_ipv4 ? 20 : 40;
     const size_t addresses = header_size - 2 * address_size, offset = rig->sent.network;
-    const uint8_t *network = rig->answer + offset, *tcp = network + header_size;
-    const uint16_t pseudo_sum = ones_sum(network + addresses, 2 * address_size, IPPROTO_TCP + 20);
+    const uint8_t *network = rig->answer + offset, *transport = network + header_size;
+    const uint16_t pseudo_sum =
+        ones_sum(network + addresses, 2 * address_size, sent.protocol + size);
 
-    ASSERT_BETWEEN(rig->result.answer_size, offset + header_size + 20, rig->sent.size);
+    ASSERT_BETWEEN(rig->result.answer_size, offset + header_size + size, rig->sent.size);
     if (offset) {
         assert_swapped(rig->answer, rig->sent.bytes, ETH_ALEN);
-        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12, offset - 12 - (syn.pppoe ? 4 : 0));
+        cr_assert_arr_eq(rig->answer + 12, rig->sent.bytes + 12,
+                         offset - 12 - (sent.pppoe ? 4 : 0));
     }
-    if (offset && syn.pppoe) {
-        ASSERT_COUNT(number_at(network - 4, 2), 2 + header_size + 20);
+    if (offset && sent.pppoe) {
+        ASSERT_COUNT(number_at(network - 4, 2), 2 + header_size + size);
         cr_assert_arr_eq(network - 2, rig->sent.bytes + offset - 2, 2);
     }
     assert_swapped(network + addresses, rig->sent.bytes + offset + addresses, address_size);
     ASSERT_COUNT(network[0], is_ipv4 ? 0x45 : 0x60);
-    ASSERT_COUNT(number_at(network + (is_ipv4 ? 2 : 4), 2), is_ipv4 ? 40 : 20);
-    ASSERT_COUNT(network[is_ipv4 ? 9 : 6], IPPROTO_TCP);
+    ASSERT_COUNT(number_at(network + (is_ipv4 ? 2 : 4), 2), (is_ipv4 ? 20 : 0) + size);
+    ASSERT_COUNT(network[is_ipv4 ? 9 : 6], sent.protocol);
     ASSERT_COUNT(network[is_ipv4 ? 8 : 7], 64);
     cr_assert(!is_ipv4 || ones_sum(network, header_size, 0) == 0xffff);
-    ASSERT_COUNT(number_at(tcp, 2), syn.port);
-    ASSERT_COUNT(number_at(tcp + 2, 2), syn.source_port ? syn.source_port : CLIENT_PORT);
-    ASSERT_COUNT(number_at(tcp + 12, 2), 0x5000 | flags);
-    ASSERT_COUNT(ones_sum(tcp, 20, pseudo_sum), 0xffff);
+    ASSERT_COUNT(number_at(transport, 2), sent.port);
+    ASSERT_COUNT(number_at(transport + 2, 2), sent.source_port ? sent.source_port : CLIENT_PORT);
+    ASSERT_COUNT(ones_sum(transport, size, pseudo_sum), 0xffff);
+    return transport;
+}
+
+void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags)
+{
+    ASSERT_COUNT(number_at(assert_returned(rig, syn, 20) + 12, 2), 0x5000 | flags);
 }
 
 uint32_t acknowledged(const struct rig *rig)

@@ -3,6 +3,9 @@
 
 #include "rig.h"
 
+/* Checks the addresses, ports and checksums of a reply. Returns its `size` bytes after IP's. */
+const uint8_t *assert_returned(const struct rig *rig, struct frame sent, size_t size);
+
 void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags);
 
 /* Of a challenge, this is the cookie. */

@@ -155,6 +155,7 @@ static void add_role(struct compilation *compilation, const struct rule *rule, u
         compiled->plain_totals |= rule->per_total && !rule->verified ? bit : 0;
         compiled->verified |= rule->verified && !compilation->policy->observe ? bit : 0;
     }
+    compiled->truncating |= rule->action == XL_TRUNCATE ? bit : 0;
     compiled->temporary |= rule_is_temporary(rule) ? bit : 0;
     compiled->automatic |= rule->automatic ? bit : 0;
     compiled->otherwise |= rule->otherwise ? bit : 0;
