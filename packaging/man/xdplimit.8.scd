@@ -136,7 +136,7 @@ offset.
 
 *apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*]
 	Replace the whole policy in one step, loading the limiter if need be, and
-	attach the interfaces that the file names. Bans, budgets and counters stay.
+	attach the interfaces that the file names. Bans, budgets, counters and automatic rules stay.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
 	for *deny* and *tier*; it also lets a file with no statement remove the policy.

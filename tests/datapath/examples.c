@@ -40,3 +40,25 @@ ON_BOTH_HOOKS(examples, let_a_steady_sender_use_the_whole_rate)
     for (size_t i = 0; i < ARRAY_SIZE(examples); i++)
         steady_senders_lose_nothing(rig, examples[i]);
 }
+
+static unsigned reflected_passes(struct rig *rig, const char *network, unsigned guests)
+{
+    unsigned passed = 0;
+
+    for (unsigned i = 0; i < 5000; i++) {
+        struct prefix guest = ip(network);
+
+        guest.address.high += (uint64_t)(i % guests) << 32;
+        passed += send_frame(rig, UDP(ip("198.51.100.7"), 5000, .source_port = 123,
+                                      .to_address = guest)) == PASSED;
+    }
+    return passed;
+}
+
+ON_BOTH_HOOKS(examples, router_holds_a_flood_that_is_spread_over_a_network)
+{
+    begin_example(rig, "router");
+    ASSERT_COUNT(reflected_passes(rig, "198.18.1.0", 256), 4000);
+    ASSERT_COUNT(reflected_passes(rig, "198.18.2.1", 1), 1000);
+    ASSERT_COUNT(reflected_passes(rig, "198.18.2.2", 1), 1000);
+}

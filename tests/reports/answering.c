@@ -1,5 +1,7 @@
 /* `suggest` and `defend` on live traffic, counted behind the limiter. */
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "e2e/harness.h"
 #include "e2e/harness/await.h"
@@ -54,6 +56,21 @@ Test(answering, suggest_applies_rules_that_loosen_nothing)
     run("xdplimit save; ! grep auto-dns-2 /etc/xdplimit/policy.conf");
     run("xdplimit show | xdplimit apply /dev/stdin");
     assert_flood_is_down();
+}
+
+Test(answering, a_reload_keeps_the_automatic_rules)
+{
+    attach_with("native", "limit mine 5/s icmp\n");
+    run("xdplimit save; xdplimit limit auto-ntp 0/s udp sport 123 automatic for 1h");
+    ASSERT_CONTAINS(run("xdplimit apply /etc/xdplimit/policy.conf"), "unchanged");
+    run("xdplimit limit brief 1/s tcp for 1h");
+    apply("limit other 5/s icmp\n");
+    ASSERT_LACKS(run("xdplimit show"), "brief");
+    ASSERT_COUNT(DATAGRAMS(10, .sport = 123), 0);
+    apply("limit auto-ntp 3/h udp sport 123\n");
+    ASSERT_COUNT(DATAGRAMS(10, .sport = 123), 3);
+    run("xdplimit limit auto-udp 0/s udp automatic for 1h; xdplimit apply /dev/null");
+    ASSERT_COUNT(DATAGRAMS(10, .sport = 123), 10);
 }
 
 Test(answering, suggest_offers_only_a_ceiling_with_no_calm_traffic)
@@ -195,6 +212,67 @@ Test(answering, a_transfer_through_a_known_tunnel_is_no_flood)
     /* From others too, it is one. */
     tunnel.sources = 0;
     ASSERT_CONTAINS(round_against(tunnel, 2), "/s proto 50 ");
+}
+
+Test(answering, defend_sets_no_ceiling_under_a_total_of_the_policy)
+{
+    const struct vector queries = {1, .copies_calm = true, .kind = MIX_DNS};
+
+    tcp_listen(ON_SERVER("::", MIX_DNS_PORT));
+    start("defend 2k/s\nlimit dns 100k/s udp port 53 per total bucket\nguard newcomers off\n", 3);
+    ASSERT_CONTAINS(round_against(queries, 1.5), "the policy's own total allows it");
+    ASSERT_LACKS(run("xdplimit show"), "automatic");
+    stage_run_during(&stage, "xdplimit remove limit dns");
+    ASSERT_CONTAINS(round_against(queries, 1.5),
+                    "\nlimit auto-udp-53 1500/s udp port 53 also per total bucket truncate\n");
+}
+
+static pid_t start_echo(uint16_t port)
+{
+    const int fd = udp_open(ON_SERVER(SERVER4, port));
+    const pid_t pid = fork();
+
+    MUST(pid >= 0);
+    if (pid)
+        return pid;
+    MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fcntl(fd, F_SETFL, 0) == 0);
+    for (;;) {
+        struct sockaddr_storage sender;
+        socklen_t length = sizeof(sender);
+        char byte = 0;
+
+        recvfrom(fd, &byte, 1, 0, (void *)&sender, &length);
+        sendto(fd, &byte, 1, 0, (void *)&sender, length);
+    }
+}
+
+Test(answering, busy_tunnels_that_this_host_answers_are_no_flood)
+{
+    static const struct vector tunnels = {1,
+                                          IPPROTO_UDP,
+                                          .source_port = 40000,
+                                          .port = 51820,
+                                          .least_size = 80,
+                                          .most_size = 1400,
+                                          .sources = 12};
+    struct attack both = {.vectors = {tunnels, {1, IPPROTO_UDP, .port = 51820, .most_size = 1400}}};
+    const pid_t echo = start_echo(tunnels.port);
+
+    start("defend 2k/s\n", 3);
+    ASSERT_TEXT(round_against(tunnels, 1.5), "");
+
+    /* The rule for a flood at their port leaves them out. */
+    stage.attacker.attack = &both;
+    stage_run(&stage, 2);
+    ASSERT_CONTAINS(stage_run_during(&stage, "xdplimit suggest --defend"), " port 51820 not from ");
+    both.vectors[1].weight = 0;
+
+    const struct stage_count count = stage_run(&stage, 0.5);
+
+    ASSERT_COUNT(count.flood.got_in, count.flood.sent);
+    kill(echo, SIGKILL);
+    stage_run_during(&stage, "xdplimit remove limit auto-udp-51820");
+    ASSERT_CONTAINS(round_against(tunnels, 1.5), "# Flood");
 }
 
 Test(answering, suggest_sees_a_flood_that_the_policy_only_observes)

@@ -37,6 +37,23 @@ Test(first_policy, fits_what_listens)
     assert_replies_reach(ON_SERVER(SERVER4, 0), CLIENT4);
 }
 
+Test(first_policy, tells_clients_from_services_and_limits_networks)
+{
+    tcp_listen(ON_SERVER("::", 53));
+    tcp_listen(ON_SERVER("::", 80));
+    udp_open(ON_SERVER("::", 53));
+    udp_open(ON_SERVER("::", 51820));
+    udp_open(ON_SERVER("0.0.0.0", 45678));
+
+    const char *policy = suggest_and_apply("");
+
+    ASSERT_CONTAINS(policy, "any that is a service: 45678\n");
+    ASSERT_CONTAINS(policy, "\nlimit udp 100k/s udp port 51820 bucket\n");
+    ASSERT_CONTAINS(policy, "\nlimit web-net 500/s connections tcp port 80 per /24,/48 bucket ");
+    ASSERT_CONTAINS(policy, "\nlimit dns-net 10k/s udp port 53 per /24,/48 bucket truncate\n");
+    ASSERT_CONTAINS(policy, "\nlimit dns-all 100k/s udp port 53 per total bucket truncate\n");
+}
+
 Test(first_policy, covers_what_nat_publishes)
 {
     lab_add_host(HOST_SERVER);

@@ -20,6 +20,7 @@ struct take {
     unsigned ms;
     unsigned calm_rate;
     void (*alter)(struct frame *frame); /* each of the flood's */
+    bool has_guests;                    /* over which calm traffic is spread */
 };
 
 static void add_frame(struct recording *recording, unsigned at_ms, struct frame frame)
@@ -46,8 +47,13 @@ static void record(const char *path, struct take take)
                 take.alter(&frame);
             add_frame(&recording, ms, frame);
         }
-        for (unsigned i = 0; i < take.calm_rate / 1000; i++)
-            add_frame(&recording, ms, mix_next(&mix));
+        for (unsigned i = 0; i < take.calm_rate / 1000; i++) {
+            struct frame frame = mix_next(&mix);
+
+            if (take.has_guests && frame.from.family == XL_IPV4)
+                frame.to = frame.source_port % 2 ? "198.18.1.1" : "198.18.2.1";
+            add_frame(&recording, ms, frame);
+        }
     }
     recording_end(&recording);
     MUST(rename(CAPTURE_FILE, path) == 0);
@@ -56,7 +62,7 @@ static void record(const char *path, struct take take)
 static void start(void)
 {
     lab_open();
-    record(CALM, (struct take){NO_FLOOD, 1, 5000, CALM_RATE, NULL});
+    record(CALM, (struct take){NO_FLOOD, 1, 5000, .calm_rate = CALM_RATE});
 }
 
 TestSuite(suggestions, .init = start);
@@ -155,10 +161,60 @@ Test(suggestions, offer_only_a_ceiling_against_a_lookalike)
     const char *policy = suggestion_for((struct take){.attack = attack_named("dns-like")});
 
     ASSERT_CONTAINS(policy, "Nothing separates it from calm traffic");
-    ASSERT_CONTAINS(policy, "/s udp port 53 also per total bucket\n");
+    ASSERT_CONTAINS(policy, "/s udp port 53 also per total bucket truncate\n");
     ASSERT_COUNT(count_of(policy, "\nlimit "), 1);
     ASSERT_CONTAINS(suggestion_for((struct take){.attack = attack_named("syn-like")}),
                     " also per total bucket verified\n");
+}
+
+static void aim_at_one_guest(struct frame *frame)
+{
+    frame->to = "198.18.1.1";
+}
+
+static void aim_at_a_block(struct frame *frame)
+{
+    frame->to_address = ip("198.18.1.64");
+    frame->to_address.address.high |= (uint64_t)(frame->port % 64) << 32;
+}
+
+Test(suggestions, name_the_guest_or_the_prefix_that_is_flooded)
+{
+    struct take take = {attack_named("random-ports"), .has_guests = true};
+
+    record(CALM, (struct take){NO_FLOOD, 1, 5000, CALM_RATE, .has_guests = true});
+    take.alter = aim_at_one_guest;
+    ASSERT_CONTAINS(suggestion_for(take), " to 198.18.1.1 also per total bucket\n");
+    take.alter = aim_at_a_block;
+
+    const char *policy = suggestion_for(take);
+
+    ASSERT_CONTAINS(policy, " to 198.18.1.64/26 also per total bucket\n");
+    take.ms = 1000;
+    cr_assert(share_dropped(policy, take) > 0.99);
+    take.alter = aim_at_one_guest;
+    cr_assert(share_dropped(policy, take) == 0);
+}
+
+/* Nearly every client of this service comes once, so that none is a regular. */
+Test(suggestions, hold_back_a_ceiling_that_would_shut_out_new_clients)
+{
+    static const struct attack queries = {
+        .vectors = {{1, .copies_calm = true, .kind = MIX_SERVER_QUERY}}};
+    struct recording recording = {.link = LINK_ETHERNET};
+    struct attacker clients = {&queries, .mix.dice = {1}};
+
+    recording_start(&recording);
+    for (unsigned ms = 0; ms < 3000; ms++)
+        add_frame(&recording, ms, attacker_next(&clients));
+    recording_end(&recording);
+    MUST(rename(CAPTURE_FILE, CALM) == 0);
+    record(FLOOD, (struct take){&queries, 2, .ms = 500});
+
+    const char *policy = run(SUGGEST);
+
+    ASSERT_CONTAINS(policy, "# Not safe: it would drop ");
+    ASSERT_COUNT(count_of(policy, "\nlimit "), 0);
 }
 
 static void pose_as_a_player(struct frame *frame)
@@ -182,26 +238,26 @@ Test(suggestions, hold_back_a_rule_that_would_block_the_clients_whom_a_flood_pos
 
 Test(suggestions, offer_only_a_ceiling_with_too_little_calm_traffic)
 {
-    record(CALM, (struct take){NO_FLOOD, 1, 100, CALM_RATE, NULL});
+    record(CALM, (struct take){NO_FLOOD, 1, 100, .calm_rate = CALM_RATE});
 
     const char *policy = suggestion_for((struct take){.attack = attack_named("dns-junk")});
 
     ASSERT_CONTAINS(policy, "too little calm traffic");
-    ASSERT_CONTAINS(policy, "/s udp port 53 also per total bucket\n");
+    ASSERT_CONTAINS(policy, "/s udp port 53 also per total bucket truncate\n");
     ASSERT_COUNT(count_of(policy, "\nlimit "), 1);
 }
 
 Test(suggestions, hold_no_rule_without_a_flood)
 {
     for (uint64_t seed = 2; seed < 6; seed++) {
-        record(FLOOD, (struct take){NO_FLOOD, seed, 250 * seed, CALM_RATE, NULL});
+        record(FLOOD, (struct take){NO_FLOOD, seed, 250 * seed, .calm_rate = CALM_RATE});
 
         const char *policy = run(SUGGEST);
 
         ASSERT_CONTAINS(policy, "# No flood");
         ASSERT_COUNT(count_of(policy, "limit "), 0);
     }
-    record(FLOOD, (struct take){attack_named("ntp"), 2, 1, 0, NULL});
+    record(FLOOD, (struct take){attack_named("ntp"), 2, .ms = 1});
     ASSERT_CONTAINS(run(SUGGEST), "# No flood");
 }
 

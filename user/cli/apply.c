@@ -28,7 +28,8 @@ const struct command apply_command = {
     .summary = "Replace the whole policy with a file's",
     .usage = "FILE",
     .help = "Replace the whole policy in one step, loading the limiter if need be, and attach the "
-            "interfaces that the file names. Bans, spent budgets and counters stay.\vExamples:\n"
+            "interfaces that the file names. Bans, spent budgets, counters and automatic rules "
+            "stay.\vExamples:\n"
             "  xdplimit apply policy.conf --dry-run\n"
             "  xdplimit apply policy.conf --observe\n"
             "  xdplimit apply policy.conf",

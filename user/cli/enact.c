@@ -64,6 +64,25 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
     return RESULT_OK;
 }
 
+/* A reload in mid-flood must not let the flood in. A tier may have gone with the old file. */
+static enum result keep_automatic_rules(const struct limiter *limiter, struct policy *policy)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+
+    TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
+    for (size_t i = 0; i < snapshot.written->rule_count; i++) {
+        struct rule *rule = &snapshot.written->rules[i];
+
+        if (!rule->automatic || rule_has_ended(rule) || policy_rule(policy, rule->name) ||
+            rule->from.tier_count || rule->except.tier_count ||
+            policy->rule_count + policy->allow_count == XL_MAX_RULES)
+            continue;
+        policy->rules[policy->rule_count++] = *rule;
+        *rule = (struct rule){0};
+    }
+    return RESULT_OK;
+}
+
 static enum result apply_words(const struct call *call, struct change_request *request)
 {
     CLEANUP(policy_free) struct policy *files = request->files;
@@ -258,6 +277,8 @@ enum result enact(const struct call *call, struct change_request *request)
     TRY(check_blank(before, request));
     if (!request->policy)
         TRY(read_in_force(limiter, &request->policy));
+    else if (limiter_is_loaded(limiter) && !request->policy->is_blank)
+        TRY(keep_automatic_rules(limiter, request->policy));
     if (request->word_count)
         TRY(apply_words(call, request));
     if (request->at_boot)

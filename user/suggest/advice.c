@@ -42,8 +42,9 @@ enum result advice_make(const struct evidence *evidence, struct sandbox *sandbox
         answered += advice->statements[i].rate;
     if (answered < LEAST_FLOOD_SHARE * advice->rate) {
         advice->count = 0;
-        if (advice->finding == FOUND_NO_FLOOD && evidence->is_live &&
-            advice->rate > 4 * advice->calm_rate * evidence->peak_factor)
+        if (advice->defers_to_total ||
+            (advice->finding == FOUND_NO_FLOOD && evidence->is_live &&
+             advice->rate > 4 * advice->calm_rate * evidence->peak_factor))
             advice->finding = FOUND_FLOOD;
         return RESULT_OK;
     }

@@ -43,8 +43,9 @@ struct advice {
     struct arena arena;
     enum finding finding;
     bool knows_calm;
-    double rate;      /* that gets in, of what is not expected */
-    double calm_rate; /* likewise */
+    bool defers_to_total; /* a ceiling was left out, as the policy has its own */
+    double rate;          /* that gets in, of what is not expected */
+    double calm_rate;     /* likewise */
     struct statement statements[MOST_STATEMENTS];
     size_t count;
     double flood_share; /* these two of the safe ones together */

@@ -43,7 +43,7 @@ static void print_finding(const struct advice *advice, const struct evidence *ev
         fprintf(out, ", and %s in calm", rate_text(advice->calm_rate).text);
     fputs(".\n", out);
     if (advice->finding != FOUND_FLOOD) {
-        if (evidence->has_crowd || evidence->has_transfer)
+        if (evidence->has_crowd || evidence->transfers.count)
             fputs("# Real connections and transfers do not count, however many.\n", out);
         return;
     }
@@ -76,6 +76,8 @@ void advice_print(const struct advice *advice, const struct evidence *evidence, 
             fprintf(out, "%s%s", statement->remedy == REMEDY_CEILING ? "\n# " : " ",
                     remedies[statement->remedy].reason);
         fputc('\n', out);
+        if (statement->rule.action == XL_TRUNCATE)
+            fputs("# A query that it refuses is told to come over TCP, and is not lost.\n", out);
         print_shares(advice, statement->is_unsafe ? "Not safe: it would drop" : "Drops",
                      statement->flood_share, statement->calm_share, out);
         rule_print(&statement->rule, statement->is_unsafe ? "# " : "", out);
@@ -84,7 +86,11 @@ void advice_print(const struct advice *advice, const struct evidence *evidence, 
         fputc('\n', out);
         print_shares(advice, "Together they drop", advice->flood_share, advice->calm_share, out);
     }
-    if (advice->finding == FOUND_FLOOD && !advice_safe_statements(advice))
+    if (advice->defers_to_total)
+        fputs("\n# What looks like calm traffic gets no ceiling, as the policy's own total allows "
+              "it.\n# Lower that total if this host cannot take so much.\n",
+              out);
+    else if (advice->finding == FOUND_FLOOD && !advice_safe_statements(advice))
         fputs("\n# No safe rule was found. See what it is with 'xdplimit top --by proto,port'.\n",
               out);
 }

@@ -1,11 +1,13 @@
 /* Evidence from the samples, and what any evidence leaves out. */
 #include "suggest/evidence.h"
 
+#include <arpa/nameser.h>
 #include <math.h>
 #include <netinet/in.h>
 
 #include "host/lifelines.h"
 #include "host/services.h"
+#include "host/uplinks.h"
 #include "kernel/load/snapshot.h"
 #include "traffic/history.h"
 #include "util/memory.h"
@@ -21,6 +23,7 @@ void evidence_free(struct evidence **evidence)
     observations_free(&(*evidence)->flood);
     observations_free(&(*evidence)->calm);
     observations_free(&(*evidence)->expected);
+    observations_free(&(*evidence)->transfers);
     lifelines_free(&(*evidence)->lifelines);
     free(*evidence);
     *evidence = NULL;
@@ -120,7 +123,11 @@ static double threshold_of(const struct defence *defence, const struct samples *
 
 static void note_services(struct evidence *evidence, struct services services)
 {
+    bool tcp[XL_PORTS] = {0};
+
     services_mark(&services, IPPROTO_UDP, evidence->is_served);
+    services_mark(&services, IPPROTO_TCP, tcp);
+    evidence->lacks_dns_over_tcp &= !tcp[NS_DEFAULTPORT];
     services_free(&services);
 }
 
@@ -144,6 +151,8 @@ enum result evidence_from_samples(const struct limiter *limiter, const struct de
 
     add_calm(evidence, limiter, &calm.samples);
     evidence->rose_abruptly = calm.ends_abruptly || defence;
+    evidence->forwards = host_forwards();
+    evidence->lacks_dns_over_tcp = !evidence->forwards;
     note_services(evidence, services_listening());
     if (evidence->flood.count)
         note_services(evidence, services_published());

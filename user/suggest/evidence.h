@@ -8,9 +8,10 @@
 
 struct evidence {
     /* Neither holds what is expected, which no suggested rule can match. */
-    struct observations flood;    /* with whatever calm traffic came along */
-    struct observations calm;     /* at its usual rate */
-    struct observations expected; /* the rest of calm traffic */
+    struct observations flood;     /* with whatever calm traffic came along */
+    struct observations calm;      /* at its usual rate */
+    struct observations expected;  /* the rest of calm traffic */
+    struct observations transfers; /* left out of the flood: see transfers.c */
 
     double peak_factor;    /* calm traffic's peak over its usual rate */
     double seconds;        /* that `flood` spans */
@@ -19,7 +20,8 @@ struct evidence {
     bool is_live;
     bool rose_abruptly;
     bool has_crowd;           /* SYNs were left out, as their handshakes end */
-    bool has_transfer;        /* likewise: see transfers.c */
+    bool forwards;            /* to guests, whose services are not known here */
+    bool lacks_dns_over_tcp;  /* so a truncated answer would lead nowhere */
     bool is_served[XL_PORTS]; /* UDP ports with a socket here, or published */
     struct statement_context lifelines;
 };

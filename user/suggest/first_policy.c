@@ -25,7 +25,14 @@ enum {
     IKE_PORT = 500,
     DHCP6_CLIENT_PORT = 546,
     FIRST_NAT_PORT = 1024,
+    FIRST_CLIENT_PORT = 32768, /* of those that Linux gives out, unless it is told otherwise */
+    LAST_CLIENT_PORT = 60999,
+    TAILSCALE_PORT = 41641,
+    FIRST_WIREGUARD_PORT = 51820,
+    LAST_WIREGUARD_PORT = 51829,
     HEADROOM = 4,
+    NETWORK_FACTOR = 10, /* a /24 gets as much as so many sources */
+    LEAST_UDP_TOTAL = 100000,
 };
 
 static const uint16_t reflector_ports[] = {17,  19,  53,  69,   111,  123,
@@ -56,6 +63,26 @@ static void add_services(struct host *host, struct services services)
     services_free(&services);
 }
 
+/* A client's socket that is not connected looks like a service's, but for its port. */
+static void leave_out_clients(struct host *host)
+{
+    bool is_first = true;
+
+    for (size_t port = FIRST_CLIENT_PORT; port <= LAST_CLIENT_PORT; port++) {
+        if (!host->udp[port] || port == TAILSCALE_PORT ||
+            (port >= FIRST_WIREGUARD_PORT && port <= LAST_WIREGUARD_PORT) ||
+            peaks_show_udp_service(&host->peaks, port))
+            continue;
+        fprintf(host->out, "%s%zu",
+                is_first ? "# These UDP ports seem to be clients'. Give a rule to any that is a "
+                           "service: "
+                         : ",",
+                port);
+        host->udp[port] = is_first = false;
+    }
+    fputs(is_first ? "" : "\n", host->out);
+}
+
 /* Takes the listed ports, up to a 0, out of `ports`; or with NULL, all that are left. */
 static struct number_match take_ports(struct host *host, bool *ports, const uint16_t *listed)
 {
@@ -70,26 +97,33 @@ static struct number_match take_ports(struct host *host, bool *ports, const uint
     return numbers_where(&host->arena, taken);
 }
 
+enum key {
+    EACH_SOURCE,
+    EACH_NETWORK,
+    ALL_SOURCES,
+};
+
 /* What a rule is before its peaks are known. */
 struct template
 {
     const char *name;
     double rate;
     double burst_seconds; /* 0 for one */
-    bool per_total;
+    enum key key;
 };
 
 static void print_rule(struct host *host, struct rule rule, struct template template)
 {
-    const double peak = peaks_under(&host->peaks, &rule, template.per_total);
+    rule.per_total = template.key == ALL_SOURCES;
+    rule.key_length[XL_IPV4] = template.key == EACH_NETWORK ? 24 : SOURCE_LENGTH_IPV4;
+    rule.key_length[XL_IPV6] = template.key == EACH_NETWORK ? 48 : SOURCE_LENGTH_IPV6;
+
+    const double peak = peaks_under(&host->peaks, &rule);
 
     snprintf(rule.name, sizeof(rule.name), "%s", template.name);
     rule.rate = (struct rate){rate_rounded(fmax(template.rate, HEADROOM * peak)), 1000};
     rule.algorithm = XL_BUCKET;
     rule.burst = (uint64_t)((double)rule.rate.amount * fmax(template.burst_seconds, 1));
-    rule.per_total = template.per_total;
-    rule.key_length[XL_IPV4] = SOURCE_LENGTH_IPV4;
-    rule.key_length[XL_IPV6] = SOURCE_LENGTH_IPV6;
     rule.verified = is_verified_by_default(&rule);
     if (rule.otherwise)
         rule.to = host->own;
@@ -104,6 +138,25 @@ static struct rule rule_at(uint8_t protocol, enum xl_unit unit, struct number_ma
 
     rule.protocols[protocol] = true;
     return rule;
+}
+
+/* An attacker who has one address often has its neighbours too. */
+static void print_network_rule(struct host *host, struct rule rule, struct template of_source)
+{
+    AUTO_FREE char *name = format_text("%s-net", of_source.name);
+
+    print_rule(host, rule,
+               (struct template){name, NETWORK_FACTOR * of_source.rate, of_source.burst_seconds,
+                                 EACH_NETWORK});
+}
+
+static void print_tcp_service(struct host *host, struct number_match ports, const char *name)
+{
+    const struct rule rule = rule_at(IPPROTO_TCP, XL_CONNECTIONS, ports);
+    const struct template template = {name, 50, 8, EACH_SOURCE};
+
+    print_rule(host, rule, template);
+    print_network_rule(host, rule, template);
 }
 
 static void print_tcp(struct host *host, uint16_t login_port)
@@ -126,33 +179,35 @@ static void print_tcp(struct host *host, uint16_t login_port)
     }
     if (web.count) {
         fputs("\n# Behind a CDN or a load balancer, allow its addresses too.\n", host->out);
-        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, web),
-                   (struct template){"web", 50, 8, false});
+        print_tcp_service(host, web, "web");
     }
     if (others.count) {
         fputs("\n# The other TCP services.\n", host->out);
-        print_rule(host, rule_at(IPPROTO_TCP, XL_CONNECTIONS, others),
-                   (struct template){"tcp", 50, 8, false});
+        print_tcp_service(host, others, "tcp");
     }
     if (all.count) {
         fputs("\n# Open connections. The guards hold forged SYNs, and TCP of no connection.\n",
               host->out);
         print_rule(host, rule_at(IPPROTO_TCP, XL_PACKETS, all),
-                   (struct template){"tcp-data", 200000, 0, false});
+                   (struct template){"tcp-data", 200000, 0, EACH_SOURCE});
     }
 }
 
 static void print_udp_service(struct host *host, struct number_match ports, const char *name,
-                              double rate)
+                              double rate, enum xl_action action)
 {
+    const struct template template = {name, rate, 0, EACH_SOURCE};
+    struct rule rule = rule_at(IPPROTO_UDP, XL_PACKETS, ports);
     AUTO_FREE char *total_name = format_text("%s-all", name);
 
     if (!ports.count)
         return;
-    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
-               (struct template){name, rate, 0, false});
-    print_rule(host, rule_at(IPPROTO_UDP, XL_PACKETS, ports),
-               (struct template){total_name, fmax(100000, 2 * rate), 0, true});
+    rule.action = action;
+    print_rule(host, rule, template);
+    if (NETWORK_FACTOR * rate < LEAST_UDP_TOTAL)
+        print_network_rule(host, rule, template);
+    print_rule(host, rule,
+               (struct template){total_name, fmax(LEAST_UDP_TOTAL, 2 * rate), 0, ALL_SOURCES});
 }
 
 /* For the reflectors' ports from `first` up to `end`. Some clients send from their service's own.
@@ -171,7 +226,7 @@ static struct rule reflection_rule(struct host *host, uint32_t first, uint32_t e
     return rule;
 }
 
-static void print_udp(struct host *host)
+static void print_udp(struct host *host, enum xl_action dns_action)
 {
     const struct rule reflected = reflection_rule(host, 0, FIRST_NAT_PORT);
     struct rule amplified = reflection_rule(host, FIRST_NAT_PORT, XL_PORTS);
@@ -183,20 +238,22 @@ static void print_udp(struct host *host)
     if (amplified.port.count)
         fputs("\n# UDP can be forged, so it has ceilings too, under which regulars go first.\n",
               host->out);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic",
-                      50000);
-    print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000,
+                      dns_action);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100,
+                      XL_DROP);
+    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic", 50000,
+                      XL_DROP);
+    print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000, XL_DROP);
     fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
           host->out);
     if (reflected.source_port.count)
-        print_rule(host, reflected, (struct template){"reflected", 100, 0, true});
+        print_rule(host, reflected, (struct template){"reflected", 100, 0, ALL_SOURCES});
     if (!amplified.source_port.count)
         return;
     fputs("# A real client can be given these ports by its NAT, so services are left out.\n",
           host->out);
-    print_rule(host, amplified, (struct template){"amplified", 100, 0, true});
+    print_rule(host, amplified, (struct template){"amplified", 100, 0, ALL_SOURCES});
 }
 
 static void print_rest(struct host *host)
@@ -207,17 +264,17 @@ static void print_rest(struct host *host)
     memcpy(tunnels.protocols, host->protocols, sizeof(tunnels.protocols));
     if (memchr(tunnels.protocols, true, sizeof(tunnels.protocols))) {
         fputs("\n# Tunnels, and the other protocols in use.\n", host->out);
-        print_rule(host, tunnels, (struct template){"tunnels", 200000, 0, false});
+        print_rule(host, tunnels, (struct template){"tunnels", 200000, 0, EACH_SOURCE});
     }
     ping.protocols[IPPROTO_ICMPV6] = true;
     fputc('\n', host->out);
-    print_rule(host, ping, (struct template){"ping", 10, 2, false});
-    print_rule(host, ping, (struct template){"ping-all", 1000, 0, true});
+    print_rule(host, ping, (struct template){"ping", 10, 2, EACH_SOURCE});
+    print_rule(host, ping, (struct template){"ping-all", 1000, 0, ALL_SOURCES});
     fputs("\n# Scans and strays. Give any UDP service that starts later a rule of its own.\n",
           host->out);
     memset(rest.protocols, true, sizeof(rest.protocols));
-    print_rule(host, rest, (struct template){"rest", 100, 0, false});
-    print_rule(host, rest, (struct template){"rest-all", 1000, 0, true});
+    print_rule(host, rest, (struct template){"rest", 100, 0, EACH_SOURCE});
+    print_rule(host, rest, (struct template){"rest-all", 1000, 0, ALL_SOURCES});
 }
 
 static enum result print_interfaces(const struct limiter *limiter, FILE *out)
@@ -282,7 +339,6 @@ enum result first_policy_print(const struct limiter *limiter, FILE *out)
 
     host->out = out;
     add_services(host, services_listening());
-    add_services(host, services_published());
     tunnel_protocols_find(host->protocols);
     if (limiter_is_loaded(limiter))
         host->peaks = peaks_read(limiter);
@@ -292,12 +348,17 @@ enum result first_policy_print(const struct limiter *limiter, FILE *out)
             "# Try it first with: xdplimit apply FILE --observe\n",
             host->peaks.calm.count ? ", what NAT publishes and the peaks seen"
                                    : " and what NAT publishes");
+    leave_out_clients(host);
+    add_services(host, services_published());
+
+    const enum xl_action dns_action = host->tcp[DNS_PORT] ? XL_TRUNCATE : XL_DROP;
+
     if (host_forwards())
         keep_to_own_addresses(host);
     TRY(print_interfaces(limiter, out));
     print_login(port, out);
     print_tcp(host, port);
-    print_udp(host);
+    print_udp(host, dns_action);
     print_rest(host);
     fprintf(out,
             "\n# With 'xdplimit serve' running, this answers floods that these rules let in.\n"

@@ -29,10 +29,11 @@ void arena_free(struct arena *arena)
 void observations_add(struct observations *observations, const struct xl_sample *sample,
                       const struct xl_policy *compiled, double rate)
 {
-    struct observation observation = {*sample, fields_of(sample), rate, false};
+    struct observation observation = {*sample, fields_of(sample), .rate = rate};
 
     if (!observation.fields.is_ip)
         return;
+    observation.is_under_total = sample->rules & compiled->pooled & ~compiled->automatic;
     observation.fields.source = compiled_untranslate(compiled, observation.fields.source);
     APPEND(observations->items, observations->count, observation);
 }
@@ -170,6 +171,8 @@ bool rule_takes(const struct rule *rule, const struct observation *observation)
            payload_is_taken(&rule->payload, observation) && tcp_is_taken(rule, observation) &&
            length_is_taken(&rule->length, sample) &&
            number_is_taken(&rule->ttl, numbers[FIELD_TTL]) &&
+           (!rule->to.ranges.count ||
+            ranges_overlap(&rule->to.ranges, prefix_range(observation->fields.destination))) &&
            (!rule->fragment ||
             (sample->marks & (XL_SAMPLE_FIRST_FRAGMENT | XL_SAMPLE_LATER_FRAGMENT))) &&
            (!icmp_types_given(&rule->icmp_type) ||

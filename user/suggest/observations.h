@@ -11,6 +11,7 @@ struct observation {
     struct xl_sample sample;
     struct fields fields; /* with the source as rules see it */
     double rate;          /* packets a second */
+    bool is_under_total;  /* of the operator's, which has let it in; of a live flood only */
     bool is_claimed;      /* by a rule of a first policy, and so not left to `otherwise` */
 };
 

@@ -45,9 +45,8 @@ void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS],
     }
 }
 
-double peaks_under(struct peaks *peaks, const struct rule *rule, bool of_all)
+double peaks_under(struct peaks *peaks, const struct rule *rule)
 {
-    static const uint8_t source[] = {SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6};
     CLEANUP(arena_free) struct arena arena = {0};
     struct scope scope = {
         .calm = subset_split(&arena, subset_of_all(&arena, &peaks->calm), rule, true)};
@@ -66,5 +65,15 @@ double peaks_under(struct peaks *peaks, const struct rule *rule, bool of_all)
     scope.calm.count = kept;
     if (kept < LEAST_SAMPLES)
         return 0;
-    return of_all ? scope.calm.rate : spread_of(&scope, source, 0).busiest_calm;
+    return rule->per_total ? scope.calm.rate : spread_of(&scope, rule->key_length, 0).busiest_calm;
+}
+
+bool peaks_show_udp_service(const struct peaks *peaks, uint16_t port)
+{
+    size_t samples = 0;
+
+    for (size_t i = 0; i < peaks->calm.count; i++)
+        samples += peaks->calm.items[i].sample.protocol == IPPROTO_UDP &&
+                   peaks->calm.items[i].sample.port == port;
+    return samples >= LEAST_SAMPLES;
 }

@@ -16,5 +16,8 @@ void peaks_free(struct peaks *peaks);
 void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS],
                         bool protocols[PROTOCOL_COUNT]);
 
-/* Packets a second, of the busiest source or of all. What a rule has matched, `otherwise` lacks. */
-double peaks_under(struct peaks *peaks, const struct rule *rule, bool of_all);
+/* Packets a second, of the rule's busiest key. What a rule has matched, `otherwise` lacks. */
+double peaks_under(struct peaks *peaks, const struct rule *rule);
+
+/* Whether calm traffic comes unasked to this UDP port. */
+bool peaks_show_udp_service(const struct peaks *peaks, uint16_t port);

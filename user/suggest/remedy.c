@@ -1,10 +1,12 @@
 /* The statements for one kind of traffic, from the surest to the bluntest. */
+#include <arpa/nameser.h>
 #include <math.h>
 #include <netinet/in.h>
 #include <string.h>
 
 #include "suggest/advice.h"
 #include "suggest/spread.h"
+#include "suggest/victims.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -56,15 +58,18 @@ static bool name_is_taken(const struct advice *advice, const char *name)
     return false;
 }
 
-/* A login's packets, and those of any lifeline that the flood poses as, are left alone. */
-static void spare_lifelines(const struct answer *answer, const struct scope *scope,
-                            struct rule *rule)
+/* Transfers, a login's packets, and those of any lifeline that the flood poses as. */
+static void spare_sources(const struct answer *answer, const struct scope *scope, struct rule *rule)
 {
+    const struct observations *transfers = &answer->evidence->transfers;
     const struct statement_context *context = &answer->evidence->lifelines;
     struct ranges *spared = &rule->from.ranges;
 
-    spared->items =
-        arena_allocate(&answer->advice->arena, context->lifeline_count, sizeof(*spared->items));
+    spared->items = arena_allocate(
+        &answer->advice->arena, context->lifeline_count + transfers->count, sizeof(*spared->items));
+    for (size_t i = 0; i < transfers->count; i++)
+        if (rule_takes(rule, &transfers->items[i]))
+            spared->items[spared->count++] = prefix_range(transfers->items[i].fields.source);
     for (const struct lifeline *lifeline = context->lifelines;
          lifeline < context->lifelines + context->lifeline_count; lifeline++) {
         bool is_at_risk = lifeline->is_login && rule->protocols[IPPROTO_TCP] &&
@@ -76,7 +81,15 @@ static void spare_lifelines(const struct answer *answer, const struct scope *sco
         if (is_at_risk)
             spared->items[spared->count++] = prefix_range(lifeline->address);
     }
+    ranges_sort(spared);
     rule->from.negated = spared->count > 0;
+}
+
+static bool is_for_dns_queries(const struct rule *rule)
+{
+    return rule->protocols[IPPROTO_UDP] && !rule->source_port.count && rule->port.count == 1 &&
+           !rule->port.negated && rule->port.ranges->first == NS_DEFAULTPORT &&
+           rule->port.ranges->last == NS_DEFAULTPORT;
 }
 
 /* `lengths` is NULL for a total. */
@@ -102,7 +115,10 @@ static void add_statement(struct answer *answer, const struct scope *scope, enum
     rule->per_total = !lengths;
     if (lengths)
         memcpy(rule->key_length, lengths, sizeof(rule->key_length));
-    spare_lifelines(answer, scope, rule);
+    if (remedy == REMEDY_CEILING && is_for_dns_queries(rule) &&
+        !answer->evidence->lacks_dns_over_tcp)
+        rule->action = XL_TRUNCATE;
+    spare_sources(answer, scope, rule);
     advice->statements[advice->count++] = statement;
 }
 
@@ -188,11 +204,25 @@ static bool add_limit_for_each(struct answer *answer, const struct scope *scope,
     return false;
 }
 
-/* Under `defend`, up to its rate is by the operator's word no flood, and may be a crowd. */
+static bool is_under_total(struct subset flood)
+{
+    double rate = 0;
+
+    for (size_t i = 0; i < flood.count; i++)
+        rate += flood.items[i]->is_under_total ? flood.items[i]->rate : 0;
+    return rate > flood.rate / 2;
+}
+
+/* What the policy's total or `defend` lets in is by the operator's word bearable, and may be real.
+ */
 static void add_ceiling(struct answer *answer, const struct scope *scope, double rate)
 {
     if (scope->rule.unit == XL_CONNECTIONS) {
         add_statement(answer, scope, REMEDY_CHALLENGE, room_for_syns(answer, scope), NULL);
+        return;
+    }
+    if (!scope->rule.stray && answer->evidence->is_live && is_under_total(scope->flood)) {
+        answer->advice->defers_to_total = true;
         return;
     }
     if (!scope->rule.stray)
@@ -221,6 +251,7 @@ void vector_answer(const struct evidence *evidence, struct vector vector, struct
 
     if (!is_worth_a_statement(&answer, &scope))
         return;
+    scope = scope_at_victims(&advice->arena, evidence, scope);
     if (!advice->knows_calm) {
         if (scope.flood.rate >= advice->rate / 5)
             add_ceiling(&answer, &scope,

@@ -5,6 +5,9 @@
  */
 #include <float.h>
 #include <math.h>
+#include <net/ethernet.h>
+#include <netinet/in.h>
+#include <string.h>
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/seniority.h"
@@ -17,11 +20,12 @@ enum {
     MOST_WARMING_PACKETS = 100000,
     MOST_BETWEEN = 2000,
     MOST_BETWEEN_ALL = 120000,
+    LONGEST_QUERY = 384, /* as a frame, of which a truncated reply reads no more */
     NO_STATEMENT = MOST_STATEMENTS,
 };
 
 #define MOST_CALM_LOSS    0.005
-#define MOST_REGULAR_LOSS 0.05
+#define MOST_CEILING_LOSS 0.05
 #define LEAST_FLOOD_SHARE 0.005
 
 struct trial {
@@ -58,15 +62,22 @@ static size_t statement_for(const struct advice *advice, const struct observatio
     return NO_STATEMENT;
 }
 
-/* Real clients answer challenges, and a flood does not. */
+/* Real clients answer challenges, and come over TCP when told to. A flood does neither. */
 static enum result send_packet(struct trial *trial, const struct observation *observation,
                                bool is_calm, bool *is_dropped)
 {
     const struct xl_sample *sample = &observation->sample;
+    const uint32_t wire_size = XL_SAMPLE_NETWORK + sample->length;
+    const bool hides_nothing = sample->payload && sample->end >= sample->payload + XL_PAYLOAD_REACH;
+    /* A reply is made only to a whole query, sent to the sandbox's station, which is 0. */
+    uint8_t bytes[LONGEST_QUERY] = {0};
+
+    memcpy(bytes + ETH_ALEN, sample->bytes + ETH_ALEN, sample->end - ETH_ALEN);
+
     const struct probe_frame frame = {
-        .bytes = sample->bytes,
-        .size = sample->end,
-        .wire_size = XL_SAMPLE_NETWORK + sample->length,
+        .bytes = bytes,
+        .size = hides_nothing ? xl_min(wire_size, sizeof(bytes)) : sample->end,
+        .wire_size = wire_size,
         .is_reply = sample->marks & XL_SAMPLE_REPLY,
         .is_connected = sample->marks & XL_SAMPLE_CONNECTED,
         .answers = is_calm,
@@ -74,7 +85,8 @@ static enum result send_packet(struct trial *trial, const struct observation *ob
     struct probe_result result;
 
     TRY(sandbox_run(trial->sandbox, frame, &result));
-    *is_dropped = result.action != PROBE_PASS;
+    *is_dropped = result.action != PROBE_PASS &&
+                  !(is_calm && result.action == PROBE_SEND_BACK && sample->protocol == IPPROTO_UDP);
     return RESULT_OK;
 }
 
@@ -246,7 +258,8 @@ static bool judge(const struct trial *trial, const struct losses *losses)
             statement.calm_share = losses->calm[i].dropped / calm;
             statement.is_unsafe =
                 statement.remedy == REMEDY_CEILING
-                    ? losses->of_regulars[i] > MOST_REGULAR_LOSS * advice->calm_rate
+                    ? losses->of_regulars[i] > MOST_CEILING_LOSS * advice->calm_rate ||
+                          (advice->knows_calm && statement.calm_share > MOST_CEILING_LOSS)
                     : statement.calm_share > MOST_CALM_LOSS;
             all_stand &= !statement.is_unsafe && statement.flood_share >= LEAST_FLOOD_SHARE;
         }

@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "host/uplinks.h"
 #include "policy/details.h"
 #include "policy/print.h"
 #include "suggest/advice.h"
@@ -193,7 +192,7 @@ static void take_aimed(struct cutter *cutter, struct rule rule, struct vector ve
     vector.title = title;
     vector.may_drop &= aim.count > 0;
     /* A guest's services are not known here. */
-    vector.has_service = vector.may_drop && cutter->evidence->is_live && host_forwards();
+    vector.has_service = vector.may_drop && cutter->evidence->forwards;
     vector.may_drop &= !vector.has_service;
     rule.port = aim.count ? aim : rule.port;
     take(cutter, &rule, vector);

@@ -6,3 +6,4 @@ s/\bADDRESS\b/ipv4_addr/g
 s/\bSOURCE\b/ip saddr/g
 s/\bNETWORK\b/ip saddr \& 255.255.255.0/g
 s/\bGUEST\b/ip daddr/g
+s/\bGUESTS\b/ip daddr \& 255.255.255.0/g

@@ -6,3 +6,4 @@ s/\bADDRESS\b/ipv6_addr/g
 s/\bSOURCE\b/ip6 saddr \& ffff:ffff:ffff:ffff::/g
 s/\bNETWORK\b/ip6 saddr \& ffff:ffff:ffff::/g
 s/\bGUEST\b/ip6 daddr \& ffff:ffff:ffff:ffff::/g
+s/\bGUESTS\b/ip6 daddr \& ffff:ffff:ffff::/g

@@ -129,7 +129,7 @@ static void measure_defend(const struct trial *trial, struct bench *bench)
     struct stage_count count = {0};
     double longest = 0;
 
-    run("echo defend %d/s | xdplimit apply /dev/stdin", DEFENDED_RATE);
+    run("xdplimit apply /dev/null; xdplimit defend %d/s", DEFENDED_RATE);
     be_calm(bench, copies_calm(attack) ? SENIOR_SECONDS : ONSET_SECONDS);
     bench->stage.attacker.attack = attack;
     for (unsigned part = 0; part <= attack->changes; part++) {
