@@ -16,6 +16,7 @@ enum {
     ASKS_A_SECOND = 50,           /* by each regular */
     NEWCOMERS_BLOCK = 0x64400000, /* 100.64.0.0/11 */
     NEWCOMERS_ADDRESSES = 1 << 21,
+    DNS_TRUNCATED = 0x02,
 };
 
 /* A visit under way. The newcomers that wait follow the regulars in `sockets`. */
@@ -23,7 +24,10 @@ struct progress {
     const struct service *service;
     struct visit_result *result;
     struct pollfd sockets[REGULARS + MOST_WAITING];
-    double dialled_at[REGULARS + MOST_WAITING];
+    struct newcomer {
+        char address[INET_ADDRSTRLEN];
+        double dialled_at;
+    } newcomers[REGULARS + MOST_WAITING];
     bool is_waiting[REGULARS];
     unsigned count;
     unsigned dialled;
@@ -68,30 +72,52 @@ static void hear_regulars(struct progress *progress)
         }
 }
 
-static void dial(struct progress *progress)
+static struct pollfd open_to(const struct service *service, const char *address, bool over_udp)
+{
+    const struct endpoint local = ON_PEER(address, 0), server = ON_SERVER(SERVER4, service->port);
+
+    if (!over_udp)
+        return (struct pollfd){.fd = tcp_dial(local, server), .events = POLLOUT};
+
+    const int fd = udp_connect(local, server);
+
+    ask(fd, service->udp_request);
+    return (struct pollfd){.fd = fd, .events = POLLIN};
+}
+
+/* Over TCP, that byte is of the query's id, and 0. */
+static bool is_truncated(const struct service *service, int fd)
+{
+    uint8_t start[3];
+
+    return service == &services[SERVICE_DNS] &&
+           recv(fd, start, sizeof(start), MSG_PEEK) == sizeof(start) && (start[2] & DNS_TRUNCATED);
+}
+
+static void dial(struct progress *progress, bool over_udp)
 {
     /* An odd factor repeats no address, and spreads them over the networks. */
     const uint32_t address =
         htonl(NEWCOMERS_BLOCK + ++progress->dialled * 40503U % NEWCOMERS_ADDRESSES);
-    char name[INET_ADDRSTRLEN];
+    struct newcomer *newcomer = &progress->newcomers[progress->count];
 
-    inet_ntop(AF_INET, &address, name, sizeof(name));
-    progress->dialled_at[progress->count] = clock_seconds();
-    progress->sockets[progress->count++] = (struct pollfd){
-        .fd = tcp_dial(ON_PEER(name, 0), ON_SERVER(SERVER4, progress->service->port)),
-        .events = POLLOUT,
-    };
+    inet_ntop(AF_INET, &address, newcomer->address, sizeof(newcomer->address));
+    newcomer->dialled_at = clock_seconds();
+    progress->sockets[progress->count++] = open_to(progress->service, newcomer->address, over_udp);
 }
 
 /* Returns whether it still waits. A handshake alone is not service: a proxy can give that. */
 static bool advance_newcomer(struct progress *progress, unsigned index, double patience)
 {
     struct pollfd *socket = &progress->sockets[index];
-    const double waited = clock_seconds() - progress->dialled_at[index];
+    const double waited = clock_seconds() - progress->newcomers[index].dialled_at;
 
     if (socket->revents == POLLOUT) {
         ask(socket->fd, progress->service->tcp_request);
         socket->events = POLLIN;
+    } else if (socket->revents && is_truncated(progress->service, socket->fd)) {
+        close(socket->fd);
+        *socket = open_to(progress->service, progress->newcomers[index].address, false);
     } else if (socket->revents) {
         if (take_answer(socket->fd)) {
             progress->result->served++;
@@ -110,7 +136,7 @@ static void hear_newcomers(struct progress *progress, double patience)
         close(progress->sockets[i].fd);
         progress->count--;
         progress->sockets[i] = progress->sockets[progress->count];
-        progress->dialled_at[i] = progress->dialled_at[progress->count];
+        progress->newcomers[i] = progress->newcomers[progress->count];
     }
 }
 
@@ -136,7 +162,7 @@ static void *run_visit(void *context)
             ask_as_regular(&progress, turn % REGULARS);
         while (progress.dialled < visit->newcomers && progress.count < REGULARS + MOST_WAITING &&
                progress.dialled < (now - visit->newcomers_start) * visit->newcomers_pace)
-            dial(&progress);
+            dial(&progress, visit->over_udp);
         poll(progress.sockets, progress.count, 1);
         hear_regulars(&progress);
         hear_newcomers(&progress, visit->patience_seconds);

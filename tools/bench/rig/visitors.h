@@ -1,7 +1,7 @@
 /*
  * Real clients of a service, on the peer's own TCP and UDP. Regulars ask again and again: over UDP
  * if the service has it, or else each on one open connection. Each newcomer has an address of its
- * own, connects, and asks once.
+ * own, and asks once: over TCP, or over UDP and then over TCP if its DNS answer is truncated.
  */
 #pragma once
 
@@ -25,6 +25,7 @@ struct visit {
     double newcomers_start;  /* in seconds from the start */
     double newcomers_pace;   /* a second */
     double patience_seconds; /* after which a newcomer gives up */
+    bool over_udp;           /* newcomers */
 };
 
 struct visit_result {
