@@ -28,9 +28,17 @@ static int dial(struct hoarders hoarders, unsigned index)
     return tcp_dial(ON_PEER(address, 0), ON_SERVER(SERVER4, 80));
 }
 
+/* Once it is connected. A full nginx would close a connection that has sent nothing. */
+static void try_asking(struct hoarders hoarders, struct pollfd *socket)
+{
+    static const char request[] = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+
+    if (send(socket->fd, request, sizeof(request) - (hoarders.finishes ? 1 : 3), MSG_NOSIGNAL) > 0)
+        socket->events = POLLRDHUP;
+}
+
 static void hoard(struct hoarders hoarders)
 {
-    static const char start[] = "GET / HTTP/1.1\r\nHost: a\r\n";
     const unsigned count = hoarders.sources * hoarders.each;
     AUTO_FREE struct pollfd *sockets = allocate(count, sizeof(*sockets));
     AUTO_FREE double *due = allocate(count, sizeof(*due));
@@ -44,14 +52,13 @@ static void hoard(struct hoarders hoarders)
             struct pollfd *socket = &sockets[i];
 
             if (socket->revents == POLLOUT) {
-                send(socket->fd, start, sizeof(start) - 1, MSG_NOSIGNAL);
-                socket->events = POLLIN;
+                try_asking(hoarders, socket);
             } else if (socket->revents) {
                 close_descriptor(&socket->fd);
-                socket->fd = -1;
                 due[i] = hoarders.returns ? now + 1 : INFINITY;
             } else if (socket->fd < 0 && due[i] <= now && dials++ < DIALS_IN_A_TURN) {
                 *socket = (struct pollfd){.fd = dial(hoarders, i), .events = POLLOUT};
+                try_asking(hoarders, socket);
             }
         }
         clock_nap_ms(TURN_MS);

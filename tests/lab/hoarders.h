@@ -1,4 +1,4 @@
-/* Real clients on the peer that hold connections to the server's port 80, and never finish asking.
+/* Real clients on the peer that hold connections to the server's port 80.
  */
 #pragma once
 
@@ -11,6 +11,7 @@ struct hoarders {
     unsigned sources;
     unsigned each;
     bool returns; /* a connection that ends is opened again a second later */
+    bool finishes; /* its request, and then only stays */
 };
 
 /* In a process of their own, which lasts two minutes at most. */

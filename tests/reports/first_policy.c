@@ -50,6 +50,8 @@ Test(first_policy, tells_clients_from_services_and_limits_networks)
     ASSERT_CONTAINS(policy, "any that is a service: 45678\n");
     ASSERT_CONTAINS(policy, "\nlimit udp 100k/s udp port 51820 bucket\n");
     ASSERT_CONTAINS(policy, "\nlimit web-net 500/s connections tcp port 80 per /24,/48 bucket ");
+    ASSERT_CONTAINS(policy, "\nlimit web-open 1000 open tcp port 80\n"
+                            "limit dns-open 100 open tcp port 53\n");
     ASSERT_CONTAINS(policy, "\nlimit dns-net 10k/s udp port 53 per /24,/48 bucket truncate\n");
     ASSERT_CONTAINS(policy, "\nlimit dns-all 100k/s udp port 53 per total bucket truncate\n");
 }

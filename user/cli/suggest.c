@@ -9,6 +9,7 @@
 #include "serve/defence.h"
 #include "suggest/automatic.h"
 #include "suggest/first_policy.h"
+#include "suggest/hoarding.h"
 #include "util/memory.h"
 
 enum {
@@ -108,7 +109,8 @@ static enum result put_in_force(const struct call *call, struct session *session
         if (!statement->is_unsafe)
             event_log(session->limiter, XL_EVENT_POLICY, NULL, 0, text);
     }
-    return enact(call, &request);
+    TRY(enact(call, &request));
+    return automatic_evict_culprits(session->limiter, &session->advice);
 }
 
 static enum result run(const struct call *call)
@@ -125,9 +127,13 @@ static enum result run(const struct call *call)
         session.duration_ms = DEFENCE_TERM_MS;
     TRY(gather(call, &session));
     TRY(advice_make(session.evidence, &session.sandbox, &session.advice));
+    /* Reading the host's connections takes time, so `defend` answers a flood first. */
+    if (session.evidence->is_live &&
+        !(option(call, OPTION_DEFEND) && advice_safe_statements(&session.advice)))
+        TRY(hoarding_answer(session.limiter, session.evidence, &session.advice));
 
     const bool applies = session.duration_ms && advice_safe_statements(&session.advice);
-    const bool is_flood = session.advice.finding == FOUND_FLOOD;
+    const bool is_flood = advice_finds_attack(&session.advice);
 
     if (applies)
         TRY(put_in_force(call, &session));

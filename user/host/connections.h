@@ -24,6 +24,10 @@ struct connection {
     enum opener opener;
     enum xl_family family;
     bool is_closed; /* TCP that conntrack remembers past its end, or that has yet to open */
+
+    /* Only a TCP socket tells these. */
+    uint32_t least_age_ms;
+    bool is_starved; /* it has brought little, and been sent nothing */
 };
 
 typedef void (*connection_visitor)(const struct connection *connection, void *state);

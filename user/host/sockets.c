@@ -22,6 +22,10 @@ enum socket_states {
     CONNECTED = SENDING | 1 << BPF_TCP_SYN_SENT | 1 << BPF_TCP_FIN_WAIT1 | 1 << BPF_TCP_FIN_WAIT2,
 };
 
+enum {
+    LITTLE_BYTES = 2048
+};
+
 struct listing {
     uint8_t protocol;
     uint16_t first_ephemeral_port;
@@ -40,6 +44,19 @@ static struct endpoint endpoint_of(uint8_t family, const __be32 words[4], __be16
                              ntohs(port)};
 }
 
+/* Zeroed if there is none. */
+static struct tcp_info tcp_info_of(const struct nlmsghdr *message)
+{
+    const struct nlattr *attribute =
+        netlink_attribute(message, sizeof(struct inet_diag_msg), INET_DIAG_INFO);
+    struct tcp_info info = {0};
+
+    if (attribute)
+        memcpy(&info, mnl_attr_get_payload(attribute),
+               MIN(mnl_attr_get_payload_len(attribute), sizeof(info)));
+    return info;
+}
+
 /*
  * The sequence numbers that a socket has used beyond its data. Linux counts the SYN of the side
  * that connects as acknowledged, and not the SYN-ACK of the side that accepts.
@@ -47,13 +64,10 @@ static struct endpoint endpoint_of(uint8_t family, const __be32 words[4], __be16
 static uint64_t numbers_beyond_data(const struct nlmsghdr *message)
 {
     const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
-    const struct nlattr *attribute = netlink_attribute(message, sizeof(*socket), INET_DIAG_INFO);
-    struct tcp_info info = {0};
+    const struct tcp_info info = tcp_info_of(message);
 
-    if (!attribute)
+    if (!info.tcpi_state)
         return UINT64_MAX;
-    memcpy(&info, mnl_attr_get_payload(attribute),
-           MIN(mnl_attr_get_payload_len(attribute), sizeof(info)));
 
     const bool sent_fin = !(SENDING >> socket->idiag_state & 1) && !info.tcpi_notsent_bytes;
 
@@ -93,11 +107,14 @@ static int visit_connected(const struct nlmsghdr *message, void *state)
 {
     const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
     const struct listing *listing = state;
+    const struct tcp_info info = tcp_info_of(message);
     const struct connection connection = {
         endpoint_of(socket->idiag_family, socket->id.idiag_dst, socket->id.idiag_dport),
         endpoint_of(socket->idiag_family, socket->id.idiag_src, socket->id.idiag_sport),
         listing->protocol,
         opener_of(listing, message),
+        .least_age_ms = MAX(info.tcpi_last_data_sent, info.tcpi_last_data_recv),
+        .is_starved = !info.tcpi_bytes_sent && info.tcpi_bytes_received < LITTLE_BYTES,
         .family = socket->idiag_family == AF_INET || IN6_IS_ADDR_V4MAPPED(socket->id.idiag_dst)
                       ? XL_IPV4
                       : XL_IPV6,

@@ -4,8 +4,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/samples.h"
+#include "suggest/hoarding.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
@@ -46,6 +48,21 @@ static bool calls_for_round(const struct defender *defender, const struct view *
             uptime_ms() >= last->at_ms + RETRY_MS);
 }
 
+/* Only a round can tell who holds them, so one starts each time that they have grown by a quarter. */
+static bool connections_have_grown(struct last_round *last, const struct view *view)
+{
+    bool has_grown = false;
+
+    for (enum connection_table table = 0; table < CONNECTION_TABLES; table++) {
+        const uint64_t count = connection_count(table);
+        uint64_t *fewest = &last->connections[table];
+
+        *fewest = last->generation == view->snapshot.generation ? xl_min(*fewest, count) : 0;
+        has_grown |= count >= LEAST_HOARD && count > *fewest + *fewest / 4;
+    }
+    return has_grown;
+}
+
 static void start_round(struct defender *defender, const char *pin_dir)
 {
     char defend[] = "--" DEFENCE_OPTION;
@@ -57,6 +74,13 @@ static void start_round(struct defender *defender, const char *pin_dir)
         warning("cannot look for a rule against the flood: %s", strerror(fault));
         defender->round = 0;
     }
+}
+
+/* A few sources that run into the cap, such as a new office, must not keep it up for ever. */
+static bool holds_off_hoarders(const struct view *view, const struct xl_rule *rule)
+{
+    return rule_ban_count(view->limiter, view->snapshot.compiled, rule) * rule->limit.amount >=
+           LEAST_HOARD / 8;
 }
 
 /* Without the lock, and with no new policy: the end is one word, which the programs read. */
@@ -80,7 +104,9 @@ static void renew_rules(struct defender *defender, const struct view *view)
                                      ? counters.dropped.bytes + counters.observed.bytes
                                      : counters.dropped.packets + counters.observed.packets;
 
-        if (watched->id == rule->id && (double)(refused - watched->refused) > least)
+        if (rule->unit == XL_OPEN
+                ? holds_off_hoarders(view, rule)
+                : watched->id == rule->id && (double)(refused - watched->refused) > least)
             rule_extend(view->limiter, &view->snapshot, rule, now_ms + DEFENCE_TERM_MS);
         *watched = (struct watched_rule){rule->id, refused};
     }
@@ -99,12 +125,14 @@ void defender_look(struct defender *defender, const struct view *view)
         renew_rules(defender, view);
 
     const uint64_t amount = amount_getting_in(view->limiter, view->snapshot.written->defence);
+    const bool is_fuller = connections_have_grown(&defender->last, view);
 
-    if (defender->round || !calls_for_round(defender, view, amount)) {
+    if (defender->round || !(is_fuller || calls_for_round(defender, view, amount))) {
         defender->looks_over = 0;
     } else if (++defender->looks_over == LOOKS_BEFORE_ROUND) {
         defender->looks_over = 0;
-        defender->last = (struct last_round){uptime_ms(), view->snapshot.generation, amount};
+        defender->last = (struct last_round){uptime_ms(), view->snapshot.generation, amount,
+            {connection_count(TABLE_OF_SOCKETS), connection_count(TABLE_OF_CONNTRACK)}};
         start_round(defender, view->pin_dir);
     }
 }

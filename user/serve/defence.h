@@ -1,11 +1,12 @@
 /*
- * `defend`: watching what gets in, and renewing automatic rules while they drop. The search for a
- * rule runs in a process of its own, so that no request waits for it.
+ * `defend`: watching what gets in and how many connections are open, and renewing automatic rules
+ * while they are needed. The search for a rule runs in a process of its own, so that no request waits for it.
  */
 #pragma once
 
 #include <sys/types.h>
 
+#include "host/connection_counts.h"
 #include "view/view.h"
 
 #define DEFENCE_OPTION "defend"
@@ -23,6 +24,7 @@ struct defender {
         uint64_t at_ms;
         uint64_t generation; /* still in force, if it has changed nothing */
         uint64_t amount;     /* that was getting in */
+        uint64_t connections[CONNECTION_TABLES]; /* the fewest that there have been since */
     } last;
     uint64_t renewed_ms;
     struct watched_rule {

@@ -1,6 +1,7 @@
 #include "suggest/advice.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "traffic/history.h"
 
@@ -50,6 +51,21 @@ enum result advice_make(const struct evidence *evidence, struct sandbox *sandbox
     }
     advice->finding = FOUND_FLOOD;
     return advice_try(evidence, sandbox, advice);
+}
+
+static bool name_is_taken(const struct advice *advice, const char *name)
+{
+    for (size_t i = 0; i < advice->count; i++)
+        if (!strcmp(advice->statements[i].rule.name, name))
+            return true;
+    return false;
+}
+
+void advice_name_rule(const struct advice *advice, const char *stem, struct rule *rule)
+{
+    snprintf(rule->name, sizeof(rule->name), "auto-%s", stem);
+    for (unsigned number = 2; name_is_taken(advice, rule->name); number++)
+        snprintf(rule->name, sizeof(rule->name), "auto-%.16s-%u", stem, number);
 }
 
 void advice_free(struct advice *advice)

@@ -19,6 +19,7 @@ enum remedy {
     REMEDY_PER_SOURCE, /* its sources send far less */
     REMEDY_CHALLENGE,  /* its SYNs look the same, but their senders can answer */
     REMEDY_CEILING,    /* nothing separates it, or too little of it is known */
+    REMEDY_OPEN,       /* its sources hold far more connections: see hoarding.h */
 };
 
 struct statement {
@@ -30,12 +31,18 @@ struct statement {
     double flood_share; /* that it stops */
     double calm_share;  /* that it drops during the flood */
     bool is_unsafe;
+
+    /* Of REMEDY_OPEN, in place of the rate. */
+    size_t connections;
+    struct prefix *culprits; /* that hold more than the rule allows */
+    size_t culprit_count;
 };
 
 enum finding {
     FOUND_NO_FLOOD,
     FOUND_GRADUAL_RISE,
     FOUND_FLOOD,
+    FOUND_HOARDING, /* and no flood of packets */
 };
 
 /* Starts zeroed. */
@@ -55,6 +62,14 @@ struct advice {
 enum result advice_make(const struct evidence *evidence, struct sandbox *sandbox,
                         struct advice *advice);
 void advice_free(struct advice *advice);
+
+/* For a statement that is yet to be counted. */
+void advice_name_rule(const struct advice *advice, const char *stem, struct rule *rule);
+
+static inline bool advice_finds_attack(const struct advice *advice)
+{
+    return advice->finding == FOUND_FLOOD || advice->finding == FOUND_HOARDING;
+}
 
 size_t advice_safe_statements(const struct advice *advice);
 

@@ -7,6 +7,7 @@
 #include "suggest/advice.h"
 #include "traffic/history.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 static const struct {
     const char *name;
@@ -19,6 +20,7 @@ static const struct {
     [REMEDY_CEILING] = {"ceiling",
                         "Nothing separates it from calm traffic, so this is only a ceiling; "
                         "regulars go first."},
+    [REMEDY_OPEN] = {"open", "Each holds far more than a browser."},
 };
 
 /* To three digits, as it is an estimate. */
@@ -35,6 +37,7 @@ static void print_finding(const struct advice *advice, const struct evidence *ev
         [FOUND_NO_FLOOD] = "No flood",
         [FOUND_GRADUAL_RISE] = "No flood, as it looks like calm traffic and has grown slowly",
         [FOUND_FLOOD] = "Flood",
+        [FOUND_HOARDING] = "Flood of open connections",
     };
 
     fprintf(out, "# %s: %s unsolicited packets a second get in", findings[advice->finding],
@@ -66,23 +69,43 @@ static void print_shares(const struct advice *advice, const char *lead, double f
         fputs("an unknown share of calm traffic.\n", out);
 }
 
+static void print_flood(const struct advice *advice, const struct statement *statement, FILE *out)
+{
+    fprintf(out, "\n# %s, %s a second.", statement->title, rate_text(statement->rate).text);
+    if (advice->knows_calm || statement->remedy != REMEDY_CEILING)
+        fprintf(out, "%s%s", statement->remedy == REMEDY_CEILING ? "\n# " : " ",
+                remedies[statement->remedy].reason);
+    fputc('\n', out);
+    if (statement->rule.action == XL_TRUNCATE)
+        fputs("# A query that it refuses is told to come over TCP, and is not lost.\n", out);
+    print_shares(advice, statement->is_unsafe ? "Not safe: it would drop" : "Drops",
+                 statement->flood_share, statement->calm_share, out);
+}
+
+static void print_hoarding(const struct statement *statement, FILE *out)
+{
+    fprintf(out, "\n# %s: %s. %s\n", statement->title, count_text(statement->connections).text,
+            remedies[statement->remedy].reason);
+    if (statement->is_unsafe)
+        fputs("# Not safe: too many others hold as much.\n", out);
+    else
+        fprintf(out, "# Bans the %zu source%s with %.1f%% of those, and no other holder.\n",
+                statement->culprit_count, plural(statement->culprit_count),
+                100 * statement->flood_share);
+}
+
 void advice_print(const struct advice *advice, const struct evidence *evidence, FILE *out)
 {
     print_finding(advice, evidence, out);
     for (const struct statement *statement = advice->statements;
          statement < advice->statements + advice->count; statement++) {
-        fprintf(out, "\n# %s, %s a second.", statement->title, rate_text(statement->rate).text);
-        if (advice->knows_calm || statement->remedy != REMEDY_CEILING)
-            fprintf(out, "%s%s", statement->remedy == REMEDY_CEILING ? "\n# " : " ",
-                    remedies[statement->remedy].reason);
-        fputc('\n', out);
-        if (statement->rule.action == XL_TRUNCATE)
-            fputs("# A query that it refuses is told to come over TCP, and is not lost.\n", out);
-        print_shares(advice, statement->is_unsafe ? "Not safe: it would drop" : "Drops",
-                     statement->flood_share, statement->calm_share, out);
+        if (statement->remedy == REMEDY_OPEN)
+            print_hoarding(statement, out);
+        else
+            print_flood(advice, statement, out);
         rule_print(&statement->rule, statement->is_unsafe ? "# " : "", out);
     }
-    if (advice_safe_statements(advice) > 1) {
+    if (advice->finding == FOUND_FLOOD && advice_safe_statements(advice) > 1) {
         fputc('\n', out);
         print_shares(advice, "Together they drop", advice->flood_share, advice->calm_share, out);
     }
@@ -111,14 +134,14 @@ void advice_print_json(const struct advice *advice, const struct evidence *evide
 
         json_array_append_new(
             statements,
-            json_pack("{ss ss+++ ss ss sI sf so sb}", "name", statement->rule.name, "statement",
+            json_pack("{ss ss+++ ss ss sI sI sf so sb}", "name", statement->rule.name, "statement",
                       "limit ", statement->rule.name, " ", words, "vector", statement->title,
                       "remedy", remedies[statement->remedy].name, "rate",
-                      (json_int_t)statement->rate, "flood_share", statement->flood_share,
+                      (json_int_t)statement->rate, "connections", (json_int_t)statement->connections, "flood_share", statement->flood_share,
                       "calm_share", share_json(advice, statement->calm_share), "safe",
                       !statement->is_unsafe));
     }
-    json_print(json_pack("{sb sb sI sI sI sf so so}", "flood", advice->finding == FOUND_FLOOD,
+    json_print(json_pack("{sb sb sI sI sI sf so so}", "flood", advice_finds_attack(advice),
                          "applied", is_applied, "rate", (json_int_t)advice->rate, "calm_rate",
                          (json_int_t)advice->calm_rate, "calm_samples",
                          (json_int_t)evidence_calm_samples(evidence), "flood_share",

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "kernel/load/snapshot.h"
+#include "kernel/state/imports.h"
+#include "kernel/state/open.h"
 #include "kernel/state/seniority.h"
 #include "policy/print.h"
 #include "policy/rule.h"
@@ -91,4 +94,40 @@ void automatic_add_regulars(const struct limiter *limiter, const struct evidence
     for (size_t i = 0; i < evidence->lifelines.lifeline_count; i++)
         if (!evidence->lifelines.lifelines[i].is_own)
             regular_add(limiter, evidence->lifelines.lifelines[i].address);
+}
+
+static enum result ban_culprits(const struct limiter *limiter, const struct snapshot *snapshot,
+                                const struct xl_rule *rule, const struct statement *statement)
+{
+    AUTO_CLOSE int importer = -1;
+
+    TRY(importer_load(limiter, &importer));
+    for (size_t i = 0; i < statement->culprit_count; i++) {
+        struct xl_import ban =
+            import_of(XL_IMPORT_BAN, snapshot->generation, rule - snapshot->compiled->rules,
+                      subject_under(rule, statement->culprits[i], NULL));
+
+        ban.ban_end_ms = limiter_now_ms(limiter) + rule->ban_ms;
+        ban.ban_start_utc_ms = limiter_utc_ms(limiter);
+        TRY(import_run(limiter, importer, &ban));
+    }
+    return open_close_banned(limiter, snapshot->compiled);
+}
+
+enum result automatic_evict_culprits(const struct limiter *limiter, const struct advice *advice)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+
+    TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
+    for (uint64_t left = snapshot.compiled->automatic & snapshot.compiled->open; left;
+         left &= left - 1) {
+        const struct xl_rule *rule = &snapshot.compiled->rules[__builtin_ctzll(left)];
+
+        for (const struct statement *statement = advice->statements;
+             statement < advice->statements + advice->count; statement++)
+            if (!statement->is_unsafe &&
+                counts_the_same(&snapshot.written->rules[rule->position], &statement->rule))
+                TRY(ban_culprits(limiter, &snapshot, rule, statement));
+    }
+    return RESULT_OK;
 }

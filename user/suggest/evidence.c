@@ -29,6 +29,16 @@ void evidence_free(struct evidence **evidence)
     *evidence = NULL;
 }
 
+bool evidence_is_own(const struct evidence *evidence, struct prefix address)
+{
+    const struct statement_context *context = &evidence->lifelines;
+
+    for (size_t i = 0; i < context->lifeline_count; i++)
+        if (context->lifelines[i].is_own && !prefix_order(context->lifelines[i].address, address))
+            return true;
+    return false;
+}
+
 size_t evidence_calm_samples(const struct evidence *evidence)
 {
     return evidence->calm.count + evidence->expected.count;

@@ -37,4 +37,5 @@ void evidence_free(struct evidence **evidence);
 void evidence_sort_out(struct evidence *evidence);
 void evidence_leave_out_transfers(struct evidence *evidence);
 
+bool evidence_is_own(const struct evidence *evidence, struct prefix address);
 size_t evidence_calm_samples(const struct evidence *evidence);

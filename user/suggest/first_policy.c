@@ -1,5 +1,6 @@
 #include "suggest/first_policy.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -159,6 +160,16 @@ static void print_tcp_service(struct host *host, struct number_match ports, cons
     print_network_rule(host, rule, template);
 }
 
+static void print_cap(const struct host *host, const char *name, uint64_t amount,
+                      struct number_match ports)
+{
+    struct rule rule = rule_at(IPPROTO_TCP, XL_OPEN, ports);
+    AUTO_FREE char *words = rule_match_words(&rule);
+
+    if (ports.count)
+        fprintf(host->out, "limit %s %" PRIu64 " open%s\n", name, amount, words);
+}
+
 static void print_tcp(struct host *host, uint16_t login_port)
 {
     const struct number_match all = numbers_where(&host->arena, host->tcp);
@@ -166,6 +177,7 @@ static void print_tcp(struct host *host, uint16_t login_port)
         take_ports(host, host->tcp, (uint16_t[]){SSH_PORT, login_port, 0});
     const struct number_match web =
         take_ports(host, host->tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
+    const struct number_match dns = host->tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
     const struct number_match others = take_ports(host, host->tcp, NULL);
 
     if (ssh.count) {
@@ -185,8 +197,13 @@ static void print_tcp(struct host *host, uint16_t login_port)
         fputs("\n# The other TCP services.\n", host->out);
         print_tcp_service(host, others, "tcp");
     }
+    if (ssh.count || web.count || dns.count)
+        fputs("\n# Connections that one source may hold open at once.\n", host->out);
+    print_cap(host, "ssh-open", 100, ssh);
+    print_cap(host, "web-open", 1000, web);
+    print_cap(host, "dns-open", 100, dns);
     if (all.count) {
-        fputs("\n# Open connections. The guards hold forged SYNs, and TCP of no connection.\n",
+        fputs("\n# Packets of TCP. The guards hold forged SYNs, and TCP of no connection.\n",
               host->out);
         print_rule(host, rule_at(IPPROTO_TCP, XL_PACKETS, all),
                    (struct template){"tcp-data", 200000, 0, EACH_SOURCE});

@@ -59,6 +59,14 @@ double scope_excess(const struct scope *scope)
     return fmax(scope->flood.rate - scope->calm.rate, 0);
 }
 
+struct number_match one_number(struct arena *arena, uint16_t number)
+{
+    struct number_range *range = arena_allocate(arena, 1, sizeof(*range));
+
+    *range = (struct number_range){number, number};
+    return (struct number_match){range, 1, false};
+}
+
 struct number_match numbers_where(struct arena *arena, const bool *is_set)
 {
     struct number_match match = {arena_allocate(arena, XL_PORTS / 2, sizeof(*match.ranges)), 0,

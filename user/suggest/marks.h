@@ -30,3 +30,4 @@ struct scope scope_narrow(struct arena *arena, struct scope scope);
 
 /* The values that are set, of XL_PORTS. */
 struct number_match numbers_where(struct arena *arena, const bool *is_set);
+struct number_match one_number(struct arena *arena, uint16_t number);

@@ -50,14 +50,6 @@ static bool is_worth_a_statement(const struct answer *answer, const struct scope
            scope_excess(scope) >= LEAST_SHARE * answer->advice->rate;
 }
 
-static bool name_is_taken(const struct advice *advice, const char *name)
-{
-    for (size_t i = 0; i < advice->count; i++)
-        if (!strcmp(advice->statements[i].rule.name, name))
-            return true;
-    return false;
-}
-
 /* Transfers, a login's packets, and those of any lifeline that the flood poses as. */
 static void spare_sources(const struct answer *answer, const struct scope *scope, struct rule *rule)
 {
@@ -103,9 +95,7 @@ static void add_statement(struct answer *answer, const struct scope *scope, enum
 
     if (advice->count == MOST_STATEMENTS)
         return;
-    snprintf(rule->name, sizeof(rule->name), "auto-%s", answer->vector.name);
-    for (unsigned number = 2; name_is_taken(advice, rule->name); number++)
-        snprintf(rule->name, sizeof(rule->name), "auto-%.16s-%u", answer->vector.name, number);
+    advice_name_rule(advice, answer->vector.name, rule);
     text_copy(statement.title, sizeof(statement.title), answer->vector.title);
     rule->rate = (struct rate){remedy == REMEDY_DROP ? 0 : rate_rounded(rate), 1000};
     rule->burst = rule->rate.amount;

@@ -62,14 +62,6 @@ static struct rule rule_for(uint8_t protocol)
     return rule;
 }
 
-static struct number_match one_number(struct arena *arena, uint16_t number)
-{
-    struct number_range *range = arena_allocate(arena, 1, sizeof(*range));
-
-    *range = (struct number_range){number, number};
-    return (struct number_match){range, 1, false};
-}
-
 /* Calm traffic stays whole, as a later rule would match it whatever an earlier one does. */
 static void take(struct cutter *cutter, const struct rule *rule, struct vector vector)
 {

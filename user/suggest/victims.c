@@ -31,14 +31,12 @@ static bool goes_elsewhere(const struct observations *all, struct prefix address
     return false;
 }
 
-bool is_sole_destination(const struct evidence *evidence, struct prefix address)
+/* Then `to` would say nothing. */
+static bool is_sole_destination(const struct evidence *evidence, struct prefix address)
 {
-    const struct statement_context *context = &evidence->lifelines;
-    bool is_own = !evidence->is_live && address.length == family_bits(address.family);
+    const bool is_own = evidence->is_live ? evidence_is_own(evidence, address)
+                                          : address.length == family_bits(address.family);
 
-    for (size_t i = 0; i < context->lifeline_count; i++)
-        is_own |=
-            context->lifelines[i].is_own && !prefix_order(context->lifelines[i].address, address);
     return is_own && !evidence->forwards && !goes_elsewhere(&evidence->calm, address) &&
            !goes_elsewhere(&evidence->expected, address);
 }

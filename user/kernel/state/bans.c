@@ -104,6 +104,28 @@ enum result bans_read(const struct limiter *limiter, const struct xl_policy *com
     return bans_select(limiter, compiled, NULL, NULL, bans);
 }
 
+struct tally {
+    const struct xl_rule *rule;
+    size_t count;
+};
+
+static bool tally_ban(const struct ban *ban, void *state)
+{
+    struct tally *tally = state;
+
+    tally->count += ban->rule == tally->rule;
+    return false;
+}
+
+size_t rule_ban_count(const struct limiter *limiter, const struct xl_policy *compiled,
+                      const struct xl_rule *rule)
+{
+    struct tally tally = {rule, 0};
+
+    add_rule_bans(limiter, compiled, &(struct choice){tally_ban, &tally, &(struct bans){0}});
+    return tally.count;
+}
+
 void bans_free(struct bans *bans)
 {
     free(bans->items);

@@ -32,6 +32,10 @@ enum result bans_select(const struct limiter *limiter, const struct xl_policy *c
                         ban_filter is_wanted, void *state, struct bans *bans);
 void bans_free(struct bans *bans);
 
+/* How many of its bans are in force. */
+size_t rule_ban_count(const struct limiter *limiter, const struct xl_policy *compiled,
+                      const struct xl_rule *rule);
+
 /* When a rule's ban on a subject ends, or 0 if there is none in force. */
 uint64_t rule_ban_end(const struct limiter *limiter, const struct xl_rule *rule,
                       struct subject subject, uint64_t now_ms);

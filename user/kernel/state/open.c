@@ -122,6 +122,7 @@ struct survey {
     uint32_t ifindex; /* that was last looked up, */
     int link;         /* and the attached one beneath it, or -1 */
     holding_visitor visit_holding;
+    connection_visitor visit_connection;
     void *state;
 };
 
@@ -309,6 +310,26 @@ static bool may_be_banned(const struct survey *survey, struct prefix peer)
             return true;
     }
     return false;
+}
+
+static void visit_unless_banned(struct survey *survey, const struct connection *connection)
+{
+    struct xl_tuple tuple;
+
+    if (!may_be_banned(survey, host_at(connection->family, connection->remote.address)) &&
+        find_tuple(survey, connection, &tuple))
+        survey->visit_connection(connection, survey->state);
+}
+
+void open_connections_visit(const struct limiter *limiter, connection_visitor visit, void *state)
+{
+    CLEANUP(survey_close) struct survey survey = survey_open(limiter, policy_in_force(limiter));
+
+    survey.visit = visit_unless_banned;
+    survey.visit_connection = visit;
+    survey.state = state;
+    tracked_connections_visit(visit_if_held, &survey);
+    socket_connections_visit(visit_if_held, &survey);
 }
 
 /* Only the program knows all that spares a source: allows, and the keys that came from it. */

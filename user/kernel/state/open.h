@@ -1,6 +1,7 @@
 /* The TCP connections that peers hold open: see xdplimit/open.h. */
 #pragma once
 
+#include "host/connections.h"
 #include "kernel/load/limiter.h"
 #include "kernel/state/subject.h"
 
@@ -37,6 +38,9 @@ typedef void (*holding_visitor)(const struct holding *holding, void *state);
 
 void open_holdings_visit(const struct limiter *limiter, const struct xl_policy *compiled,
                          holding_visitor visit, void *state);
+
+/* Those that the host has by an attached interface, but for sources that a rule bans with `all`. */
+void open_connections_visit(const struct limiter *limiter, connection_visitor visit, void *state);
 
 /* Changes whenever a source may have been banned by a rule that says `all`. */
 uint64_t open_bans_serial(const struct limiter *limiter);

@@ -1,0 +1,12 @@
+/* How many connections this network namespace has, at a cost that does not grow with them. */
+#pragma once
+
+#include <stdint.h>
+
+enum connection_table {
+    TABLE_OF_SOCKETS,   /* of TCP */
+    TABLE_OF_CONNTRACK, /* of any protocol, and closed ones too */
+    CONNECTION_TABLES,
+};
+
+uint64_t connection_count(enum connection_table table);
