@@ -10,7 +10,7 @@ struct hoarders {
     unsigned network; /* their addresses are 100.NETWORK.0.1, 100.NETWORK.1.1 and so on */
     unsigned sources;
     unsigned each;
-    bool returns; /* a connection that ends is opened again a second later */
+    bool returns;  /* a connection that ends is opened again a second later */
     bool finishes; /* its request, and then only stays */
 };
 

@@ -21,10 +21,11 @@ static void start(void)
     run("ip -n peer route add local 100.64.0.0/10 dev lo");
     write_file("/etc/passwd", "root:x:0:0::/:\n");
     write_file("/etc/group", "root:x:0:\n");
-    write_file("/run/nginx.conf",
-               "user root; daemon off; master_process off; pid /run/nginx.pid; error_log /dev/null;\n"
-               "events { worker_connections 4096; }\n"
-               "http { access_log off; server { listen 80 backlog=4096; return 200 ok; } }\n");
+    write_file(
+        "/run/nginx.conf",
+        "user root; daemon off; master_process off; pid /run/nginx.pid; error_log /dev/null;\n"
+        "events { worker_connections 4096; }\n"
+        "http { access_log off; server { listen 80 backlog=4096; return 200 ok; } }\n");
     process_start("ulimit -n 8192; exec nginx -e /dev/null -c /run/nginx.conf", false);
     await_success("ss -Hltn sport = 80 | grep -q .");
     attach_with("native", "defend 20k/s\n");
@@ -78,8 +79,8 @@ static void assert_defended(struct process daemon, const char *cap)
     await_held("100.100.0.0/15", "-lt 3100");
     ASSERT_BETWEEN(visits_served(VISITS, 30), VISITS * 99 / 100, VISITS);
     await_held("100.90.0.0/16", "= 150");
-    ASSERT_BETWEEN(
-        json_integer_at(run("xdplimit stats --json"), "rules.auto-open-80.seconds_left"), 26, 30);
+    ASSERT_BETWEEN(json_integer_at(run("xdplimit stats --json"), "rules.auto-open-80.seconds_left"),
+                   26, 30);
     kill(daemon.pid, SIGTERM);
     ASSERT_CONTAINS(process_finish(daemon).out, "# Open connections at port 80: ");
 }
@@ -113,8 +114,9 @@ Test(hoarding, suggest_closes_the_sockets_of_holders_that_send_nothing_more)
 
     const char *report = run("%s xdplimit suggest --apply 1min --json", login);
 
-    ASSERT_TEXT(json_string_at(report, "statements.0.statement"),
-                "limit auto-open-80 25 open tcp port 80 not from 100.100.3.1,100.100.4.1 ban 30s all");
+    ASSERT_TEXT(
+        json_string_at(report, "statements.0.statement"),
+        "limit auto-open-80 25 open tcp port 80 not from 100.100.3.1,100.100.4.1 ban 30s all");
     ASSERT_COUNT(json_integer_at(report, "statements.0.connections"), 800);
     ASSERT_TEXT(run("echo " HELD, "100.100.0.0/16"), "200\n");
     ASSERT_CONTAINS(run("xdplimit suggest"), "# No flood");

@@ -79,7 +79,7 @@ struct explanation {
     size_t rule_count;
     struct xl_event events[EXPLAINED_EVENTS]; /* the newest first */
     size_t event_count;
-    uint32_t open;        /* its TCP connections, under any rule or none */
+    uint32_t open;            /* its TCP connections, under any rule or none */
     struct droppers droppers; /* they may drop its packets, and keep no count for it */
 
     enum standing standing;

@@ -48,7 +48,8 @@ static bool calls_for_round(const struct defender *defender, const struct view *
             uptime_ms() >= last->at_ms + RETRY_MS);
 }
 
-/* Only a round can tell who holds them, so one starts each time that they have grown by a quarter. */
+/* Only a round can tell who holds them, so one starts each time that they have grown by a quarter.
+ */
 static bool connections_have_grown(struct last_round *last, const struct view *view)
 {
     bool has_grown = false;
@@ -131,7 +132,10 @@ void defender_look(struct defender *defender, const struct view *view)
         defender->looks_over = 0;
     } else if (++defender->looks_over == LOOKS_BEFORE_ROUND) {
         defender->looks_over = 0;
-        defender->last = (struct last_round){uptime_ms(), view->snapshot.generation, amount,
+        defender->last = (struct last_round){
+            uptime_ms(),
+            view->snapshot.generation,
+            amount,
             {connection_count(TABLE_OF_SOCKETS), connection_count(TABLE_OF_CONNTRACK)}};
         start_round(defender, view->pin_dir);
     }

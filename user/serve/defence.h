@@ -1,6 +1,7 @@
 /*
  * `defend`: watching what gets in and how many connections are open, and renewing automatic rules
- * while they are needed. The search for a rule runs in a process of its own, so that no request waits for it.
+ * while they are needed. The search for a rule runs in a process of its own, so that no request
+ * waits for it.
  */
 #pragma once
 
@@ -22,8 +23,8 @@ struct defender {
     pid_t round;         /* the process of the round under way, or 0 */
     struct last_round {
         uint64_t at_ms;
-        uint64_t generation; /* still in force, if it has changed nothing */
-        uint64_t amount;     /* that was getting in */
+        uint64_t generation;                     /* still in force, if it has changed nothing */
+        uint64_t amount;                         /* that was getting in */
         uint64_t connections[CONNECTION_TABLES]; /* the fewest that there have been since */
     } last;
     uint64_t renewed_ms;

@@ -137,7 +137,8 @@ void advice_print_json(const struct advice *advice, const struct evidence *evide
             json_pack("{ss ss+++ ss ss sI sI sf so sb}", "name", statement->rule.name, "statement",
                       "limit ", statement->rule.name, " ", words, "vector", statement->title,
                       "remedy", remedies[statement->remedy].name, "rate",
-                      (json_int_t)statement->rate, "connections", (json_int_t)statement->connections, "flood_share", statement->flood_share,
+                      (json_int_t)statement->rate, "connections",
+                      (json_int_t)statement->connections, "flood_share", statement->flood_share,
                       "calm_share", share_json(advice, statement->calm_share), "safe",
                       !statement->is_unsafe));
     }

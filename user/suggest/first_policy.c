@@ -177,7 +177,8 @@ static void print_tcp(struct host *host, uint16_t login_port)
         take_ports(host, host->tcp, (uint16_t[]){SSH_PORT, login_port, 0});
     const struct number_match web =
         take_ports(host, host->tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
-    const struct number_match dns = host->tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
+    const struct number_match dns =
+        host->tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
     const struct number_match others = take_ports(host, host->tcp, NULL);
 
     if (ssh.count) {

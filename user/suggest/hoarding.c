@@ -14,8 +14,8 @@
 
 enum {
     BROWSER_CONNECTIONS = 6,
-    GAP_MS = 2000,           /* between arrivals that are not of one attack */
-    SUDDEN_MS = 600 * 1000,  /* older holders are the usual ones, unless they starve */
+    GAP_MS = 2000,          /* between arrivals that are not of one attack */
+    SUDDEN_MS = 600 * 1000, /* older holders are the usual ones, unless they starve */
     BAN_MS = 30 * 1000,
     MOST_SPARED = RULE_MAX_RANGES / 2,
 };
@@ -318,7 +318,8 @@ enum result hoarding_answer(const struct limiter *limiter, const struct evidence
     for (size_t end = 0; end < census.count;) {
         struct service_holders service = {.items = &census.holders[end]};
 
-        for (; end < census.count && !compare_services(service.items, &census.holders[end]); end++) {
+        for (; end < census.count && !compare_services(service.items, &census.holders[end]);
+             end++) {
             service.count++;
             service.connections += census.holders[end].count;
         }

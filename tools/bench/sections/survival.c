@@ -289,7 +289,8 @@ static void measure_flood(const struct trial *trial, const struct attack *attack
 /* A full nginx closes the regulars' idle connections, so only newcomers tell. */
 static void measure_hoarding(const struct trial *trial, unsigned sources, struct visitors *visitors)
 {
-    const pid_t hoarders = hoarders_start((struct hoarders){100, sources, HOARDED / sources, .returns = true});
+    const pid_t hoarders =
+        hoarders_start((struct hoarders){100, sources, HOARDED / sources, .returns = true});
 
     visitors_begin(visitors, (struct visit){.newcomers = NEWCOMERS,
                                             .newcomers_start = DEFENCE_SECONDS + ONSET_SECONDS,
