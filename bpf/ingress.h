@@ -108,10 +108,26 @@ XL_INLINE void drop(struct hook_context *context, struct packet *packet,
                packet);
 }
 
-/* A SYN that is dropped may be turned into a challenge or a reset. */
+/* Acknowledging a SYN alone is right for a sender that put data on it, too. */
+XL_INLINE bool make_reset(struct hook_context *context, struct packet *packet)
+{
+    const bool is_syn = packet->ip.traits & OPENS_CONNECTION;
+
+    return make_reply(context, packet, is_syn ? TCP_RST | TCP_ACK : TCP_RST,
+                      is_syn ? bpf_ntohl(packet->ip.sequence) + 1
+                             : bpf_ntohl(packet->ip.acknowledgment));
+}
+
+/* A packet that is dropped may be turned into a truncated reply, a challenge or a reset. */
 XL_INLINE enum xdp_action respond(struct hook_context *context, struct packet *packet,
                                   const struct xl_policy *policy, struct xl_stats *stats)
 {
+    if (packet->found & IS_TRUNCATED) {
+        if (!make_truncation(context, packet))
+            return XDP_DROP;
+        stats->truncated++;
+        return XDP_TX;
+    }
     if (calls_for_challenge(packet, policy)) {
         if (!make_challenge(context, packet, policy))
             return XDP_DROP;
@@ -122,10 +138,8 @@ XL_INLINE enum xdp_action respond(struct hook_context *context, struct packet *p
 
     const struct xl_rule *rule = exceeded_rule(packet, policy);
 
-    /* Acknowledging the SYN alone is right for a sender that put data on it, too. */
     if (likely(!rule || rule->action != XL_REJECT) ||
-        !take_tokens(packet, policy, XL_RULE_RESETS, 1) ||
-        !make_reply(context, packet, TCP_RST | TCP_ACK, bpf_ntohl(packet->ip.sequence) + 1))
+        !take_tokens(packet, policy, XL_RULE_RESETS, 1) || !make_reset(context, packet))
         return XDP_DROP;
     stats->resets++;
     return XDP_TX;
@@ -152,13 +166,12 @@ XL_INLINE enum xdp_action settle(struct hook_context *context, struct packet *pa
         return XDP_PASS;
     if (packet->verdict.reason == XL_PASSED || unlikely(policy->observe))
         return pass(context, packet, policy, stats);
+    if (calls_for_truncation(packet, policy))
+        draft_truncation(context, packet, policy);
     drop(context, packet, policy, stats);
-    if (calls_for_truncation(packet, policy) && truncate_query(context, packet, policy)) {
-        stats->truncated++;
-        return XDP_TX;
-    }
-    return packet->ip.traits & OPENS_CONNECTION ? respond(context, packet, policy, stats)
-                                                : XDP_DROP;
+    if ((packet->ip.traits & OPENS_CONNECTION) || (packet->found & (IS_TRUNCATED | FINDS_NO_PLACE)))
+        return respond(context, packet, policy, stats);
+    return XDP_DROP;
 }
 
 /* A lookup that fails cannot happen, and passes the packet: the limiter must not cut a host off. */

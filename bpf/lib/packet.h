@@ -45,6 +45,8 @@ enum finding {
     LACKS_ROOM = 1 << 15,         /* under the refuser, whose key tells until when */
     IS_UNTRACKED = 1 << 16,       /* it has lost every race for an entry */
     IS_WEIGHED = 1 << 17,         /* packet.weight is set */
+    FINDS_NO_PLACE = 1 << 18,     /* under an `open` rule */
+    IS_TRUNCATED = 1 << 19,       /* it is a query whose reply is drafted, and may be sent */
 };
 
 /* As on the wire. */

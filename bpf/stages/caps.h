@@ -42,7 +42,7 @@ XL_INLINE __u64 find_full_caps(struct hook_context *context, struct packet *pack
 
 XL_INLINE bool refuse_by_cap(struct packet *packet, __u32 refuser)
 {
-    packet->found |= LACKS_ROOM;
+    packet->found |= LACKS_ROOM | FINDS_NO_PLACE;
     return refuse(packet, XL_REASON_LIMIT, refuser);
 }
 

@@ -13,12 +13,12 @@ XL_INLINE bool is_refused_by_shared_limit(const struct packet *packet,
     return xl_is_guard_reason(packet->verdict.reason);
 }
 
-/* A challenge costs a real client one round trip, and so is no loss. */
+/* A challenge or a truncated reply costs a real client round trips, and so is no loss. */
 XL_INLINE void count_regular_drop(struct packet *packet, const struct xl_policy *policy)
 {
     __u32 *figures = packet->cpu.figures;
 
-    if (packet->verdict.reason == XL_REASON_SYN)
+    if (packet->verdict.reason == XL_REASON_SYN || (packet->found & IS_TRUNCATED))
         return;
     if (!is_refused_by_shared_limit(packet, policy)) {
         figures[XL_REGULARS_LIMITED] += segments_of(packet);
@@ -165,7 +165,8 @@ SUBPROGRAM int tally_sample(struct packet *packet, const struct xl_policy *polic
         add_figure(traffic, XL_DROPPED_BYTES, (__u64)packet->ip.bytes << shift);
         if (packet->ip.traits & OPENS_CONNECTION)
             add_figure(traffic, XL_DROPPED_SYNS, weight);
-        if (!is_regular(packet) && is_refused_by_shared_limit(packet, policy))
+        if (!is_regular(packet) && !(packet->found & IS_TRUNCATED) &&
+            is_refused_by_shared_limit(packet, policy))
             add_figure(traffic, XL_STRANGERS_DROPPED, weight);
         return 0;
     }

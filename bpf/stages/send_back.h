@@ -204,22 +204,26 @@ XL_INLINE bool finish_reply(struct hook_context *context, const struct packet *p
            !bpf_l4_csum_replace(skb, checksum_offset, 0, fold(sum), flags);
 }
 
-/* Returns whether the packet is now the reply, to be sent back. If not, it must be dropped. */
+/*
+ * `number` is what the reply acknowledges, or with no ACK among its flags, its sequence number.
+ * Returns whether the packet is now the reply, to be sent back. If not, it must be dropped.
+ */
 SUBPROGRAM bool make_reply(struct hook_context *context, struct packet *packet, __u8 flags,
-                           __u32 acknowledgment)
+                           __u32 number)
 {
     NOT_NULL(packet);
 
-    const struct headers *syn = &packet->ip;
+    const struct headers *asked = &packet->ip;
     const __u32 offset = start_reply(context, packet, TCP_HEADER_SIZE);
     const __u8 data_offset = TCP_HEADER_SIZE / 4 << 4;
-    const __u64 pseudo_sum = sum_of_addresses(syn) + IPPROTO_TCP + TCP_HEADER_SIZE;
+    const __u64 pseudo_sum = sum_of_addresses(asked) + IPPROTO_TCP + TCP_HEADER_SIZE;
     const __u64 header_sum =
-        (__u64)acknowledgment + syn->port + syn->source_port + (data_offset << 8 | flags);
+        (__u64)number + asked->port + asked->source_port + (data_offset << 8 | flags);
     const struct transport tcp = {
-        .source_port = bpf_htons(syn->port),
-        .port = bpf_htons(syn->source_port),
-        .acknowledgment = bpf_htonl(acknowledgment),
+        .source_port = bpf_htons(asked->port),
+        .port = bpf_htons(asked->source_port),
+        .sequence = flags & TCP_ACK ? 0 : bpf_htonl(number),
+        .acknowledgment = flags & TCP_ACK ? bpf_htonl(number) : 0,
         .data_offset = data_offset,
         .flags = flags,
         .checksum = HOOK == HOOK_TC ? 0 : ~fold(pseudo_sum + header_sum),

@@ -148,16 +148,22 @@ SUBPROGRAM bool write_datagram(struct hook_context *context, struct packet *pack
                         pseudo_sum, sum);
 }
 
-/* Returns whether the query is now its reply, to be sent back. If not, it must be dropped. */
-XL_INLINE bool truncate_query(struct hook_context *context, struct packet *packet,
-                              const struct xl_policy *policy)
+/* Leaves the query as it is, to be sampled. */
+XL_INLINE void draft_truncation(struct hook_context *context, struct packet *packet,
+                                const struct xl_policy *policy)
 {
     if (!may_be_query(context, packet) || is_spent(packet, XL_RULE_CHALLENGES))
-        return false;
+        return;
 
     struct dns_message *message = element(&xdplimit_dns, 0);
 
-    return draft_truncated_reply(context, &packet->ip, message) &&
-           take_reply_for_prefix(packet, message) && take_reply_from_guard(packet, policy) &&
-           write_datagram(context, packet, message);
+    if (draft_truncated_reply(context, &packet->ip, message) &&
+        take_reply_for_prefix(packet, message) && take_reply_from_guard(packet, policy))
+        packet->found |= IS_TRUNCATED;
+}
+
+/* Returns whether the query is now its reply, to be sent back. If not, it must be dropped. */
+XL_INLINE bool make_truncation(struct hook_context *context, struct packet *packet)
+{
+    return write_datagram(context, packet, element(&xdplimit_dns, 0));
 }

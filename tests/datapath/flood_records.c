@@ -134,6 +134,26 @@ ON_BOTH_HOOKS(flood_records, tell_the_losses_of_regulars_from_those_of_strangers
     ASSERT_CONTAINS(status(rig), "\"outgrown\": false");
 }
 
+static struct frame with_tiered_queries(uint32_t number)
+{
+    static const char query[] = "id\0\0\0\1\0\0\0\0\0\0\3org\0\0\1\0\1";
+
+    return number % 20 ? reflected(number)
+                       : UDP(ip("192.0.2.7"), 53, .to = VICTIM4, .payload = query,
+                             .payload_size = sizeof(query) - 1);
+}
+
+ON_BOTH_HOOKS(flood_records, a_truncated_reply_is_no_loss)
+{
+    BEGIN(rig, "tier paid 192.0.2.7\nlimit all 20/s udp per total");
+    send_for(rig, 3, 1000, with_tiered_queries);
+    ASSERT_BETWEEN(NUMBER("flood.regulars.dropped"), 80, 150);
+
+    BEGIN(rig, "tier paid 192.0.2.7\nlimit all 20/s udp per total truncate");
+    send_for(rig, 3, 1000, with_tiered_queries);
+    ASSERT_COUNT(NUMBER("flood.regulars.dropped"), 0);
+}
+
 static struct frame with_second_vector(uint32_t number)
 {
     return number % 5 ? UDP(nth_source(XL_IPV4, number), 9, .to = VICTIM4) : reflected(number);

@@ -127,13 +127,14 @@ static void a_flood_at_one_port_leaves_other_budgets(struct rig *rig)
 static void expect_warning(const struct rig *rig, const char *warning)
 {
     static struct status status;
+    static struct policy outline;
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
     ASSERT_OK(status_gather(rig->limiter, &status));
     status.pin_dir = "private";
-    status_print(&status, &(struct policy_status){0}, out);
+    status_print(&status, &(struct policy_status){.outline = &outline}, out);
     fclose(out);
     if (warning)
         ASSERT_CONTAINS(text, warning);

@@ -87,6 +87,12 @@ static void syns_at_once_get_no_further(struct rig *rig, struct prefix client)
     send_out(rig, from_here(syn_from(client, 0), TH_RST, 0, 0));
     EXPECT(rig, "+", last_of_handshake(syn_from(client, 3)));
     EXPECT(rig, "l", last_of_handshake(syn_from(client, 2)));
+
+    /* The client takes only a reset at the number that it awaits. */
+    apply(rig, CAP(2) " reject");
+    EXPECT(rig, "R", last_of_handshake(syn_from(client, 2)));
+    assert_sent_back(rig, syn_from(client, 2), TH_RST);
+    ASSERT_COUNT(sequence_sent_back(rig), OWN_NEXT);
 }
 
 static void forgeries_neither_take_nor_free(struct rig *rig, struct prefix client)

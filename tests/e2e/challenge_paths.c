@@ -101,22 +101,24 @@ TEST_ON_BOTH_HOOKS(challenge_paths, under_a_vlan_with_no_offload)
     assert_challenges_find_the_way(mode, NEAR4);
 }
 
-static long long frames_at_peer(void)
+/* To any station, since `count_tcp_at_peer`. */
+static long long tcp_at_peer(void)
 {
-    return json_integer_at(run("ip -n peer -json -stats link show wire"), "0.stats64.rx.packets");
+    return json_integer_at(run("ip netns exec peer nft -j list counter netdev wire tcp_seen"),
+                           "nftables.1.counter.packets");
+}
+
+static void count_tcp_at_peer(void)
+{
+    run("ip netns exec peer nft 'table netdev wire { counter tcp_seen {}; chain in { "
+        "type filter hook ingress device wire priority 0; ip protocol tcp counter name tcp_seen; "
+        "}; }'");
 }
 
 static void assert_unanswered(struct frame syn)
 {
-    const long long before = frames_at_peer();
-
-    /* Each of forge()'s markers is a frame too. */
-    forge(1, UDP_FLOOD(.to_mac = 1));
-
-    const long long of_markers = frames_at_peer() - before;
-
     forge(10, syn);
-    ASSERT_COUNT(frames_at_peer() - before, 2 * of_markers);
+    ASSERT_COUNT(tcp_at_peer(), 0);
 }
 
 TEST_ON_BOTH_HOOKS(challenge_paths, a_bridge_answers_for_its_guests_and_not_for_neighbours)
@@ -131,11 +133,13 @@ TEST_ON_BOTH_HOOKS(challenge_paths, a_bridge_answers_for_its_guests_and_not_for_
         "via " GATEWAY4,
         guest);
     attach_with(mode, EVERY_SYN "limit shut 0/s tcp port 23 reject\n");
+    count_tcp_at_peer();
     assert_unanswered(SYN_FLOOD(.to_mac = 0x020000007777, .to = "198.51.100.10", .from = ip(OTHER4),
                                 .port = PORT));
     assert_unanswered(
         SYN_FLOOD(.to_mac = 0x020000007777, .to = "198.51.100.10", .from = ip(OTHER4), .port = 23));
     tcp_close(tcp_connect(ON_PEER(CLIENT4, 0), ON_INNER(guest, PORT)));
+    cr_assert_gt(tcp_at_peer(), 0);
     ASSERT_COUNT(counter("challenges"), 1);
     ASSERT_COUNT(counter("answers"), 1);
 }

@@ -53,11 +53,21 @@ void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags)
     ASSERT_COUNT(number_at(assert_returned(rig, syn, 20) + 12, 2), 0x5000 | flags);
 }
 
-uint32_t acknowledged(const struct rig *rig)
+static const uint8_t *transport_sent_back(const struct rig *rig)
 {
     const uint8_t *network = rig->answer + rig->sent.network;
 
-    return number_at(network + (*network >> 4 == 4 ? 20 : 40) + 8, 4);
+    return network + (*network >> 4 == 4 ? 20 : 40);
+}
+
+uint32_t sequence_sent_back(const struct rig *rig)
+{
+    return number_at(transport_sent_back(rig) + 4, 4);
+}
+
+uint32_t acknowledged(const struct rig *rig)
+{
+    return number_at(transport_sent_back(rig) + 8, 4);
 }
 
 struct frame answer_to(const struct rig *rig, struct frame syn)

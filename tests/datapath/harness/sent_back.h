@@ -8,6 +8,8 @@ const uint8_t *assert_returned(const struct rig *rig, struct frame sent, size_t 
 
 void assert_sent_back(const struct rig *rig, struct frame syn, uint8_t flags);
 
+uint32_t sequence_sent_back(const struct rig *rig);
+
 /* Of a challenge, this is the cookie. */
 uint32_t acknowledged(const struct rig *rig);
 
