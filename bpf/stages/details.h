@@ -111,8 +111,8 @@ SUBPROGRAM int match_fields(struct hook_context *context, struct packet *packet,
         FOR_EACH_BIT(number, packet->verdict.rules & details->with_length) {
             const struct xl_length_bounds *bounds = &details->bounds[number];
 
-            found->misses |= ~xl_mask_below(ip->bytes, bounds->none_from) & 1ULL << number;
-            found->unsure |= xl_mask_below(ip->bytes, bounds->all_from) & 1ULL << number;
+            found->misses |= (xl_bit_below(ip->bytes, bounds->none_from) ^ 1) << number;
+            found->unsure |= xl_bit_below(ip->bytes, bounds->all_from) << number;
         }
         return 0;
     }

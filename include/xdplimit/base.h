@@ -115,14 +115,25 @@ XL_INLINE __u64 xl_min(__u64 a, __u64 b)
 }
 
 /*
- * These two have no branch, for numbers below 2^63. In a row of branches, the verifier would walk
- * every path. The first is all ones if a < b, and otherwise 0.
+ * These three have no branch, for numbers below 2^63. In a row of branches, the verifier would walk
+ * every path. The first is 1 if a < b, and otherwise 0.
  */
+XL_INLINE __u64 xl_bit_below(__u64 a, __u64 b)
+{
+    __u64 difference = a - b;
+
+    /* Or the compiler makes a branch of it again. */
+    __asm__("" : "+r"(difference));
+    difference >>= 63;
+    __asm__("" : "+r"(difference));
+    return difference;
+}
+
+/* All ones in place of 1. Later verifiers walk two paths where this is masked with a constant. */
 XL_INLINE __u64 xl_mask_below(__u64 a, __u64 b)
 {
     __s64 difference = (__s64)(a - b);
 
-    /* Or the compiler makes a branch of it again. */
     __asm__("" : "+r"(difference));
     difference >>= 63;
     __asm__("" : "+r"(difference));

@@ -112,7 +112,7 @@ XL_INLINE __u32 xl_used_ways(const struct xl_open_set *set)
 
     XL_UNROLL
     for (__u32 way = 0; way < XL_OPEN_WAYS; way++)
-        ways |= xl_mask_below(0, set->way[way].value) & 1U << way;
+        ways |= xl_bit_below(0, set->way[way].value) << way;
     return ways;
 }
 
@@ -123,8 +123,9 @@ XL_INLINE __u32 xl_ways_of(const struct xl_open_set *set, __u64 hash)
 
     XL_UNROLL
     for (__u32 way = 0; way < XL_OPEN_WAYS; way++) {
-        ways |= xl_mask_below(set->way[way].fingerprint ^ (__u32)hash, 1) &
-                xl_mask_below(0, set->way[way].value) & 1U << way;
+        ways |= (xl_bit_below(set->way[way].fingerprint ^ (__u32)hash, 1) &
+                 xl_bit_below(0, set->way[way].value))
+                << way;
         XL_REREAD();
     }
     return ways;
