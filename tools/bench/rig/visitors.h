@@ -12,6 +12,7 @@
 
 /* The second is in the DNS example's tier. */
 #define REGULARS_NETWORKS "{ 100.127.0.0/16, 192.0.2.128/25 }"
+#define VISITORS_NETWORKS "{ 100.64.0.0/10, 192.0.2.128/25 }"
 
 enum {
     REGULARS = 32,

@@ -176,10 +176,13 @@ static void prepare(size_t index)
                                                       ? "meta l4proto udp"
                                                       : "tcp flags & psh == psh");
 
-    add_counter("flood", attack->at_guests ? "prerouting" : "input", text("ip ttl %d", MARK_FLOOD));
+    add_counter("flood", attack->at_guests ? "prerouting" : "input",
+                text("ip ttl %d ip saddr != " VISITORS_NETWORKS, MARK_FLOOD));
     add_counter("arrived", "input", requests);
     lab_enter(HOST_PEER);
     add_counter("sent", "output", requests);
+    /* Or `defend` would tell the flood by its mark. */
+    run("echo %d >/proc/sys/net/ipv4/ip_default_ttl", MARK_FLOOD);
     lab_enter(HOST_SERVER);
 }
 
@@ -232,31 +235,35 @@ static void flood_visitors(const struct trial *trial, struct flood *flood,
         .patience_seconds = PATIENCE_SECONDS,
         .over_udp = over_udp,
     };
-    const uint64_t in_before = counter_of("flood");
+    /* `defend` must meet one flood, and not a new one in each phase. */
+    const enum mark uncounted = variant == UNDER_EXAMPLE ? MARK_WARM_UP : MARK_FLOOD;
+    uint64_t in = counter_of("flood");
     const uint64_t lost_before = relay_count().lost;
     const struct passage before = count_passage();
 
     visitors_begin(visitors, visit);
     if (variant != IN_PULSES)
         send_phase(flood,
-                   (struct phase){MARK_WARM_UP, trial->contender == NO_LIMITER ? 0 : ONSET_FRAMES,
+                   (struct phase){uncounted, trial->contender == NO_LIMITER ? 0 : ONSET_FRAMES,
                                   onsets[variant]});
+    if (uncounted == MARK_FLOOD)
+        in = counter_of("flood");
 
     const double start = clock_seconds();
     const double frames = (double)send_phase(flood, (struct phase){MARK_FLOOD, .seconds = counted});
     const double seconds = clock_seconds() - start;
 
+    in = counter_of("flood") - in;
     while (!visitors->is_done)
-        send_phase(flood, (struct phase){MARK_WARM_UP, .seconds = TAIL_SECONDS});
+        send_phase(flood, (struct phase){uncounted, .seconds = TAIL_SECONDS});
 
     const struct visit_result result = visitors_finish(visitors);
-    const double in = (double)(counter_of("flood") - in_before);
     const struct passage after = count_passage();
 
     REQUIRE(after.sent - before.sent >= result.asked, "the regulars' requests were not counted");
     sample_set(trial->sample, "rate", frames / seconds);
-    sample_set(trial->sample, "rate_in", in / seconds);
-    sample_set(trial->sample, "percent_in", 100 * in / frames);
+    sample_set(trial->sample, "rate_in", (double)in / seconds);
+    sample_set(trial->sample, "percent_in", 100 * (double)in / frames);
     sample_set(trial->sample, "percent_lost",
                100 - 100 * (after.arrived - before.arrived) / (after.sent - before.sent));
     sample_set(trial->sample, "percent_unanswered", 100 - 100.0 * result.answered / result.asked);
@@ -280,7 +287,7 @@ static void measure_flood(const struct trial *trial, const struct attack *attack
     flood_prepare(&flood, &traffic);
     if (trial->index % VARIANTS == IN_PULSES) {
         visitors_begin(visitors, (struct visit){.seconds = PULSE_SECONDS + PAUSE_SECONDS});
-        send_phase(&flood, (struct phase){MARK_WARM_UP, .seconds = PULSE_SECONDS});
+        send_phase(&flood, (struct phase){MARK_FLOOD, .seconds = PULSE_SECONDS});
         visitors_finish(visitors);
     }
     flood_visitors(trial, &flood, visitors);
