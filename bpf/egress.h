@@ -76,7 +76,7 @@ SUBPROGRAM int await_handshake(struct __sk_buff *skb, struct packet *packet, __u
         return 0;
     handshake->next = next_sequence(packet);
     handshake->hop = next_hop(skb, ip);
-    handshake->link = setup.identity.link;
+    handshake->link = link_of(packet);
     handshake->is_answered = true;
     return 0;
 }
@@ -216,6 +216,7 @@ XL_INLINE void learn_from(struct __sk_buff *skb)
 
     if (!packet)
         return;
+    find_interface(skb, packet);
 
     const struct headers *ip = &packet->ip;
     const bool has_ip = parse(skb, packet) == FRAME_IP;
@@ -224,8 +225,8 @@ XL_INLINE void learn_from(struct __sk_buff *skb)
     if (has_ip && (answers_syn_alone(ip) || is_truncated_reply(skb, ip)))
         return;
     packet->now_ms = clock_now();
-    if (stations && unlikely(station_of(stations + 3) != setup.station))
-        set_mark(station_mark(station_of(stations + 3)), flow_time(packet));
+    if (stations && unlikely(station_of(stations + 3) != interface_of(packet)->station))
+        set_mark(station_mark(packet, station_of(stations + 3)), flow_time(packet));
     if (!has_ip)
         return;
     learn_source(skb, packet);

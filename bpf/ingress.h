@@ -179,7 +179,10 @@ XL_INLINE enum xdp_action handle(struct hook_context *context)
 {
     struct packet *packet = element(&xdplimit_packet, 0);
 
-    if (!packet || !take_duty() || unlikely(skip_decrypted(context, packet)))
+    if (!packet)
+        return XDP_PASS;
+    find_interface(context, packet);
+    if (!take_duty(packet) || unlikely(skip_decrypted(context, packet)))
         return XDP_PASS;
 
     const struct xl_policy *policy = start(packet);
@@ -197,7 +200,7 @@ XL_INLINE enum xdp_action handle(struct hook_context *context)
             assume(&control.probe, packet);
         judge(context, packet, policy);
     } else if (frame == FRAME_NOT_IP) {
-        forget_station(context);
+        forget_station(context, packet);
     } else if ((policy->enforcing & ~policy->requests) || policy->has_lists ||
                control.hand_bans_end_ms > packet->now_ms) {
         refuse(packet, XL_REASON_MALFORMED, 0);

@@ -205,6 +205,7 @@ struct packet {
     __u8 ppp_protocol_size; /* 0 unless it came in a PPPoE session */
     __u8 new_keys;          /* how many the ledger lacks */
     __u8 weight;            /* in the counters of its source: see weigh_packet() */
+    __u16 served_place;     /* of its interface, in a shared program */
     struct cpu cpu;
 
     struct listing listing; /* from the last search */
@@ -230,6 +231,29 @@ struct packet {
  * before it runs again on that CPU.
  */
 MAP(xdplimit_packet, PERCPU_ARRAY, 0, __u32, struct packet, 1);
+
+/* The first thing done with a packet. */
+XL_INLINE void find_interface(const struct hook_context *context, struct packet *packet)
+{
+#if HOOK == HOOK_TC
+    if (setup.is_shared)
+        packet->served_place = context->ifindex;
+#else
+    if (setup.is_shared)
+        packet->served_place = context->ingress_ifindex;
+#endif
+}
+
+XL_INLINE const volatile struct xl_served *interface_of(const struct packet *packet)
+{
+    return setup.is_shared ? setup.served + bounded(packet->served_place, XL_SERVED_PLACES)
+                           : setup.served;
+}
+
+XL_INLINE __u8 link_of(const struct packet *packet)
+{
+    return interface_of(packet)->link;
+}
 
 /* A stage returns whether the packet goes on to the next. These three end its way. */
 XL_INLINE bool refuse(struct packet *packet, enum xl_reason reason, __u32 refuser)

@@ -71,9 +71,9 @@ XL_INLINE struct challenge *challenge_place(__u32 cookie)
     return element(&xdplimit_challenges, cookie / 2 % CHALLENGES);
 }
 
-XL_INLINE __u16 *lost_challenges(void)
+XL_INLINE __u16 *lost_challenges(const struct packet *packet)
 {
-    return &control.links[setup.identity.link % XL_MAX_LINKS].lost_challenges;
+    return &control.links[link_of(packet)].lost_challenges;
 }
 
 /* Returns whether the reset is an answer. */
@@ -88,8 +88,8 @@ SUBPROGRAM bool accept_answer(struct packet *packet)
 
     struct challenge *challenge = challenge_place(cookie);
 
-    if (unlikely(*lost_challenges()))
-        *lost_challenges() = 0;
+    if (unlikely(*lost_challenges(packet)))
+        *lost_challenges(packet) = 0;
     prove_source(packet);
     if (challenge && challenge->cookie == cookie)
         give_ticket(packet, challenge->sequence);

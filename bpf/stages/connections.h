@@ -25,7 +25,7 @@ XL_INLINE bool end_handshake(struct packet *packet, const struct xl_policy *poli
     if (packet->completed && handshake->generation == policy->generation)
         packet->found |= COMPLETES_HANDSHAKE;
     if (unlikely(handshake->missed_challenge))
-        *lost_challenges() = xl_min(*lost_challenges() + 1, 0xffff);
+        *lost_challenges(packet) = xl_min(*lost_challenges(packet) + 1, 0xffff);
     return true;
 }
 
@@ -59,10 +59,10 @@ SUBPROGRAM bool adopt_connection(struct hook_context *context, struct packet *pa
             /* The handshake stays open, so each further packet asks again. */
             if (!admit_connection(packet, policy))
                 return false;
-            terms |= keep_connection(context, packet, setup.identity.link) * WATCHED;
+            terms |= keep_connection(context, packet, link_of(packet)) * WATCHED;
         }
-        if (handshake->link == (__u8)setup.identity.link && station_of(handshake->hop.station))
-            learn_return_path(context, ip, &handshake->hop);
+        if (handshake->link == link_of(packet) && station_of(handshake->hop.station))
+            learn_return_path(context, packet, &handshake->hop);
         complete_handshake(packet, policy, handshake);
     } else if (handshake && handshake->next == ip->sequence && check_one_way(context, packet)) {
         end_handshake(packet, policy, handshake, false);
@@ -80,7 +80,7 @@ SUBPROGRAM bool adopt_connection(struct hook_context *context, struct packet *pa
             complete_handshake(packet, policy, handshake);
         packet->found |= ESTABLISHES;
         if (packet->caps)
-            terms |= count_connection(context, packet, policy, setup.identity.link) * WATCHED;
+            terms |= count_connection(context, packet, policy, link_of(packet)) * WATCHED;
     }
     put_flow(packet, incoming_hash(ip), XL_FLOW_INBOUND, XL_FLOW_ESTABLISHED | terms);
     return true;

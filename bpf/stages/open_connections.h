@@ -179,8 +179,7 @@ XL_INLINE void watch_peer(struct hook_context *context, struct packet *packet,
         if (unlikely(flow->watch == XL_WATCH_ALL || (packet->ip.tcp_flags & (TCP_FIN | TCP_RST))))
             hear_peer(packet);
     } else if (unlikely(packet->caps) && !flow->is_doubtful && !flow->closed_by) {
-        const enum xl_flow_watch watch =
-            count_connection(context, packet, policy, setup.identity.link);
+        const enum xl_flow_watch watch = count_connection(context, packet, policy, link_of(packet));
 
         set_watch(packet, incoming_hash(&packet->ip), watch);
     }

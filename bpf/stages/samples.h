@@ -84,7 +84,7 @@ SUBPROGRAM int describe(struct hook_context *context, struct packet *packet,
         sample->utc_us = bpf_ktime_get_tai_ns() / 1000 - control.clock.tai_offset_s * 1000000LL;
     sample->marks = marks_of(packet, policy);
     sample->reason = packet->verdict.reason;
-    sample->link = setup.identity.link;
+    sample->link = link_of(packet);
     sample->rules = packet->verdict.rules;
     sample->generation = policy->generation;
     sample->refuser_id =

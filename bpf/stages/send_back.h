@@ -110,11 +110,11 @@ SUBPROGRAM bool write_link(struct hook_context *context, struct packet *packet)
     __u16 reply[ETH_ALEN] __attribute__((aligned(4))) = {stations[3], stations[4], stations[5],
                                                          stations[0], stations[1], stations[2]};
 
-    if (unlikely(station_of(reply + 3) != setup.station) &&
-        !is_marked(station_mark(station_of(reply + 3)), flow_time(packet)))
+    if (unlikely(station_of(reply + 3) != interface_of(packet)->station) &&
+        !is_marked(station_mark(packet, station_of(reply + 3)), flow_time(packet)))
         return false;
 
-    const __u64 key = path_key(asked, station_of(reply));
+    const __u64 key = path_key(packet, station_of(reply));
     const struct xl_return_path *path = path_place(key);
 
     if (path && unlikely(path->key == key)) {

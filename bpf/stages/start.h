@@ -8,12 +8,12 @@
  * Returns whether this program judges the frame. While one takes over from another, both see each
  * frame. The one that runs first decides which of them judges it, so that exactly one does.
  */
-XL_INLINE bool take_duty(void)
+XL_INLINE bool take_duty(const struct packet *packet)
 {
     const union xl_duty duty = {
-        .word = READ_ONCE(control.duties[setup.identity.link % XL_MAX_LINKS].word),
+        .word = READ_ONCE(control.duties[link_of(packet)].word),
     };
-    const __u32 me = setup.identity.instance;
+    const __u32 me = interface_of(packet)->instance;
 
     if (likely(duty.word == (union xl_duty){.owner = me}.word))
         return true;
@@ -58,7 +58,7 @@ SUBPROGRAM int start_tick(struct packet *packet, const struct xl_policy *policy,
             packet->cpu.allowances[chore] + steps * paces[chore].each_2_ms, paces[chore].burst);
     packet->now_ms = now_ms;
     packet->stamp = stamp;
-    packet->cpu.link_rules = policy->by_link[setup.identity.link % XL_MAX_LINKS];
+    packet->cpu.link_rules = policy->by_link[link_of(packet)];
     packet->cpu.refusers = packet->cpu.spent_guards = packet->cpu.last_cause = 0;
     packet->cpu.syns_past_bound = 0;
     packet->cpu.first_cache_line = bpf_get_smp_processor_id() * setup.geometry.cache_lines;
@@ -75,6 +75,8 @@ XL_INLINE const struct xl_policy *start(struct packet *packet)
 
     if (policy && unlikely(packet->now_ms != now_ms || packet->stamp != stamp))
         start_tick(packet, policy, now_ms, stamp);
+    if (policy && setup.is_shared)
+        packet->cpu.link_rules = policy->by_link[link_of(packet)];
     packet->verdict = (struct xl_verdict){};
     packet->reserving = packet->objectors = packet->found = 0;
     return policy;

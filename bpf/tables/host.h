@@ -33,7 +33,7 @@ SUBPROGRAM bool check_one_way(struct hook_context *context, struct packet *packe
     const __u16 *stations = stations_of(context);
 
     /* A frame for another station is bridged, if it goes on at all. */
-    return setup.probed || (stations && station_of(stations) != setup.station) ||
+    return setup.probed || (stations && station_of(stations) != interface_of(packet)->station) ||
            look_up_route(context, packet);
 }
 

@@ -17,9 +17,9 @@ XL_INLINE __u64 station_of(const __u16 words[3])
     return words[0] | (__u32)words[1] << 16 | (__u64)words[2] << 32;
 }
 
-XL_INLINE __u64 station_mark(__u64 station)
+XL_INLINE __u64 station_mark(const struct packet *packet, __u64 station)
 {
-    return xl_local_mark(&setup.geometry.seed, station, 0, XL_LOCAL_STATION, setup.identity.link);
+    return xl_local_mark(&setup.geometry.seed, station, 0, XL_LOCAL_STATION, link_of(packet));
 }
 
 XL_INLINE struct xl_flow_bucket *mark_bucket(__u64 mark)
@@ -60,14 +60,14 @@ XL_INLINE const __u16 *stations_of(const struct hook_context *context)
 }
 
 /* For an incoming frame that is not IP, as the ARP with which a guest tells that it has moved. */
-SUBPROGRAM int forget_station(struct hook_context *context)
+SUBPROGRAM int forget_station(struct hook_context *context, const struct packet *packet)
 {
     const __u16 *stations = stations_of(context);
 
-    if (!stations)
+    if (!packet || !stations)
         return 0;
 
-    const __u64 mark = station_mark(station_of(stations + 3));
+    const __u64 mark = station_mark(packet, station_of(stations + 3));
     struct xl_flow_bucket *bucket = mark_bucket(mark);
     union xl_flow *place = bucket ? xl_flow_place(bucket, mark) : NULL;
 
@@ -76,9 +76,10 @@ SUBPROGRAM int forget_station(struct hook_context *context)
     return 0;
 }
 
-XL_INLINE __u64 path_key(const struct headers *ip, __u64 sender)
+XL_INLINE __u64 path_key(const struct packet *packet, __u64 sender)
 {
-    return hash_of(ip->destination.high, ip->destination.low ^ sender, setup.identity.link);
+    return hash_of(packet->ip.destination.high, packet->ip.destination.low ^ sender,
+                   link_of(packet));
 }
 
 XL_INLINE struct xl_return_path *path_place(__u64 key)
@@ -87,15 +88,15 @@ XL_INLINE struct xl_return_path *path_place(__u64 key)
 }
 
 /* For a packet that completes a handshake, so that no forger can turn replies on a neighbour. */
-SUBPROGRAM int learn_return_path(struct hook_context *context, const struct headers *ip,
+SUBPROGRAM int learn_return_path(struct hook_context *context, const struct packet *packet,
                                  const struct xl_next_hop *hop)
 {
     const __u16 *stations = stations_of(context);
 
-    if (!ip || !hop || !stations)
+    if (!packet || !hop || !stations)
         return 0;
 
-    const __u64 sender = station_of(stations + 3), key = path_key(ip, sender);
+    const __u64 sender = station_of(stations + 3), key = path_key(packet, sender);
     struct xl_return_path *path = path_place(key);
 
     if (!path)

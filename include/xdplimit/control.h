@@ -163,7 +163,7 @@ struct xl_identity {
     __u64 magic;
     __u64 pin_device;
     char pin_path[XL_PIN_PATH_SIZE];
-    __u32 instance;
+    __u32 instance; /* these two are of the first interface that it serves */
     __u32 link;
 };
 
@@ -176,18 +176,30 @@ enum xl_framing {
     XL_FRAMING_TUNNEL, /* outer headers of any length, as on a GRE device; TC only */
 };
 
+/* What a program knows of an interface that it serves. */
+struct xl_served {
+    __u64 station; /* its Ethernet address, as the bytes stand in memory */
+    __u32 ifindex;
+    __u32 instance;
+    __u32 link;
+    __u32 unused;
+};
+
+#define XL_SERVED_PLACES 512
+
 /* Constants of one loaded program. The verifier removes the code that they rule out. */
 struct xl_setup {
     struct xl_identity identity;
     struct xl_geometry geometry;
-    __u64 station; /* the interface's Ethernet address, as its bytes stand in memory */
-    __u32 netns;   /* the inode of its network namespace */
+    __u32 netns;   /* the inode of its interfaces' network namespace */
     __u32 tick_ms; /* if a tick is whole milliseconds, else 0 */
     __u8 framing;  /* enum xl_framing */
     bool is_native;
     bool is_loopback;
     bool sees_decrypted; /* what IPsec has decrypted comes to its TC hook a second time */
     bool probed;         /* control.probe is in use */
+    bool is_shared; /* each interface is at its index, modulo the places; else the one is at 0 */
+    struct xl_served served[XL_SERVED_PLACES];
 };
 
 _Static_assert(sizeof(struct xl_hand_ban) == 104, "bans are stored");

@@ -27,6 +27,45 @@ TEST_ON_BOTH_HOOKS(resize, up_and_down_keeps_everything_under_a_flood)
     assert_scene_kept();
 }
 
+/* Returns whether the kill has left the new tables pinned, and the old programs judging. */
+static bool kill_resize_at(unsigned step)
+{
+    run("xdplimit unload");
+    attach_with("tc", "sources 1k\nlimit trap 0/h udp port 1 ban 1h all\nlimit api 9/h requests\n");
+    kill_at_step("xdplimit resize 2k", step);
+    return !attempt("cd " PIN_DIR "; ls previous_control && ! ls next_control").status;
+}
+
+Test(resize, readers_finish_one_that_was_killed)
+{
+    attach_with("tc", "sources 1k\nlimit trap 0/h udp port 1 ban 1h all\nlimit api 9/h requests\n");
+
+    /* Between the rename of the control block and those of the other maps, programs are swapped. */
+    unsigned first = 0, last = count_steps("xdplimit resize 2k");
+
+    while (first < last) {
+        const unsigned middle = (first + last) / 2;
+
+        if (kill_resize_at(middle) || capacity() == 2000)
+            last = middle;
+        else
+            first = middle + 1;
+    }
+    cr_assert(kill_resize_at(first));
+    ASSERT_COUNT(DATAGRAMS(3, .port = 1), 0);
+    ASSERT_CONTAINS(run("xdplimit bans"), CLIENT4);
+    ASSERT_COUNT(counter("dropped.packets"), 3);
+    ASSERT_LACKS(run("ls " PIN_DIR), "previous_control");
+
+    cr_assert(kill_resize_at(first));
+    ASSERT_COUNT(DATAGRAMS(1, .port = 1), 0);
+
+    const struct process daemon = start_serve();
+
+    ASSERT_COUNT(status_of(get("/check", FROM_CLIENT)), 429);
+    stop(daemon);
+}
+
 Test(resize, by_statement_and_by_option)
 {
     attach_with("auto", "sources 5k\nlimit svc 9/day\n");

@@ -97,7 +97,7 @@ static unsigned deepest_chain(const struct bpf_program *program, char *log)
 static void verify(const struct limiter *limiter, enum program which)
 {
     static char log[1 << 16];
-    const struct xl_setup setup = {.identity.instance = 1, .framing = XL_FRAMING_ETHERNET};
+    const struct xl_setup setup = {.framing = XL_FRAMING_ETHERNET, .is_shared = true};
     CLEANUP(object_close) struct bpf_object *object = NULL;
     struct bpf_prog_info info = {0};
     uint32_t size = sizeof(info);

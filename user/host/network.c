@@ -91,6 +91,8 @@ enum result device_find(const char *name, struct device *device)
     case ARPHRD_LOOPBACK:
         device->framing = XL_FRAMING_ETHERNET;
         device->is_veth = has_driver(device->name, "veth");
+        device->lends_xdp =
+            has_driver(device->name, "bonding") || has_driver(device->name, "hv_netvsc");
         return RESULT_OK;
     case ARPHRD_NONE:
     case ARPHRD_RAWIP:

@@ -16,6 +16,7 @@ struct device {
     uint16_t link_type; /* ARPHRD_ETHER and its kin */
     uint64_t station;   /* its Ethernet address, as the bytes stand in memory */
     bool is_veth;
+    bool lends_xdp; /* its XDP program runs on the devices beneath it, as a bond's does */
 };
 
 /* These give 0 and "" if there is no such interface, and fail only if they cannot tell. */

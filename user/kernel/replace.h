@@ -4,7 +4,7 @@
  *   1. Its maps are made, filled and pinned under staged names. A kill leaves the old limiter.
  *   2. One rename makes its control block the pinned one.
  *   3. Each interface gets its program, what the old ones did meanwhile is added, and its maps take
- *      the usual names. After a kill, the next command that takes the lock finishes this.
+ *      the usual names. After a kill, whoever next opens or polls the limiter finishes this.
  */
 #pragma once
 

@@ -9,7 +9,7 @@
 #include <xdp/libxdp.h>
 
 #include "host/netlink.h"
-#include "kernel/load/object.h"
+#include "kernel/load/programs.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -39,7 +39,8 @@ static enum result unless_gone(int status)
     return FAIL("%s", strerror(-status));
 }
 
-static enum result read_identity(uint32_t id, struct xl_identity *identity)
+/* With the instance and the link that the program has on this interface, if it is shared. */
+static enum result read_identity(uint32_t id, uint32_t ifindex, struct xl_identity *identity)
 {
     AUTO_CLOSE const int fd = bpf_map_get_fd_by_id(id);
     const struct bpf_map_info info = map_info(fd);
@@ -51,8 +52,15 @@ static enum result read_identity(uint32_t id, struct xl_identity *identity)
     AUTO_FREE struct xl_identity *value = allocate(1, info.value_size);
 
     TRY(unless_gone(bpf_map_lookup_elem(fd, &key, value)));
-    if (value->magic == XL_MAGIC)
-        *identity = *value;
+    if (value->magic != XL_MAGIC)
+        return RESULT_OK;
+    *identity = *value;
+    if (info.value_size == sizeof(struct xl_setup)) {
+        const struct xl_served *served = served_find((const struct xl_setup *)value, ifindex);
+
+        identity->instance = served ? served->instance : 0;
+        identity->link = served ? served->link : XL_MAX_LINKS;
+    }
     return RESULT_OK;
 }
 
@@ -88,7 +96,7 @@ static enum result consider(struct search *search, struct attachment attachment,
 
     for (size_t i = 0; i < map_count; i++) {
         attachment.current |= maps[i] == control || maps[i] == predecessor;
-        TRY(read_identity(maps[i], &identity));
+        TRY(read_identity(maps[i], search->ifindex, &identity));
     }
     if (!attachment.current && strncmp(identity.pin_path, pins->path, sizeof(pins->path)) != 0)
         return RESULT_OK;

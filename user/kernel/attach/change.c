@@ -133,7 +133,6 @@ static enum result stage(struct limiter *limiter, struct link_change *change)
 {
     struct attachment on_duty;
 
-    TRY(reserve_link(limiter, change));
     TRY(link_settle(limiter, change->link, change->device.ifindex, &on_duty));
     if (is_satisfied(change, &change->before, on_duty.mode)) {
         if (needs_repair(limiter, change, &change->before))
@@ -188,6 +187,9 @@ static bool names_interfaces(const struct policy *policy)
 static enum result prepare(struct limiter *limiter, const struct policy *policy,
                            bool policy_changed, struct link_changes *changes)
 {
+    /* All are recorded first, so that they can share programs. */
+    for (size_t i = 0; i < changes->count; i++)
+        TRY(reserve_link(limiter, &changes->items[i]));
     for (size_t i = 0; i < changes->count; i++)
         TRY(stage(limiter, &changes->items[i]));
     own_addresses_mark(limiter);

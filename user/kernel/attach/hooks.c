@@ -7,7 +7,6 @@
 #include <string.h>
 #include <xdp/libxdp.h>
 
-#include "kernel/load/object.h"
 #include "util/memory.h"
 
 static enum xdp_attach_mode libxdp_mode(enum attach_mode mode)
@@ -35,42 +34,18 @@ static enum result xdp_refusal(int error)
     }
 }
 
-static enum result attach_xdp(const struct limiter *limiter, uint32_t ifindex,
-                              enum attach_mode mode, struct xl_setup setup)
+enum result hook_attach(uint32_t ifindex, const struct interface_program *program)
 {
-    CLEANUP(object_close) struct bpf_object *object = NULL;
+    if (!program->xdp)
+        return tc_attach((struct tc_hook){ifindex, TC_INGRESS}, program->fd);
 
-    TRY(object_open(limiter, PROGRAM_XDP, setup, &object));
+    const int error =
+        -xdp_program__attach(program->xdp, (int)ifindex, libxdp_mode(program->first_need.mode), 0);
 
-    DECLARE_LIBXDP_OPTS(xdp_program_opts, options, .obj = object,
-                        .prog_name = program_name(PROGRAM_XDP));
-    struct xdp_program *program = xdp_program__create(&options);
-
-    if (libxdp_get_error(program))
-        return FAIL("libxdp cannot open the program: %m");
-    xdp_program__set_xdp_frags_support(program, true);
-
-    const int error = -xdp_program__attach(program, (int)ifindex, libxdp_mode(mode), 0);
-
-    if (!error)
-        program_report(xdp_program__fd(program));
-    xdp_program__close(program);
-    return error ? xdp_refusal(error) : RESULT_OK;
-}
-
-static enum result attach_tc(const struct limiter *limiter, uint32_t ifindex, struct xl_setup setup)
-{
-    AUTO_CLOSE int fd = -1;
-
-    TRY(program_load(limiter, PROGRAM_TC, setup, &fd));
-    return tc_attach((struct tc_hook){ifindex, TC_INGRESS}, fd);
-}
-
-enum result hook_attach(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
-                        struct xl_setup setup)
-{
-    return mode == MODE_TC ? attach_tc(limiter, ifindex, setup)
-                           : attach_xdp(limiter, ifindex, mode, setup);
+    if (error)
+        return xdp_refusal(error);
+    program_report(xdp_program__fd(program->xdp));
+    return RESULT_OK;
 }
 
 /* Only if the old program is still the one there. An `fd` of -1 detaches it. */

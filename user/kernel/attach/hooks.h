@@ -2,12 +2,11 @@
  */
 #pragma once
 
-#include "host/network.h"
 #include "kernel/attach/attachments.h"
+#include "kernel/load/programs.h"
 
 /* An error gives the cause alone: the caller knows the interface and the remedy. */
-enum result hook_attach(const struct limiter *limiter, uint32_t ifindex, enum attach_mode mode,
-                        struct xl_setup setup);
+enum result hook_attach(uint32_t ifindex, const struct interface_program *program);
 
 /* In one step. Not for a program behind the dispatcher, which has no such call. */
 enum result hook_replace(uint32_t ifindex, const struct attachment *old, int fd);

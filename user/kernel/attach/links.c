@@ -1,15 +1,12 @@
 #include "kernel/attach/links.h"
 
-#include <net/if_arp.h>
 #include <string.h>
 
 #include "kernel/load/clock.h"
 #include "kernel/load/commit.h"
-#include "kernel/load/object.h"
 #include "kernel/state/flows.h"
 #include "kernel/transfer.h"
 #include "util/memory.h"
-#include "util/text.h"
 
 /*
  * For UDP that was under way before, the side that is seen first counts as having opened it. So
@@ -141,37 +138,19 @@ enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex
     return RESULT_OK;
 }
 
-static struct xl_setup setup_for(struct limiter *limiter, uint32_t link,
-                                 const struct device *device, enum attach_mode mode,
-                                 uint32_t instance)
-{
-    struct xl_setup setup = {
-        .identity = {XL_MAGIC, limiter->pins.device, "", instance, link},
-        .station = device->station,
-        .netns = netns_current(),
-        .framing = device->framing,
-        .is_native = mode == MODE_NATIVE,
-        .is_loopback = device->link_type == ARPHRD_LOOPBACK,
-        /* An xfrm interface is of that type, and is there to see nothing else. */
-        .sees_decrypted = mode == MODE_TC && device->link_type != ARPHRD_NONE && kernel_has_ipsec(),
-    };
-
-    text_copy(setup.identity.pin_path, sizeof(setup.identity.pin_path), limiter->pins.path);
-    return setup;
-}
-
 enum result link_stage(struct limiter *limiter, uint32_t link, const struct device *device,
                        enum attach_mode mode, struct attachment *staged)
 {
     CLEANUP(attachments_free) struct attachments found = {0};
-    const uint32_t instance = limiter->control->next_id++;
+    const struct interface_program *program;
 
-    TRY(hook_attach(limiter, device->ifindex, mode,
-                    setup_for(limiter, link, device, mode, instance)));
+    TRY(program_provide(limiter, (struct program_need){ROLE_NEWCOMER, mode, link, *device},
+                        &program));
+    TRY(hook_attach(device->ifindex, program));
     TRY(attachments_find(limiter, device->ifindex, CLAIM_ORPHANS, &found));
     if (found.any_unclaimed)
         warn_of_unclaimed(device->name);
-    *staged = attachments_instance(&found, link, instance);
+    *staged = attachments_instance(&found, link, program->setup.identity.instance);
     return staged->mode ? RESULT_OK : FAIL("something else took the program off at once");
 }
 
@@ -197,7 +176,7 @@ static enum result put_egress(struct limiter *limiter, uint32_t link, const stru
                               bool replaces)
 {
     CLEANUP(attachments_free) struct attachments found = {0};
-    AUTO_CLOSE int fd = -1;
+    const struct interface_program *program;
 
     TRY(attachments_find(limiter, device->ifindex, CLAIM_SAME_BPFFS, &found));
 
@@ -205,13 +184,14 @@ static enum result put_egress(struct limiter *limiter, uint32_t link, const stru
 
     if (old && !*old->behind && !replaces)
         return RESULT_OK;
-    TRY(program_load(limiter, PROGRAM_EGRESS, setup_for(limiter, link, device, MODE_TC, 0), &fd));
+    TRY(program_provide(limiter, (struct program_need){ROLE_EGRESS, MODE_TC, link, *device},
+                        &program));
     if (old && !*old->behind)
-        return hook_replace(device->ifindex, old, fd);
+        return hook_replace(device->ifindex, old, program->fd);
     if (old)
         TRY(hook_detach(device->ifindex, old));
     usleep(xl_excess(limiter->judging_since_ms + INBOUND_HEAD_START_MS, clock_jiffies_ms()) * 1000);
-    return tc_attach((struct tc_hook){device->ifindex, TC_EGRESS}, fd);
+    return tc_attach((struct tc_hook){device->ifindex, TC_EGRESS}, program->fd);
 }
 
 void link_watch_egress(struct limiter *limiter, uint32_t link, const struct device *device,
@@ -238,12 +218,12 @@ static enum result hand_over(struct limiter *limiter, uint32_t link, const struc
 static enum result replace(struct limiter *limiter, uint32_t link, const struct device *device,
                            const struct attachment *old)
 {
-    AUTO_CLOSE int fd = -1;
+    const struct interface_program *program;
 
-    TRY(program_load(limiter, old->mode == MODE_TC ? PROGRAM_TC : PROGRAM_XDP,
-                     setup_for(limiter, link, device, old->mode, old->instance), &fd));
+    TRY(program_provide(limiter, (struct program_need){ROLE_SUBSTITUTE, old->mode, link, *device},
+                        &program));
     TRY(transfer_catch_up(limiter->transfer));
-    return hook_replace(device->ifindex, old, fd);
+    return hook_replace(device->ifindex, old, program->fd);
 }
 
 static enum result move_to_front(struct limiter *limiter, uint32_t link,

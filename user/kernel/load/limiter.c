@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "kernel/load/clock.h"
-#include "kernel/load/object.h"
+#include "kernel/load/programs.h"
 #include "kernel/load/request_maps.h"
 #include "kernel/replace.h"
 #include "policy/path.h"
@@ -68,6 +68,7 @@ static void close_maps(struct limiter *limiter, struct map_range range)
 
 void limiter_close_maps(struct limiter *limiter)
 {
+    programs_close(limiter);
     close_maps(limiter, (struct map_range){0, MAPS});
     limiter->control = NULL;
     limiter->pinned = false;
@@ -165,6 +166,43 @@ enum result limiter_open_maps(struct limiter *limiter)
     return limiter_find_request_maps(limiter);
 }
 
+static bool is_pinned_one(const struct limiter *limiter)
+{
+    AUTO_CLOSE int pinned = -1;
+
+    /* A daemon that is out of descriptors must not let go of the limiter that it has. */
+    if (pins_find(&limiter->pins, map_pin_name(MAP_CONTROL), &pinned) != RESULT_OK)
+        return true;
+    return pinned >= 0 && map_id(pinned) == map_id(limiter->maps[MAP_CONTROL]);
+}
+
+/* Returns whether the command that was replacing it has died. If so, the caller has the lock. */
+static bool lock_if_abandoned(const struct limiter *limiter)
+{
+    if (!limiter->control || !limiter->control->is_staged || limiter->pins.locked ||
+        !pins_try_lock(&limiter->pins))
+        return false;
+    if (limiter->control->is_staged && is_pinned_one(limiter))
+        return true;
+    pins_unlock(&limiter->pins);
+    return false;
+}
+
+/* Packets may still be counted in the old tables, so even a reader has to finish the work. */
+static enum result resume_replacement(struct limiter *limiter, enum access access)
+{
+    const bool is_abandoned = lock_if_abandoned(limiter);
+    enum result result = RESULT_OK;
+
+    if (limiter->control->is_staged)
+        result = pins_find(&limiter->pins, PREDECESSOR_PIN, &limiter->predecessor);
+    if (result == RESULT_OK && (is_abandoned || access != ACCESS_READ))
+        result = replacement_resume(limiter);
+    if (is_abandoned)
+        pins_unlock(&limiter->pins);
+    return result;
+}
+
 /* Leaves the format at 0 if no limiter is loaded. */
 static enum result find(const char *pin_dir, enum access access, struct limiter *limiter,
                         uint32_t *format)
@@ -179,9 +217,7 @@ static enum result find(const char *pin_dir, enum access access, struct limiter 
     if (*format != XL_FORMAT_VERSION)
         return RESULT_OK;
     TRY(limiter_open_maps(limiter));
-    if (limiter->control->is_staged)
-        TRY(pins_find(&limiter->pins, PREDECESSOR_PIN, &limiter->predecessor));
-    return access == ACCESS_READ ? RESULT_OK : replacement_resume(limiter);
+    return resume_replacement(limiter, access);
 }
 
 enum result limiter_find_any(const char *pin_dir, struct limiter **limiter, uint32_t *format)
@@ -200,7 +236,7 @@ enum result limiter_find(const char *pin_dir, enum access access, struct limiter
         const enum result result = find(pin_dir, access, *limiter, &format);
 
         /* A reader may have opened the maps of two limiters. */
-        if (format && access == ACCESS_READ && !limiter_is_current(*limiter))
+        if (format && access == ACCESS_READ && !is_pinned_one(*limiter))
             continue;
         if (result != RESULT_OK || !format || format == XL_FORMAT_VERSION)
             return result;
@@ -358,12 +394,10 @@ enum result limiter_add_request_maps(struct limiter *limiter)
 
 bool limiter_is_current(const struct limiter *limiter)
 {
-    AUTO_CLOSE int pinned = -1;
-
-    /* A daemon that is out of descriptors must not let go of the limiter that it has. */
-    if (pins_find(&limiter->pins, map_pin_name(MAP_CONTROL), &pinned) != RESULT_OK)
-        return true;
-    return pinned >= 0 && map_id(pinned) == map_id(limiter->maps[MAP_CONTROL]);
+    if (!lock_if_abandoned(limiter))
+        return is_pinned_one(limiter);
+    pins_unlock(&limiter->pins);
+    return false;
 }
 
 uint64_t limiter_now_ms(const struct limiter *limiter)

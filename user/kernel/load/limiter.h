@@ -18,8 +18,9 @@ struct limiter {
     uint32_t chunk_count;
     struct xl_control *control; /* only for the code under kernel/ */
     int predecessor; /* the control block of a limiter that this one is replacing, or -1 */
-    uint64_t judging_since_ms; /* when this command last put a program on duty */
-    struct transfer *transfer; /* while this command is replacing it */
+    uint64_t judging_since_ms;          /* when this command last put a program on duty */
+    struct transfer *transfer;          /* while this command is replacing it */
+    struct interface_program *programs; /* that it has loaded: see kernel/load/programs.h */
 };
 
 /* There while a replacement is under way: see kernel/replace.h. */
@@ -79,7 +80,7 @@ enum result limiter_add_request_maps(struct limiter *limiter);
 /* Opens the maps for requests, if another command has made them meanwhile. */
 enum result limiter_find_request_maps(struct limiter *limiter);
 
-/* False once this limiter has been unloaded or replaced. */
+/* False once it has been unloaded or replaced, or must be found anew to finish a replacement. */
 bool limiter_is_current(const struct limiter *limiter);
 
 /* For a reader that goes on: follows a replacement. If it was unloaded, fails and keeps it. */

@@ -23,8 +23,7 @@ void probe_set_time(const struct limiter *limiter, uint64_t now_ms)
 enum result probe_open(struct limiter *limiter, struct probe_options options, struct probe *probe)
 {
     const struct xl_setup setup = {
-        .identity = {.instance = PROBE_INSTANCE, .link = options.link},
-        .station = options.station,
+        .served = {{options.station, .instance = PROBE_INSTANCE, .link = options.link}},
         .framing = options.no_ethernet ? XL_FRAMING_NONE : XL_FRAMING_ETHERNET,
     };
 

@@ -18,7 +18,7 @@ struct probe {
 struct probe_options {
     enum program program; /* one that can be attached */
     uint32_t link;        /* its place in control->links, for `on IFACE` */
-    uint64_t station;     /* as in struct xl_setup */
+    uint64_t station;     /* as in struct xl_served */
     bool no_ethernet;
 };
 
