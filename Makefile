@@ -9,6 +9,9 @@ BPFTOOL    ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
+# Where <asm/types.h> is.
+KERNEL_HEADERS ?= /usr/include/$(shell $(CC) -print-multiarch)
+
 # A newer compiler's new warning must not stop a user's build. .ci/run sets this to -Werror.
 WERROR ?=
 
@@ -21,7 +24,7 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DXDPLIMIT_VERSION='"$(VERSION)"' -Iinclud
              -isystem $(BUILD)/generated $(WARNINGS) $(CPPFLAGS)
 USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lhttp_parser -lunistring -lm -pthread
 BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
-             -idirafter /usr/include/$(shell $(CC) -print-multiarch) $(WARNINGS)
+             -idirafter $(KERNEL_HEADERS) $(WARNINGS)
 
 USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c user/kernel/*/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)

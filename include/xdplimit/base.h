@@ -19,11 +19,11 @@
 /* Has what is in memory read again. That costs no more than a copy on the scarce BPF stack. */
 #define XL_REREAD() __asm__ volatile("" ::: "memory")
 
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-#define XL_BIG_ENDIAN(word) __builtin_bswap64(word)
-#else
-#define XL_BIG_ENDIAN(word) (word)
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "xdplimit needs a little-endian machine: its tables pack their lanes in that order"
 #endif
+
+#define XL_BIG_ENDIAN(word) __builtin_bswap64(word)
 
 #define XL_MAX_RULES 64
 #define XL_NAME_SIZE 32

@@ -8,12 +8,12 @@ CONNTRACK_MODULES=(nf_conntrack nf_conntrack_netlink nft_ct nft_chain_nat nft_ma
 
 # Follows the meta package, because the archive drops each build when the next one comes.
 kernel_package() {
-    local meta
+    local meta flavour=cloud-${ARCHITECTURE:-amd64}
     case $1 in
-    6.1) meta=linux-image-cloud-amd64 ;;
-    *) meta=linux-image-$1-cloud-amd64 ;;
+    6.1) meta=linux-image-$flavour ;;
+    *) meta=linux-image-$1-$flavour ;;
     esac
-    apt-cache depends "$meta" 2>/dev/null | grep -om 1 "linux-image-$1\.[^ ]*-cloud-amd64"
+    apt-cache depends "$meta" 2>/dev/null | grep -om 1 "linux-image-$1\.[^ ]*-$flavour"
 }
 
 # copy_modules ROOT RELEASE FOLDER MODULE... numbers the files in the order in which they load.

@@ -8,6 +8,10 @@ $(BUILD)/tests/plain/verify: $(VERIFY_SOURCES:%.c=$(BUILD)/plain/%.o)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
 
-.PHONY: test-verifier
+.PHONY: test-arm64 test-verifier
+test-arm64:
+	tools/setup arm64
+	BUILD=$(BUILD) tools/vm/arm64 $(TEST_ARGS)
+
 test-verifier: $(BUILD)/tests/plain/verify
 	BUILD=$(BUILD) tools/vm-test --run 'tools/vm/suites verifier'
