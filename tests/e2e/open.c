@@ -274,6 +274,8 @@ Test(open, reports_and_changes)
     ASSERT_COUNT(json_integer_at(run("xdplimit top --json"), "sources.0.open"), 12);
     run("xdplimit resize 100k && xdplimit limit cap 13");
     ASSERT_CONTAINS(run("xdplimit show"), "limit cap 13 open tcp port 443 reject\n");
+    ASSERT_CONTAINS(run("xdplimit limit cap 14 open; xdplimit limit cap 13 open"),
+                    "+ limit cap 14 open tcp port 443 reject\n");
     join(service);
     assert_is_full(service);
 }

@@ -11,6 +11,7 @@
 
 enum {
     OFFICE = 90, /* networks of hoarders */
+    BYSTANDER_NETWORK = 91,
     ATTACKERS = 100,
     VISITS = 200,
 };
@@ -28,7 +29,7 @@ static void start(void)
         "http { access_log off; server { listen 80 backlog=4096; return 200 ok; } }\n");
     process_start("ulimit -n 8192; exec nginx -e /dev/null -c /run/nginx.conf", false);
     await_success("ss -Hltn sport = 80 | grep -q .");
-    attach_with("native", "defend 20k/s\n");
+    attach_with("native", "defend 20k/s\ntier office 100.90.0.1\n");
 }
 
 TestSuite(hoarding, .init = start);
@@ -71,16 +72,22 @@ static struct process start_daemon(void)
     return process_start("exec xdplimit serve --state-dir /run/state", false);
 }
 
+static void assert_a_bystander_is_only_capped(void)
+{
+    hoarders_start((struct hoarders){BYSTANDER_NETWORK, 1, 100, .finishes = true});
+    await_held("100.91.0.0/16", "-ge 6");
+    ASSERT_LACKS(run("xdplimit bans"), "100.91.0.1");
+}
+
 static void assert_defended(struct process daemon, const char *cap)
 {
     await_success(text("xdplimit show | grep -q '^limit auto-open-80 %s open tcp port 80 "
-                       "not from 100.90.0.1 ban 30s all automatic'",
+                       "not from 100.90.0.1 ban 10min after 1000 automatic'",
                        cap));
     await_held("100.100.0.0/15", "-lt 3100");
     ASSERT_BETWEEN(visits_served(VISITS, 30), VISITS * 99 / 100, VISITS);
     await_held("100.90.0.0/16", "= 150");
-    ASSERT_BETWEEN(json_integer_at(run("xdplimit stats --json"), "rules.auto-open-80.seconds_left"),
-                   26, 30);
+    assert_a_bystander_is_only_capped();
     kill(daemon.pid, SIGTERM);
     ASSERT_CONTAINS(process_finish(daemon).out, "# Open connections at port 80: ");
 }
@@ -111,33 +118,52 @@ Test(hoarding, suggest_closes_the_sockets_of_holders_that_send_nothing_more)
     run("xdplimit allow 100.100.4.1");
     hoarders_start((struct hoarders){ATTACKERS, 10, .each = 100});
     await_held("100.100.0.0/16", "= 1000");
+    await_success("xdplimit status | grep -q '^connections .*1,000 are open and unused'");
+
+    const struct connection shell = tcp_connect(ON_PEER("100.100.0.1", 0), ON_SERVER(SERVER4, 22));
 
     const char *report = run("%s xdplimit suggest --apply 1min --json", login);
 
-    ASSERT_TEXT(
-        json_string_at(report, "statements.0.statement"),
-        "limit auto-open-80 25 open tcp port 80 not from 100.100.3.1,100.100.4.1 ban 30s all");
+    ASSERT_TEXT(json_string_at(report, "statements.0.statement"),
+                "limit auto-open-80 25 open tcp port 80 not from 100.100.3.1,100.100.4.1 ban 10min "
+                "after 1000");
     ASSERT_COUNT(json_integer_at(report, "statements.0.connections"), 800);
     ASSERT_TEXT(run("echo " HELD, "100.100.0.0/16"), "200\n");
     ASSERT_CONTAINS(run("xdplimit suggest"), "# No flood");
+    assert_carries(shell.client, shell.server);
+    ASSERT_CONTAINS(run("xdplimit bans"), "100.100.0.1");
+    ASSERT_LACKS(run("xdplimit remove limit auto-open-80; xdplimit bans"), "100.100.0.1");
 }
 
 Test(hoarding, a_crowd_of_browsers_is_no_attack)
 {
-    hoarders_start((struct hoarders){OFFICE, 4, .each = 150});
-    hoarders_start((struct hoarders){ATTACKERS, 300, .each = 6});
+    hoarders_start((struct hoarders){ATTACKERS, 400, .each = 6});
     await_held("100.64.0.0/10", "= 2400");
     ASSERT_CONTAINS(run("xdplimit suggest"), "# No flood");
 }
 
-Test(hoarding, holders_that_are_served_are_an_attack_only_if_they_are_new)
+Test(hoarding, a_proxy_that_is_served_is_no_attack_and_is_spared_in_one)
 {
-    hoarders_start((struct hoarders){OFFICE, 4, 150, .finishes = true});
-    await_held("100.90.0.0/16", "= 600");
-    ASSERT_COUNT(visits_served(30, 100), 30);
-    ASSERT_CONTAINS(run("xdplimit suggest"), "# No flood");
-    hoarders_start((struct hoarders){ATTACKERS, 20, 40, .finishes = true});
+    be_calm();
+    hoarders_start((struct hoarders){BYSTANDER_NETWORK, 1, 600, .finishes = true});
+    await_held("100.91.0.0/16", "= 600");
+    await_success("xdplimit suggest | grep -q '^# No flood'");
+    ASSERT_LACKS(run("xdplimit suggest"), "limit");
+    hoarders_start((struct hoarders){ATTACKERS, 20, .each = 40});
     await_held("100.100.0.0/16", "= 800");
     ASSERT_CONTAINS(run("xdplimit suggest"),
-                    "\nlimit auto-open-80 12 open tcp port 80 not from 100.90.0.1,100.90.1.1,");
+                    "\nlimit auto-open-80 12 open tcp port 80 not from 100.90.0.1,100.91.0.1 ban");
+}
+
+/* Conntrack does not tell whether they are used. */
+Test(hoarding, holders_at_a_container_get_a_rule_that_is_not_applied)
+{
+    lab_add_host(HOST_SERVER);
+    masquerade();
+    publish_port(80, INNER4, INNER6);
+    (void)tcp_listen(ON_INNER(INNER4, CONTAINER_PORT));
+    hoarders_start((struct hoarders){ATTACKERS, 10, .each = 100});
+    await_success("xdplimit suggest | grep -q '^# limit auto-open-80 '");
+    ASSERT_CONTAINS(run("xdplimit suggest --apply 1min"), "# Not safe: they may be proxies");
+    ASSERT_LACKS(run("xdplimit show"), "auto-open");
 }

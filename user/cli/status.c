@@ -26,6 +26,7 @@ static enum result run(const struct call *call)
     if (!limiter_is_loaded(limiter))
         return limiter_missing(limiter);
     TRY(status_gather(limiter, &status));
+    status_count_unused(&status);
     TRY(policy_status_gather(limiter, &policy));
     if (option(call, OPTION_JSON))
         json_print(status_json(&status, &policy));

@@ -3,6 +3,10 @@
 
 #include <stdint.h>
 
+enum {
+    LEAST_HOARD = 500 /* connections, about what the smallest servers take */
+};
+
 enum connection_table {
     TABLE_OF_SOCKETS,   /* of TCP */
     TABLE_OF_CONNTRACK, /* of any protocol, and closed ones too */

@@ -27,7 +27,12 @@ struct connection {
 
     /* Only a TCP socket tells these. */
     uint32_t least_age_ms;
-    bool is_starved; /* it has brought little, and been sent nothing */
+    enum connection_use {
+        USE_UNKNOWN,
+        IS_USED,
+        IS_UNUSED, /* it has carried no more than a TLS handshake, and no answer to its last words
+                    */
+    } use;
 };
 
 typedef void (*connection_visitor)(const struct connection *connection, void *state);

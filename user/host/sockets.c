@@ -23,7 +23,8 @@ enum socket_states {
 };
 
 enum {
-    LITTLE_BYTES = 2048
+    HANDSHAKE_BYTES_RECEIVED = 4096, /* of TLS, at most */
+    HANDSHAKE_BYTES_SENT = 8192,
 };
 
 struct listing {
@@ -103,6 +104,17 @@ static int visit_server(const struct nlmsghdr *message, void *state)
     return MNL_CB_OK;
 }
 
+static enum connection_use use_of(const struct tcp_info *info)
+{
+    if (info->tcpi_bytes_received > HANDSHAKE_BYTES_RECEIVED ||
+        info->tcpi_bytes_sent > HANDSHAKE_BYTES_SENT)
+        return IS_USED;
+    return !info->tcpi_bytes_sent || !info->tcpi_bytes_received ||
+                   info->tcpi_last_data_recv < info->tcpi_last_data_sent
+               ? IS_UNUSED
+               : IS_USED;
+}
+
 static int visit_connected(const struct nlmsghdr *message, void *state)
 {
     const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
@@ -114,7 +126,7 @@ static int visit_connected(const struct nlmsghdr *message, void *state)
         listing->protocol,
         opener_of(listing, message),
         .least_age_ms = MAX(info.tcpi_last_data_sent, info.tcpi_last_data_recv),
-        .is_starved = !info.tcpi_bytes_sent && info.tcpi_bytes_received < LITTLE_BYTES,
+        .use = use_of(&info),
         .family = socket->idiag_family == AF_INET || IN6_IS_ADDR_V4MAPPED(socket->id.idiag_dst)
                       ? XL_IPV4
                       : XL_IPV6,

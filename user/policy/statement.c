@@ -67,10 +67,12 @@ static enum result edit_limit(struct edit *edit, struct words *words)
     struct policy *policy = edit->policy;
     const struct rule *old = policy_rule(policy, words_peek(words) ?: "");
     const char *last = words->items[words->count - 1];
+    const size_t rate_words = old && old->unit == XL_OPEN && !strcasecmp(last, "open") ? 2 : 1;
     struct rule rule;
 
-    if (old && !edit->file && words->count == words->next + 2 && isdigit((unsigned char)*last))
-        TRY(rate_change(old, last, &rule));
+    if (old && !edit->file && words->count == words->next + rate_words + 1 &&
+        isdigit((unsigned char)*words->items[words->next + 1]))
+        TRY(rate_change(old, words->items[words->next + 1], &rule));
     else
         TRY(rule_parse(words, &rule));
 

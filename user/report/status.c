@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "host/connection_counts.h"
 #include "host/saved.h"
 #include "kernel/load/description.h"
 #include "kernel/load/snapshot.h"
@@ -16,6 +17,10 @@
 #include "report/table.h"
 #include "util/memory.h"
 #include "util/text.h"
+
+enum {
+    PATIENCE_MS = 1000 /* for which a connection may wait, and yet be served */
+};
 
 static const char *const link_states[] = {
     [LINK_ATTACHED] = "attached",
@@ -92,6 +97,18 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     status->memory_bytes =
         limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * status->holds);
     return RESULT_OK;
+}
+
+static void count_unused(const struct connection *connection, void *count)
+{
+    *(uint64_t *)count += connection->opener == OPENED_BY_PEER && connection->use == IS_UNUSED &&
+                          connection->least_age_ms >= PATIENCE_MS;
+}
+
+void status_count_unused(struct status *status)
+{
+    if (connection_count(TABLE_OF_SOCKETS) >= LEAST_HOARD)
+        socket_connections_visit(count_unused, &status->unused);
 }
 
 enum result policy_status_gather(const struct limiter *limiter, struct policy_status *status)
@@ -177,13 +194,13 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
                                   "sees_egress", link->sees_egress, "other_namespace",
                                   link->elsewhere, "lost_challenges", (int)link->lost_challenges));
 
-    json_t *all = json_pack("{so s{sI sI} so so so sI}", "interfaces", interfaces,
-                            "open_connections", "tracked", (json_int_t)status->open.connections,
-                            "capacity", (json_int_t)status->open.places, "sources",
-                            use_json(status->tables[XL_TABLE_SOURCES]), "request_sources",
-                            use_json(status->tables[XL_TABLE_REQUESTS]), "request_keys",
-                            use_json(status->tables[XL_TABLE_API_KEYS]), "memory_bytes",
-                            (json_int_t)status->memory_bytes);
+    json_t *all = json_pack(
+        "{so s{sI sI sI} so so so sI}", "interfaces", interfaces, "open_connections", "tracked",
+        (json_int_t)status->open.connections, "capacity", (json_int_t)status->open.places, "unused",
+        (json_int_t)status->unused, "sources", use_json(status->tables[XL_TABLE_SOURCES]),
+        "request_sources", use_json(status->tables[XL_TABLE_REQUESTS]), "request_keys",
+        use_json(status->tables[XL_TABLE_API_KEYS]), "memory_bytes",
+        (json_int_t)status->memory_bytes);
 
     json_object_set_new(all, "policy",
                         json_pack("{si si si si si sb sb}", "rules", (int)status->rules, "allow",
@@ -327,6 +344,12 @@ void status_print(const struct status *status, const struct policy_status *polic
         situation_add_rows(&status->situation, &table);
     else
         table_row(&table, "sampling\toff, so rates, floods and losses are not known");
+    if (status->unused >= LEAST_HOARD) {
+        table_cell(&table, "connections");
+        table_cell(&table,
+                   "%s are open and unused; 'xdplimit suggest' tells whether that is an attack",
+                   count_text(status->unused).text);
+    }
     dropping_add_rows(&status->droppers, &table);
     for (size_t i = 0; i < status->link_count; i++)
         add_link(&table, &status->links[i]);

@@ -20,6 +20,7 @@ struct status {
     bool samples;
     bool is_defended; /* `serve` has just looked for a flood */
     struct open_use open;
+    uint64_t unused; /* see status_count_unused() */
     struct droppers droppers;
     struct situation situation;
     bool is_notifying; /* `serve` has just looked for something to tell */
@@ -39,6 +40,9 @@ struct status {
 
 /* Reads no list, so it is quick enough for each scrape. */
 enum result status_gather(const struct limiter *limiter, struct status *status);
+
+/* Apart, as it reads all of the host's sockets. */
+void status_count_unused(struct status *status);
 
 /* What only the policy as written can tell. */
 struct policy_status {

@@ -7,7 +7,6 @@
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/samples.h"
-#include "suggest/hoarding.h"
 #include "util/memory.h"
 #include "util/uptime.h"
 
@@ -77,11 +76,13 @@ static void start_round(struct defender *defender, const char *pin_dir)
     }
 }
 
-/* A few sources that run into the cap, such as a new office, must not keep it up for ever. */
-static bool holds_off_hoarders(const struct view *view, const struct xl_rule *rule)
+/* A real client that runs into a cap must not keep it up once the hoarders' bans are over. */
+static bool is_needed(const struct view *view, const struct xl_rule *rule, double refused,
+                      double least)
 {
-    return rule_ban_count(view->limiter, view->snapshot.compiled, rule) * rule->limit.amount >=
-           LEAST_HOARD / 8;
+    if (rule->unit != XL_OPEN)
+        return refused > least;
+    return refused > 0 && rule_ban_count(view->limiter, view->snapshot.compiled, rule);
 }
 
 /* Without the lock, and with no new policy: the end is one word, which the programs read. */
@@ -105,9 +106,8 @@ static void renew_rules(struct defender *defender, const struct view *view)
                                      ? counters.dropped.bytes + counters.observed.bytes
                                      : counters.dropped.packets + counters.observed.packets;
 
-        if (rule->unit == XL_OPEN
-                ? holds_off_hoarders(view, rule)
-                : watched->id == rule->id && (double)(refused - watched->refused) > least)
+        if (watched->id == rule->id &&
+            is_needed(view, rule, (double)(refused - watched->refused), least))
             rule_extend(view->limiter, &view->snapshot, rule, now_ms + DEFENCE_TERM_MS);
         *watched = (struct watched_rule){rule->id, refused};
     }

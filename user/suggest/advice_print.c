@@ -20,7 +20,7 @@ static const struct {
     [REMEDY_CEILING] = {"ceiling",
                         "Nothing separates it from calm traffic, so this is only a ceiling; "
                         "regulars go first."},
-    [REMEDY_OPEN] = {"open", "Each holds far more than a browser."},
+    [REMEDY_OPEN] = {"open", "Their sources each hold more than a browser."},
 };
 
 /* To three digits, as it is an estimate. */
@@ -37,9 +37,12 @@ static void print_finding(const struct advice *advice, const struct evidence *ev
         [FOUND_NO_FLOOD] = "No flood",
         [FOUND_GRADUAL_RISE] = "No flood, as it looks like calm traffic and has grown slowly",
         [FOUND_FLOOD] = "Flood",
-        [FOUND_HOARDING] = "Flood of open connections",
     };
 
+    if (advice->finding == FOUND_HOARDING) {
+        fputs("# Flood of open connections.\n", out);
+        return;
+    }
     fprintf(out, "# %s: %s unsolicited packets a second get in", findings[advice->finding],
             rate_text(advice->rate).text);
     if (advice->knows_calm)
@@ -87,9 +90,9 @@ static void print_hoarding(const struct statement *statement, FILE *out)
     fprintf(out, "\n# %s: %s. %s\n", statement->title, count_text(statement->connections).text,
             remedies[statement->remedy].reason);
     if (statement->is_unsafe)
-        fputs("# Not safe: too many others hold as much.\n", out);
+        fputs("# Not safe: they may be proxies or offices. Look at 'xdplimit top' first.\n", out);
     else
-        fprintf(out, "# Bans the %zu source%s with %.1f%% of those, and no other holder.\n",
+        fprintf(out, "# Bans the %zu source%s with %.1f%% of those, as they leave them unused.\n",
                 statement->culprit_count, plural(statement->culprit_count),
                 100 * statement->flood_share);
 }

@@ -1,10 +1,13 @@
 #include "suggest/automatic.h"
 
+#include <errno.h>
+#include <netinet/in.h>
 #include <string.h>
 
+#include "host/connections.h"
 #include "kernel/load/snapshot.h"
+#include "kernel/state/bans.h"
 #include "kernel/state/imports.h"
-#include "kernel/state/open.h"
 #include "kernel/state/seniority.h"
 #include "policy/print.h"
 #include "policy/rule.h"
@@ -13,6 +16,10 @@
 
 static bool counts_the_same(const struct rule *a, const struct rule *b)
 {
+    /* Whom a cap spares changes from round to round. It has one port. */
+    if (a->unit == XL_OPEN && b->unit == XL_OPEN && a->port.count && b->port.count)
+        return a->port.ranges->first == b->port.ranges->first;
+
     AUTO_FREE char *a_words = rule_match_words(a);
     AUTO_FREE char *b_words = rule_match_words(b);
 
@@ -53,7 +60,8 @@ static enum result add_rule(struct policy *policy, struct rule wanted, uint64_t 
     const bool renews = old && counts_the_same(old, &wanted);
 
     /* `defend` renews it in place. */
-    if (renews && old->rate.amount == wanted.rate.amount && old->duration_ms > duration_ms * 3 / 4)
+    if (renews && wanted.unit != XL_OPEN && old->rate.amount == wanted.rate.amount &&
+        old->duration_ms > duration_ms * 3 / 4)
         return RESULT_OK;
     if (!old && policy->rule_count + policy->allow_count == XL_MAX_RULES)
         return FAIL("no room for the rule '%s', as a policy holds %d; remove or merge some",
@@ -96,9 +104,35 @@ void automatic_add_regulars(const struct limiter *limiter, const struct evidence
             regular_add(limiter, evidence->lifelines.lifelines[i].address);
 }
 
+struct eviction {
+    const struct limiter *limiter;
+    const struct xl_policy *compiled;
+    const struct xl_rule *rule;
+    uint16_t port;
+    enum result result;
+};
+
+static void close_if_banned(const struct connection *connection, void *state)
+{
+    struct eviction *eviction = state;
+    const struct prefix peer = {connection->remote.address, connection->family,
+                                family_bits(connection->family)};
+    const struct subject source =
+        subject_under(eviction->rule, compiled_untranslate(eviction->compiled, peer), NULL);
+
+    if (connection->protocol != IPPROTO_TCP || connection->local.port != eviction->port ||
+        !rule_ban_end(eviction->limiter, eviction->rule, source, limiter_now_ms(eviction->limiter)))
+        return;
+    errno = socket_destroy(connection);
+    if (errno && errno != ENOENT)
+        eviction->result = FAIL("cannot close the sockets of a banned source: %m");
+}
+
 static enum result ban_culprits(const struct limiter *limiter, const struct snapshot *snapshot,
                                 const struct xl_rule *rule, const struct statement *statement)
 {
+    struct eviction eviction = {limiter, snapshot->compiled, rule,
+                                statement->rule.port.ranges->first, RESULT_OK};
     AUTO_CLOSE int importer = -1;
 
     TRY(importer_load(limiter, &importer));
@@ -111,7 +145,9 @@ static enum result ban_culprits(const struct limiter *limiter, const struct snap
         ban.ban_start_utc_ms = limiter_utc_ms(limiter);
         TRY(import_run(limiter, importer, &ban));
     }
-    return open_close_banned(limiter, snapshot->compiled);
+    if (!snapshot->compiled->observe)
+        socket_connections_visit(close_if_banned, &eviction);
+    return eviction.result;
 }
 
 enum result automatic_evict_culprits(const struct limiter *limiter, const struct advice *advice)

@@ -17,5 +17,6 @@ enum result automatic_rules_add(struct policy *policy, const struct advice *advi
 /* A new total knows no regulars, so it is told of the sources of calm traffic and the lifelines. */
 void automatic_add_regulars(const struct limiter *limiter, const struct evidence *evidence);
 
-/* Once the rules are in force: bans those that hold too much already, and closes their sockets. */
+/* Once the rules are in force: bans those that hold too much already, and closes their sockets at
+ * that port. */
 enum result automatic_evict_culprits(const struct limiter *limiter, const struct advice *advice);

@@ -1,6 +1,6 @@
 /*
  * An attack of open connections sends too few packets for the samples to show it. So this asks the
- * host who holds what, and the samples only for when each holder came.
+ * host who holds what. A proxy or an office holds as many, but uses them.
  */
 #include "suggest/hoarding.h"
 
@@ -14,10 +14,16 @@
 
 enum {
     BROWSER_CONNECTIONS = 6,
-    GAP_MS = 2000,          /* between arrivals that are not of one attack */
-    SUDDEN_MS = 600 * 1000, /* older holders are the usual ones, unless they starve */
-    BAN_MS = 30 * 1000,
+    FAMILIAR_MS = 60 * 1000,
+    BAN_MS = 10 * 60 * 1000,
+    REFUSALS_BEFORE_BAN = 1000, /* so that real clients that meet the cap only wait */
     MOST_SPARED = RULE_MAX_RANGES / 2,
+};
+
+enum suspicion {
+    NOT_SUSPECT,
+    MAYBE_SUSPECT, /* a proxy whose server is slow looks the same */
+    SUSPECT,
 };
 
 struct holder {
@@ -26,8 +32,11 @@ struct holder {
     struct prefix destination;
     struct prefix source; /* as a rule counts it */
     size_t count;
-    size_t starved;
-    uint64_t since_ms; /* UTC, by when it was surely there; 0 if the operator vouches for it */
+    size_t unused;
+    size_t forwarded;
+    uint64_t since_ms; /* UTC, by when its oldest connection was surely open */
+    bool is_familiar;  /* it used the service well before that */
+    enum suspicion suspicion;
 };
 
 struct census {
@@ -73,7 +82,8 @@ static void add_connection(const struct connection *connection, void *state)
         .source =
             key_of(census, (struct prefix){connection->remote.address, connection->family, bits}),
         .count = 1,
-        .starved = connection->is_starved,
+        .unused = connection->use == IS_UNUSED,
+        .forwarded = connection->use == USE_UNKNOWN,
         .since_ms = census->now_ms - connection->least_age_ms,
     };
 
@@ -113,7 +123,8 @@ static void take_census(struct census *census)
             continue;
         }
         last->count++;
-        last->starved += next->starved;
+        last->unused += next->unused;
+        last->forwarded += next->forwarded;
         last->since_ms = xl_min(last->since_ms, next->since_ms);
     }
     census->count = kept + 1;
@@ -135,15 +146,11 @@ static bool is_vouched_for(const struct census *census, struct prefix source)
     return is_listed;
 }
 
-/* Returns when the samples begin. */
-static uint64_t date_holders(const struct census *census, struct service_holders service)
+static void find_familiar(const struct census *census, struct service_holders service)
 {
-    uint64_t start_ms = census->now_ms;
-
     for (const struct samples *part = census->history;
          part < census->history + ARRAY_SIZE(census->history); part++) {
         for (const struct xl_sample *each = part->items; each < part->items + part->count; each++) {
-            start_ms = xl_min(start_ms, each->utc_us / 1000);
             if (each->protocol != IPPROTO_TCP || each->port != service.items->port)
                 continue;
 
@@ -152,26 +159,23 @@ static uint64_t date_holders(const struct census *census, struct service_holders
                 bsearch(&wanted, service.items, service.count, sizeof(wanted), compare_sources);
 
             if (holder)
-                holder->since_ms = xl_min(holder->since_ms, each->utc_us / 1000);
+                holder->is_familiar |= each->utc_us / 1000 + FAMILIAR_MS < holder->since_ms;
         }
     }
-    for (struct holder *each = service.items; each < service.items + service.count; each++)
-        if (each->count > BROWSER_CONNECTIONS && is_vouched_for(census, each->source))
-            each->since_ms = 0;
-    return start_ms;
 }
 
-static bool is_suspect(const struct holder *holder)
+static enum suspicion suspicion_of(const struct census *census, const struct holder *holder)
 {
-    return holder->count > BROWSER_CONNECTIONS && holder->since_ms;
+    if (holder->count <= BROWSER_CONNECTIONS ||
+        holder->unused + holder->forwarded <= holder->count * 3 / 4 ||
+        is_vouched_for(census, holder->source))
+        return NOT_SUSPECT;
+    return holder->is_familiar || holder->forwarded ? MAYBE_SUSPECT : SUSPECT;
 }
 
-static int compare_suspects_newest_first(const void *a, const void *b)
+static int compare_suspicions(const void *a, const void *b)
 {
-    const struct holder *left = a, *right = b;
-
-    return descending(is_suspect(left), is_suspect(right))
-               ?: descending(left->since_ms, right->since_ms);
+    return descending(((const struct holder *)a)->suspicion, ((const struct holder *)b)->suspicion);
 }
 
 static int compare_counts(const void *a, const void *b)
@@ -179,40 +183,25 @@ static int compare_counts(const void *a, const void *b)
     return descending(((const struct holder *)a)->count, ((const struct holder *)b)->count);
 }
 
-/*
- * Moves the attackers to the front: the latest heavy holders that have much of the service, and all
- * that came along with them. There are none if those are no news, and are being served.
- */
+/* Moves them to the front: the most suspect holders that together have much of the service. */
 static struct service_holders find_attackers(const struct census *census,
                                              struct service_holders service)
 {
-    const uint64_t history_ms = date_holders(census, service);
+    const size_t least = xl_max(service.connections / 4, LEAST_HOARD);
     struct service_holders group = {.items = service.items};
-    uint64_t onset_ms = census->now_ms;
-    size_t light = 0, starved = 0;
 
-    qsort(service.items, service.count, sizeof(*service.items), compare_suspects_newest_first);
-    for (size_t i = 0; i < service.count; i++)
-        light += service.items[i].count > BROWSER_CONNECTIONS ? 0 : service.items[i].count;
-
-    const size_t least = xl_max(xl_max(light, service.connections / 4), LEAST_HOARD);
-
-    for (const struct holder *next = service.items;
-         next < service.items + service.count && is_suspect(next); next++) {
-        if (group.connections >= least &&
-            onset_ms - next->since_ms > xl_max(service.items->since_ms - onset_ms, GAP_MS))
-            break;
-        group.count++;
-        group.connections += next->count;
-        starved += next->starved;
-        onset_ms = next->since_ms;
+    find_familiar(census, service);
+    for (struct holder *each = service.items; each < service.items + service.count; each++)
+        each->suspicion = suspicion_of(census, each);
+    qsort(service.items, service.count, sizeof(*service.items), compare_suspicions);
+    for (enum suspicion level = SUSPECT; level > NOT_SUSPECT; level--) {
+        for (; group.count < service.count && group.items[group.count].suspicion == level;
+             group.count++)
+            group.connections += group.items[group.count].count;
+        if (group.connections >= least)
+            return group;
     }
-
-    const bool is_sudden = onset_ms > history_ms + GAP_MS && onset_ms + SUDDEN_MS > census->now_ms;
-
-    if (group.connections < least || (!is_sudden && starved <= group.connections / 2))
-        group.count = 0;
-    return group;
+    return (struct service_holders){0};
 }
 
 /* Well under what an attacker holds, and where that leaves room, two browsers' worth. */
@@ -254,6 +243,7 @@ static void answer_service(const struct census *census, struct service_holders s
 
     struct arena *arena = &advice->arena;
     const uint16_t port = service.items->port;
+    const bool is_sure = attackers.items[attackers.count - 1].suspicion == SUSPECT;
     const size_t cap = cap_for(attackers);
     const struct service_holders others = {.items = service.items + attackers.count,
                                            .count = service.count - attackers.count};
@@ -269,15 +259,14 @@ static void answer_service(const struct census *census, struct service_holders s
                  .from.ranges = ranges_to_spare(census, arena, others, cap),
                  .key_length = {SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6},
                  .ban_ms = BAN_MS,
-                 .ban_after = 1,
-                 .ban_all = true},
+                 .ban_after = REFUSALS_BEFORE_BAN},
         .remedy = REMEDY_OPEN,
         .connections = attackers.connections,
         .culprits = arena_allocate(arena, attackers.count, sizeof(struct prefix)),
     };
     rule->algorithm = default_algorithm(rule);
     rule->from.negated = rule->from.ranges.count > 0;
-    statement->is_unsafe = rule->from.ranges.count > MOST_SPARED;
+    statement->is_unsafe = !is_sure || rule->from.ranges.count > MOST_SPARED;
     victims->items = arena_allocate(arena, attackers.count, sizeof(struct range));
     for (const struct holder *each = attackers.items;
          each < attackers.items + attackers.count && each->count > cap; each++) {
@@ -293,7 +282,7 @@ static void answer_service(const struct census *census, struct service_holders s
     advice_name_rule(advice, name, rule);
     snprintf(statement->title, sizeof(statement->title), "Open connections at port %u", port);
     advice->count++;
-    if (advice->finding != FOUND_FLOOD) {
+    if (is_sure && advice->finding != FOUND_FLOOD) {
         advice->finding = FOUND_HOARDING;
         advice->flood_share = statement->flood_share;
     }
@@ -304,7 +293,7 @@ static enum result read_background(struct census *census)
     if (census->snapshot.written)
         return RESULT_OK;
     census->history[0] = samples_calm(census->limiter);
-    census->history[1] = samples_recent(census->limiter, SUDDEN_MS);
+    census->history[1] = samples_recent(census->limiter, BAN_MS);
     return snapshot_take(census->limiter, SNAPSHOT_WRITTEN, &census->snapshot);
 }
 

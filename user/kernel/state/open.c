@@ -312,12 +312,11 @@ static bool may_be_banned(const struct survey *survey, struct prefix peer)
     return false;
 }
 
-static void visit_unless_banned(struct survey *survey, const struct connection *connection)
+static void visit_if_attached(struct survey *survey, const struct connection *connection)
 {
     struct xl_tuple tuple;
 
-    if (!may_be_banned(survey, host_at(connection->family, connection->remote.address)) &&
-        find_tuple(survey, connection, &tuple))
+    if (find_tuple(survey, connection, &tuple))
         survey->visit_connection(connection, survey->state);
 }
 
@@ -325,11 +324,9 @@ void open_connections_visit(const struct limiter *limiter, connection_visitor vi
 {
     CLEANUP(survey_close) struct survey survey = survey_open(limiter, policy_in_force(limiter));
 
-    survey.visit = visit_unless_banned;
     survey.visit_connection = visit;
     survey.state = state;
-    tracked_connections_visit(visit_if_held, &survey);
-    socket_connections_visit(visit_if_held, &survey);
+    visit_host(&survey, visit_if_attached);
 }
 
 /* Only the program knows all that spares a source: allows, and the keys that came from it. */

@@ -39,7 +39,7 @@ typedef void (*holding_visitor)(const struct holding *holding, void *state);
 void open_holdings_visit(const struct limiter *limiter, const struct xl_policy *compiled,
                          holding_visitor visit, void *state);
 
-/* Those that the host has by an attached interface, but for sources that a rule bans with `all`. */
+/* Those that the host has by an attached interface. */
 void open_connections_visit(const struct limiter *limiter, connection_visitor visit, void *state);
 
 /* Changes whenever a source may have been banned by a rule that says `all`. */
