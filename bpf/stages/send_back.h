@@ -191,14 +191,15 @@ XL_INLINE __u32 start_reply(struct hook_context *context, struct packet *packet,
 XL_INLINE bool finish_reply(struct hook_context *context, const struct packet *packet, __u32 end,
                             __u32 checksum_offset, __u64 pseudo_sum, __u64 sum)
 {
-    const __u64 flags =
-        packet->ip.protocol == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 | BPF_F_MARK_ENFORCE : 0;
-    struct __sk_buff *skb = (void *)context;
-
     if (packet->ppp_protocol_size && !write_pppoe_length(context, packet, end))
         return false;
     if (HOOK != HOOK_TC)
         return true;
+
+    const __u64 flags =
+        packet->ip.protocol == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 | BPF_F_MARK_ENFORCE : 0;
+    struct __sk_buff *skb = (void *)context;
+
     bpf_skb_change_tail(skb, end, 0);
     return !bpf_l4_csum_replace(skb, checksum_offset, 0, fold(pseudo_sum), BPF_F_PSEUDO_HDR) &&
            !bpf_l4_csum_replace(skb, checksum_offset, 0, fold(sum), flags);
