@@ -13,7 +13,8 @@ static const struct {
     const char *heading;
     const struct command *commands[10];
 } groups[] = {
-    {"Interfaces", {&attach_command, &detach_command, &upgrade_command, &unload_command}},
+    {"Interfaces",
+     {&attach_command, &detach_command, &watch_command, &upgrade_command, &unload_command}},
     {"Change the policy, live",
      {&limit_command, &allow_command, &deny_command, &tier_command, &guard_command, &nat64_command,
       &sampling_command, &remove_command}},

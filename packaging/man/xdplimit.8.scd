@@ -50,12 +50,19 @@ offset.
 	*generic*, *tc* or *auto*, the default, which takes native XDP, or TC on a
 	veth and where XDP is not to be had. Without *--mode*, an attached interface
 	keeps its mode. *--sources* is as for *resize*. Attaching again puts the
-	limiter back before other TC programs.
+	limiter back before other TC programs. A name must exist; a pattern such as
+	'tap\*' also stands for interfaces that appear later.
 
 *detach* _IFACE_... | *--all* | *--vanished*
-	Leave interfaces. The policy, bans, budgets and counters stay. *--all* means
+	Leave interfaces or patterns, and stop waiting for them. The policy, bans, budgets and counters stay. *--all* means
 	every one of this network namespace, and *--vanished* those of any namespace
 	that are gone or have lost their program.
+
+*watch* [*--backup*]
+	Keep running, and attach each interface of this network namespace that the
+	policy names or matches as soon as it appears. *--backup* also backs up bans
+	and budgets to the state folder, at once and every 30 s. *xdplimit.service*
+	runs it as *xdplimit-watch.service*.
 
 *upgrade*
 	Swap in this binary's BPF programs, with no gap. All state stays, and is
@@ -136,13 +143,13 @@ offset.
 
 *apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*]
 	Replace the whole policy in one step, loading the limiter if need be, and
-	attach the interfaces that the file names. Bans, budgets, counters and automatic rules stay.
+	attach the interfaces that the file names or matches; one that is absent is a warning. Bans, budgets, counters and automatic rules stay.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
 	for *deny* and *tier*; it also lets a file with no statement remove the policy.
 	With *--boot*, a list or key file that is unreadable or empty is a warning, here and
 	in *status*: the rest holds, but shuts nobody out whom that file might have
-	let in.
+	let in. If _FILE_ itself is bad, the last policy that was applied from it holds.
 
 *check* _FILE_
 	Validate a policy and the lists that it names.
@@ -310,7 +317,10 @@ _/var/lib/xdplimit_
 	server needs its own, so do not copy it to another.
 
 _/var/lib/xdplimit/state.backup_
-	Written as *xdplimit.service* stops, and restored as it starts.
+	Written every 30 s and as *xdplimit.service* stops, and restored as it starts.
+
+_/var/lib/xdplimit/applied_
+	The last policy that was applied from the file that a boot reads.
 
 # EXAMPLES
 

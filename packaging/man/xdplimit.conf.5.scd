@@ -23,7 +23,9 @@ narrowest key to the widest, and the first refusal decides.
 # STATEMENTS
 
 *interface* _IFACE_ [*auto*|*native*|*generic*|*tc*]
-	Attach to the interface. Files only.
+	Attach to the interface, now or when *xdplimit watch* sees it appear. _IFACE_
+	may be a pattern with \*, ? and [], which never matches lo. A name comes before
+	patterns, and of those the first that matches gives the mode. Files only.
 
 *sources* _N_
 	Track _N_ pairs of a source and a rule (262144). A limiter that is running

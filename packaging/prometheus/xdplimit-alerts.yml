@@ -20,7 +20,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.interface }} has vanished or lost its program. Attach it again."
+          summary: "{{ $labels.interface }} is absent, or is not limited. Run 'xdplimit status'."
 
       - alert: XdplimitInterfaceShadowed
         expr: xdplimit_interface_shadowed == 1
@@ -105,6 +105,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The policy lacks a list or key file. Run 'xdplimit status'."
+
+      - alert: XdplimitPolicyFallback
+        expr: xdplimit_policy_fallback == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The policy file is bad, so the last good one holds. Run 'xdplimit status'."
 
       - alert: XdplimitBansMissed
         expr: increase(xdplimit_bans_missed_total[10m]) > 0

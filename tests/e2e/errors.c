@@ -37,9 +37,7 @@ Test(errors, a_failed_later_attach_changes_nothing)
 
 Test(errors, missing_interface)
 {
-    write_file(POLICY_FILE, "interface wan\ninterface eht0\nlimit all 0/s\n");
     assert_refused(1, "eht0", "xdplimit attach wan eht0 --limit 0/s");
-    assert_refused(1, "eht0", "xdplimit apply " POLICY_FILE);
     assert_no_trace();
 }
 

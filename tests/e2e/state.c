@@ -66,7 +66,8 @@ Test(state, a_vanished_interface_blocks_nothing)
     run("xdplimit attach wan wan2 --limit 10/h; ip link delete wan2");
     run("xdplimit status; xdplimit limit default 12/h otherwise; xdplimit upgrade");
     ASSERT_COUNT(DATAGRAMS(15), 12);
-    ASSERT_CONTAINS(run("xdplimit save 2>&1"), "wan2 has vanished");
+    ASSERT_CONTAINS(run("xdplimit status"), "wan2 has vanished");
+    ASSERT_CONTAINS(run("xdplimit save; cat /etc/xdplimit/policy.conf"), "interface wan2\n");
     run("xdplimit unload");
     assert_no_trace();
 }

@@ -98,10 +98,8 @@ Test(units, boot_without_a_list_or_a_sound_backup)
     ASSERT_LACKS(run("xdplimit status"), "warning");
 }
 
-Test(units, fail_on_a_missing_interface_or_a_bad_policy)
+Test(units, a_reload_fails_on_a_bad_policy)
 {
-    write_file(SAVED_POLICY, POLICY "interface gone0\n");
-    assert_refused(1, "gone0", unit_command("xdplimit", "ExecStart"));
     write_file(SAVED_POLICY, POLICY);
     limiter_unit("ExecStart");
     write_file(SAVED_POLICY, "limit svc plenty\n");

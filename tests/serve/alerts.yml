@@ -47,7 +47,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: ill, severity: critical, interface: eth0}
             exp_annotations:
-              summary: "eth0 has vanished or lost its program. Attach it again."
+              summary: "eth0 is absent, or is not limited. Run 'xdplimit status'."
 
   - interval: 1m
     input_series:
@@ -169,9 +169,17 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'xdplimit_policy_fallback{instance="ill"}', values: 1x21}
+      - {series: 'xdplimit_policy_fallback{instance="well"}', values: 1 0x20}
       - {series: 'xdplimit_missing_files{instance="ill"}', values: 1x21}
       - {series: 'xdplimit_missing_files{instance="well"}', values: 1 0x20}
     alert_rule_test:
+      - eval_time: 20m
+        alertname: XdplimitPolicyFallback
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: critical}
+            exp_annotations:
+              summary: "The policy file is bad, so the last good one holds. Run 'xdplimit status'."
       - eval_time: 20m
         alertname: XdplimitFilesMissing
         exp_alerts:

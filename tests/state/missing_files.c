@@ -46,8 +46,6 @@ Test(missing_files, include_those_that_are_cut_or_garbled)
     boot_with("deny file empty\ndeny file page\ndeny file folder\ndeny file cut\nlimit svc 5/h\n");
     ASSERT_TEXT(run("xdplimit status --json | jq '.missing_files | length'"), "4\n");
     ASSERT_COUNT(DATAGRAMS(8, .from = OTHER4), 5);
-    write_file(POLICY_FILE, "limit svc plenty\n");
-    assert_refused(2, POLICY_FILE ":1:", BOOT);
 }
 
 Test(missing_files, an_allow_list_locks_nobody_out)

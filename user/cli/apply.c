@@ -28,7 +28,8 @@ const struct command apply_command = {
     .summary = "Replace the whole policy with a file's",
     .usage = "FILE",
     .help = "Replace the whole policy in one step, loading the limiter if need be, and attach the "
-            "interfaces that the file names. Bans, spent budgets, counters and automatic rules "
+            "interfaces that the file names or matches, if they exist. Bans, spent budgets, "
+            "counters and automatic rules "
             "stay.\vExamples:\n"
             "  xdplimit apply policy.conf --dry-run\n"
             "  xdplimit apply policy.conf --observe\n"
@@ -40,7 +41,9 @@ const struct command apply_command = {
              0},
             SOURCES_OPTION(OPTION_SOURCES),
             {"boot", OPTION_BOOT, NULL, 0,
-             "Go on without a list or key file that is unreadable or empty, and warn", 0},
+             "Warn and go on: without a list, key file or interface that fails, and with the last "
+             "policy that was applied from the file if that is bad",
+             0},
             {"force", OPTION_FORCE, NULL, 0,
              "Even if the file is empty, a key file revokes most of its keys, or a deny covers "
              "this host, its gateway or your SSH address",

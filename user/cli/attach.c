@@ -11,18 +11,22 @@ enum {
 static enum result run(const struct call *call)
 {
     char *const limit[] = {"limit", "default", (char *)option(call, OPTION_LIMIT), "otherwise"};
-    CLEANUP(change_request_free) struct change_request request = {.words = limit, .loads = true};
-    enum attach_mode mode = MODE_AUTO;
+    CLEANUP(change_request_free)
+    struct change_request request = {
+        .words = limit,
+        .loads = true,
+        .interfaces = call->arguments,
+        .interface_count = call->count,
+        .insists = option(call, OPTION_MODE),
+    };
 
     if (option(call, OPTION_LIMIT))
         request.word_count = ARRAY_SIZE(limit);
     if (option(call, OPTION_MODE))
-        TRY(attach_mode_parse(option(call, OPTION_MODE), &mode));
+        TRY(attach_mode_parse(option(call, OPTION_MODE), &request.mode));
     TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
     if (option(call, OPTION_POLICY))
         TRY(change_request_read_policy(&request, call, option(call, OPTION_POLICY)));
-    for (size_t i = 0; i < call->count; i++)
-        TRY(link_changes_add(&request.links, call->arguments[i], mode, option(call, OPTION_MODE)));
     return enact(call, &request);
 }
 
@@ -32,9 +36,11 @@ const struct command attach_command = {
     .usage = "IFACE...",
     .help =
         "Load the limiter if need be, and attach it. All its interfaces share one policy and one "
-        "budget for each source. It goes on with no process running.\vExamples:\n"
+        "budget for each source. It goes on with no process running. A pattern also stands for "
+        "the interfaces that 'watch' finds later.\vExamples:\n"
         "  xdplimit attach eth0\n"
         "  xdplimit attach eth0 eth1 --limit 1000/s\n"
+        "  xdplimit attach 'tap*'\n"
         "  xdplimit attach wg0 --mode tc --policy policy.conf",
     .options =
         (const struct argp_option[]){

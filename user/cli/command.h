@@ -75,4 +75,4 @@ extern const struct command attach_command, detach_command, upgrade_command, unl
     bans_command, status_command, stats_command, top_command, events_command, explain_command,
     usage_command, replay_command, serve_command, nat64_command, resize_command, backup_command,
     restore_command, credit_command, defend_command, notify_command, floods_command,
-    sampling_command, capture_command, suggest_command;
+    sampling_command, capture_command, suggest_command, watch_command;

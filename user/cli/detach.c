@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "kernel/attach/links.h"
+#include "kernel/attach/roster.h"
 #include "kernel/state/events.h"
 #include "util/memory.h"
 
@@ -8,88 +8,138 @@ enum {
     OPTION_VANISHED,
 };
 
-static void report(const struct limiter *limiter, const char *name, bool *any)
+struct detachment {
+    struct limiter *limiter;
+    struct roster roster;
+    bool any;
+};
+
+static void report(struct detachment *detachment, const char *name)
 {
     AUTO_FREE char *text = format_text("detached from %s", name);
 
     say("%s", text);
-    if (limiter_is_loaded(limiter))
-        event_log(limiter, XL_EVENT_INTERFACE, NULL, 0, text);
-    *any = true;
+    if (limiter_is_loaded(detachment->limiter))
+        event_log(detachment->limiter, XL_EVENT_INTERFACE, NULL, 0, text);
+    detachment->any = true;
 }
 
-static enum result detach(struct limiter *limiter, const char *name, bool *any)
+/* The roster comes first, so that `watch` undoes nothing, even if this is killed. */
+static enum result detach(struct detachment *detachment, const char *name)
 {
+    struct roster *roster = &detachment->roster;
+    const struct roster_entry *entry = roster_find(roster, name);
+    const bool was_named = entry && !entry->is_excluded;
     bool detached;
 
-    TRY(link_detach(limiter, name, &detached));
-    if (detached)
-        report(limiter, name, any);
+    TRY(roster_release(roster, name));
+    TRY(roster_write(detachment->limiter, roster));
+    TRY(link_detach(detachment->limiter, name, &detached));
+    if (detached || was_named)
+        report(detachment, name);
+    if (detached && (entry = roster_pattern_for(roster, name)))
+        warning("%s matches '%s', so applying a file with that pattern attaches it again", name,
+                entry->name);
     return RESULT_OK;
 }
 
-static enum result detach_named(struct limiter *limiter, const struct call *call, bool *any)
+/* With NULL, every one. */
+static enum result detach_matching(struct detachment *detachment, const char *pattern)
 {
-    for (size_t i = 0; i < call->count; i++) {
-        uint32_t ifindex;
-
-        TRY(interface_index(call->arguments[i], &ifindex));
-        if (!ifindex && link_find(limiter, call->arguments[i]) == NO_LINK)
-            return FAIL("there is no interface '%s' in this network namespace; 'xdplimit status' "
-                        "lists those attached",
-                        call->arguments[i]);
-    }
-    for (size_t i = 0; i < call->count; i++)
-        TRY(detach(limiter, call->arguments[i], any));
-    return RESULT_OK;
-}
-
-static enum result detach_all(struct limiter *limiter, bool *any)
-{
-    CLEANUP(strays_free) struct strays strays = {0};
     struct link_status links[XL_MAX_LINKS];
     size_t count;
 
-    TRY(strays_find(limiter, &strays));
-    TRY(links_status(limiter, links, &count));
+    if (pattern && roster_drop(&detachment->roster, pattern))
+        report(detachment, pattern);
+    TRY(roster_write(detachment->limiter, &detachment->roster));
+    TRY(links_status(detachment->limiter, links, &count));
     for (size_t i = 0; i < count; i++)
-        if (!links[i].elsewhere)
-            TRY(detach(limiter, links[i].name, any));
+        if (!links[i].elsewhere && (!pattern || pattern_matches(pattern, links[i].name)))
+            TRY(detach(detachment, links[i].name));
+    return RESULT_OK;
+}
+
+static enum result detach_named(struct detachment *detachment, const struct call *call)
+{
+    for (size_t i = 0; i < call->count; i++) {
+        const char *name = call->arguments[i];
+        uint32_t ifindex;
+
+        TRY(interface_index(name, &ifindex));
+        if (!ifindex && !is_pattern(name) && !roster_find(&detachment->roster, name) &&
+            link_find(detachment->limiter, name) == NO_LINK)
+            return FAIL("there is no interface '%s' in this network namespace; 'xdplimit status' "
+                        "lists those attached",
+                        name);
+    }
+    for (size_t i = 0; i < call->count; i++)
+        TRY((is_pattern(call->arguments[i]) ? detach_matching : detach)(detachment,
+                                                                        call->arguments[i]));
+    return RESULT_OK;
+}
+
+static enum result detach_all(struct detachment *detachment)
+{
+    CLEANUP(strays_free) struct strays strays = {0};
+
+    TRY(strays_find(detachment->limiter, &strays));
+    for (size_t i = 0; i < detachment->roster.count; i++) {
+        const struct roster_entry *entry = &detachment->roster.items[i];
+
+        if (!entry->is_excluded && !if_nametoindex(entry->name) &&
+            link_find(detachment->limiter, entry->name) == NO_LINK)
+            report(detachment, entry->name);
+    }
+    roster_free(&detachment->roster);
+    TRY(detach_matching(detachment, NULL));
     for (size_t i = 0; i < strays.count; i++)
-        TRY(detach(limiter, strays.items[i].name, any));
+        TRY(detach(detachment, strays.items[i].name));
     return RESULT_OK;
 }
 
 /* A name would not do: a deleted container's eth0 is also the name of the host's. */
-static enum result forget_vanished(struct limiter *limiter, bool *any)
+static enum result forget_vanished(struct detachment *detachment)
 {
-    struct link_status links[XL_MAX_LINKS];
+    struct link_status links[2 * XL_MAX_LINKS];
     size_t count;
 
-    TRY(links_status(limiter, links, &count));
-    for (size_t i = 0; i < count; i++) {
-        if (!link_has_program(&links[i])) {
-            link_forget(limiter, links[i].link);
-            report(limiter, links[i].name, any);
-        }
+    TRY(links_status(detachment->limiter, links, &count));
+    TRY(links_add_awaited(detachment->limiter, links, ARRAY_SIZE(links), &count));
+    for (const struct link_status *link = links; link < links + count; link++) {
+        if (link_has_program(link))
+            continue;
+        if (link->state == LINK_DETACHED && !link->elsewhere)
+            TRY(roster_release(&detachment->roster, link->name));
+        else if (!link->elsewhere)
+            roster_drop(&detachment->roster, link->name);
+        TRY(roster_write(detachment->limiter, &detachment->roster));
+        if (link->link != NO_LINK)
+            link_forget(detachment->limiter, link->link);
+        report(detachment, link->name);
     }
     return RESULT_OK;
 }
 
+static void detachment_free(struct detachment *detachment)
+{
+    roster_free(&detachment->roster);
+    limiter_close(&detachment->limiter);
+}
+
 static enum result run(const struct call *call)
 {
-    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    CLEANUP(detachment_free) struct detachment detachment = {0};
     const bool all = option(call, OPTION_ALL), vanished = option(call, OPTION_VANISHED);
-    bool any = false;
 
     if ((call->count > 0) == (all || vanished))
         return BAD_INPUT(
             "write 'xdplimit detach IFACE...', or give --all or --vanished with no interface");
-    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
-    TRY(all ? detach_all(limiter, &any) : detach_named(limiter, call, &any));
+    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &detachment.limiter));
+    TRY(roster_read(detachment.limiter, &detachment.roster));
+    TRY(all ? detach_all(&detachment) : detach_named(&detachment, call));
     if (vanished)
-        TRY(forget_vanished(limiter, &any));
-    if (!any)
+        TRY(forget_vanished(&detachment));
+    if (!detachment.any)
         puts(UNCHANGED);
     return RESULT_OK;
 }
@@ -98,8 +148,10 @@ const struct command detach_command = {
     .name = "detach",
     .summary = "Leave interfaces, and keep the policy and counters",
     .usage = "IFACE...\n--all|--vanished",
-    .help = "Stop limiting on interfaces. The policy, bans, budgets and counters stay.\vExamples:\n"
+    .help = "Stop limiting on interfaces, and stop waiting for them. The policy, bans, budgets and "
+            "counters stay.\vExamples:\n"
             "  xdplimit detach eth1\n"
+            "  xdplimit detach 'tap*'\n"
             "  xdplimit detach --all",
     .options =
         (const struct argp_option[]){

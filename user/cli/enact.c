@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "host/fallback.h"
 #include "host/lifelines.h"
 #include "host/saved.h"
+#include "kernel/load/description.h"
 #include "kernel/load/snapshot.h"
+#include "kernel/notes.h"
 #include "kernel/replace.h"
 #include "kernel/state/events.h"
 #include "policy/file.h"
@@ -19,6 +22,8 @@ void change_request_free(struct change_request *request)
     policy_free(&request->policy);
     policy_free(&request->files);
     link_changes_free(&request->links);
+    roster_free(&request->roster);
+    free(request->fault);
 }
 
 enum result change_request_set_sources(struct change_request *request, const char *text)
@@ -31,6 +36,28 @@ uint32_t change_request_sources(const struct change_request *request)
     return request->sources ?: request->policy->sources ?: DEFAULT_SOURCES;
 }
 
+/* The error says what is wrong with the file, and stays if there is nothing to go back to. */
+static bool fall_back(struct change_request *request, const struct statement_context *context)
+{
+    CLEANUP(policy_free) struct policy *last = NULL;
+    AUTO_FREE char *fault = format_text("%s", error_message());
+    AUTO_FREE char *path = fallback_path(request->file);
+
+    if (!path || policy_read(path, context, &last) != RESULT_OK || last->is_blank) {
+        error_set("%s", fault);
+        return false;
+    }
+    warning("%s", fault);
+    warning("so the last policy that was applied from %s holds; mend the file, and reload",
+            request->file);
+    policy_free(&request->policy);
+    request->policy = last;
+    request->fault = fault;
+    last = NULL;
+    fault = NULL;
+    return true;
+}
+
 enum result change_request_read_policy(struct change_request *request, const struct call *call,
                                        const char *path)
 {
@@ -38,14 +65,18 @@ enum result change_request_read_policy(struct change_request *request, const str
     struct statement_context context = lifelines_find(option(call, OPTION_FORCE));
 
     context.at_boot = request->at_boot;
-    TRY(policy_read(path, &context, &request->policy));
+    request->file = path;
+
+    const enum result result = policy_read(path, &context, &request->policy);
+
+    if (result != RESULT_OK)
+        return request->at_boot && fall_back(request, &context) ? RESULT_OK : result;
     /* Only /dev/null is empty on purpose. */
-    if (request->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0)
-        request->blank_file = path;
-    for (size_t i = 0; i < request->policy->interface_count; i++)
-        TRY(link_changes_add(&request->links, request->policy->interfaces[i].name,
-                             request->policy->interfaces[i].mode,
-                             request->policy->interfaces[i].mode != MODE_AUTO));
+    if (request->policy->is_blank && !context.force && strcmp(path, "/dev/null") != 0) {
+        error_set("%s has no statement", path);
+        if (!request->at_boot || !fall_back(request, &context))
+            request->blank_file = path;
+    }
     return RESULT_OK;
 }
 
@@ -105,13 +136,80 @@ static bool concerns_requests(const struct policy *policy)
     return policy->key_list_count > 0;
 }
 
-static char *difference_text(const struct policy *before, const struct policy *after, bool *differs)
+static bool concerns_interfaces(const struct change_request *request)
+{
+    return request->file || request->interface_count;
+}
+
+/* Only what is asked for by name, with someone there to read the error, may fail the change. */
+static enum result add_wanted(struct change_request *request, const struct roster *roster)
+{
+    CLEANUP(wanted_interfaces_free) struct wanted_interfaces wanted = {0};
+
+    TRY(roster_resolve(roster, &wanted));
+    for (size_t i = 0; i < wanted.count; i++) {
+        const struct wanted_interface *each = &wanted.items[i];
+        const enum attach_mode mode = each->entry->mode;
+
+        if (!each->ifindex)
+            warning("there is no interface '%s' yet; 'xdplimit watch' attaches it when it appears",
+                    each->name);
+        else if (request->at_boot || is_pattern(each->entry->name))
+            link_changes_offer(&request->links, each->name, mode);
+        else
+            TRY(link_changes_add(&request->links, each->name, mode, mode != MODE_AUTO));
+    }
+    return RESULT_OK;
+}
+
+static enum result add_typed(struct change_request *request, const char *text)
+{
+    const struct roster_entry *known = roster_find(&request->roster, text);
+    struct roster_entry pattern = {.mode =
+                                       request->insists || !known ? request->mode : known->mode};
+
+    if (!is_pattern(text) || if_nametoindex(text))
+        return link_changes_add(&request->links, text, request->mode, request->insists);
+    TRY(interface_name_parse(text, pattern.name));
+    roster_put(&request->roster, pattern.name, pattern.mode);
+    return add_wanted(request, &(struct roster){&pattern, 1});
+}
+
+/* Under the lock, so that `watch` finds whatever appears later. */
+static enum result plan_interfaces(struct limiter *limiter, struct change_request *request,
+                                   struct roster *before)
+{
+    const struct policy *policy = request->policy;
+
+    if (!request->dry_run)
+        TRY(links_reclaim(limiter));
+    TRY(roster_read(limiter, before));
+    for (size_t i = 0; i < policy->interface_count; i++)
+        roster_put(&request->roster, policy->interfaces[i].name, policy->interfaces[i].mode);
+    TRY(policy->interface_count ? add_wanted(request, &request->roster)
+                                : roster_read(limiter, &request->roster));
+    for (size_t i = 0; i < request->interface_count; i++)
+        TRY(add_typed(request, request->interfaces[i]));
+    for (size_t i = 0; i < request->links.count; i++) {
+        const char *name = request->links.items[i].device.name;
+        const struct roster_entry *entry = roster_find(&request->roster, name);
+
+        if (entry && entry->is_excluded)
+            roster_drop(&request->roster, name);
+    }
+    return RESULT_OK;
+}
+
+/* `differs` is about the statements alone. */
+static char *difference_text(const struct policy *before, const struct roster *roster,
+                             const struct change_request *request, bool *differs)
 {
     char *text = NULL;
     size_t size = 0;
     FILE *out = memory_stream(&text, &size);
 
-    *differs = policy_print_difference(before, after, out);
+    roster_print_difference(roster, &request->roster, out);
+    *differs = policy_print_difference(before, request->policy, out);
     fclose(out);
     return text;
 }
@@ -161,7 +259,7 @@ static void log_difference(const struct limiter *limiter, char *difference)
     }
 }
 
-static bool report_links(const struct limiter *limiter, const struct link_changes *changes)
+bool report_links(const struct limiter *limiter, const struct link_changes *changes)
 {
     bool any = false;
 
@@ -181,7 +279,14 @@ static bool report_links(const struct limiter *limiter, const struct link_change
     return any;
 }
 
-static void warn_of_idle_rules(const struct limiter *limiter, const struct policy *policy)
+/* With "", any interface at all. */
+static bool is_awaited(const struct roster *roster, const char *name)
+{
+    return *name ? roster_entry_for(roster, name) != NULL : roster->count > 0;
+}
+
+static void warn_of_idle_rules(const struct limiter *limiter, const struct policy *policy,
+                               const struct roster *roster)
 {
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
          rule++) {
@@ -194,7 +299,7 @@ static void warn_of_idle_rules(const struct limiter *limiter, const struct polic
             strcmp(name, rule->interface) != 0)
             warning("rule '%s' sees no packets, as %s is an alternative name; write 'on %s'",
                     rule->name, rule->interface, name);
-        else
+        else if (!is_awaited(roster, rule->interface))
             warning("rule '%s' sees no packets until you run 'xdplimit attach %s'", rule->name,
                     *rule->interface ? rule->interface : "IFACE");
         if (!*rule->interface)
@@ -226,15 +331,19 @@ static enum result make(struct limiter *limiter, struct change_request *request,
     if (differs)
         TRY(limiter_fit_keys(limiter, request->policy));
     TRY(change_make(limiter, request->policy, differs, &request->links));
+    if (concerns_interfaces(request))
+        TRY(roster_write(limiter, &request->roster));
+    if (request->file)
+        TRY(note_write(limiter, FALLBACK_NOTE, request->fault, strlen(request->fault ?: "")));
 
     const bool moved = report_links(limiter, &request->links);
 
-    if (!moved && !differs && !sources && !request->is_quiet)
+    if (!moved && !differs && !*difference && !sources && !request->is_quiet)
         puts(is_new ? "loaded, with an empty policy" : UNCHANGED);
     fputs(request->is_quiet ? "" : difference, stdout);
     log_difference(limiter, difference);
     if (differs || moved)
-        warn_of_idle_rules(limiter, request->policy);
+        warn_of_idle_rules(limiter, request->policy, &request->roster);
     return sources ? enact_size(limiter, sources) : RESULT_OK;
 }
 
@@ -262,8 +371,18 @@ static void warn_of_missing_files(const struct policy *policy)
     }
 }
 
+/* NULL if no boot would need it. */
+static char *text_to_keep(const struct limiter *limiter, const struct change_request *request)
+{
+    if (!request->file || request->fault ||
+        !(request->at_boot || (fallback_is_kept(request->file) && limiter_may_save(limiter))))
+        return NULL;
+    return fallback_text(request->policy);
+}
+
 enum result enact(const struct call *call, struct change_request *request)
 {
+    CLEANUP(roster_free) struct roster roster = {0};
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
     CLEANUP(policy_free) struct policy *before = NULL;
     bool differs;
@@ -275,6 +394,9 @@ enum result enact(const struct call *call, struct change_request *request)
     TRY(limiter_find(call->pin_dir, request->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
     TRY(read_in_force(limiter, &before));
     TRY(check_blank(before, request));
+
+    AUTO_FREE char *kept = text_to_keep(limiter, request);
+
     if (!request->policy)
         TRY(read_in_force(limiter, &request->policy));
     else if (limiter_is_loaded(limiter) && !request->policy->is_blank)
@@ -290,8 +412,10 @@ enum result enact(const struct call *call, struct change_request *request)
         TRY(request->edit(request->policy, request->edit_state));
     if (!limiter_is_loaded(limiter) && !request->loads && !concerns_requests(request->policy))
         return limiter_missing(limiter);
+    if (concerns_interfaces(request))
+        TRY(plan_interfaces(limiter, request, &roster));
 
-    AUTO_FREE char *difference = difference_text(before, request->policy, &differs);
+    AUTO_FREE char *difference = difference_text(before, &roster, request, &differs);
     AUTO_FREE char *notice = NULL;
 
     if (differs)
@@ -300,6 +424,8 @@ enum result enact(const struct call *call, struct change_request *request)
         print_plan(limiter, request, difference);
     else
         TRY(make(limiter, request, differs, difference));
+    if (kept && !request->dry_run)
+        fallback_keep(request->file, kept);
     fputs(notice ?: "", stdout);
     policy_print_takeovers(before, request->policy, stdout);
     warn_of_missing_files(request->policy);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "kernel/attach/change.h"
+#include "kernel/attach/roster.h"
 
 /* A change as the operator asked for it: a policy to start from, then a statement on top. */
 struct change_request {
@@ -17,9 +18,18 @@ struct change_request {
     bool removes;  /* the statement is taken back */
     bool loads;    /* a limiter that is missing is no error */
     bool dry_run;
-    bool at_boot;     /* see policy/missing.h */
-    uint32_t sources; /* 0 if not given */
+    bool at_boot;            /* see policy/missing.h */
+    uint32_t sources;        /* 0 if not given */
+    const char *file;        /* that `policy` was read from */
+    char *fault;             /* of the file, if `policy` is the last one that was applied from it */
+    char *const *interfaces; /* typed names and patterns */
+    size_t interface_count;
+    enum attach_mode mode; /* for those, if it `insists` */
+    bool insists;
+
+    /* What enact() makes of all the interfaces. */
     struct link_changes links;
+    struct roster roster;
 };
 
 void change_request_free(struct change_request *request);
@@ -38,12 +48,15 @@ enum result change_request_set_sources(struct change_request *request, const cha
 /* For a new limiter: what the option says, else the policy, else the default. */
 uint32_t change_request_sources(const struct change_request *request);
 
-/* Reads the request's policy, and adds the interfaces that it names. */
+/* Reads the request's policy. At boot, the last one from that file stands in for a bad one. */
 enum result change_request_read_policy(struct change_request *request, const struct call *call,
                                        const char *path);
 
 /* Makes the change, prints it and logs it. */
 enum result enact(const struct call *call, struct change_request *request);
+
+/* Says and logs which interfaces a change has attached. Returns whether there were any. */
+bool report_links(const struct limiter *limiter, const struct link_changes *changes);
 
 /* Resizes the limiter, and says and logs so. */
 enum result enact_size(struct limiter *limiter, uint32_t sources);

@@ -1,6 +1,8 @@
 #include "cli/command.h"
+#include "host/fallback.h"
 #include "host/saved.h"
 #include "kernel/load/description.h"
+#include "kernel/notes.h"
 #include "util/memory.h"
 
 static enum result run(const struct call *call)
@@ -19,7 +21,11 @@ static enum result run(const struct call *call)
     policy_drop_rules(policy, rule_is_temporary);
     TRY(policy_save(policy, &changed));
     puts(changed ? "saved to " SAVED_POLICY : UNCHANGED);
-    return RESULT_OK;
+
+    AUTO_FREE char *text = fallback_text(policy);
+
+    fallback_keep(SAVED_POLICY, text);
+    return note_write(limiter, FALLBACK_NOTE, NULL, 0);
 }
 
 const struct command save_command = {

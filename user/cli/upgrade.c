@@ -1,5 +1,8 @@
 #include "cli/command.h"
+#include "host/fallback.h"
+#include "host/saved.h"
 #include "kernel/attach/links.h"
+#include "kernel/load/description.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/replace.h"
 #include "kernel/state/events.h"
@@ -64,11 +67,28 @@ static enum result check_key_files(const struct call *call)
     return RESULT_OK;
 }
 
+/* Releases before 0.3 kept no copy for a boot that finds the file bad. */
+static enum result keep_saved_policy(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    CLEANUP(policy_free) struct policy *policy = NULL;
+
+    TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
+    TRY(limiter_describe(limiter, &policy));
+    policy_drop_rules(policy, rule_is_temporary);
+
+    AUTO_FREE char *text = fallback_text(policy);
+
+    if (limiter_may_save(limiter) && policy_is_saved(policy, DEFAULT_SOURCES))
+        fallback_keep(SAVED_POLICY, text);
+    return RESULT_OK;
+}
+
 static enum result run(const struct call *call)
 {
     TRY(upgrade(call));
-    if (check_key_files(call) != RESULT_OK)
-        warning("cannot check the key files: %s", error_message());
+    if (check_key_files(call) != RESULT_OK || keep_saved_policy(call) != RESULT_OK)
+        warning("cannot check the policy's files: %s", error_message());
     return RESULT_OK;
 }
 

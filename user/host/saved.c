@@ -6,7 +6,6 @@
 
 #include "host/comments.h"
 #include "host/draft.h"
-#include "host/network.h"
 #include "policy/file.h"
 #include "policy/path.h"
 #include "policy/print.h"
@@ -49,7 +48,7 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources)
     return same;
 }
 
-static bool file_holds(const char *path, const char *text)
+bool file_holds(const char *path, const char *text)
 {
     AUTO_FCLOSE FILE *in = fopen(path, "re");
     const size_t size = strlen(text);
@@ -96,17 +95,6 @@ static enum result check_lists(const struct policy *policy, char *text)
                               &(struct statement_context){0}, &reread);
 }
 
-static void warn_of_missing_interfaces(const struct policy *policy)
-{
-    uint32_t ifindex;
-
-    for (size_t i = 0; i < policy->interface_count; i++)
-        if (interface_index(policy->interfaces[i].name, &ifindex) == RESULT_OK && !ifindex)
-            warning("%s has vanished, and the saved policy fails without it; if it is gone for "
-                    "good, detach it and save again",
-                    policy->interfaces[i].name);
-}
-
 enum result policy_save(const struct policy *policy, bool *changed)
 {
     CLEANUP(comments_free) struct comments comments = {0};
@@ -124,7 +112,6 @@ enum result policy_save(const struct policy *policy, bool *changed)
         return FAIL("not saved, as the next boot could not apply it (%s); give the policy its list "
                     "in a lasting file, or take the list out with 'xdplimit remove'",
                     error_message());
-    warn_of_missing_interfaces(policy);
     *changed = !file_holds(SAVED_POLICY, text);
     if (!*changed)
         return RESULT_OK;

@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "host/fallback.h"
 #include "host/saved.h"
+#include "kernel/attach/roster.h"
 #include "kernel/load/description.h"
 #include "kernel/load/snapshot.h"
+#include "kernel/notes.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/counters.h"
@@ -62,6 +65,7 @@ static bool count_ban(const struct ban *ban, void *state)
 enum result status_gather(const struct limiter *limiter, struct status *status)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    CLEANUP(note_free) struct note fault = {0};
     AUTO_CLOSE int holds = -1;
 
     TRY(snapshot_take(limiter, SNAPSHOT_COMPILED, &snapshot));
@@ -79,6 +83,9 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
         .cluster = cluster_status(limiter),
     };
     TRY(links_status(limiter, status->links, &status->link_count));
+    TRY(links_add_awaited(limiter, status->links, ARRAY_SIZE(status->links), &status->link_count));
+    TRY(note_read(limiter, FALLBACK_NOTE, &fault));
+    text_copy_printable(status->fault, sizeof(status->fault), fault.bytes);
     for (size_t i = 0; i < snapshot.compiled->rule_count; i++)
         status->shared_rules += snapshot.compiled->rules[i].sharing != XL_LOCAL;
     TRY(bans_select(limiter, snapshot.compiled, count_ban, status, &(struct bans){0}));
@@ -205,6 +212,7 @@ json_t *status_json(const struct status *status, const struct policy_status *pol
     json_object_set_new(all, "defend", defence_json(status, policy->defence));
     json_object_set_new(all, "forgotten", forgetful_json(status));
     json_object_set_new(all, "missing_files", missing_json(&policy->missing));
+    json_object_set_new(all, "fallback", *status->fault ? json_text(status->fault) : json_null());
     json_object_set_new(all, "pin_dir", json_text(status->pin_dir));
     json_object_set_new(all, "loaded", json_string(utc_text(status->loaded_utc_ms).text));
     return all;
@@ -215,7 +223,13 @@ static void add_link(struct table *table, const struct link_status *link)
     const char *place = link->elsewhere ? " (in another namespace)" : "";
 
     table_cell(table, "interface");
-    if (link->state == LINK_ATTACHED)
+    if (link->link == NO_LINK)
+        table_cell(table,
+                   link->state == LINK_VANISHED
+                       ? "%s is absent; 'xdplimit watch' attaches it when it appears"
+                       : "%s is not limited, though the policy asks for it; attach it",
+                   link->name);
+    else if (link->state == LINK_ATTACHED)
         table_cell(table, "%s%s, %s mode%s", link->name, place, attach_mode_name(link->mode),
                    link->sees_egress ? "" : ", blind to replies; attach it again");
     else if (link->state == LINK_SHADOWED)
@@ -336,6 +350,12 @@ void status_print(const struct status *status, const struct policy_status *polic
     table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
                status->observe ? "; only observing, so nothing is dropped" : "",
                policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
+    if (*status->fault) {
+        table_cell(&table, "warning");
+        table_cell(&table,
+                   "the policy file is bad, so the last good one holds; mend it, and reload: %s",
+                   status->fault);
+    }
     add_defence(&table, status, policy->defence);
     add_notify(&table, status, policy->outline->notify);
     table_cell(&table, "lists");

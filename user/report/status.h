@@ -11,8 +11,9 @@
 struct status {
     const char *pin_dir;
     uint64_t loaded_utc_ms;
-    struct link_status links[XL_MAX_LINKS];
+    struct link_status links[2 * XL_MAX_LINKS]; /* then those that are awaited, as NO_LINK */
     size_t link_count;
+    char fault[256]; /* of the policy file, while the last good one stands in for it; or "" */
     size_t rules;
     size_t shared_rules;
     size_t automatic_rules;

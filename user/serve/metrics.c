@@ -159,9 +159,9 @@ static void print_links(struct family family, const struct status *status,
         /* Interfaces in different namespaces may share a name. */
         AUTO_FREE char *number = format_text("%" PRIu32, link->link);
 
-        sample(
-            family, holds(link),
-            LABELS("interface", link->name, "mode", attach_mode_name(link->mode), "link", number));
+        sample(family, holds(link),
+               LABELS("interface", link->name, "mode", attach_mode_name(link->mode), "link",
+                      link->link == NO_LINK ? "" : number));
     }
 }
 
@@ -242,7 +242,7 @@ static void print_floods(const struct situation *situation, FILE *out)
 static void print_status(const struct status *status, FILE *out)
 {
     print_links(declare(out, "interface_attached", "gauge",
-                        "1, or 0 if the interface has vanished, lost its program or is shadowed."),
+                        "1, or 0 if the interface is absent, has no program or is shadowed."),
                 status, is_attached);
     print_links(declare(out, "interface_shadowed", "gauge",
                         "1 if another TC program or filter runs before the limiter."),
@@ -264,6 +264,8 @@ static void print_status(const struct status *status, FILE *out)
     single(out, "shared_rules_in_step", "gauge",
            !status->shared_rules || status->cluster.state == XL_CLUSTER_CONNECTED,
            "0 while this host enforces shared rules alone, for want of Redis.");
+    single(out, "policy_fallback", "gauge", *status->fault != 0,
+           "1 while the last good policy stands in for a file that was bad at boot.");
     single(out, "observing", "gauge", status->observe, "1 if the policy only observes.");
     single(out, "memory_bytes", "gauge", status->memory_bytes, "Kernel memory in the maps.");
     single(out, "loaded_timestamp_seconds", "gauge", status->loaded_utc_ms / 1000,

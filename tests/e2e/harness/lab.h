@@ -1,4 +1,4 @@
-/* A lab for one test, which also has an empty /etc and keeps to one CPU. */
+/* A lab for one test, which also has an empty /etc and state folder, and keeps to one CPU. */
 #pragma once
 
 #include "lab/lab.h"

@@ -17,11 +17,25 @@ enum result link_changes_add(struct link_changes *changes, const char *name,
     for (size_t i = 0; i < changes->count; i++) {
         if (changes->items[i].device.ifindex == change.device.ifindex) {
             changes->items[i] = insists ? change : changes->items[i];
+            changes->items[i].is_optional = false;
             return RESULT_OK;
         }
     }
     APPEND(changes->items, changes->count, change);
     return RESULT_OK;
+}
+
+bool link_changes_offer(struct link_changes *changes, const char *name, enum attach_mode wanted)
+{
+    const size_t count = changes->count;
+
+    if (link_changes_add(changes, name, wanted, wanted != MODE_AUTO) != RESULT_OK) {
+        warning("%s is not limited: %s", name, error_message());
+        return false;
+    }
+    if (changes->count > count)
+        changes->items[count].is_optional = true;
+    return true;
 }
 
 void link_changes_free(struct link_changes *changes)
@@ -152,19 +166,26 @@ static enum result stage(struct limiter *limiter, struct link_change *change)
                     : "run with --verbose for details");
 }
 
+static void undo_one(struct limiter *limiter, struct link_change *change)
+{
+    struct attachment on_duty;
+
+    if (change->link == NO_LINK)
+        return;
+    link_settle(limiter, change->link, change->device.ifindex, &on_duty);
+    if (change->left != MODE_AUTO)
+        switch_to(limiter, change, change->left);
+    limiter->control->links[change->link] = change->before;
+    change->link = NO_LINK;
+    change->staged.mode = MODE_AUTO;
+}
+
 static void undo(struct limiter *limiter, struct link_changes *changes)
 {
     AUTO_FREE char *cause = format_text("%s", error_message());
-    struct attachment on_duty;
 
-    for (size_t i = 0; i < changes->count && changes->items[i].link != NO_LINK; i++) {
-        const struct link_change *change = &changes->items[i];
-
-        link_settle(limiter, change->link, change->device.ifindex, &on_duty);
-        if (change->left != MODE_AUTO)
-            switch_to(limiter, change, change->left);
-        limiter->control->links[change->link] = change->before;
-    }
+    for (size_t i = 0; i < changes->count; i++)
+        undo_one(limiter, &changes->items[i]);
     error_set("%s", cause);
 }
 
@@ -176,8 +197,7 @@ static bool any_is_staged(const struct link_changes *changes)
     return false;
 }
 
-/* `on IFACE` is compiled from the links' names. */
-static bool names_interfaces(const struct policy *policy)
+bool rules_name_interfaces(const struct policy *policy)
 {
     for (size_t i = 0; i < policy->rule_count; i++)
         if (*policy->rules[i].interface)
@@ -188,12 +208,21 @@ static bool names_interfaces(const struct policy *policy)
 static enum result prepare(struct limiter *limiter, const struct policy *policy,
                            bool policy_changed, struct link_changes *changes)
 {
-    for (size_t i = 0; i < changes->count; i++)
-        TRY(stage(limiter, &changes->items[i]));
+    for (size_t i = 0; i < changes->count; i++) {
+        struct link_change *change = &changes->items[i];
+
+        if (stage(limiter, change) == RESULT_OK)
+            continue;
+        if (!change->is_optional)
+            return RESULT_FAILED;
+        warning("left %s as it was: %s", change->device.name, error_message());
+        undo_one(limiter, change);
+    }
     own_addresses_mark(limiter);
     if (any_is_staged(changes))
         flows_add_existing(limiter);
-    if (policy_changed || !limiter->pinned || (any_is_staged(changes) && names_interfaces(policy)))
+    if (policy_changed || !limiter->pinned ||
+        (any_is_staged(changes) && rules_name_interfaces(policy)))
         TRY(policy_commit(limiter, policy));
     return limiter_pin(limiter);
 }
@@ -212,7 +241,8 @@ enum result change_make(struct limiter *limiter, const struct policy *policy, bo
         if (changes->items[i].staged.mode != MODE_AUTO)
             TRY(link_activate(limiter, changes->items[i].link, &changes->items[i].staged));
     for (size_t i = 0; i < changes->count; i++)
-        link_watch_egress(limiter, changes->items[i].link, &changes->items[i].device, false);
+        if (changes->items[i].link != NO_LINK)
+            link_watch_egress(limiter, changes->items[i].link, &changes->items[i].device, false);
     /* For those that were opened meanwhile. */
     if (any_is_staged(changes))
         flows_add_existing(limiter);

@@ -2,29 +2,58 @@
 
 #include <string.h>
 
-#include "kernel/attach/link_status.h"
+#include "kernel/attach/roster.h"
 #include "kernel/load/snapshot.h"
 #include "util/memory.h"
 
+static void add_interface(struct policy *policy, const char *name, enum attach_mode mode)
+{
+    struct interface interface = {.mode = mode};
+
+    if (interface_name_parse(name, interface.name) != RESULT_OK)
+        warning("no policy can name the interface %s, so a boot leaves it unlimited; rename it",
+                name);
+    else if (policy->interface_count == POLICY_MAX_INTERFACES)
+        warning("a policy names up to %d interfaces, so it leaves out %s; use a pattern",
+                POLICY_MAX_INTERFACES, name);
+    else
+        policy->interfaces[policy->interface_count++] = interface;
+}
+
+/* The roster, and each link that it would not attach in the mode that the link has. */
 static enum result add_interfaces(const struct limiter *limiter, struct policy *policy)
 {
+    CLEANUP(roster_free) struct roster roster = {0};
+    CLEANUP(wanted_interfaces_free) struct wanted_interfaces wanted = {0};
     struct link_status links[XL_MAX_LINKS];
+    const char *names[XL_MAX_LINKS] = {0};
     size_t count;
 
+    TRY(roster_read(limiter, &roster));
+    TRY(roster_resolve(&roster, &wanted));
     TRY(links_status(limiter, links, &count));
-    for (size_t i = 0; i < count; i++) {
-        struct interface *interface = &policy->interfaces[policy->interface_count];
+    for (size_t i = 0; i < wanted.count; i++) {
+        const struct link_status *link = link_of_wanted(links, count, &wanted.items[i]);
 
-        if (links[i].elsewhere)
-            continue;
-        if (interface_name_parse(links[i].name, interface->name) != RESULT_OK) {
-            warning("no policy can name the interface %s, so a boot leaves it unlimited; rename it",
-                    links[i].name);
-            continue;
-        }
-        interface->mode = limiter->control->links[links[i].link].wanted_mode;
-        policy->interface_count++;
+        if (link && !is_pattern(wanted.items[i].entry->name))
+            names[link - links] = wanted.items[i].entry->name;
     }
+
+    CLEANUP(roster_free) struct roster all = {0};
+
+    for (size_t i = 0; i < roster.count; i++)
+        if (!roster.items[i].is_excluded)
+            APPEND(all.items, all.count, roster.items[i]);
+    for (size_t i = 0; i < count; i++) {
+        const enum attach_mode mode = limiter->control->links[links[i].link].wanted_mode;
+        /* The roster may know it by an alternative name. */
+        const char *name = names[i] ?: links[i].name;
+
+        if (!links[i].elsewhere && !roster_covers(&all, name, mode))
+            roster_put(&all, name, mode);
+    }
+    for (size_t i = 0; i < all.count; i++)
+        add_interface(policy, all.items[i].name, all.items[i].mode);
     return RESULT_OK;
 }
 
