@@ -300,7 +300,7 @@ static void the_count_does_not_drift(struct rig *rig)
             end_by(rig, *place, random_between(&random, 0, ENDINGS - 1));
         *place = connect_from(rig, nth_source(i % 2, i % CLIENTS), i / CLIENTS);
     }
-    ASSERT_BETWEEN(count_of(rig, "all", ip("192.0.2.1")), AT_ONCE / 2, 4 * AT_ONCE);
+    ASSERT_BETWEEN(count_of(rig, "all", ip("192.0.2.1")), AT_ONCE / 2, 4LL * AT_ONCE);
     wait_ms(rig, 3 * HOUR_MS);
     ASSERT_OK(open_review(rig->limiter, policy_in_force(rig->limiter)));
     ASSERT_COUNT(count_of(rig, "all", ip("192.0.2.1")), 0);
