@@ -153,7 +153,8 @@ offset.
 *save*
 	Write that, less any temporary rule, to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
 	stay. The file that was there becomes _policy.conf.bak_. It fails if a list or key file of the
-	policy can no longer be read.
+	policy can no longer be read. Statements of included files stay there, so it also
+	fails while such a file holds one that a command has removed.
 
 *replay* _CAPTURE_ *--policy* _FILE_ [*--filter* _EXPRESSION_] [*--interface* _IFACE_] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--sources* _N_] [*--json*]
 	Show what a policy would have done to a pcap or pcapng capture, or to *-*

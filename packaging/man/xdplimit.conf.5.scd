@@ -25,6 +25,12 @@ narrowest key to the widest, and the first refusal decides.
 *interface* _IFACE_ [*auto*|*native*|*generic*|*tc*]
 	Attach to the interface. Files only.
 
+*include* _PATTERN_
+	Read the files that match this shell pattern here, in the order of their
+	names. No match is no error. Relative paths start at the folder of the file
+	that they stand in. For a rule or a setting, the last statement wins. *save*
+	keeps this line, and neither copies nor changes those files. Files only.
+
 *sources* _N_
 	Track _N_ pairs of a source and a rule (262144). A limiter that is running
 	is resized, and keeps its state. Files only.

@@ -81,7 +81,7 @@ static void enforce(const char *text)
 {
     AUTO_FCLOSE FILE *in = fmemopen((char *)text, strlen(text), "r");
     CLEANUP(policy_free) struct policy *policy = NULL;
-    const struct policy_source source = {in, "policy", "/", {.load_keys = make_keys}};
+    const struct policy_source source = {in, "policy", "/", .loader = {.load_keys = make_keys}};
 
     cr_assert(policy_read_stream(source, &(struct statement_context){0}, &policy) == RESULT_OK &&
                   policy_commit(view.limiter, policy) == RESULT_OK,

@@ -105,3 +105,81 @@ Test(saving, the_size_in_force_is_saved_with_its_comment)
     ASSERT_CONTAINS(run("xdplimit resize 7k; xdplimit status"), "unsaved");
     ASSERT_TEXT(save(), "interface wan\nsources 7000 # for growth\n");
 }
+
+#define DROP_IN "/etc/xdplimit/conf.d/web.conf"
+#define INCLUDE "include /etc/xdplimit/conf.d/*.conf # from Ansible\n"
+
+static void apply_with_drop_in(void)
+{
+    run("mkdir -p /etc/xdplimit/conf.d; echo 203.0.113.99 > /etc/xdplimit/conf.d/list");
+    write_file(DROP_IN, "interface wan tc\nsources 1000\ndeny file list\n"
+                        "allow 203.0.113.1 203.0.113.2\nallow 203.0.113.53 udp port 53\n"
+                        "limit web 50/s tcp from @own\nguard syn 5k/s\n");
+    apply_saved("tier own 203.0.113.8\nlimit first 1/s udp\n"
+                "include conf.d/*.conf # from Ansible\nlimit last 2/s icmp\n");
+}
+
+Test(saving, included_statements_stay_in_their_files)
+{
+    apply_with_drop_in();
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
+    ASSERT_TEXT(save(),
+                "tier own 203.0.113.8\nlimit first 1/s udp\n" INCLUDE "limit last 2/s icmp\n");
+    run("xdplimit allow 203.0.113.3; xdplimit allow 203.0.113.54 udp port 53;"
+        "xdplimit limit web 9/s; xdplimit limit first 3/s; xdplimit guard syn 10k/s");
+    ASSERT_CONTAINS(run("xdplimit status"), "unsaved");
+    ASSERT_TEXT(save(), "tier own 203.0.113.8\nlimit first 3/s udp\n" INCLUDE "allow 203.0.113.3\n"
+                        "allow 203.0.113.54 udp port 53\nlimit web 9/s tcp from @own\n"
+                        "limit last 2/s icmp\nguard syn 10k/s\n");
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
+    ASSERT_TEXT(run("xdplimit save; xdplimit apply " SAVED_POLICY), "unchanged\nunchanged\n");
+
+    const char *shown = run("xdplimit show | tee /run/shown");
+
+    ASSERT_CONTAINS(shown, "deny file /etc/xdplimit/conf.d/list\n");
+    ASSERT_TEXT(run("xdplimit apply /run/shown"), "- include /etc/xdplimit/conf.d/*.conf\n");
+    assert_refused(1, "would lose 'include ", "xdplimit save");
+}
+
+Test(saving, an_included_statement_that_was_removed_must_leave_its_file)
+{
+    apply_with_drop_in();
+
+    const char *before = run("cat " SAVED_POLICY);
+    const struct outcome refusal = attempt("xdplimit remove allow 203.0.113.2; xdplimit save");
+
+    ASSERT_COUNT(refusal.status, 1);
+    ASSERT_CONTAINS(refusal.err, "bring back 'allow 203.0.113.2'; take that out of " DROP_IN);
+    ASSERT_TEXT(run("cat " SAVED_POLICY), before);
+    run("sed -i 's/ 203.0.113.2//' " DROP_IN "; xdplimit save");
+    ASSERT_LACKS(run("xdplimit status"), "unsaved");
+}
+
+Test(saving, an_edit_of_an_included_file_is_neither_undone_nor_copied)
+{
+    apply_with_drop_in();
+
+    const char *before = save();
+
+    run("sed -i 's,50/s,60/s,; /^deny/d; /^guard/d' " DROP_IN);
+    ASSERT_CONTAINS(attempt("xdplimit save").err, "included files differ");
+    ASSERT_TEXT(run("cat " SAVED_POLICY), before);
+    ASSERT_CONTAINS(run("xdplimit status"), "unsaved");
+}
+
+Test(saving, a_statement_that_moves_out_of_an_included_file_is_saved)
+{
+    apply_with_drop_in();
+    run("sed -i /^guard/d " DROP_IN "; echo guard syn 5k/s >> " SAVED_POLICY
+        "; xdplimit apply " SAVED_POLICY);
+    ASSERT_CONTAINS(save(), "guard syn 5k/s\n");
+}
+
+Test(saving, the_includes_of_another_file_are_kept_unless_they_match_the_saved_one)
+{
+    run("mkdir -p /etc/xdplimit; cd /etc/xdplimit; echo limit a 1/s > a.conf;"
+        "echo 'include *.conf' > new; xdplimit apply new");
+    ASSERT_CONTAINS(attempt("xdplimit save").err, "would take in " SAVED_POLICY);
+    run("cd /etc/xdplimit; echo 'include a.conf' > new; xdplimit apply new; xdplimit resize 2000");
+    ASSERT_TEXT(save(), "include /etc/xdplimit/a.conf\nsources 2000\n");
+}

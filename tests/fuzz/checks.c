@@ -40,7 +40,7 @@ enum result read_policy_text(const void *text, size_t size, struct policy **poli
                                             .role = "the gateway"};
     AUTO_FCLOSE FILE *in = input_stream(text, size);
     const struct policy_source source = {
-        in, "fuzz", "/nonexistent", {.load = make_up_entries, .load_keys = make_up_keys}};
+        in, "fuzz", "/nonexistent", .loader = {.load = make_up_entries, .load_keys = make_up_keys}};
 
     return policy_read_stream(source, &(struct statement_context){&gateway, 1, .force = false},
                               policy);

@@ -26,7 +26,7 @@ const struct command check_command = {
     .name = "check",
     .summary = "Validate a policy file, without root",
     .usage = "FILE",
-    .help = "Read a policy file and the lists that it names, and change nothing.\vExample:\n"
+    .help = "Read a policy file and the files that it names, and change nothing.\vExample:\n"
             "  xdplimit check /etc/xdplimit/policy.conf",
     .least_arguments = 1,
     .most_arguments = 1,

@@ -17,7 +17,7 @@ static enum result run(const struct call *call)
                     limiter->pins.path);
     TRY(limiter_describe(limiter, &policy));
     policy_drop_rules(policy, rule_is_temporary);
-    TRY(policy_save(policy, &changed));
+    TRY(policy_save(policy, DEFAULT_SOURCES, &changed));
     puts(changed ? "saved to " SAVED_POLICY : UNCHANGED);
     return RESULT_OK;
 }
@@ -28,6 +28,7 @@ const struct command save_command = {
     .help =
         "Write what 'show' prints, less any temporary rule, to " SAVED_POLICY
         ", which xdplimit.service applies at boot. "
+        "Statements of included files stay there, and only the 'include' is written. "
         "The file's comments stay, and the file that was there becomes policy.conf.bak.\vExample:\n"
         "  xdplimit limit web 50/s connections tcp port 443 && xdplimit save",
     .run = run,

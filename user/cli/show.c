@@ -10,6 +10,7 @@ static enum result run(const struct call *call)
 
     TRY(limiter_open(call->pin_dir, ACCESS_READ, &limiter));
     TRY(limiter_describe(limiter, &policy));
+    lines_print(policy->inclusion[INCLUSION_LINES], "# with the statements of: ", stdout);
     policy_print(policy, stdout);
     return RESULT_OK;
 }
@@ -17,7 +18,8 @@ static enum result run(const struct call *call)
 const struct command show_command = {
     .name = "show",
     .summary = "Print the policy in force",
-    .help = "Print the policy in force, as a file that 'apply' takes.\vExample:\n"
+    .help = "Print the policy in force, as a file that 'apply' takes. The statements of "
+            "included files are written out.\vExample:\n"
             "  xdplimit show > policy.conf",
     .run = run,
 };

@@ -203,6 +203,9 @@ static bool has_same_subject(const char *folder, const struct words *old, const 
 
     if (list && list + 1 < new->count)
         return file_likeness(folder, old, new, list + 1) <= least;
+    if (keyword_is(first, "include"))
+        return starts_alike(old, new, 1) && old->count > 1 &&
+               same_path(folder, old->items[1], new->items[1]);
     if (keyword_is(first, "nat64"))
         return starts_alike(old, new, 1) && old->count > 1 &&
                same_entry(old->items[1], new->items[1]);

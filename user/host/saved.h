@@ -11,6 +11,7 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources);
 
 /*
  * Replaces the file in one step, with its comments, and keeps the one before as policy.conf.bak.
+ * Included files are neither written nor copied into it.
  * Refuses a policy that could not be read back, and warns of what the next boot may lack.
  */
-enum result policy_save(const struct policy *policy, bool *changed);
+enum result policy_save(struct policy *policy, uint32_t default_sources, bool *changed);

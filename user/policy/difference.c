@@ -123,12 +123,21 @@ static void print_rules(const struct policy *before, const struct policy *after,
         fputs("~ the rules are in another order\n", out);
 }
 
+static bool include_alike(const struct policy *a, const struct policy *b, enum inclusion_text text)
+{
+    return strcmp(a->inclusion[text] ?: "", b->inclusion[text] ?: "") == 0;
+}
+
 bool policy_print_difference(const struct policy *before, const struct policy *after, FILE *out)
 {
     AUTO_FREE char *text = NULL;
     size_t size = 0;
     FILE *lines = memory_stream(&text, &size);
 
+    if (!include_alike(before, after, INCLUSION_LINES)) {
+        lines_print(before->inclusion[INCLUSION_LINES], "- ", lines);
+        lines_print(after->inclusion[INCLUSION_LINES], "+ ", lines);
+    }
     if (before->observe != after->observe)
         fputs(after->observe ? "+ observe\n" : "- observe\n", lines);
     nat64_print(before, after, "- ", lines);
@@ -155,6 +164,9 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
         notify_print(before->notify, "- ", lines);
         notify_print(after->notify, "+ ", lines);
     }
+    /* That must be stored too, or `save` would put a statement in the wrong file. */
+    if (!ftell(lines) && !include_alike(before, after, INCLUSION_GIVEN))
+        fputs("~ the included files hold other statements\n", lines);
     fclose(lines);
 
     if (out)

@@ -12,7 +12,7 @@
  * A file that was missing has no entries, or 2^32 - 1 as its number of keys.
  * The statements may hold any word that the writing release knows. A file's entries are those that
  * its `column` and `where` chose. Guards at their defaults are left out, so they follow the release
- * that opens the document.
+ * that opens the document. Comments after the statements hold the policy's `inclusion`.
  */
 #include "policy/document.h"
 
@@ -31,6 +31,12 @@ enum {
     MAGIC_SIZE = sizeof(MAGIC) - 1,
     FORMAT_VERSION = 1,
     DIGEST_SIZE = 16,
+};
+
+static const char *const inclusion_margins[INCLUSION_TEXTS] = {
+    [INCLUSION_LINES] = "#i ",
+    [INCLUSION_LEAD] = "#l ",
+    [INCLUSION_GIVEN] = "#g ",
 };
 
 static void put_number(size_t number, FILE *out)
@@ -94,6 +100,8 @@ struct document document_from_policy(const struct policy *policy)
     FILE *out = memory_stream(&text, &text_size);
 
     policy_print_statements(policy, out);
+    for (size_t i = 0; i < INCLUSION_TEXTS; i++)
+        lines_print(policy->inclusion[i], inclusion_margins[i], out);
     fclose(out);
 
     out = memory_stream(&bytes, &size);
@@ -234,6 +242,24 @@ static enum result take_version(struct document *rest, uint32_t *version)
     return RESULT_OK;
 }
 
+/* The lines that start with `margin`, without it. NULL if there are none. */
+static char *lines_after(const char *margin, const uint8_t *text, size_t size)
+{
+    const size_t skip = strlen(margin);
+    char *lines = NULL;
+    size_t length = 0;
+    FILE *out = memory_stream(&lines, &length);
+
+    for (const uint8_t *at = text, *end; (end = memchr(at, '\n', text + size - at)); at = end + 1)
+        if (end > at + skip && !memcmp(at, margin, skip) && !memchr(at, '\r', end - at))
+            fwrite(at + skip, end + 1 - at - skip, 1, out);
+    fclose(out);
+    if (length)
+        return lines;
+    free(lines);
+    return NULL;
+}
+
 static enum result take_policy(struct reading reading, struct policy **policy)
 {
     struct document *rest = &reading.rest;
@@ -244,13 +270,15 @@ static enum result take_policy(struct reading reading, struct policy **policy)
     TRY(take(rest, size, &text));
 
     AUTO_FCLOSE FILE *in = fmemopen(text, size, "r");
-    const struct policy_source source = {
-        in, "statements", "/", {take_entries, &reading, take_keys}};
+    const struct policy_source source = {in, "statements", "/",
+                                         .loader = {take_entries, &reading, take_keys}};
     if (!in)
         return FAIL("%m");
     TRY(policy_read_stream(source, &(struct statement_context){0}, policy));
     if (rest->size || (*policy)->interface_count || (*policy)->sources)
         return FAIL("it holds more than a policy");
+    for (size_t i = 0; i < INCLUSION_TEXTS; i++)
+        (*policy)->inclusion[i] = lines_after(inclusion_margins[i], text, size);
     return RESULT_OK;
 }
 

@@ -6,15 +6,24 @@
 #include "policy/lists.h"
 #include "policy/selection.h"
 
+struct place {
+    const char *file;
+    size_t line;
+};
+
 struct edit {
     struct policy *policy;
     const struct statement_context *context;
     const struct line_reader *file; /* NULL for a typed statement */
     const char *directory;          /* of relative paths; NULL for the working directory */
     struct list_loader loader;
-    size_t rule_lines[XL_MAX_RULES];
-    size_t allow_lines[XL_MAX_RULES];
+    const struct nest *nest; /* `file`, and those that include it; NULL if it may include none */
+    struct words included;   /* the paths of all files so far */
+    bool error_is_placed;    /* the message names a line of one of them */
+    struct place rule_places[XL_MAX_RULES];
+    struct place allow_places[XL_MAX_RULES];
     size_t skipped; /* deny entries left out for covering a lifeline */
+    bool is_quiet;  /* about those */
     bool read_keys; /* from a key file */
 };
 
@@ -38,6 +47,9 @@ enum result edit_apply(struct edit *edit, struct words *words);
 
 /* The part of edit_apply() that follows the word allow, deny or tier. */
 enum result edit_list(struct edit *edit, enum list_kind kind, struct words *words);
+
+/* And the part that follows the word include. */
+enum result edit_include(struct edit *edit, struct words *words);
 
 /* Settles the lists, and checks what only the whole policy can show. */
 enum result edit_finish(struct edit *edit);

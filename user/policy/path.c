@@ -54,6 +54,16 @@ enum result path_absolute(const char *directory, const char *path, char **absolu
     return RESULT_OK;
 }
 
+char *path_as_pattern(const char *path)
+{
+    char *pattern = allocate(2 * strlen(path) + 1, 1);
+
+    for (char *at = pattern; *path; *at++ = *path++)
+        if (strchr("*?[\\", *path))
+            *at++ = '\\';
+    return pattern;
+}
+
 bool names_descriptor(const char *path)
 {
     return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||

@@ -11,6 +11,9 @@
  */
 enum result path_absolute(const char *directory, const char *path, char **absolute);
 
+/* The glob pattern that matches only this path. The caller frees it. */
+char *path_as_pattern(const char *path);
+
 /* Whether an absolute path is /dev/stdin or a shell's <(...), which differ for each process. */
 bool names_descriptor(const char *path);
 

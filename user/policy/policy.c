@@ -83,6 +83,8 @@ void policy_free(struct policy **policy)
         list_free(&(*policy)->lists[i]);
     for (size_t i = 0; i < (*policy)->key_list_count; i++)
         key_list_free(&(*policy)->key_lists[i]);
+    for (size_t i = 0; i < INCLUSION_TEXTS; i++)
+        free((*policy)->inclusion[i]);
     free((*policy)->lists);
     free((*policy)->key_lists);
     free((*policy)->customers);

@@ -13,6 +13,8 @@ enum {
     POLICY_MAX_ENTRIES = 2000000,
     POLICY_MAX_LISTS = 1024,
     POLICY_MAX_NAT64 = 4,
+    POLICY_MAX_INCLUDED = 4096,
+    POLICY_MAX_DEPTH = 8, /* of files that include one another */
     POLICY_MAX_SOURCES = 16777216,
     RULE_MAX_RANGES = 2048, /* in `from` and in `to`, so that a rule fits a line */
     RULE_MAX_NAMES = 256,   /* in `route` and in `method` */
@@ -174,6 +176,14 @@ struct interface {
     enum attach_mode mode;
 };
 
+/* What `save` needs to know of a policy's `include` statements: see policy/inclusion.h. */
+enum inclusion_text {
+    INCLUSION_LINES, /* the statements themselves, with absolute patterns */
+    INCLUSION_LEAD,  /* policy_subjects() of what stood before the first */
+    INCLUSION_GIVEN, /* policy_full_text() of their files alone */
+    INCLUSION_TEXTS,
+};
+
 struct policy {
     struct rule rules[XL_MAX_RULES]; /* in the order written */
     size_t rule_count;
@@ -192,9 +202,10 @@ struct policy {
     size_t nat64_count;
     struct interface interfaces[POLICY_MAX_INTERFACES];
     size_t interface_count;
-    uint32_t sources; /* the table's size; 0 if not given */
-    bool is_blank;    /* read from a file with no statement */
-    bool observe;     /* the statement `observe`: nothing at all is dropped */
+    char *inclusion[INCLUSION_TEXTS]; /* whole lines; NULL if there are none */
+    uint32_t sources;                 /* the table's size; 0 if not given */
+    bool is_blank;                    /* read from a file with no statement */
+    bool observe;                     /* the statement `observe`: nothing at all is dropped */
 };
 
 /* Empty, with the default guards. */

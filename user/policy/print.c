@@ -327,6 +327,25 @@ void notify_print(const char *program, const char *margin, FILE *out)
     fputc('\n', out);
 }
 
+char *include_line(const char *pattern)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+
+    fputs("include ", out);
+    word_print(pattern, out);
+    fputc('\n', out);
+    fclose(out);
+    return text;
+}
+
+void lines_print(const char *text, const char *margin, FILE *out)
+{
+    for (const char *end; text && (end = strchr(text, '\n')); text = end + 1)
+        fprintf(out, "%s%.*s\n", margin, (int)(end - text), text);
+}
+
 void policy_print_statements(const struct policy *policy, FILE *out)
 {
     if (policy->observe)

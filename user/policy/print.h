@@ -26,6 +26,12 @@ bool policy_print_difference(const struct policy *before, const struct policy *a
 /* policy_print() without the interfaces and `sources`. */
 void policy_print_statements(const struct policy *policy, FILE *out);
 
+/* The statement `include`. The caller frees it. */
+char *include_line(const char *pattern);
+
+/* Prints each line of `text`, which may be NULL, after `margin`. */
+void lines_print(const char *text, const char *margin, FILE *out);
+
 /* These print whole lines, each after `margin`. A list's entries are printed only if typed. */
 void rule_print(const struct rule *rule, const char *margin, FILE *out);
 void list_print(const struct list *list, const char *margin, FILE *out);

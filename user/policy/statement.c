@@ -29,6 +29,7 @@ enum statement {
     STATEMENT_INTERFACE = TYPED_STATEMENTS,
     STATEMENT_SOURCES,
     STATEMENT_OBSERVE,
+    STATEMENT_INCLUDE,
     FILE_STATEMENTS,
 };
 
@@ -39,7 +40,13 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_SOURCES] = "sources",   [STATEMENT_OBSERVE] = "observe",
     [STATEMENT_NAT64] = "nat64",       [STATEMENT_DEFEND] = "defend",
     [STATEMENT_SAMPLING] = "sampling", [STATEMENT_NOTIFY] = "notify",
+    [STATEMENT_INCLUDE] = "include",
 };
+
+static struct place place_of(const struct edit *edit)
+{
+    return edit->file ? (struct place){edit->file->name, edit->file->number} : (struct place){0};
+}
 
 /* Reads the rule again with its new rate, which its other words must suit. */
 static enum result rate_change(const struct rule *old, const char *rate, struct rule *rule)
@@ -95,7 +102,7 @@ static enum result edit_limit(struct edit *edit, struct words *words)
     else
         policy->rule_count++;
     policy->rules[index] = rule;
-    edit->rule_lines[index] = edit->file ? edit->file->number : 0;
+    edit->rule_places[index] = place_of(edit);
     return RESULT_OK;
 }
 
@@ -106,7 +113,7 @@ static enum result edit_allow(struct edit *edit, struct words *words)
     if (!allow_is_scoped(words))
         return edit_list(edit, LIST_ALLOW, words);
     TRY(allows_add(edit->policy, words, &index));
-    edit->allow_lines[index] = edit->file ? edit->file->number : 0;
+    edit->allow_places[index] = place_of(edit);
     return RESULT_OK;
 }
 
@@ -262,6 +269,8 @@ enum result edit_apply(struct edit *edit, struct words *words)
         return edit_interface(edit->policy, words);
     case STATEMENT_SOURCES:
         return edit_sources(edit->policy, words);
+    case STATEMENT_INCLUDE:
+        return edit_include(edit, words);
     default:
         edit->policy->observe = true;
         return words_end(words, "observe");
@@ -306,6 +315,9 @@ char *matcher_title(const struct rule *rule)
 static enum result refuse_missing_tier(const struct edit *edit, size_t index, const char *tier)
 {
     const struct policy *policy = edit->policy;
+    const struct place place = index < policy->rule_count
+                                   ? edit->rule_places[index]
+                                   : edit->allow_places[index - policy->rule_count];
     struct suggestion suggestion = {.word = tier};
     AUTO_FREE char *title = matcher_title(policy_matcher(policy, index));
 
@@ -322,10 +334,8 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
     else
         error_set("does not exist; define it with 'tier %s PREFIX...'", tier);
     error_prefix("%s names the tier '%s', which ", title, tier);
-    if (edit->file)
-        error_prefix("%s:%zu: ", edit->file->name,
-                     index < policy->rule_count ? edit->rule_lines[index]
-                                                : edit->allow_lines[index - policy->rule_count]);
+    if (place.file)
+        error_prefix("%s:%zu: ", place.file, place.line);
     return RESULT_BAD_INPUT;
 }
 

@@ -26,6 +26,8 @@ static void warn_skipped(struct edit *edit, const char *place, struct range rang
     char entry[RANGE_TEXT_SIZE];
     char address[PREFIX_TEXT_SIZE];
 
+    if (edit->is_quiet)
+        return;
     if (++edit->skipped <= MAX_LIFELINE_WARNINGS)
         warning("%1$s: skipped %2$s, which covers %3$s, %4$s; to deny it all the same, run "
                 "'xdplimit deny --force %2$s'",

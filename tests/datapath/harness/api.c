@@ -38,7 +38,7 @@ void api_apply(struct api *api, const char *text)
 {
     AUTO_FCLOSE FILE *in = fmemopen((char *)text, strlen(text), "r");
     CLEANUP(policy_free) struct policy *policy = NULL;
-    const struct policy_source source = {in, "policy", "/", {.load_keys = make_keys}};
+    const struct policy_source source = {in, "policy", "/", .loader = {.load_keys = make_keys}};
 
     ASSERT_OK(policy_read_stream(source, &(struct statement_context){0}, &policy));
     ASSERT_OK(policy_commit(api->rig.limiter, policy));

@@ -81,7 +81,7 @@ void apply(struct rig *rig, const char *format, ...)
     va_end(arguments);
 
     AUTO_FCLOSE FILE *in = fmemopen(text, strlen(text), "r");
-    const struct policy_source source = {in, "policy", "/", {.load_keys = load_keys}};
+    const struct policy_source source = {in, "policy", "/", .loader = {.load_keys = load_keys}};
 
     cr_assert(policy_read_stream(source, &(struct statement_context){0}, &policy) == RESULT_OK,
               "%s, in:\n%.2000s", error_message(), text);

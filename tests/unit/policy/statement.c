@@ -37,7 +37,7 @@ Test(statements, errors_name_the_line_and_the_remedy)
     static const struct text_case cases[] = {
         {"# note\r\n\r\nlimti a 1/s", "p.conf:3: unknown statement 'limti'; did you mean 'limit'?"},
         {"block ::1", "use limit, allow, deny, tier, guard, nat64, defend, notify, sampling, "
-                      "interface, sources or observe"},
+                      "interface, sources, observe or include"},
         {"allow", "nothing follows 'allow'"},
         {"deny drop.txt", "or 'file PATH'"},
         {"deny file", "the path of a list"},
