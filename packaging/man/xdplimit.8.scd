@@ -134,9 +134,10 @@ offset.
 
 ## Policy files
 
-*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*]
+*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*] [*--json*]
 	Replace the whole policy in one step, loading the limiter if need be, and
 	attach the interfaces that the file names. Bans, budgets, counters and automatic rules stay.
+	The _FILE_ *-* is standard input. *--json* gives _changed_, _differences_ and _notes_.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
 	for *deny* and *tier*; it also lets a file with no statement remove the policy.
@@ -145,7 +146,7 @@ offset.
 	let in.
 
 *check* _FILE_
-	Validate a policy and the lists that it names.
+	Validate a policy and the files that it names. The _FILE_ *-* is standard input.
 
 *show*
 	Print the policy in force, as a file that *apply* takes.

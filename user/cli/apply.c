@@ -1,4 +1,8 @@
+#include <string.h>
+
 #include "cli/enact.h"
+#include "policy/print.h"
+#include "report/json.h"
 #include "util/memory.h"
 
 enum {
@@ -7,6 +11,32 @@ enum {
     OPTION_SOURCES,
     OPTION_BOOT,
 };
+
+/* The lines that it would print, so that the two forms cannot disagree. */
+static enum result enact_in_json(const struct call *call, struct change_request *request)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    FILE *out = stdout;
+
+    request->prints_plan = request->is_quiet = true;
+    stdout = memory_stream(&text, &size);
+
+    const enum result result = enact(call, request);
+
+    fclose(stdout);
+    stdout = out;
+    TRY(result);
+
+    json_t *differences = json_array(), *notes = json_array();
+
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)
+        if (strcmp(line, UNCHANGED) != 0)
+            json_array_append_new(strspn(line, "+-~") ? differences : notes, json_text(line));
+    json_print(json_pack("{sb so so}", "changed", json_array_size(differences) > 0, "differences",
+                         differences, "notes", notes));
+    return RESULT_OK;
+}
 
 static enum result run(const struct call *call)
 {
@@ -20,18 +50,19 @@ static enum result run(const struct call *call)
     TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
     TRY(change_request_read_policy(&request, call, call->arguments[0]));
     request.policy->observe |= option(call, OPTION_OBSERVE) != NULL;
-    return enact(call, &request);
+    return (option(call, OPTION_JSON) ? enact_in_json : enact)(call, &request);
 }
 
 const struct command apply_command = {
     .name = "apply",
     .summary = "Replace the whole policy with a file's",
-    .usage = "FILE",
+    .usage = "FILE|-",
     .help = "Replace the whole policy in one step, loading the limiter if need be, and attach the "
             "interfaces that the file names. Bans, spent budgets, counters and automatic rules "
             "stay.\vExamples:\n"
             "  xdplimit apply policy.conf --dry-run\n"
             "  xdplimit apply policy.conf --observe\n"
+            "  generate-policy | xdplimit apply - --json\n"
             "  xdplimit apply policy.conf",
     .options =
         (const struct argp_option[]){
@@ -45,6 +76,7 @@ const struct command apply_command = {
              "Even if the file is empty, a key file revokes most of its keys, or a deny covers "
              "this host, its gateway or your SSH address",
              0},
+            JSON_OPTION,
             {0},
         },
     .least_arguments = 1,

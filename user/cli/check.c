@@ -12,7 +12,7 @@ static enum result run(const struct call *call)
 
     TRY(policy_read(call->arguments[0], &context, &policy));
     if (policy->is_blank)
-        warning("%s has no statement, so it limits nothing", call->arguments[0]);
+        warning("%s has no statement, so it limits nothing", policy_file_name(call->arguments[0]));
 
     const size_t entries = policy_entry_count(policy);
 
@@ -25,8 +25,9 @@ static enum result run(const struct call *call)
 const struct command check_command = {
     .name = "check",
     .summary = "Validate a policy file, without root",
-    .usage = "FILE",
-    .help = "Read a policy file and the files that it names, and change nothing.\vExample:\n"
+    .usage = "FILE|-",
+    .help = "Read a policy file and the files that it names, and change nothing. "
+            "The file '-' is standard input.\vExample:\n"
             "  xdplimit check /etc/xdplimit/policy.conf",
     .least_arguments = 1,
     .most_arguments = 1,

@@ -140,7 +140,11 @@ static void print_plan(const struct limiter *limiter, const struct change_reques
             any = true;
         }
     }
-    fputs(any ? difference : UNCHANGED "\n", stdout);
+    if (any)
+        fputs(difference, stdout);
+    else
+        puts(limiter_is_loaded(limiter) ? UNCHANGED
+                                        : "~ the limiter is loaded, with an empty policy");
 }
 
 /* A long difference must not push all else out of the log. */
@@ -242,12 +246,12 @@ static enum result make(struct limiter *limiter, struct change_request *request,
 static enum result check_blank(const struct policy *before, const struct change_request *request)
 {
     if (request->blank_file && policy_print_difference(before, request->policy, NULL))
-        return BAD_INPUT("%1$s has no statement, and would remove the whole policy; if you mean "
-                         "that, run 'xdplimit apply --force %1$s'",
-                         request->blank_file);
+        return BAD_INPUT("%s has no statement, and would remove the whole policy; if you mean "
+                         "that, run 'xdplimit apply --force %s'",
+                         policy_file_name(request->blank_file), request->blank_file);
     /* At boot there is no policy to keep, and an empty one may be what was saved. */
     if (request->blank_file)
-        warning("%s has no statement, so it limits nothing", request->blank_file);
+        warning("%s has no statement, so it limits nothing", policy_file_name(request->blank_file));
     return RESULT_OK;
 }
 
@@ -296,9 +300,9 @@ enum result enact(const struct call *call, struct change_request *request)
 
     if (differs)
         TRY(retirement_notice(limiter, before, request->policy, &notice));
-    if (request->dry_run)
+    if (request->dry_run || request->prints_plan)
         print_plan(limiter, request, difference);
-    else
+    if (!request->dry_run)
         TRY(make(limiter, request, differs, difference));
     fputs(notice ?: "", stdout);
     policy_print_takeovers(before, request->policy, stdout);

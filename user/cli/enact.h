@@ -17,6 +17,7 @@ struct change_request {
     bool removes;  /* the statement is taken back */
     bool loads;    /* a limiter that is missing is no error */
     bool dry_run;
+    bool prints_plan; /* as a dry run does, before it makes the change */
     bool at_boot;     /* see policy/missing.h */
     uint32_t sources; /* 0 if not given */
     struct link_changes links;

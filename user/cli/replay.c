@@ -73,6 +73,9 @@ static enum result read_options(const struct call *call, struct change_request *
     if (!option(call, OPTION_POLICY))
         return BAD_INPUT("no policy to try; add '--policy FILE'. 'xdplimit show' prints the one in "
                          "force as such a file");
+    if (!strcmp(option(call, OPTION_POLICY), "-") && !strcmp(call->arguments[0], "-"))
+        return BAD_INPUT("the capture and the policy cannot both come from standard input; name a "
+                         "file for one");
     TRY(grouping_parse(option(call, OPTION_PER), &options->grouping));
     TRY(change_request_set_sources(request, option(call, OPTION_SOURCES)));
     TRY(policy_read(option(call, OPTION_POLICY), &context, &request->policy));

@@ -179,9 +179,19 @@ enum result policy_read_stream(struct policy_source source, const struct stateme
     return RESULT_OK;
 }
 
+const char *policy_file_name(const char *path)
+{
+    return strcmp(path, "-") ? path : "<stdin>";
+}
+
 static enum result read_file(const char *path, const struct statement_context *context,
                              struct list_loader loader, struct policy **policy)
 {
+    if (!strcmp(path, "-"))
+        return policy_read_stream(
+            (struct policy_source){stdin, policy_file_name(path), NULL, loader, "/dev/stdin"},
+            context, policy);
+
     AUTO_FCLOSE FILE *in = fopen(path, "re");
     AUTO_FREE char *absolute = NULL;
 

@@ -8,10 +8,13 @@
 
 /*
  * Reads a file and the files it names into a new policy. Errors start with "FILE:LINE: ". A deny
- * that covers a lifeline is skipped with a warning, unless forced.
+ * that covers a lifeline is skipped with a warning, unless forced. "-" is standard input.
  */
 enum result policy_read(const char *path, const struct statement_context *context,
                         struct policy **policy);
+
+/* What messages call that file. */
+const char *policy_file_name(const char *path);
 
 /* Gives a list the sorted content of its file. Zeroed, it reads that. */
 struct list_loader {
