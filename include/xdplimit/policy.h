@@ -91,7 +91,7 @@ enum xl_listed {
 /* What holds from `first` up to the next span. */
 struct xl_span {
     struct xl_address first;
-    __u64 rules;  /* those whose prefixes or tiers hold the address */
+    __u64 rules;  /* those whose prefixes or tiers hold the address; for files, the tiers */
     __u32 listed; /* enum xl_listed */
     __u32 unused;
 };
@@ -102,30 +102,45 @@ struct xl_bucket {
     __u32 count;
 };
 
+/*
+ * Lists flattened into sorted spans. Three indexes go by (address.high - base) >> shift: two
+ * bitmaps that tell an unlisted address at once, and buckets that narrow the binary search.
+ */
+struct xl_span_index {
+    __u64 base;
+    __u64 reach;      /* the greatest address.high - base that is listed */
+    __u32 marks_cell; /* 0 if it has no spans */
+    __u32 buckets_cell;
+    __u8 coarse_shift;
+    __u8 mark_shift;
+    __u8 bucket_shift;
+    __u8 unused;
+    union {
+        __u32 files_cell; /* in a table: the index of list files, or 0 */
+        __u32 tiers_cell; /* in that: for each value of each byte of tiers, the rules naming one */
+    };
+};
+
 /* The value of a `lists` map, which holds every address table of one policy. */
 union xl_cell {
     struct xl_span span;
+    struct xl_span_index index;
     struct xl_bucket buckets[4];
     __u64 marks[4];
+    __u64 rules[4];
 };
 
+#define XL_CELL_RULES   4
 #define XL_CELL_BUCKETS 4
 #define XL_CELL_MARKS   256
 #define XL_COARSE_MARKS 65536
 
 /*
- * Lists flattened into sorted spans. Three indexes go by (address.high - base) >> shift: two
- * bitmaps that tell an unlisted address at once, and buckets that narrow the binary search.
+ * The addresses that statements name. Those of list files have spans of their own, which know no
+ * rule and so outlast a change of rules. `base`, `reach` and `coarse` cover both.
  */
 struct xl_address_table {
-    __u64 base;
-    __u64 reach; /* the greatest address.high - base that is listed */
-    __u32 marks_cell;
-    __u32 buckets_cell;
-    __u8 coarse_shift;
-    __u8 mark_shift;
-    __u8 bucket_shift;
-    __u8 unused[5];
+    struct xl_span_index index;
     __u64 coarse[XL_COARSE_MARKS / 64];
 };
 

@@ -6,6 +6,7 @@
 
 #include "harness/rig.h"
 #include "kernel/load/request_maps.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/backup_format.h"
 #include "support/privilege.h"
 #include "xdplimit/droppers.h"
@@ -194,13 +195,20 @@ PINNED(xl_span, listed, 24, 4);
 PINNED(xl_bucket, first, 0, 4);
 PINNED(xl_bucket, count, 4, 4);
 
-PINNED(xl_address_table, base, 0, 8);
-PINNED(xl_address_table, reach, 8, 8);
-PINNED(xl_address_table, marks_cell, 16, 4);
-PINNED(xl_address_table, buckets_cell, 20, 4);
-PINNED(xl_address_table, coarse_shift, 24, 1);
-PINNED(xl_address_table, mark_shift, 25, 1);
-PINNED(xl_address_table, bucket_shift, 26, 1);
+PINNED(xl_span_index, base, 0, 8);
+PINNED(xl_span_index, reach, 8, 8);
+PINNED(xl_span_index, marks_cell, 16, 4);
+PINNED(xl_span_index, buckets_cell, 20, 4);
+PINNED(xl_span_index, coarse_shift, 24, 1);
+PINNED(xl_span_index, mark_shift, 25, 1);
+PINNED(xl_span_index, bucket_shift, 26, 1);
+PINNED(xl_span_index, files_cell, 28, 4);
+
+PINNED(lists_header, document_size, 0, 8);
+PINNED(lists_header, rooms_cell, 8, 8);
+PINNED(lists_header, files, 16, 24672);
+
+PINNED(xl_address_table, index, 0, 32);
 PINNED(xl_address_table, coarse, 32, 8192);
 
 PINNED(xl_port_table, block_of, 0, 256);

@@ -1,8 +1,11 @@
 /* The compiled address tables against a linear scan of the entries. */
 #include <arpa/inet.h>
+#include <sys/mman.h>
 
 #include "harness/rig.h"
+#include "kernel/load/commit.h"
 #include "model/random.h"
+#include "policy/statement.h"
 
 typedef unsigned __int128 number; /* an address, right-aligned */
 
@@ -100,6 +103,20 @@ static void add_entry(struct round *round, enum group group, unsigned crowd_bits
     APPEND(round->entries, round->count, entry);
 }
 
+/* Gives a group more entries in a file, which the caller closes. */
+static FILE *add_file(struct round *round, enum group group, unsigned crowd_bits, FILE *policy)
+{
+    FILE *file = fdopen(memfd_create("list", MFD_CLOEXEC), "w");
+
+    for (uint64_t i = random_between(&round->random, 1, 1U << crowd_bits); i--;) {
+        add_entry(round, group, crowd_bits + 1, file);
+        fputc('\n', file);
+    }
+    fflush(file);
+    fprintf(policy, " file /dev/fd/%d", fileno(file));
+    return file;
+}
+
 static void apply_random_lists(struct rig *rig, struct round *round, unsigned crowd_bits)
 {
     static const char *const starts[] = {"allow ", "deny ", "tier a ", "tier b ",
@@ -107,6 +124,7 @@ static void apply_random_lists(struct rig *rig, struct round *round, unsigned cr
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *policy = open_memstream(&text, &size);
+    FILE *files[GROUPS] = {NULL};
 
     for (enum group group = 0; group < GROUPS; group++) {
         const uint64_t count = random_between(&round->random, 1, 1U << crowd_bits);
@@ -117,13 +135,30 @@ static void apply_random_lists(struct rig *rig, struct round *round, unsigned cr
             fputs(i ? (group == DESTINATIONS ? "," : " ") : starts[group], policy);
             add_entry(round, group, crowd_bits + 1, policy);
         }
+        if (group != DESTINATIONS && group != DENY && random_one_in(&round->random, 2))
+            files[group] = add_file(round, group, crowd_bits, policy);
         fputc('\n', policy);
     }
+    /* So that the bit of `b` lies in any byte. */
+    for (uint64_t i = files[TIER_A] ? random_between(&round->random, 0, 62) : 0; i--;)
+        fprintf(policy, "tier a%u file /dev/fd/%d\n", (unsigned)i, fileno(files[TIER_A]));
     fclose(policy);
     apply(rig,
           "%slimit a 1G/s per total from @a\nlimit not-b 1G/s per total not from @b\n"
           "limit either 1G/s per total from @a,@b",
           text);
+    for (enum group group = 0; group < GROUPS; group++)
+        close_stream(&files[group]);
+}
+
+/* As a typed statement does, with no entry of a file read. */
+static void type(struct rig *rig, char *statement)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+
+    ASSERT_OK(snapshot_take(rig->limiter, SNAPSHOT_OUTLINE, &snapshot));
+    ASSERT_OK(statement_apply(snapshot.written, NULL, 1, &statement));
+    ASSERT_OK(policy_commit(rig->limiter, snapshot.written));
 }
 
 static void check_address(struct rig *rig, const struct round *round, enum xl_family family,
@@ -143,10 +178,11 @@ static void check_address(struct rig *rig, const struct round *round, enum xl_fa
 
     const enum fate fate =
         send_frame(rig, UDP(address_of(family, value), 53, .to = text_of(family, value, text)));
-    const uint64_t rules = (in[TIER_A] ? bit_of(rig, "a") : 0) |
-                           (in[TIER_B] ? 0 : bit_of(rig, "not-b")) |
-                           (in[TIER_A] || in[TIER_B] ? bit_of(rig, "either") : 0) |
-                           (in[DESTINATIONS] ? bit_of(rig, "to") : 0);
+    const uint64_t rules =
+        (in[TIER_A] ? bit_of(rig, "a") : 0) | (in[TIER_B] ? 0 : bit_of(rig, "not-b")) |
+        (in[TIER_A] || in[TIER_B] ? bit_of(rig, "either") : 0) |
+        (in[DESTINATIONS] ? bit_of(rig, "to") : 0) | (in[TIER_B] ? bit_of(rig, "to-b") : 0) |
+        (in[TIER_A] && !in[TIER_B] ? bit_of(rig, "only-a") : 0);
 
     if (fate != (in[DENY] && !in[ALLOW] ? DENIED : PASSED) ||
         rig->result.seen.verdict.rules != (in[ALLOW] || in[DENY] ? 0 : rules))
@@ -161,6 +197,9 @@ static void run_round(struct rig *rig, uint64_t seed)
     for (enum xl_family family = 0; family < XL_FAMILIES; family++)
         round.regions[family] = random_region(&round.random, family_bits(family));
     apply_random_lists(rig, &round, seed % 11);
+    /* Narrower than the others, so that each changes their numbers. */
+    type(rig, "limit to-b 1G/s per destination to @b");
+    type(rig, "limit only-a 1G/s from @a not from @b");
     for (size_t i = 0; i < xl_min(round.count, 200); i++) {
         const struct entry entry = round.entries[random_between(&round.random, 0, round.count - 1)];
         const unsigned bits = family_bits(entry.family);
@@ -205,4 +244,18 @@ ON_BOTH_HOOKS(lists, agree_with_a_linear_scan)
     expect_ends(rig, "limit all 0/s not from 0.0.0.0/0,::/1", "++++ll");
     for (uint64_t seed = 0; seed < 66; seed += scaled(1, 17))
         run_round(rig, seed);
+}
+
+ON_BOTH_HOOKS(lists, a_translator_stands_for_a_source_in_a_file_and_for_no_destination)
+{
+    AUTO_CLOSE const int fd = memfd_create("list", MFD_CLOEXEC);
+
+    dprintf(fd, "64:ff9b::192.0.2.7\n192.0.2.8\n");
+    apply(
+        rig,
+        "tier t file /dev/fd/%d\nlimit from 0/s udp port 1 from @t\nlimit to 0/s udp port 2 to @t",
+        fd);
+    ASSERT_COUNT(send_frame(rig, UDP(ip("192.0.2.7"), 1)), LIMITED);
+    ASSERT_COUNT(send_frame(rig, UDP(ip("192.0.2.1"), 2, .to = "192.0.2.7")), PASSED);
+    ASSERT_COUNT(send_frame(rig, UDP(ip("192.0.2.1"), 2, .to = "192.0.2.8")), LIMITED);
 }

@@ -140,3 +140,22 @@ Test(kills, a_holder_never_costs_the_owner_a_ban)
         }
     }
 }
+
+/* Both banks then share one map, and the command writes into it while packets read it. */
+Test(kills, a_typed_rule_under_a_long_list)
+{
+    static const char command[] = "xdplimit limit new 0/s udp port 2 from " CLIENT4;
+
+    run("cd /run; echo 203.0.113.1 > list; mawk 'BEGIN { for (i = 0; i < 5e4; i++)"
+        " printf \"11.%%d.%%d.1\\n\", i / 256, i %% 256 }' >> list");
+    attach_with("auto", "deny file /run/list\nlimit old 0/s udp port 1 per total from " CLIENT4);
+
+    const unsigned steps = count_steps(command);
+
+    for (unsigned step = 0; step < steps; step += stride(steps)) {
+        run("xdplimit remove limit new");
+        ASSERT_TEXT(probe(), "0101");
+        kill_at_step(command, step);
+        ASSERT_TEXT(probe(), strstr(run("xdplimit show"), "limit new") ? "0001" : "0101");
+    }
+}

@@ -130,3 +130,31 @@ Test(lists, a_typed_lifeline_needs_force)
     run("xdplimit limit web 5/s tcp");
     ASSERT_COUNT(DATAGRAMS(1, .from = GATEWAY4) + DATAGRAMS(1, .from = CLIENT4), 0);
 }
+
+Test(lists, files_outlast_typed_changes_and_a_resize)
+{
+    run("cd /run; echo key-of-acme-0001,Acme > keys; echo 203.0.113.2 > tier; echo 203.0.113.1 > "
+        "list;"
+        "mawk 'BEGIN { for (i = 0; i < 5e4; i++) printf \"11.%%d.%%d.1\\n\", i / 256, i %% 256 }' "
+        ">> list");
+    attach_with("auto", "deny file list\ntier t file tier\ntier t keys keys\n");
+    run("cd /run; mkdir kept; mv keys tier list kept; xdplimit limit t 0/s from @t; xdplimit "
+        "resize 1000");
+
+    /* The first overflows its room, and the last fits again. */
+    static const char *const edits[] = {
+        "deny $(seq -f 2001:db9:%g::1 9000)", "limit u 1/s udp port 1",
+        "remove deny $(seq -f 2001:db9:%g::1 9000)", "guard syn 5k/s"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(edits); i++) {
+        run("xdplimit %s", edits[i]);
+        ASSERT_COUNT(DATAGRAMS(1, .from = "203.0.113.1") + DATAGRAMS(1, .from = "203.0.113.2"), 0);
+        ASSERT_COUNT(DATAGRAMS(1, .from = "203.0.113.3"), 1);
+    }
+    assert_refused(2, "of the file /run/list", "xdplimit remove deny 203.0.113.1");
+    run("xdplimit allow 203.0.113.1");
+    ASSERT_COUNT(DATAGRAMS(1, .from = "203.0.113.1"), 1);
+    ASSERT_TEXT(
+        run("mv /run/kept/* /run; xdplimit apply --dry-run " POLICY_FILE " | grep -c '^~' || :"),
+        "0\n");
+}

@@ -12,8 +12,17 @@ enum {
 };
 
 static const char *const commands[] = {
-    "status", "ban 192.0.2.1 1h", "explain 192.0.2.1", "unban 192.0.2.1", "unban --customer Acme",
-    "show",   "explain Acme",
+    "status",
+    "ban 192.0.2.1 1h",
+    "explain 192.0.2.1",
+    "unban 192.0.2.1",
+    "unban --customer Acme",
+    "show",
+    "explain Acme",
+    "limit web 5/s from 192.0.2.0/24",
+    "deny 192.0.2.9",
+    "remove deny 192.0.2.9",
+    "remove limit web",
 };
 
 static long peak_kib(const char *command)
@@ -27,7 +36,7 @@ static long peak_kib(const char *command)
     return usage.ru_maxrss;
 }
 
-Test(long_lists, cost_reports_and_bans_nothing)
+Test(long_lists, cost_reports_bans_and_typed_changes_nothing)
 {
     long before[ARRAY_SIZE(commands)];
 

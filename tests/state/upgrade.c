@@ -158,6 +158,19 @@ Test(upgrade, short_keys_stay_in_force_and_their_file_is_named)
     stop(serve);
 }
 
+/* This release leaves out all that the first file holds, and so the file too. */
+Test(upgrade, list_files_of_0_1_1_outlast_typed_changes)
+{
+    run("cd /run; echo fe80::5 > a; echo 203.0.113.1 > b");
+    write_file(POLICY_FILE, "deny file a\ndeny file b\n");
+    run("%s attach wan --policy " POLICY_FILE, release("0.1.1"));
+    run("rm /run/a /run/b; xdplimit upgrade; xdplimit limit a 1/s tcp; xdplimit limit b 1/s tcp;"
+        "xdplimit resize 1000");
+    ASSERT_COUNT(DATAGRAMS(1, .from = "203.0.113.1"), 0);
+    ASSERT_TEXT(json_string_at(run("xdplimit explain 203.0.113.1 --json"), "lists.0.entry"),
+                "203.0.113.1");
+}
+
 Test(upgrade, the_way_back_is_to_unload)
 {
     const char *old = release("0.1.1");

@@ -19,9 +19,9 @@
 #include "util/memory.h"
 
 static const struct section *const sections[] = {
-    &floods_section,    &untuned_section,  &passing_section,  &cpus_section,
-    &stages_section,    &variants_section, &sampling_section, &bulk_section,
-    &behaviour_section, &churn_section,    &survival_section, &answers_section,
+    &floods_section,   &untuned_section,  &passing_section, &cpus_section,      &stages_section,
+    &variants_section, &sampling_section, &bulk_section,    &behaviour_section, &churn_section,
+    &survival_section, &answers_section,  &edits_section,
 };
 
 /* The scene's contenders that the options ask for: none if they leave the scene out. */

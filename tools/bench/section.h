@@ -51,3 +51,4 @@ extern const struct section behaviour_section;
 extern const struct section churn_section;
 extern const struct section survival_section;
 extern const struct section answers_section;
+extern const struct section edits_section;

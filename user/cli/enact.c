@@ -49,7 +49,9 @@ enum result change_request_read_policy(struct change_request *request, const str
     return RESULT_OK;
 }
 
-static enum result read_in_force(const struct limiter *limiter, struct policy **policy)
+/* Of its list and key files, only what the request needs. */
+static enum result read_in_force(const struct limiter *limiter,
+                                 const struct change_request *request, struct policy **policy)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
 
@@ -57,7 +59,19 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
         *policy = policy_new();
         return RESULT_OK;
     }
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
+
+    struct range hull;
+    const struct document_part part =
+        request->policy || snapshot.is_old
+            ? DOCUMENT_WHOLE
+            : statement_part(snapshot.written, request->removes, request->word_count,
+                             request->words, &hull);
+
+    if (document_part_needs_files(part)) {
+        snapshot_free(&snapshot);
+        TRY(snapshot_take_part(limiter, part, &snapshot));
+    }
     *policy = snapshot.written;
     snapshot.written = NULL;
     policy_drop_rules(*policy, rule_has_ended);
@@ -277,10 +291,10 @@ enum result enact(const struct call *call, struct change_request *request)
         TRY(statement_read_files(request->files, request->word_count, request->words));
     }
     TRY(limiter_find(call->pin_dir, request->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
-    TRY(read_in_force(limiter, &before));
+    TRY(read_in_force(limiter, request, &before));
     TRY(check_blank(before, request));
     if (!request->policy)
-        TRY(read_in_force(limiter, &request->policy));
+        TRY(read_in_force(limiter, request, &request->policy));
     else if (limiter_is_loaded(limiter) && !request->policy->is_blank)
         TRY(keep_automatic_rules(limiter, request->policy));
     if (request->word_count)

@@ -13,6 +13,9 @@
  * The statements may hold any word that the writing release knows. A file's entries are those that
  * its `column` and `where` chose. Guards at their defaults are left out, so they follow the release
  * that opens the document. Comments after the statements hold the policy's `inclusion`.
+ *
+ * Version 2 is an outline. For each file it has one number, that of its entries or keys. They are
+ * in a document of version 1 that names the same files, and that a change of rules leaves as it is.
  */
 #include "policy/document.h"
 
@@ -29,7 +32,8 @@
 
 enum {
     MAGIC_SIZE = sizeof(MAGIC) - 1,
-    FORMAT_VERSION = 1,
+    WHOLE_VERSION = 1,
+    OUTLINE_VERSION = 2,
     DIGEST_SIZE = 16,
 };
 
@@ -91,24 +95,49 @@ size_t document_key_bytes(const struct policy *policy)
     return size;
 }
 
-struct document document_from_policy(const struct policy *policy)
+static void put_statements(const struct policy *policy, uint32_t version, FILE *document)
 {
     AUTO_FREE char *text = NULL;
     size_t text_size = 0;
-    char *bytes = NULL;
-    size_t size = 0;
     FILE *out = memory_stream(&text, &text_size);
 
     policy_print_statements(policy, out);
     for (size_t i = 0; i < INCLUSION_TEXTS; i++)
         lines_print(policy->inclusion[i], inclusion_margins[i], out);
     fclose(out);
+    fputs(MAGIC, document);
+    put_number(version, document);
+    put_number(text_size, document);
+    fputs(text, document);
+}
 
-    out = memory_stream(&bytes, &size);
-    fputs(MAGIC, out);
-    put_number(FORMAT_VERSION, out);
-    put_number(text_size, out);
-    fputs(text, out);
+struct document document_outline(const struct policy *policy)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&bytes, &size);
+
+    put_statements(policy, OUTLINE_VERSION, out);
+    for (size_t i = 0; i < policy->list_count; i++)
+        if (policy->lists[i].path)
+            put_number(policy->lists[i].entries.count + policy->lists[i].unread, out);
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        const struct key_list *list = &policy->key_lists[i];
+
+        if (*list->path)
+            put_number(list->is_missing ? KEYS_MISSING : list->count + list->unread, out);
+    }
+    fclose(out);
+    return (struct document){bytes, size};
+}
+
+struct document document_from_policy(const struct policy *policy)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&bytes, &size);
+
+    put_statements(policy, WHOLE_VERSION, out);
     for (size_t i = 0; i < policy->list_count; i++)
         if (policy->lists[i].path)
             put_entries(&policy->lists[i].entries, out);
@@ -117,6 +146,20 @@ struct document document_from_policy(const struct policy *policy)
             put_keys(&policy->key_lists[i], out);
     fclose(out);
     return (struct document){bytes, size};
+}
+
+struct document document_of_files(const struct policy *policy)
+{
+    AUTO_FREE struct policy *files = policy_new();
+    AUTO_FREE struct list *lists = allocate(policy->list_count, sizeof(*lists));
+
+    files->lists = lists;
+    for (size_t i = 0; i < policy->list_count; i++)
+        if (policy->lists[i].path)
+            lists[files->list_count++] = policy->lists[i];
+    files->key_lists = policy->key_lists;
+    files->key_list_count = policy->key_list_count;
+    return document_from_policy(files);
 }
 
 /* Moves `rest` past `size` bytes. */
@@ -142,6 +185,8 @@ static enum result take_number(struct document *rest, uint32_t *number)
 struct reading {
     struct document rest;
     struct document_part part;
+    bool is_outline;
+    struct document numbers; /* of an outline; `rest` is then of its files, if they are needed */
 };
 
 static enum result take_entry(struct reading *reading, enum xl_family family, struct list *list)
@@ -172,6 +217,14 @@ static enum result take_entries(void *state, struct list *list)
     struct reading *reading = state;
     uint32_t counts[XL_FAMILIES];
 
+    if (reading->is_outline) {
+        TRY(take_number(&reading->numbers, &counts[0]));
+        if (!document_part_needs_files(reading->part)) {
+            list->unread = counts[0];
+            list->is_missing = !list->unread;
+            return RESULT_OK;
+        }
+    }
     TRY(take_number(&reading->rest, &counts[XL_IPV4]));
     TRY(take_number(&reading->rest, &counts[XL_IPV6]));
 
@@ -179,7 +232,7 @@ static enum result take_entries(void *state, struct list *list)
     if (total > POLICY_MAX_ENTRIES)
         return FAIL("the list %s has an impossible size", list->path);
     list->is_missing = !total;
-    if (!reading->part.addresses) {
+    if (!reading->part.addresses || (reading->part.skips_denied && list->kind == LIST_DENY)) {
         const size_t bits = (size_t)counts[XL_IPV4] * family_bits(XL_IPV4) +
                             (size_t)counts[XL_IPV6] * family_bits(XL_IPV6);
 
@@ -220,13 +273,18 @@ static enum result take_keys(void *state, struct key_list *list)
     struct reading *reading = state;
     uint32_t count = 0;
 
-    TRY(take_number(&reading->rest, &count));
+    if (reading->is_outline)
+        TRY(take_number(&reading->numbers, &count));
+    if (!reading->is_outline || reading->part.keys)
+        TRY(take_number(&reading->rest, &count));
     list->is_missing = count == KEYS_MISSING;
     if (list->is_missing)
         return RESULT_OK;
     if (count > POLICY_MAX_ENTRIES)
         return FAIL("the list %s has an impossible size", list->path);
-    for (uint32_t i = 0; i < count; i++)
+    if (reading->is_outline && !reading->part.keys)
+        list->unread = count;
+    while (list->count + list->unread < count)
         TRY(take_key(reading, list));
     return RESULT_OK;
 }
@@ -240,6 +298,13 @@ static enum result take_version(struct document *rest, uint32_t *version)
     if (memcmp(magic, MAGIC, MAGIC_SIZE) != 0 || !*version)
         return FAIL("it does not start as a policy does");
     return RESULT_OK;
+}
+
+bool document_is_outline(struct document document)
+{
+    uint32_t version = 0;
+
+    return take_version(&document, &version) == RESULT_OK && version == OUTLINE_VERSION;
 }
 
 /* The lines that start with `margin`, without it. NULL if there are none. */
@@ -260,6 +325,21 @@ static char *lines_after(const char *margin, const uint8_t *text, size_t size)
     return NULL;
 }
 
+/* Goes on in the entries of the document of files. */
+static enum result turn_to_files(struct reading *reading)
+{
+    uint32_t number = 0;
+
+    reading->numbers = reading->rest;
+    reading->rest = (struct document){0};
+    if (!document_part_needs_files(reading->part))
+        return RESULT_OK;
+    reading->rest = reading->part.files;
+    TRY(take_version(&reading->rest, &number));
+    TRY(take_number(&reading->rest, &number));
+    return take(&reading->rest, number, &(uint8_t *){NULL});
+}
+
 static enum result take_policy(struct reading reading, struct policy **policy)
 {
     struct document *rest = &reading.rest;
@@ -268,6 +348,8 @@ static enum result take_policy(struct reading reading, struct policy **policy)
 
     TRY(take_number(rest, &size));
     TRY(take(rest, size, &text));
+    if (reading.is_outline)
+        TRY(turn_to_files(&reading));
 
     AUTO_FCLOSE FILE *in = fmemopen(text, size, "r");
     const struct policy_source source = {in, "statements", "/",
@@ -275,7 +357,8 @@ static enum result take_policy(struct reading reading, struct policy **policy)
     if (!in)
         return FAIL("%m");
     TRY(policy_read_stream(source, &(struct statement_context){0}, policy));
-    if (rest->size || (*policy)->interface_count || (*policy)->sources)
+    if ((rest->size && (!reading.is_outline || reading.part.keys)) || reading.numbers.size ||
+        (*policy)->interface_count || (*policy)->sources)
         return FAIL("it holds more than a policy");
     for (size_t i = 0; i < INCLUSION_TEXTS; i++)
         (*policy)->inclusion[i] = lines_after(inclusion_margins[i], text, size);
@@ -289,11 +372,13 @@ enum result document_read(struct document document, struct document_part part,
     const enum result header = take_version(&document, &version);
 
     *policy = NULL;
-    if (header == RESULT_OK && version > FORMAT_VERSION)
+    if (header == RESULT_OK && version > OUTLINE_VERSION)
         return FAIL("the stored policy has format %u, and this xdplimit reads up to %d; use a "
                     "newer xdplimit, or start afresh with 'xdplimit unload'",
-                    version, FORMAT_VERSION);
-    if (header == RESULT_OK && take_policy((struct reading){document, part}, policy) == RESULT_OK)
+                    version, OUTLINE_VERSION);
+    if (header == RESULT_OK &&
+        take_policy((struct reading){document, part, .is_outline = version == OUTLINE_VERSION},
+                    policy) == RESULT_OK)
         return RESULT_OK;
     policy_free(policy);
     return FAIL("the stored policy is damaged (%s); run 'xdplimit unload', then apply it again",

@@ -224,16 +224,27 @@ void lists_settle(struct policy *policy)
     drop_needless_placeholders(policy);
 }
 
+bool policy_has_unread(const struct policy *policy)
+{
+    size_t unread = 0;
+
+    for (size_t i = 0; i < policy->list_count; i++)
+        unread += policy->lists[i].unread;
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        unread += policy->key_lists[i].unread;
+    return unread;
+}
+
 size_t policy_entry_count(const struct policy *policy)
 {
     const struct rule *rule = NULL;
     size_t count = 0;
 
     for (size_t i = 0; i < policy->list_count; i++)
-        count +=
-            policy->lists[i].path ? policy->lists[i].entries.count : policy->lists[i].typed.count;
+        count += policy->lists[i].path ? policy->lists[i].entries.count + policy->lists[i].unread
+                                       : policy->lists[i].typed.count;
     for (size_t i = 0; i < policy->key_list_count; i++)
-        count += policy->key_lists[i].count;
+        count += policy->key_lists[i].count + policy->key_lists[i].unread;
     for (size_t i = 0; (rule = policy_matcher(policy, i)); i++)
         count += rule->from.ranges.count + rule->except.ranges.count + rule->to.ranges.count;
     return count;

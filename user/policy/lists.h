@@ -38,5 +38,8 @@ void lists_settle(struct policy *policy);
 bool policy_has_tier(const struct policy *policy, const char *name);
 bool tier_has_addresses(const struct policy *policy, const char *name);
 
+/* Whether it was read in part, and left entries or keys in its document. */
+bool policy_has_unread(const struct policy *policy);
+
 /* In lists, key files and rules. */
 size_t policy_entry_count(const struct policy *policy);

@@ -144,28 +144,28 @@ struct enforced enforced_of(const struct policy *policy)
         rule->ban_ms = 0;
         rule->action = rule->rate.amount ? rule->action : XL_OBSERVE;
     }
-    copy->lists = NULL;
-    copy->list_count = 0;
+    if (!lacks_allow)
+        return enforced;
+    enforced.lists = copy->lists = allocate(policy->list_count, sizeof(*copy->lists));
     for (size_t i = 0; i < policy->list_count; i++) {
-        const struct list *list = &policy->lists[i];
+        const struct ranges all = policy->lists[i].entries;
+        struct list *list = &copy->lists[i];
 
-        if (list->kind != LIST_DENY || !lacks_allow) {
-            APPEND(copy->lists, copy->list_count, *list);
+        *list = policy->lists[i];
+        if (list->kind != LIST_DENY)
             continue;
-        }
-        for (size_t j = 0; j < list->entries.count; j++)
-            if (is_one_source(list->entries.items[j]))
-                APPEND(enforced.denied.items, enforced.denied.count, list->entries.items[j]);
+        list->entries = (struct ranges){0};
+        for (size_t j = 0; j < all.count; j++)
+            if (is_one_source(all.items[j]))
+                APPEND(list->entries.items, list->entries.count, all.items[j]);
     }
-    ranges_sort(&enforced.denied);
-    if (enforced.denied.count)
-        APPEND(copy->lists, copy->list_count,
-               ((struct list){.kind = LIST_DENY, .entries = enforced.denied}));
     return enforced;
 }
 
 void enforced_free(struct enforced *enforced)
 {
-    free(enforced->policy.lists);
-    ranges_free(&enforced->denied);
+    for (size_t i = 0; enforced->lists && i < enforced->policy.list_count; i++)
+        if (enforced->lists[i].kind == LIST_DENY)
+            ranges_free(&enforced->lists[i].entries);
+    free(enforced->lists);
 }

@@ -29,10 +29,10 @@ void missing_files_fill(struct policy *policy, const struct policy *before);
 /* Whether a deny entry waits for a missing allow list, which may be meant to cut a hole in it. */
 bool deny_is_suspended(const struct policy *policy, struct range entry);
 
-/* What is enforced of a policy, with which it shares all but `policy.lists` and `denied`. */
+/* What is enforced of a policy, with which it shares all but `lists`. */
 struct enforced {
     struct policy policy;
-    struct ranges denied;
+    struct list *lists; /* with entries of their own for each deny; NULL if none is suspended */
 };
 
 struct enforced enforced_of(const struct policy *policy);

@@ -1,7 +1,7 @@
 /* The one grammar of the command line and of policy files. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/document.h"
 
 /* An address that a deny or a ban must not cut off by accident. */
 struct lifeline {
@@ -38,3 +38,11 @@ enum result statement_read_files(struct policy *files, size_t count, char *const
 
 /* Takes one back: words[0] is limit, allow, deny, tier or nat64. What is not there is no error. */
 enum result statement_remove(struct policy *policy, size_t count, char *const words[]);
+
+/*
+ * What must be read of the stored policy, whose outline this is, to apply or take back a typed
+ * statement. That is all of it whenever the files or their tables may change. It may point to
+ * `hull`.
+ */
+struct document_part statement_part(const struct policy *outline, bool removes, size_t count,
+                                    char *const words[], struct range *hull);

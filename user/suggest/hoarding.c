@@ -294,7 +294,9 @@ static enum result read_background(struct census *census)
         return RESULT_OK;
     census->history[0] = samples_calm(census->limiter);
     census->history[1] = samples_recent(census->limiter, BAN_MS);
-    return snapshot_take(census->limiter, SNAPSHOT_WRITTEN, &census->snapshot);
+    return snapshot_take_part(census->limiter,
+                              (struct document_part){.addresses = true, .skips_denied = true},
+                              &census->snapshot);
 }
 
 enum result hoarding_answer(const struct limiter *limiter, const struct evidence *evidence,

@@ -7,23 +7,20 @@
 /* Empty if the bank has moved on. A document never changes, and lasts while it is mapped. */
 static struct mapping map_document(const struct limiter *limiter, uint64_t generation)
 {
-    AUTO_CLOSE const int fd = bank_open(limiter, MAP_DOCUMENTS, generation);
     struct mapping mapping = {0};
 
-    if (fd < 0 || generation_in_force(limiter) != generation ||
-        mapping_open(fd, &mapping) != RESULT_OK)
-        return (struct mapping){0};
+    if (files_open(limiter, generation, &mapping, &(struct document){0}) != RESULT_OK ||
+        generation_in_force(limiter) != generation)
+        mapping_close(&mapping);
     return mapping;
 }
 
 /* NULL if the document is too short to end with that many. */
 static const char *last_bytes(const struct mapping *mapping, size_t count)
 {
-    const struct document_header *header = mapping->bytes;
-
-    if (!header || header->size < count || header->size > mapping->size - sizeof(*header))
+    if (mapping->size < sizeof(struct lists_header) + count)
         return NULL;
-    return (const char *)(header + 1) + header->size - count;
+    return (const char *)mapping->bytes + mapping->size - count;
 }
 
 static bool ends_alike(const struct key_source *source, const struct mapping *document)

@@ -2,6 +2,7 @@
 
 #include "fixture.h"
 #include "policy/keys.h"
+#include "policy/print.h"
 
 POLICY_SUITE(document);
 
@@ -88,6 +89,37 @@ Test(document, version_1_is_what_is_written)
     cr_assert(memcmp(written.bytes, version_1, SIZE) == 0);
 }
 
+/* Its entries are those of version 1. */
+static const char version_2[] = "XDPLIMIT\0\0\0\2"
+                                "\0\0\x02\x08" STATEMENTS "\0\0\0\3\0\0\0\2";
+
+Test(document, version_2_opens_with_or_without_its_files_and_is_what_is_written)
+{
+    const struct document outline = {(void *)version_2, sizeof(version_2) - 1};
+    AUTO_POLICY *whole = NULL;
+
+    ASSERT_OK(open_bytes(version_1, SIZE, &whole));
+
+    CLEANUP(document_free) struct document files = document_of_files(whole);
+
+    for (unsigned parts = 0; parts < 4; parts++) {
+        const struct document_part part = {parts & 1, parts & 2,
+                                           .files = parts ? files : (struct document){0}};
+        AUTO_POLICY *policy = NULL;
+
+        ASSERT_OK(document_read(outline, part, &policy));
+        ASSERT_COUNT(policy->lists[1].entries.count, part.addresses ? 3 : 0);
+        ASSERT_COUNT(policy->key_lists[0].count, part.keys ? 2 : 0);
+        ASSERT_COUNT(policy_print_difference(whole, policy, NULL), parts != 3);
+
+        CLEANUP(document_free) struct document written = document_outline(policy);
+
+        ASSERT_COUNT(written.size, outline.size);
+        cr_assert(memcmp(written.bytes, outline.bytes, outline.size) == 0);
+    }
+    assert_unreadable(outline.bytes, outline.size, "cut short");
+}
+
 Test(document, an_empty_policy_opens_without_its_interfaces)
 {
     AUTO_POLICY *policy = policy_of("interface eth0");
@@ -117,7 +149,7 @@ Test(document, damaged)
     } cases[] = {
         {0, 'x', "does not start as a policy does"},
         {VERSION_AT + 3, 0, "does not start as a policy does"},
-        {VERSION_AT + 3, 2, "has format 2, and this xdplimit reads up to 1"},
+        {VERSION_AT + 3, 3, "has format 3, and this xdplimit reads up to 2"},
         {TEXT_AT - 4, 0xff, "cut short"},
         {TEXT_AT, 'x', "unknown statement"},
         {TEXT_AT, 0, "NUL byte"},

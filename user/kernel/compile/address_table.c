@@ -34,32 +34,49 @@ static uint8_t shift_for(uint64_t reach, uint64_t count)
     return shift;
 }
 
-/* Returns the number of the first of the new cells, which are zero. */
-static uint32_t add_cells(struct cells *cells, size_t count)
+union xl_cell *cells_add(struct cells *cells, size_t count, __u32 *number)
 {
     const size_t first = cells->count;
 
     for (size_t i = 0; i < count; i++)
         APPEND(cells->items, cells->count, (union xl_cell){0});
-    return first;
+    *number = cells->first + first;
+    return &cells->items[first];
 }
 
-static void set_marks(__u64 *marks, const struct xl_address_table *table, const struct spans *spans,
+void cells_free(struct cells *cells)
+{
+    free(cells->items);
+}
+
+static void mark_offsets(__u64 *marks, uint64_t first, uint64_t last, uint8_t shift)
+{
+    for (uint64_t mark = first >> shift; mark <= last >> shift; mark++)
+        marks[mark / 64] |= 1ULL << mark % 64;
+}
+
+static void set_marks(__u64 *marks, const struct xl_span_index *table, const struct spans *spans,
                       uint8_t shift)
 {
-    for (size_t i = 0; i < spans->count; i++) {
-        if (!is_listed(&spans->items[i]))
-            continue;
-
-        const uint64_t last = (last_high(spans, i) - table->base) >> shift;
-
-        for (uint64_t mark = (spans->items[i].first.high - table->base) >> shift; mark <= last;
-             mark++)
-            marks[mark / 64] |= 1ULL << mark % 64;
-    }
+    for (size_t i = 0; i < spans->count; i++)
+        if (is_listed(&spans->items[i]))
+            mark_offsets(marks, spans->items[i].first.high - table->base,
+                         last_high(spans, i) - table->base, shift);
 }
 
-static void fill_buckets(struct xl_bucket *buckets, const struct xl_address_table *table,
+static void copy_coarse_marks(struct xl_address_table *table, const struct xl_address_table *files)
+{
+    const uint64_t lead = files->index.base - table->index.base;
+    const uint8_t shift = files->index.coarse_shift;
+
+    for (uint64_t mark = 0; mark <= files->index.reach >> shift; mark++)
+        if (files->coarse[mark / 64] >> mark % 64 & 1)
+            mark_offsets(table->coarse, lead + (mark << shift),
+                         lead + MIN(mark << shift | ((1ULL << shift) - 1), files->index.reach),
+                         table->index.coarse_shift);
+}
+
+static void fill_buckets(struct xl_bucket *buckets, const struct xl_span_index *table,
                          const struct spans *spans, uint32_t spans_cell)
 {
     const uint64_t width_mask = (1ULL << table->bucket_shift) - 1;
@@ -78,32 +95,47 @@ static void fill_buckets(struct xl_bucket *buckets, const struct xl_address_tabl
     }
 }
 
+static void index_spans(struct xl_span_index *index, const struct spans *spans, struct cells *cells)
+{
+    const uint64_t reach = index->reach;
+    __u32 spans_cell = 0;
+    union xl_cell *added = cells_add(cells, spans->count, &spans_cell);
+
+    for (size_t i = 0; i < spans->count; i++)
+        added[i].span = spans->items[i];
+    index->mark_shift =
+        shift_for(reach, MIN(MAX(spans->count * MARKS_A_SPAN, XL_COARSE_MARKS), MAX_MARKS));
+    added = cells_add(cells, (reach >> index->mark_shift) / XL_CELL_MARKS + 1, &index->marks_cell);
+    set_marks((__u64 *)added, index, spans, index->mark_shift);
+    index->bucket_shift = shift_for(reach, MIN(spans->count + 1, MAX_BUCKETS));
+    added = cells_add(cells, (reach >> index->bucket_shift) / XL_CELL_BUCKETS + 1,
+                      &index->buckets_cell);
+    fill_buckets((struct xl_bucket *)added, index, spans, spans_cell);
+}
+
 void address_table_build(struct xl_address_table *table, const struct spans *spans,
-                         struct cells *cells)
+                         const struct xl_address_table *files, struct cells *cells)
 {
     /* No two neighbours are both unlisted. */
     const size_t first = !is_listed(&spans->items[0]);
+    struct xl_span_index *index = &table->index;
+    uint64_t lowest = files ? files->index.base : UINT64_MAX;
+    uint64_t highest = files ? files->index.base + files->index.reach : 0;
 
-    if (first == spans->count)
+    if (first < spans->count) {
+        const size_t last = spans->count - 1 - !is_listed(&spans->items[spans->count - 1]);
+
+        lowest = MIN(lowest, spans->items[first].first.high);
+        highest = MAX(highest, last_high(spans, last));
+    }
+    if (lowest > highest)
         return;
-
-    const size_t last = spans->count - 1 - !is_listed(&spans->items[spans->count - 1]);
-
-    table->base = spans->items[first].first.high;
-    table->reach = last_high(spans, last) - table->base;
-    table->coarse_shift = shift_for(table->reach, XL_COARSE_MARKS);
-    table->mark_shift =
-        shift_for(table->reach, MIN(MAX(spans->count * MARKS_A_SPAN, XL_COARSE_MARKS), MAX_MARKS));
-    table->bucket_shift = shift_for(table->reach, MIN(spans->count + 1, MAX_BUCKETS));
-
-    const uint32_t spans_cell = add_cells(cells, spans->count);
-
-    table->marks_cell = add_cells(cells, (table->reach >> table->mark_shift) / XL_CELL_MARKS + 1);
-    table->buckets_cell =
-        add_cells(cells, (table->reach >> table->bucket_shift) / XL_CELL_BUCKETS + 1);
-    for (size_t i = 0; i < spans->count; i++)
-        cells->items[spans_cell + i].span = spans->items[i];
-    set_marks(table->coarse, table, spans, table->coarse_shift);
-    set_marks((__u64 *)&cells->items[table->marks_cell], table, spans, table->mark_shift);
-    fill_buckets((struct xl_bucket *)&cells->items[table->buckets_cell], table, spans, spans_cell);
+    index->base = lowest;
+    index->reach = highest - lowest;
+    index->coarse_shift = shift_for(index->reach, XL_COARSE_MARKS);
+    set_marks(table->coarse, index, spans, index->coarse_shift);
+    if (files)
+        copy_coarse_marks(table, files);
+    if (first < spans->count)
+        index_spans(index, spans, cells);
 }

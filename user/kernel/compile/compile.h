@@ -11,14 +11,26 @@ struct compilation {
     struct xl_control *control;       /* gives out ids */
     uint64_t now_ms;
     struct xl_policy *compiled; /* zeroed */
-    struct cells cells;         /* the caller frees them */
 };
 
+/* All but the address tables. */
 void compile(struct compilation *compilation);
 
 /* These two are its parts. The first puts the rules in their order, which the second relies on. */
 void compile_rules(struct compilation *compilation);
 void compile_matches(struct compilation *compilation);
+
+/* They depend on the list files, the translators and missing exemptions, and on no rule. */
+struct file_tables {
+    struct xl_address_table sources[XL_FAMILIES];
+    struct xl_address_table ipv4_destinations; /* which no translator stands for */
+};
+
+/* These follow compile(). Only the first needs the entries of list files. */
+void compile_files(const struct compilation *compilation, struct file_tables *tables,
+                   struct cells *cells);
+void compile_addresses(const struct compilation *compilation, const struct file_tables *files,
+                       struct cells *cells);
 
 /* Whether what was spent under one rule means the same under the other. */
 bool rules_count_alike(const struct xl_rule *a, const struct xl_rule *b);

@@ -1,4 +1,4 @@
-/* The masks and address tables that tell which rules a packet matches. */
+/* The masks that tell which rules a packet matches. */
 #include <string.h>
 #include <zlib.h>
 
@@ -9,11 +9,6 @@
 #include "policy/nat64.h"
 #include "policy/print.h"
 #include "util/memory.h"
-
-struct layers {
-    struct layer *items;
-    size_t count;
-};
 
 struct port_masks {
     __u64 by_port[XL_PORTS];
@@ -177,76 +172,10 @@ static void add_match(struct compilation *compilation, const struct rule *rule, 
         add_packet_match(compilation, rule, bit);
 }
 
-static void add_layer(struct layers *layers, const struct ranges *ranges, uint64_t rules,
-                      uint32_t listed)
-{
-    if (ranges->count && (rules || listed))
-        APPEND(layers->items, layers->count, ((struct layer){ranges, rules, listed}));
-}
-
-static struct prefix client_at(const struct xl_policy *compiled, struct xl_address address)
-{
-    return compiled_untranslate(compiled, (struct prefix){address, XL_IPV6, family_bits(XL_IPV6)});
-}
-
-/* The IPv4 clients that a list names by their addresses behind a translator, unless it is all. */
-static struct ranges translated_clients(const struct xl_policy *compiled,
-                                        const struct ranges *ranges)
-{
-    struct ranges clients = {0};
-
-    for (size_t i = 0; i < ranges->count; i++) {
-        const struct range range = ranges->items[i];
-        const struct prefix first = range.family == XL_IPV6 ? client_at(compiled, range.first)
-                                                            : (struct prefix){.family = XL_IPV6};
-
-        if (first.family != XL_IPV4)
-            continue;
-
-        const struct prefix last = client_at(compiled, range.last);
-        const struct range inside = {first.address, prefix_range(last).last, XL_IPV4};
-
-        if (last.family == XL_IPV4 && !xl_address_below(last.address, first.address) &&
-            !range_contains(inside, prefix_range((struct prefix){.family = XL_IPV4})))
-            APPEND(clients.items, clients.count, inside);
-    }
-    ranges_sort(&clients);
-    return clients;
-}
-
-static void build_tables(struct xl_address_table tables[XL_FAMILIES], struct layers layers,
-                         struct cells *cells)
-{
-    for (enum xl_family family = 0; family < XL_FAMILIES; family++) {
-        CLEANUP(spans_free) struct spans spans = spans_flatten(layers.items, layers.count, family);
-
-        address_table_build(&tables[family], &spans, cells);
-    }
-    free(layers.items);
-}
-
-static void build_source_tables(struct compilation *compilation,
-                                struct xl_address_table tables[XL_FAMILIES], struct layers layers)
-{
-    const size_t count = layers.count;
-    AUTO_FREE struct ranges *clients = allocate(count, sizeof(*clients));
-
-    for (size_t i = 0; i < count; i++) {
-        const struct layer layer = layers.items[i];
-
-        clients[i] = translated_clients(compilation->compiled, layer.ranges);
-        add_layer(&layers, &clients[i], layer.rules, layer.listed);
-    }
-    build_tables(tables, layers, &compilation->cells);
-    for (size_t i = 0; i < count; i++)
-        ranges_free(&clients[i]);
-}
-
 void compile_matches(struct compilation *compilation)
 {
     const struct policy *policy = compilation->policy;
     struct xl_policy *compiled = compilation->compiled;
-    struct layers sources = {0}, exceptions = {0}, destinations = {0};
     const struct rule *rule = NULL;
 
     for (size_t number = 0; (rule = matcher_numbered(policy, compiled, number)); number++) {
@@ -254,32 +183,16 @@ void compile_matches(struct compilation *compilation)
             add_role(compilation, rule, 1ULL << number);
         add_details(compiled, rule, number);
         add_match(compilation, rule, 1ULL << number);
-        add_layer(&sources, &rule->from.ranges, 1ULL << number, 0);
-        add_layer(&exceptions, &rule->except.ranges, 1ULL << number, 0);
-        add_layer(&destinations, &rule->to.ranges, 1ULL << number, 0);
     }
     for (size_t i = 0; i < policy->list_count; i++) {
-        const struct list *list = &policy->lists[i];
-
-        if (list->kind == LIST_TIER) {
-            const struct tier_rules rules = rules_naming_tier(policy, compiled, list->tier);
-
-            add_layer(&exceptions, &list->entries, rules.except, 0);
-            add_layer(&destinations, &list->entries, rules.to, 0);
-            add_layer(&sources, &list->entries, rules.from, XL_LISTED_TIER);
+        if (policy->lists[i].kind == LIST_TIER)
             compiled->need_listing |= compiled->pooled;
-        } else {
-            add_layer(&sources, &list->entries, 0,
-                      list->kind == LIST_ALLOW ? XL_LISTED_ALLOW : XL_LISTED_DENY);
+        else
             compiled->has_lists = true;
-        }
     }
     add_translator(compiled, NAT64_WELL_KNOWN);
     for (size_t i = 0; i < policy->nat64_count; i++)
         add_translator(compiled, policy->nat64[i]);
-    build_source_tables(compilation, compiled->sources, sources);
-    build_source_tables(compilation, compiled->details.exceptions, exceptions);
-    build_tables(compiled->destinations, destinations, &compilation->cells);
     build_port_tables(compilation);
     compiled->first_ephemeral_port = first_ephemeral_port();
 }

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "kernel/load/key_room.h"
@@ -12,6 +13,7 @@
 #include "kernel/state/request_lock.h"
 #include "kernel/state/retirement.h"
 #include "kernel/state/samples.h"
+#include "policy/lists.h"
 #include "policy/missing.h"
 #include "util/memory.h"
 #include "xdplimit/open.h"
@@ -53,23 +55,136 @@ static int create_inner_array(const char *name, uint32_t value_size, uint32_t en
                           &options);
 }
 
-static enum result store(const struct limiter *limiter, enum map map, uint64_t generation,
-                         const void *bytes, size_t size)
+static enum result create_cells(size_t count, int *fd)
 {
-    const struct document_header header = {.size = size};
-    const size_t header_size = map == MAP_DOCUMENTS ? sizeof(header) : 0;
-    AUTO_CLOSE const int fd = create_inner_array("xdplimit_cells", sizeof(union xl_cell),
-                                                 (header_size + size) / sizeof(union xl_cell) + 1);
-    CLEANUP(mapping_close) struct mapping mapping = {0};
-
-    if (fd < 0)
+    *fd = create_inner_array("xdplimit_cells", sizeof(union xl_cell), count);
+    if (*fd < 0)
         return FAIL("the kernel has no room for the policy's %zu bytes: %m; shorten its lists",
-                    size);
-    TRY(mapping_open(fd, &mapping));
-    memcpy(mapping.bytes, &header, header_size);
-    if (size)
-        memcpy((char *)mapping.bytes + header_size, bytes, size);
-    return set_bank(limiter, map, generation, fd);
+                    count * sizeof(union xl_cell));
+    return RESULT_OK;
+}
+
+/* Maps only the pages that it writes. */
+static enum result put(int fd, size_t offset, const void *bytes, size_t size)
+{
+    const size_t lead = offset % getpagesize();
+
+    if (!size)
+        return RESULT_OK;
+
+    char *pages =
+        mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)(offset - lead));
+
+    if (pages == MAP_FAILED)
+        return FAIL("cannot store the policy: %m");
+    memcpy(pages + lead, bytes, size);
+    munmap(pages, lead + size);
+    return RESULT_OK;
+}
+
+static enum result put_cells(int fd, const struct cells *cells)
+{
+    return put(fd, cells->first * sizeof(union xl_cell), cells->items,
+               cells->count * sizeof(union xl_cell));
+}
+
+static enum result store_outline(const struct limiter *limiter, const struct policy *policy,
+                                 uint64_t generation)
+{
+    CLEANUP(document_free) struct document outline = document_outline(policy);
+    const struct document_header header = {.size = outline.size};
+    AUTO_CLOSE int fd = -1;
+
+    TRY(create_cells(howmany(sizeof(header) + outline.size, sizeof(union xl_cell)), &fd));
+    TRY(put(fd, 0, &header, sizeof(header)));
+    TRY(put(fd, sizeof(header), outline.bytes, outline.size));
+    return set_bank(limiter, MAP_DOCUMENTS, generation, fd);
+}
+
+/* What comes before the rooms of a `lists` map: in the map in force, or else in the rest. */
+struct stored_files {
+    struct lists_header header;
+    int fd;
+    struct document document;
+    struct cells cells;
+};
+
+static void stored_files_free(struct stored_files *files)
+{
+    close_descriptor(&files->fd);
+    document_free(&files->document);
+    cells_free(&files->cells);
+}
+
+static enum result files_take_over(const struct limiter *limiter, struct stored_files *files)
+{
+    CLEANUP(mapping_close) struct mapping start = {0};
+
+    files->fd = bank_open(limiter, MAP_LISTS, generation_in_force(limiter));
+    if (files->fd < 0)
+        return FAIL("cannot open the policy's lists: %m");
+    TRY(mapping_open_start(files->fd, sizeof(files->header), &start));
+    memcpy(&files->header, start.bytes, start.size);
+    return RESULT_OK;
+}
+
+static void files_build(const struct policy *policy, const struct compilation *compilation,
+                        struct stored_files *files)
+{
+    files->document = document_of_files(policy);
+    files->header.document_size = files->document.size;
+    files->cells.first =
+        howmany(sizeof(files->header) + files->document.size, sizeof(union xl_cell));
+    compile_files(compilation, &files->header.files, &files->cells);
+    files->header.rooms_cell = files->cells.first + files->cells.count;
+}
+
+static enum result put_files(int fd, const struct stored_files *files)
+{
+    CLEANUP(mapping_close) struct mapping old = {0};
+
+    if (files->fd >= 0) {
+        TRY(mapping_open_start(files->fd, files->header.rooms_cell * sizeof(union xl_cell), &old));
+        return put(fd, 0, old.bytes, old.size);
+    }
+    TRY(put(fd, 0, &files->header, sizeof(files->header)));
+    TRY(put(fd, sizeof(files->header), files->document.bytes, files->document.size));
+    return put_cells(fd, &files->cells);
+}
+
+/*
+ * Cells that overflow their room get a longer map, which is never shared. So files are copied only
+ * for a policy whose own tables are a fair part of theirs.
+ */
+static enum result store_lists(const struct limiter *limiter, const struct policy *policy,
+                               const struct compilation *compilation, uint64_t generation)
+{
+    enum {
+        FILE_CELLS_FOR_ONE_OF_ROOM = 64
+    };
+    CLEANUP(stored_files_free) struct stored_files files = {.fd = -1};
+    AUTO_CLOSE int created = -1;
+
+    if (policy_has_unread(policy))
+        TRY(files_take_over(limiter, &files));
+    else
+        files_build(policy, compilation, &files);
+
+    const size_t room = files.header.rooms_cell / FILE_CELLS_FOR_ONE_OF_ROOM;
+    const size_t usual = files.header.rooms_cell + XL_BANKS * room;
+    CLEANUP(cells_free)
+    struct cells own = {.first = files.header.rooms_cell + generation % XL_BANKS * room};
+
+    compile_addresses(compilation, &files.header.files, &own);
+    if (files.fd < 0 || own.count > room || map_info(files.fd).max_entries != usual) {
+        TRY(create_cells(usual + (own.count > room ? own.count : 0), &created));
+        TRY(put_files(created, &files));
+    }
+
+    const int fd = created >= 0 ? created : files.fd;
+
+    TRY(put_cells(fd, &own));
+    return set_bank(limiter, MAP_LISTS, generation, fd);
 }
 
 static enum result make_table_once(const struct limiter *limiter, enum map map, uint32_t value_size,
@@ -150,10 +265,7 @@ enum result policy_install(struct limiter *limiter, const struct policy *policy,
     next->bank = generation % XL_BANKS;
     next->generation = generation;
     compile(&compilation);
-
-    AUTO_FREE union xl_cell *cells = compilation.cells.items;
-
-    TRY(store(limiter, MAP_LISTS, generation, cells, compilation.cells.count * sizeof(*cells)));
+    TRY(store_lists(limiter, policy, &compilation, generation));
     TRY(open_new_rules(limiter, previous, next));
     if (next->open)
         TRY(make_open_tables(limiter));
@@ -169,11 +281,10 @@ enum result policy_commit(struct limiter *limiter, const struct policy *policy)
     const uint64_t generation = generation_in_force(limiter) + 1;
     const struct xl_policy *previous = policy_in_force(limiter),
                            *next = bank_of(limiter, generation);
-    CLEANUP(document_free) struct document document = document_from_policy(policy);
     struct retirement retirement;
 
-    /* First, so that no packet is still reading the bank when it is written. */
-    TRY(store(limiter, MAP_DOCUMENTS, generation, document.bytes, document.size));
+    /* First, so that no packet is still reading the bank or its room when they are written. */
+    TRY(store_outline(limiter, policy, generation));
     TRY(policy_install(limiter, policy, previous, generation));
     TRY(bans_adopt_orphans(limiter, previous, next));
     retirement_begin(limiter, previous, next, &retirement);

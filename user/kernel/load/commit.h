@@ -3,7 +3,9 @@
 
 #include "kernel/load/snapshot.h"
 
-/* Builds the next generation aside, then switches with one store. On failure nothing has changed.
+/*
+ * Builds the next generation aside, then switches with one store. On failure nothing has changed.
+ * A policy with unread entries keeps the files of the one in force: see statement_part().
  */
 enum result policy_commit(struct limiter *limiter, const struct policy *policy);
 

@@ -15,7 +15,7 @@ enum {
 
 static uint64_t key_count(const struct key_list *list)
 {
-    return list->is_missing && !list->count ? KEYS_OF_MISSING_FILE : list->count;
+    return list->is_missing && !list->count ? KEYS_OF_MISSING_FILE : list->count + list->unread;
 }
 
 /* A key may come from any address. */

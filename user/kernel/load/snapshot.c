@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "util/memory.h"
@@ -57,6 +58,31 @@ int bank_open(const struct limiter *limiter, enum map map, uint64_t generation)
     return fd < 0 ? -1 : fd;
 }
 
+enum result mapping_open_start(int fd, size_t size, struct mapping *mapping)
+{
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
+    if (bytes == MAP_FAILED)
+        return FAIL("cannot map the policy's lists into memory: %m");
+    *mapping = (struct mapping){bytes, size};
+    return RESULT_OK;
+}
+
+enum result files_open(const struct limiter *limiter, uint64_t generation, struct mapping *mapping,
+                       struct document *files)
+{
+    AUTO_CLOSE const int fd = bank_open(limiter, MAP_LISTS, generation);
+    CLEANUP(mapping_close) struct mapping start = {0};
+
+    if (fd < 0)
+        return FAIL("cannot open the policy's lists: %m");
+    TRY(mapping_open_start(fd, sizeof(struct lists_header), &start));
+    files->size = ((const struct lists_header *)start.bytes)->document_size;
+    TRY(mapping_open_start(fd, start.size + files->size, mapping));
+    files->bytes = (char *)mapping->bytes + start.size;
+    return RESULT_OK;
+}
+
 static enum result read_written(const struct limiter *limiter, struct document_part part,
                                 struct snapshot *snapshot)
 {
@@ -77,6 +103,11 @@ static enum result read_written(const struct limiter *limiter, struct document_p
     const struct document document = {header + 1,
                                       xl_min(header->size, mapping.size - sizeof(*header))};
 
+    CLEANUP(mapping_close) struct mapping files = {0};
+
+    snapshot->is_old = !document_is_outline(document);
+    if (document_part_needs_files(part) && !snapshot->is_old)
+        TRY(files_open(limiter, snapshot->generation, &files, &part.files));
     return document_read(document, part, &snapshot->written);
 }
 
@@ -125,6 +156,12 @@ enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth dep
                                        .addresses = depth == SNAPSHOT_WRITTEN};
 
     return take(limiter, depth == SNAPSHOT_COMPILED ? NULL : &part, snapshot);
+}
+
+enum result snapshot_take_part(const struct limiter *limiter, struct document_part part,
+                               struct snapshot *snapshot)
+{
+    return take(limiter, &part, snapshot);
 }
 
 enum result snapshot_take_around(const struct limiter *limiter, struct range range,

@@ -18,10 +18,15 @@ struct snapshot {
     uint64_t generation;
     struct xl_policy *compiled;
     struct policy *written; /* NULL unless asked for. It names no interfaces */
+    bool is_old;            /* stored whole by an earlier release, as it stays until a change */
 };
 
 enum result snapshot_take(const struct limiter *limiter, enum snapshot_depth depth,
                           struct snapshot *snapshot);
+
+/* The outline, and some of what its files hold. */
+enum result snapshot_take_part(const struct limiter *limiter, struct document_part part,
+                               struct snapshot *snapshot);
 
 /* The outline, and the addresses that overlap a range. */
 enum result snapshot_take_around(const struct limiter *limiter, struct range range,
@@ -47,6 +52,23 @@ struct document_header {
     uint64_t size;
     uint64_t unused[3];
 };
+
+/*
+ * A `lists` map has this, then document_of_files(), the cells of `files`, and a room for each
+ * bank's other cells. All but the rooms never changes, so banks with the same files share one map.
+ */
+struct lists_header {
+    uint64_t document_size;
+    uint64_t rooms_cell;
+    struct file_tables files;
+};
+
+/* Maps the start of an array that allows it. Some kernels count all that is mapped as in use. */
+enum result mapping_open_start(int fd, size_t size, struct mapping *mapping);
+
+/* Maps a generation's `lists` up to the end of that document. */
+enum result files_open(const struct limiter *limiter, uint64_t generation, struct mapping *mapping,
+                       struct document *files);
 
 /* The map that `lists` or `documents` holds for a generation, or -1. */
 int bank_open(const struct limiter *limiter, enum map map, uint64_t generation);
