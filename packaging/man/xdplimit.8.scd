@@ -141,9 +141,10 @@ offset.
 
 ## Policy files
 
-*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*]
+*apply* _FILE_ [*--dry-run*] [*--observe*] [*--sources* _N_] [*--boot*] [*--force*] [*--json*]
 	Replace the whole policy in one step, loading the limiter if need be, and
 	attach the interfaces that the file names or matches; one that is absent is a warning. Bans, budgets, counters and automatic rules stay.
+	The _FILE_ *-* is standard input. *--json* gives _changed_, _differences_ and _notes_.
 	*--dry-run* only prints the difference, and *--observe* counts what would be
 	dropped and drops nothing. *--sources* is as for *attach*, and *--force* as
 	for *deny* and *tier*; it also lets a file with no statement remove the policy.
@@ -152,7 +153,7 @@ offset.
 	let in. If _FILE_ itself is bad, the last policy that was applied from it holds.
 
 *check* _FILE_
-	Validate a policy and the lists that it names.
+	Validate a policy and the files that it names. The _FILE_ *-* is standard input.
 
 *show*
 	Print the policy in force, as a file that *apply* takes.
@@ -160,7 +161,8 @@ offset.
 *save*
 	Write that, less any temporary rule, to _/etc/xdplimit/policy.conf_, for the next boot. Its comments
 	stay. The file that was there becomes _policy.conf.bak_. It fails if a list or key file of the
-	policy can no longer be read.
+	policy can no longer be read. Statements of included files stay there, so it also
+	fails while such a file holds one that a command has removed.
 
 *replay* _CAPTURE_ *--policy* _FILE_ [*--filter* _EXPRESSION_] [*--interface* _IFACE_] [*--per* _LENGTHS_] [*--rows* _N_|*all*] [*--sources* _N_] [*--json*]
 	Show what a policy would have done to a pcap or pcapng capture, or to *-*

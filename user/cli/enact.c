@@ -80,7 +80,9 @@ enum result change_request_read_policy(struct change_request *request, const str
     return RESULT_OK;
 }
 
-static enum result read_in_force(const struct limiter *limiter, struct policy **policy)
+/* Of its list and key files, only what the request needs. */
+static enum result read_in_force(const struct limiter *limiter,
+                                 const struct change_request *request, struct policy **policy)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
 
@@ -88,7 +90,19 @@ static enum result read_in_force(const struct limiter *limiter, struct policy **
         *policy = policy_new();
         return RESULT_OK;
     }
-    TRY(snapshot_take(limiter, SNAPSHOT_WRITTEN, &snapshot));
+    TRY(snapshot_take(limiter, SNAPSHOT_OUTLINE, &snapshot));
+
+    struct range hull;
+    const struct document_part part =
+        request->policy || snapshot.is_old
+            ? DOCUMENT_WHOLE
+            : statement_part(snapshot.written, request->removes, request->word_count,
+                             request->words, &hull);
+
+    if (document_part_needs_files(part)) {
+        snapshot_free(&snapshot);
+        TRY(snapshot_take_part(limiter, part, &snapshot));
+    }
     *policy = snapshot.written;
     snapshot.written = NULL;
     policy_drop_rules(*policy, rule_has_ended);
@@ -238,7 +252,11 @@ static void print_plan(const struct limiter *limiter, const struct change_reques
             any = true;
         }
     }
-    fputs(any ? difference : UNCHANGED "\n", stdout);
+    if (any)
+        fputs(difference, stdout);
+    else
+        puts(limiter_is_loaded(limiter) ? UNCHANGED
+                                        : "~ the limiter is loaded, with an empty policy");
 }
 
 /* A long difference must not push all else out of the log. */
@@ -351,12 +369,12 @@ static enum result make(struct limiter *limiter, struct change_request *request,
 static enum result check_blank(const struct policy *before, const struct change_request *request)
 {
     if (request->blank_file && policy_print_difference(before, request->policy, NULL))
-        return BAD_INPUT("%1$s has no statement, and would remove the whole policy; if you mean "
-                         "that, run 'xdplimit apply --force %1$s'",
-                         request->blank_file);
+        return BAD_INPUT("%s has no statement, and would remove the whole policy; if you mean "
+                         "that, run 'xdplimit apply --force %s'",
+                         policy_file_name(request->blank_file), request->blank_file);
     /* At boot there is no policy to keep, and an empty one may be what was saved. */
     if (request->blank_file)
-        warning("%s has no statement, so it limits nothing", request->blank_file);
+        warning("%s has no statement, so it limits nothing", policy_file_name(request->blank_file));
     return RESULT_OK;
 }
 
@@ -392,13 +410,13 @@ enum result enact(const struct call *call, struct change_request *request)
         TRY(statement_read_files(request->files, request->word_count, request->words));
     }
     TRY(limiter_find(call->pin_dir, request->dry_run ? ACCESS_READ : ACCESS_CREATE, &limiter));
-    TRY(read_in_force(limiter, &before));
+    TRY(read_in_force(limiter, request, &before));
     TRY(check_blank(before, request));
 
     AUTO_FREE char *kept = text_to_keep(limiter, request);
 
     if (!request->policy)
-        TRY(read_in_force(limiter, &request->policy));
+        TRY(read_in_force(limiter, request, &request->policy));
     else if (limiter_is_loaded(limiter) && !request->policy->is_blank)
         TRY(keep_automatic_rules(limiter, request->policy));
     if (request->word_count)
@@ -420,9 +438,9 @@ enum result enact(const struct call *call, struct change_request *request)
 
     if (differs)
         TRY(retirement_notice(limiter, before, request->policy, &notice));
-    if (request->dry_run)
+    if (request->dry_run || request->prints_plan)
         print_plan(limiter, request, difference);
-    else
+    if (!request->dry_run)
         TRY(make(limiter, request, differs, difference));
     if (kept && !request->dry_run)
         fallback_keep(request->file, kept);
