@@ -372,7 +372,8 @@ void status_print(const struct status *status, const struct policy_status *polic
     table_cell(&table, "policy");
     table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
                status->observe ? "; only observing, so nothing is dropped" : "",
-               policy->unsaved ? "; unsaved changes, which 'xdplimit save' keeps" : "");
+               policy->unsaved && !*status->fault ? "; unsaved changes, which 'xdplimit save' keeps"
+                                                  : "");
     if (*status->fault) {
         table_cell(&table, "warning");
         table_cell(&table,
