@@ -186,6 +186,32 @@ Test(bans, a_shorter_ban_replaces_only_its_holders_own)
     cr_assert(!is_banned(OTHER4));
 }
 
+/* Among so many, a change reads only the chain of its own prefix. */
+Test(bans, holds_stay_apart_in_a_large_table)
+{
+    run("xdplimit attach wan; for i in $(seq 0 2999); do echo 10.0.$((i / 250)).$((i %% 250));"
+        "done | xdplimit ban - 1h --holder crowd; xdplimit ban " CLIENT6 " 3h --holder a;"
+        "xdplimit ban " NEIGHBOUR6 " 2h --holder a; xdplimit ban " CLIENT6 " 1h --holder b");
+    /* As release 0.2.0 leaves them. */
+    run("rm " PIN_DIR "/hold_chains; xdplimit ban " CLIENT6 " 4h --holder c");
+    ASSERT_CONTAINS(run("xdplimit unban " NEIGHBOUR6 " --holder a"), "stays banned");
+    ASSERT_CONTAINS(run("xdplimit unban " CLIENT6 " --holder c"), "stays banned");
+    ASSERT_CONTAINS(run("xdplimit unban " CLIENT6 " --holder a"), "stays banned");
+    cr_assert(is_banned(CLIENT6));
+    run("xdplimit ban " CLIENT6 " 1 --holder b");
+    await_release(CLIENT6);
+
+    run("xdplimit ban " CLIENT4 " 1h --holder a; xdplimit ban " CLIENT4 " 2h --holder b;"
+        "xdplimit ban " CLIENT4 " 3h; xdplimit ban 10.0.0.0/16 1h");
+    cr_assert(is_banned(CLIENT4));
+    run("xdplimit unban " CLIENT4);
+    cr_assert(!is_banned(CLIENT4));
+    ASSERT_CONTAINS(attempt("xdplimit unban 10.0.0.7").err, "a wider ban stays");
+    ASSERT_TEXT(run("xdplimit bans --json | jq '.bans | length'"), "3000\n");
+    run("xdplimit unban 10.0.0.0/8");
+    ASSERT_CONTAINS(run("bpftool map dump pinned " PIN_DIR "/hold_chains"), "Found 0 elements");
+}
+
 Test(bans, holds_end_with_their_limiter)
 {
     run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h --holder jail; rm " PIN_DIR "/control;"

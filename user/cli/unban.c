@@ -26,12 +26,6 @@ static bool is_on_key(const struct ban *ban, void *state __attribute__((unused))
     return ban->subject.kind == XL_KEY_API;
 }
 
-static bool overlaps(const struct ban *ban, void *range)
-{
-    return !is_on_key(ban, NULL) &&
-           range_overlaps(*(const struct range *)range, prefix_range(subject_prefix(ban->subject)));
-}
-
 /* Of the bans that overlap it, keeps those that lie within the prefix, and warns of those around
  * it. */
 static void keep_within(struct bans *bans, struct prefix prefix)
@@ -147,10 +141,9 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     CLEANUP(bans_free) struct bans bans = {0};
     const struct xl_policy *compiled = policy_in_force(limiter);
     const struct subject subject = subject_of_prefix(prefix);
-    struct range range = prefix_range(prefix);
     char text[PREFIX_TEXT_SIZE];
 
-    TRY(bans_select(limiter, compiled, overlaps, &range, &bans));
+    TRY(bans_overlapping(limiter, prefix, &bans));
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
@@ -187,6 +180,19 @@ static void end_if_released(const struct hold *hold, void *state)
         holds_append(&ended, release->ended);
 }
 
+/* An address was banned either as it is or with its /64. */
+static enum result find_released(const struct limiter *limiter, struct release release)
+{
+    if (!release.target)
+        return hand_bans_visit(limiter, end_if_released, &release);
+
+    const struct prefix wider = prefix_key(*release.target, SOURCE_LENGTH_IPV6);
+
+    if (wider.length < release.target->length)
+        TRY(hand_bans_visit_on(limiter, wider, end_if_released, &release));
+    return hand_bans_visit_on(limiter, *release.target, end_if_released, &release);
+}
+
 /* What the sources have spent is no holder's to clear. */
 static enum result let_go(const struct limiter *limiter, const char *holder,
                           const struct prefix *target)
@@ -194,13 +200,12 @@ static enum result let_go(const struct limiter *limiter, const char *holder,
     CLEANUP(holds_free) struct holds ended = {0};
     char text[PREFIX_TEXT_SIZE];
 
-    TRY(hand_bans_visit(limiter, end_if_released, &(struct release){holder, target, &ended}));
-    TRY(hand_bans_change(limiter, &ended));
+    TRY(find_released(limiter, (struct release){holder, target, &ended}));
+    TRY(hand_bans_lift(limiter, &ended));
     if (!ended.count) {
         puts(UNCHANGED);
         return RESULT_OK;
     }
-    TRY(hand_bans_sweep(limiter));
 
     const struct prefix first = ended.items[0].prefix;
     const struct subject subject = subject_of_prefix(first);

@@ -89,8 +89,9 @@ enum result status_gather(const struct limiter *limiter, struct status *status)
     find_forgetful(limiter, snapshot.compiled, status);
     droppers_read(limiter, snapshot.compiled, &status->droppers);
     TRY(holds_open(limiter, &holds));
-    status->memory_bytes =
-        limiter_memory(limiter, status->hand_bans) + map_memory(holds, 2 * status->holds);
+    /* The chains of holds have the same shape. */
+    status->memory_bytes = limiter_memory(limiter, status->hand_bans) +
+                           map_memory(holds, 2 * status->holds) + map_memory(holds, status->holds);
     return RESULT_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "kernel/state/ban_table.h"
 
 #include <bpf/bpf.h>
+#include <string.h>
 
 #include "kernel/state/dump.h"
 #include "util/memory.h"
@@ -98,18 +99,38 @@ struct sweep {
 };
 
 /* Word that a shared ban was lifted stays until it has been sent. */
+static bool is_worth_keeping(const struct hand_ban *ban, uint64_t now_ms)
+{
+    return ban->terms.end_ms > now_ms || (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT));
+}
+
 static void sweep_one(const struct hand_ban *ban, void *state)
 {
     struct sweep *sweep = state;
     const struct xl_hand_ban_key key = key_of(ban->prefix);
 
-    if (ban->terms.end_ms > sweep->now_ms ||
-        (!ban->terms.end_ms && (ban->terms.flags & XL_BAN_UNSENT))) {
+    if (is_worth_keeping(ban, sweep->now_ms)) {
         widen(sweep->summary, ban);
         sweep->kept++;
     } else {
         bpf_map_delete_elem(sweep->map, &key);
     }
+}
+
+static enum result store(const struct limiter *limiter, const struct hand_bans *bans)
+{
+    enum result result = RESULT_OK;
+
+    for (size_t i = 0; i < bans->count && result == RESULT_OK; i++) {
+        const struct xl_hand_ban_key key = key_of(bans->items[i].prefix);
+
+        if (!is_worth_keeping(&bans->items[i], 0))
+            bpf_map_delete_elem(limiter->maps[MAP_BANS], &key);
+        else if (bpf_map_update_elem(limiter->maps[MAP_BANS], &key, &bans->items[i].terms, BPF_ANY))
+            result = FAIL("cannot store a ban: %m");
+    }
+    __atomic_fetch_add(&limiter->control->hand_bans_serial, bans->count > 0, __ATOMIC_RELEASE);
+    return result;
 }
 
 enum result ban_table_put(const struct limiter *limiter, const struct hand_bans *bans)
@@ -131,15 +152,30 @@ enum result ban_table_put(const struct limiter *limiter, const struct hand_bans 
                     "keep long lists in 'deny file PATH'",
                     XL_MAX_HAND_BANS);
     publish(limiter, summary);
+    return store(limiter, bans);
+}
 
-    enum result result = RESULT_OK;
+enum result ban_table_add(const struct limiter *limiter, const struct hand_bans *bans)
+{
+    const struct xl_control *control = limiter->control;
+    AUTO_FREE struct summary *summary = allocate(1, sizeof(*summary));
 
-    for (size_t i = 0; i < bans->count && result == RESULT_OK; i++) {
-        const struct xl_hand_ban_key key = key_of(bans->items[i].prefix);
+    summary->end_ms = control->hand_bans_end_ms;
+    memcpy(summary->lengths, control->hand_ban_lengths, sizeof(summary->lengths));
+    memcpy(summary->marks, control->hand_ban_marks, sizeof(summary->marks));
+    for (size_t i = 0; i < bans->count; i++)
+        widen(summary, &bans->items[i]);
+    publish(limiter, summary);
+    return store(limiter, bans);
+}
 
-        if (bpf_map_update_elem(limiter->maps[MAP_BANS], &key, &bans->items[i].terms, BPF_ANY))
-            result = FAIL("cannot store a ban: %m");
-    }
-    __atomic_fetch_add(&limiter->control->hand_bans_serial, bans->count > 0, __ATOMIC_RELEASE);
-    return result;
+bool ban_table_is_large(const struct limiter *limiter)
+{
+    return dump_is_long(limiter->maps[MAP_BANS], sizeof(struct xl_hand_ban_key),
+                        sizeof(struct xl_hand_ban));
+}
+
+bool ban_table_may_have(const struct limiter *limiter, enum xl_family family, unsigned length)
+{
+    return limiter->control->hand_ban_lengths[family][length / 64] >> length % 64 & 1;
 }

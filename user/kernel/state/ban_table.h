@@ -29,3 +29,12 @@ bool ban_table_find(const struct limiter *limiter, struct prefix prefix, struct 
  * them, or none if the table would overflow.
  */
 enum result ban_table_put(const struct limiter *limiter, const struct hand_bans *bans);
+
+/* The same without reading the table: it frees no place, and stops when there is none. */
+enum result ban_table_add(const struct limiter *limiter, const struct hand_bans *bans);
+
+/* Whether reading all of it would slow a command down. */
+bool ban_table_is_large(const struct limiter *limiter);
+
+/* False if no ban in force has a prefix of this length. */
+bool ban_table_may_have(const struct limiter *limiter, enum xl_family family, unsigned length);

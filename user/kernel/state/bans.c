@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/compile/compile.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
@@ -94,6 +95,24 @@ enum result bans_select(const struct limiter *limiter, const struct xl_policy *c
     *bans = (struct bans){0};
     TRY(hand_bans_visit(limiter, add_hand_ban, &choice));
     add_rule_bans(limiter, compiled, &choice);
+    sort_bans(bans);
+    return RESULT_OK;
+}
+
+static bool overlaps(const struct ban *ban, void *range)
+{
+    return ban->subject.kind != XL_KEY_API &&
+           range_overlaps(*(const struct range *)range, prefix_range(subject_prefix(ban->subject)));
+}
+
+enum result bans_overlapping(const struct limiter *limiter, struct prefix prefix, struct bans *bans)
+{
+    struct range range = prefix_range(prefix);
+    struct choice choice = {overlaps, &range, bans};
+
+    *bans = (struct bans){0};
+    TRY(hand_bans_visit_near(limiter, prefix, add_hand_ban, &choice));
+    add_rule_bans(limiter, policy_in_force(limiter), &choice);
     sort_bans(bans);
     return RESULT_OK;
 }
@@ -233,8 +252,7 @@ enum result bans_lift(const struct limiter *limiter, const struct bans *bans)
             APPEND(ended.items, ended.count, word);
         }
     }
-    TRY(hand_bans_change(limiter, &ended));
-    return hand_bans_sweep(limiter);
+    return hand_bans_lift(limiter, &ended);
 }
 
 bool rule_can_keep_ban(const struct xl_rule *rule, struct subject subject)

@@ -30,6 +30,10 @@ enum result bans_read(const struct limiter *limiter, const struct xl_policy *com
 typedef bool (*ban_filter)(const struct ban *ban, void *state);
 enum result bans_select(const struct limiter *limiter, const struct xl_policy *compiled,
                         ban_filter is_wanted, void *state, struct bans *bans);
+
+/* The same with the lock, for those that overlap a prefix. */
+enum result bans_overlapping(const struct limiter *limiter, struct prefix prefix,
+                             struct bans *bans);
 void bans_free(struct bans *bans);
 
 /* How many of its bans are in force. */

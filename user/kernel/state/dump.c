@@ -27,3 +27,12 @@ enum result dump_map(int fd, size_t key_size, size_t value_size, dump_visitor vi
     }
     return RESULT_OK;
 }
+
+bool dump_is_long(int fd, size_t key_size, size_t value_size)
+{
+    AUTO_FREE char *keys = allocate(BATCH, key_size);
+    AUTO_FREE char *values = allocate(BATCH, value_size);
+    uint32_t position, count = BATCH;
+
+    return bpf_map_lookup_batch(fd, NULL, &position, keys, values, &count, NULL) != -ENOENT;
+}

@@ -4,9 +4,13 @@
 
 #include "util/memory.h"
 
+enum {
+    SWEEP_EVERY = 8192, /* steps of the serial, of which a change makes one or two */
+};
+
 /*
  * What a change takes, in the order in which it is done. A command killed in between loses no
- * ban, and the next one makes the table agree with the holds again.
+ * ban, and the next sweep makes the table agree with the holds again.
  */
 struct plan {
     struct holds owners; /* of prefixes that were not held before */
@@ -123,29 +127,56 @@ static void make_plan(const struct limiter *limiter, struct plan *plan, const st
     }
 }
 
-enum result hand_bans_change(const struct limiter *limiter, struct holds *changes)
+/* Unless it `sweeps`, it reads and changes only the prefix of the first change. */
+static enum result change(const struct limiter *limiter, const struct holds *changes, bool sweeps)
 {
     CLEANUP(holds_free) struct holds stored = {0};
     CLEANUP(plan_free) struct plan plan = {0};
-    AUTO_CLOSE int map = -1;
+    CLEANUP(hold_maps_close) struct hold_maps maps = {-1, -1};
 
-    TRY(holds_open(limiter, &map));
-    TRY(holds_read(map, &stored));
-    holds_sort(changes);
+    TRY(hold_maps_open(limiter, &maps));
+    if (sweeps)
+        TRY(holds_read(maps.holds, &stored));
+    else
+        holds_on(&maps, changes->items[0].prefix, &stored);
     make_plan(limiter, &plan, &stored, changes);
     if (plan.entries > MAX_HOLD_ENTRIES)
         return FAIL("the table of holds is full; let go of some with 'xdplimit unban'");
-    if (map < 0 && plan.entries)
-        TRY(holds_create(limiter, &map));
-    TRY(holds_store(map, &plan.owners));
-    TRY(ban_table_put(limiter, &plan.table));
-    TRY(holds_store(map, &plan.stores));
-    holds_delete(map, &plan.deletions);
+    if (maps.holds < 0 && plan.entries)
+        TRY(hold_maps_create(limiter, &maps));
+    TRY(holds_store(&maps, &plan.owners));
+    TRY(sweeps ? ban_table_put(limiter, &plan.table) : ban_table_add(limiter, &plan.table));
+    TRY(holds_store(&maps, &plan.stores));
+    holds_delete(&maps, &plan.deletions);
 
     /* Again, for a daemon that read the owner's terms before they were stored. */
     __atomic_fetch_add(&limiter->control->hand_bans_serial,
                        plan.stores.count + plan.deletions.count > 0, __ATOMIC_RELEASE);
     return RESULT_OK;
+}
+
+/* A change of one prefix in a large table leaves the sweep to a rare one, or until room runs out. */
+enum result hand_bans_change(const struct limiter *limiter, struct holds *changes)
+{
+    holds_sort(changes);
+    if (!ban_table_is_large(limiter))
+        return change(limiter, changes, true);
+    if (!changes->count)
+        return RESULT_OK;
+    if (prefix_order(changes->items[0].prefix, changes->items[changes->count - 1].prefix) ||
+        hand_bans_serial(limiter) % SWEEP_EVERY >= SWEEP_EVERY - 2)
+        return change(limiter, changes, true);
+    if (change(limiter, changes, false) == RESULT_OK)
+        return RESULT_OK;
+    /* This takes back what was begun, in case there is still no room. */
+    TRY(change(limiter, &(struct holds){0}, true));
+    return change(limiter, changes, true);
+}
+
+enum result hand_bans_lift(const struct limiter *limiter, struct holds *ended)
+{
+    TRY(hand_bans_change(limiter, ended));
+    return hand_bans_change(limiter, &(struct holds){0});
 }
 
 enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans *bans)
@@ -158,9 +189,11 @@ enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans 
     return hand_bans_change(limiter, &changes);
 }
 
+/* An upgrade comes this way, and release 0.2.0 changes holds without their chains. */
 enum result hand_bans_sweep(const struct limiter *limiter)
 {
-    return hand_bans_change(limiter, &(struct holds){0});
+    TRY(hold_chains_discard(limiter));
+    return change(limiter, &(struct holds){0}, true);
 }
 
 enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans)
@@ -226,6 +259,37 @@ enum result hand_bans_visit(const struct limiter *limiter, hold_visitor visit, v
 
     TRY(holds_visit(map, visit_holder, &in_force));
     return ban_table_visit(limiter, visit_owner, &in_force);
+}
+
+enum result hand_bans_visit_on(const struct limiter *limiter, struct prefix prefix,
+                               hold_visitor visit, void *state)
+{
+    CLEANUP(hold_maps_close) struct hold_maps maps = {-1, -1};
+    CLEANUP(holds_free) struct holds holds = {0};
+    struct hand_ban ban = {.prefix = prefix};
+
+    TRY(hold_maps_open(limiter, &maps));
+    holds_on(&maps, prefix, &holds);
+
+    struct visit in_force = {maps.holds, limiter_now_ms(limiter), visit, state};
+
+    for (size_t i = 0; i < holds.count; i++)
+        visit_holder(&holds.items[i], &in_force);
+    if (ban_table_find(limiter, prefix, &ban.terms))
+        visit_owner(&ban, &in_force);
+    return RESULT_OK;
+}
+
+enum result hand_bans_visit_near(const struct limiter *limiter, struct prefix prefix,
+                                 hold_visitor visit, void *state)
+{
+    for (unsigned length = prefix.length + 1; length <= family_bits(prefix.family); length++)
+        if (ban_table_may_have(limiter, prefix.family, length))
+            return hand_bans_visit(limiter, visit, state);
+    for (unsigned length = 0; length <= prefix.length; length++)
+        if (length == prefix.length || ban_table_may_have(limiter, prefix.family, length))
+            TRY(hand_bans_visit_on(limiter, prefix_widen(prefix, length), visit, state));
+    return RESULT_OK;
 }
 
 enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds)

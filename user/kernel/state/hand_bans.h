@@ -20,9 +20,18 @@ enum result hand_bans_put(const struct limiter *limiter, const struct hand_bans 
 /* The same for distinct holds, the owner's or a holder's, which it sorts. An end of 0 lets go. */
 enum result hand_bans_change(const struct limiter *limiter, struct holds *changes);
 
+/* For changes that let go. Packets are then spared the lookups, unless many bans are left. */
+enum result hand_bans_lift(const struct limiter *limiter, struct holds *ended);
+
 /* Both give the holders' and the owner's that are in force, in no order. */
 enum result hand_bans_visit(const struct limiter *limiter, hold_visitor visit, void *state);
 enum result hand_bans_in_force(const struct limiter *limiter, struct holds *holds);
+
+/* The same with the lock: those on one prefix, or at least those that overlap it. */
+enum result hand_bans_visit_on(const struct limiter *limiter, struct prefix prefix,
+                               hold_visitor visit, void *state);
+enum result hand_bans_visit_near(const struct limiter *limiter, struct prefix prefix,
+                                 hold_visitor visit, void *state);
 
 /* Changes whenever they do. */
 uint64_t hand_bans_serial(const struct limiter *limiter);

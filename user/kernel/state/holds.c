@@ -1,6 +1,7 @@
 #include "kernel/state/holds.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
 
 #include "kernel/state/dump.h"
@@ -9,6 +10,9 @@
 
 #define PIN_NAME "holds"
 #define MAP_NAME "xdplimit_holds"
+
+#define CHAINS_PIN_NAME "hold_chains"
+#define CHAINS_MAP_NAME "xdplimit_chains"
 
 struct hold_key {
     struct xl_address target;
@@ -76,15 +80,21 @@ enum result holds_open(const struct limiter *limiter, int *map)
     return RESULT_OK;
 }
 
-enum result holds_create(const struct limiter *limiter, int *map)
+static int create_map(const char *name, size_t value_size)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
 
-    *map = bpf_map_create(BPF_MAP_TYPE_HASH, MAP_NAME, sizeof(struct hold_key),
-                          sizeof(struct xl_hand_ban), MAX_HOLD_ENTRIES, &options);
-    if (*map < 0)
-        return FAIL("cannot make the table of holds: %m");
-    return pins_add(&limiter->pins, PIN_NAME, *map);
+    return bpf_map_create(BPF_MAP_TYPE_HASH, name, sizeof(struct hold_key), value_size,
+                          MAX_HOLD_ENTRIES, &options);
+}
+
+static struct hold hold_of(const struct hold_key *key, struct xl_hand_ban terms)
+{
+    const struct prefix target = {key->target, key->family, key->target_length};
+    struct hold hold = {prefix_widen(target, key->prefix_length), target, "", terms};
+
+    memcpy(hold.holder, key->holder, sizeof(hold.holder) - 1);
+    return hold;
 }
 
 struct visit {
@@ -92,15 +102,11 @@ struct visit {
     void *state;
 };
 
-static void visit_stored(const void *stored_key, const void *value, void *state)
+static void visit_stored(const void *key, const void *value, void *state)
 {
-    const struct hold_key *key = stored_key;
-    const struct prefix target = {key->target, key->family, key->target_length};
     const struct visit *visit = state;
-    struct hold hold = {prefix_widen(target, key->prefix_length), target, "",
-                        *(const struct xl_hand_ban *)value};
+    const struct hold hold = hold_of(key, *(const struct xl_hand_ban *)value);
 
-    memcpy(hold.holder, key->holder, sizeof(hold.holder) - 1);
     visit->visit(&hold, visit->state);
 }
 
@@ -140,22 +146,137 @@ bool hold_find(int map, struct hold *hold)
     return map >= 0 && bpf_map_lookup_elem(map, &key, &hold->terms) == 0;
 }
 
-enum result holds_store(int map, const struct holds *holds)
+static struct hold_key head_of(struct prefix prefix)
+{
+    return key_of(&(struct hold){.prefix = prefix, .target = prefix});
+}
+
+/* Makes `key` lead where `other` does, which may be nowhere. */
+static bool lead_like(int chains, const struct hold_key *key, const struct hold_key *other)
+{
+    struct hold_key next;
+
+    if (bpf_map_lookup_elem(chains, other, &next) == 0)
+        return bpf_map_update_elem(chains, key, &next, BPF_ANY) == 0;
+    bpf_map_delete_elem(chains, key);
+    return true;
+}
+
+static bool chain(int chains, const struct hold *hold)
+{
+    const struct hold_key head = head_of(hold->prefix), key = key_of(hold);
+
+    return !*hold->holder || (lead_like(chains, &key, &head) &&
+                              bpf_map_update_elem(chains, &head, &key, BPF_ANY) == 0);
+}
+
+/* Also drops the links to holds that are gone. `holds` may be NULL. */
+static void walk_chain(const struct hold_maps *maps, struct prefix prefix, struct holds *holds)
+{
+    struct hold_key key = head_of(prefix), next;
+
+    while (bpf_map_lookup_elem(maps->chains, &key, &next) == 0) {
+        struct hold hold = hold_of(&next, (struct xl_hand_ban){0});
+        const bool is_there = hold_find(maps->holds, &hold);
+
+        if (is_there && holds)
+            holds_append(&hold, holds);
+        if (!is_there && lead_like(maps->chains, &key, &next))
+            bpf_map_delete_elem(maps->chains, &next);
+        else
+            key = next;
+    }
+}
+
+/* They are pinned only once they are whole. */
+static enum result make_chains(const struct limiter *limiter, struct hold_maps *maps)
+{
+    CLEANUP(holds_free) struct holds all = {0};
+
+    TRY(holds_visit(maps->holds, holds_append, &all));
+    maps->chains = create_map(CHAINS_MAP_NAME, sizeof(struct hold_key));
+
+    bool is_whole = maps->chains >= 0;
+
+    for (size_t i = 0; i < all.count && is_whole; i++)
+        is_whole = chain(maps->chains, &all.items[i]);
+    if (!is_whole)
+        return FAIL("cannot make the table of holds: %m");
+    return pins_add(&limiter->pins, CHAINS_PIN_NAME, maps->chains);
+}
+
+enum result hold_maps_open(const struct limiter *limiter, struct hold_maps *maps)
+{
+    TRY(holds_open(limiter, &maps->holds));
+    if (maps->holds < 0)
+        return RESULT_OK;
+    TRY(pins_find(&limiter->pins, CHAINS_PIN_NAME, &maps->chains));
+    return maps->chains < 0 ? make_chains(limiter, maps) : RESULT_OK;
+}
+
+enum result hold_maps_create(const struct limiter *limiter, struct hold_maps *maps)
+{
+    TRY(hold_chains_discard(limiter));
+    maps->holds = create_map(MAP_NAME, sizeof(struct xl_hand_ban));
+    if (maps->holds < 0)
+        return FAIL("cannot make the table of holds: %m");
+    TRY(pins_add(&limiter->pins, PIN_NAME, maps->holds));
+    return make_chains(limiter, maps);
+}
+
+void hold_maps_close(struct hold_maps *maps)
+{
+    close_descriptor(&maps->holds);
+    close_descriptor(&maps->chains);
+}
+
+enum result hold_chains_discard(const struct limiter *limiter)
+{
+    return limiter->pinned ? pins_remove(&limiter->pins, CHAINS_PIN_NAME) : RESULT_OK;
+}
+
+void holds_on(const struct hold_maps *maps, struct prefix prefix, struct holds *holds)
+{
+    struct hold owner = hold_of_owner(prefix, (struct xl_hand_ban){0});
+
+    *holds = (struct holds){0};
+    if (!hold_find(maps->holds, &owner))
+        return;
+    holds_append(&owner, holds);
+    walk_chain(maps, prefix, holds);
+    holds_sort(holds);
+}
+
+static bool is_first_on_prefix(const struct holds *holds, size_t i)
+{
+    return !i || prefix_order(holds->items[i - 1].prefix, holds->items[i].prefix);
+}
+
+/* A hold is chained before it is stored, and a link that a killed command has left goes first. */
+enum result holds_store(const struct hold_maps *maps, const struct holds *holds)
 {
     for (size_t i = 0; i < holds->count; i++) {
-        const struct hold_key key = key_of(&holds->items[i]);
+        const struct hold *hold = &holds->items[i];
+        const struct hold_key key = key_of(hold);
 
-        if (bpf_map_update_elem(map, &key, &holds->items[i].terms, BPF_ANY))
+        if (is_first_on_prefix(holds, i))
+            walk_chain(maps, hold->prefix, NULL);
+        if (bpf_map_update_elem(maps->holds, &key, &hold->terms, BPF_EXIST) &&
+            (errno != ENOENT || !chain(maps->chains, hold) ||
+             bpf_map_update_elem(maps->holds, &key, &hold->terms, BPF_ANY)))
             return FAIL("cannot store a hold: %m");
     }
     return RESULT_OK;
 }
 
-void holds_delete(int map, const struct holds *holds)
+void holds_delete(const struct hold_maps *maps, const struct holds *holds)
 {
     for (size_t i = 0; i < holds->count; i++) {
         const struct hold_key key = key_of(&holds->items[i]);
 
-        bpf_map_delete_elem(map, &key);
+        bpf_map_delete_elem(maps->holds, &key);
     }
+    for (size_t i = 0; i < holds->count; i++)
+        if (is_first_on_prefix(holds, i))
+            walk_chain(maps, holds->items[i].prefix, NULL);
 }

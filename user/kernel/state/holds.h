@@ -34,7 +34,6 @@ enum result holder_parse(const char *text, char holder[HOLDER_SIZE]);
 
 /* Leaves `map` at -1 if there is none. The functions that read take that for an empty one. */
 enum result holds_open(const struct limiter *limiter, int *map);
-enum result holds_create(const struct limiter *limiter, int *map);
 
 typedef void (*hold_visitor)(const struct hold *hold, void *state);
 
@@ -49,5 +48,23 @@ void holds_free(struct holds *holds);
 /* Fills in the terms. */
 bool hold_find(int map, struct hold *hold);
 
-enum result holds_store(int map, const struct holds *holds);
-void holds_delete(int map, const struct holds *holds);
+/*
+ * For the holder of the lock. A second map chains the holds of each prefix to its owner's, so that
+ * they are found without reading all the others. It is made from the first whenever it is missing.
+ */
+struct hold_maps {
+    int holds; /* both -1 while there are none */
+    int chains;
+};
+
+enum result hold_maps_open(const struct limiter *limiter, struct hold_maps *maps);
+enum result hold_maps_create(const struct limiter *limiter, struct hold_maps *maps);
+void hold_maps_close(struct hold_maps *maps);
+enum result hold_chains_discard(const struct limiter *limiter);
+
+/* As holds_read(), for one prefix. */
+void holds_on(const struct hold_maps *maps, struct prefix prefix, struct holds *holds);
+
+/* The holds of one prefix must stand together. */
+enum result holds_store(const struct hold_maps *maps, const struct holds *holds);
+void holds_delete(const struct hold_maps *maps, const struct holds *holds);

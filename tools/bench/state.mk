@@ -1,0 +1,8 @@
+# sudo make bench-state
+
+.PHONY: bench-state
+
+bench-state:
+	@tools/setup build >&2
+	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit >&2
+	@tools/bench/state/run $(BUILD)/xdplimit
