@@ -118,7 +118,8 @@ struct xl_control {
     __u64 cluster_place; /* how far `serve` has read in the servers' common log */
     __u64 is_staged;     /* it has replaced a limiter whose maps may still have the usual pins */
     __u64 events_taken;  /* from that limiter's log */
-    __u64 unused_since_format_2[33];
+    char backup_dir[XL_PIN_PATH_SIZE]; /* of the last `backup` or `restore` with no file, or "" */
+    __u64 unused_since_format_2;
     __u32 held_slots[XL_TABLES][XL_ALL_SLOTS];   /* by rule slot */
     __u64 forgotten_ms[XL_TABLES][XL_ALL_SLOTS]; /* when an entry last went before its time */
     __u64 credits_end_utc_ms;                    /* no credit lasts past this */

@@ -185,14 +185,16 @@ offset.
 	if the rule is shared. _DIR_ is that of *serve*, and is needed only if none has run
 	since the limiter was loaded.
 
-*backup* _FILE_
+*backup* [_FILE_] [*--state-dir* _DIR_]
 	Write all bans, credits and spent budgets to a file. The policy is not in it.
+	With no _FILE_, bring the store in _DIR_ up to date.
 
-*restore* _FILE_ [*--once*]
+*restore* [_FILE_] [*--once*] [*--state-dir* _DIR_]
 	Add a backup's bans and spent budgets, less the time that has passed. Rules
 	are matched by name, so apply the policy first. Nothing is lifted or refunded.
 	*--once* passes over a file that is missing or is of this very limiter, and
-	removes the file afterwards.
+	removes the file afterwards. With no _FILE_, add what earlier limiters have left
+	in the store in _DIR_.
 
 ## Reports
 
@@ -306,11 +308,8 @@ _/sys/fs/bpf/xdplimit_
 	The pinned limiter.
 
 _/var/lib/xdplimit_
-	The default for *--state-dir*: _usage.db_, and what is spent in _quotas/_. Each
+	The default for *--state-dir*: _usage.db_, and the store _state.db_. Each
 	server needs its own, so do not copy it to another.
-
-_/var/lib/xdplimit/state.backup_
-	Written as *xdplimit.service* stops, and restored as it starts.
 
 # EXAMPLES
 

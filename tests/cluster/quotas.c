@@ -166,7 +166,8 @@ static void await_left_at(enum server server, long long remaining)
     AWAIT(json_integer_at(quota_at(server, NEW_KEY), "rules.pro.remaining") == remaining);
 }
 
-/* Its journal is then only a round or two newer than the unban, which is still in the log. */
+/* What it has stored is then only a round or two newer than the unban, which is still in the log.
+ */
 TEST_BOTH_KINDS(a_reboot_just_after_an_unban_keeps_what_was_spent_since)
 {
     cr_assert(pays(A, OLD_KEY, 100));

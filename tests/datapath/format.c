@@ -1,12 +1,12 @@
 /*
- * Format 3 of the pinned state, which a later binary must read from a running limiter, and version
- * 1 of backups. Do not edit a figure here: raise the version and add a migration.
+ * Format 3 of the pinned state, which a later binary must read from a running limiter, and the
+ * records of release 0.2.0. Do not edit a figure here: raise the version and add a migration.
  */
 #include <bpf/bpf.h>
 
 #include "harness/rig.h"
 #include "kernel/load/request_maps.h"
-#include "kernel/state/backup_format.h"
+#include "kernel/state/records.h"
 #include "support/privilege.h"
 #include "xdplimit/droppers.h"
 #include "xdplimit/events.h"
@@ -307,6 +307,7 @@ PINNED(xl_control, cluster, 11768, 96);
 PINNED(xl_control, cluster_place, 11864, 8);
 PINNED(xl_control, is_staged, 11872, 8);
 PINNED(xl_control, events_taken, 11880, 8);
+PINNED(xl_control, backup_dir, 11888, 256);
 PINNED(xl_control, held_slots, 12152, 2336);
 PINNED(xl_control, forgotten_ms, 14488, 4672);
 PINNED(xl_control, credits_end_utc_ms, 19160, 8);
@@ -344,32 +345,6 @@ PINNED(record, rule, 19, 1);
 PINNED(record, usage, 24, 160);
 PINNED(record, ban.end_ms, 24, 8);
 PINNED(record, ban.start_utc_ms, 32, 8);
-
-PINNED(backup_header, magic, 0, 16);
-PINNED(backup_header, version, 16, 4);
-PINNED(backup_header, rule_count, 20, 4);
-PINNED(backup_header, hand_ban_count, 24, 8);
-PINNED(backup_header, now_ms, 32, 8);
-PINNED(backup_header, utc_ms, 40, 8);
-PINNED(backup_header, loaded_utc_ms, 48, 8);
-
-PINNED(backup_rule, name, 0, 32);
-PINNED(backup_rule, period_ms, 32, 4);
-PINNED(backup_rule, algorithm, 36, 1);
-PINNED(backup_rule, unit, 37, 1);
-PINNED(backup_rule, per_total, 38, 1);
-PINNED(backup_rule, per_key, 39, 1);
-PINNED(backup_rule, key_length, 40, 2);
-PINNED(backup_rule, leaky, 42, 1);
-PINNED(backup_rule, bans_all, 43, 1);
-PINNED(backup_rule, per_destination, 44, 1);
-
-PINNED(backup_hand_ban, target, 0, 16);
-PINNED(backup_hand_ban, family, 16, 1);
-PINNED(backup_hand_ban, target_length, 17, 1);
-PINNED(backup_hand_ban, prefix_length, 18, 1);
-PINNED(backup_hand_ban, holder, 24, 80);
-PINNED(backup_hand_ban, terms, 104, 104);
 
 PINNED(xl_dropper, last_ms, 0, 8);
 PINNED(xl_dropper, first_ms, 8, 8);

@@ -1,9 +1,10 @@
 /* Months, customers, costs and credits, in the real programs. */
 #include "harness/api.h"
-#include "kernel/state/backup.h"
 #include "kernel/state/credits.h"
 #include "model/model.h"
 #include "model/random.h"
+#include "store/backup.h"
+#include "store/restore.h"
 #include "support/privilege.h"
 
 #define FEBRUARY_2028_MS 1832976000000ULL
@@ -135,23 +136,24 @@ Test(quotas, a_backup_holds_credits_and_what_was_spent_of_them)
 {
     static const char policy[] = PAID "limit plan 10/month requests per customer\n"
                                       "limit burst 10/h requests per customer bucket";
-    CLEANUP(backup_close) struct backup backup = {0};
-    AUTO_FCLOSE FILE *file = tmpfile();
-    AUTO_FREE char *path = format_text("/proc/self/fd/%d", fileno(file));
+    CLEANUP(store_close) struct store backup = {0};
+    char path[] = "/tmp/xdplimit-backup-XXXXXX";
+    AUTO_CLOSE const int fd = mkstemp(path);
     struct backup_counts counts;
 
     api_apply(api, policy);
     api_credit(api, "c0", "plan", 20);
     api_credit(api, "c0", "burst", 30);
     ASSERT_COUNT(CALLS(api, 25, .key = 1), 25);
-    ASSERT_OK(backup_write(api->rig.limiter, file, &counts));
-    fflush(file);
+    MUST(fd >= 0);
+    ASSERT_OK(backup_write(api->rig.limiter, path, &counts));
     finish();
     start();
     api_apply(api, policy);
     ASSERT_OK(backup_open(path, &backup));
+    MUST(unlink(path) == 0);
     for (int time = 0; time < 2; time++) {
-        ASSERT_OK(backup_restore(&backup, api->rig.limiter, &counts));
+        ASSERT_OK(restore_all(api->rig.limiter, &backup, RESTORE_BACKUP, &counts));
         ASSERT_COUNT(BUDGET(api, "plan", .key = 2).remaining, 5);
         ASSERT_COUNT(BUDGET(api, "burst", .key = 2).remaining, 15);
     }

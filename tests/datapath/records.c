@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 
 #include "harness/rig.h"
-#include "kernel/state/backup.h"
-#include "kernel/state/backup_format.h"
 #include "kernel/state/imports.h"
 #include "model/model.h"
 #include "model/random.h"
+#include "store/backup.h"
+#include "store/restore.h"
 #include "util/text.h"
 
 enum {
@@ -170,11 +170,10 @@ Test(records, keep_budgets_exact)
 #define BY_RULE ip("2001:db8:1::1")
 #define BY_HAND ip("198.51.100.0/24")
 
-static void spend_and_back_up(struct rig *rig, struct backup *backup)
+static void spend_and_back_up(struct rig *rig, struct store *backup)
 {
-    AUTO_CLOSE const int fd = memfd_create("backup", MFD_CLOEXEC);
-    AUTO_FREE char *path = format_text("/proc/self/fd/%d", fd);
-    AUTO_FCLOSE FILE *out = fopen(path, "we");
+    char path[] = "/tmp/xdplimit-backup-XXXXXX";
+    AUTO_CLOSE const int fd = mkstemp(path);
     struct backup_counts counts;
 
     BEGIN(rig, POLICY "\nlimit brief 1/s port 6");
@@ -185,15 +184,16 @@ static void spend_and_back_up(struct rig *rig, struct backup *backup)
     EXPECT(rig, "ll", SYN(CLIENT, 22));
     EXPECT(rig, "lllb", SYN(BY_RULE, 22));
     ban(rig, BY_HAND, HOUR_MS);
-    ASSERT_OK(backup_write(rig->limiter, out, &counts));
+    MUST(fd >= 0);
+    ASSERT_OK(backup_write(rig->limiter, path, &counts));
     ASSERT_COUNT(counts.budgets, 5);
     ASSERT_COUNT(counts.bans, 2);
-    MUST(fflush(out) == 0);
     ASSERT_OK(backup_open(path, backup));
+    MUST(unlink(path) == 0);
 }
 
 /* The rules stand in another order, and a second time changes nothing. */
-static void restore(struct rig *rig, const struct backup *backup, uint64_t now_ms)
+static void restore(struct rig *rig, struct store *backup, uint64_t now_ms)
 {
     struct backup_counts counts;
 
@@ -202,7 +202,7 @@ static void restore(struct rig *rig, const struct backup *backup, uint64_t now_m
     unban(rig, BY_HAND);
     wait_ms(rig, now_ms - rig->now_ms);
     for (unsigned times = 0; times < 2; times++) {
-        ASSERT_OK(backup_restore(backup, rig->limiter, &counts));
+        ASSERT_OK(restore_all(rig->limiter, backup, RESTORE_BACKUP, &counts));
         ASSERT_COUNT(counts.budgets, 5);
         ASSERT_COUNT(counts.bans, 2);
     }
@@ -230,7 +230,7 @@ static void expect_the_rest_of_the_hour(struct rig *rig, uint64_t age_ms)
 Test(records, outlast_a_reboot_in_a_backup)
 {
     static struct rig before, after;
-    CLEANUP(backup_close) struct backup backup = {0};
+    CLEANUP(store_close) struct store backup = {0};
 
     rig_open(&before, PROGRAM_XDP, (struct rig_options){.sources = 1024});
     rig_open(&after, PROGRAM_TC, (struct rig_options){.sources = 2048});
@@ -244,12 +244,11 @@ Test(records, outlast_a_reboot_in_a_backup)
     ASSERT_COUNT(budget_of(&after, "fixed", CLIENT).wait_ms, 45 * MINUTE_MS);
     expect_the_rest_of_the_hour(&after, 5 * MINUTE_MS);
 
-    /* In the rig UTC is the limiter's clock, so only another header can set them apart. */
-    struct backup_header header = *backup.header;
+    /* In the rig UTC is the limiter's clock, so only an edit can set them apart. */
+    const uint64_t utc_ms = before.now_ms - 1000 * DAY_MS - 12345;
 
-    header.utc_ms -= 1000 * DAY_MS + 12345;
-    backup.header = &header;
-    restore(&after, &backup, header.utc_ms + 5 * MINUTE_MS);
+    ASSERT_OK(store_run(&backup, "UPDATE limiters SET utc_ms = ?", "n", utc_ms));
+    restore(&after, &backup, utc_ms + 5 * MINUTE_MS);
     expect_the_rest_of_the_hour(&after, 5 * MINUTE_MS);
     rig_close(&before);
     rig_close(&after);

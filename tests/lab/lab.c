@@ -34,6 +34,8 @@ static void isolate_files(const char *program)
     /* Shared with commands alone, so that what they mount lasts, except for their /proc. */
     MUST(mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0);
     MUST(mount(NULL, "/proc", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    /* Where xdplimit is installed, a ban would go into the machine's own store. */
+    MUST(mount("state", "/var/lib/xdplimit", "tmpfs", 0, "mode=750") == 0 || errno == ENOENT);
     MUST(mkdir("/run/bin", 0755) == 0);
     /* A mount, so that other users can run it even if the checkout is closed to them. */
     write_file("/run/bin/xdplimit", "");

@@ -3,7 +3,8 @@
 REPORTS_SOURCES := $(wildcard tests/reports/*.c tests/e2e/harness/*.c $(SUPPORT_SOURCES) \
                               user/util/*.c user/policy/*.c user/host/*.c user/kernel/*/*.c \
                               user/kernel/*.c user/report/*.c user/cluster/inquiry.c \
-                              user/traffic/fields.c)
+                              user/traffic/fields.c user/store/database.c user/store/rows.c \
+                              user/store/store.c)
 
 .PHONY: test-reports
 MORE_TESTS += test-reports

@@ -3,11 +3,12 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sqlite3.h>
 #include <sys/stat.h>
 
-#define JOURNAL "/run/state/quotas/pro.spent"
-#define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
-#define AS_ODD  FROM_CLIENT "X-Api-Key: " ODD_KEY "\r\n"
+#define STORE  "/run/state/state.db"
+#define PLAN   PAID_TIER "limit pro 100/day requests per customer\n"
+#define AS_ODD FROM_CLIENT "X-Api-Key: " ODD_KEY "\r\n"
 
 enum {
     MANY_KEYS = 100000,
@@ -91,38 +92,26 @@ Test(changes, of_keys_hold_from_the_next_request_though_their_size_is_the_same)
     stop(serve);
 }
 
-/* Puts a full pipe in the journal's place. Writes hang until it is read. */
-static int clog_journal(void)
+/* Other writers hang until it is closed. */
+static sqlite3 *clog_store(void)
 {
-    run("rm " JOURNAL "; mkfifo " JOURNAL);
+    sqlite3 *clog;
 
-    const int fd = open(JOURNAL, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-
-    MUST(fd >= 0);
-    while (write(fd, "x", 1) == 1)
-        continue;
-    return fd;
+    MUST(sqlite3_open(STORE, &clog) == SQLITE_OK);
+    AWAIT(sqlite3_exec(clog, "BEGIN IMMEDIATE", NULL, NULL, NULL) == SQLITE_OK);
+    return clog;
 }
 
-static void unclog_journal(int fd)
-{
-    char bytes[4096];
-
-    MUST(unlink(JOURNAL) == 0);
-    while (read(fd, bytes, sizeof(bytes)) > 0)
-        continue;
-}
-
-static bool has_journal_open(struct process process)
+static bool has_store_open(struct process process)
 {
     CLEANUP(globfree) glob_t files = {0};
-    struct stat journal, file;
+    struct stat store, file;
 
-    MUST(stat(JOURNAL, &journal) == 0 &&
+    MUST(stat(STORE, &store) == 0 &&
          glob(text("/proc/%d/fd/*", process.pid), 0, NULL, &files) == 0);
     for (size_t i = 0; i < files.gl_pathc; i++)
-        if (stat(files.gl_pathv[i], &file) == 0 && file.st_dev == journal.st_dev &&
-            file.st_ino == journal.st_ino)
+        if (stat(files.gl_pathv[i], &file) == 0 && file.st_dev == store.st_dev &&
+            file.st_ino == store.st_ino)
             return true;
     return false;
 }
@@ -135,17 +124,17 @@ Test(changes, that_keep_the_long_rules_wait_for_no_write_of_quotas)
 
     struct process serve = start_serve();
 
-    AWAIT(access(JOURNAL, F_OK) == 0);
+    AWAIT(attempt("sqlite3 -readonly " STORE " 'SELECT * FROM sheets'").status == 0);
 
-    AUTO_CLOSE const int clog = clog_journal();
+    sqlite3 *clog = clog_store();
 
     ASSERT_COUNT(spend(10), 90);
-    AWAIT(has_journal_open(serve));
+    AWAIT(has_store_open(serve));
     run("xdplimit deny " OTHER4);
     ASSERT_COUNT(spend(10), 80);
     apply(PAID_TIER "limit burst 900/s requests\nlimit pro 200/day requests per customer\n");
     ASSERT_COUNT(spend(10), 170);
-    unclog_journal(clog);
+    sqlite3_close(clog);
     stop(serve);
     run("xdplimit unload; xdplimit apply " POLICY_FILE);
     serve = start_serve();

@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <sys/mman.h>
 #include <zlib.h>
 
 #define JOURNAL "/run/state/quotas/pro.spent"
+#define STORE   "/run/state/state.db"
 #define PLAN    PAID_TIER "limit pro 100/day requests per customer\n"
 
 enum {
@@ -39,20 +41,21 @@ static void cut_power(struct process serve)
     process_finish(serve);
 }
 
-static long long journal_size(void)
+/* 0 while there is no store. */
+static long long query(const char *sql)
 {
-    return strtoll(attempt("stat -c %%s " JOURNAL).out, NULL, 10);
+    return strtoll(
+        attempt("test -s " STORE " && sqlite3 -cmd '.timeout 9000' " STORE " '%s'", sql).out, NULL,
+        10);
 }
 
-/* Returns once that is in the journal, which must be up to date. */
+/* Returns once that is in the store, which must be up to date. */
 static void spend_and_store(int cost, const char *headers)
 {
-    AWAIT(journal_size());
-
-    const long long before = journal_size();
+    const long long before = query("SELECT sum(amount) FROM records");
 
     spend(cost, headers);
-    AWAIT(journal_size() > before);
+    AWAIT(query("SELECT sum(amount) FROM records") > before);
 }
 
 Test(reboots, keep_every_long_rule_of_any_algorithm_and_key)
@@ -91,12 +94,12 @@ static void shift_journal(long long ms)
         uint32_t check, size;
         uint64_t now_ms, utc_ms;
     };
-    const size_t size = journal_size();
+    const size_t size = strtoll(run("stat -c %%s " JOURNAL), NULL, 10);
     AUTO_CLOSE const int fd = open(JOURNAL, O_RDWR | O_CLOEXEC);
     uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     MUST(bytes != MAP_FAILED);
-    for (uint8_t *at = bytes + strlen("xdplimit spent 2\n"); at < bytes + size;) {
+    for (uint8_t *at = bytes + strlen("xdplimit spent 1\n"); at < bytes + size;) {
         struct frame *frame = (struct frame *)at;
 
         frame->utc_ms += ms;
@@ -108,9 +111,9 @@ static void shift_journal(long long ms)
 }
 
 /* As if the host had been off for so long. */
-static void age_journal(long long minutes)
+static void age_store(long long minutes)
 {
-    shift_journal(-minutes * 60000);
+    query(text("UPDATE limiters SET utc_ms = utc_ms - %lld", minutes * 60000));
 }
 
 Test(reboots, allow_for_the_time_that_the_host_was_off)
@@ -119,11 +122,11 @@ Test(reboots, allow_for_the_time_that_the_host_was_off)
 
     spend(100, FROM_CLIENT);
     stop(serve);
-    age_journal(40);
+    age_store(40);
     serve = boot();
     ASSERT_BETWEEN(header_of(get("/check", FROM_CLIENT), "Retry-After"), 1000, 1200);
     stop(serve);
-    age_journal(21);
+    age_store(21);
     serve = boot();
     ASSERT_COUNT(spend(1, FROM_CLIENT), 99);
     stop(serve);
@@ -244,20 +247,24 @@ Test(reboots, add_a_credit_to_those_that_are_yet_to_come_back)
     stop(serve);
 }
 
-/* The daemon is held up in its restore, by pipes in the place of the first two journals. */
+/* The daemon is held up in its restore, by a lock on the store. */
 static void change_during_restore(const char *change)
 {
     avoid_midnight();
 
-    struct process serve =
-        begin(PAID_TIER "limit a 9/day requests route x\nlimit b 9/day requests route x\n"
-                        "limit pro 100/day requests per customer\n");
+    struct process serve = begin(PLAN);
+    sqlite3 *lock;
 
     spend(10, AS_ACME);
     stop(serve);
-    run("cd /run/state/quotas; rm a.spent b.spent; mkfifo a.spent b.spent");
-    serve = boot();
-    run(": > /run/state/quotas/a.spent; %s; : > /run/state/quotas/b.spent", change);
+    run("xdplimit unload; xdplimit apply " POLICY_FILE "; rm " STORE "-daemon");
+    MUST(sqlite3_open(STORE, &lock) == SQLITE_OK &&
+         sqlite3_exec(lock, "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE", NULL, NULL, NULL) ==
+             SQLITE_OK);
+    serve = start_serve();
+    AWAIT(access(STORE "-daemon", F_OK) == 0);
+    run("%s", change);
+    sqlite3_close(lock);
 
     const char *quota = get("/quota", AS_ACME);
 
@@ -312,30 +319,19 @@ Test(reboots, bring_back_nothing_that_was_forgiven_while_no_daemon_ran)
     ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
     stop(serve);
 
-    /* A journal that waits for its rule is not written over. */
+    /* What waits for its rule is not written over. */
     write_file(POLICY_FILE, "limit other 5/day requests\n");
     serve = boot();
     spend(1, FROM_OTHER);
     stop(serve);
     apply(PLAN);
-    ASSERT_CONTAINS(attempt("xdplimit unban " OTHER4).err, "has yet to be restored");
+    ASSERT_TEXT(attempt("xdplimit unban " OTHER4).err, "");
     serve = start_serve();
     ASSERT_COUNT(spend(0, FROM_CLIENT), 70);
     stop(serve);
 }
 
-enum {
-    MARK_SIZE = 17,
-    ORIGIN_FRAME_SIZE = 109,
-};
-
-static void damage_at(long long offset)
-{
-    run("printf xx | dd of=" JOURNAL " bs=1 seek=%lld conv=notrunc", offset);
-}
-
-/* Returns the size of a journal that was written whole: its origin, three budgets, its origin. */
-static long long store_three_budgets(void)
+static void store_three_budgets(void)
 {
     avoid_midnight();
 
@@ -345,61 +341,37 @@ static long long store_three_budgets(void)
     spend(10, FROM_OTHER);
     spend(10, AS_ACME);
     stop(serve);
-    stop(boot());
-    run("cp " JOURNAL " /run/sound");
-    return journal_size();
 }
 
-/* Boots from a damaged journal, and then puts the sound one in its place again. */
 static void assert_warns_and_keeps(int budgets)
 {
-    const struct process serve = boot();
+    struct process serve = boot();
 
     ASSERT_COUNT(spend(0, FROM_CLIENT) + spend(0, FROM_OTHER) + spend(0, AS_ACME),
                  300 - 10 * budgets);
     ASSERT_COUNT(metric("xdplimit_quota_store_failing"), 1);
-    ASSERT_CONTAINS(run("xdplimit events"), "stored quotas of pro were damaged");
-    ASSERT_CONTAINS(stop(serve).err, "pro.spent is damaged");
-    run("cp /run/sound " JOURNAL);
-}
-
-Test(reboots, damage_anywhere_costs_at_most_one_budget_and_is_told)
-{
-    const long long size = store_three_budgets();
-
-    damage_at(size - 9);
-    assert_warns_and_keeps(3);
-    damage_at(size - ORIGIN_FRAME_SIZE - 9);
-    assert_warns_and_keeps(2);
-    damage_at(MARK_SIZE + ORIGIN_FRAME_SIZE + 4);
-    assert_warns_and_keeps(2);
-    damage_at(MARK_SIZE + 40);
-    assert_warns_and_keeps(3);
-
-    const struct process serve = boot();
-
+    ASSERT_CONTAINS(run("xdplimit events"), "stored quotas were damaged");
+    ASSERT_CONTAINS(stop(serve).err, "stored quotas were damaged");
+    serve = boot();
+    ASSERT_COUNT(spend(0, FROM_CLIENT) + spend(0, FROM_OTHER) + spend(0, AS_ACME),
+                 300 - 10 * budgets);
     ASSERT_COUNT(metric("xdplimit_quota_store_failing"), 0);
     ASSERT_LACKS(stop(serve).err, "warning");
 }
 
-Test(reboots, a_cut_journal_keeps_all_before_the_cut_and_is_told)
+Test(reboots, a_damaged_value_costs_one_budget_and_is_told)
 {
-    const long long size = store_three_budgets();
-    const struct {
-        long long size;
-        int budgets;
-    } cuts[] = {
-        {size - 1, 3},
-        {size - ORIGIN_FRAME_SIZE, 3},
-        {size - ORIGIN_FRAME_SIZE - 1, 2},
-        {MARK_SIZE + ORIGIN_FRAME_SIZE, 0},
-        {0, 0},
-    };
+    store_three_budgets();
+    query("UPDATE records SET amount = 99 WHERE key_kind = 2");
+    assert_warns_and_keeps(2);
+}
 
-    for (size_t i = 0; i < ARRAY_SIZE(cuts); i++) {
-        MUST(truncate(JOURNAL, cuts[i].size) == 0);
-        assert_warns_and_keeps(cuts[i].budgets);
-    }
+Test(reboots, set_aside_a_store_that_cannot_be_read)
+{
+    store_three_budgets();
+    run("truncate -s 100 " STORE);
+    assert_warns_and_keeps(0);
+    ASSERT_TEXT(run("stat -c %%s " STORE ".set-aside"), "100\n");
 }
 
 /* Release 0.2.0 wrote it under this policy, in two passes. */
@@ -434,18 +406,16 @@ Test(reboots, tell_of_a_cut_journal_of_format_1)
 
     ASSERT_COUNT(spend(0, AS_ACME), 70);
     ASSERT_COUNT(spend(0, FROM_CLIENT), 80);
-    ASSERT_CONTAINS(stop(serve).err, "is damaged in 1 place,");
+    ASSERT_CONTAINS(stop(serve).err, "is damaged in 1 place\n");
 }
 
-Test(reboots, set_aside_what_they_cannot_use)
+Test(reboots, leave_a_newer_store_alone)
 {
-    const struct process serve = begin(PLAN);
-
-    spend(10, FROM_CLIENT);
-    stop(serve);
-    run("sed -i '1s/spent 2/spent 3/' " JOURNAL "; cp " JOURNAL " /run/newer");
-    ASSERT_CONTAINS(stop(boot()).err, "of a newer release");
-    run("cmp /run/newer " JOURNAL ".set-aside");
+    store_three_budgets();
+    query("PRAGMA user_version = 2");
+    run("cp " STORE " /run/newer");
+    ASSERT_CONTAINS(stop(boot()).err, "has schema version 2");
+    run("cmp /run/newer " STORE);
 }
 
 Test(reboots, lose_nothing_to_a_disk_that_was_full_for_a_while)
@@ -460,11 +430,9 @@ Test(reboots, lose_nothing_to_a_disk_that_was_full_for_a_while)
     run("rm /run/state/filler");
     AWAIT(!metric("xdplimit_quota_store_failing"));
     cut_power(serve);
-    write_file(JOURNAL ".a1B2c3", "half a draft");
     serve = boot();
     ASSERT_COUNT(spend(0, AS_ACME), 90);
     stop(serve);
-    ASSERT_TEXT(run("ls /run/state/quotas"), "pro.spent\n");
 }
 
 Test(reboots, a_second_limiter_leaves_the_folder_to_the_first)
@@ -508,21 +476,32 @@ static void spend_for(int clients, int left)
     }
 }
 
-Test(reboots, keep_many_clients_in_a_journal_that_shrinks_again)
+Test(reboots, keep_one_row_for_each_of_many_clients)
 {
-    struct process serve = begin(PLAN);
-    int left = 100;
+    avoid_midnight();
 
-    for (long long size = 0, now; (now = journal_size()) >= size;) {
-        cr_assert(left > 90, "it has grown to %lld bytes", now);
-        size = now;
-        spend_for(MANY, --left);
-        AWAIT(journal_size() != size);
+    struct process serve = begin(PLAN);
+
+    for (int left = 99; left > 96; left--) {
+        spend_for(MANY, left);
+        stop(serve);
+        ASSERT_COUNT(query("SELECT count(*) FROM records"), MANY);
+        serve = boot();
     }
     stop(serve);
-    serve = boot();
-    spend_for(MANY, --left);
+}
+
+Test(reboots, a_damaged_page_costs_only_its_own_budgets)
+{
+    avoid_midnight();
+
+    const struct process serve = begin(PLAN);
+
+    spend_for(MANY, 99);
     stop(serve);
+    run("dd if=/dev/zero of=" STORE " bs=4096 seek=100 count=1 conv=notrunc");
+    ASSERT_CONTAINS(stop(boot()).err, "stored quotas were damaged");
+    ASSERT_BETWEEN(query("SELECT count(*) FROM records"), MANY - 100, MANY - 1);
 }
 
 static void list_keys(int count)
@@ -544,7 +523,7 @@ Test(reboots, keys_that_have_left_push_out_none_that_are_listed)
     serve = boot();
     spend_for(1000, 98);
     ASSERT_CONTAINS(stop(serve).err, "had no room");
-    run("rm " JOURNAL "; xdplimit unload; xdplimit apply " POLICY_FILE
+    run("rm " STORE "*; xdplimit unload; xdplimit apply " POLICY_FILE
         "; xdplimit restore /run/backup");
     serve = start_serve();
     spend_for(1000, 98);

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#define FOLDER "/run/state/quotas"
+#define FOLDER "/run/state"
 #define PRO    "limit pro 100/day requests per customer\n"
 #define AS_ODD FROM_CLIENT "X-Api-Key: " ODD_KEY "\r\n"
 
@@ -41,6 +41,11 @@ static struct process sell(void)
     spend(5, AS_ODD);
     run("xdplimit credit Acme pro 20");
     return serve;
+}
+
+static const char *query(const char *sql)
+{
+    return run("sqlite3 -cmd '.timeout 9000' " FOLDER "/state.db '%s'", sql);
 }
 
 static void reboot(const char *rules)
@@ -134,7 +139,7 @@ Test(slips, lose_nothing_when_the_host_boots_with_one)
 
         const bool has_warned = strstr(stop(serve).err, "comes back with the rule as it was");
 
-        /* The others leave the journal where it is, as they keep none of that name. */
+        /* The others keep no quotas under that name. */
         ASSERT_COUNT(has_warned, !!strstr(slips[i], "pro 100/day"));
         serve = start_serve();
         use(PRO);
@@ -227,7 +232,6 @@ Test(slips, are_told_with_how_many_customers_they_concern)
 
     write_file("/run/wrong.conf", PAID_TIER);
     ASSERT_CONTAINS(run("xdplimit apply /run/wrong.conf --dry-run"), goes);
-    ASSERT_LACKS(run("ls " FOLDER), "waiting");
     ASSERT_LACKS(run("xdplimit limit pro 200/day requests per customer"), "spending");
     ASSERT_CONTAINS(run("xdplimit remove limit pro"), goes);
     use(PRO);
@@ -253,10 +257,10 @@ Test(slips, bring_back_nothing_that_was_forgiven)
     ASSERT_COUNT(spend(10, AS_ACME), 110);
     run("xdplimit unban --customer Acme");
     stop(serve);
-    ASSERT_TEXT(run("ls " FOLDER), "pro.spent\n");
+    ASSERT_TEXT(query("SELECT name FROM sheets"), "pro\n");
     use("");
     use(PRO);
-    ASSERT_CONTAINS(attempt("xdplimit unban --customer Acme").err, "has yet to be restored");
+    ASSERT_TEXT(attempt("xdplimit unban --customer Acme").err, "");
     reboot(PRO);
     serve = start_serve();
     ASSERT_COUNT(spend(0, AS_ACME), 120);
@@ -264,7 +268,7 @@ Test(slips, bring_back_nothing_that_was_forgiven)
     stop(serve);
 }
 
-Test(slips, fall_back_on_the_daemons_journal_if_the_command_cannot_write)
+Test(slips, fall_back_on_what_the_daemon_stored_if_the_command_cannot_write)
 {
     stop(sell());
 
@@ -283,15 +287,16 @@ Test(slips, fall_back_on_the_daemons_journal_if_the_command_cannot_write)
     stop(serve);
 }
 
-Test(slips, leave_no_file_for_good)
+Test(slips, leave_nothing_for_good)
 {
     struct process serve = sell();
 
     use(slips[1]);
     stop(serve);
-    run("touch -d '61 days ago' " FOLDER "/pro@*");
+    query("UPDATE sheets SET written_utc_ms = written_utc_ms - 61 * 86400000");
     stop(start_serve());
-    run("touch -c -d '63 days ago' " FOLDER "/pro@*; ls " FOLDER "/pro@*");
+    ASSERT_CONTAINS(query("SELECT name FROM sheets"), "pro");
+    query("UPDATE sheets SET written_utc_ms = written_utc_ms - 2 * 86400000");
     stop(start_serve());
-    ASSERT_LACKS(run("ls " FOLDER), "pro@");
+    ASSERT_TEXT(query("SELECT name FROM sheets"), "plan\n");
 }

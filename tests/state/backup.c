@@ -18,13 +18,19 @@ enum {
 };
 
 /* As if the backup had been taken that long ago. */
-static void date_back(int64_t minutes)
+static void date_back(long long minutes)
+{
+    run("sqlite3 " BACKUP " 'DELETE FROM seal; UPDATE limiters SET utc_ms = %lld'",
+        time(NULL) * 1000LL - minutes * MINUTE_MS);
+}
+
+static void date_version_1_now(void)
 {
     static uint8_t bytes[MOST_SIZE];
     AUTO_CLOSE const int fd = open(BACKUP, O_RDWR | O_CLOEXEC);
     const ssize_t size = read(fd, bytes, sizeof(bytes));
     const size_t content = size - crypto_generichash_BYTES;
-    const int64_t utc_ms = time(NULL) * 1000LL - minutes * MINUTE_MS;
+    const int64_t utc_ms = time(NULL) * 1000LL;
 
     MUST(size > UTC_AT && size < MOST_SIZE && sodium_init() >= 0);
     memcpy(bytes + UTC_AT, &utc_ms, sizeof(utc_ms));
@@ -166,13 +172,18 @@ Test(backup, a_damaged_file_restores_nothing)
         {"truncate -s 56 " BACKUP, "cut short"},
         {"truncate -s -184 " BACKUP, "cut short"},
         {"echo >> " BACKUP, "damaged"},
-        {"printf '\\377' | dd of=" BACKUP " bs=1 seek=24 conv=notrunc", "damaged"},
+        {"truncate -s -4096 " BACKUP, "cut short"},
+        {"sed -i s/because/becauze/ " BACKUP, "damaged"},
+        {"sqlite3 " BACKUP " 'DELETE FROM seal; UPDATE records SET amount = 1'", "damaged"},
+        {"rm " BACKUP "; sqlite3 " BACKUP " 'CREATE TABLE notes (text)'", "is not a store"},
+        {"head -c -184 tests/state/version-1/backup > " BACKUP, "cut short"},
+        {"sed s/logins/loginz/ tests/state/version-1/backup > " BACKUP, "damaged"},
         {"printf x | dd of=" BACKUP " bs=1 seek=200 conv=notrunc", "damaged"},
-        {"printf '\\2' | dd of=" BACKUP " bs=1 seek=16 conv=notrunc", "version 2"},
+        {"sqlite3 " BACKUP " 'PRAGMA user_version = 2'", "version 2"},
         {"rm " BACKUP "; mkfifo " BACKUP, "not a file"},
     };
 
-    run("xdplimit attach wan --limit 5/h; xdplimit ban " OTHER4 " 1h");
+    run("xdplimit attach wan --limit 5/h; xdplimit ban " OTHER4 " 1h --reason because");
     ASSERT_COUNT(DATAGRAMS(5), 5);
     run("xdplimit backup /run/whole; xdplimit unload; xdplimit attach wan --limit 5/h");
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -184,7 +195,7 @@ Test(backup, a_damaged_file_restores_nothing)
 
 Test(backup, a_full_disk_leaves_the_last_one)
 {
-    run("mkdir /run/small; mount -t tmpfs -o size=4k small /run/small; xdplimit attach wan;"
+    run("mkdir /run/small; mount -t tmpfs -o size=40k small /run/small; xdplimit attach wan;"
         "xdplimit backup /run/small/backup; cp /run/small/backup " BACKUP ";"
         "xdplimit ban " CLIENT4 " 1h");
     assert_refused(1, "No space", "xdplimit backup /run/small/backup");
@@ -216,7 +227,7 @@ Test(backup, version_1_opens_whole)
 
     run("cp tests/state/version-1/backup " BACKUP ";"
         "xdplimit attach wan --policy tests/state/version-1/policy.conf");
-    date_back(0);
+    date_version_1_now();
     ASSERT_TEXT(run(RESTORE " 2>&1"), "restored 3 bans and 6 spent budgets\n");
     ASSERT_TEXT(run("xdplimit bans --json | jq -r '.bans[] | [.source, .rule, .holder, .reason] |"
                     " join(\"|\")'"),

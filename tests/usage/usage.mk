@@ -1,7 +1,8 @@
 # Metering on real files, and the `usage` command.
 
 USAGE_SOURCES := $(wildcard tests/usage/*.c tests/e2e/harness/*.c user/util/*.c) \
-                 $(addprefix user/usage/,batch.c credits.c database.c meter.c tally.c writer.c) $(SUPPORT_SOURCES)
+                 $(addprefix user/usage/,batch.c credits.c database.c meter.c tally.c writer.c) \
+                 user/store/database.c $(SUPPORT_SOURCES)
 
 MORE_TESTS += test-usage
 .PHONY: test-usage

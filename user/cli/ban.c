@@ -10,6 +10,7 @@
 #include "policy/list_file.h"
 #include "policy/quantity.h"
 #include "report/figures.h"
+#include "store/checkpoint.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -100,6 +101,7 @@ static enum result run(const struct call *call)
     CLEANUP(ranges_free) struct ranges listed = {0};
     CLEANUP(targets_free) struct targets targets = {0};
     CLEANUP(holds_free) struct holds bans = {0};
+    CLEANUP(holds_free) struct holds named = {0}; /* with repeats, which the disk may lack */
     AUTO_CLOSE int holds = -1;
     struct xl_hand_ban terms = {.flags = option(call, OPTION_SHARED) ? XL_BAN_SHARED | XL_BAN_UNSENT
                                                                      : 0};
@@ -128,12 +130,17 @@ static enum result run(const struct call *call)
         hold.prefix = hold.target = targets.items[i];
         if (*hold.holder && is_typed(call))
             hold.target = compiled_untranslate(policy_in_force(limiter), typed.prefix);
-        if (find_terms(limiter, holds, &hold) && is_repeat(&hold.terms, &terms, duration_ms))
-            continue;
-        hold.terms = terms;
-        APPEND(bans.items, bans.count, hold);
+        if (!find_terms(limiter, holds, &hold) || !is_repeat(&hold.terms, &terms, duration_ms)) {
+            hold.terms = terms;
+            holds_append(&hold, &bans);
+        }
+        holds_append(&hold, &named);
     }
+
+    const uint64_t serial = hand_bans_serial(limiter);
+
     TRY(hand_bans_change(limiter, &bans));
+    checkpoint_bans(limiter, serial, &named);
     report(limiter, &bans, duration_ms);
     if (bans.count && policy_in_force(limiter)->observe)
         warning("the policy only observes, so a ban drops nothing until one is applied without "

@@ -1,16 +1,13 @@
-#include <sys/stat.h>
-
 #include "cli/command.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
 #include "policy/quantity.h"
-#include "quota/restore.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "report/json.h"
+#include "store/restore.h"
 #include "usage/credits.h"
-#include "usage/meter.h"
 #include "util/memory.h"
 
 enum {
@@ -96,14 +93,6 @@ static void report(const struct grant *grant, bool as_json)
             utc_text(grant->total.end_utc_ms).text);
 }
 
-static bool is_same_folder(const char *a, const char *b)
-{
-    struct stat first, second;
-
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static enum result run(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
@@ -128,7 +117,7 @@ static enum result run(const struct call *call)
     grant.total = credit_with(limiter, grant.rule, grant.subject, grant.amount);
     TRY(check_total(&grant));
     TRY(give(limiter, state_dir, &grant));
-    if (served_dir && !is_same_folder(state_dir, served_dir))
+    if (served_dir && !is_same_file(state_dir, served_dir))
         warning("'serve' keeps its state in %s, so that folder's invoice and other servers will "
                 "lack this credit; next time, leave out --state-dir",
                 served_dir);

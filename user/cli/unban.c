@@ -8,10 +8,9 @@
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"
-#include "kernel/state/waiting.h"
-#include "quota/store.h"
 #include "report/client.h"
 #include "report/figures.h"
+#include "store/checkpoint.h"
 #include "util/memory.h"
 
 enum {
@@ -20,11 +19,6 @@ enum {
     OPTION_ALL,
     OPTION_SHARED, /* taken as for `ban`, though a shared ban is always lifted everywhere */
 };
-
-static bool is_on_key(const struct ban *ban, void *state __attribute__((unused)))
-{
-    return ban->subject.kind == XL_KEY_API;
-}
 
 /* Of the bans that overlap it, keeps those that lie within the prefix, and warns of those around
  * it. */
@@ -62,19 +56,19 @@ struct customer {
 };
 
 /* A key that is in no list any more may still be banned, under the name that `bans` shows. */
-static bool is_on_customer(const struct ban *ban, void *state)
+static bool is_of_customer(struct subject subject, const void *state)
 {
     const struct customer *customer = state;
     char text[SUBJECT_TEXT_SIZE];
 
-    return is_on_key(ban, NULL) &&
-           (client_in_subject(&customer->client, ban->subject) ||
-            !strcmp(subject_format(ban->subject, customer->policy, text), customer->name));
+    return subject.kind == XL_KEY_API &&
+           (client_in_subject(&customer->client, subject) ||
+            !strcmp(subject_format(subject, customer->policy, text), customer->name));
 }
 
-static bool is_of_client(struct subject subject, const void *client)
+static bool is_on_customer(const struct ban *ban, void *customer)
 {
-    return subject.kind == XL_KEY_API && client_in_subject(client, subject);
+    return is_of_customer(ban->subject, customer);
 }
 
 static enum result forget_digests(const struct limiter *limiter, const struct xl_policy *compiled,
@@ -100,21 +94,22 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
 
     const bool is_listed = client_of_customer(snapshot.written, name, &client);
+    const uint64_t serial = hand_bans_serial(limiter);
+    struct customer customer = {name, snapshot.written, client};
 
-    TRY(bans_select(limiter, snapshot.compiled, is_on_customer,
-                    &(struct customer){name, snapshot.written, client}, &bans));
-    if (is_listed)
-        forgotten = waiting_forget(limiter, is_of_client, &client);
+    TRY(bans_select(limiter, snapshot.compiled, is_on_customer, &customer, &bans));
     TRY(forget_digests(limiter, snapshot.compiled, &client.keys, &forgotten));
     TRY(forget_digests(limiter, snapshot.compiled, &client.customers, &forgotten));
     for (size_t i = 0; i < bans.count; i++)
         ledger_forget_key(limiter, snapshot.compiled, bans.items[i].subject);
     TRY(bans_lift(limiter, &bans));
+    forgotten +=
+        checkpoint_pardon(limiter, serial, (struct pardon){NULL, is_of_customer, &customer});
     for (size_t i = 0; i < bans.count; i++)
         event_log(limiter, XL_EVENT_UNBAN, &bans.items[i].subject, 0, "");
     if (bans.count) {
         puts("unbanned");
-    } else if (forgotten || (is_listed && shares_budgets(limiter, snapshot.compiled))) {
+    } else if (is_listed && (forgotten || shares_budgets(limiter, snapshot.compiled))) {
         const struct subject subject = subject_of_digest(*client.customers.items);
 
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "cleared what it had spent");
@@ -141,18 +136,19 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
     CLEANUP(bans_free) struct bans bans = {0};
     const struct xl_policy *compiled = policy_in_force(limiter);
     const struct subject subject = subject_of_prefix(prefix);
+    const uint64_t serial = hand_bans_serial(limiter);
     char text[PREFIX_TEXT_SIZE];
 
     TRY(bans_overlapping(limiter, prefix, &bans));
     keep_within(&bans, prefix);
 
     /* Budgets first: a source that is let back in with none left would be banned again at once. */
-    size_t forgotten = waiting_forget(limiter, is_within, &prefix);
+    size_t forgotten = ledger_forget_within(limiter, compiled, prefix);
 
-    forgotten += ledger_forget_within(limiter, compiled, prefix);
     TRY(bans_lift(limiter, &bans));
     if (shares_budgets(limiter, compiled))
         TRY(bans_announce_lift(limiter, prefix));
+    forgotten += checkpoint_pardon(limiter, serial, (struct pardon){&prefix, is_within, &prefix});
     if (bans.count)
         event_log(limiter, XL_EVENT_UNBAN, &subject, 0, "");
     if (bans.count || forgotten)
@@ -198,10 +194,12 @@ static enum result let_go(const struct limiter *limiter, const char *holder,
                           const struct prefix *target)
 {
     CLEANUP(holds_free) struct holds ended = {0};
+    const uint64_t serial = hand_bans_serial(limiter);
     char text[PREFIX_TEXT_SIZE];
 
     TRY(find_released(limiter, (struct release){holder, target, &ended}));
     TRY(hand_bans_lift(limiter, &ended));
+    checkpoint_release(limiter, serial, holder, target);
     if (!ended.count) {
         puts(UNCHANGED);
         return RESULT_OK;
@@ -254,11 +252,8 @@ static enum result run(const struct call *call)
 
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
-    TRY(option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
-                                      : unban_prefix(limiter, prefix));
-    if (quota_store_stand_in(call->pin_dir, limiter) != RESULT_OK)
-        warning("what was spent may come back: %s", error_message());
-    return RESULT_OK;
+    return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
+                                         : unban_prefix(limiter, prefix);
 }
 
 const struct command unban_command = {

@@ -71,6 +71,8 @@ static void take_over_control(struct xl_control *control, const struct xl_contro
     control->cluster_server = old->cluster_server;
     control->cluster = old->cluster;
     memcpy(control->state_dir, old->state_dir, sizeof(old->state_dir));
+    if (old->format_version == XL_FORMAT_VERSION)
+        memcpy(control->backup_dir, old->backup_dir, sizeof(old->backup_dir));
     /* Format 1 has none. */
     if (old->secret[0] || old->secret[1])
         memcpy(control->secret, old->secret, sizeof(old->secret));

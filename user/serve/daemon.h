@@ -1,7 +1,7 @@
 /* The daemon's parts, and its life from start to signal. */
 #pragma once
 
-#include "quota/store.h"
+#include "quota/keeper.h"
 #include "serve/connections.h"
 #include "serve/defence.h"
 #include "serve/dispatcher.h"

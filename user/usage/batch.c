@@ -55,7 +55,7 @@ enum result batch_store(const struct batch *batch, const char *state_dir)
     CLEANUP(database_close) struct database database = {0};
     bool is_new = false;
 
-    TRY(database_begin_writing(state_dir, &database));
+    TRY(usage_begin_writing(state_dir, &database));
     TRY(claim_number(&database, batch, &is_new));
     if (is_new)
         TRY(add_rows(&database, batch));

@@ -14,7 +14,7 @@ enum result credit_store(const char *state_dir, const struct stored_credit *cred
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, sizeof(host));
-    TRY(database_begin_writing(state_dir, &database));
+    TRY(usage_begin_writing(state_dir, &database));
     TRY(database_prepare(
         &database, "INSERT INTO credits VALUES (random() | 1, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &add));
     sqlite3_bind_int64(add, 1, (int64_t)credit->utc_ms);
@@ -56,7 +56,7 @@ enum result credits_visit(const char *state_dir, uint64_t now_utc_ms, credit_vis
     CLEANUP(statement_free) sqlite3_stmt *query = NULL;
     int step;
 
-    TRY(database_begin_reading(state_dir, &database));
+    TRY(usage_begin_reading(state_dir, &database));
     if (database.version < SCHEMA_WITH_UNITS_AND_CREDITS)
         return RESULT_OK;
     TRY(database_prepare(&database,

@@ -1,24 +1,8 @@
 #include "usage/database.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
-
 #include "util/memory.h"
 
-enum {
-    SCHEMA_VERSION = 2,
-    APPLICATION_ID = 0x78646c75, /* "xdlu" */
-    BUSY_MS = 5000,
-    BUSY_PAUSE_MS = 10,
-    LOG_HEADER_SIZE = 32,
-    FOLDER_MODE = 0750,
-    FILE_MODE = 0640, /* SQLite gives the same to its log and index */
-};
-
-/* Each takes the schema from the version that is its index to the next. */
-static const char *const migrations[SCHEMA_VERSION] = {
+static const char *const migrations[] = {
     "CREATE TABLE usage (\n"
     "  hour INTEGER NOT NULL, -- its start, in seconds since 1970\n"
     "  host TEXT NOT NULL,\n"
@@ -51,193 +35,25 @@ static const char *const migrations[SCHEMA_VERSION] = {
     ");",
 };
 
-enum result database_failure(const struct database *database)
-{
-    const int code = sqlite3_errcode(database->handle);
-    const int cause = sqlite3_system_errno(database->handle);
-    const char *message = sqlite3_errmsg(database->handle);
+static const struct schema schema = {
+    .title = "usage database",
+    .application_id = 0x78646c75, /* "xdlu" */
+    .migrations = migrations,
+    .version = ARRAY_SIZE(migrations),
+    .mode = 0640,
+    .busy_ms = 5000,
+};
 
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return FAIL("%s: %s; restore it from a backup, or move it away to start anew",
-                    database->path, message);
-    if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause)
-        return FAIL("%s: %s (%s)", database->path, message, strerror(cause));
-    return FAIL("%s: %s", database->path, message);
+enum result usage_begin_reading(const char *state_dir, struct database *database)
+{
+    AUTO_FREE char *path = format_text("%s/" DATABASE_NAME, state_dir);
+
+    return database_begin_reading(&schema, path, database);
 }
 
-enum result database_execute(const struct database *database, const char *sql)
+enum result usage_begin_writing(const char *state_dir, struct database *database)
 {
-    if (sqlite3_exec(database->handle, sql, NULL, NULL, NULL) != SQLITE_OK)
-        return database_failure(database);
-    return RESULT_OK;
-}
+    AUTO_FREE char *path = format_text("%s/" DATABASE_NAME, state_dir);
 
-enum result database_prepare(const struct database *database, const char *sql,
-                             sqlite3_stmt **statement)
-{
-    if (sqlite3_prepare_v2(database->handle, sql, -1, statement, NULL) != SQLITE_OK)
-        return database_failure(database);
-    return RESULT_OK;
-}
-
-/* As a URI, so that no path is mistaken for one. */
-static enum result open_file(struct database *database, int flags, const char *parameters)
-{
-    AUTO_FREE char *escaped = allocate(strlen(database->path) + 1, 3);
-
-    for (size_t i = 0; database->path[i]; i++)
-        sprintf(escaped + 3 * i, "%%%02x", (unsigned char)database->path[i]);
-
-    AUTO_FREE char *uri = format_text("file:%s?%s", escaped, parameters);
-
-    if (sqlite3_open_v2(uri, &database->handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK)
-        return database_failure(database);
-
-    /* The log's files stay, because a reader who may not create them needs them. */
-    int persist = 1;
-
-    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    sqlite3_busy_timeout(database->handle, BUSY_MS);
-    return RESULT_OK;
-}
-
-static enum result check_schema(struct database *database)
-{
-    CLEANUP(statement_free) sqlite3_stmt *query = NULL;
-
-    TRY(database_prepare(database,
-                         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
-                         " FROM pragma_application_id, pragma_user_version",
-                         &query));
-    if (sqlite3_step(query) != SQLITE_ROW)
-        return database_failure(database);
-
-    const int application = sqlite3_column_int(query, 0);
-    const int version = sqlite3_column_int(query, 1);
-
-    database->version = version;
-    if (!application && !version && !sqlite3_column_int(query, 2))
-        return RESULT_OK;
-    if (application != APPLICATION_ID || version < 1)
-        return FAIL("%s is not a usage database of xdplimit; move it away, or name another "
-                    "--state-dir",
-                    database->path);
-    if (version > SCHEMA_VERSION)
-        return FAIL("%s has schema version %d, and this xdplimit knows only %d; use the newer "
-                    "xdplimit that wrote it",
-                    database->path, version, SCHEMA_VERSION);
-    return RESULT_OK;
-}
-
-static enum result begin_reading(struct database *database, bool without_log)
-{
-    TRY(open_file(database, SQLITE_OPEN_READONLY, without_log ? "immutable=1" : ""));
-    TRY(database_execute(database, "BEGIN"));
-    return check_schema(database);
-}
-
-/*
- * A writer that died after the header of its log leaves one that SQLite gives up on, after ten
- * seconds, if it may not write. That shows that no writer is there, and the log holds nothing.
- */
-static bool met_abandoned_log(const struct database *database, const char *log)
-{
-    struct stat status;
-
-    return sqlite3_errcode(database->handle) == SQLITE_PROTOCOL && stat(log, &status) == 0 &&
-           status.st_size == LOG_HEADER_SIZE;
-}
-
-enum result database_begin_reading(const char *state_dir, struct database *database)
-{
-    AUTO_FREE char *log = format_text("%s/" DATABASE_NAME "-wal", state_dir);
-
-    database->path = format_text("%s/" DATABASE_NAME, state_dir);
-    if (eaccess(database->path, R_OK) != 0) {
-        if (errno == ENOENT)
-            return RESULT_OK;
-        return FAIL("cannot read %s: %m; %s", database->path,
-                    errno == EACCES ? "use sudo, or join the file's group" : "check --state-dir");
-    }
-
-    /* A copy, such as a backup, has no log, and SQLite would insist on making one. */
-    const bool copy = eaccess(log, F_OK) != 0 && eaccess(state_dir, W_OK) != 0;
-    const enum result result = begin_reading(database, copy);
-
-    if (result == RESULT_OK || !met_abandoned_log(database, log))
-        return result;
-    sqlite3_close(database->handle);
-    return begin_reading(database, true);
-}
-
-enum result create_folders_of(const char *path)
-{
-    AUTO_FREE char *folder = format_text("%s", path);
-
-    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(folder, FOLDER_MODE) != 0 && errno != EEXIST)
-            return FAIL("cannot create %s: %m", folder);
-        *slash = '/';
-    }
-    return RESULT_OK;
-}
-
-static enum result create_file(const char *path)
-{
-    TRY(create_folders_of(path));
-
-    AUTO_CLOSE const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-
-    if (file < 0 && errno != EEXIST)
-        return FAIL("cannot create %s: %m", path);
-    return RESULT_OK;
-}
-
-/* With a write-ahead log, a slow reader never holds up the writer. SQLite does not wait for this
- * change by itself when two writers ask for it at once. */
-static enum result use_log(const struct database *database)
-{
-    for (int waited = 0;; waited += BUSY_PAUSE_MS) {
-        const enum result result = database_execute(database, "PRAGMA journal_mode = WAL");
-
-        if (result == RESULT_OK || sqlite3_errcode(database->handle) != SQLITE_BUSY ||
-            waited >= BUSY_MS)
-            return result;
-        sqlite3_busy_timeout(database->handle, BUSY_PAUSE_MS);
-        sqlite3_sleep(BUSY_PAUSE_MS);
-    }
-}
-
-enum result database_begin_writing(const char *state_dir, struct database *database)
-{
-    database->path = format_text("%s/" DATABASE_NAME, state_dir);
-    TRY(create_file(database->path));
-    TRY(open_file(database, SQLITE_OPEN_READWRITE, ""));
-    TRY(check_schema(database));
-    TRY(use_log(database));
-    sqlite3_busy_timeout(database->handle, BUSY_MS);
-    TRY(database_execute(database, "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 0;"
-                                   "BEGIN IMMEDIATE"));
-    /* Again, now that no other writer can change it. Only then may closing write to the file. */
-    TRY(check_schema(database));
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    if (database->version == SCHEMA_VERSION)
-        return RESULT_OK;
-    for (; database->version < SCHEMA_VERSION; database->version++)
-        TRY(database_execute(database, migrations[database->version]));
-
-    AUTO_FREE char *marks = format_text("PRAGMA application_id = %d; PRAGMA user_version = %d",
-                                        APPLICATION_ID, SCHEMA_VERSION);
-
-    return database_execute(database, marks);
-}
-
-void database_close(struct database *database)
-{
-    sqlite3_close(database->handle);
-    free(database->path);
-    *database = (struct database){0};
+    return database_begin_writing(&schema, path, database);
 }

@@ -5,9 +5,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "store/database.h"
 #include "util/error.h"
-
-#define DEFAULT_STATE_DIR "/var/lib/xdplimit"
 
 struct meter;
 

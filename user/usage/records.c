@@ -139,7 +139,7 @@ enum result records_add_folder(struct usage_records *records, const char *state_
 
     struct usage_source *added = &records->sources[records->count - 1];
 
-    TRY(database_begin_reading(state_dir, &added->database));
+    TRY(usage_begin_reading(state_dir, &added->database));
     TRY(start_query(added, records->selection, LIST_HOURS_OF_HOSTS));
     TRY(read_row(added));
     for (const struct usage_source *other = records->sources; other < added; other++)

@@ -155,7 +155,8 @@ static enum result change(const struct limiter *limiter, const struct holds *cha
     return RESULT_OK;
 }
 
-/* A change of one prefix in a large table leaves the sweep to a rare one, or until room runs out. */
+/* A change of one prefix in a large table leaves the sweep to a rare one, or until room runs out.
+ */
 enum result hand_bans_change(const struct limiter *limiter, struct holds *changes)
 {
     holds_sort(changes);

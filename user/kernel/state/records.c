@@ -30,6 +30,15 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
     return entry->ban.prefix_length == subject.length;
 }
 
+bool record_is_sound(const struct record *record)
+{
+    return record->kind < RECORD_KINDS && record->key_kind <= XL_KEY_API &&
+           record->prefix_length <=
+               family_bits(record->key_kind == XL_KEY_IPV4 ? XL_IPV4 : XL_IPV6) &&
+           (record->kind == RECORD_BAN ||
+            (record->usage.slice_count <= XL_SLICES && record->usage.spent <= 2 * XL_MAX_AMOUNT));
+}
+
 struct subject record_subject(const struct record *record)
 {
     return (struct subject){record->address, record->key_kind, record->prefix_length};

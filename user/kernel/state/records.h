@@ -15,7 +15,7 @@ enum record_kind {
     RECORD_KINDS,
 };
 
-/* Backups store it. Times are on the limiter's clock, and in UTC for a fixed window. */
+/* Release 0.2.0 stored it. Times are on the limiter's clock, and in UTC for a fixed window. */
 struct record {
     struct xl_address address;
     uint8_t key_kind; /* enum xl_key_kind */
@@ -37,6 +37,9 @@ _Static_assert(sizeof(struct record) == 184, "records are stored");
 /* False if the entry is free, or its rule is none of `compiled`. */
 bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
                      const struct xl_entry *entry, struct record *record);
+
+/* For one from a file: whether the limiter can take it. */
+bool record_is_sound(const struct record *record);
 
 struct subject record_subject(const struct record *record);
 

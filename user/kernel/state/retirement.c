@@ -1,19 +1,8 @@
 #include "kernel/state/retirement.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/stat.h>
-
 #include "kernel/compile/compile.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
-
-char *waiting_path(const char *folder, const struct journal_origin *origin)
-{
-    return format_text("%s/%s@%" PRIu64 "-%" PRIu32 WAITING_SUFFIX, folder,
-                       rule_of_backup(&origin->rule).name, origin->loaded_utc_ms,
-                       origin->ledger_id);
-}
 
 void retirement_begin(const struct limiter *limiter, const struct xl_policy *previous,
                       const struct xl_policy *next, struct retirement *retirement)
@@ -68,41 +57,41 @@ void retirement_visit(const struct retirement *retirement, const struct xl_rule 
     }
 }
 
-static void add_record(uint32_t slot, const struct record *record, void *writer)
+struct writing {
+    struct store store;
+    struct sheet sheet;
+    enum result result;
+};
+
+static void add_record(uint32_t slot, const struct record *record, void *state)
 {
-    journal_add(writer, slot, record);
+    struct writing *writing = state;
+
+    writing->result = writing->result ?: row_put(&writing->store, &writing->sheet, slot, record);
 }
 
-/* Even an empty one is written: it overrules the daemon's last, which may predate an unban. */
-static enum result store_rule(const struct retirement *retirement, const struct xl_rule *rule,
-                              const char *folder)
+/* Even an empty sheet is written: it overrules the daemon's last, which may predate an unban. */
+static enum result store_rules(const struct retirement *retirement, struct writing *writing)
 {
-    const struct journal_origin origin =
-        journal_origin_of(retirement->limiter, retirement->previous, rule);
-    AUTO_FREE char *path = waiting_path(folder, &origin);
-    CLEANUP(journal_writer_close)
-    struct journal_writer writer = journal_writer_of(path, retirement->limiter, origin);
+    for (uint64_t left = retirement->rules; left; left &= left - 1) {
+        const struct xl_rule *rule = &retirement->previous->rules[__builtin_ctzll(left)];
 
-    mkdir(folder, S_IRWXU);
-    TRY(journal_begin_anew(&writer));
-    retirement_visit(retirement, rule, add_record, &writer);
-    TRY(journal_commit(&writer, origin.cluster_place));
-
-    AUTO_CLOSE const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    return fd < 0 || fsync(fd) ? FAIL("cannot write %s: %m", folder) : RESULT_OK;
+        writing->sheet = sheet_of(retirement->limiter, retirement->previous, rule, false);
+        TRY(sheet_renew(&writing->store, &writing->sheet));
+        retirement_visit(retirement, rule, add_record, writing);
+        TRY(writing->result);
+    }
+    return store_commit(&writing->store, retirement->limiter);
 }
 
 void retirement_store(const struct retirement *retirement)
 {
-    AUTO_FREE char *state_dir = limiter_state_dir(retirement->limiter);
-    AUTO_FREE char *folder = state_dir ? journal_folder(state_dir) : NULL;
+    AUTO_FREE char *path = store_path_for_quotas(retirement->limiter);
+    struct writing writing = {0};
 
-    for (uint64_t left = retirement->rules; folder && left; left &= left - 1) {
-        const struct xl_rule *rule = &retirement->previous->rules[__builtin_ctzll(left)];
-
-        if (store_rule(retirement, rule, folder) != RESULT_OK)
-            warning("rule '%s' can come back only with what the daemon last stored: %s", rule->name,
-                    error_message());
-    }
+    if (path && retirement->rules &&
+        (store_begin_writing(path, &writing.store) ?: store_rules(retirement, &writing)))
+        warning("rules that have gone can come back only with what the daemon last stored: %s",
+                error_message());
+    store_close(&writing.store);
 }

@@ -1,15 +1,10 @@
 /*
  * What was spent under a durable rule outlasts a change of policy that removes or redefines the
- * rule. It waits in a journal of its own, which `serve` puts back when the rule returns.
+ * rule. It waits in the store, which `serve` puts back when the rule returns.
  */
 #pragma once
 
-#include "kernel/state/journal.h"
-
-#define WAITING_SUFFIX ".waiting"
-
-/* RULE@ID.waiting, where no two stays of a rule in a limiter have one ID. The caller frees it. */
-char *waiting_path(const char *folder, const struct journal_origin *origin);
+#include "store/store.h"
 
 struct retirement {
     const struct limiter *limiter;
@@ -30,8 +25,8 @@ void retirement_visit(const struct retirement *retirement, const struct xl_rule 
                       record_visitor visit, void *state);
 
 /*
- * Writes the journals to the folder of the limiter's last daemon, if it has had one. Call it once
+ * Writes them to the store of the limiter's last daemon, if it has had one. Call it once
  * nothing is charged under `previous` any more, and before the ledger is swept. It warns of a
- * failure, after which the daemon's own journal stands in.
+ * failure, after which what the daemon last stored stands in.
  */
 void retirement_store(const struct retirement *retirement);

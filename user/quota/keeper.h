@@ -20,9 +20,3 @@ void quota_store_close(struct quota_store **store);
 
 /* Whether the last try to store or restore failed, or a restore has lately met damage. */
 bool quota_store_is_failing(const struct quota_store *store);
-
-/*
- * For a command that has cleared budgets, which a reboot would otherwise bring back. It stores in
- * the place of the limiter's daemon, if that is stopped.
- */
-enum result quota_store_stand_in(const char *pin_dir, const struct limiter *limiter);

@@ -1,0 +1,349 @@
+/* The rows of the store's tables. */
+#include <endian.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "kernel/compile/compile.h"
+#include "kernel/state/cluster.h"
+#include "store/store.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+enum {
+    SHORTEST_DURABLE_MS = 3600 * 1000
+};
+
+/* The longest period, and another in which its debt is paid. */
+#define LONGEST_WAIT_MS (2 * XL_MAX_PERIOD_MS)
+
+#define RECORD_COLUMNS                                                                             \
+    "kind, key_kind, subject, prefix_length, at_ms, amount, debt, open_amount, part, slices, "     \
+    "checksum"
+
+struct origin origin_of(const struct limiter *limiter)
+{
+    return (struct origin){limiter_loaded_utc_ms(limiter), limiter_now_ms(limiter),
+                           limiter_utc_ms(limiter)};
+}
+
+enum result origin_put(struct store *store, struct origin origin)
+{
+    return store_run(store,
+                     "INSERT INTO limiters (id, now_ms, utc_ms) VALUES (?1, ?2, ?3)"
+                     " ON CONFLICT DO UPDATE SET now_ms = ?2, utc_ms = ?3 WHERE now_ms <= ?2",
+                     "nnn", origin.id, origin.now_ms, origin.utc_ms);
+}
+
+static struct origin origin_in(sqlite3_stmt *row)
+{
+    return (struct origin){column_number(row, 0), column_number(row, 1), column_number(row, 2)};
+}
+
+bool rule_is_durable(const struct xl_rule *rule)
+{
+    return rule->unit == XL_REQUESTS && rule->limit.period_ms >= SHORTEST_DURABLE_MS;
+}
+
+struct sheet sheet_of(const struct limiter *limiter, const struct xl_policy *policy,
+                      const struct xl_rule *rule, bool of_bans)
+{
+    const enum sheet_kind of_spending = rule_is_durable(rule) ? SHEET_QUOTAS : SHEET_BUDGETS;
+
+    return (struct sheet){
+        .origin = origin_of(limiter),
+        .kind = of_bans ? SHEET_BANS : of_spending,
+        .number = of_bans ? rule->id : rule->ledger_id,
+        .rule = *rule,
+        .bans_all = policy->banning_all & rule_bit(policy, rule),
+        .cluster_place = cluster_place_read(limiter),
+        .cluster_sender = cluster_sender(limiter),
+    };
+}
+
+bool sheet_fits(const struct sheet *sheet, const struct xl_rule *rule)
+{
+    return sheet->kind != SHEET_BANS && !strcmp(rule->name, sheet->rule.name) &&
+           rules_count_alike(rule, &sheet->rule);
+}
+
+bool sheet_mirrors(const struct sheet *sheet, const struct limiter *limiter,
+                   const struct xl_rule *rule)
+{
+    return sheet->origin.id == limiter_loaded_utc_ms(limiter) &&
+           sheet->number == (sheet->kind == SHEET_BANS ? rule->id : rule->ledger_id);
+}
+
+enum result sheet_find(struct store *store, struct sheet *sheet)
+{
+    sqlite3_stmt *row;
+
+    TRY(store_query(
+        store, &row, "SELECT id FROM sheets WHERE (limiter, kind, number, name) = (?, ?, ?, ?)",
+        "nint", sheet->origin.id, sheet->kind, (uint64_t)sheet->number, sheet->rule.name));
+    sheet->id = row ? column_number(row, 0) : 0;
+    return RESULT_OK;
+}
+
+enum result sheet_put(struct store *store, struct sheet *sheet)
+{
+    const struct xl_rule *rule = &sheet->rule;
+
+    TRY(store_run(store,
+                  "REPLACE INTO sheets"
+                  " VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  "nnintniiiiiiiiinnn", sheet->id, sheet->origin.id, sheet->kind,
+                  (uint64_t)sheet->number, rule->name, (uint64_t)rule->limit.period_ms,
+                  rule->limit.algorithm, rule->leaky, rule->unit, rule->per_total, rule->per_key,
+                  rule->per_destination, rule->key_length[XL_IPV4], rule->key_length[XL_IPV6],
+                  sheet->bans_all, sheet->cluster_place, sheet->cluster_sender,
+                  sheet->origin.utc_ms));
+    sheet->id = sqlite3_last_insert_rowid(store->database.handle);
+    return origin_put(store, sheet->origin);
+}
+
+enum result sheet_drop(struct store *store, const struct sheet *sheet)
+{
+    TRY(store_run(store, "DELETE FROM records WHERE sheet = ?", "n", sheet->id));
+    return store_run(store, "DELETE FROM sheets WHERE id = ?", "n", sheet->id);
+}
+
+enum result sheet_renew(struct store *store, struct sheet *sheet)
+{
+    TRY(sheet_find(store, sheet));
+    TRY(sheet_drop(store, sheet));
+    return sheet_put(store, sheet);
+}
+
+enum result sheets_read(struct store *store, struct sheets *sheets)
+{
+    sqlite3_stmt *row;
+
+    TRY(store_query(store, &row,
+                    "SELECT limiter, now_ms, utc_ms, sheets.id, kind, number, name, period_ms,"
+                    " algorithm, leaky, unit, per_total, per_key, per_destination, ipv4_length,"
+                    " ipv6_length, bans_all, cluster_place, cluster_sender"
+                    " FROM sheets JOIN limiters ON limiters.id = limiter ORDER BY sheets.id",
+                    ""));
+    while (row) {
+        struct sheet sheet = {
+            .origin = origin_in(row),
+            .id = column_number(row, 3),
+            .kind = column_number(row, 4),
+            .number = column_number(row, 5),
+            .rule.limit = {.period_ms = column_number(row, 7), .algorithm = column_number(row, 8)},
+            .rule.leaky = column_number(row, 9),
+            .rule.unit = column_number(row, 10),
+            .rule.per_total = column_number(row, 11),
+            .rule.per_key = column_number(row, 12),
+            .rule.per_destination = column_number(row, 13),
+            .rule.key_length = {column_number(row, 14), column_number(row, 15)},
+            .bans_all = column_number(row, 16),
+            .cluster_place = column_number(row, 17),
+            .cluster_sender = column_number(row, 18),
+        };
+
+        text_copy_printable(sheet.rule.name, sizeof(sheet.rule.name), column_text(row, 6));
+        APPEND(sheets->items, sheets->count, sheet);
+        TRY(store_next(store, &row));
+    }
+    return RESULT_OK;
+}
+
+void sheets_free(struct sheets *sheets)
+{
+    free(sheets->items);
+    *sheets = (struct sheets){0};
+}
+
+enum result store_prune(struct store *store, uint64_t utc_ms)
+{
+    const uint64_t since_ms = xl_excess(utc_ms, LONGEST_WAIT_MS);
+
+    TRY(store_run(store,
+                  "DELETE FROM records"
+                  " WHERE sheet IN (SELECT id FROM sheets WHERE kind != ? AND written_utc_ms < ?)",
+                  "in", SHEET_BANS, since_ms));
+    TRY(store_run(store, "DELETE FROM sheets WHERE kind != ? AND written_utc_ms < ?", "in",
+                  SHEET_BANS, since_ms));
+    return store_run(store,
+                     "DELETE FROM limiters WHERE utc_ms < ?"
+                     " AND id NOT IN (SELECT limiter FROM sheets)"
+                     " AND id NOT IN (SELECT limiter FROM hand_bans)",
+                     "n", since_ms);
+}
+
+/* A record as its row has it, with nothing of it left to chance. */
+struct fields {
+    uint64_t kind, key_kind, prefix_length, at_ms, amount, debt, open_amount, part;
+    struct xl_address subject;
+    struct xl_slice slices[XL_SLICES];
+    size_t slices_size;
+};
+
+/* SQLite notices damage to its own structure, but none to a value. */
+static uint64_t checksum_of(const struct fields *fields)
+{
+    return crc32(0, (const uint8_t *)fields, offsetof(struct fields, slices) + fields->slices_size);
+}
+
+enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slot,
+                    const struct record *record)
+{
+    const struct xl_usage *usage = &record->usage;
+    struct fields fields = {record->kind, record->key_kind, record->prefix_length,
+                            .subject = record->address};
+
+    if (record->kind == RECORD_BAN) {
+        fields.at_ms = record->ban.end_ms;
+        fields.amount = record->ban.start_utc_ms;
+    } else {
+        fields.at_ms = usage->at_ms;
+        fields.amount = usage->spent;
+        fields.debt = usage->debt;
+        fields.open_amount = usage->open_amount;
+        fields.part = usage->spent_part;
+        fields.slices_size = xl_min(usage->slice_count, XL_SLICES) * sizeof(*fields.slices);
+        for (size_t i = 0; i < fields.slices_size / sizeof(*fields.slices); i++)
+            fields.slices[i] = usage->slices[(usage->first_slice + i) % XL_SLICES];
+    }
+    return store_run(store,
+                     "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                     " ON CONFLICT DO UPDATE SET (" RECORD_COLUMNS ")"
+                     " = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
+                     " WHERE (checksum, subject, at_ms, amount) != (?13, ?5, ?7, ?8)",
+                     "nnnnannnnnnbn", sheet->id, (uint64_t)slot, fields.kind, fields.key_kind,
+                     fields.subject, fields.prefix_length, fields.at_ms, fields.amount, fields.debt,
+                     fields.open_amount, fields.part,
+                     (struct mapping){fields.slices, fields.slices_size}, checksum_of(&fields));
+}
+
+enum result row_drop(struct store *store, const struct sheet *sheet, uint32_t slot)
+{
+    return store_run(store, "DELETE FROM records WHERE (sheet, slot) = (?, ?)", "nn", sheet->id,
+                     (uint64_t)slot);
+}
+
+static bool column_address(sqlite3_stmt *row, int column, struct xl_address *address)
+{
+    const void *bytes = sqlite3_column_blob(row, column);
+
+    if (sqlite3_column_bytes(row, column) != sizeof(*address))
+        return false;
+    memcpy(address, bytes, sizeof(*address));
+    *address = (struct xl_address){be64toh(address->high), be64toh(address->low)};
+    return true;
+}
+
+static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct record *record)
+{
+    struct fields fields = {
+        column_number(row, 1), column_number(row, 2), column_number(row, 4),
+        column_number(row, 5), column_number(row, 6), column_number(row, 7),
+        column_number(row, 8), column_number(row, 9), .slices_size = sqlite3_column_bytes(row, 10),
+    };
+
+    if (!column_address(row, 3, &fields.subject) || fields.slices_size > sizeof(fields.slices))
+        return false;
+    if (fields.slices_size)
+        memcpy(fields.slices, sqlite3_column_blob(row, 10), fields.slices_size);
+    *record = (struct record){fields.subject, fields.key_kind, fields.prefix_length, fields.kind,
+                              .rule = 0};
+    if (record->kind == RECORD_BAN) {
+        record->ban.end_ms = fields.at_ms;
+        record->ban.start_utc_ms = fields.amount;
+    } else {
+        record->usage = (struct xl_usage){
+            .at_ms = fields.at_ms,
+            .slice_count = fields.slices_size / sizeof(*fields.slices),
+            .spent = fields.amount,
+            .open_amount = fields.open_amount,
+            .debt = fields.debt,
+            .spent_part = fields.part,
+        };
+        memcpy(record->usage.slices, fields.slices, fields.slices_size);
+    }
+    return checksum_of(&fields) == column_number(row, 11) && record_is_sound(record) &&
+           (record->kind == RECORD_BAN) == (sheet->kind == SHEET_BANS);
+}
+
+static enum result visit_from(struct store *store, const struct sheet *sheet, const char *sql,
+                              int64_t *last_slot, row_visitor visit, void *state)
+{
+    sqlite3_stmt *row;
+    struct record record;
+
+    TRY(store_query(store, &row, sql, "nn", sheet->id, (uint64_t)*last_slot));
+    while (row) {
+        *last_slot = sqlite3_column_int64(row, 0);
+        if (read_record(row, sheet, &record))
+            TRY(visit(*last_slot, &record, state));
+        else
+            store->damaged_rows++;
+        TRY(store_next(store, &row));
+    }
+    return RESULT_OK;
+}
+
+/* What lies behind a damaged page is reached from the other end. */
+enum result rows_visit(struct store *store, const struct sheet *sheet, row_visitor visit,
+                       void *state)
+{
+#define ROWS_PAST "SELECT slot, " RECORD_COLUMNS " FROM records WHERE sheet = ? AND slot > ?"
+    int64_t last_slot = -1;
+    enum result result = visit_from(store, sheet, ROWS_PAST, &last_slot, visit, state);
+
+    if (result != RESULT_OK && store->is_corrupt)
+        result =
+            visit_from(store, sheet, ROWS_PAST " ORDER BY slot DESC", &last_slot, visit, state);
+    return store->is_corrupt ? RESULT_OK : result;
+}
+
+enum result hold_put(struct store *store, uint64_t origin, const struct hold *hold)
+{
+    return store_run(store, "REPLACE INTO hand_bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     "iaiitnnnit", hold->target.family, hold->target.address, hold->target.length,
+                     hold->prefix.length, hold->holder, origin, (uint64_t)hold->terms.end_ms,
+                     (uint64_t)hold->terms.start_utc_ms, hold->terms.flags, hold->terms.reason);
+}
+
+static bool read_hold(sqlite3_stmt *row, struct origin now, struct hold *hold)
+{
+    const uint64_t family = column_number(row, 3), target_length = column_number(row, 5),
+                   prefix_length = column_number(row, 6);
+
+    if (family >= XL_FAMILIES || target_length > family_bits(family) ||
+        prefix_length > target_length || !column_address(row, 4, &hold->target.address))
+        return false;
+    hold->target.family = family;
+    hold->target.length = target_length;
+    hold->prefix = prefix_widen(hold->target, prefix_length);
+    text_copy_printable(hold->holder, sizeof(hold->holder), column_text(row, 7));
+    hold->terms.end_ms =
+        end_shifted(column_number(row, 8), origin_time(origin_in(row), now.utc_ms), now.now_ms);
+    hold->terms.start_utc_ms = column_number(row, 9);
+    hold->terms.flags = column_number(row, 10);
+    text_copy_printable(hold->terms.reason, sizeof(hold->terms.reason), column_text(row, 11));
+    return true;
+}
+
+enum result holds_fetch(struct store *store, uint64_t except, struct origin now,
+                        struct holds *holds)
+{
+    sqlite3_stmt *row;
+
+    TRY(store_query(store, &row,
+                    "SELECT id, now_ms, utc_ms, family, target, target_length, prefix_length,"
+                    " holder, end_ms, start_utc_ms, flags, reason"
+                    " FROM hand_bans JOIN limiters ON id = limiter WHERE id != ?",
+                    "n", except));
+    while (row) {
+        struct hold hold = {0};
+
+        if (!read_hold(row, now, &hold))
+            store->damaged_rows++;
+        else if (hold.terms.end_ms)
+            holds_append(&hold, holds);
+        TRY(store_next(store, &row));
+    }
+    return RESULT_OK;
+}
