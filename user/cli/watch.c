@@ -20,8 +20,6 @@
 #include "util/memory.h"
 #include "util/uptime.h"
 
-#define BACKUP_FILE DEFAULT_STATE_DIR "/state.backup"
-
 enum {
     OPTION_BACKUP = OPTION_FIRST,
     PERIOD_MS = 30000,
@@ -33,7 +31,6 @@ struct watcher {
     bool is_loaded;
     bool is_failing;
     pid_t backup;
-    bool has_backed_up;
     /* They wait for the next period, as a failed attempt may itself cause events. */
     struct device *failed;
     size_t failed_count;
@@ -139,9 +136,7 @@ static void look(struct watcher *watcher)
 /* In a process of its own, as the disk may be slow. It reports its own failure. */
 static void start_backup(struct watcher *watcher)
 {
-    char file[] = BACKUP_FILE;
-    char *const arguments[] = {"xdplimit", "backup", file, "--pin-dir", (char *)watcher->pin_dir,
-                               NULL};
+    char *const arguments[] = {"xdplimit", "backup", "--pin-dir", (char *)watcher->pin_dir, NULL};
     posix_spawn_file_actions_t files;
 
     posix_spawn_file_actions_init(&files);
@@ -155,20 +150,6 @@ static void start_backup(struct watcher *watcher)
         warning("cannot start a backup: %s", strerror(fault));
         watcher->backup = 0;
     }
-    watcher->has_backed_up = true;
-}
-
-/* What `unload` has removed must not come back with the next start. */
-static void end_backups(struct watcher *watcher)
-{
-    CLEANUP(limiter_close) struct limiter *limiter = NULL;
-
-    if (watcher->backup)
-        waitpid(watcher->backup, NULL, 0);
-    if (watcher->has_backed_up &&
-        limiter_find(watcher->pin_dir, ACCESS_READ, &limiter) == RESULT_OK &&
-        !limiter_is_loaded(limiter))
-        unlink(BACKUP_FILE);
 }
 
 /* ENOBUFS says that some were lost. */
@@ -228,7 +209,8 @@ static enum result run(const struct call *call)
         else
             poll(sources, ARRAY_SIZE(sources), (int)xl_excess(due_ms, uptime_ms()));
     }
-    end_backups(&watcher);
+    if (watcher.backup)
+        waitpid(watcher.backup, NULL, 0);
     free(watcher.failed);
     return RESULT_OK;
 }
