@@ -72,23 +72,25 @@ Test(units, bans_and_budgets_outlast_a_reboot_but_not_an_unban)
     start();
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
 
-    /* A crash, which finds no backup that is out of date. */
-    run("xdplimit unload");
-    ASSERT_LACKS(start(), "restored");
+    /* A crash keeps a ban by hand, and brings back none that was lifted. */
+    run("xdplimit ban " CLIENT6 " 1h; rm -r " PIN_DIR "; xdplimit unload");
+    ASSERT_CONTAINS(start(), "restored 1 ban");
+    ASSERT_COUNT(DATAGRAMS(1, .from = CLIENT6), 0);
+    ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
 }
 
-Test(units, boot_without_a_list_or_a_sound_backup)
+Test(units, boot_without_a_list_or_a_sound_store)
 {
     write_file("/etc/xdplimit/bad.txt", OTHER4 "\n");
     write_file(SAVED_POLICY, POLICY "deny file bad.txt\n");
     start();
     limiter_unit("ExecStop");
-    run("xdplimit unload; rm /etc/xdplimit/bad.txt; truncate -s 60 /var/lib/xdplimit/state.backup");
+    run("xdplimit unload; rm /etc/xdplimit/bad.txt; truncate -s 60 /var/lib/xdplimit/state.db");
 
     const char *journal = start();
 
     ASSERT_CONTAINS(journal, "warning: the policy lacks /etc/xdplimit/bad.txt");
-    ASSERT_CONTAINS(journal, "state.backup is damaged");
+    ASSERT_CONTAINS(journal, "is damaged");
     ASSERT_COUNT(DATAGRAMS(20), 5);
     assert_refused(2, "bad.txt", unit_command("xdplimit", "ExecReload"));
 

@@ -109,7 +109,6 @@ Test(lifecycle, only_a_plain_stop_lets_packets_in)
     ASSERT_COUNT(LIMITED(10), 2);
 
     /* The way to start afresh. */
-    await_inside("test -e /var/lib/xdplimit/state.backup");
     inside("xdplimit unload; systemctl restart xdplimit");
     ASSERT_COUNT(LIMITED(10), 5);
 }
@@ -143,9 +142,9 @@ Test(lifecycle, bans_and_budgets_outlast_two_power_cuts)
 {
     install("new", POLICY);
     sleep(2); /* past the first backup */
-    inside("xdplimit ban " BANNED " 1h");
     ASSERT_COUNT(LIMITED(3) + DATAGRAMS(1, .from = CLIENT6, .port = 1), 3);
     sleep(32);
+    inside("xdplimit ban " BANNED " 1h"); /* which waits for no backup */
     for (int cut = 0; cut < 2; cut++) {
         container_cut_power();
         container_boot();
