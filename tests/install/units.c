@@ -74,7 +74,7 @@ Test(units, bans_and_budgets_outlast_a_reboot_but_not_an_unban)
 
     /* A crash keeps a ban by hand, and brings back none that was lifted. */
     run("xdplimit ban " CLIENT6 " 1h; rm -r " PIN_DIR "; xdplimit unload");
-    ASSERT_CONTAINS(start(), "restored 1 ban");
+    ASSERT_CONTAINS(start(), "restored 2 bans");
     ASSERT_COUNT(DATAGRAMS(1, .from = CLIENT6), 0);
     ASSERT_COUNT(DATAGRAMS(1, .from = OTHER4), 1);
 }

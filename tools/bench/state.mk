@@ -3,6 +3,6 @@
 .PHONY: bench-state
 
 bench-state:
-	@tools/setup build >&2
+	@tools/setup demo >&2
 	@$(MAKE) --no-print-directory --silent $(BUILD)/xdplimit >&2
 	@tools/bench/state/run $(BUILD)/xdplimit
