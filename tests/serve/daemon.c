@@ -208,20 +208,27 @@ static bool array_holds(int fd, const char *bytes)
     return found;
 }
 
+static bool banks_hold(const char *pin, const char *bytes)
+{
+    AUTO_CLOSE const int banks = bpf_obj_get(pin);
+    bool found = false;
+
+    for (uint32_t bank = 0, id = 0; bank < 2; bank++)
+        if (bpf_map_lookup_elem(banks, &bank, &id) == 0)
+            found |= array_holds(bpf_map_get_fd_by_id(id), bytes);
+    return found;
+}
+
 /* The ledger, the events and the stored policy, among others. */
 static bool maps_hold(const char *bytes)
 {
-    AUTO_CLOSE const int documents = bpf_obj_get(PIN_DIR "/documents");
     CLEANUP(globfree) glob_t pins = {0};
     bool found = false;
 
     MUST(glob(PIN_DIR "/*", 0, NULL, &pins) == 0);
     for (size_t i = 0; i < pins.gl_pathc; i++)
         found |= array_holds(bpf_obj_get(pins.gl_pathv[i]), bytes);
-    for (uint32_t bank = 0, id = 0; bank < 2; bank++)
-        if (bpf_map_lookup_elem(documents, &bank, &id) == 0)
-            found |= array_holds(bpf_map_get_fd_by_id(id), bytes);
-    return found;
+    return found || banks_hold(PIN_DIR "/documents", bytes) || banks_hold(PIN_DIR "/lists", bytes);
 }
 
 Test(daemon, a_key_earns_its_tier_and_shows_nowhere)

@@ -24,6 +24,7 @@ enum {
     OPTION_BACKUP = OPTION_FIRST,
     PERIOD_MS = 30000,
     RETRY_MS = 1000,
+    FIRST_PAUSE_MS = 250,
 };
 
 struct watcher {
@@ -31,9 +32,11 @@ struct watcher {
     bool is_loaded;
     bool is_failing;
     pid_t backup;
-    /* They wait for the next period, as a failed attempt may itself cause events. */
+    /* They wait ever longer for the next attempt, which may itself cause events. */
     struct device *failed;
     size_t failed_count;
+    uint64_t pause_ms;
+    uint64_t retry_ms;                /* 0 if none is due */
     struct device seen[XL_MAX_LINKS]; /* by link */
 };
 
@@ -127,7 +130,15 @@ static void look(struct watcher *watcher)
 {
     const bool was_failing = watcher->is_failing;
 
+    if (watcher->retry_ms && uptime_ms() >= watcher->retry_ms)
+        watcher->failed_count = watcher->retry_ms = 0;
     watcher->is_failing = attach_wanted(watcher) != RESULT_OK;
+    if (!watcher->failed_count) {
+        watcher->pause_ms = 0;
+    } else if (!watcher->retry_ms) {
+        watcher->pause_ms = xl_min(2 * watcher->pause_ms ?: FIRST_PAUSE_MS, PERIOD_MS);
+        watcher->retry_ms = uptime_ms() + watcher->pause_ms;
+    }
     if (watcher->is_failing && !was_failing)
         warning("%s", error_message());
     fflush(stdout);
@@ -195,7 +206,6 @@ static enum result run(const struct call *call)
 
         if (is_due) {
             due_ms = uptime_ms() + PERIOD_MS;
-            watcher.failed_count = 0;
             watcher.is_failing = false;
         }
         discard_events(sources[1].fd);
@@ -207,7 +217,8 @@ static enum result run(const struct call *call)
         if (watcher.is_failing)
             poll(sources, 1, RETRY_MS);
         else
-            poll(sources, ARRAY_SIZE(sources), (int)xl_excess(due_ms, uptime_ms()));
+            poll(sources, ARRAY_SIZE(sources),
+                 (int)xl_excess(xl_min(due_ms, watcher.retry_ms ?: due_ms), uptime_ms()));
     }
     if (watcher.backup)
         waitpid(watcher.backup, NULL, 0);

@@ -21,7 +21,7 @@ char *fallback_path(const char *file)
         names_descriptor(name))
         return NULL;
     for (char *slash = name; (slash = strchr(slash, '/'));)
-        *slash = '-';
+        *slash = '!'; /* as sysfs writes it */
     return format_text(FOLDER "/%s", name + 1);
 }
 
