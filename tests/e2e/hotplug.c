@@ -202,7 +202,7 @@ Test(hotplug, one_that_cannot_be_attached_keeps_no_other_open)
 
     add("tap2");
     await_attached("tap2");
-    ASSERT_CONTAINS(run("xdplimit status"), "tap0 is not limited");
+    await_success("xdplimit status | grep 'tap0 is not limited'");
     ASSERT_CONTAINS(stop(watcher), "cannot attach to tap0");
 }
 

@@ -1,4 +1,5 @@
 /* The store in the state folder. A crash takes the pins away, and leaves no word. */
+#include "e2e/harness/await.h"
 #include "release.h"
 #include "scene.h"
 
@@ -27,6 +28,54 @@ static const char *banned(void)
 static long long rows(const char *table)
 {
     return strtoll(run("sqlite3 " STORE " 'SELECT count(*) FROM %s'", table), NULL, 10);
+}
+
+Test(store, is_restored_from_a_full_or_read_only_disk)
+{
+    static const char *const faults[] = {"mount -o remount,ro /var/lib",
+                                         "mount -o remount,rw,size=4m /var/lib; sqlite3 " STORE
+                                         " .tables; ! cat /dev/zero >/var/lib/filler"};
+
+    install();
+    attach_with("auto", RULES);
+    ASSERT_COUNT(DATAGRAMS(3) + DATAGRAMS(1, .from = OTHER4, .port = 1), 3);
+    run("xdplimit ban " CLIENT6 " 30d; xdplimit backup");
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+        run("%s", faults[i]);
+        crash(RULES);
+
+        const struct outcome restored = attempt("xdplimit restore --once");
+
+        ASSERT_COUNT(restored.status, 1);
+        ASSERT_TEXT(restored.out, "restored 2 bans and 1 spent budget\n");
+        ASSERT_COUNT(DATAGRAMS(5) + DATAGRAMS(5, .from = OTHER4) + DATAGRAMS(5, .from = CLIENT6),
+                     2);
+    }
+}
+
+Test(store, a_backup_that_waits_for_it_holds_up_no_change)
+{
+    install();
+    attach_with("auto", RULES);
+    run("xdplimit backup; mkfifo /run/sql");
+
+    const struct process writer = process_start("exec sqlite3 " STORE " </run/sql", false);
+    FILE *sql = fopen("/run/sql", "we");
+
+    fputs("BEGIN IMMEDIATE;\n.system touch /run/begun\n", sql);
+    fflush(sql);
+    await_success("test -e /run/begun");
+
+    const struct process backup = process_start(
+        "xdplimit backup & until ls -l /proc/$!/fd | grep -q state.db; do sleep 0.01; "
+        "done; touch /run/waiting; wait $!",
+        false);
+
+    await_success("test -e /run/waiting");
+    run("xdplimit limit other 1/s");
+    fclose(sql);
+    process_finish(writer);
+    ASSERT_CONTAINS(process_finish(backup).out, "saved 0 bans");
 }
 
 Test(store, has_bans_by_hand_and_their_lifting_at_once)

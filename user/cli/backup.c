@@ -15,6 +15,7 @@
 enum {
     OPTION_ONCE = OPTION_FIRST,
     OPTION_STATE_DIR,
+    LOCK_PAUSE_MS = 100,
 };
 
 #define STATE_DIR_OPTION                                                                           \
@@ -86,25 +87,45 @@ static enum result back_up_none(const struct call *call, const struct limiter *l
     return limiter_missing(limiter);
 }
 
+/*
+ * Hotplug and bans wait for the limiter's lock, so this holds it only while it reads the limiter,
+ * and not while it waits for the store or the disk. They take the two in the other order.
+ */
+static enum result back_up_to_store(const struct call *call, struct limiter **limiter)
+{
+    for (;; usleep(LOCK_PAUSE_MS * 1000)) {
+        CLEANUP(store_close) struct store store = {0};
+        struct backup_counts counts;
+
+        TRY(limiter_follow(limiter));
+        TRY(open_store(call, *limiter, &store));
+        if (!limiter_try_lock(*limiter))
+            continue;
+
+        const enum result result = limiter_find_request_maps(*limiter)
+                                       ?: checkpoint_write(*limiter, &store, true, &counts);
+
+        pins_unlock(&(*limiter)->pins);
+        TRY(result);
+        TRY(store_commit(&store, *limiter));
+        report_saved(counts, store.database.path);
+        return RESULT_OK;
+    }
+}
+
 static enum result back_up(const struct call *call)
 {
     CLEANUP(limiter_close) struct limiter *limiter = NULL;
-    CLEANUP(store_close) struct store store = {0};
     struct backup_counts counts;
 
     TRY(check_form(call));
-    TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
+    TRY(limiter_find(call->pin_dir, call->count ? ACCESS_CHANGE : ACCESS_READ, &limiter));
     if (!limiter_is_loaded(limiter))
         return back_up_none(call, limiter);
-    if (call->count) {
-        TRY(backup_write(limiter, call->arguments[0], &counts));
-        report_saved(counts, call->arguments[0]);
-        return RESULT_OK;
-    }
-    TRY(open_store(call, limiter, &store));
-    TRY(checkpoint_write(limiter, &store, true, &counts));
-    TRY(store_commit(&store, limiter));
-    report_saved(counts, store.database.path);
+    if (!call->count)
+        return back_up_to_store(call, &limiter);
+    TRY(backup_write(limiter, call->arguments[0], &counts));
+    report_saved(counts, call->arguments[0]);
     return RESULT_OK;
 }
 
@@ -116,6 +137,18 @@ static void report_restored(const struct limiter *limiter, struct backup_counts 
     event_log(limiter, XL_EVENT_POLICY, NULL, 0, text);
 }
 
+/* A full or read-only disk must not cost the bans that are on it. */
+static enum result restore_unwritable(const struct limiter *limiter, struct backup_counts *counts)
+{
+    CLEANUP(store_close) struct store store = {0};
+    AUTO_FREE char *cause = format_text("%s", error_message());
+    AUTO_FREE char *path = store_path_for_bans(limiter);
+
+    if (path && store_begin_reading(path, &store) == RESULT_OK && store.database.version)
+        (void)restore_all(limiter, &store, RESTORE_BACKUP, counts);
+    return FAIL("%s", cause);
+}
+
 /* What is restored becomes this limiter's in the transaction that drops it as another's. */
 static enum result restore_store(const struct call *call)
 {
@@ -125,7 +158,7 @@ static enum result restore_store(const struct call *call)
 
     TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
 
-    const enum result result =
+    enum result result =
         open_store(call, limiter, &store)
             ?: import_backup(limiter, &store)
             ?: restore_all(limiter, &store,
@@ -133,6 +166,10 @@ static enum result restore_store(const struct call *call)
             ?: checkpoint_write(limiter, &store, false, &(struct backup_counts){0})
             ?: store_commit(&store, limiter);
 
+    if (result == RESULT_FAILED && !store.is_corrupt && !store.damaged_rows) {
+        store_close(&store);
+        result = restore_unwritable(limiter, &counts);
+    }
     if (counts.bans || counts.budgets)
         report_restored(limiter, counts);
     if (store.is_corrupt || store.damaged_rows)

@@ -241,6 +241,10 @@ static enum result run(const struct call *call)
         TRY(target_parse(call->arguments[0], &target));
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
     if (!limiter_is_loaded(limiter)) {
+        if (!strcmp(limiter->pins.path, DEFAULT_PIN_DIR) &&
+            !access(DEFAULT_STATE_DIR "/state.db", F_OK))
+            warning("no limiter is loaded, so a stored ban comes back with the next start; lift it "
+                    "then");
         puts(UNCHANGED);
         return RESULT_OK;
     }

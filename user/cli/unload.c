@@ -30,7 +30,7 @@ static enum result run(const struct call *call)
 
 const struct command unload_command = {
     .name = "unload",
-    .summary = "Remove the limiter and all its state",
+    .summary = "Remove the limiter from the kernel",
     .help = "Detach from every interface in every network namespace, and remove the policy, bans "
             "and counters. It works on damaged state too, and leaves saved files alone.\vExample:\n"
             "  xdplimit unload",

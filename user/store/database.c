@@ -120,6 +120,16 @@ static bool met_abandoned_log(const struct database *database, const char *log)
            status.st_size == LOG_HEADER_SIZE;
 }
 
+/* On a full disk, SQLite cannot make the index of a log, though the log holds nothing. */
+static bool lacks_room_for_log(const struct database *database, const char *log)
+{
+    const int code = sqlite3_errcode(database->handle);
+    struct stat status;
+
+    return (code == SQLITE_IOERR || code == SQLITE_FULL || code == SQLITE_CANTOPEN) &&
+           (stat(log, &status) != 0 || !status.st_size);
+}
+
 enum result database_begin_reading(const struct schema *schema, const char *path,
                                    struct database *database)
 {
@@ -138,7 +148,8 @@ enum result database_begin_reading(const struct schema *schema, const char *path
     const bool copy = eaccess(log, F_OK) != 0 && eaccess(dirname(folder), W_OK) != 0;
     const enum result result = begin_reading(database, copy);
 
-    if (result == RESULT_OK || !met_abandoned_log(database, log))
+    if (result == RESULT_OK ||
+        !(met_abandoned_log(database, log) || lacks_room_for_log(database, log)))
         return result;
     sqlite3_close(database->handle);
     return begin_reading(database, true);

@@ -392,6 +392,16 @@ enum result limiter_add_request_maps(struct limiter *limiter)
     return limiter->pinned ? pins_put(&limiter->pins, REQUEST_MAPS, limiter->maps) : RESULT_OK;
 }
 
+bool limiter_try_lock(const struct limiter *limiter)
+{
+    if (!pins_try_lock(&limiter->pins))
+        return false;
+    if (!limiter->control->is_staged && is_pinned_one(limiter))
+        return true;
+    pins_unlock(&limiter->pins);
+    return false;
+}
+
 bool limiter_is_current(const struct limiter *limiter)
 {
     if (!lock_if_abandoned(limiter))

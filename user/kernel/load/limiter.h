@@ -83,6 +83,9 @@ enum result limiter_find_request_maps(struct limiter *limiter);
 /* False once it has been unloaded or replaced, or must be found anew to finish a replacement. */
 bool limiter_is_current(const struct limiter *limiter);
 
+/* For a reader. Fails if another has the lock, or it is not current. pins_unlock() gives it up. */
+bool limiter_try_lock(const struct limiter *limiter);
+
 /* For a reader that goes on: follows a replacement. If it was unloaded, fails and keeps it. */
 enum result limiter_follow(struct limiter **limiter);
 

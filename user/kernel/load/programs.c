@@ -6,9 +6,9 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-/* One of its own is a little faster, and knows its interface under any index. */
+/* A program of its own is a little faster, and knows its interface under any index. */
 enum {
-    OWN_PROGRAMS = 4
+    MOST_UNSHARED_LINKS = 4
 };
 
 const struct xl_served *served_find(const struct xl_setup *setup, uint32_t ifindex)
@@ -23,6 +23,15 @@ const struct xl_served *served_find(const struct xl_setup *setup, uint32_t ifind
 static bool may_share(const struct program_need *need)
 {
     return need->mode != MODE_NATIVE || !need->device.lends_xdp;
+}
+
+static bool has_many_links(const struct limiter *limiter)
+{
+    size_t count = 0;
+
+    for (size_t link = 0; link < XL_MAX_LINKS; link++)
+        count += *limiter->control->links[link].name != '\0';
+    return count > MOST_UNSHARED_LINKS;
 }
 
 static bool are_alike(const struct program_need *a, const struct program_need *b)
@@ -145,21 +154,15 @@ static void program_close(struct interface_program **program)
 enum result program_provide(struct limiter *limiter, struct program_need need,
                             const struct interface_program **program)
 {
-    size_t alike = 0;
-
-    for (*program = limiter->programs; *program; *program = (*program)->next) {
-        if (!are_alike(&(*program)->first_need, &need))
-            continue;
-        if (meets(limiter, *program, &need))
+    for (*program = limiter->programs; *program; *program = (*program)->next)
+        if (are_alike(&(*program)->first_need, &need) && meets(limiter, *program, &need))
             return RESULT_OK;
-        alike++;
-    }
 
     CLEANUP(program_close) struct interface_program *new = allocate(1, sizeof(*new));
 
     *new =
         (struct interface_program){need, setup_for(limiter, &need), -1, .next = limiter->programs};
-    if (alike >= OWN_PROGRAMS)
+    if (may_share(&need) && has_many_links(limiter))
         share(limiter, &need, &new->setup);
     TRY(load(limiter, new));
     *program = limiter->programs = new;

@@ -1,6 +1,6 @@
 /*
  * The programs that a command loads for interfaces. The verifier takes a third of a second for
- * each, so past the first few, interfaces of one kind share one.
+ * each, so where there are more than a few, those of one kind share one.
  */
 #pragma once
 
