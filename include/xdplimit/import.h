@@ -8,6 +8,7 @@ enum xl_import_kind {
     XL_IMPORT_USAGE,    /* likewise, but a key that is still at `known_spent` takes `usage` whole */
     XL_IMPORT_BAN,      /* unless the rule has one in force on the subject */
     XL_IMPORT_COUNT,    /* adds `amount` to word number `rule` of struct xl_stats */
+    XL_IMPORT_REFUND,   /* `amount` was given back elsewhere. Only for requests */
 };
 
 struct xl_import {
@@ -15,6 +16,7 @@ struct xl_import {
     struct xl_address address; /* of the subject, as the rule counts it */
     __u64 amount;              /* one import spends at most 2^32 - 1 of it */
     __u64 known_spent;
+    __u64 own_amount; /* of requests: the subject's own N, or 0 */
     __u64 ban_end_ms;
     __u64 ban_start_utc_ms;
     __u8 kind;     /* enum xl_import_kind */

@@ -15,8 +15,12 @@
 #define XL_GROUP_SLOTS (XL_SET_SLOTS * XL_GROUP_SETS)
 #define XL_NO_SLOT     (~0U)
 
-/* The first group holds the totals, each at its rule's slot and with a lock of its own. */
-#define XL_TOTAL_SLOTS XL_GROUP_SLOTS
+/*
+ * The first group holds the totals. Those of packets stand at their rule's slot, each with a lock of
+ * its own, and those of requests in its second half.
+ */
+#define XL_TOTAL_SLOTS   XL_GROUP_SLOTS
+#define XL_REQUEST_TOTALS (XL_TOTAL_SLOTS / 2)
 
 enum xl_table {
     XL_TABLE_SOURCES,
@@ -36,7 +40,7 @@ struct xl_extent {
 enum xl_key_kind {
     XL_KEY_IPV4 = XL_IPV4,
     XL_KEY_IPV6 = XL_IPV6,
-    XL_KEY_API,    /* the address is the digest of an API key or of a customer */
+    XL_KEY_API,    /* the address is the digest of an API key, a customer or a subject */
     XL_KEY_CREDIT, /* likewise, but usage.spent is a credit, and usage.at_ms its end in UTC */
     XL_KEY_KIND_MASK = 3,
     XL_KEY_STRIKES = 4, /* added for the refusals that count toward a ban */
@@ -71,7 +75,10 @@ struct xl_entry {
     __u16 refusal_mark; /* the period in which its last refusal ended */
     union {
         struct {
-            __u64 blocked_until_ms; /* no room before then, with flags */
+            union {
+                __u64 blocked_until_ms; /* no room before then, with flags */
+                __u64 terms; /* of requests: twice its own N, if any; 1 while it is being written */
+            };
             struct xl_usage usage;
         };
         struct {

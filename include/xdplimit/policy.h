@@ -80,6 +80,13 @@ struct xl_rule {
     __u8 verified;
     struct xl_limit strikes; /* refusals in a period that bring a ban */
     char name[XL_NAME_SIZE];
+
+    /* Only user space reads the rest. Rules for requests may share a budget, and so a ledger id. */
+    char budget[XL_NAME_SIZE];
+    __u8 budget_slot; /* stands for `slot` in the ledger; that of a rule for packets is the same */
+    __u8 varies;      /* those who spend its budget may have another N than this rule's */
+    __u8 has_burst;   /* its bucket's size is written, and so does not follow N */
+    __u8 unused[5];
 };
 
 enum xl_listed {
@@ -239,7 +246,7 @@ struct xl_policy {
     struct xl_port_table by_port;
     struct xl_port_table by_source_port;
     struct xl_details details;
-    __u64 per_key; /* sets of rules: those per key or per customer, and the latter */
+    __u64 per_key; /* sets of rules: those with an enum xl_keying, and those per customer */
     __u64 per_customer;
     __u64 for_strangers;     /* `otherwise` rules that leave open connections alone */
     __u64 newcomers_reserve; /* of that guard's room, for destinations that are not crowded */
@@ -271,5 +278,5 @@ XL_INLINE __u32 xl_embedded_ipv4(const struct xl_address *address, __u64 length)
     return (__u32)((address->high << 32 | address->low << 8 >> 32) >> (64 - length) % 64);
 }
 
-_Static_assert(sizeof(struct xl_rule) == 216, "rules are stored");
+_Static_assert(sizeof(struct xl_rule) == 256, "rules are stored");
 _Static_assert(sizeof(union xl_cell) == 32, "cells are stored");

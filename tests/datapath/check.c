@@ -396,7 +396,7 @@ static const char *redis_says(enum strict_outcome outcome, uint64_t remaining, u
     struct strict_budget budgets[XL_MAX_RULES] = {0};
 
     budgets[rule] = (struct strict_budget){remaining, wait_ms, 9000};
-    check_settle(&checker, &last,
+    check_resume(&checker, &last,
                  (struct strict_verdict){.outcome = outcome,
                                          .rule = rule,
                                          .remaining = remaining,

@@ -23,11 +23,11 @@ Test(counts, by_hour_customer_tier_and_rule)
     struct meter *meter = open_meter();
 
     admit(meter, "acme", 2);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, false, NOON_MS + HOUR_MS - 1);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, true, NOON_MS + HOUR_MS);
-    meter_count(meter, (struct metered){"acme", "paid", "search", 0}, true, NOON_MS);
-    meter_count(meter, (struct metered){"acme", "trial", "pro", 0}, false, NOON_MS);
-    meter_count(meter, (struct metered){NULL, "", "", 0}, true, NOON_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, false, NOON_MS + HOUR_MS - 1);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, true, NOON_MS + HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "search", .surcharge = 0}, true, NOON_MS);
+    meter_count(meter, (struct metered){"acme", "trial", "pro", .surcharge = 0}, false, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "", .surcharge = 0}, true, NOON_MS);
     meter_close(&meter);
     meter = open_meter();
     admit(meter, "acme", 5);
@@ -140,7 +140,7 @@ static pid_t start_writer(uint8_t id, int64_t batches)
         struct tally_key key = {.hour_utc_ms = NOON_MS};
 
         snprintf(key.customer, sizeof(key.customer), "c%d", i);
-        tally_add(&batch.tally, &key, true, 0);
+        tally_add(&batch.tally, &key, (struct tally_counts){.admitted = 1});
     }
     while (++batch.number <= batches) {
         if (batch_store(&batch, STATE) != RESULT_OK) {

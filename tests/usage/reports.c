@@ -12,7 +12,7 @@ static void store_four_hours(void)
 
     for (uint64_t hour = 10, requests = 1; hour < 14; hour++, requests *= 10)
         for (uint64_t i = 0; i < requests; i++)
-            meter_count(meter, (struct metered){"acme", "paid", "pro", 0}, true,
+            meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, true,
                         NOON_MS + hour * HOUR_MS);
     meter_close(&meter);
 }
@@ -52,10 +52,10 @@ static void store_on_another_server(const char *host)
 
     MUST(sethostname(host, strlen(host)) == 0);
     ASSERT_COUNT(meter_open(OTHER_STATE, &meter), RESULT_OK);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", 4}, true, NOON_MS + 10ULL * HOUR_MS);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", 99}, false, NOON_MS);
-    meter_count(meter, (struct metered){"zeta", "paid", "pro", 0}, true, NOON_MS);
-    meter_count(meter, (struct metered){NULL, "", "free", 1}, true, NOON_MS + 24ULL * HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 4}, true, NOON_MS + 10ULL * HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 99}, false, NOON_MS);
+    meter_count(meter, (struct metered){"zeta", "paid", "pro", .surcharge = 0}, true, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "free", .surcharge = 1}, true, NOON_MS + 24ULL * HOUR_MS);
     meter_close(&meter);
 }
 

@@ -15,6 +15,7 @@
 
 enum {
     OPTION_CUSTOMER = OPTION_FIRST,
+    OPTION_SUBJECT,
     OPTION_HOLDER,
     OPTION_ALL,
     OPTION_SHARED, /* taken as for `ban`, though a shared ban is always lifted everywhere */
@@ -61,8 +62,10 @@ static bool is_of_customer(struct subject subject, const void *state)
     const struct customer *customer = state;
     char text[SUBJECT_TEXT_SIZE];
 
-    return subject.kind == XL_KEY_API &&
-           (client_in_subject(&customer->client, subject) ||
+    /* A subject may have the name of a customer. */
+    if (subject.kind != XL_KEY_API || (customer->client.customers.count && is_subject_digest(subject.address) == !!customer->client.keys.count))
+        return false;
+    return (client_in_subject(&customer->client, subject) ||
             !strcmp(subject_format(subject, customer->policy, text), customer->name));
 }
 
@@ -84,7 +87,7 @@ static enum result forget_digests(const struct limiter *limiter, const struct xl
     return RESULT_OK;
 }
 
-static enum result unban_customer(const struct limiter *limiter, const char *name)
+static enum result unban_customer(const struct limiter *limiter, const char *name, bool is_subject)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     CLEANUP(client_free) struct client client = {0};
@@ -93,7 +96,7 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
 
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
 
-    const bool is_listed = client_of_customer(snapshot.written, name, &client);
+    const bool is_listed = (!is_subject && client_of_customer(snapshot.written, name, &client)) || client_of_subject(snapshot.written, name, &client);
     const uint64_t serial = hand_bans_serial(limiter);
     struct customer customer = {name, snapshot.written, client};
 
@@ -218,11 +221,16 @@ static enum result let_go(const struct limiter *limiter, const char *holder,
     return RESULT_OK;
 }
 
+static bool takes_name(const struct call *call)
+{
+    return option(call, OPTION_CUSTOMER) || option(call, OPTION_SUBJECT);
+}
+
 static enum result check_form(const struct call *call)
 {
     const bool all = option(call, OPTION_ALL), held = option(call, OPTION_HOLDER);
 
-    if ((call->count > 0) == all || (all && !held) || (held && option(call, OPTION_CUSTOMER)))
+    if ((call->count > 0) == all || (all && !held) || (held && takes_name(call)))
         return BAD_INPUT("write 'xdplimit unban PREFIX [--holder NAME]', 'xdplimit unban --holder "
                          "NAME --all' or 'xdplimit unban --customer NAME'");
     return RESULT_OK;
@@ -237,7 +245,7 @@ static enum result run(const struct call *call)
     TRY(check_form(call));
     if (option(call, OPTION_HOLDER))
         TRY(holder_parse(option(call, OPTION_HOLDER), holder));
-    if (call->count && !option(call, OPTION_CUSTOMER))
+    if (call->count && !takes_name(call))
         TRY(target_parse(call->arguments[0], &target));
     TRY(limiter_find(call->pin_dir, ACCESS_CHANGE, &limiter));
     if (!limiter_is_loaded(limiter)) {
@@ -256,14 +264,14 @@ static enum result run(const struct call *call)
 
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
-    return option(call, OPTION_CUSTOMER) ? unban_customer(limiter, call->arguments[0])
+    return takes_name(call) ? unban_customer(limiter, call->arguments[0], option(call, OPTION_SUBJECT))
                                          : unban_prefix(limiter, prefix);
 }
 
 const struct command unban_command = {
     .name = "unban",
     .summary = "Lift bans, and clear what a source has spent",
-    .usage = "PREFIX\n--holder NAME PREFIX|--all\n--customer NAME",
+    .usage = "PREFIX\n--holder NAME PREFIX|--all\n--customer|--subject NAME",
     .help = "Lift every ban within a prefix, by hand or by rule, and clear what its sources have "
             "spent. A shared ban is lifted on every server.\vExamples:\n"
             "  xdplimit unban 203.0.113.7\n"
@@ -274,6 +282,7 @@ const struct command unban_command = {
         (const struct argp_option[]){
             {"customer", OPTION_CUSTOMER, NULL, 0,
              "Do so for a customer and all its keys, named as in 'top'", 0},
+            {"subject", OPTION_SUBJECT, NULL, 0, "Do so for a subject, such as a login name", 0},
             {"holder", OPTION_HOLDER, "NAME", 0,
              "Lift only this holder's ban, named as it was banned", 0},
             {"all", OPTION_ALL, NULL, 0, "Lift all of the holder's bans", 0},

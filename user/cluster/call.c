@@ -19,7 +19,7 @@ static void add_names(struct query *query, const struct redis_connection *connec
     _Static_assert(sizeof(NAME_STRICT) == sizeof(NAME_SHARES), "one takes the other's place");
     if (!rule->per_total)
         subject_name(key->subject, subject);
-    snprintf(name, sizeof(name), NAME_STRICT "%s:%016" PRIx64 ":%s", rule->name,
+    snprintf(name, sizeof(name), NAME_STRICT "%s:%016" PRIx64 ":%s", rule->budget,
              shares->fingerprints[key->rule], subject);
     connection_add_key(connection, query, name);
     __builtin_memcpy(name, NAME_SHARES, sizeof(NAME_SHARES) - 1);
@@ -35,16 +35,23 @@ static void add_limit(struct query *query, const struct view *view, const struct
         [XL_BUCKET] = "bucket",
     };
     const struct xl_rule *rule = &view->snapshot.compiled->rules[key->rule];
-    const struct xl_limit *limit = &rule->limit;
+    const struct xl_limit limit = subject_limit(rule, key->subject);
     /* The burst as written: the kernel's may be larger, to make up for its coarse clock. */
-    const uint64_t size = limit->algorithm == XL_BUCKET
-                              ? view->snapshot.written->rules[rule->position].burst
-                              : limit->amount;
+    const uint64_t size = rule->has_burst ? view->snapshot.written->rules[rule->position].burst : limit.amount;
 
-    query_add(query, limit->period_ms == XL_MONTH_MS ? "month" : algorithms[limit->algorithm]);
-    query_add_number(query, limit->amount);
-    query_add_number(query, limit->period_ms);
+    query_add(query, limit.period_ms == XL_MONTH_MS ? "month" : algorithms[limit.algorithm]);
+    query_add_number(query, limit.amount ?: 1);
+    query_add_number(query, limit.period_ms);
     query_add_number(query, size + credit_of(view->limiter, rule, key->subject).amount);
+}
+
+bool call_can_take(const struct strict_call *call, const struct strict_key *keys, size_t count)
+{
+    for (const struct strict_key *key = keys; key < keys + count; key++)
+        for (const struct strict_key *held = call->keys; key->subject.has_amount && held < call->keys + call->key_count; held++)
+            if (!strict_key_compare(key, held) && (key->rule != held->rule || key->subject.amount != held->subject.amount))
+                return false;
+    return true;
 }
 
 void call_add(struct strict_call *call, const struct redis_connection *connection,
@@ -79,8 +86,11 @@ struct query call_query(struct strict_call *call, const struct redis_connection 
     for (size_t i = 0; i < call->question_count; i++) {
         const struct question *question = &call->questions[i];
 
-        query_add_number(&query, question->cost);
-        query_add(&query, question->may_wait ? "1" : "0");
+        query_add_number(&query, question->cost + question->refund);
+        if (question->is_settlement)
+            query_add(&query, question->refund ? "-" : "+");
+        else
+            query_add(&query, question->may_wait ? "1" : "0");
         query_add_number(&query, question->count);
         for (size_t use = 0; use < question->count; use++)
             query_add_number(&query, call->uses[question->first_use + use] + 1);

@@ -11,7 +11,9 @@
 struct question {
     strict_callback callback;
     void *argument;
-    uint64_t cost;
+    uint64_t cost; /* what it adds, and what is held of it meanwhile */
+    uint64_t refund;
+    bool is_settlement;
     bool may_wait; /* for other servers to write back what Redis has lost */
     size_t first_use;
     size_t count;
@@ -34,6 +36,9 @@ struct call_finding {
     uint64_t restored;
     unsigned findings; /* enum finding */
 };
+
+/* A call names each budget once, and so cannot take one under another limit than it has. */
+bool call_can_take(const struct strict_call *call, const struct strict_key *keys, size_t count);
 
 void call_add(struct strict_call *call, const struct redis_connection *connection,
               const struct shares *shares, const struct strict_key *keys, struct question question);

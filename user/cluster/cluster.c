@@ -133,7 +133,7 @@ void cluster_close(struct cluster **cluster)
     *cluster = NULL;
 }
 
-void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, uint64_t cost,
+void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, struct strict_charge charge,
                  strict_callback callback, void *argument)
 {
     struct strict *strict = &cluster->exchange.strict;
@@ -151,7 +151,7 @@ void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t ru
             keys[count++] =
                 shares_key(&strict->shares, number, ask_subject(request, &compiled->rules[number]));
     }
-    strict_ask(strict, keys, count, cost, callback, argument);
+    strict_ask(strict, keys, count, charge, callback, argument);
 }
 
 static void print_family(FILE *out, const char *name, const char *type, const char *help)

@@ -48,15 +48,20 @@ struct strict_verdict {
     const struct strict_budget *budgets; /* theirs, by rule number; only during the callback */
 };
 
+struct strict_charge {
+    int64_t amount;      /* 0 only asks */
+    bool is_settlement;  /* it is added whatever the limit, and may be negative */
+    uint64_t unreturned; /* of a negative one, the part that other servers have admitted */
+};
+
 typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argument);
 
 /*
  * Charges a cost to all of the strict `rules` of the view's snapshot, or to none. Calls back
  * exactly once, soon, and perhaps before it returns. The ledger must hold that cost as a
- * provisional charge from before the call until the callback confirms or overrules it. A cost of 0
- * only asks.
+ * provisional charge from before the call until the callback confirms or overrules it.
  */
-void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, uint64_t cost,
+void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, struct strict_charge charge,
                  strict_callback callback, void *argument);
 
 /* In Prometheus's text format. */

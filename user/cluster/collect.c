@@ -53,15 +53,15 @@ static void consider(struct census *census, uint32_t slot)
     /* That was admitted alone, and is for shares_claim(). */
     if (rule && rule->sharing == XL_SHARED_STRICT)
         return;
-    if (shared && amount > 0) {
+    if (shared && (amount > 0 || (amount && rule->unit == XL_REQUESTS))) {
         const struct candidate candidate = {slot, (uint8_t)(rule - compiled->rules),
-                                            rank_of((uint64_t)amount, rule->limit.capacity)};
+                                            rank_of(labs(amount), rule->limit.capacity ?: 1)};
 
         APPEND(census->items, census->count, candidate);
         census->by_rank[candidate.rank]++;
         return;
     }
-    /* A fresh negative is a refund, which offsets what comes next; an old one may have wrapped. */
+    /* Of packets, a fresh negative is a refund, which offsets what comes next; an old one may have wrapped. */
     if ((!shared || !census->fresh_ms) &&
         generation_in_force(limiter) == census->view->snapshot.generation)
         __atomic_compare_exchange_n(counter, &amount, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -69,7 +69,7 @@ static void consider(struct census *census, uint32_t slot)
 
 static void survey_totals(struct census *census)
 {
-    struct slots slots = {0, XL_RULE_SLOTS};
+    struct slots slots = {0, XL_TOTAL_SLOTS};
 
     while ((slots.first = next_unsent(census->view->limiter, slots)) < slots.end)
         consider(census, slots.first++);
@@ -130,18 +130,20 @@ static bool take(const struct census *census, struct candidate candidate, struct
         __atomic_exchange_n(ledger_unsent(limiter, candidate.slot), 0, __ATOMIC_SEQ_CST);
     const struct xl_entry *after = ledger_entry(limiter, candidate.slot);
 
-    if (amount <= 0 || before.owner >> XL_KEY_ID_SHIFT != rule->ledger_id ||
+    if (!amount || (amount < 0 && rule->unit != XL_REQUESTS) || before.owner >> XL_KEY_ID_SHIFT != rule->ledger_id ||
         after->owner != before.owner || address_compare(after->address, before.address))
         return false;
-    *item = (struct spent){
-        .fingerprint = census->spending->fingerprints[candidate.number],
-        .limit = rule->limit.amount,
-        .subject =
-            rule->per_total ? (struct subject){.length = 0} : subject_of_entry(rule, &before),
-    };
-    item->amount = (uint32_t)xl_min((uint64_t)amount,
-                                    spending_owed(limiter, rule, item->subject) +
-                                        spending_allowed_in(&rule->limit, 2 * census->fresh_ms));
+
+    const struct subject subject = subject_in_cluster(rule, subject_of_entry(rule, &before));
+    const struct xl_limit limit = subject_limit(rule, subject);
+    const struct budget budget = ledger_budget(limiter, rule, subject, limiter_now_ms(limiter));
+    const uint64_t fingerprint = census->spending->fingerprints[candidate.number];
+    const bool is_overdrawn = rule->unit == XL_REQUESTS && limit.algorithm != XL_BUCKET && budget.usage.spent > budget.limit;
+
+    *item = (struct spent){fingerprint, is_overdrawn ? XL_MAX_AMOUNT : limit.amount, subject,
+                           xl_min(labs(amount), spending_owed(rule, &budget) + spending_allowed_in(&limit, 2 * census->fresh_ms))};
+    if (amount < 0)
+        *item = (struct spent){REFUND_OF(fingerprint), limit.amount, subject, labs(amount)};
     return item->amount;
 }
 

@@ -9,7 +9,7 @@
 
 static const struct xl_rule *shared_rule(const struct view *view, const char *name)
 {
-    const struct xl_rule *rule = rule_named(view->snapshot.compiled, name);
+    const struct xl_rule *rule = rule_with_budget(view->snapshot.compiled, name);
 
     return rule && rule->sharing != XL_LOCAL && rule->per_key ? rule : NULL;
 }
@@ -18,7 +18,7 @@ static void offer(const struct stored_credit *stored, void *state)
 {
     const struct local_bans *local = state;
     const struct limiter *limiter = local->view->limiter;
-    const struct xl_rule *rule = shared_rule(local->view, stored->rule);
+    const struct xl_rule *rule = shared_rule(local->view, stored->budget);
 
     if (!rule || rule->limit.period_ms != stored->period_ms)
         return;
@@ -30,7 +30,7 @@ static void offer(const struct stored_credit *stored, void *state)
         .credit = {stored->id, rule_fingerprint(rule), stored->amount, stored->end_utc_ms},
     };
 
-    text_copy(credit.rule, sizeof(credit.rule), rule->name);
+    text_copy(credit.rule, sizeof(credit.rule), rule->budget);
     book_offer(local->book, &credit);
 }
 
@@ -45,7 +45,7 @@ void local_credits_gather(struct local_bans *local)
     local->credits_serial = serial;
     local->credits_view_serial = view->serial;
     for (size_t number = 0; number < view->snapshot.compiled->rule_count; number++)
-        takes_credits |= !!shared_rule(view, view->snapshot.compiled->rules[number].name);
+        takes_credits |= !!shared_rule(view, view->snapshot.compiled->rules[number].budget);
     if (takes_credits &&
         credits_visit(local->state_dir, limiter_utc_ms(view->limiter), offer, local) != RESULT_OK)
         warning("other servers will not hear of this one's credits: %s", error_message());
@@ -86,6 +86,8 @@ static void put_sum(const struct view *view, struct shared_ban *const *credits, 
         if (credit->end_utc_ms > last_end_ms) {
             credits[i]->unsettled = true;
         } else if (credit->end_utc_ms > utc_ms) {
+            if (is_reference(credit->id))
+                credit_mark(view->limiter, rule, credit->id, credit->end_utc_ms);
             sum.amount += credit->amount;
             sum.end_utc_ms = xl_max(sum.end_utc_ms, credit->end_utc_ms);
         }

@@ -45,7 +45,7 @@ static void ask(struct inquiries *inquiries)
         key.ledger_id == inquiries->taken.ledger_id && strict->shares.fingerprints[number];
 
     inquiries->is_waiting = true;
-    strict_ask(strict, &key, is_strict, 0, on_verdict, inquiries);
+    strict_ask(strict, &key, is_strict, (struct strict_charge){0}, on_verdict, inquiries);
 }
 
 void inquiries_tick(struct inquiries *inquiries)

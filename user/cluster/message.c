@@ -31,6 +31,8 @@ static int compare_runs(const void *a, const void *b)
 
     if (left->fingerprint != right->fingerprint)
         return left->fingerprint < right->fingerprint ? -1 : 1;
+    if (left->limit != right->limit)
+        return left->limit < right->limit ? -1 : 1;
     return (int)left->subject.kind - (int)right->subject.kind;
 }
 

@@ -3,7 +3,8 @@
  *
  *     fingerprint:8  limit:8  kind:1  length:1  count:2  count x (address:length/8  amount:4)
  *
- * An amount of 0 asks every server to claim its share of a strict budget again.
+ * An amount of 0 asks every server to claim its share of a strict budget again. A limit of
+ * XL_MAX_AMOUNT says that the budget was settled past its N.
  */
 #pragma once
 
@@ -14,6 +15,9 @@
 enum {
     MESSAGE_MOST_ITEMS = 2048,
 };
+
+/* The fingerprint of what was given back. A server that knows no refunds takes it for another rule's. */
+#define REFUND_OF(fingerprint) (~(fingerprint))
 
 struct spent {
     uint64_t fingerprint;   /* of the rule */

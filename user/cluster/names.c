@@ -19,11 +19,16 @@ uint64_t rule_fingerprint(const struct xl_rule *rule)
 {
     char text[XL_NAME_SIZE + 64];
 
-    snprintf(text, sizeof(text), "%s %u %u %u %u %u %u %u%s", rule->name, rule->unit,
+    snprintf(text, sizeof(text), "%s %u %u %u %u %u %u %u%s", rule->budget, rule->unit,
              rule->limit.algorithm, rule->limit.period_ms, rule->per_total, rule->per_key,
              rule->key_length[XL_IPV4], rule->key_length[XL_IPV6],
              rule->per_destination ? " to" : "");
     return digest_of(text, strlen(text));
+}
+
+struct subject subject_in_cluster(const struct xl_rule *rule, struct subject subject)
+{
+    return rule->per_total ? (struct subject){.has_amount = subject.has_amount, .amount = subject.amount} : subject;
 }
 
 void sender_name(uint64_t sender, char name[SENDER_SIZE])
@@ -56,8 +61,7 @@ bool subject_from_name(const char *name, struct subject *subject)
     if (sodium_hex2bin((uint8_t *)words, sizeof(words), name, strlen(name), NULL, &size, NULL) ||
         size != sizeof(words))
         return false;
-    *subject =
-        (struct subject){{be64toh(words[0]), be64toh(words[1])}, XL_KEY_API, XL_API_KEY_BITS};
+    *subject = subject_of_digest((struct xl_address){be64toh(words[0]), be64toh(words[1])});
     return true;
 }
 

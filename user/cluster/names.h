@@ -19,8 +19,11 @@ enum {
     SUBJECT_NAME_SIZE = PREFIX_TEXT_SIZE,
 };
 
-/* Equal for rules of one name under which spending means the same. N is no part of it. */
+/* Equal for budgets of one name under which spending means the same. N is no part of it. */
 uint64_t rule_fingerprint(const struct xl_rule *rule);
+
+/* All of a total's subjects are one, though each may have its own N. */
+struct subject subject_in_cluster(const struct xl_rule *rule, struct subject subject);
 
 void sender_name(uint64_t sender, char name[SENDER_SIZE]);
 

@@ -66,7 +66,7 @@ static void consider(const struct shares *shares, uint32_t slot, struct selectio
     const struct strict_key key =
         shares_key(shares, (uint8_t)(rule - compiled->rules), subject_of_entry(rule, entry));
 
-    if (ledger_budget(limiter, rule, key.subject, limiter_now_ms(limiter)).whole_in_ms)
+    if (ledger_budget(limiter, rule, key.subject, limiter_now_ms(limiter)).whole_in_ms || *ledger_unsent(limiter, slot))
         chosen->keys[chosen->count++] = key;
 }
 
@@ -76,7 +76,7 @@ static uint32_t slot_from(const struct recount *recount, uint32_t slot)
     const struct limiter *limiter = recount->strict->shares.view->limiter;
     const uint32_t end = ledger_slot_count(limiter);
 
-    if (slot < XL_RULE_SLOTS)
+    if (slot < XL_TOTAL_SLOTS)
         return slot;
     slot = xl_max(slot, ledger_slots(limiter, XL_TABLE_REQUESTS).first ?: end);
     return recount->pass == PASS_UNSENT ? next_unsent(limiter, (struct slots){slot, end}) : slot;
@@ -98,11 +98,11 @@ static void gather(struct recount *recount, struct selection *chosen)
     uint32_t slot = recount->next_slot;
 
     for (size_t effort = 0; slot < end && chosen->count < most && effort < most_effort; effort++) {
-        if (slot < XL_RULE_SLOTS || ledger_is_used(limiter, slot)) {
+        if (slot < XL_TOTAL_SLOTS || ledger_is_used(limiter, slot)) {
             consider(shares, slot, chosen);
             effort += ENTRY_EFFORT;
         }
-        if (++slot == XL_RULE_SLOTS || recount->pass == PASS_UNSENT)
+        if (++slot == XL_TOTAL_SLOTS || recount->pass == PASS_UNSENT)
             slot = slot_from(recount, slot);
     }
     recount->next_slot = slot;
@@ -175,7 +175,7 @@ void recount_step(struct recount *recount)
         gather(recount, &chosen);
     recount->is_waiting = chosen.count;
     if (chosen.count)
-        strict_ask(strict, chosen.keys, chosen.count, 0, on_answer, recount);
+        strict_ask(strict, chosen.keys, chosen.count, (struct strict_charge){0}, on_answer, recount);
     else if (recount->pass != PASS_ROUTINE)
         step_after(recount, 0);
 }
@@ -206,13 +206,13 @@ void recount_hear(struct recount *recount, const struct spent *items, size_t cou
         const uint8_t number = (uint8_t)__builtin_ctzll(left);
         const struct xl_rule *rule = &view->snapshot.compiled->rules[number];
 
-        for (const struct spent *item = items; item < items + count; item++)
+        for (const struct spent *item = items; rule_holds_budget(view->snapshot.compiled, rule) && item < items + count; item++)
             if (item->fingerprint == shares->fingerprints[number] && !item->amount &&
                 recount->wanted_count < MOST_DOUBTS &&
                 (rule->per_total || rule_counts(rule, item->subject)) &&
                 ledger_find_budget(view->limiter, rule, item->subject, false) != XL_NO_SLOT)
                 recount->wanted[recount->wanted_count++] =
-                    shares_key(shares, number, item->subject);
+                    shares_key(shares, number, subject_with_amount(item->subject, rule->varies ? item->limit : 0));
     }
     if (recount->wanted_count)
         step_after(recount, 0);

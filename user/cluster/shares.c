@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cluster/identity.h"
 #include "kernel/state/imports.h"
@@ -17,8 +18,8 @@ enum {
 
     /* MessagePack. */
     PACKED_ARRAY = 0xdc,
-    PACKED_NUMBER = 0xcf,
-    PACKED_MINUS_ONE = 0xff,
+    PACKED_NUMBER = 0xd3,
+    INHERITED = -1, /* as in strict.lua */
 };
 
 /* As in strict.lua. */
@@ -39,7 +40,7 @@ static const struct xl_rule *rule_of(const struct shares *shares, const struct s
 
 static void adopt_rule(struct shares *shares, const struct xl_rule *rule, size_t number)
 {
-    if (rule->unit != XL_REQUESTS || rule->sharing == XL_LOCAL || !rule->limit.amount)
+    if (rule->unit != XL_REQUESTS || rule->sharing == XL_LOCAL || !rule_keeps_budget(rule))
         return;
 
     const uint64_t fingerprint = rule_fingerprint(rule);
@@ -85,8 +86,7 @@ struct strict_key shares_key(const struct shares *shares, uint8_t rule, struct s
 {
     const struct xl_rule *compiled = &shares->view->snapshot.compiled->rules[rule];
 
-    return (struct strict_key){compiled->per_total ? (struct subject){.length = 0} : subject,
-                               compiled->ledger_id, rule};
+    return (struct strict_key){subject_in_cluster(compiled, subject), compiled->ledger_id, rule};
 }
 
 int strict_key_compare(const void *a, const void *b)
@@ -132,7 +132,7 @@ static uint32_t slot_of(const struct shares *shares, const struct strict_key *ke
     return ledger_find_budget(shares->view->limiter, rule_of(shares, key), key->subject, false);
 }
 
-void shares_note_alone(const struct shares *shares, const struct strict_key *key, uint64_t cost)
+void shares_note_alone(const struct shares *shares, const struct strict_key *key, int64_t cost)
 {
     const uint32_t slot = shares->kept >> key->rule & 1 ? slot_of(shares, key) : XL_NO_SLOT;
 
@@ -141,7 +141,7 @@ void shares_note_alone(const struct shares *shares, const struct strict_key *key
 
     __s32 *unsent = ledger_unsent(shares->view->limiter, slot);
 
-    *unsent = (__s32)xl_min((*unsent > 0 ? *unsent : 0) + cost, INT32_MAX);
+    *unsent = (__s32)MAX(MIN(*unsent + cost, INT32_MAX), -INT32_MAX);
 }
 
 static uint64_t on_redis_clock(const struct shares *shares, uint64_t local_ms)
@@ -215,9 +215,9 @@ void shares_claim(const struct shares *shares, const struct strict_key *key, str
             : __atomic_exchange_n(ledger_unsent(shares->view->limiter, slot), 0, __ATOMIC_RELAXED);
 
     if (shares->inherited >> key->rule & 1)
-        *out++ = PACKED_MINUS_ONE;
+        out = pack_number(out, INHERITED);
     else
-        out = pack_number(out, alone > 0 ? alone : 0);
+        out = pack_number(out, alone < 0 ? INHERITED + alone : alone);
     out = mempcpy(out, (const uint8_t[]){PACKED_ARRAY, 0, (uint8_t)state.count}, 3);
     for (size_t i = 0; i < state.count; i++)
         out = pack_number(out, state.numbers[i]);
@@ -249,11 +249,11 @@ static void hold_back(const struct shares *shares, const struct strict_key *key,
 {
     const struct view *view = shares->view;
     const struct xl_rule *rule = rule_of(shares, key);
-    const struct xl_usage usage =
-        ledger_budget(view->limiter, rule, key->subject, limiter_now_ms(view->limiter)).usage;
+    const struct budget budget = ledger_budget(view->limiter, rule, key->subject, limiter_now_ms(view->limiter));
+    const struct xl_usage usage = budget.usage;
     const struct held *held = find_held(shares, key);
     const uint64_t period = rule->limit.period_ms;
-    const uint64_t due = (whole_in_ms + CLOCK_ERROR_MS / 2) * rule->limit.amount +
+    const uint64_t due = (whole_in_ms + CLOCK_ERROR_MS / 2) * budget.amount +
                          (held ? held->amount : 0) * period;
     struct xl_import import =
         import_of(XL_IMPORT_SPENDING, view->snapshot.generation, key->rule, key->subject);

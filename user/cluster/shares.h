@@ -53,8 +53,8 @@ struct strict_key shares_key(const struct shares *shares, uint8_t rule, struct s
 void shares_hold(struct shares *shares, const struct strict_key *key, uint64_t cost);
 void shares_release(struct shares *shares, const struct strict_key *key, uint64_t cost);
 
-/* For a cost that was admitted without asking. */
-void shares_note_alone(const struct shares *shares, const struct strict_key *key, uint64_t cost);
+/* For what was admitted, or given back, without asking. */
+void shares_note_alone(const struct shares *shares, const struct strict_key *key, int64_t cost);
 
 /* Adds the claim to a call of strict.lua. */
 void shares_claim(const struct shares *shares, const struct strict_key *key, struct query *query);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/message.h"
+#include "kernel/state/ledger.h"
 #include "view/view.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
 
 struct spending {
     uint64_t fingerprints[XL_MAX_RULES]; /* by rule number; 0 unless it is `shared` */
+    uint64_t refunds[XL_MAX_RULES]; /* likewise REFUND_OF(), for a rule that shares requests in any way */
     uint64_t collected_ms;
     uint32_t rotation;
     uint64_t sent;
@@ -33,8 +35,7 @@ size_t spending_impose(struct spending *spending, struct view *view, const void 
                        size_t size, uint64_t age_ms);
 
 /* What stands against a key: spent and debt. */
-uint64_t spending_owed(const struct limiter *limiter, const struct xl_rule *rule,
-                       struct subject subject);
+uint64_t spending_owed(const struct xl_rule *rule, const struct budget *budget);
 
 /* What a limit allows in a span of time, rounded up. */
 uint64_t spending_allowed_in(const struct xl_limit *limit, uint64_t span_ms);

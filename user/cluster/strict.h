@@ -25,7 +25,7 @@ struct strict {
     uint64_t restored; /* the sum of what was written back */
     uint64_t losses;   /* times that Redis lacked what it had been told */
 
-    /* Budgets of which Redis may lack other servers' shares. The next round tells them. */
+    /* For the next round: budgets of which Redis may lack other servers' shares, and refunds. */
     struct spent doubts[MOST_DOUBTS];
     size_t doubt_count;
 };
@@ -35,7 +35,7 @@ void strict_open(struct strict *strict, struct redis_connection *connection, str
 void strict_close(struct strict *strict);
 
 /* As cluster_ask(), for keys made since the last shares_follow(). */
-void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, uint64_t cost,
+void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, struct strict_charge charge,
                 strict_callback callback, void *argument);
 
 /* Clears what a subject has spent under every strict rule. */

@@ -5,8 +5,8 @@
 -- is the hash in which round.lua keeps the epoch.
 -- ARGV has the server, and then either 'clear', which forgets what was spent, or:
 --   for each budget: algorithm, N, period in ms, how much may stand spent, and the server's claim;
---   for each request: its cost (0 only asks), 1 if it may be put off, how many budgets it has, and
---   their numbers.
+--   for each request: its cost (0 only asks); 1 if it may be put off, or a sign if the cost settles
+--   an earlier request; how many budgets it has, and their numbers.
 -- Returns, in one list:
 --   for each request: 1 if it fits, 0 if not, or 1 + the ms for which it is put off, and for each
 --   of its budgets remaining, wait_ms, whole_in_ms;
@@ -24,7 +24,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SLICES, LONGEST_MS, KEEP_MS, DAY_MS = 16, 1e14, 1000, 86400000
 local MISSING, LOST, VOID, HELD_BACK = 1, 2, 4, 8 -- findings, as in shares.h
-local INHERITED = -1 -- for the amount: the claim includes other servers' spending
+local INHERITED = -1 -- for the amount: the claim includes other servers' spending. Less is a refund
 local DOUBT_MS = 400 -- by when every server has reconnected, or heard of a loss
 local CLEARED_MS = 60000
 local server = ARGV[1]
@@ -42,7 +42,7 @@ local function scale(a, b, divisor)
     return upper * 65536 + lower, rest
 end
 
--- Each algorithm brings a state up to now and adds `amount`. It returns the new state, what stands
+-- Each algorithm brings a state up to now and adds `amount`, which may be negative. It returns the new state, what stands
 -- spent, the wait until `need` fits if it does not, and the time until the budget is whole.
 
 local function slice_ms(budget)
@@ -67,6 +67,12 @@ local function sliding(budget, old, amount, need)
             state[1], state[last + 1], state[last + 2] = now, now, amount
         end
     end
+    while amount < 0 and #state > 1 do
+        local part = min(-amount, state[#state])
+        state[#state], amount = state[#state] - part, amount + part
+        if state[#state] == 0 then state[#state], state[#state - 1] = nil, nil end
+    end
+    spent = max(spent, 0)
     local wait, left = 0, spent
     for i = 2, #state - 1, 2 do
         if left + need <= budget.size then break end
@@ -91,23 +97,25 @@ end
 local function window(budget, old, amount)
     local ends, spent = old[1] or 0, old[2] or 0
     if ends <= now then ends, spent = budget.latest, 0 end
-    ends, spent = min(ends, budget.latest), spent + amount
+    ends, spent = min(ends, budget.latest), max(spent + amount, 0)
     return {ends, spent}, spent, ends - now, spent > 0 and ends - now or 0
 end
 
--- {the last refill, whole tokens missing, and a further part of one in 1/period}
+-- {the last refill, whole tokens missing, a further part of one in 1/period, and any overdraft}
 local function bucket(budget, old, amount, need)
     local limit, period, size = budget.limit, budget.period, budget.size
-    local spent, part = old[2] or 0, min(old[3] or 0, period - 1)
-    if spent >= size then spent, part = size, 0 end
+    local spent, part, most = old[2] or 0, min(old[3] or 0, period - 1), size + (old[4] or 0)
+    if spent >= most then spent, part = most, 0 end
     local periods, rest = divide(max(now - (old[1] or 0), 0), period)
     local whole, refill_part = scale(rest, limit, period)
-    spent, part = spent - min(periods * limit, 2 * size) - whole, part - refill_part
+    spent, part = spent - min(periods * limit, 2 * most) - whole, part - refill_part
     if part < 0 then spent, part = spent - 1, part + period end
     if spent < 0 then spent, part = 0, 0 end
     spent = spent + amount
-    if spent >= size then spent, part = size, 0 end
-    return {now, spent, part}, spent + (part > 0 and 1 or 0),
+    if spent < 0 then spent, part = 0, 0 end
+    if spent >= most and not budget.is_settled then spent, part = most, 0 end
+    local missing = spent + (part > 0 and 1 or 0)
+    return {now, spent, part, missing > size and missing - size or nil}, missing,
            min(math.ceil(((spent + need - size) * period + part) / limit), LONGEST_MS),
            min(math.ceil((spent * period + part) / limit), LONGEST_MS)
 end
@@ -219,7 +227,7 @@ local function deadline(field, longest_ms)
     return at <= now + longest_ms and at or 0
 end
 
--- A server with no share may be in the count all the same, as one of release 0.1.1 is. So its claim
+-- A count that release 0.1.1 has left holds spending of servers with no share. So the claim of one
 -- only raises the count to the sum of all shares.
 local function write_back(budget, packed)
     local claim, claimed, alone = read_claim(budget, packed)
@@ -235,6 +243,11 @@ local function write_back(budget, packed)
     local lacking = max(claimed - doubtful(budget, claim) - shared, alone)
     local added = lacking
 
+    if alone < INHERITED then
+        budget.charged, budget.is_settled = -min(INHERITED - alone, max(shared - claimed, 0)), true
+        budget.state, budget.spent = budget.run(budget, budget.state, budget.charged, 0)
+        alone = 0
+    end
     if stored == 'void' and claimed > max(alone, 0) then
         budget.findings = budget.findings + VOID
         return
@@ -268,7 +281,7 @@ local function load(number)
                     is_anchored = algorithm == 'anchored', charged = 0, restored = 0, findings = 0,
                     -- Named here, so that the table is made once.
                     state = false, spent = 0, whole_in = 0, share = false, is_changed = false,
-                    doubted = 0, has_shares = false, latest = 0}
+                    doubted = 0, has_shares = false, is_settled = false, latest = 0}
     local old = decode(redis.pcall('GET', budget.key))
     if budget.run == window then
         budget.latest = algorithm == 'month' and month_end() or
@@ -288,8 +301,9 @@ end
 
 local function save(budget)
     local life = string.format('%d', budget.whole_in + KEEP_MS)
-    if budget.charged > 0 or budget.is_changed and budget.spent > 0 or budget.is_newly_doubted then
-        if budget.charged > 0 or not budget.is_held_back then
+    local is_charged = budget.charged ~= 0
+    if is_charged or budget.is_changed and budget.spent > 0 or budget.is_newly_doubted then
+        if is_charged or not budget.is_held_back then
             -- Only an admission opens an anchored window.
             local state = budget.spent > 0 and budget.state or {}
             redis.call('SET', budget.key, cmsgpack.pack(state), 'PX', life)
@@ -340,14 +354,20 @@ local function answer(first, second, third)
     reply[size + 1], reply[size + 2], reply[size + 3], size = first, second, third, size + 3
 end
 
-local function decide(cost, may_wait, first, last)
+local function decide(cost, manner, first, last)
     local need, outcome, doubted = max(cost, 1), 1, 0
+    local settles = manner == '+' or manner == '-'
+    if manner == '-' then cost = -cost end
     for at = first, last do
         local budget = budgets[0 + ARGV[at]]
-        if budget.spent + need > budget.size then outcome, budget.has_refused = 0, true end
+        if settles then
+            budget.is_settled = true
+        elseif budget.spent + need > budget.size then
+            outcome, budget.has_refused = 0, true
+        end
         if budget.doubted > doubted then doubted = budget.doubted end
     end
-    if outcome == 1 and may_wait and doubted > now then outcome = 1 + doubted - now end
+    if outcome == 1 and manner == '1' and doubted > now then outcome = 1 + doubted - now end
     if outcome == 1 then need = 1 else cost = 0 end
     reply[size + 1], size = outcome, size + 1
     for at = first, last do
@@ -363,7 +383,7 @@ for number = 1, #KEYS / 2 do budgets[number] = load(number) end
 local at = 2 + 5 * #budgets
 while ARGV[at] do
     local last = at + 2 + ARGV[at + 2]
-    decide(0 + ARGV[at], ARGV[at + 1] == '1', at + 3, last)
+    decide(0 + ARGV[at], ARGV[at + 1], at + 3, last)
     at = last + 1
 end
 for _, budget in ipairs(budgets) do

@@ -116,6 +116,7 @@ static struct xl_rule convert_rule(const struct rule_1 *old)
     struct xl_rule rule = {
         .key_length = {old->key_length[XL_IPV4], old->key_length[XL_IPV6]},
         .slot = old->slot,
+        .budget_slot = old->slot,
         .id = old->id,
         .ledger_id = old->ledger_id,
         .unit = old->unit,
@@ -126,6 +127,7 @@ static struct xl_rule convert_rule(const struct rule_1 *old)
     };
 
     memcpy(rule.name, old->name, sizeof(rule.name));
+    memcpy(rule.budget, old->name, sizeof(rule.budget));
     return rule;
 }
 

@@ -9,18 +9,30 @@
 #include "util/memory.h"
 #include "xdplimit/hints.h"
 
-/* Its banks end sooner. */
+/* Its rules and its banks end sooner. */
 static enum result convert_format_2(struct limiter *limiter)
 {
-    const size_t bank_size = offsetof(struct xl_policy, for_strangers);
+    const size_t head = offsetof(struct xl_policy, rules), rule_size = offsetof(struct xl_rule, budget);
+    const size_t tail = offsetof(struct xl_policy, for_strangers) - offsetof(struct xl_policy, by_link);
     CLEANUP(mapping_close) struct mapping banks = limiter->mapped[MAP_POLICY];
+    const char *old = banks.bytes;
 
     limiter->mapped[MAP_POLICY] = (struct mapping){0};
-    if (banks.size != XL_BANKS * bank_size)
+    if (banks.size != XL_BANKS * (head + XL_ALL_RULES * rule_size + tail))
         return limiter_damaged(limiter, MAP_POLICY, "another map");
     TRY(mapping_allocate(&limiter->mapped[MAP_POLICY], XL_BANKS * sizeof(struct xl_policy)));
-    for (size_t bank = 0; bank < XL_BANKS; bank++)
-        memcpy(bank_of(limiter, bank), (char *)banks.bytes + bank * bank_size, bank_size);
+    for (size_t bank = 0; bank < XL_BANKS; bank++, old += tail) {
+        struct xl_policy *policy = bank_of(limiter, bank);
+
+        memcpy(policy, old, head);
+        old += head;
+        for (struct xl_rule *rule = policy->rules; rule < policy->rules + XL_ALL_RULES; rule++, old += rule_size) {
+            memcpy(rule, old, rule_size);
+            memcpy(rule->budget, rule->name, sizeof(rule->budget));
+            rule->budget_slot = rule->slot;
+        }
+        memcpy((char *)policy + offsetof(struct xl_policy, by_link), old, tail);
+    }
     return RESULT_OK;
 }
 

@@ -153,7 +153,7 @@ enum result transfer_catch_up(struct transfer *transfer)
                 TRY(carry_slot(transfer, table, slot));
     }
     /* Last, as they change fastest. */
-    for (uint32_t slot = 0; slot < XL_ALL_SLOTS; slot++)
+    for (uint32_t slot = 0; slot < XL_TOTAL_SLOTS; slot++)
         TRY(carry_slot(transfer, XL_TABLE_SOURCES, slot));
     transfer->has_passed = true;
     return carry_stats(transfer);

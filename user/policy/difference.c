@@ -47,18 +47,25 @@ static void print_lists_only_in(const struct policy *policy, const struct policy
 static void print_changed_keys(const struct key_list *old, const struct key_list *list, FILE *out)
 {
     size_t kept = 0;
-    size_t relabelled = 0;
+    size_t relabelled = 0, reassessed = 0;
 
     for (size_t i = 0; i < list->count; i++) {
         const struct api_key *key = key_list_find(old, list->keys[i].digest);
 
         kept += key != NULL;
         relabelled += key && strcmp(key->label, list->keys[i].label) != 0;
+        reassessed += key && list->amount_count &&
+                      memcmp(key_amounts(old, key), key_amounts(list, &list->keys[i]),
+                             list->amount_count * sizeof(struct key_amount)) != 0;
     }
-    if (old->is_missing != list->is_missing || relabelled || kept != old->count ||
-        kept != list->count)
-        fprintf(out, "~ tier %s keys %s%s: %zu added, %zu removed, %zu relabelled\n", list->tier,
-                list->path, list->selection, list->count - kept, old->count - kept, relabelled);
+    if (old->is_missing == list->is_missing && !relabelled && !reassessed && kept == old->count &&
+        kept == list->count)
+        return;
+    fprintf(out, "~ tier %s keys %s%s: %zu added, %zu removed, %zu relabelled", list->tier,
+            list->path, list->selection, list->count - kept, old->count - kept, relabelled);
+    if (list->amount_count)
+        fprintf(out, ", %zu with other amounts", reassessed);
+    fputc('\n', out);
 }
 
 static void print_changed_files(const struct policy *before, const struct policy *after, FILE *out)

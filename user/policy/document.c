@@ -7,7 +7,8 @@
  *     each entry's first and last address in network order, sorted: 8 or 32 bytes an entry
  *   then, for each `keys` statement in order:
  *     the number of keys, which may be 0
- *     each key's 16-byte digest, a byte with the length of its label, and the label, sorted
+ *     each key's 16-byte digest, a byte with the length of its label, and the label, sorted;
+ *     after each label, two numbers of 64 bits for each `amount`: the key's and its customer's
  *
  * A file that was missing has no entries, or 2^32 - 1 as its number of keys.
  * The statements may hold any word that the writing release knows. A file's entries are those that
@@ -23,6 +24,7 @@
 #include <string.h>
 
 #include "policy/file.h"
+#include "policy/keys.h"
 #include "policy/print.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -78,6 +80,12 @@ static void put_keys(const struct key_list *list, FILE *out)
         head[DIGEST_SIZE] = strlen(list->keys[i].label);
         fwrite(head, sizeof(head), 1, out);
         fputs(list->keys[i].label, out);
+        for (size_t column = 0; column < list->amount_count; column++) {
+            const struct key_amount amount = key_amounts(list, &list->keys[i])[column];
+
+            fwrite(&(struct key_amount){htobe64(amount.of_key), htobe64(amount.of_customer)},
+                   sizeof(amount), 1, out);
+        }
     }
 }
 
@@ -90,7 +98,7 @@ size_t document_key_bytes(const struct policy *policy)
 
         size += *list->path ? sizeof(uint32_t) : 0;
         for (size_t key = 0; key < list->count; key++)
-            size += DIGEST_SIZE + 1 + strlen(list->keys[key].label);
+            size += DIGEST_SIZE + 1 + strlen(list->keys[key].label) + list->amount_count * sizeof(struct key_amount);
     }
     return size;
 }
@@ -248,12 +256,14 @@ static enum result take_key(struct reading *reading, struct key_list *list)
 {
     char text[KEY_LABEL_SIZE] = "";
     uint8_t *head = NULL;
-    uint8_t *label = NULL;
+    uint8_t *label = NULL, *stored = NULL;
+    struct key_amount amounts[KEY_MAX_AMOUNTS];
 
     TRY(take(&reading->rest, DIGEST_SIZE + 1, &head));
     if (head[DIGEST_SIZE] >= sizeof(text))
         return FAIL("a label is too long");
     TRY(take(&reading->rest, head[DIGEST_SIZE], &label));
+    TRY(take(&reading->rest, list->amount_count * sizeof(*amounts), &stored));
     if (!reading->part.keys) {
         list->unread++;
         return RESULT_OK;
@@ -264,7 +274,13 @@ static enum result take_key(struct reading *reading, struct key_list *list)
     if (list->count && !xl_address_below(list->keys[list->count - 1].digest, key.digest))
         return FAIL("a list of keys is out of order");
     text_copy_printable(key.label, sizeof(key.label), text);
-    APPEND(list->keys, list->count, key);
+    memcpy(amounts, stored, list->amount_count * sizeof(*amounts));
+    for (struct key_amount *amount = amounts; amount < amounts + list->amount_count; amount++) {
+        *amount = (struct key_amount){be64toh(amount->of_key), be64toh(amount->of_customer)};
+        if (xl_max(amount->of_key + 1, amount->of_customer + 1) > XL_MAX_AMOUNT + 1)
+            return FAIL("an amount is too large");
+    }
+    key_list_add(list, key, amounts);
     return RESULT_OK;
 }
 

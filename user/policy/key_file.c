@@ -7,7 +7,7 @@
 #include "policy/keys.h"
 #include "util/memory.h"
 
-/* Among repeats of a key, one with a label comes first. */
+/* Among repeats of a key, one with a label comes first, and then the later row. */
 static int compare_keys(const void *left, const void *right)
 {
     const struct api_key *a = left;
@@ -16,7 +16,8 @@ static int compare_keys(const void *left, const void *right)
 
     if (order)
         return order;
-    return *a->label && *b->label ? strcmp(a->label, b->label) : !*a->label - !*b->label;
+    return (*a->label && *b->label ? strcmp(a->label, b->label) : !*a->label - !*b->label)
+               ?: (a->row < b->row) - (a->row > b->row);
 }
 
 static void settle(struct key_list *list, const char *name)
@@ -39,6 +40,39 @@ static void settle(struct key_list *list, const char *name)
     list->count = last - list->keys + 1;
 }
 
+static int compare_labels(const void *a, const void *b)
+{
+    return strcmp((*(struct api_key *const *)a)->label, (*(struct api_key *const *)b)->label);
+}
+
+/* Gives each of a customer's keys the greatest amount that any of them has. */
+static void share_amounts(const struct key_list *list, struct api_key *const keys[], size_t count)
+{
+    for (size_t column = 0; column < list->amount_count; column++) {
+        struct key_amount *amounts = list->amounts + column;
+        uint64_t greatest = 0; /* and one more, so that NO_AMOUNT is the least */
+
+        for (size_t i = 0; i < count; i++)
+            greatest = xl_max(greatest, amounts[keys[i]->row * list->amount_count].of_key + 1);
+        for (size_t i = 0; i < count; i++)
+            amounts[keys[i]->row * list->amount_count].of_customer = greatest - 1;
+    }
+}
+
+static void settle_amounts(const struct key_list *list)
+{
+    AUTO_FREE struct api_key **keys = allocate(list->count, sizeof(struct api_key *));
+
+    for (size_t i = 0; i < list->count; i++)
+        keys[i] = &list->keys[i];
+    qsort(keys, list->count, sizeof(struct api_key *), compare_labels);
+    for (size_t first = 0, end = 0; first < list->count; first = end) {
+        while (++end < list->count && *keys[first]->label && !compare_labels(&keys[first], &keys[end]))
+            continue;
+        share_amounts(list, keys + first, end - first);
+    }
+}
+
 static enum result labels_check(const struct key_list *list, const char *name)
 {
     const char *label = label_merged_by_comment(list, 1);
@@ -56,6 +90,9 @@ enum result keys_read_stream(FILE *in, const char *name, struct selection *selec
 {
     CLEANUP(line_reader_free) struct line_reader reader = line_reader_open(in, name);
     struct key_rows rows = {.reader = &reader, .selection = selection, .list = list};
+
+    list->amount_count = selection->amount_count;
+
     enum result result = line_reader_verdict(
         &reader, json_comes_next(&reader) ? keys_read_json(&rows) : keys_read_text(&rows));
 
@@ -63,6 +100,8 @@ enum result keys_read_stream(FILE *in, const char *name, struct selection *selec
         key_rows_warn_of_skipped(&rows);
     if (result == RESULT_OK && list->count) {
         settle(list, name);
+        if (list->amount_count)
+            settle_amounts(list);
         result = labels_check(list, name);
     }
     if (result != RESULT_OK)

@@ -62,12 +62,13 @@ bool has_usual_headings(const struct cells *cells, bool is_first_row)
 }
 
 /* The one column that could hold a secret, if it is the first or plainly named for keys. */
-static size_t key_column_find(const struct cells *header)
+static size_t key_column_find(const struct cells *header, const struct selection *selection,
+                              const struct key_columns *columns)
 {
     size_t found = header->count ? NO_COLUMN : 0;
 
     for (size_t i = 0; i < header->count; i++) {
-        if (!may_hold_secrets(header->items[i]))
+        if (!may_hold_secrets(header->items[i]) || holds_amounts(selection, columns, i))
             continue;
         if (found != NO_COLUMN)
             return NO_COLUMN;
@@ -79,14 +80,34 @@ static size_t key_column_find(const struct cells *header)
 bool key_columns_find(const struct cells *header, const struct selection *selection,
                       struct key_columns *columns)
 {
+    for (size_t i = 0; i < selection->amount_count; i++)
+        columns->amounts[i] = column_find(header, selection->amounts[i].column);
     columns->key = selection->columns.count ? column_find(header, selection->columns.items[0])
-                                            : key_column_find(header);
+                                            : key_column_find(header, selection, columns);
     for (size_t i = 0; i < selection->condition_count; i++) {
         columns->conditions[i] = column_find(header, selection->conditions[i].name);
         if (columns->conditions[i] == NO_COLUMN)
             return false;
     }
     return columns->key != NO_COLUMN;
+}
+
+const char *missing_amount_column(const struct selection *selection,
+                                  const struct key_columns *columns)
+{
+    for (size_t i = 0; i < selection->amount_count; i++)
+        if (columns->amounts[i] == NO_COLUMN)
+            return selection->amounts[i].column;
+    return NULL;
+}
+
+bool holds_amounts(const struct selection *selection, const struct key_columns *columns,
+                   size_t column)
+{
+    for (size_t i = 0; i < selection->amount_count; i++)
+        if (columns->amounts[i] == column)
+            return true;
+    return false;
 }
 
 enum result label_column_find(const struct cells *header, const struct selection *selection,
@@ -104,7 +125,7 @@ enum result label_column_find(const struct cells *header, const struct selection
     for (size_t i = 0; i < header->count; i++) {
         const char *name = header->items[i];
 
-        if (i == columns->key || !*name)
+        if (i == columns->key || !*name || holds_amounts(selection, columns, i))
             continue;
         others++;
         /* Reports show labels, and keys with one label share a quota. */

@@ -8,6 +8,7 @@ struct key_columns {
     size_t key;
     size_t label; /* or NO_COLUMN */
     size_t conditions[SELECTION_MAX_CONDITIONS];
+    size_t amounts[KEY_MAX_AMOUNTS]; /* or NO_COLUMN */
     bool label_is_named; /* else it is only the other of two */
 };
 
@@ -20,6 +21,12 @@ bool has_usual_headings(const struct cells *cells, bool is_first_row);
 /* Whether `header` has the columns that `where` tests, and leaves no doubt about the keys. */
 bool key_columns_find(const struct cells *header, const struct selection *selection,
                       struct key_columns *columns);
+
+/* Of the columns of amounts, which that has looked for too. The first gives NULL if none is missing. */
+const char *missing_amount_column(const struct selection *selection,
+                                  const struct key_columns *columns);
+bool holds_amounts(const struct selection *selection, const struct key_columns *columns,
+                   size_t column);
 
 /* After that, finds the labels. */
 enum result label_column_find(const struct cells *header, const struct selection *selection,

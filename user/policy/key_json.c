@@ -8,6 +8,7 @@ struct reading {
     struct key_rows *rows;
     struct words fields;
     size_t objects;
+    bool has_amounts[KEY_MAX_AMOUNTS]; /* an export may leave out a field that is null */
     bool has_text;
     bool has_empty_array;
     bool has_labels;    /* in a named field, which an export may leave out where it is null */
@@ -40,8 +41,17 @@ static enum result read_row(struct reading *reading, json_t *object, const struc
         (json_is_string(label) && !reading->has_labels && json_object_size(object) == 2);
     AUTO_FREE char *key_text = format_text("%s", json_scalar_text(key, text));
     AUTO_FREE char *label_text = format_text("%s", is_label ? json_scalar_text(label, text) : "");
-    const struct key_row row = {cell_trim(key_text), cell_trim(label_text), "", names->count};
+    struct key_row row = {cell_trim(key_text), cell_trim(label_text), "", .width = names->count};
+    char amounts[KEY_MAX_AMOUNTS][SCALAR_TEXT_SIZE];
 
+    for (size_t i = 0; i < selection->amount_count; i++) {
+        const json_t *amount = json_member(object, selection->amounts[i].column);
+
+        reading->has_amounts[i] |= amount != NULL;
+        row.amounts[i] = json_is_object(amount) || json_is_array(amount)
+                             ? "?"
+                             : json_scalar_text(amount, amounts[i]);
+    }
     return key_rows_skip_unsound(reading->rows, row.key, reading->objects)
                ? RESULT_OK
                : key_rows_add(reading->rows, row);
@@ -95,6 +105,10 @@ enum result keys_read_json(struct key_rows *rows)
     }
     if (reading.doubts_labels && !reading.has_labels)
         return RESULT_BAD_INPUT;
+    for (size_t i = 0; rows->list->count && i < rows->selection->amount_count; i++)
+        if (!reading.has_amounts[i])
+            return BAD_INPUT("no object has the field '%s'; check the name after 'amount'",
+                             rows->selection->amounts[i].column);
     /* An export may have no row, and a reply like {"status": 500} is no export. */
     if (reading.objects || (reading.has_empty_array && !reading.has_text))
         return RESULT_OK;

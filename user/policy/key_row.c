@@ -5,6 +5,7 @@
 
 #include "policy/cells.h"
 #include "policy/keys.h"
+#include "policy/quantity.h"
 #include "util/memory.h"
 
 #define NIL_UUID "00000000-0000-0000-0000-000000000000"
@@ -66,6 +67,42 @@ static bool label_reveals_key(struct key_row row)
            (strlen(row.key) >= MIN_SECRET_LENGTH && strstr(row.label, row.key));
 }
 
+/* How many bytes part the thousands here, as spreadsheets write them; else 0. */
+static size_t group_mark_size(const char *text)
+{
+    static const char *const marks[] = {",", ".", "'", "_", " ", "\u00a0", "\u202f", "\u2019"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+        const size_t size = strlen(marks[i]);
+
+        if (!strncmp(text, marks[i], size) && strspn(text + size, DIGITS) == 3)
+            return size;
+    }
+    return 0;
+}
+
+/* Like 1500, 1.5k, 1,500, 1500.00 or 1.5E+03. */
+static bool amount_cell_parse(const char *text, uint64_t *amount)
+{
+    char plain[2 * sizeof("1000000000000000000")], *end = plain;
+    const size_t lead = strspn(text, DIGITS);
+    const bool is_grouped = lead <= 3 && group_mark_size(text + lead) && !strpbrk(text, "kKMGTeE");
+
+    /* 1.500 is one number here, and another there. */
+    if (!lead || strlen(text) >= sizeof(plain) || (is_grouped && text[lead] == '.' && !text[lead + 4]))
+        return false;
+    for (const char *at = text; *at; *end++ = *at++)
+        at += is_grouped && *at == text[lead] ? group_mark_size(at) : 0;
+    *end = '\0';
+    if (plain[strspn(plain, DIGITS ".eE+")])
+        return count_parse(plain, amount) == RESULT_OK;
+
+    const long double number = strtold(plain, &end);
+
+    *amount = number <= XL_MAX_AMOUNT ? (uint64_t)number : 0;
+    return !*end && number == *amount;
+}
+
 enum result key_rows_add(struct key_rows *rows, struct key_row row)
 {
     struct key_list *list = rows->list;
@@ -79,7 +116,18 @@ enum result key_rows_add(struct key_rows *rows, struct key_row row)
 
     if (!is_null(row.label) && !label_reveals_key(row))
         key_label_set(&key, row.label, row.comment);
-    APPEND(list->keys, list->count, key);
+
+    struct key_amount amounts[KEY_MAX_AMOUNTS];
+
+    for (size_t i = 0; i < list->amount_count; i++) {
+        amounts[i].of_key = NO_AMOUNT;
+        if (!is_null(row.amounts[i]) && !amount_cell_parse(row.amounts[i], &amounts[i].of_key))
+            return BAD_INPUT("the column '%s' holds no plain amount; write a whole number like 5000 "
+                             "or 5k, or nothing for the rule's own",
+                             rows->selection->amounts[i].column);
+        amounts[i].of_customer = amounts[i].of_key;
+    }
+    key_list_add(list, key, amounts);
     return RESULT_OK;
 }
 

@@ -19,6 +19,7 @@ struct key_row {
     const char *label;
     const char *comment; /* what a '#' cut from the label */
     size_t width;        /* how many columns it has */
+    const char *amounts[KEY_MAX_AMOUNTS];
 };
 
 enum key_fault {

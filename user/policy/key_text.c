@@ -39,21 +39,30 @@ static enum result cut_cells(struct reading *reading, char *line, struct key_row
     if (is_first)
         reading->delimiter = delimiter_of(line);
     cells_split(line, reading->delimiter, &cells);
-    if (is_first)
-        reading->width = cells.count > columns->label || columns->label == NO_COLUMN
-                             ? cells.count
-                             : columns->label + 1;
+    if (is_first) {
+        reading->width = xl_max(cells.count, columns->label == NO_COLUMN ? 0 : columns->label + 1);
+        for (size_t i = 0; i < selection->amount_count; i++)
+            reading->width = xl_max(reading->width, columns->amounts[i] + 1);
+    }
     if (cells.unclosed)
         return BAD_INPUT("a quote is not closed on this line; close it");
     /* A delimiter in a label would shift its words into other columns. */
     if (cells.count > reading->width &&
-        (columns->key || selection->condition_count || (reading->has_header && columns->label > 1)))
+        (columns->key || selection->condition_count || selection->amount_count || (reading->has_header && columns->label > 1)))
         return BAD_INPUT("this line has more columns than the first; quote its label");
-    /* Between blanks, nothing shows which cell is the empty one. */
-    if (reading->delimiter == BLANKS && cells.count < reading->width)
+
+    size_t needed = reading->width;
+
+    /* Between blanks, nothing shows which cell is the empty one, unless it is the last amount. */
+    needed -= needed && holds_amounts(selection, columns, needed - 1);
+    if (reading->delimiter == BLANKS && cells.count < needed)
         cells.count = 0;
     *row = (struct key_row){cell_at(&cells, columns->key), cell_at(&cells, columns->label), "",
-                            cells.count};
+                            .width = cells.count};
+    for (size_t i = 0; i < selection->amount_count; i++) {
+        row->amounts[i] = cell_at(&cells, columns->amounts[i]);
+        row->width -= row->width && columns->amounts[i] < cells.count;
+    }
     for (size_t i = 0; i < selection->condition_count; i++)
         if (!condition_accepts(&selection->conditions[i], cell_at(&cells, columns->conditions[i])))
             row->key = NULL;
@@ -103,7 +112,7 @@ static enum result cut_line(const struct reading *reading, char *line, struct ke
     const char separator = end[strspn(end, " ")];
 
     *end = '\0';
-    *row = (struct key_row){cell_trim(key), "", cut_comment(rest), 2};
+    *row = (struct key_row){cell_trim(key), "", cut_comment(rest), .width = 2};
     row->comment = is_quoted ? "" : row->comment;
     for (char *last = strchr(rest, '\0'); last > rest && !*skip(--last, separators);)
         *last = '\0';
@@ -215,7 +224,7 @@ static enum result read_row(struct reading *reading, char *line)
     struct key_rows *rows = reading->rows;
     const struct key_columns *columns = &reading->columns;
     const bool is_plain =
-        !columns->key && !rows->selection->condition_count &&
+        !columns->key && !rows->selection->condition_count && !rows->selection->amount_count &&
         (reading->has_header ? reading->width == 1 || (reading->width == 2 && columns->label == 1)
                              : columns->label == 1);
     const char separator = separator_of(line);
@@ -258,7 +267,7 @@ static enum result read_if_header(struct reading *reading, const char *line, boo
     const char *first = cell_at(&cells, 0);
     const bool fits = key_columns_find(&cells, selection, &columns);
     const bool is_wanted =
-        reading->needs_header && fits &&
+        reading->needs_header && fits && !missing_amount_column(selection, &columns) &&
         (!selection->label || column_find(&cells, selection->label) != NO_COLUMN);
 
     *is_header =
@@ -274,6 +283,9 @@ static enum result read_if_header(struct reading *reading, const char *line, boo
     if (!fits ||
         (delimiter == BLANKS && (columns.key || cells.count > 2) && !selection->columns.count))
         return refuse_header(&cells, selection, COLUMN_OF_KEYS);
+    if (missing_amount_column(selection, &columns))
+        return BAD_INPUT("the header has no column '%s'; check the name after 'amount'",
+                         missing_amount_column(selection, &columns));
     TRY(label_column_find(&cells, selection, &columns));
     /* What stood above the first is a title, and needs a warning only if it was like a key. */
     if (!reading->has_header && reading->rows->list->count <= MAX_TITLES)
@@ -323,9 +335,14 @@ enum result keys_read_text(struct key_rows *rows)
     struct key_columns *columns = &reading.columns;
 
     reading.needs_header = !key_columns_find(&no_header, rows->selection, columns) ||
+                           missing_amount_column(rows->selection, columns) ||
                            label_column_find(&no_header, rows->selection, columns) != RESULT_OK;
-    if (!columns->label_is_named && !rows->selection->condition_count)
-        columns->label = !columns->key;
+    if (!columns->label_is_named && !rows->selection->condition_count) {
+        columns->label = 0;
+        while (columns->label == columns->key ||
+               holds_amounts(rows->selection, columns, columns->label))
+            columns->label++;
+    }
     for (char *line; (line = line_reader_next(rows->reader));)
         TRY(read_line(&reading, line));
     if (reading.needs_header && !reading.has_header && rows->reader->number)

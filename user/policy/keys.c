@@ -9,10 +9,12 @@
 
 #define KEY_MARK      "key:"
 #define CUSTOMER_MARK "customer "
+#define SUBJECT_MARK "subject "
 
 enum {
     NAME_DIGITS = 16,
     MOST_GUESSES = 8,
+    SUBJECT_TAG = 0x7375626a, /* the last 32 bits of a subject's digest */
 };
 
 struct xl_address key_digest(const char *key, size_t length)
@@ -26,20 +28,76 @@ struct xl_address key_digest(const char *key, size_t length)
     return prefix_from_bytes(XL_IPV6, digest).address;
 }
 
-void key_label_set(struct api_key *key, const char *label, const char *comment)
+void label_mend(char mended[KEY_LABEL_SIZE], const char *label)
 {
     static const size_t mark_size = sizeof("~0123456789ab") - 1;
+
+    text_copy_printable(mended, KEY_LABEL_SIZE, label);
+    if (!strcmp(mended, label))
+        return;
+    text_copy_printable(mended, KEY_LABEL_SIZE - mark_size, label);
+    snprintf(strchr(mended, '\0'), mark_size + 1, "~%012llx",
+             key_digest(label, strlen(label)).high >> 16);
+}
+
+void key_label_set(struct api_key *key, const char *label, const char *comment)
+{
     AUTO_FREE char *spaced = format_text("%s", label);
 
     for (char *tab = spaced; (tab = strchr(tab, '\t'));)
         *tab = ' ';
-    text_copy_printable(key->label, sizeof(key->label), spaced);
-    if (strcmp(key->label, spaced) != 0) {
-        text_copy_printable(key->label, sizeof(key->label) - mark_size, spaced);
-        snprintf(strchr(key->label, '\0'), mark_size + 1, "~%012llx",
-                 key_digest(spaced, strlen(spaced)).high >> 16);
-    }
+    label_mend(key->label, spaced);
     key->comment = *label && *comment ? key_digest(comment, strlen(comment)).high : 0;
+}
+
+void key_list_add(struct key_list *list, struct api_key key, const struct key_amount *amounts)
+{
+    key.row = list->amount_count ? list->amounts_size / list->amount_count : 0;
+    for (size_t i = 0; i < list->amount_count; i++)
+        APPEND(list->amounts, list->amounts_size, amounts[i]);
+    APPEND(list->keys, list->count, key);
+}
+
+const struct key_amount *key_amounts(const struct key_list *list, const struct api_key *key)
+{
+    return list->amounts ? list->amounts + key->row * list->amount_count : NULL;
+}
+
+void key_list_copy(struct key_list *to, const struct key_list *from)
+{
+    for (const struct api_key *key = from->keys; key < from->keys + from->count; key++)
+        key_list_add(to, *key, key_amounts(from, key));
+}
+
+static size_t amount_column(const struct key_list *list, const char *rule)
+{
+    size_t column = 0;
+
+    while (column < list->amount_count && strcmp(list->amount_rules[column], rule) != 0)
+        column++;
+    return column;
+}
+
+uint64_t key_amount_under(const struct key_list *list, const struct api_key *key,
+                          const struct rule *rule)
+{
+    const size_t column = amount_column(list, rule->name);
+
+    if (column == list->amount_count)
+        return NO_AMOUNT;
+
+    const struct key_amount *amount = key_amounts(list, key) + column;
+    const uint64_t own = rule->per_key == XL_BY_CUSTOMER ? amount->of_customer : amount->of_key;
+
+    return own != NO_AMOUNT && rule->sharing == XL_SHARED_STRICT ? xl_min(own, STRICT_MAX_AMOUNT) : own;
+}
+
+bool policy_has_amounts(const struct policy *policy, const char *rule)
+{
+    for (size_t i = 0; i < policy->key_list_count; i++)
+        if (amount_column(&policy->key_lists[i], rule) < policy->key_lists[i].amount_count)
+            return true;
+    return false;
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -113,13 +171,71 @@ const char *key_label(const struct policy *policy, struct xl_address digest)
     return NULL;
 }
 
-/* No key holds a blank. */
+/* A mark ends in a blank, which no key holds. */
+static struct xl_address marked_digest(const char *mark, const char *name)
+{
+    char text[sizeof(CUSTOMER_MARK) + KEY_LABEL_SIZE];
+    const char *end = mempcpy(stpcpy(text, mark), name, strnlen(name, KEY_LABEL_SIZE - 1));
+
+    return key_digest(text, end - text);
+}
+
 struct xl_address label_digest(const char *label)
 {
-    char text[sizeof(CUSTOMER_MARK) + KEY_LABEL_SIZE] = CUSTOMER_MARK;
+    return marked_digest(CUSTOMER_MARK, label);
+}
 
-    text_copy(text + strlen(CUSTOMER_MARK), KEY_LABEL_SIZE, label);
-    return key_digest(text, strlen(text));
+static struct xl_address subject_digest(const char *name)
+{
+    const struct xl_address digest = marked_digest(SUBJECT_MARK, name);
+
+    return (struct xl_address){digest.high, digest.low << 32 | SUBJECT_TAG};
+}
+
+struct xl_address subject_identify(const char *text, char name[KEY_LABEL_SIZE])
+{
+    char cut[SUBJECT_MAX_LENGTH + 1];
+
+    text_copy(cut, sizeof(cut), text);
+    label_mend(name, cut);
+    return subject_digest(name);
+}
+
+bool is_subject_digest(struct xl_address digest)
+{
+    return (uint32_t)digest.low == SUBJECT_TAG;
+}
+
+void subject_names_put(struct subject_names *names, struct xl_address digest, const char *name,
+                       uint64_t wanted_until_ms)
+{
+    struct subject_name *set = names->sets[digest.high % SUBJECT_NAME_SETS], *victim = set;
+
+    for (struct subject_name *each = set; each < set + SUBJECT_NAME_WAYS; each++) {
+        if (each->digest_high == digest.high) {
+            each->wanted_until_ms = xl_max(each->wanted_until_ms, wanted_until_ms);
+            return;
+        }
+        if (each->wanted_until_ms < victim->wanted_until_ms)
+            victim = each;
+    }
+    *victim = (struct subject_name){digest.high, wanted_until_ms, ""};
+    text_copy(victim->text, sizeof(victim->text), name);
+}
+
+/* The digest vouches for a name that may have been changing while it was read. */
+bool subject_names_find(const struct subject_names *names, struct xl_address digest,
+                        char name[KEY_LABEL_SIZE])
+{
+    for (size_t way = 0; names && way < SUBJECT_NAME_WAYS; way++) {
+        const struct subject_name *each = &names->sets[digest.high % SUBJECT_NAME_SETS][way];
+
+        if (each->digest_high != digest.high)
+            continue;
+        *(char *)mempcpy(name, each->text, KEY_LABEL_SIZE - 1) = '\0';
+        return !address_compare(subject_digest(name), digest);
+    }
+    return false;
 }
 
 struct xl_address customer_digest(const struct policy *policy, struct xl_address key)
@@ -182,7 +298,7 @@ static const char *customer_label(const struct policy *policy, struct xl_address
     return place_of(policy->customers, digest)->label;
 }
 
-static bool is_key(const struct policy *policy, struct xl_address digest)
+bool digest_is_key(const struct policy *policy, struct xl_address digest)
 {
     for (size_t i = 0; i < policy->key_list_count; i++)
         if (key_list_find(&policy->key_lists[i], digest))
@@ -192,7 +308,7 @@ static bool is_key(const struct policy *policy, struct xl_address digest)
 
 bool digest_is_listed(const struct policy *policy, struct xl_address digest)
 {
-    return is_key(policy, digest) || customer_label(policy, digest);
+    return digest_is_key(policy, digest) || customer_label(policy, digest);
 }
 
 const char *key_name(const struct policy *policy, struct xl_address digest,
@@ -200,7 +316,12 @@ const char *key_name(const struct policy *policy, struct xl_address digest,
 {
     const char *label = key_label(policy, digest);
 
-    if (!label && !is_key(policy, digest))
+    if (!label && is_subject_digest(digest)) {
+        if (!subject_names_find(policy->subjects, digest, text))
+            snprintf(text, KEY_LABEL_SIZE, "subject:%016llx", digest.high);
+        return text;
+    }
+    if (!label && !digest_is_key(policy, digest))
         label = customer_label(policy, digest);
     if (label)
         text_copy(text, KEY_LABEL_SIZE, label);
@@ -278,6 +399,8 @@ struct digests customers_of(const struct policy *policy, const struct digests *k
 void key_list_clear(struct key_list *list)
 {
     free(list->keys);
+    free(list->amounts);
     list->keys = NULL;
-    list->count = 0;
+    list->amounts = NULL;
+    list->count = list->amounts_size = 0;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/keys.h"
 #include "policy/lists.h"
 #include "policy/rule.h"
 #include "util/memory.h"
@@ -66,8 +67,7 @@ void missing_files_fill(struct policy *policy, const struct policy *before)
 
         if (!list->is_missing || !old || old->is_missing)
             continue;
-        for (size_t j = 0; j < old->count; j++)
-            APPEND(list->keys, list->count, old->keys[j]);
+        key_list_copy(list, old);
         list->is_missing = false;
         warn_of_kept(list->path);
     }

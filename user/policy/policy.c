@@ -69,6 +69,7 @@ void key_list_free(struct key_list *list)
     free(list->path);
     free(list->selection);
     free(list->keys);
+    free(list->amounts);
 }
 
 void policy_free(struct policy **policy)

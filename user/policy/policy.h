@@ -20,6 +20,7 @@ enum {
     RULE_MAX_NAMES = 256,   /* in `route` and in `method` */
     PROTOCOL_COUNT = 256,
     KEY_LABEL_SIZE = 64,
+    KEY_MAX_AMOUNTS = 8, /* columns of one file */
     LEAKY_MAX_WAIT_MS = 5000,
     STRICT_MAX_AMOUNT = 1000000000, /* Redis scripts count in doubles */
 };
@@ -64,6 +65,7 @@ struct name_match {
 
 struct rule {
     char name[XL_NAME_SIZE];
+    char budget[XL_NAME_SIZE]; /* "" for the rule's name */
     struct rate rate;
     enum xl_unit unit;
     enum xl_algorithm algorithm;
@@ -135,6 +137,15 @@ struct api_key {
     struct xl_address digest;
     char label[KEY_LABEL_SIZE]; /* printable; "" for none */
     uint64_t comment;           /* a digest of what a '#' cut from the label, or 0; not stored */
+    uint32_t row;               /* among its list's amounts */
+};
+
+#define NO_AMOUNT UINT64_MAX
+
+/* From a column of a key file: the N of one key, and the greatest among its customer's keys. */
+struct key_amount {
+    uint64_t of_key;
+    uint64_t of_customer;
 };
 
 /* The keys that one file gave a tier, sorted by digest. There may be none. */
@@ -144,6 +155,10 @@ struct key_list {
     char *selection; /* as in a list */
     struct api_key *keys;
     size_t count;
+    char amount_rules[KEY_MAX_AMOUNTS][XL_NAME_SIZE];
+    size_t amount_count;
+    struct key_amount *amounts; /* rows of `amount_count` */
+    size_t amounts_size;
     size_t unread; /* these two as in a list */
     bool is_missing;
     bool is_fresh; /* read from its file by this command; not stored */
@@ -194,6 +209,7 @@ struct policy {
     struct key_list *key_lists; /* by tier, path and selection */
     size_t key_list_count;
     struct customers *customers; /* made when first needed; the keys must not change after that */
+    struct subject_names *subjects; /* those of a limiter that holds the policy, or NULL */
     struct guard guards[XL_GUARDS];
     struct defence defence;
     bool sampling_off;
@@ -215,6 +231,11 @@ struct policy *policy_new(void);
 void policy_free(struct policy **policy);
 
 const struct rule *policy_rule(const struct policy *policy, const char *name);
+
+static inline const char *rule_budget(const struct rule *rule)
+{
+    return *rule->budget ? rule->budget : rule->name;
+}
 
 static inline bool rule_is_temporary(const struct rule *rule)
 {

@@ -125,13 +125,15 @@ static void print_match(const struct rule *rule, FILE *out)
 
 static void print_key(const struct rule *rule, FILE *out)
 {
+    static const char *const keyings[] = {
+        [XL_BY_KEY] = "key", [XL_BY_CUSTOMER] = "customer", [XL_BY_SUBJECT] = "subject"};
     const bool has_lengths =
         rule->key_length[XL_IPV4] != SOURCE_LENGTH_IPV4 ||
         rule->key_length[XL_IPV6] !=
             (rule->per_destination ? family_bits(XL_IPV6) : SOURCE_LENGTH_IPV6);
 
     if (rule->per_key) {
-        fputs(rule->per_key == XL_BY_KEY ? " per key" : " per customer", out);
+        fprintf(out, " per %s", keyings[rule->per_key]);
         return;
     }
     if (rule->per_total) {
@@ -154,6 +156,8 @@ static void print_counting(const struct rule *rule, FILE *out)
     char text[QUANTITY_TEXT_SIZE];
 
     print_key(rule, out);
+    if (*rule->budget)
+        fprintf(out, " budget %s", rule->budget);
     if (has_burst || rule->algorithm != default_algorithm(rule))
         fprintf(out, " %s", algorithms[rule->algorithm]);
     if (has_burst)

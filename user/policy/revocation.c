@@ -144,7 +144,8 @@ static void foretell(const struct key_list *old)
     size_t lost = 0, relabelled = 0;
 
     list.keys = NULL;
-    list.count = 0;
+    list.amounts = NULL;
+    list.count = list.amounts_size = 0;
     if (read_again(old, &list) != RESULT_OK) {
         warning("the keys of %s stay in force, but a reload would fail and a boot would lose "
                 "them: %s",

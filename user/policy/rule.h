@@ -28,6 +28,7 @@ enum rule_part {
     PART_OTHERWISE,
     PART_ALSO,
     PART_KEY,
+    PART_BUDGET,
     PART_ALGORITHM,
     PART_BURST,
     PART_QUEUE,

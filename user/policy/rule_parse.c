@@ -151,7 +151,7 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
     uint32_t value = 0;
 
     TRY(words_need(
-        words, "source, destination, total, key, customer, or prefix lengths like /24,/48", &text));
+        words, "source, destination, total, key, customer, subject, or prefix lengths like /24,/48", &text));
     if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
         return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
                          "/128 for IPv6, like 'per /24,/48', or 'per total'",
@@ -162,8 +162,7 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
 
 WORD_PARSER(parse_key)
 {
-    static const char *const keys[] = {"source", "destination", "total",
-                                       "key",    "customer",    "/24,/48"};
+    static const char *const keys[] = {[XL_BY_ADDRESS] = "source", [XL_BY_KEY] = "key", [XL_BY_CUSTOMER] = "customer", [XL_BY_SUBJECT] = "subject", "destination", "total", "/24,/48"};
     struct rule *rule = &draft->rule;
     const char *next = words_peek(words);
     uint8_t length = 0;
@@ -172,8 +171,7 @@ WORD_PARSER(parse_key)
     if (next && isalpha((unsigned char)*next)) {
         TRY(keyword_choose(words_take(words), "key", keys, ARRAY_SIZE(keys), &index));
         rule->per_total = keyword_is(next, "total");
-        if (keyword_is(next, "key") || keyword_is(next, "customer"))
-            rule->per_key = keyword_is(next, "key") ? XL_BY_KEY : XL_BY_CUSTOMER;
+        rule->per_key = index <= XL_BY_SUBJECT ? index : XL_BY_ADDRESS;
         rule->per_destination = keyword_is(next, "destination");
         if (!rule->per_destination)
             return RESULT_OK;
@@ -190,6 +188,14 @@ WORD_PARSER(parse_key)
     TRY(key_length_take(words, XL_IPV6, &length));
     rule->key_length[length > family_bits(XL_IPV4) ? XL_IPV6 : XL_IPV4] = length;
     return RESULT_OK;
+}
+
+WORD_PARSER(parse_budget)
+{
+    const char *text = NULL;
+
+    TRY(words_need(words, "the name of a budget, like plan", &text));
+    return name_parse(text, "budget", draft->rule.budget);
 }
 
 WORD_PARSER(parse_burst)
@@ -271,6 +277,7 @@ static const struct rule_word vocabulary[] = {
     {"otherwise", NULL, PART_OTHERWISE, {0}},
     {"also", NULL, PART_ALSO, {0}},
     {"per", parse_key, PART_KEY, {0}},
+    {"budget", parse_budget, PART_BUDGET, {0}},
     {"sliding", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_SLIDING}},
     {"fixed", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_FIXED}},
     {"anchored", parse_algorithm, PART_ALGORITHM, {.algorithm = XL_ANCHORED}},

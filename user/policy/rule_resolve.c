@@ -97,6 +97,7 @@ static enum result refuse_request_words(const struct rule_draft *draft)
         [PART_ROUTE] = said(draft, PART_ROUTE),
         [PART_METHOD] = said(draft, PART_METHOD),
         [PART_KEY] = draft->rule.per_key,
+        [PART_BUDGET] = said(draft, PART_BUDGET),
         [PART_ALGORITHM] = draft->rule.algorithm == XL_LEAKY,
         [PART_SHARING] = draft->rule.sharing == XL_SHARED_STRICT,
     };
@@ -332,6 +333,8 @@ enum result rule_resolve(struct rule_draft *draft)
     rule->replies = said(draft, PART_REPLIES);
     if (rule->per_total)
         memset(rule->key_length, 0, sizeof(rule->key_length));
+    if (!strcmp(rule->budget, rule->name))
+        *rule->budget = '\0';
     if (rule->also && rule->otherwise)
         return clash(draft, PART_ALSO, PART_OTHERWISE,
                      "one 'otherwise' rule takes nothing from another, so remove 'also'");

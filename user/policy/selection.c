@@ -101,6 +101,39 @@ static enum result condition_parse(struct words *words, struct selection *select
     return more_names_take(words, what, &condition->values);
 }
 
+static enum result amount_take(struct words *words, struct selection *selection)
+{
+    static const char what[] = "a rule and the column that gives its N, like pro=quota";
+    const char *text = NULL;
+
+    TRY(name_take(words, what, &text));
+
+    const char *equals = strchrnul(text, '=');
+    AUTO_FREE char *rule = format_text("%.*s", (int)(equals - text), text);
+    struct amount_column *amount = &selection->amounts[selection->amount_count];
+
+    if (!*equals || !*rule || !equals[1])
+        return BAD_INPUT("'%.60s' cannot follow 'amount'; write %s", text, what);
+    if (selection->amount_count == KEY_MAX_AMOUNTS)
+        return BAD_INPUT("a file takes 'amount' up to %d times; remove some", KEY_MAX_AMOUNTS);
+    TRY(name_parse(rule, "rule", amount->rule));
+    for (const struct amount_column *other = selection->amounts; other < amount; other++)
+        if (!strcmp(other->rule, amount->rule))
+            return BAD_INPUT("rule '%s' is given two columns of amounts; remove one", rule);
+    amount->column = format_text("%s", equals + 1);
+    selection->amount_count++;
+    return RESULT_OK;
+}
+
+static enum result amounts_parse(struct words *words, struct selection *selection)
+{
+    TRY(amount_take(words, selection));
+    while (words->next + 1 < words->count && strchr(words->items[words->next + 1], '=') &&
+           words_accept(words, ","))
+        TRY(amount_take(words, selection));
+    return RESULT_OK;
+}
+
 enum result selection_parse(struct words *words, bool of_keys, struct selection *selection)
 {
     for (;;) {
@@ -108,6 +141,8 @@ enum result selection_parse(struct words *words, bool of_keys, struct selection 
             TRY(columns_parse(words, of_keys, &selection->columns));
         else if (of_keys && words_accept(words, "label"))
             TRY(label_parse(words, &selection->label));
+        else if (of_keys && words_accept(words, "amount"))
+            TRY(amounts_parse(words, selection));
         else if (of_keys && words_accept(words, "shortest"))
             TRY(shortest_parse(words, &selection->shortest));
         else if (words_accept(words, "where"))
@@ -121,6 +156,8 @@ void selection_free(struct selection *selection)
 {
     words_free(&selection->columns);
     free(selection->label);
+    for (size_t i = 0; i < selection->amount_count; i++)
+        free(selection->amounts[i].column);
     for (size_t i = 0; i < selection->condition_count; i++) {
         free(selection->conditions[i].name);
         words_free(&selection->conditions[i].values);
@@ -152,6 +189,12 @@ char *selection_text(const struct selection *selection)
         AUTO_FREE char *first = format_text("%s=%s", condition->name, condition->values.items[0]);
 
         print_names(" where ", first, &condition->values, out);
+    }
+    for (size_t i = 0; i < selection->amount_count; i++) {
+        const struct amount_column *amount = &selection->amounts[i];
+        AUTO_FREE char *pair = format_text("%s=%s", amount->rule, amount->column);
+
+        print_names(" amount ", pair, &(struct words){0}, out);
     }
     if (selection->shortest)
         fprintf(out, " shortest %u", selection->shortest);

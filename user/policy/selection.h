@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "policy/policy.h"
 #include "policy/words.h"
 
 enum {
@@ -19,16 +20,23 @@ struct condition {
     bool seen[SELECTION_MAX_NAMES]; /* some row had this value */
 };
 
+/* `amount RULE=COLUMN` */
+struct amount_column {
+    char rule[XL_NAME_SIZE];
+    char *column;
+};
+
 struct selection {
     struct words columns;
     char *label; /* key files only; NULL if not given */
     struct condition conditions[SELECTION_MAX_CONDITIONS];
     size_t condition_count;
+    struct amount_column amounts[KEY_MAX_AMOUNTS];
+    size_t amount_count;
     uint32_t shortest; /* the least length of a key; 0 if not given */
 };
 
-/* Takes `column` and `where`, and for a key file `label` and `shortest`, for as long as they come.
- */
+/* Takes `column` and `where`, and for a key file `label`, `amount` and `shortest`, as they come. */
 enum result selection_parse(struct words *words, bool of_keys, struct selection *selection);
 void selection_free(struct selection *selection);
 

@@ -7,6 +7,7 @@
 #include "policy/edit.h"
 #include "policy/keys.h"
 #include "policy/keyword.h"
+#include "policy/match.h"
 #include "policy/nat64.h"
 #include "policy/path.h"
 #include "policy/print.h"
@@ -350,6 +351,75 @@ static void warn_of_merged_labels(const struct policy *policy)
                 label);
 }
 
+static enum result at_rule(const struct edit *edit, const struct rule *rule, enum result result)
+{
+    const struct place place = edit->rule_places[rule - edit->policy->rules];
+
+    if (result != RESULT_OK && place.file)
+        error_prefix("%s:%zu: ", place.file, place.line);
+    return result;
+}
+
+static const char *disagreement(const struct rule *a, const struct rule *b)
+{
+    if (a->unit != b->unit)
+        return "unit";
+    if (a->rate.period_ms != b->rate.period_ms)
+        return "period";
+    if (a->algorithm != b->algorithm)
+        return "algorithm";
+    if (a->per_key != b->per_key || a->per_total != b->per_total ||
+        memcmp(a->key_length, b->key_length, sizeof(a->key_length)) != 0)
+        return "key";
+    if (a->sharing != b->sharing)
+        return "sharing";
+    return a->action != b->action ? "action" : NULL;
+}
+
+static enum result check_budget(const struct policy *policy, const struct rule *rule)
+{
+    for (const struct rule *other = policy->rules; other < rule; other++)
+        if (!strcmp(rule_budget(other), rule_budget(rule)) && disagreement(other, rule))
+            return BAD_INPUT("rules '%s' and '%s' share the budget '%s', but differ in their %s; "
+                             "make them agree, or give one another budget",
+                             other->name, rule->name, rule_budget(rule), disagreement(other, rule));
+    if (policy_has_amounts(policy, rule->name) &&
+        ((rule->per_key != XL_BY_KEY && rule->per_key != XL_BY_CUSTOMER) ||
+         rule->algorithm == XL_LEAKY))
+        return BAD_INPUT("a key file has amounts for rule '%s', so it must count requests 'per "
+                         "customer' or 'per key', and not be 'leaky'",
+                         rule->name);
+    return RESULT_OK;
+}
+
+static bool is_tier_in_use(const struct policy *policy, const char *tier)
+{
+    for (size_t i = 0; i < policy->rule_count; i++)
+        if (addresses_name_tier(&policy->rules[i].from, tier))
+            return true;
+    return false;
+}
+
+/* A typed tier must come before the rules that name it, and a boot must not fail for this. */
+static enum result check_amounts(const struct edit *edit, const struct key_list *list)
+{
+    const bool may_wait = (edit->context && edit->context->at_boot) ||
+                          (!edit->file && !is_tier_in_use(edit->policy, list->tier));
+
+    for (size_t i = 0; list->is_fresh && i < list->amount_count; i++) {
+        if (policy_rule(edit->policy, list->amount_rules[i]))
+            continue;
+        error_set("the tier '%s' has amounts for rule '%s', which does not exist; add that rule, "
+                  "or mend the name after 'amount'",
+                  list->tier, list->amount_rules[i]);
+        if (!may_wait)
+            return RESULT_BAD_INPUT;
+        if (edit->context)
+            warning("%s", error_message());
+    }
+    return RESULT_OK;
+}
+
 enum result edit_finish(struct edit *edit)
 {
     lists_settle(edit->policy);
@@ -361,6 +431,10 @@ enum result edit_finish(struct edit *edit)
         if (tier)
             return refuse_missing_tier(edit, i, tier);
     }
+    for (size_t i = 0; i < edit->policy->rule_count; i++)
+        TRY(at_rule(edit, &edit->policy->rules[i], check_budget(edit->policy, &edit->policy->rules[i])));
+    for (size_t i = 0; i < edit->policy->key_list_count; i++)
+        TRY(check_amounts(edit, &edit->policy->key_lists[i]));
     return entry_count_check(edit->policy);
 }
 
@@ -384,7 +458,7 @@ static enum argument_kind next_argument(const struct words *words)
         return ARGUMENT_WORDS;
     if (keyword_is(last, "file") || (is_tier && keyword_is(last, "keys")))
         return ARGUMENT_PATH;
-    if (keyword_is(last, "column") || keyword_is(last, "label") || keyword_is(last, "where"))
+    if (keyword_is(last, "column") || keyword_is(last, "label") || keyword_is(last, "where") || keyword_is(last, "amount"))
         return ARGUMENT_NAMES;
     return ARGUMENT_WORDS;
 }
@@ -447,8 +521,8 @@ static enum result copy_keys(void *files, struct key_list *list)
 {
     const struct key_list *read = key_lists_find(files, key_list_key_of(list));
 
-    for (size_t i = 0; read && i < read->count; i++)
-        APPEND(list->keys, list->count, read->keys[i]);
+    if (read)
+        key_list_copy(list, read);
     list->is_fresh = true;
     return RESULT_OK;
 }

@@ -1,4 +1,6 @@
 /* The statements allow, deny and tier. */
+#include <string.h>
+
 #include "policy/edit.h"
 #include "policy/key_file.h"
 #include "policy/keys.h"
@@ -148,6 +150,9 @@ static enum result add_keys(struct edit *edit, struct list_key key, struct words
         key_lists_drop(edit->policy, key_lists_find(edit->policy, key) ? key : whole);
 
     TRY(key_lists_open(edit->policy, key, &list));
+    list->amount_count = file.selection.amount_count;
+    for (size_t i = 0; i < list->amount_count; i++)
+        memcpy(list->amount_rules[i], file.selection.amounts[i].rule, XL_NAME_SIZE);
     TRY(spare_at_boot(edit,
                       edit->loader.load_keys ? edit->loader.load_keys(edit->loader.state, list)
                                              : keys_read_file(&file.selection, list),

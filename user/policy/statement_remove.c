@@ -3,6 +3,7 @@
 
 #include "policy/allows.h"
 #include "policy/edit.h"
+#include "policy/keys.h"
 #include "policy/keyword.h"
 #include "policy/nat64.h"
 #include "util/memory.h"
@@ -19,6 +20,10 @@ static enum result remove_limit(struct policy *policy, struct words *words)
     const struct rule *rule = policy_rule(policy, name);
     if (!rule)
         return RESULT_OK;
+    if (policy_has_amounts(policy, name))
+        return BAD_INPUT("a key file has amounts for rule '%s'; first type its 'tier' statement "
+                         "without that 'amount'",
+                         name);
 
     const size_t index = rule - policy->rules;
     rule_free(&policy->rules[index]);

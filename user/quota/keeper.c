@@ -118,7 +118,7 @@ static void follow_policy(struct quota_store *store)
 static const struct xl_rule *heir_of(const struct sheet *sheet, const struct limiter *limiter,
                                      const struct xl_policy *policy)
 {
-    const struct xl_rule *rule = rule_named(policy, sheet->rule.name);
+    const struct xl_rule *rule = sheet_rule(sheet, policy);
 
     return sheet->kind == SHEET_QUOTAS && rule && sheet_fits(sheet, rule) &&
                    !sheet_mirrors(sheet, limiter, rule)
@@ -274,7 +274,7 @@ static enum result restore_rules(const struct quota_store *store, struct store *
     }
     TRY(sheets_read(file, &sheets));
     for (const struct sheet *sheet = sheets.items; sheet < sheets.items + sheets.count; sheet++) {
-        const struct xl_rule *rule = rule_named(policy, sheet->rule.name);
+        const struct xl_rule *rule = sheet_rule(sheet, policy);
 
         if (sheet->kind != SHEET_QUOTAS || !rule || !(rules & rule_bit(policy, rule)))
             continue;

@@ -1,6 +1,7 @@
 #include "quota/notice.h"
 
 #include "kernel/compile/compile.h"
+#include "kernel/state/credits.h"
 #include "kernel/state/retirement.h"
 #include "policy/keys.h"
 #include "policy/print.h"
@@ -22,7 +23,7 @@ static void count_record(uint32_t slot __attribute__((unused)), const struct rec
     struct census *census = state;
     struct record present = *record;
 
-    if (record->kind == RECORD_STRIKES ||
+    if (record->kind == RECORD_STRIKES || is_credit_mark(record->address) ||
         !record_shift(&present, census->rule, census->now_ms, census->now_ms, census->utc_ms))
         return;
     if (record->key_kind != XL_KEY_API)
@@ -53,7 +54,7 @@ static size_t count_distinct(struct digests *digests)
 static void print_spenders(const struct xl_rule *rule, size_t customers, size_t others, FILE *out)
 {
     if (customers)
-        fprintf(out, "%s customer%s%s", count_text(customers).text, plural(customers),
+        fprintf(out, "%s %s%s%s", count_text(customers).text, rule->per_key == XL_BY_SUBJECT ? "subject" : "customer", plural(customers),
                 others ? " and " : "");
     if (rule->per_total)
         fputs("all clients together", out);
@@ -117,7 +118,7 @@ enum result retirement_notice(const struct limiter *limiter, const struct policy
     for (uint64_t left = retirement.rules; left; left &= left - 1) {
         const struct xl_rule *rule = &snapshot.compiled->rules[__builtin_ctzll(left)];
 
-        print_rule(&retirement, before, rule, rule_named(next, rule->name), out);
+        print_rule(&retirement, before, rule, rule_with_budget(next, rule->budget), out);
     }
     return RESULT_OK;
 }

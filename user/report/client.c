@@ -23,6 +23,39 @@ bool client_of_customer(const struct policy *policy, const char *name, struct cl
     return client->keys.count;
 }
 
+bool client_of_subject(const struct policy *policy, const char *text, struct client *client)
+{
+    bool has_rule = false;
+
+    *client = (struct client){0};
+    for (size_t i = 0; i < policy->rule_count; i++)
+        has_rule |= policy->rules[i].per_key == XL_BY_SUBJECT;
+    if (!has_rule || !*text || digest_is_key(policy, key_digest(text, strlen(text))))
+        return false;
+    APPEND(client->customers.items, client->customers.count, subject_identify(text, client->name));
+    return true;
+}
+
+struct subject client_budget(const struct client *client, const struct policy *policy, const struct xl_rule *rule, struct xl_address digest)
+{
+    struct subject subject = subject_of_digest(digest);
+
+    subject.has_amount = rule->varies;
+    subject.amount = rule->varies ? rule->limit.amount : 0;
+    for (const struct key_list *list = policy->key_lists; list < policy->key_lists + policy->key_list_count; list++) {
+        for (size_t i = 0; i < client->keys.count; i++) {
+            const struct api_key *key = key_list_find(list, rule->per_key == XL_BY_KEY ? digest : client->keys.items[i]);
+            const uint64_t amount = key ? key_amount_under(list, key, &policy->rules[rule->position]) : NO_AMOUNT;
+
+            if (amount != NO_AMOUNT) {
+                subject.amount = amount;
+                return subject;
+            }
+        }
+    }
+    return subject;
+}
+
 void client_free(struct client *client)
 {
     digests_free(&client->keys);
@@ -34,7 +67,7 @@ static enum cover client_in_range(const struct client *client, struct range rang
 {
     const struct range own = prefix_range(client->prefix);
 
-    if (client->keys.count || !range_overlaps(range, own))
+    if (!client_is_address(client) || !range_overlaps(range, own))
         return COVERS_NONE;
     return range_contains(range, own) ? COVERS_ALL : COVERS_PART;
 }
@@ -124,6 +157,12 @@ static enum cover client_in_addresses(const struct client *client, const struct 
 enum cover client_in_rule(const struct client *client, const struct policy *policy,
                           const struct rule *rule)
 {
+    /* A subject may come with any key, and from any address. */
+    if (!client_is_address(client) && !client->keys.count) {
+        if (rule->per_key != XL_BY_SUBJECT)
+            return COVERS_NONE;
+        return addresses_given(&rule->from) ? COVERS_PART : COVERS_ALL;
+    }
     if (client->keys.count ? rule->unit != XL_REQUESTS : !can_reach(client, &rule->to))
         return COVERS_NONE;
 

@@ -1,5 +1,7 @@
 #include "report/explanation.h"
 
+#include <string.h>
+
 #include "cluster/inquiry.h"
 #include "kernel/state/open.h"
 #include "policy/missing.h"
@@ -85,10 +87,10 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
     struct applied applied = {
         .rule = rule,
         .written = written,
-        .has_budget = rule->per_total || !rule->limit.amount,
+        .has_budget = rule->per_total || !rule_keeps_budget(rule),
     };
 
-    if (client->keys.count && rule->per_key) {
+    if (!client_is_address(client) && rule->per_key && (rule->per_key == XL_BY_SUBJECT) == !client->keys.count) {
         const bool by_key = rule->per_key == XL_BY_KEY;
         const struct digests *digests = by_key ? &client->keys : &client->customers;
 
@@ -97,18 +99,20 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
 
             applied.cover = client_in_rule(by_key ? &one : client, policy, written);
             applied.has_budget = applied.has_subject = true;
-            applied.subject = subject_of_digest(digests->items[i]);
+            applied.subject = client_budget(client, policy, rule, digests->items[i]);
             if (applied.cover)
                 add_applied(limiter, explanation, applied);
         }
         return;
     }
     applied.cover = written ? client_in_rule(client, policy, written) : COVERS_ALL;
-    if (!client->keys.count && !rule->per_destination &&
+    if (client_is_address(client) && !rule->per_destination &&
         client->prefix.length >= subject_key_length(rule, subject_of_prefix(client->prefix))) {
         applied.has_budget = applied.has_subject = true;
         applied.subject = subject_under(rule, client->prefix, NULL);
     }
+    applied.subject.has_amount = rule->varies;
+    applied.subject.amount = rule->varies ? rule->limit.amount : 0;
     if (applied.cover)
         add_applied(limiter, explanation, applied);
 }
@@ -121,7 +125,7 @@ static void find_rules(const struct limiter *limiter, struct explanation *explan
         if (!rule_has_ended(&snapshot->written->rules[i]))
             add_rule(limiter, explanation, rule_written_at(snapshot->compiled, i),
                      &snapshot->written->rules[i]);
-    if (!snapshot->generation || explanation->client->keys.count)
+    if (!snapshot->generation || !client_is_address(explanation->client))
         return;
     for (size_t guard = XL_RULE_CONTROL; guard <= XL_RULE_FRAGMENTS; guard++)
         add_rule(limiter, explanation, &snapshot->compiled->rules[guard], NULL);
@@ -136,7 +140,7 @@ static void ask_redis(const struct limiter *limiter, struct explanation *explana
         struct applied *applied = &explanation->rules[i];
 
         if (applied->rule->sharing != XL_SHARED_STRICT || !applied->has_budget ||
-            !applied->rule->limit.amount)
+            is_closed(applied))
             continue;
         answers =
             answers && inquiry_ask(limiter, applied->rule, applied->subject, &applied->budget);
@@ -216,7 +220,7 @@ static uint64_t severity(const struct applied *applied)
 {
     if (applied->rule->action == XL_OBSERVE || !applied->budget.wait_ms)
         return 0;
-    if (!applied->rule->limit.amount)
+    if (is_closed(applied))
         return applied->counters.dropped || applied->counters.observed;
     return xl_max(1 + applied->budget.wait_ms, applied->budget.wait_ms);
 }
@@ -250,7 +254,7 @@ static enum standing find_standing(struct explanation *explanation)
         return STANDING_MIXED;
     for (size_t i = 0; i < explanation->rule_count; i++)
         if (!explanation->rules[i].has_budget && !explanation->rules[i].rule->per_destination &&
-            !explanation->client->keys.count)
+            client_is_address(explanation->client))
             return STANDING_MIXED;
     return STANDING_CLEAR;
 }
@@ -264,7 +268,7 @@ enum result explanation_gather(const struct limiter *limiter, const struct snaps
         .now_ms = limiter_now_ms(limiter),
     };
     TRY(open_review(limiter, snapshot->compiled));
-    if (!client->keys.count)
+    if (client_is_address(client))
         open_holdings_visit(limiter, snapshot->compiled, count_if_held, explanation);
     find_rules(limiter, explanation);
     ask_redis(limiter, explanation);
@@ -292,6 +296,8 @@ const char *explanation_subject(const struct explanation *explanation, struct su
     const struct digests *keys = &explanation->client->keys;
     const bool is_one_of_many = keys->count > 1 && digests_hold(keys, subject.address);
 
+    if (subject.kind == XL_KEY_API && !keys->count)
+        return memcpy(text, explanation->client->name, SUBJECT_TEXT_SIZE);
     return subject_format(subject, is_one_of_many ? NULL : explanation->snapshot->written, text);
 }
 

@@ -1,4 +1,4 @@
-/* All that bears on one source or customer. */
+/* All that bears on one source, customer or subject. */
 #pragma once
 
 #include "kernel/load/snapshot.h"
@@ -47,6 +47,11 @@ struct applied {
     uint32_t open; /* under an `open` rule */
     struct xl_source_counters counters;
 };
+
+static inline bool is_closed(const struct applied *applied)
+{
+    return !subject_limit(applied->rule, applied->subject).amount;
+}
 
 /* The packets that a total drops are not counted for their source. */
 static inline bool counts_drops(const struct applied *applied)

@@ -64,12 +64,13 @@ static json_t *budget_json(const struct explanation *explanation, const struct a
     if (!applied->has_budget)
         return json_null();
     return json_pack(
-        "{so sI sI sI so so sb}", "source",
+        "{so sI ss sI sI sI so so sb}", "source",
         applied->has_subject && !rule->per_total
             ? json_text(explanation_subject(explanation, applied->subject, text))
             : json_null(),
         "size",
-        (json_int_t)(rule->limit.amount ? rule->limit.capacity + applied->budget.credit : 0),
+        (json_int_t)(rule->unit == XL_OPEN ? rule->limit.amount : applied->budget.capacity + applied->budget.credit),
+"name", rule->budget, "amount", (json_int_t)subject_limit(rule, applied->subject).amount,
         "credit", (json_int_t)applied->budget.credit, "remaining",
         (json_int_t)applied->budget.remaining, "room_in_ms", ms_json(applied->budget.wait_ms),
         "whole_in_ms", ms_json(applied->budget.whole_in_ms), "own_share", applied->is_own_share);

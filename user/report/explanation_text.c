@@ -30,7 +30,7 @@ static void print_limited(const struct applied *cause, FILE *out)
 {
     const char *kind = cause->written ? "rule " : "";
 
-    if (!cause->rule->limit.amount)
+    if (is_closed(cause))
         fprintf(out, "is refused by %s%s, whose limit is 0.\n", kind, cause->rule->name);
     else if (cause->rule->unit == XL_OPEN)
         fprintf(out, "has no room under rule %s until a connection closes.\n", cause->rule->name);
@@ -54,7 +54,7 @@ static void print_clear(const struct explanation *explanation, FILE *out)
     for (size_t i = 0; i < explanation->rule_count; i++) {
         const struct applied *applied = &explanation->rules[i];
 
-        if (!applied->rule->limit.amount && applied->rule->action != XL_OBSERVE) {
+        if (is_closed(applied) && applied->rule->action != XL_OBSERVE) {
             fprintf(out, "is held back only from what rule %s matches, whose limit is 0.\n",
                     applied->rule->name);
             return;
@@ -155,13 +155,17 @@ static void add_budget(struct table *table, const struct explanation *explanatio
     const struct budget *budget = &applied->budget;
     char text[SUBJECT_TEXT_SIZE];
 
+    if (!applied->has_budget && rule->per_key == XL_BY_SUBJECT) {
+        table_cell(table, "counted by subject; ask about one for its budget");
+        return;
+    }
     if (!applied->has_budget) {
         table_cell(table, rule->per_destination
                               ? "counted by destination, with all other sources; see 'top'"
                               : "counted by address; ask about one for its budget");
         return;
     }
-    if (!rule->limit.amount) {
+    if (is_closed(applied)) {
         table_cell(table, "never has room");
         return;
     }
@@ -175,7 +179,7 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         return;
     }
     table_cell(table, "%s has %s of %s%s left%s%s%s%s", holder, count_text(budget->remaining).text,
-               count_text(rule->limit.capacity + budget->credit).text,
+               count_text(budget->capacity + budget->credit).text,
                rule->unit == XL_BYTES ? " bytes" : "", budget->wait_ms ? "; room in " : "",
                budget->wait_ms ? span_text(budget->wait_ms).text : "",
                budget->whole_in_ms ? "; all back in " : "",
@@ -184,6 +188,10 @@ static void add_budget(struct table *table, const struct explanation *explanatio
         table_cell(table, "%s", "");
         table_cell(table,
                    "that counts only what this server admitted, as Redis could not be asked");
+    }
+    if (budget->amount != rule->limit.amount) {
+        table_cell(table, "%s", "");
+        table_cell(table, "its own amount is %s, from its key file", count_text(budget->amount).text);
     }
     if (budget->credit) {
         table_cell(table, "%s", "");
@@ -236,7 +244,7 @@ static void add_other_rules(struct table *table, const struct explanation *expla
         while (next < explanation->rule_count && explanation->rules[next].written == rule)
             next++;
         if (next == first && !rule_has_ended(rule) &&
-            (!explanation->client->keys.count || rule->unit == XL_REQUESTS)) {
+            (client_is_address(explanation->client) || rule->unit == XL_REQUESTS)) {
             fprintf(out, "%s%s", comma, rule->name);
             comma = ", ";
         }

@@ -14,6 +14,11 @@
 #include "xdplimit/algorithm.h"
 #include "xdplimit/lists.h"
 
+/* Events name a subject that was refused, so its name outlasts those of a crowd by this much. */
+enum {
+    REFUSED_NAME_MS = 24 * 3600 * 1000
+};
+
 /* One request before the judge, who holds the lock throughout. */
 struct hearing {
     const struct judge *judge;
@@ -43,6 +48,14 @@ enum result judge_follow(struct judge *judge, const struct limiter *limiter,
         return FAIL("cannot open the policy's lists: %m");
     judge->policy = snapshot->compiled;
     judge->generation = snapshot->generation;
+    judge->per_subject = judge->sharers = 0;
+    for (size_t number = 0; number < judge->policy->rule_count; number++) {
+        const struct xl_rule *rule = &judge->policy->rules[number];
+
+        judge->kin[number] = rules_sharing_budget(judge->policy, rule) & ~(1ULL << number);
+        judge->sharers |= judge->kin[number];
+        judge->per_subject |= (uint64_t)(rule->per_key == XL_BY_SUBJECT) << number;
+    }
     return RESULT_OK;
 }
 
@@ -54,12 +67,30 @@ void judge_close(struct judge *judge)
     *judge = (struct judge){0};
 }
 
+static const struct xl_address *digest_under(const struct ask *ask, const struct xl_rule *rule)
+{
+    if (rule->per_key == XL_BY_SUBJECT)
+        return ask->subject_name && !(ask->crowded >> rule->budget_slot & 1) ? &ask->subject : NULL;
+    if (!ask->has_key)
+        return NULL;
+    return rule->per_key == XL_BY_CUSTOMER ? &ask->customer : &ask->api_key;
+}
+
+static uint64_t amount_under(const struct ask *ask, const struct xl_rule *rule)
+{
+    for (size_t i = 0; i < ask->amount_count; i++)
+        if (ask->amounts[i].rule_id == rule->id)
+            return ask->amounts[i].amount;
+    return rule->limit.amount;
+}
+
 struct subject ask_subject(const struct ask *ask, const struct xl_rule *rule)
 {
-    const struct xl_address *digest =
-        rule->per_key == XL_BY_CUSTOMER ? &ask->customer : &ask->api_key;
+    struct subject subject = subject_under(rule, ask->source, digest_under(ask, rule));
 
-    return subject_under(rule, ask->source, ask->has_key ? digest : NULL);
+    subject.has_amount = rule->varies;
+    subject.amount = rule->varies ? amount_under(ask, rule) : 0;
+    return subject;
 }
 
 static const struct xl_rule *first_of(const struct hearing *hearing, uint64_t rules)
@@ -109,26 +140,61 @@ static struct xl_span look_up(const struct hearing *hearing,
     return span ? *span : (struct xl_span){0};
 }
 
+/* A request pays once for each budget, by the rule with the lowest N. */
+static uint64_t one_for_each_budget(const struct hearing *hearing, uint64_t rules, uint64_t paid)
+{
+    const struct judge *judge = hearing->judge;
+
+    for (uint64_t left = rules & judge->sharers; left; left &= left - 1) {
+        const uint64_t kin = judge->kin[__builtin_ctzll(left)];
+        bool yields = kin & paid;
+
+        for (uint64_t others = kin & rules; others; others &= others - 1)
+            yields |= amount_under(hearing->ask, first_of(hearing, others)) <=
+                      amount_under(hearing->ask, first_of(hearing, left));
+        rules &= yields ? ~(left & -left) : ~0ULL;
+    }
+    return rules;
+}
+
+/* A subject for which a budget has no room counts by its address. */
+static void place_subject(const struct hearing *hearing, uint64_t rules)
+{
+    struct ask *ask = &hearing->judgement->ask;
+
+    for (uint64_t left = ask->subject_name ? rules : 0; left; left &= left - 1) {
+        const struct account account = account_under(hearing, first_of(hearing, left));
+
+        ask->crowded |= (__uint128_t)!account_has_place(&account) << account.rule->budget_slot;
+    }
+}
+
 /* Finds the rules that apply. Allowed and denied sources end here. */
 static bool classify(struct hearing *hearing)
 {
     const struct xl_policy *policy = hearing->policy;
+    const struct ask *ask = hearing->ask;
     const struct xl_span from = look_up(hearing, policy->sources);
-    uint64_t rules = hearing->ask->rules & policy->requests;
+    uint64_t matched = (ask->rules | ask->earlier) & policy->requests;
 
     if (from.listed & XL_LISTED_ALLOW)
         return false;
     if (from.listed & XL_LISTED_DENY)
         return refuse(hearing, XL_REASON_DENY, NULL);
     hearing->is_in_tier = from.listed & XL_LISTED_TIER;
-    rules &= ((from.rules | hearing->ask->key_rules) ^ policy->not_from) | ~policy->with_from;
-    if (rules & policy->details.with_exceptions)
-        rules &= ~look_up(hearing, policy->details.exceptions).rules;
-    for (uint64_t left = rules & policy->temporary; left; left &= left - 1)
+    matched &= ((from.rules | ask->key_rules) ^ policy->not_from) | ~policy->with_from;
+    if (matched & policy->details.with_exceptions)
+        matched &= ~look_up(hearing, policy->details.exceptions).rules;
+    for (uint64_t left = matched & policy->temporary; left; left &= left - 1)
         if (end_of(hearing, first_of(hearing, left)) <= hearing->lock->now_ms)
-            rules &= ~(left & -left);
-    hearing->judgement->verdict.rules =
-        rules & policy->claiming ? rules & ~policy->otherwise : rules;
+            matched &= ~(left & -left);
+
+    uint64_t rules = matched & ~ask->earlier;
+
+    rules &= rules & policy->claiming ? ~policy->otherwise : ~0ULL;
+    rules = one_for_each_budget(hearing, rules, matched & ask->earlier);
+    hearing->judgement->verdict.rules = rules & ~ask->elsewhere;
+    hearing->judgement->other_half = rules & ask->elsewhere;
     return true;
 }
 
@@ -170,10 +236,11 @@ static void note_refusal(const struct hearing *hearing, const struct account *ac
 /* Returns whether the whole cost fits, and notes it if not. */
 static bool try_rule(const struct hearing *hearing, const struct xl_rule *rule)
 {
-    if (!rule->limit.amount)
+    const struct account account = account_under(hearing, rule);
+
+    if (!account.limit.amount)
         return false;
 
-    const struct account account = account_under(hearing, rule);
     const struct xl_usage usage = account_usage(&account);
 
     if (xl_room(&usage, &account.limit) >= hearing->ask->cost)
@@ -231,13 +298,22 @@ static void apply_rules(const struct hearing *hearing)
         charge(hearing, first_of(hearing, left));
 }
 
+static void name_subject(const struct hearing *hearing, struct subject subject, uint64_t until_ms)
+{
+    if (subject.kind == XL_KEY_API && is_subject_digest(subject.address))
+        subject_names_put(&hearing->lock->state->subjects, subject.address, hearing->ask->subject_name, until_ms);
+}
+
 static void count(const struct hearing *hearing, const struct xl_rule *rule, enum xl_tally tally)
 {
-    request_count(hearing->lock, rule, ask_subject(hearing->ask, rule), tally);
+    const struct subject subject = ask_subject(hearing->ask, rule);
+
+    request_count(hearing->lock, rule, subject, tally);
+    name_subject(hearing, subject, hearing->lock->now_ms + (tally == XL_TALLY_PASSED ? 0 : REFUSED_NAME_MS));
 }
 
 /* An observing rule judges alone what the enforcing rules have admitted. */
-static void settle_admission(const struct hearing *hearing)
+static void record_admission(const struct hearing *hearing)
 {
     const struct judgement *judgement = hearing->judgement;
 
@@ -285,13 +361,14 @@ static void ban(const struct hearing *hearing, const struct xl_rule *rule)
     if (import_run(lock->limiter, hearing->judge->importer, &import) != RESULT_OK ||
         !import.is_taken)
         return;
+    name_subject(hearing, subject, import.ban_end_ms);
     if (rule->sharing != XL_LOCAL)
         rule_ban_announce(lock->limiter, rule, subject);
     event_log_paced(lock, hearing->policy, XL_EVENT_BAN, rule, subject,
                     end_shifted(import.ban_end_ms, lock->now_ms, 0));
 }
 
-static void settle_refusal(const struct hearing *hearing)
+static void record_refusal(const struct hearing *hearing)
 {
     const struct xl_policy *policy = hearing->policy;
     const struct xl_verdict *verdict = &hearing->judgement->verdict;
@@ -306,17 +383,17 @@ static void settle_refusal(const struct hearing *hearing)
         ban(hearing, rule);
 }
 
-static void settle(const struct hearing *hearing)
+static void record_verdict(const struct hearing *hearing)
 {
     struct request_state *state = hearing->lock->state;
     const bool has_passed = hearing->judgement->verdict.reason == XL_PASSED;
 
     if (has_passed)
-        settle_admission(hearing);
+        record_admission(hearing);
     else
-        settle_refusal(hearing);
+        record_refusal(hearing);
     if (has_passed || hearing->policy->observe)
-        state->admitted++;
+        state->admitted += !hearing->ask->is_first_half;
     else
         state->refused++;
 }
@@ -325,6 +402,16 @@ static void settle(const struct hearing *hearing)
 static bool is_stale(const struct judge *judge)
 {
     return generation_in_force(judge->limiter) != judge->generation;
+}
+
+static void open_hearing(const struct hearing *hearing)
+{
+    struct judgement *judgement = hearing->judgement;
+
+    judgement->verdict = (struct xl_verdict){0};
+    judgement->now_ms = hearing->lock->now_ms;
+    judgement->ask.crowded = judgement->other_half = 0;
+    judgement->meets_shortage = false;
 }
 
 bool judge_request(const struct judge *judge, struct judgement *judgement)
@@ -336,13 +423,15 @@ bool judge_request(const struct judge *judge, struct judgement *judgement)
 
     if (is_stale(judge))
         return false;
-    *judgement = (struct judgement){*ask, .now_ms = lock.now_ms};
+    open_hearing(&hearing);
     if (ask->has_key && (hearing.policy->banning_all & hearing.policy->requests))
         customer_note(judge->limiter, ask->source, lock.now_ms);
-    if (classify(&hearing) && check_bans(&hearing))
+    if (classify(&hearing) && check_bans(&hearing)) {
+        place_subject(&hearing, verdict->rules & judge->per_subject);
         apply_rules(&hearing);
+    }
     if (!ask->only_looks && (verdict->reason != XL_PASSED || !(verdict->rules & ask->provisional)))
-        settle(&hearing);
+        record_verdict(&hearing);
     return true;
 }
 
@@ -358,8 +447,45 @@ bool judge_confirm(const struct judge *judge, struct judgement *judgement)
     for (uint64_t left = refunded & hearing.policy->enforcing; left; left &= left - 1) {
         const struct account account = account_under(&hearing, first_of(&hearing, left));
 
-        account_refund(&account, judgement->ask.cost);
+        if (account.limit.amount)
+            account_refund(&account, judgement->ask.cost);
     }
-    settle(&hearing);
+    record_verdict(&hearing);
+    return true;
+}
+
+/* What no longer counts is not given back, as it would come out of what was spent since. */
+static bool correct(const struct hearing *hearing, const struct xl_rule *rule, struct settlement *settlement)
+{
+    const struct account account = account_under(hearing, rule);
+    const uint32_t amount = hearing->ask->cost;
+
+    if (!account.limit.amount || (settlement->gives_back && !account_recalls(&account, settlement->age_ms)))
+        return false;
+    if (!settlement->gives_back) {
+        account_charge(&account, amount);
+        return true;
+    }
+
+    const uint64_t rest = amount - account_refund(&account, amount);
+
+    if (hearing->ask->provisional & rule_bit(hearing->policy, rule))
+        settlement->unreturned = xl_max(settlement->unreturned, rest);
+    return true;
+}
+
+bool judge_settle(const struct judge *judge, struct judgement *judgement, struct settlement *settlement)
+{
+    CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(judge->limiter);
+    struct hearing hearing = {judge, &lock, judge->policy, judgement, .ask = &judgement->ask};
+
+    if (is_stale(judge))
+        return false;
+    open_hearing(&hearing);
+    settlement->changed = settlement->unreturned = 0;
+    classify(&hearing);
+    place_subject(&hearing, judgement->verdict.rules & judge->per_subject);
+    for (uint64_t left = judgement->verdict.rules; left; left &= left - 1)
+        settlement->changed |= correct(&hearing, first_of(&hearing, left), settlement) ? left & -left : 0;
     return true;
 }

@@ -9,12 +9,33 @@
 struct customer {
     const char *label;                /* or NULL */
     uint16_t lists[POLICY_MAX_TIERS]; /* one of each tier that holds the request's key */
+    const struct api_key *keys[POLICY_MAX_TIERS]; /* its entry in each */
     size_t count;
 };
 
 static const struct rule *rule_as_written(const struct snapshot *snapshot, size_t number)
 {
     return &snapshot->written->rules[snapshot->compiled->rules[number].position];
+}
+
+/* A budget is asked once, and `otherwise` must know which rules have taken a request. */
+static void find_late_rules(struct checker *checker)
+{
+    const struct view *view = checker->view;
+    const struct xl_policy *policy = view->snapshot.compiled;
+    uint64_t by_tier = 0;
+
+    for (size_t i = 0; i < view->snapshot.written->key_list_count; i++)
+        by_tier |= checker->rules_by_key_list[i].from | checker->rules_by_key_list[i].except;
+    by_tier |= by_tier & policy->claiming & policy->requests ? policy->otherwise : 0;
+
+    uint64_t by_key = by_tier | (policy->per_key & ~view->judge.per_subject);
+
+    for (uint64_t left = by_key & view->judge.sharers; left; left &= left - 1)
+        by_key |= view->judge.kin[__builtin_ctzll(left)];
+    checker->late_rules[LATE_KEY] = by_key & policy->requests;
+    checker->late_rules[LATE_SUBJECT] = view->judge.per_subject;
+    checker->late_rules[LATE_PARTS] = checker->late_rules[LATE_KEY] | view->judge.per_subject;
 }
 
 static bool refresh(struct checker *checker)
@@ -41,6 +62,7 @@ static bool refresh(struct checker *checker)
     for (size_t i = 0; i < snapshot->written->key_list_count; i++)
         checker->rules_by_key_list[i] = rules_naming_tier(snapshot->written, snapshot->compiled,
                                                           snapshot->written->key_lists[i].tier);
+    find_late_rules(checker);
     return true;
 }
 
@@ -57,13 +79,18 @@ static uint64_t rules_taking(const struct checker *checker, const char *route, c
     return rules;
 }
 
-static uint64_t rules_to_ask(const struct checker *checker, const struct request *request)
+/* Sets the ask's rules. Returns those that are left to ask now. */
+static uint64_t choose_rules(const struct checker *checker, const struct request *request, struct ask *ask)
 {
-    uint64_t rules = rules_taking(checker, request->route, request->method);
+    const uint64_t late = checker->late_rules[request->late_parts];
 
+    ask->earlier = 0;
     for (size_t i = 0; request->route_only && i < xl_max(request->earlier_count, 1); i++)
-        rules &= ~rules_taking(checker, request->earlier_routes[i], request->method);
-    return rules;
+        ask->earlier |= rules_taking(checker, request->earlier_routes[i], request->method);
+    ask->rules = rules_taking(checker, request->route, request->method) & ~ask->earlier;
+    ask->elsewhere = request->is_second_half ? ~late : late;
+    ask->is_first_half = !request->is_second_half && ask->rules & late;
+    return ask->rules & ~ask->elsewhere;
 }
 
 static void identify(const struct checker *checker, const struct request *request,
@@ -81,6 +108,7 @@ static void identify(const struct checker *checker, const struct request *reques
         if (key && *key->label && !customer->label)
             customer->label = key->label;
         if (key && strcmp(list->tier, last_tier) != 0) {
+            customer->keys[customer->count] = key;
             customer->lists[customer->count++] = i;
             last_tier = list->tier;
         }
@@ -133,53 +161,83 @@ static void meter(const struct checker *checker, const struct check *check,
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
     const struct judgement *judgement = &check->judgement;
+    const struct request *request = &check->request;
     const bool admitted = check->reply.kind == REPLY_ADMITTED;
     uint64_t rules = judgement->verdict.rules & snapshot->compiled->enforcing;
     struct metered metered = {
         .customer = customer->count ? check->reply.customer : NULL,
-        .surcharge = check->request.surcharge,
+        .surcharge = request->settles ? request->correction : (int64_t)request->surcharge,
+        .is_settlement = request->settles,
+        .age_ms = request->age_ms,
     };
 
     if (!admitted)
         rules = judgement->verdict.refuser ? 1ULL << (judgement->verdict.refuser - 1) : 0;
+    /* Of two halves, only the second says that no rule has judged a request. */
+    else if (!rules && (judgement->ask.is_first_half || (request->is_second_half && judgement->other_half & snapshot->compiled->enforcing)))
+        return;
     do {
         /* A ban on everything may come from a rule that the request does not match. */
         metered.tier = tier_under(checker, customer, rules & -rules & judgement->verdict.rules);
         metered.rule = rules ? snapshot->compiled->rules[__builtin_ctzll(rules)].name : "";
+        metered.subject = rules & -rules & checker->view->judge.per_subject && *request->subject ? request->subject : NULL;
         checker->meter(checker->meter_argument, metered, admitted);
         rules &= rules - 1;
     } while (rules);
 }
 
+static void take_amounts(const struct checker *checker, const struct key_list *list, const struct api_key *key, struct ask *ask)
+{
+    const struct snapshot *snapshot = &checker->view->snapshot;
+
+    for (size_t column = 0; column < list->amount_count && ask->amount_count < KEY_MAX_AMOUNTS; column++) {
+        const struct xl_rule *rule = rule_named(snapshot->compiled, list->amount_rules[column]);
+        const uint64_t amount = rule ? key_amount_under(list, key, &snapshot->written->rules[rule->position]) : NO_AMOUNT;
+
+        if (amount != NO_AMOUNT)
+            ask->amounts[ask->amount_count++] = (struct own_amount){rule->id, amount};
+    }
+}
+
+static void compose(const struct checker *checker, struct request *request, const struct customer *customer, struct ask *ask)
+{
+    const struct snapshot *snapshot = &checker->view->snapshot;
+
+    request->source = compiled_untranslate(snapshot->compiled, request->source);
+    *ask = (struct ask){
+        .source = request->source,
+        .api_key = request->key,
+        .subject = request->subject_digest,
+        .subject_name = *request->subject ? request->subject : NULL,
+        .provisional = checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
+        .cost = request->settles ? (uint32_t)abs(request->correction) : request_cost(request) ?: 1,
+        .has_key = customer->count,
+        .only_looks = request->only_asks,
+    };
+    choose_rules(checker, request, ask);
+    for (size_t i = 0; i < customer->count; i++) {
+        const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
+
+        ask->key_rules |= naming->from;
+        ask->rules &= ~naming->except;
+        ask->earlier &= ~naming->except;
+        take_amounts(checker, &snapshot->written->key_lists[customer->lists[i]], customer->keys[i], ask);
+    }
+    if (ask->has_key && snapshot->compiled->per_customer)
+        ask->customer = customer->label ? label_digest(customer->label) : request->key;
+}
+
 static bool judge(struct checker *checker, struct check *check, struct customer *customer)
 {
-    struct request *request = &check->request;
-    struct ask *question = &check->judgement.ask;
+    const struct judge *judge = &checker->view->judge;
 
     do {
         if (!refresh(checker))
             return false;
-        request->source = compiled_untranslate(checker->view->snapshot.compiled, request->source);
-        identify(checker, request, customer);
-        *question = (struct ask){
-            .source = request->source,
-            .rules = rules_to_ask(checker, request),
-            .provisional =
-                checker->strict_rules | (request->cannot_wait ? checker->leaky_rules : 0),
-            .cost = request_cost(request) ?: 1,
-            .only_looks = request->only_asks,
-        };
-        for (size_t i = 0; i < customer->count; i++) {
-            const struct tier_rules *naming = &checker->rules_by_key_list[customer->lists[i]];
-
-            question->has_key = true;
-            question->api_key = request->key;
-            question->key_rules |= naming->from;
-            question->rules &= ~naming->except;
-        }
-        if (question->has_key && question->rules & checker->view->snapshot.compiled->per_customer)
-            question->customer = customer->label ? label_digest(customer->label) : request->key;
-    } while (!judge_request(&checker->view->judge, &check->judgement));
+        identify(checker, &check->request, customer);
+        compose(checker, &check->request, customer, &check->judgement.ask);
+    } while (!(check->request.settles ? judge_settle(judge, &check->judgement, &check->settlement)
+                                      : judge_request(judge, &check->judgement)));
     return true;
 }
 
@@ -187,7 +245,8 @@ static void conclude(const struct checker *checker, struct check *check,
                      const struct customer *customer, const struct strict_budgets *strict)
 {
     check->strict_rules = 0;
-    reply_to(checker->view, &check->judgement, strict, &check->reply);
+    reply_to(checker->view, &check->judgement, strict,
+             check->request.is_second_half ? check->judgement.other_half & ~checker->strict_rules : 0, &check->reply);
     name_customer(checker, customer, check->judgement.verdict.rules, check);
     check->queued &= check->reply.kind == REPLY_ADMITTED;
     if (!check->request.only_asks)
@@ -232,8 +291,11 @@ static bool confirm(struct checker *checker, struct check *check, uint64_t refus
                     struct customer *customer)
 {
     struct xl_verdict *verdict = &check->judgement.verdict;
-    const uint64_t matched = verdict->rules;
+    const uint64_t matched = verdict->rules, other_half = check->judgement.other_half;
 
+    /* The check may have moved. */
+    if (check->judgement.ask.subject_name)
+        check->judgement.ask.subject_name = check->request.subject;
     do {
         if (!refresh(checker))
             return false;
@@ -241,6 +303,7 @@ static bool confirm(struct checker *checker, struct check *check, uint64_t refus
         const struct xl_policy *policy = checker->view->snapshot.compiled;
         const uint64_t refuser = renumber(policy, check, refusers);
 
+        check->judgement.other_half = renumber(policy, check, other_half);
         *verdict = (struct xl_verdict){.rules = renumber(policy, check, matched)};
         if (refuser)
             *verdict =
@@ -267,7 +330,7 @@ static bool look_again(struct checker *checker, struct check *check, uint64_t re
     return true;
 }
 
-static void settle(struct checker *checker, struct check *check, uint64_t refusers,
+static void finish(struct checker *checker, struct check *check, uint64_t refusers,
                    const struct strict_verdict *verdict)
 {
     struct strict_budgets strict;
@@ -283,9 +346,27 @@ static void settle(struct checker *checker, struct check *check, uint64_t refuse
     conclude(checker, check, &customer, verdict ? &strict : NULL);
 }
 
-void check_settle(struct checker *checker, struct check *check, struct strict_verdict verdict)
+void check_resume(struct checker *checker, struct check *check, struct strict_verdict verdict)
 {
-    settle(checker, check, verdict.outcome == STRICT_REFUSED ? 1ULL << verdict.rule : 0, &verdict);
+    if (check->request.settles)
+        check->strict_rules = 0;
+    else
+        finish(checker, check, verdict.outcome == STRICT_REFUSED ? 1ULL << verdict.rule : 0, &verdict);
+}
+
+static void settle(struct checker *checker, struct check *check)
+{
+    struct customer customer;
+
+    check->settlement = (struct settlement){check->request.correction < 0, .age_ms = check->request.age_ms};
+    if (!check->request.correction && refresh(checker))
+        check->reply.kind = REPLY_ADMITTED;
+    if (!check->request.correction || !judge(checker, check, &customer))
+        return;
+    check->reply.kind = REPLY_ADMITTED;
+    check->strict_rules = check->settlement.changed & checker->strict_rules;
+    name_customer(checker, &customer, check->judgement.verdict.rules, check);
+    meter(checker, check, &customer);
 }
 
 void check_begin(struct checker *checker, struct check *check)
@@ -298,10 +379,14 @@ void check_begin(struct checker *checker, struct check *check)
     check->strict_rules = 0;
     check->queued = false;
     /* With no rule left to ask, it must not be counted a second time. */
-    if (request->route_only && refresh(checker) && !rules_to_ask(checker, request)) {
+    if ((request->route_only || request->is_second_half) && refresh(checker) && !choose_rules(checker, request, &check->judgement.ask)) {
         check->reply.kind = REPLY_ADMITTED;
         identify(checker, request, &customer);
         name_customer(checker, &customer, 0, check);
+        return;
+    }
+    if (request->settles) {
+        settle(checker, check);
         return;
     }
     if (!judge(checker, check, &customer))
@@ -325,7 +410,7 @@ void check_begin(struct checker *checker, struct check *check)
         check->rule_ids[number] = checker->view->snapshot.compiled->rules[number].id;
     check->strict_rules = strict;
     if (request->cannot_wait && departure.delay_us)
-        settle(checker, check, 1ULL << departure.rule, NULL);
+        finish(checker, check, 1ULL << departure.rule, NULL);
     else if (!strict)
-        settle(checker, check, 0, NULL);
+        finish(checker, check, 0, NULL);
 }

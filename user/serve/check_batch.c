@@ -60,29 +60,50 @@ static void on_reply(void *argument, const struct reply *reply)
     release(line->batch);
 }
 
+/* A NUL would cut the text short, and so give one subject another's budget. */
+static char *decode(const char *encoded)
+{
+    size_t size = 0;
+    char *text = encoded && *encoded ? evhttp_uridecode(encoded, false, &size) : NULL;
+
+    for (size_t i = 0; i < size; i++)
+        text[i] = text[i] ?: '\1';
+    return text;
+}
+
 static bool parse_line(char *fields, struct request *request)
 {
     struct request_text text = {0};
-    const char *encoded_key = NULL;
 
     for (const char *name, *value; query_next(&fields, &name, &value);) {
-        if (strcmp(name, "address") == 0)
+        if (strcmp(name, "address") == 0) {
             text.address = value;
-        else if (strcmp(name, "method") == 0)
+        } else if (strcmp(name, "method") == 0) {
             text.method = value;
-        else if (strcmp(name, "route") == 0)
+        } else if (strcmp(name, "route") == 0) {
             text.route = value;
-        else if (strcmp(name, "key") == 0 && *value)
-            encoded_key = value;
-        else if (strcmp(name, "cost") == 0)
+        } else if (strcmp(name, "key") == 0) {
+            text.key = value;
+        } else if (strcmp(name, "subject") == 0) {
+            text.subject = value;
+        } else if (strcmp(name, "cost") == 0) {
             text.cost = value;
-        else if (strcmp(name, "after") == 0 && request->earlier_count < MAX_EARLIER_ROUTES)
+        } else if (strcmp(name, "settle") == 0) {
+            text.correction = value;
+        } else if (strcmp(name, "age") == 0) {
+            request->age_ms = xl_min(strtoull(value, NULL, 10), XL_MAX_PERIOD_MS);
+        } else if (strcmp(name, "awaits") == 0 || strcmp(name, "awaited") == 0) {
+            request->late_parts = strtoul(value, NULL, 10) & LATE_PARTS;
+            request->is_second_half = strcmp(name, "awaited") == 0;
+        } else if (strcmp(name, "after") == 0 && request->earlier_count < MAX_EARLIER_ROUTES) {
             route_parse(value, request->earlier_routes[request->earlier_count++]);
+        }
     }
 
-    AUTO_FREE char *key = encoded_key ? evhttp_uridecode(encoded_key, false, NULL) : NULL;
+    AUTO_FREE char *key = decode(text.key), *subject = decode(text.subject);
 
     text.key = key;
+    text.subject = subject;
     request->route_only = request->earlier_count;
     return !request_parse(&text, request);
 }

@@ -5,6 +5,10 @@
  *
  *     address=192.0.2.7&method=POST&route=login&key=s3cret&cost=5&after=
  *
+ * `subject` is X-Subject. `awaits=N` leaves out the rules that need the parts in N, an enum
+ * late_part, and `awaited=N` asks those. A line with `settle=N&age=MS` and the other fields of an
+ * earlier one adds N to what that was charged so long ago.
+ *
  * The response has a line for each, in the same order and with tabs between its fields: the status
  * that /check would give, the milliseconds for which the caller is to hold the request, the headers
  * for the client, and those for the backend. So no request in a queue keeps its batch waiting.

@@ -109,33 +109,6 @@ static const char *read_query(char *query, struct request_text *text, bool *want
     return NULL;
 }
 
-/*
- * Sites hold copies of release 0.1's snippet, which asks again after each internal redirect, with
- * an id that nginx made. A proxy that passes on what its client sent adds headers of its own.
- */
-static bool is_auth_request_snippet(const struct http_request *http)
-{
-    const char *host = http->fields[FIELD_HOST];
-
-    return http->field_count == (http->fields[FIELD_API_KEY] ? 4U : 3U) && host &&
-           strcmp(host, "xdplimit") == 0;
-}
-
-/* NULL if the client may have chosen it. */
-static const char *trusted_id(struct daemon *daemon, const struct http_request *http,
-                              bool wants_403)
-{
-    const char *id = http->fields[FIELD_REQUEST_ID];
-
-    if (!id || !wants_403 || !is_auth_request_snippet(http))
-        return daemon->trusts_request_id ? id : NULL;
-    if (!daemon->warned_of_snippet)
-        warning("nginx uses the auth_request snippet of release 0.1, which can open protected "
-                "pages; move to the module, as the changelog of 0.2.0 describes");
-    daemon->warned_of_snippet = true;
-    return id;
-}
-
 void check_page_handle(struct daemon *daemon, struct connection *connection,
                        const struct http_request *http, enum check_page page, const char *route)
 {
@@ -144,6 +117,7 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
         .key = key_of(http),
         .route = route,
         .method = http->fields[FIELD_METHOD],
+        .subject = http->fields[FIELD_SUBJECT],
     };
     struct request request = {
         .route_only = page == PAGE_CHECK_ROUTE,
@@ -151,9 +125,11 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
             dispatcher_held(daemon->dispatcher) >= connections_max_waiting(daemon->connections),
     };
     bool wants_403 = false;
-    const char *fault =
-        read_query(http->query, &text, &wants_403) ?: request_parse(&text, &request);
+    const char *fault = read_query(http->query, &text, &wants_403);
 
+    if (page == PAGE_SETTLE)
+        text.correction = text.cost ?: "";
+    fault = fault ?: request_parse(&text, &request);
     if (fault) {
         daemon->bad_checks++;
         connection_reply_text(connection, "400 Bad Request", PLAIN_TEXT, fault);
@@ -162,7 +138,7 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
         dispatcher_submit(daemon->dispatcher, &request, NULL,
                           (struct caller){on_quota, connection});
     } else {
-        dispatcher_submit(daemon->dispatcher, &request, trusted_id(daemon, http, wants_403),
+        dispatcher_submit(daemon->dispatcher, &request, daemon->trusts_request_id ? http->fields[FIELD_REQUEST_ID] : NULL,
                           (struct caller){wants_403 ? on_verdict_as_403 : on_verdict, connection});
     }
 }

@@ -7,6 +7,7 @@ enum check_page {
     PAGE_CHECK,
     PAGE_CHECK_ROUTE,
     PAGE_QUOTA,
+    PAGE_SETTLE,
 };
 
 void check_page_handle(struct daemon *daemon, struct connection *connection,

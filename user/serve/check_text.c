@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "policy/keys.h"
+#include "policy/quantity.h"
 #include "serve/response.h"
 #include "util/memory.h"
 
@@ -37,25 +38,33 @@ static void method_parse(const char *text, char method[XL_NAME_SIZE])
         method[i] = (char)toupper((unsigned char)text[i]);
 }
 
-static bool cost_parse(const char *text, struct request *request)
+static bool cost_parse(const char *text, uint32_t *cost)
 {
-    const size_t digits = strspn(text, "0123456789");
-    const uint64_t cost = strtoull(text, NULL, 10);
-
-    if (!digits || digits > MAX_COST_DIGITS || text[digits] || cost > XL_MAX_COST)
-        return false;
-    request->only_asks = !cost;
-    request->surcharge = xl_excess(cost, 1);
-    return true;
+    return strlen(text) <= MAX_COST_DIGITS && integer_parse(text, XL_MAX_COST, cost);
 }
 
 const char *request_parse(const struct request_text *text, struct request *request)
 {
+    uint32_t cost = 0;
+
     if (!text->address || strchr(text->address, '/') ||
         prefix_parse(text->address, &request->source) != RESULT_OK)
         return "send one X-Real-IP header, with the client's IP address\n";
-    if (text->cost && !cost_parse(text->cost, request))
-        return "a cost is a whole number from 0 to 1000000000\n";
+    if (text->correction) {
+        const bool is_negative = *text->correction == '-';
+
+        if (!cost_parse(text->correction + is_negative, &cost))
+            return "/settle takes ?cost=N, a whole number from -1000000000 to 1000000000\n";
+        request->settles = true;
+        request->correction = is_negative ? -(int32_t)cost : (int32_t)cost;
+    } else if (text->cost) {
+        if (!cost_parse(text->cost, &cost))
+            return "a cost is a whole number from 0 to 1000000000\n";
+        request->only_asks = !cost;
+        request->surcharge = xl_excess(cost, 1);
+    }
+    if (text->subject && *text->subject)
+        request->subject_digest = subject_identify(text->subject, request->subject);
     request->has_key = text->key;
     if (text->key)
         request->key = key_digest(text->key, strlen(text->key));

@@ -9,7 +9,9 @@ struct request_text {
     const char *key;
     const char *route; /* a path, still percent-encoded */
     const char *method;
+    const char *subject;
     const char *cost;
+    const char *correction; /* only in a settlement, which has no cost */
 };
 
 /* Fills in a zeroed `request`. Returns NULL, or a line that says what is wrong. */

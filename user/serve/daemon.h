@@ -35,7 +35,6 @@ struct daemon {
     struct notifier notifier;
     uint64_t bad_checks; /* answered with 400 */
     bool trusts_request_id;
-    bool warned_of_snippet;
 };
 
 /* Returns after SIGTERM or SIGINT, and fails then if usage has been lost. */

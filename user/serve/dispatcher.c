@@ -124,8 +124,16 @@ static void on_verdict(const struct strict_verdict *verdict, void *argument)
     struct pending *pending = argument;
 
     pending->dispatcher->questions--;
-    check_settle(&pending->dispatcher->checker, &pending->check, *verdict);
+    check_resume(&pending->dispatcher->checker, &pending->check, *verdict);
     dispatch(pending);
+}
+
+static struct strict_charge charge_of(const struct check *check)
+{
+    const struct request *request = &check->request;
+
+    return request->settles ? (struct strict_charge){request->correction, true, check->settlement.unreturned}
+                            : (struct strict_charge){.amount = (int64_t)request_cost(request)};
 }
 
 static void hold(struct dispatcher *dispatcher, const struct check *check, struct repeat *repeat,
@@ -142,7 +150,7 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
     dispatcher->questions += check->strict_rules != 0;
     if (check->strict_rules)
         cluster_ask(dispatcher->cluster, &pending->check.judgement.ask, check->strict_rules,
-                    request_cost(&check->request), on_verdict, pending);
+                    charge_of(check), on_verdict, pending);
     else
         dispatch(pending);
 }
@@ -193,7 +201,7 @@ size_t dispatcher_waiting(struct dispatcher *dispatcher)
 
 static void count(void *meter, struct metered metered, bool admitted)
 {
-    meter_count(meter, metered, admitted, clock_utc_ms());
+    meter_count(meter, metered, admitted, clock_utc_ms() - metered.age_ms);
 }
 
 struct dispatcher *dispatcher_new(struct event_base *base, struct view *view, struct meter *meter,

@@ -36,7 +36,7 @@ static void refuse_method(struct connection *connection, const char *allowed)
     response_start(&response, "405 Method Not Allowed");
     response_add(&response, "Allow", allowed);
     connection_reply(connection, &response, PLAIN_TEXT,
-                     "use POST for /check-batch, and GET for the rest\n");
+                     "use POST for /settle and /check-batch, and GET for the rest\n");
 }
 
 /* What follows `page` in the path, or NULL if the path is another page's. */
@@ -53,7 +53,7 @@ static const char *path_under(const char *path, const char *page)
 static const char *find_check_page(const char *path, enum check_page *page)
 {
     static const char *const pages[] = {
-        [PAGE_CHECK] = "/check", [PAGE_CHECK_ROUTE] = "/check-route", [PAGE_QUOTA] = "/quota"};
+        [PAGE_CHECK] = "/check", [PAGE_CHECK_ROUTE] = "/check-route", [PAGE_QUOTA] = "/quota", [PAGE_SETTLE] = "/settle"};
 
     for (*page = 0; *page < ARRAY_SIZE(pages); ++*page) {
         const char *route = path_under(path, pages[*page]);
@@ -70,12 +70,13 @@ void http_handle(struct connection *connection, struct http_request *request, vo
     enum check_page page;
     const char *route = find_check_page(request->path, &page);
     const bool is_batch = strcmp(request->path, "/check-batch") == 0;
+    const bool is_posted = is_batch || (route && page == PAGE_SETTLE);
 
     if ((route || is_batch) && !admit_caller(daemon, connection))
         return;
-    if (is_batch ? request->method != HTTP_POST
+    if (is_posted ? request->method != HTTP_POST
                  : request->method != HTTP_GET && request->method != HTTP_HEAD)
-        refuse_method(connection, is_batch ? "POST" : "GET, HEAD");
+        refuse_method(connection, is_posted ? "POST" : "GET, HEAD");
     else if (is_batch)
         check_batch_handle(daemon, connection, request);
     else if (request->body_size)
@@ -88,6 +89,6 @@ void http_handle(struct connection *connection, struct http_request *request, vo
         send_health(daemon, connection);
     else
         connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
-                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], "
+                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], /settle[/ROUTE], "
                               "/metrics and /health\n");
 }

@@ -57,15 +57,14 @@ static void finish_field(struct progress *progress)
         [FIELD_API_KEY] = "X-Api-Key",
         [FIELD_AUTHORIZATION] = "Authorization",
         [FIELD_EXPECT] = "Expect",
-        [FIELD_HOST] = "Host",
         [FIELD_METHOD] = "X-Forwarded-Method",
         [FIELD_REQUEST_ID] = "X-Request-Id",
+        [FIELD_SUBJECT] = "X-Subject",
     };
     struct http_request *request = &progress->request;
     const struct span name = progress->name, value = progress->value;
 
     progress->name = progress->value = (struct span){0};
-    request->field_count += name.size > 0;
     for (enum field field = 0; value.size && field < FIELDS; field++) {
         if (strlen(names[field]) != name.size ||
             strncasecmp(name.start, names[field], name.size) != 0)

@@ -11,9 +11,9 @@ enum field {
     FIELD_API_KEY,
     FIELD_AUTHORIZATION,
     FIELD_EXPECT,
-    FIELD_HOST,
     FIELD_METHOD,
     FIELD_REQUEST_ID,
+    FIELD_SUBJECT,
     FIELDS,
 };
 
@@ -32,7 +32,6 @@ struct http_request {
     char *query;                /* "" for none */
     const char *fields[FIELDS]; /* the first value that is not empty, or NULL */
     unsigned address_count;
-    unsigned field_count; /* of all names */
     char *body;           /* with no NUL at its end */
     size_t body_size;
 };

@@ -43,8 +43,10 @@ struct fingerprint fingerprint_of(const struct repeats *repeats, const struct re
         struct fingerprint id;
         struct xl_address source;
         struct xl_address key;
+        struct xl_address subject;
         uint64_t family;
         uint64_t cost;
+        int64_t correction;
         char route[XL_NAME_SIZE];
         char method[XL_NAME_SIZE];
     } parts = {
@@ -52,7 +54,9 @@ struct fingerprint fingerprint_of(const struct repeats *repeats, const struct re
         .source = request->source.address,
         .key = request->has_key ? request->key : (struct xl_address){0},
         .family = request->source.family,
-        .cost = request_cost(request),
+        .subject = request->subject_digest,
+.cost = request->settles ? UINT64_MAX : request_cost(request),
+.correction = request->correction,
     };
 
     memcpy(parts.route, request->route, strlen(request->route));

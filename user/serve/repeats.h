@@ -10,7 +10,7 @@ enum {
     REPEATS_KEPT = 262144, /* past that, the oldest is forgotten early */
 };
 
-/* A keyed digest of an id, a client, its key, and a route, a method and a cost. */
+/* A keyed digest of an id, a client, its key and subject, and a route, a method and a cost. */
 struct fingerprint {
     uint64_t word[2];
 };

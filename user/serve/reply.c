@@ -59,7 +59,7 @@ static void describe(const struct view *view, const struct xl_rule *rule,
 {
     uint64_t window_ms = rule->limit.period_ms, reset_ms = budget->whole_in_ms;
 
-    if (rule->limit.algorithm == XL_FIXED && rule->limit.amount) {
+    if (rule->limit.algorithm == XL_FIXED && budget->amount) {
         const uint64_t utc_ms = limiter_utc_ms(view->limiter);
         const uint64_t end_ms = xl_window_end(&rule->limit, utc_ms);
 
@@ -69,7 +69,7 @@ static void describe(const struct view *view, const struct xl_rule *rule,
     if (was_refused && budget->wait_ms && budget->wait_ms != XL_FOREVER)
         reset_ms = budget->wait_ms;
     memcpy(quota->rule, rule->name, sizeof(quota->rule));
-    quota->amount = rule->limit.amount + budget->credit;
+    quota->amount = budget->amount + budget->credit;
     quota->window_s = window_ms % 1000 ? 0 : window_ms / 1000;
     /* A burst may be more than the rate, and no client expects more left than the limit. */
     quota->limit = xl_max(quota->amount, budget->limit);
@@ -86,14 +86,14 @@ static bool is_tighter(const struct budget *a, const struct budget *b)
 
 /* Lists the quotas, and describes the tightest. Returns the longest wait. */
 static uint64_t read_quotas(const struct view *view, const struct judgement *judgement,
-                            const struct strict_budgets *strict, struct reply *reply)
+                            const struct strict_budgets *strict, uint64_t also, struct reply *reply)
 {
     const struct xl_policy *policy = view->snapshot.compiled;
     const struct xl_verdict *verdict = &judgement->verdict;
     struct budget tightest = {0};
     uint64_t wait_ms = 0;
 
-    for (uint64_t left = verdict->rules & policy->enforcing; left; left &= left - 1) {
+    for (uint64_t left = (verdict->rules | also) & policy->enforcing; left; left &= left - 1) {
         const size_t number = __builtin_ctzll(left);
         struct budget budget = budget_of(view, judgement, &policy->rules[number]);
         struct quota *quota = &reply->quotas[reply->quota_count++];
@@ -138,13 +138,13 @@ static uint64_t reserve_wait_ms(const struct view *view, const struct judgement 
 }
 
 void reply_to(const struct view *view, const struct judgement *judgement,
-              const struct strict_budgets *strict, struct reply *reply)
+              const struct strict_budgets *strict, uint64_t also, struct reply *reply)
 {
     const enum xl_reason reason = judgement->verdict.reason;
 
     reply_clear(reply, REPLY_ADMITTED);
 
-    const uint64_t room_wait_ms = read_quotas(view, judgement, strict, reply);
+    const uint64_t room_wait_ms = read_quotas(view, judgement, strict, reason == XL_PASSED ? also : 0, reply);
     const bool is_closed = reply->has_quota && !reply->limit;
 
     if (reason == XL_PASSED || view->snapshot.compiled->observe)

@@ -55,7 +55,7 @@ static enum result drop_former_sheets(const struct mirror *mirror, struct store 
 
     TRY(sheets_read(store, &sheets));
     for (const struct sheet *sheet = sheets.items; sheet < sheets.items + sheets.count; sheet++) {
-        const struct xl_rule *rule = rule_named(mirror->policy, sheet->rule.name);
+        const struct xl_rule *rule = sheet_rule(sheet, mirror->policy);
         const uint64_t kept = sheet->kind == SHEET_BANS ? mirror->bans : mirror->budgets;
 
         if (sheet->kind != SHEET_QUOTAS &&
@@ -157,7 +157,7 @@ static enum result drop_if_forgiven(uint32_t slot, struct record *record, void *
 static bool is_left_to_daemon(const struct limiter *limiter, const struct store *store,
                               const struct sheet *sheet)
 {
-    const struct xl_rule *rule = rule_named(policy_in_force(limiter), sheet->rule.name);
+    const struct xl_rule *rule = sheet_rule(sheet, policy_in_force(limiter));
 
     return sheet->kind == SHEET_QUOTAS && rule && sheet_mirrors(sheet, limiter, rule) &&
            store_is_claimed(store->database.path);

@@ -1,4 +1,4 @@
-/* Both kinds of file are in the host's byte order, and hold `struct record` as it is. */
+/* Both kinds of file are in the host's byte order, and hold the start of `struct record`. */
 #include "store/release_0_2.h"
 
 #include <dirent.h>
@@ -124,9 +124,17 @@ struct backup {
     const struct backup_header *header;
     const struct stored_rule *rules;
     const struct stored_ban *bans;
-    const struct record *records;
+    const char *records;
     size_t record_count;
 };
+
+static struct record record_in(const struct backup *backup, size_t number)
+{
+    struct record record = {0};
+
+    memcpy(&record, backup->records + number * RECORD_SIZE_OF_0_2, RECORD_SIZE_OF_0_2);
+    return record;
+}
 
 static bool find_parts(struct mapping file, struct backup *backup)
 {
@@ -140,19 +148,21 @@ static bool find_parts(struct mapping file, struct backup *backup)
     const size_t others = sizeof(*header) + header->rule_count * sizeof(*backup->rules) +
                           header->hand_ban_count * sizeof(*backup->bans) + DIGEST_SIZE;
 
-    if (file.size < others || (file.size - others) % sizeof(*backup->records))
+    if (file.size < others || (file.size - others) % RECORD_SIZE_OF_0_2)
         return false;
     backup->rules = (const void *)(header + 1);
     backup->bans = (const void *)(backup->rules + header->rule_count);
     backup->records = (const void *)(backup->bans + header->hand_ban_count);
-    backup->record_count = (file.size - others) / sizeof(*backup->records);
+    backup->record_count = (file.size - others) / RECORD_SIZE_OF_0_2;
     crypto_generichash(digest, DIGEST_SIZE, file.bytes, file.size - DIGEST_SIZE, NULL, 0);
 
     bool is_sound = !memcmp(digest, (char *)file.bytes + file.size - DIGEST_SIZE, DIGEST_SIZE);
 
-    for (size_t i = 0; i < backup->record_count; i++)
-        is_sound &=
-            backup->records[i].rule < header->rule_count && record_is_sound(&backup->records[i]);
+    for (size_t i = 0; i < backup->record_count; i++) {
+        const struct record record = record_in(backup, i);
+
+        is_sound &= record.rule < header->rule_count && record_is_sound(&record);
+    }
     return is_sound;
 }
 
@@ -187,9 +197,9 @@ enum result backup_1_read(const char *path, struct mapping file, struct store *s
     for (size_t i = 0; i < header->hand_ban_count; i++)
         TRY(put_ban(store, origin.id, &backup.bans[i]));
     for (size_t i = 0; i < backup.record_count; i++) {
-        const struct record *record = &backup.records[i];
+        const struct record record = record_in(&backup, i);
 
-        TRY(row_put(store, &sheets[record->rule][record->kind == RECORD_BAN], i, record));
+        TRY(row_put(store, &sheets[record.rule][record.kind == RECORD_BAN], i, &record));
     }
     return RESULT_OK;
 }
@@ -256,7 +266,7 @@ static enum result put_entries(struct store *store, const struct sheet *sheet, c
         struct record record = {0};
 
         memcpy(&head, at, sizeof(head));
-        if (head.size > sizeof(record) || at + sizeof(head) + head.size > end)
+        if (head.size > RECORD_SIZE_OF_0_2 || at + sizeof(head) + head.size > end)
             break;
         memcpy(&record, at + sizeof(head), head.size);
         TRY(head.size ? row_put(store, sheet, head.slot, &record)
@@ -311,7 +321,7 @@ static enum result read_journal(const struct limiter *limiter, struct store *sto
 
     struct sheet sheet = sheet_of_stored(
         &origin.rule, (struct origin){origin.loaded_utc_ms, head.now_ms, head.utc_ms}, false);
-    const struct xl_rule *rule = rule_named(policy_in_force(limiter), sheet.rule.name);
+    const struct xl_rule *rule = sheet_rule(&sheet, policy_in_force(limiter));
 
     sheet.kind = SHEET_QUOTAS;
     /* After an upgrade, the limiter has it all and more. */

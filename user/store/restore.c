@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernel/load/request_maps.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/imports.h"
@@ -62,6 +63,8 @@ static enum result restore_ban(uint32_t slot __attribute__((unused)), struct rec
         rule_can_keep_ban(visit->heir, ban.subject)) {
         restoration->counts.bans++;
         record->ban.end_ms = ban.end_ms;
+        if (*record->ban.subject)
+            subject_names_put(&request_state_of(restoration->limiter)->subjects, record->address, record->ban.subject, ban.end_ms);
         return put(visit, record);
     }
     if (ban_outlives_rule(&ban)) {
@@ -92,7 +95,7 @@ static enum result restore_usage(uint32_t slot __attribute__((unused)), struct r
 enum result restore_sheet(struct restoration *restoration, struct store *store,
                           const struct sheet *sheet, size_t *left_out)
 {
-    const struct xl_rule *heir = rule_named(restoration->snapshot->compiled, sheet->rule.name);
+    const struct xl_rule *heir = sheet_rule(sheet, restoration->snapshot->compiled);
     const struct origin now = origin_of(restoration->limiter);
     struct sheet_visit visit = {restoration, sheet,
                                 heir,        heir && sheet_fits(sheet, heir),
@@ -135,7 +138,7 @@ static enum result restore_hand_bans(struct restoration *restoration, struct sto
 static enum result restore_or_warn(struct restoration *restoration, struct store *store,
                                    const struct sheet *sheet, enum restore_source source)
 {
-    const struct xl_rule *heir = rule_named(restoration->snapshot->compiled, sheet->rule.name);
+    const struct xl_rule *heir = sheet_rule(sheet, restoration->snapshot->compiled);
     const bool waits = source != RESTORE_BACKUP && sheet->kind == SHEET_QUOTAS;
     size_t left_out = 0;
 
@@ -188,12 +191,12 @@ struct crediting {
 static void put_credit(const struct stored_credit *credit, void *state)
 {
     struct crediting *crediting = state;
-    const struct xl_rule *rule = rule_named(crediting->compiled, credit->rule);
+    const struct xl_rule *rule = rule_with_budget(crediting->compiled, credit->budget);
 
-    if (rule && rule->per_key && crediting->rules & rule_bit(crediting->compiled, rule) &&
+    if (rule && rule->per_key && crediting->rules & rules_sharing_budget(crediting->compiled, rule) &&
         rule->limit.period_ms == credit->period_ms)
         credit_put(crediting->limiter, rule,
-                   (struct subject){credit->subject, XL_KEY_API, XL_API_KEY_BITS},
+                   subject_of_digest(credit->subject),
                    (struct top_up){credit->total, credit->end_utc_ms});
 }
 

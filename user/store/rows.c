@@ -18,7 +18,7 @@ enum {
 
 #define RECORD_COLUMNS                                                                             \
     "kind, key_kind, subject, prefix_length, at_ms, amount, debt, open_amount, part, slices, "     \
-    "checksum"
+    "own_amount, checksum"
 
 struct origin origin_of(const struct limiter *limiter)
 {
@@ -48,8 +48,7 @@ struct sheet sheet_of(const struct limiter *limiter, const struct xl_policy *pol
                       const struct xl_rule *rule, bool of_bans)
 {
     const enum sheet_kind of_spending = rule_is_durable(rule) ? SHEET_QUOTAS : SHEET_BUDGETS;
-
-    return (struct sheet){
+    struct sheet sheet = {
         .origin = origin_of(limiter),
         .kind = of_bans ? SHEET_BANS : of_spending,
         .number = of_bans ? rule->id : rule->ledger_id,
@@ -58,11 +57,20 @@ struct sheet sheet_of(const struct limiter *limiter, const struct xl_policy *pol
         .cluster_place = cluster_place_read(limiter),
         .cluster_sender = cluster_sender(limiter),
     };
+
+    if (!of_bans)
+        memcpy(sheet.rule.name, rule->budget, sizeof(sheet.rule.name));
+    return sheet;
+}
+
+const struct xl_rule *sheet_rule(const struct sheet *sheet, const struct xl_policy *policy)
+{
+    return (sheet->kind == SHEET_BANS ? rule_named : rule_with_budget)(policy, sheet->rule.name);
 }
 
 bool sheet_fits(const struct sheet *sheet, const struct xl_rule *rule)
 {
-    return sheet->kind != SHEET_BANS && !strcmp(rule->name, sheet->rule.name) &&
+    return sheet->kind != SHEET_BANS && !strcmp(rule->budget, sheet->rule.name) &&
            rules_count_alike(rule, &sheet->rule);
 }
 
@@ -174,7 +182,7 @@ enum result store_prune(struct store *store, uint64_t utc_ms)
 
 /* A record as its row has it, with nothing of it left to chance. */
 struct fields {
-    uint64_t kind, key_kind, prefix_length, at_ms, amount, debt, open_amount, part;
+    uint64_t kind, key_kind, prefix_length, at_ms, amount, debt, open_amount, part, own_amount;
     struct xl_address subject;
     struct xl_slice slices[XL_SLICES];
     size_t slices_size;
@@ -191,11 +199,13 @@ enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slo
 {
     const struct xl_usage *usage = &record->usage;
     struct fields fields = {record->kind, record->key_kind, record->prefix_length,
-                            .subject = record->address};
+                            .own_amount = record->own_amount, .subject = record->address};
 
     if (record->kind == RECORD_BAN) {
         fields.at_ms = record->ban.end_ms;
         fields.amount = record->ban.start_utc_ms;
+        fields.slices_size = strnlen(record->ban.subject, sizeof(record->ban.subject) - 1);
+        memcpy(fields.slices, record->ban.subject, fields.slices_size);
     } else {
         fields.at_ms = usage->at_ms;
         fields.amount = usage->spent;
@@ -207,14 +217,14 @@ enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slo
             fields.slices[i] = usage->slices[(usage->first_slice + i) % XL_SLICES];
     }
     return store_run(store,
-                     "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+                     "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
                      " ON CONFLICT DO UPDATE SET (" RECORD_COLUMNS ")"
-                     " = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
-                     " WHERE (checksum, subject, at_ms, amount) != (?13, ?5, ?7, ?8)",
-                     "nnnnannnnnnbn", sheet->id, (uint64_t)slot, fields.kind, fields.key_kind,
+                     " = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)"
+                     " WHERE (checksum, subject, at_ms, amount) != (?14, ?5, ?7, ?8)",
+                     "nnnnannnnnnbnn", sheet->id, (uint64_t)slot, fields.kind, fields.key_kind,
                      fields.subject, fields.prefix_length, fields.at_ms, fields.amount, fields.debt,
                      fields.open_amount, fields.part,
-                     (struct mapping){fields.slices, fields.slices_size}, checksum_of(&fields));
+                     (struct mapping){fields.slices, fields.slices_size}, fields.own_amount, checksum_of(&fields));
 }
 
 enum result row_drop(struct store *store, const struct sheet *sheet, uint32_t slot)
@@ -239,7 +249,7 @@ static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct rec
     struct fields fields = {
         column_number(row, 1), column_number(row, 2), column_number(row, 4),
         column_number(row, 5), column_number(row, 6), column_number(row, 7),
-        column_number(row, 8), column_number(row, 9), .slices_size = sqlite3_column_bytes(row, 10),
+        column_number(row, 8), column_number(row, 9), column_number(row, 11), .slices_size = sqlite3_column_bytes(row, 10),
     };
 
     if (!column_address(row, 3, &fields.subject) || fields.slices_size > sizeof(fields.slices))
@@ -247,10 +257,11 @@ static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct rec
     if (fields.slices_size)
         memcpy(fields.slices, sqlite3_column_blob(row, 10), fields.slices_size);
     *record = (struct record){fields.subject, fields.key_kind, fields.prefix_length, fields.kind,
-                              .rule = 0};
+                              .own_amount = fields.own_amount};
     if (record->kind == RECORD_BAN) {
         record->ban.end_ms = fields.at_ms;
         record->ban.start_utc_ms = fields.amount;
+        memcpy(record->ban.subject, fields.slices, sizeof(record->ban.subject) - 1);
     } else {
         record->usage = (struct xl_usage){
             .at_ms = fields.at_ms,
@@ -262,7 +273,7 @@ static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct rec
         };
         memcpy(record->usage.slices, fields.slices, fields.slices_size);
     }
-    return checksum_of(&fields) == column_number(row, 11) && record_is_sound(record) &&
+    return checksum_of(&fields) == column_number(row, 12) && record_is_sound(record) &&
            (record->kind == RECORD_BAN) == (sheet->kind == SHEET_BANS);
 }
 

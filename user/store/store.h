@@ -87,7 +87,7 @@ struct sheet {
     struct origin origin;
     enum sheet_kind kind;
     uint32_t number;     /* the rule's ledger id, or for bans its id */
-    struct xl_rule rule; /* its name, and what rules_count_alike() reads */
+    struct xl_rule rule; /* its name or its budget's, and what rules_count_alike() reads */
     bool bans_all;
     uint64_t cluster_place;  /* the servers' log is counted in up to here */
     uint64_t cluster_sender; /* and so is all that it has from this sender */
@@ -100,6 +100,9 @@ struct sheets {
 
 struct sheet sheet_of(const struct limiter *limiter, const struct xl_policy *policy,
                       const struct xl_rule *rule, bool of_bans);
+
+/* The rule of its name, or the holder of its budget; else NULL. */
+const struct xl_rule *sheet_rule(const struct sheet *sheet, const struct xl_policy *policy);
 
 /* Whether it has budgets that mean the same under this rule, and whether they are the rule's own.
  */

@@ -39,9 +39,9 @@ static enum result add_rows(const struct database *database, const struct batch 
         sqlite3_bind_text(add, 3, row->key.customer, -1, SQLITE_STATIC);
         sqlite3_bind_text(add, 4, row->key.tier, -1, SQLITE_STATIC);
         sqlite3_bind_text(add, 5, row->key.rule, -1, SQLITE_STATIC);
-        sqlite3_bind_int64(add, 6, (int64_t)row->admitted);
-        sqlite3_bind_int64(add, 7, (int64_t)row->refused);
-        sqlite3_bind_int64(add, 8, (int64_t)row->surcharge);
+        sqlite3_bind_int64(add, 6, (int64_t)row->counts.admitted);
+        sqlite3_bind_int64(add, 7, (int64_t)row->counts.refused);
+        sqlite3_bind_int64(add, 8, row->counts.surcharge);
         if (sqlite3_step(add) != SQLITE_DONE)
             return database_failure(database);
         sqlite3_reset(add);

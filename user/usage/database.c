@@ -33,6 +33,10 @@ static const char *const migrations[] = {
     "  period_ms INTEGER NOT NULL, -- the rule's\n"
     "  subject BLOB NOT NULL -- the digest that the rule counts the customer under\n"
     ");",
+
+    /* The first is NULL where it is the rule's name, and the second unless `credit` had --id. */
+    "ALTER TABLE credits ADD COLUMN budget TEXT;\n"
+    "ALTER TABLE credits ADD COLUMN reference TEXT;",
 };
 
 static const struct schema schema = {

@@ -6,7 +6,8 @@
 #define DATABASE_NAME "usage.db"
 
 enum {
-    SCHEMA_WITH_UNITS_AND_CREDITS = 2
+    SCHEMA_WITH_UNITS_AND_CREDITS = 2,
+    SCHEMA_WITH_BUDGETS = 3,
 };
 
 enum result usage_begin_reading(const char *state_dir, struct database *database);

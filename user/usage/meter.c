@@ -8,6 +8,13 @@
 #include "usage/batch.h"
 #include "usage/writer.h"
 #include "util/memory.h"
+#include "util/text.h"
+
+/* Clients make up subjects, so past this many under one rule in an hour, the rest share a row. */
+#define OTHER_SUBJECTS "(other subjects)"
+enum {
+    MOST_SUBJECTS = 262144
+};
 
 struct progress {
     uint64_t counted; /* requests */
@@ -15,10 +22,20 @@ struct progress {
     bool failing;
 };
 
+/* The subjects that have a row under one rule in this hour, by their hashes. */
+struct roll {
+    char rule[XL_NAME_SIZE];
+    size_t count;
+    uint64_t hashes[2 * MOST_SUBJECTS];
+};
+
 struct meter {
     char *state_dir;
     struct writer *writer;
     struct batch batch; /* the writer's own */
+
+    struct roll *rolls[XL_RULE_SLOTS]; /* the caller's own */
+    uint64_t rolls_hour;
 
     pthread_mutex_t lock; /* over the rest; never held across a call to the disk */
     struct tally fresh;
@@ -61,8 +78,16 @@ static void store_all(void *argument)
     store_batch(meter);
 }
 
+static void clear_rolls(struct meter *meter)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(meter->rolls); i++)
+        free(meter->rolls[i]);
+    memset(meter->rolls, 0, sizeof(meter->rolls));
+}
+
 static void meter_free(struct meter *meter)
 {
+    clear_rolls(meter);
     tally_clear(&meter->batch.tally);
     tally_clear(&meter->fresh);
     free(meter->state_dir);
@@ -107,15 +132,45 @@ enum result meter_close(struct meter **meter)
     return result;
 }
 
+static bool enrol(struct meter *meter, struct metered metered, uint64_t hour)
+{
+    struct roll **roll = meter->rolls;
+
+    if (hour > meter->rolls_hour)
+        clear_rolls(meter);
+    meter->rolls_hour = xl_max(meter->rolls_hour, hour);
+    while (roll < meter->rolls + ARRAY_SIZE(meter->rolls) - 1 && *roll && strcmp((*roll)->rule, metered.rule) != 0)
+        roll++;
+    if (!*roll) {
+        *roll = allocate(1, sizeof(**roll));
+        text_copy((*roll)->rule, sizeof((*roll)->rule), metered.rule);
+    }
+
+    const uint64_t hash = tally_hash(metered.subject, strlen(metered.subject)) ?: 1;
+    uint64_t *hashes = (*roll)->hashes;
+    size_t at = hash % ARRAY_SIZE((*roll)->hashes);
+
+    while (hashes[at] && hashes[at] != hash)
+        at = (at + 1) % ARRAY_SIZE((*roll)->hashes);
+    if (!hashes[at] && (*roll)->count < MOST_SUBJECTS) {
+        hashes[at] = hash;
+        (*roll)->count++;
+    }
+    return hashes[at];
+}
+
 void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms)
 {
     struct tally_key key = {.hour_utc_ms = utc_ms - utc_ms % HOUR_MS};
+    const struct tally_counts counts = {admitted && !metered.is_settlement, !admitted, admitted ? metered.surcharge : 0};
 
-    strncpy(key.customer, metered.customer ? metered.customer : "", sizeof(key.customer) - 1);
-    strncpy(key.tier, metered.tier, sizeof(key.tier) - 1);
-    strncpy(key.rule, metered.rule, sizeof(key.rule) - 1);
+    if (metered.subject)
+        metered.customer = enrol(meter, metered, utc_ms / HOUR_MS) ? metered.subject : OTHER_SUBJECTS;
+    text_copy(key.customer, sizeof(key.customer), metered.customer ?: "");
+    text_copy(key.tier, sizeof(key.tier), metered.tier);
+    text_copy(key.rule, sizeof(key.rule), metered.rule);
     pthread_mutex_lock(&meter->lock);
-    tally_add(&meter->fresh, &key, admitted, metered.surcharge);
+    tally_add(&meter->fresh, &key, counts);
     meter->progress.counted++;
     pthread_mutex_unlock(&meter->lock);
 }

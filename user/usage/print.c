@@ -52,7 +52,7 @@ static size_t fill_usage(struct table *table, struct usage_records *records, enu
         table_cell(table, "%s", or_dash(record.rule));
         table_cell(table, "%s", count_text(record.admitted).text);
         table_cell(table, "%s", count_text(record.refused).text);
-        table_cell(table, "%s", count_text(record.units).text);
+        table_cell(table, "%s%s", record.units < 0 ? "-" : "", count_text(imaxabs(record.units)).text);
     }
     return rows;
 }
@@ -147,7 +147,7 @@ void usage_print_csv(struct usage_records *records, enum listing listing)
             printf(",%s", utc_text(record.end_utc_ms).text);
         else
             printf(",%" PRIu64 ",%" PRIu64, record.admitted, record.refused);
-        printf(",%" PRIu64 "\n", record.units);
+        printf(",%" PRId64 "\n", record.units);
     }
 }
 
@@ -167,10 +167,10 @@ static json_t *json_of_usage(const struct usage_record *record)
 
 static json_t *json_of_credit(const struct usage_record *credit)
 {
-    return json_pack("{ss so so so ss sI}", "time_utc", utc_text(credit->utc_ms).text, "host",
+    return json_pack("{ss so so so ss sI so}", "time_utc", utc_text(credit->utc_ms).text, "host",
                      json_text(credit->host), "customer", json_text(credit->customer), "rule",
                      json_text(credit->rule), "until_utc", utc_text(credit->end_utc_ms).text,
-                     "units", (json_int_t)credit->units);
+                     "units", (json_int_t)credit->units, "id", text_or_null(credit->reference));
 }
 
 /* Row by row, as a month may hold millions. */

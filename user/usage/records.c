@@ -1,6 +1,7 @@
 /* Each database sorts and sums its own rows, and they are merged here. */
 #include "usage/records.h"
 
+#include <search.h>
 #include <string.h>
 
 #include "util/memory.h"
@@ -28,16 +29,16 @@ static char *query_text(const struct database *database, enum listing listing)
     const char *units = database->version < SCHEMA_WITH_UNITS_AND_CREDITS ? "admitted" : "units";
 
     if (listing == LIST_CREDITS)
-        return format_text("SELECT time_ms, host, customer, '', rule, 0, 0, amount, end_ms"
+        return format_text("SELECT time_ms, host, customer, '', rule, 0, 0, amount, end_ms, %s"
                            " FROM credits WHERE time_ms / 1000 >= ?1 AND time_ms / 1000 < ?2"
-                           " AND " OF_CUSTOMER " ORDER BY 1, 2, 3, 5");
+                           " AND " OF_CUSTOMER " ORDER BY 1, 2, 3, 5", database->version < SCHEMA_WITH_BUDGETS ? "''" : "reference");
     if (listing == LIST_HOURS_OF_HOSTS)
         return format_text(
-            "SELECT hour * 1000, host, customer, tier, rule, admitted, refused, %s, 0" IN_SELECTION
+            "SELECT hour * 1000, host, customer, tier, rule, admitted, refused, %s, 0, ''" IN_SELECTION
             " ORDER BY hour, 2, 3, 4, 5",
             units);
     return format_text(
-        "SELECT %s, customer, tier, rule, sum(admitted), sum(refused), sum(%s), 0" IN_SELECTION
+        "SELECT %s, customer, tier, rule, sum(admitted), sum(refused), sum(%s), 0, ''" IN_SELECTION
         " GROUP BY 1, 3, 4, 5 ORDER BY 1, 3, 4, 5",
         times_and_hosts[listing], units);
 }
@@ -69,7 +70,7 @@ static enum result read_row(struct usage_source *source)
         source->row = (struct usage_record){
             column_number(query, 0), column_text(query, 1),   column_text(query, 2),
             column_text(query, 3),   column_text(query, 4),   column_number(query, 5),
-            column_number(query, 6), column_number(query, 7), column_number(query, 8)};
+            column_number(query, 6), sqlite3_column_int64(query, 7), column_number(query, 8), column_text(query, 9)};
         return RESULT_OK;
     }
     if (step != SQLITE_DONE)
@@ -150,11 +151,13 @@ enum result records_add_folder(struct usage_records *records, const char *state_
 void records_list(struct usage_records *records, enum listing listing)
 {
     records->listing = listing;
+    tdestroy(records->references, free);
+    records->references = NULL;
     for (size_t i = 0; i < records->count && records->result == RESULT_OK; i++)
         records->result = start_query(&records->sources[i], records->selection, listing);
 }
 
-bool records_next(struct usage_records *records, struct usage_record *record)
+static bool take_next(struct usage_records *records, struct usage_record *record)
 {
     struct usage_source *const end = records->sources + records->count;
     struct usage_source *first = NULL;
@@ -182,8 +185,26 @@ bool records_next(struct usage_records *records, struct usage_record *record)
     return true;
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* A retry that came to a second server before that had heard of the first is stored on both. */
+bool records_next(struct usage_records *records, struct usage_record *record)
+{
+    while (take_next(records, record)) {
+        if (!*record->reference)
+            return true;
+        if (!tfind(record->reference, &records->references, compare_texts))
+            return allocated(tsearch(format_text("%s", record->reference), &records->references, compare_texts));
+    }
+    return false;
+}
+
 void records_close(struct usage_records *records)
 {
+    tdestroy(records->references, free);
     for (size_t i = 0; i < records->count; i++) {
         sqlite3_finalize(records->sources[i].query);
         database_close(&records->sources[i].database);

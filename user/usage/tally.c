@@ -9,14 +9,15 @@ enum {
     FIRST_SLOT_COUNT = 64
 };
 
-static uint32_t hash_of(const struct tally_key *key)
+uint64_t tally_hash(const void *bytes, size_t size)
 {
-    /* No secret is needed: the operator names customers, tiers and rules, and clients cannot. */
-    static const uint8_t seed[crypto_shorthash_KEYBYTES];
+    static uint64_t secret[crypto_shorthash_KEYBYTES / sizeof(uint64_t)];
     uint64_t hash = 0;
 
-    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)key, sizeof(*key), seed);
-    return (uint32_t)hash;
+    if (!*secret)
+        arc4random_buf(secret, sizeof(secret));
+    crypto_shorthash((uint8_t *)&hash, bytes, size, (const uint8_t *)secret);
+    return hash;
 }
 
 /* The key's slot, or the free one where it belongs. NULL stands for a key that is not there. */
@@ -44,12 +45,12 @@ static void double_slots(struct tally *tally)
             *find_slot(tally, old[i].hash, NULL) = old[i];
 }
 
-void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, uint64_t surcharge)
+void tally_add(struct tally *tally, const struct tally_key *key, struct tally_counts counts)
 {
     if (tally->count * 2 >= tally->slot_count)
         double_slots(tally);
 
-    const uint32_t hash = hash_of(key);
+    const uint32_t hash = tally_hash(key, sizeof(*key));
     struct tally_slot *slot = find_slot(tally, hash, key);
 
     if (!slot->row) {
@@ -59,9 +60,9 @@ void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, 
 
     struct tally_row *row = &tally->rows[slot->row - 1];
 
-    row->admitted += admitted;
-    row->refused += !admitted;
-    row->surcharge += admitted ? surcharge : 0;
+    row->counts.admitted += counts.admitted;
+    row->counts.refused += counts.refused;
+    row->counts.surcharge += counts.surcharge;
     tally->requests++;
 }
 

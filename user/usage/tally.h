@@ -15,11 +15,15 @@ struct tally_key {
     uint64_t hour_utc_ms;
 };
 
-struct tally_row {
-    struct tally_key key;
+struct tally_counts {
     uint64_t admitted;
     uint64_t refused;
-    uint64_t surcharge; /* what the admitted cost, past one each */
+    int64_t surcharge; /* what the admitted cost, past one each */
+};
+
+struct tally_row {
+    struct tally_key key;
+    struct tally_counts counts;
 };
 
 /* With its hash at hand, growing the table reads no row: answers wait for that. */
@@ -37,7 +41,10 @@ struct tally {
     uint64_t requests;
 };
 
-void tally_add(struct tally *tally, const struct tally_key *key, bool admitted, uint64_t surcharge);
+void tally_add(struct tally *tally, const struct tally_key *key, struct tally_counts counts);
+
+/* Under a secret of this process, as clients choose their subjects. For one thread. */
+uint64_t tally_hash(const void *bytes, size_t size);
 
 /* The numbers of its rows, by hour, customer, tier and rule. The caller frees them. */
 uint32_t *tally_order(const struct tally *tally);

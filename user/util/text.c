@@ -8,7 +8,10 @@
 
 void text_copy(char *to, size_t size, const char *from)
 {
-    snprintf(to, size, "%s", from);
+    const size_t length = strnlen(from, size - 1);
+
+    memmove(to, from, length);
+    to[length] = '\0';
 }
 
 void text_copy_printable(char *to, size_t size, const char *from)

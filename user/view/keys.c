@@ -36,7 +36,8 @@ static bool has_lists_like(const struct policy *outline, const struct policy *pr
     if (outline->key_list_count != previous->key_list_count)
         return false;
     for (size_t i = 0; i < outline->key_list_count; i++)
-        if (outline->key_lists[i].unread != previous->key_lists[i].count)
+        if (outline->key_lists[i].unread != previous->key_lists[i].count ||
+ outline->key_lists[i].amount_count != previous->key_lists[i].amount_count)
             return false;
     return true;
 }
@@ -48,7 +49,9 @@ static void move_keys(struct policy *previous, struct policy *outline)
 
         to->keys = from->keys;
         to->count = from->count;
+        to->amounts = from->amounts;
         from->keys = NULL;
+        from->amounts = NULL;
         from->count = to->unread = 0;
     }
 }

@@ -51,6 +51,23 @@ const struct xl_rule *rule_named(const struct xl_policy *compiled, const char *n
     return NULL;
 }
 
+const struct xl_rule *rule_with_budget(const struct xl_policy *compiled, const char *budget)
+{
+    for (size_t i = 0; i < compiled->rule_count; i++)
+        if (strcmp(compiled->rules[i].budget, budget) == 0)
+            return &compiled->rules[i];
+    return NULL;
+}
+
+uint64_t rules_sharing_budget(const struct xl_policy *compiled, const struct xl_rule *rule)
+{
+    uint64_t rules = 0;
+
+    for (size_t i = 0; i < compiled->rule_count; i++)
+        rules |= (uint64_t)(compiled->rules[i].ledger_id == rule->ledger_id) << i;
+    return rules;
+}
+
 const struct xl_rule *rule_with_id(const struct xl_policy *compiled, uint32_t id)
 {
     for (size_t i = 0; id && i < XL_ALL_RULES; i++)

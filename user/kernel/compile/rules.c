@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "kernel/compile/compile.h"
+#include "policy/keys.h"
 #include "policy/rule.h"
 #include "util/text.h"
 #include "xdplimit/algorithm.h"
@@ -66,27 +67,49 @@ static void inherit_ledger(struct compilation *compilation, struct xl_rule *rule
     const bool inherits = before && before->ledger_id && rules_count_alike(rule, before);
 
     rule->ledger_id = inherits ? before->ledger_id : compilation->control->next_id++;
+}
+
+static void inherit_revision(struct xl_rule *rule, const struct xl_rule *before)
+{
     if (before)
         rule->revision =
             before->revision + !!memcmp(&rule->limit, &before->limit, sizeof(rule->limit));
 }
 
-static bool uses_slot(const struct xl_policy *policy, uint8_t slot)
+static bool uses_slot(const struct xl_policy *policy, uint8_t slot, bool of_budgets)
 {
-    for (size_t i = 0; i < policy->rule_count; i++)
-        if (policy->rules[i].slot == slot)
+    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        if (of_budgets ? rule->unit == XL_REQUESTS && rule->budget_slot == slot : rule->slot == slot)
             return true;
     return false;
 }
 
 /* The policy in force keeps its slots until it is replaced. */
-static uint8_t free_slot(const struct compilation *compilation)
+static uint8_t free_slot(const struct compilation *compilation, bool of_budgets)
 {
     uint8_t slot = 0;
 
-    while (uses_slot(compilation->previous, slot) || uses_slot(compilation->compiled, slot))
+    while (uses_slot(compilation->previous, slot, of_budgets) || uses_slot(compilation->compiled, slot, of_budgets))
         slot++;
     return slot;
+}
+
+static void join_budget(struct compilation *compilation, struct xl_rule *rule)
+{
+    const struct policy *policy = compilation->policy;
+    const struct xl_rule *holder = rule_with_budget(compilation->compiled, rule->budget)
+                                       ?: rule_with_budget(compilation->previous, rule->budget);
+
+    inherit_ledger(compilation, rule, holder);
+    if (rule->unit != XL_REQUESTS)
+        rule->budget_slot = rule->slot;
+    else if (holder && holder->ledger_id == rule->ledger_id)
+        rule->budget_slot = holder->budget_slot;
+    else
+        rule->budget_slot = free_slot(compilation, true);
+    rule->varies = policy_has_amounts(policy, rule->name);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        rule->varies |= i != rule->position && !strcmp(rule_budget(&policy->rules[i]), rule->budget);
 }
 
 static void note_bans(struct compilation *compilation, const struct rule *written, uint64_t bit,
@@ -137,20 +160,23 @@ static void add_rule(struct compilation *compilation, size_t position)
         .per_key = written->per_key,
         .leaky = written->algorithm == XL_LEAKY,
         .position = position,
-        .slot = before ? before->slot : free_slot(compilation),
+        .slot = before ? before->slot : free_slot(compilation, false),
         .per_total = written->per_total,
         .per_destination = written->per_destination,
         .verified = written->verified,
+        .has_burst = written->algorithm == XL_LEAKY || written->burst != written->rate.amount,
     };
 
     text_copy(rule.name, sizeof(rule.name), written->name);
+    text_copy(rule.budget, sizeof(rule.budget), rule_budget(written));
     if (written->per_total)
         set_key(&rule, SOURCE_LENGTH_IPV4, SOURCE_LENGTH_IPV6);
     else
         set_key(&rule, written->key_length[XL_IPV4], written->key_length[XL_IPV6]);
     if (written->per_destination)
         rule.key_length[XL_SCOPE_LINK_LOCAL] = rule.key_length[XL_SCOPE_IPV6];
-    inherit_ledger(compilation, &rule, before);
+    join_budget(compilation, &rule);
+    inherit_revision(&rule, before);
     note_bans(compilation, written, 1ULL << compiled->rule_count, before);
     compiled->per_key |= (uint64_t) !!rule.per_key << compiled->rule_count;
     compiled->per_customer |= (uint64_t)(rule.per_key == XL_BY_CUSTOMER) << compiled->rule_count;
@@ -189,6 +215,7 @@ static void add_builtin(struct compilation *compilation, enum xl_builtin_rule nu
 
     *rule = (struct xl_rule){
         .slot = XL_BUILTIN_SLOT(number),
+        .budget_slot = XL_BUILTIN_SLOT(number),
         .id = builtin.id ?: XL_ID_OTHER_BUILTIN,
         .per_total = !ipv6_length,
         .limit = builtin.limit,
@@ -197,6 +224,7 @@ static void add_builtin(struct compilation *compilation, enum xl_builtin_rule nu
     text_copy(rule->name, sizeof(rule->name), builtin.name);
     set_key(rule, SOURCE_LENGTH_IPV4, ipv6_length ?: SOURCE_LENGTH_IPV6);
     inherit_ledger(compilation, rule, &compilation->previous->rules[number]);
+    inherit_revision(rule, &compilation->previous->rules[number]);
 }
 
 static struct rate rate_of_guard(const struct compilation *compilation, enum xl_guard guard)

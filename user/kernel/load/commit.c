@@ -217,11 +217,14 @@ static enum result open_new_rules(struct limiter *limiter, const struct xl_polic
     for (size_t i = 0; i < next->rule_count; i++) {
         const struct xl_rule *rule = &next->rules[i];
 
+        for (enum xl_table table = XL_TABLE_REQUESTS; table < XL_TABLES; table++)
+            if (rule->unit == XL_REQUESTS && !rule_with_ledger_id(previous, rule->ledger_id))
+                limiter->control->forgotten_ms[table][rule->budget_slot] = 0;
         if (rule_with_id(previous, rule->id))
             continue;
         TRY(rule_counters_reset(limiter, rule->slot, rule->name));
         limiter->control->rule_bans_end_ms[rule->slot] = 0;
-        for (enum xl_table table = 0; table < XL_TABLES; table++)
+        for (enum xl_table table = 0; table < XL_TABLE_REQUESTS; table++)
             limiter->control->forgotten_ms[table][rule->slot] = 0;
     }
     return RESULT_OK;

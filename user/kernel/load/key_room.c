@@ -1,6 +1,6 @@
 #include "kernel/load/key_room.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "kernel/state/ledger.h"
 #include "policy/keys.h"
@@ -31,14 +31,18 @@ static bool may_take(const struct policy *policy, const struct address_match *fr
 }
 
 /* If every key spent, and was refused, under every rule that counts it apart. */
-static uint64_t most_entries(const struct policy *policy)
+static uint64_t most_entries(const struct xl_geometry *geometry, const struct policy *policy)
 {
     uint64_t entries = 0;
 
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
-        for (size_t i = 0; rule->per_key && i < policy->key_list_count; i++)
-            if (may_take(policy, &rule->from, policy->key_lists[i].tier))
-                entries += key_count(&policy->key_lists[i]) * (rule->ban_after > 1 ? 2 : 1);
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+        if (rule->per_key == XL_BY_SUBJECT)
+            entries += geometry->sources;
+        else if (rule->per_key)
+            for (size_t i = 0; i < policy->key_list_count; i++)
+                if (may_take(policy, &rule->from, policy->key_lists[i].tier))
+                    entries += key_count(&policy->key_lists[i]) * (rule->ban_after > 1 ? 2 : 1);
+    }
     return entries;
 }
 
@@ -49,7 +53,7 @@ static uint64_t most_entries(const struct policy *policy)
 uint64_t key_room_wanted(const struct limiter *limiter, const struct policy *policy)
 {
     const struct xl_geometry *geometry = &limiter->control->geometry;
-    const uint64_t entries = most_entries(policy), owing = ledger_owing(limiter, XL_TABLE_API_KEYS);
+    const uint64_t entries = most_entries(geometry, policy), owing = ledger_owing(limiter, XL_TABLE_API_KEYS);
     const uint64_t wanted = (entries + xl_max(entries, owing)) * 9 / 8;
     struct xl_geometry grown = *geometry;
 
@@ -67,7 +71,7 @@ struct key_room key_room_of(const struct limiter *limiter, const struct policy *
 
     if (limiter_has_request_maps(limiter))
         room.spare = xl_excess(geometry_capacity(&limiter->control->geometry, XL_TABLE_API_KEYS),
-                               most_entries(policy) + ledger_owing(limiter, XL_TABLE_API_KEYS));
+                               most_entries(&limiter->control->geometry, policy) + ledger_owing(limiter, XL_TABLE_API_KEYS));
     return room;
 }
 
@@ -82,15 +86,20 @@ void key_room_free(struct key_room *room)
     }
 }
 
-/* The keys stay those of `policy`. */
-static struct policy *lists_taken_by(const struct policy *policy, const struct rule *rule)
+/* By any rule with this budget. The keys stay those of `policy`. */
+static struct policy *lists_taken_by(const struct policy *policy, const char *budget)
 {
     struct policy *taken = allocate(1, sizeof(*taken));
 
     taken->key_lists = allocate(policy->key_list_count + 1, sizeof(*taken->key_lists));
-    for (size_t i = 0; i < policy->key_list_count; i++)
-        if (may_take(policy, &rule->from, policy->key_lists[i].tier))
+    for (size_t i = 0; i < policy->key_list_count; i++) {
+        bool is_taken = false;
+
+        for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+            is_taken |= !strcmp(rule_budget(rule), budget) && may_take(policy, &rule->from, policy->key_lists[i].tier);
+        if (is_taken)
             taken->key_lists[taken->key_list_count++] = policy->key_lists[i];
+    }
     return taken;
 }
 
@@ -99,14 +108,14 @@ static bool is_taken(struct key_room *room, const struct xl_rule *rule, struct x
     struct policy **taken = &room->taken[rule->position];
 
     if (!*taken)
-        *taken = lists_taken_by(room->policy, &room->policy->rules[rule->position]);
+        *taken = lists_taken_by(room->policy, rule->budget);
     return digest_is_listed(*taken, digest);
 }
 
 /* Listed keys use up the spare entries too, which saves most restores from looking any up. */
 bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record)
 {
-    if (record->key_kind != XL_KEY_API || record->kind == RECORD_CREDIT)
+    if (record->key_kind != XL_KEY_API || record->kind == RECORD_CREDIT || rule->per_key == XL_BY_SUBJECT)
         return true;
     if (room->spare) {
         room->spare--;

@@ -10,7 +10,8 @@
 
 /* Far more than the writers that run at one time can take. */
 enum {
-    SPARE_ENTRIES = 1024
+    SPARE_ENTRIES = 1024,
+    RETRY_CALLS = 256, /* a try that fails takes milliseconds, so only one call in so many makes one */
 };
 
 static const uint32_t value_sizes[MAPS] = {
@@ -114,19 +115,21 @@ static bool provide_chunk(const struct limiter *limiter, uint32_t chunk)
 
 void chunks_provide(const struct limiter *limiter)
 {
-    static _Thread_local bool is_lacking;
+    static _Thread_local uint64_t lacking_calls;
     const uint64_t given = __atomic_load_n(&limiter->control->request_entries, __ATOMIC_RELAXED);
     const uint32_t last = (given + SPARE_ENTRIES) / CHUNK_ENTRIES;
     uint32_t chunk = 0;
 
     if (last >= limiter->chunk_count || __atomic_load_n(&limiter->chunks[last], __ATOMIC_RELAXED))
         return;
+    if (lacking_calls && lacking_calls++ % RETRY_CALLS)
+        return;
     while (chunk <= last && provide_chunk(limiter, chunk))
         chunk++;
-    if (chunk <= last && !is_lacking)
+    if (chunk <= last && !lacking_calls)
         warning(
             "the kernel has no room for more clients of the API: %m; new ones may go uncounted");
-    is_lacking = chunk <= last;
+    lacking_calls = chunk <= last;
 }
 
 uint64_t chunks_memory(const struct limiter *limiter)

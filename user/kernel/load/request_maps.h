@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
+#include "policy/keys.h"
 #include "xdplimit/regulars.h"
 
 enum {
@@ -38,6 +39,8 @@ struct request_state {
     struct xl_demand demand[XL_RULE_SLOTS];
     struct xl_seniority_bucket seniority[REQUEST_SENIORITY_BUCKETS];
     struct request_count by_subject[REQUEST_COUNT_SETS][REQUEST_COUNT_WAYS];
+    uint64_t sweep_hand; /* the set in which lapsed subjects are looked for next */
+    struct subject_names subjects;
 };
 
 /* NULL for a limiter that is being replaced. */

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "kernel/load/request_maps.h"
 #include "util/memory.h"
 
 uint64_t generation_in_force(const struct limiter *limiter)
@@ -108,7 +109,9 @@ static enum result read_written(const struct limiter *limiter, struct document_p
     snapshot->is_old = !document_is_outline(document);
     if (document_part_needs_files(part) && !snapshot->is_old)
         TRY(files_open(limiter, snapshot->generation, &files, &part.files));
-    return document_read(document, part, &snapshot->written);
+    TRY(document_read(document, part, &snapshot->written));
+    snapshot->written->subjects = request_state_of(limiter) ? &request_state_of(limiter)->subjects : NULL;
+    return RESULT_OK;
 }
 
 /* The document has each duration as it was when that was stored. Whole seconds read better. */

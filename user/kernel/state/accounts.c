@@ -1,5 +1,7 @@
 #include "kernel/state/accounts.h"
 
+#include <sys/param.h>
+
 #include "kernel/state/ledger.h"
 #include "kernel/state/request_slots.h"
 #include "xdplimit/algorithm.h"
@@ -8,7 +10,7 @@ struct account account_of(const struct request_lock *lock, const struct xl_rule 
                           struct subject subject, enum account_kind kind)
 {
     struct account account = {lock, rule, subject.address, rule->ledger_id << XL_KEY_ID_SHIFT,
-                              .limit = kind == ACCOUNT_STRIKES ? rule->strikes : rule->limit};
+                              .own_amount = kind == ACCOUNT_BUDGET ? subject.amount : 0, .limit = kind == ACCOUNT_STRIKES ? rule->strikes : subject_limit(rule, subject)};
 
     if (!rule->per_total)
         account.owner |= kind == ACCOUNT_CREDIT ? XL_KEY_CREDIT : subject.kind;
@@ -27,7 +29,7 @@ static uint32_t find_slot(const struct account *account)
     const struct xl_rule *rule = account->rule;
 
     if (rule->per_total)
-        return ledger_entry(limiter, rule->slot)->owner == account->owner ? rule->slot : XL_NO_SLOT;
+        return ledger_find_budget(limiter, rule, (struct subject){0}, false);
     return ledger_find_owned(limiter, xl_table_of(XL_REQUESTS, account->owner & XL_KEY_KIND_MASK),
                              account->owner, account->address);
 }
@@ -41,8 +43,14 @@ static uint32_t claim_slot(const struct account *account)
         return slot;
     if (!rule->per_total)
         return request_slot_claim(account->lock, rule, account->owner, account->address);
-    *ledger_entry(account->lock->limiter, rule->slot) = (struct xl_entry){.owner = account->owner};
-    return rule->slot;
+    *ledger_entry(account->lock->limiter, ledger_total_slot(rule)) = (struct xl_entry){.owner = account->owner};
+    *ledger_unsent(account->lock->limiter, ledger_total_slot(rule)) = 0;
+    return ledger_total_slot(rule);
+}
+
+bool account_has_place(const struct account *account)
+{
+    return find_slot(account) != XL_NO_SLOT || request_slots_admit(account->lock, account->rule, account->owner);
 }
 
 static struct xl_usage usage_at(const struct account *account, uint32_t slot)
@@ -85,7 +93,7 @@ static void store_at(const struct account *account, uint32_t slot, const struct 
 {
     if (slot == XL_NO_SLOT)
         return;
-    ledger_write(account->lock->limiter, slot, usage);
+    ledger_write(account->lock->limiter, slot, usage, account->own_amount);
     if (!account->rule->per_total)
         set_priority(account, slot, usage);
 }
@@ -95,41 +103,65 @@ void account_store(const struct account *account, const struct xl_usage *usage)
     store_at(account, claim_slot(account), usage);
 }
 
-/* Returns the account's slot. */
-static uint32_t spend(const struct account *account, uint64_t amount)
+void account_impose(const struct account *account, uint64_t amount)
 {
     const uint32_t slot = claim_slot(account);
     struct xl_usage usage = usage_at(account, slot);
 
-    xl_spend(&usage, &account->limit, account->time_ms, amount, 0, true);
+    xl_spend(&usage, &account->limit, account->time_ms, xl_debt_of(amount), 0, true);
     store_at(account, slot, &usage);
-    return slot;
 }
 
-void account_impose(const struct account *account, uint64_t amount)
+uint64_t account_give_back(const struct account *account, uint64_t amount)
 {
-    spend(account, xl_debt_of(amount));
+    struct xl_usage usage = account_usage(account);
+    const uint64_t before = usage.spent + (account->limit.algorithm == XL_BUCKET ? 0 : usage.debt);
+
+    xl_refund(&usage, &account->limit, amount);
+    store_at(account, find_slot(account), &usage);
+    return xl_min(before, amount);
 }
 
-static void add_unsent(const struct account *account, uint32_t slot, int32_t amount)
+/* Only the holder of the lock adds, so the bound holds. */
+static void add_unsent(const struct account *account, uint32_t slot, int64_t amount)
 {
-    if (slot != XL_NO_SLOT && account->rule->sharing == XL_SHARED)
-        __atomic_fetch_add(ledger_unsent(account->lock->limiter, slot), amount, __ATOMIC_RELAXED);
+    if (slot == XL_NO_SLOT || account->rule->sharing != XL_SHARED)
+        return;
+
+    __s32 *unsent = ledger_unsent(account->lock->limiter, slot);
+    const int64_t before = __atomic_load_n(unsent, __ATOMIC_RELAXED);
+
+    __atomic_fetch_add(unsent, (__s32)(MAX(MIN(before + amount, INT32_MAX), -INT32_MAX) - before), __ATOMIC_RELAXED);
 }
 
 void account_charge(const struct account *account, uint32_t cost)
 {
-    add_unsent(account, spend(account, cost), (int32_t)cost);
+    const uint32_t slot = claim_slot(account);
+    struct xl_usage usage = usage_at(account, slot);
+    struct xl_limit unbounded = account->limit;
+
+    xl_advance(&usage, &account->limit, account->time_ms);
+    unbounded.amount = 2 * XL_MAX_AMOUNT;
+    xl_add(&usage, &unbounded, account->time_ms, cost);
+    store_at(account, slot, &usage);
+    add_unsent(account, slot, cost);
 }
 
-void account_refund(const struct account *account, uint32_t cost)
+uint64_t account_refund(const struct account *account, uint32_t cost)
 {
-    const uint32_t slot = find_slot(account);
-    struct xl_usage usage = usage_at(account, slot);
+    add_unsent(account, find_slot(account), -(int64_t)cost);
+    return account_give_back(account, cost);
+}
 
-    xl_refund(&usage, &account->limit, cost);
-    store_at(account, slot, &usage);
-    add_unsent(account, slot, -(int32_t)cost);
+bool account_recalls(const struct account *account, uint64_t age_ms)
+{
+    const struct xl_limit *limit = &account->limit;
+
+    if (limit->algorithm == XL_FIXED)
+        return account->time_ms - age_ms >= xl_window_start(limit, account->time_ms);
+    if (limit->algorithm == XL_ANCHORED && age_ms > XL_RENEWAL_MS)
+        return account_usage(account).at_ms + age_ms <= account->time_ms + limit->period_ms + XL_RENEWAL_MS;
+    return age_ms < limit->period_ms;
 }
 
 bool account_mark_refusal(const struct account *account, uint64_t until_ms)

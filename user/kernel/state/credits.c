@@ -14,8 +14,14 @@ enum result credit_subject(const struct policy *policy, const struct xl_rule *ru
 {
     if (!rule->per_key)
         return BAD_INPUT("rule '%s' keeps no budget for a customer; name one that says 'per "
-                         "customer' or 'per key'",
+                         "customer', 'per key' or 'per subject'",
                          rule->name);
+    if (rule->per_key == XL_BY_SUBJECT) {
+        char mended[KEY_LABEL_SIZE];
+
+        *subject = subject_of_digest(subject_identify(name, mended));
+        return RESULT_OK;
+    }
     *subject = subject_of_digest(label_digest(name));
     if (rule->per_key == XL_BY_CUSTOMER && strlen(name) < KEY_LABEL_SIZE &&
         digest_is_listed(policy, subject->address))
@@ -68,6 +74,23 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
     *latest_end_ms = xl_max(*latest_end_ms, total.end_utc_ms);
     account_store(&credit, &(struct xl_usage){.at_ms = total.end_utc_ms,
                                               .spent = xl_min(total.amount, XL_MAX_AMOUNT)});
+}
+
+#define MARK 0x6b72616d206469ULL /* in the place of a digest's second half */
+
+void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id, uint64_t end_utc_ms)
+{
+    credit_put(limiter, rule, subject_of_digest((struct xl_address){id, MARK}), (struct top_up){1, end_utc_ms});
+}
+
+bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id)
+{
+    return credit_of(limiter, rule, subject_of_digest((struct xl_address){id, MARK})).amount;
+}
+
+bool is_credit_mark(struct xl_address digest)
+{
+    return digest.low == MARK;
 }
 
 void credits_announce(const struct limiter *limiter)

@@ -18,6 +18,14 @@ struct top_up credit_with(const struct limiter *limiter, const struct xl_rule *r
 void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struct subject subject,
                 struct top_up total);
 
+/*
+ * A server that hears of a credit leaves a mark of its id in the ledger, as a credit that is
+ * nobody's. So a command knows one that was given elsewhere.
+ */
+void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id, uint64_t end_utc_ms);
+bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id);
+bool is_credit_mark(struct xl_address digest);
+
 /* Tells the daemon that the state folder has a new one. */
 void credits_announce(const struct limiter *limiter);
 uint64_t credits_serial(const struct limiter *limiter);

@@ -11,7 +11,7 @@
 enum {
     READ_TRIES = 16,
     READ_PAUSE_US = 200,
-    BEING_WRITTEN = 1, /* as blocked_until_ms, which requests have no other use for */
+    BEING_WRITTEN = 1, /* as an entry's terms */
     MAX_DEBT_STEPS = 4096,
     AGE_SAMPLES = 255,
     SHORTEST_WARNING_MS = 60000,
@@ -120,25 +120,25 @@ struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
     unsigned tries = 0;
 
     do {
-        if (tries && copy.blocked_until_ms == BEING_WRITTEN)
+        if (tries && copy.terms == BEING_WRITTEN)
             usleep(READ_PAUSE_US);
         memcpy(&copy, entry, sizeof(copy));
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         /* NOLINTNEXTLINE(*-memory-comparison,cert-*): the padding is copied too. */
-    } while ((memcmp(&copy, entry, sizeof(copy)) != 0 || copy.blocked_until_ms == BEING_WRITTEN) &&
+    } while ((memcmp(&copy, entry, sizeof(copy)) != 0 || copy.terms == BEING_WRITTEN) &&
              ++tries < READ_TRIES);
     return copy;
 }
 
 /* Unlike a program, a process may be put aside halfway, so readers are told. */
-void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage)
+void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage, uint64_t amount)
 {
     struct xl_entry *entry = ledger_entry(limiter, slot);
 
-    __atomic_store_n(&entry->blocked_until_ms, BEING_WRITTEN, __ATOMIC_RELAXED);
+    __atomic_store_n(&entry->terms, BEING_WRITTEN, __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     entry->usage = *usage;
-    __atomic_store_n(&entry->blocked_until_ms, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&entry->terms, 2 * amount, __ATOMIC_RELEASE);
 }
 
 void ledger_set_priority(const struct limiter *limiter, uint32_t slot, uint32_t worth,
@@ -197,7 +197,7 @@ uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule 
     const uint32_t owner = rule->ledger_id << XL_KEY_ID_SHIFT;
 
     if (rule->per_total)
-        return ledger_entry(limiter, rule->slot)->owner == owner ? rule->slot : XL_NO_SLOT;
+        return ledger_entry(limiter, ledger_total_slot(rule))->owner == owner ? ledger_total_slot(rule) : XL_NO_SLOT;
     return ledger_find_owned(limiter, xl_table_of(rule->unit, subject.kind),
                              owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0),
                              subject.address);
@@ -356,18 +356,8 @@ static uint64_t time_to_whole(const struct xl_usage *usage, const struct xl_limi
 struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_rule *rule,
                                 struct subject subject, uint64_t now_ms, uint64_t cost)
 {
-    if (!rule->limit.amount)
-        return (struct budget){.wait_ms = XL_FOREVER};
-
-    const struct top_up credit = credit_of(limiter, rule, subject);
-    struct xl_limit credited = rule->limit;
-    const struct xl_limit *limit = &credited;
-    struct budget budget = {
-        .limit = xl_max(rule->limit.amount, rule->limit.capacity) + credit.amount,
-        .credit = credit.amount,
-    };
-    const uint64_t time_ms = limit->algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms;
     const uint32_t slot = ledger_find_budget(limiter, rule, subject, false);
+    struct budget budget = {0};
 
     if (slot != XL_NO_SLOT) {
         const struct xl_entry entry = ledger_read(limiter, slot);
@@ -375,20 +365,35 @@ struct budget ledger_budget_for(const struct limiter *limiter, const struct xl_r
         budget.tracked = entry.owner >> XL_KEY_ID_SHIFT == rule->ledger_id;
         if (budget.tracked)
             budget.usage = entry.usage;
+        if (!subject.has_amount)
+            subject = subject_with_amount(subject, subject_of_entry(rule, &entry).amount);
     }
 
+    const struct xl_limit own = subject_limit(rule, subject);
+
+    if (!own.amount)
+        return (struct budget){.wait_ms = XL_FOREVER};
+
+    const struct top_up credit = credit_of(limiter, rule, subject);
+    const uint64_t time_ms = own.algorithm == XL_FIXED ? limiter_utc_ms(limiter) : now_ms;
+    struct xl_limit credited = own;
+    const struct xl_limit *limit = &credited;
     struct xl_usage uncredited = budget.usage;
     const uint64_t credit_ms =
         credit.amount ? xl_excess(credit.end_utc_ms, limiter_utc_ms(limiter)) : 0;
 
+    budget.amount = own.amount;
+    budget.capacity = own.capacity;
+    budget.limit = xl_max(own.amount, own.capacity) + credit.amount;
+    budget.credit = credit.amount;
     xl_limit_add_credit(&credited, credit.amount);
     xl_advance(&budget.usage, limit, time_ms);
     budget.remaining = xl_room(&budget.usage, limit);
     budget.wait_ms = true_wait(budget.usage, limit, time_ms, cost ?: 1);
     /* The credit is over by then. */
     if (credit.amount && budget.wait_ms && budget.wait_ms >= credit_ms) {
-        xl_advance(&uncredited, &rule->limit, time_ms);
-        budget.wait_ms = xl_max(credit_ms, true_wait(uncredited, &rule->limit, time_ms, cost ?: 1));
+        xl_advance(&uncredited, &own, time_ms);
+        budget.wait_ms = xl_max(credit_ms, true_wait(uncredited, &own, time_ms, cost ?: 1));
     }
     budget.whole_in_ms = xl_max(time_to_whole(&budget.usage, limit, time_ms),
                                 budget.wait_ms == XL_FOREVER ? 0 : budget.wait_ms);
@@ -462,10 +467,10 @@ uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_p
 
     for (size_t number = 0; number < compiled->rule_count; number++) {
         const struct xl_rule *rule = &compiled->rules[number];
-        const uint64_t forgotten_ms = limiter->control->forgotten_ms[table][rule->slot];
+        const uint64_t forgotten_ms = limiter->control->forgotten_ms[table][table < XL_TABLE_REQUESTS ? rule->slot : rule->budget_slot];
         const uint64_t span_ms = table == XL_TABLE_BANS ? rule->ban_ms : rule->limit.period_ms;
 
-        if (forgotten_ms &&
+        if (forgotten_ms && (table < XL_TABLE_REQUESTS || rule->unit == XL_REQUESTS) &&
             xl_excess(limiter_now_ms(limiter), forgotten_ms) < xl_max(span_ms, SHORTEST_WARNING_MS))
             rules |= 1ULL << number;
     }
@@ -484,8 +489,8 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
     use.remembered_ms = median_victim_age(limiter, compiled, table);
     use.has_forgotten = ledger_forgetful_rules(limiter, compiled, table);
     /* That table may be too large to walk at each scrape. */
-    for (size_t i = 0; table == XL_TABLE_API_KEYS && i < compiled->rule_count; i++)
-        use.tracked += limiter->control->held_slots[table][compiled->rules[i].slot];
+    for (size_t i = 0; table == XL_TABLE_API_KEYS && i < XL_RULE_SLOTS; i++)
+        use.tracked += limiter->control->held_slots[table][i];
     for (uint32_t slot = slots.first;
          table != XL_TABLE_API_KEYS && slot < slots.end && use.tracked < use.capacity; slot++) {
         if (!ledger_is_used(limiter, slot))

@@ -22,6 +22,7 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
         if ((entry->owner & XL_KEY_KIND_MASK) == XL_KEY_CREDIT)
             record->kind = RECORD_CREDIT;
         record->usage = entry->usage;
+        record->own_amount = subject.amount;
         return true;
     }
     record->kind = RECORD_BAN;
@@ -32,7 +33,7 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
 
 bool record_is_sound(const struct record *record)
 {
-    return record->kind < RECORD_KINDS && record->key_kind <= XL_KEY_API &&
+    return record->kind < RECORD_KINDS && record->key_kind <= XL_KEY_API && record->own_amount <= XL_MAX_AMOUNT &&
            record->prefix_length <=
                family_bits(record->key_kind == XL_KEY_IPV4 ? XL_IPV4 : XL_IPV6) &&
            (record->kind == RECORD_BAN ||
@@ -41,13 +42,13 @@ bool record_is_sound(const struct record *record)
 
 struct subject record_subject(const struct record *record)
 {
-    return (struct subject){record->address, record->key_kind, record->prefix_length};
+    return subject_with_amount((struct subject){record->address, record->key_kind, .length = record->prefix_length}, record->own_amount);
 }
 
 /* A limit of 0 may be a slip or a pause, so what was spent before it runs out as under 1. */
 static struct xl_limit limit_of(const struct record *record, const struct xl_rule *rule)
 {
-    struct xl_limit limit = rule->limit;
+    struct xl_limit limit = rule->varies ? subject_limit(rule, record_subject(record)) : rule->limit;
 
     if (record->kind == RECORD_STRIKES)
         return rule->strikes;

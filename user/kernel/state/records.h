@@ -15,7 +15,7 @@ enum record_kind {
     RECORD_KINDS,
 };
 
-/* Release 0.2.0 stored it. Times are on the limiter's clock, and in UTC for a fixed window. */
+/* Release 0.2.0 stored all but its last field. Times are on the limiter's clock, and in UTC for a fixed window. */
 struct record {
     struct xl_address address;
     uint8_t key_kind; /* enum xl_key_kind */
@@ -28,11 +28,15 @@ struct record {
         struct {
             uint64_t end_ms;
             uint64_t start_utc_ms;
+            char subject[KEY_LABEL_SIZE]; /* its name, if it is a subject that has one known */
         } ban;
     };
+    uint64_t own_amount; /* the N that a budget was last charged under, if not the rule's; else 0 */
 };
 
-_Static_assert(sizeof(struct record) == 184, "records are stored");
+#define RECORD_SIZE_OF_0_2 offsetof(struct record, own_amount)
+
+_Static_assert(RECORD_SIZE_OF_0_2 == 184, "records are stored");
 
 /* False if the entry is free, or its rule is none of `compiled`. */
 bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,

@@ -2,6 +2,10 @@
 
 #include "kernel/state/ledger.h"
 
+enum {
+    SWEPT_SETS = 64 /* at most, for one new subject */
+};
+
 static uint32_t first_free_way(const struct limiter *limiter, uint32_t set)
 {
     uint32_t way = 0;
@@ -43,11 +47,11 @@ static uint32_t victim_slot(const struct request_lock *lock, enum xl_table table
 }
 
 static uint32_t choose_slot(const struct request_lock *lock, enum xl_table table,
-                            struct xl_place place)
+                            struct xl_place place, bool is_listed)
 {
     /* A free slot would take memory, and clients with no key come and go without end. */
     const uint32_t lapsed =
-        table == XL_TABLE_REQUESTS ? lapsed_slot(lock, place.set[0]) : XL_NO_SLOT;
+        is_listed ? XL_NO_SLOT : lapsed_slot(lock, place.set[0]);
 
     if (lapsed != XL_NO_SLOT)
         return lapsed;
@@ -69,13 +73,38 @@ static struct xl_entry *provide_entry(const struct limiter *limiter, uint32_t sl
     return *number ? chunks_entry(limiter, *number - 1) : NULL;
 }
 
+static void free_lapsed(const struct request_lock *lock, uint32_t set)
+{
+    for (uint32_t slot; (slot = lapsed_slot(lock, set)) != XL_NO_SLOT;)
+        ledger_free(lock->limiter, slot);
+}
+
+bool request_slots_admit(const struct request_lock *lock, const struct xl_rule *rule, uint32_t owner)
+{
+    struct xl_control *control = lock->limiter->control;
+    const struct xl_extent table = control->geometry.tables[XL_TABLE_API_KEYS];
+    const __u32 *held = &control->held_slots[XL_TABLE_API_KEYS][rule->budget_slot];
+
+    if (rule->per_key != XL_BY_SUBJECT || (owner & XL_KEY_KIND_MASK) != XL_KEY_API)
+        return true;
+    for (uint32_t swept = 0; swept < SWEPT_SETS && *held >= control->geometry.sources; swept++)
+        free_lapsed(lock, table.first_set + lock->state->sweep_hand++ % table.sets);
+    if (*held < control->geometry.sources)
+        return true;
+    control->forgotten_ms[XL_TABLE_API_KEYS][rule->budget_slot] = lock->now_ms;
+    return false;
+}
+
 uint32_t request_slot_claim(const struct request_lock *lock, const struct xl_rule *rule,
                             uint32_t owner, struct xl_address address)
 {
+    if (!request_slots_admit(lock, rule, owner))
+        return XL_NO_SLOT;
+
     const struct limiter *limiter = lock->limiter;
     const enum xl_table table = xl_table_of(XL_REQUESTS, owner & XL_KEY_KIND_MASK);
     const struct xl_place place = ledger_place(limiter, table, owner, address);
-    const uint32_t slot = choose_slot(lock, table, place);
+    const uint32_t slot = choose_slot(lock, table, place, table == XL_TABLE_API_KEYS && rule->per_key != XL_BY_SUBJECT);
     struct xl_entry *entry = provide_entry(limiter, slot);
     union xl_priority *priority = ledger_priority(limiter, slot);
     const union xl_priority victim = *priority;
@@ -91,8 +120,8 @@ uint32_t request_slot_claim(const struct request_lock *lock, const struct xl_rul
     __atomic_store_n(ledger_unsent(limiter, slot), 0, __ATOMIC_RELAXED);
     __atomic_store_n(&entry->owner, owner, __ATOMIC_RELEASE);
     *priority =
-        (union xl_priority){.rule_slot = rule->slot, .lapse_ms = lock->now_ms + XL_RENEWAL_MS};
-    __atomic_fetch_add(&limiter->control->held_slots[table][rule->slot], 1, __ATOMIC_RELAXED);
+        (union xl_priority){.rule_slot = rule->budget_slot, .lapse_ms = lock->now_ms + XL_RENEWAL_MS};
+    __atomic_fetch_add(&limiter->control->held_slots[table][rule->budget_slot], 1, __ATOMIC_RELAXED);
     __atomic_store_n(ledger_tag(limiter, slot), place.tag, __ATOMIC_RELEASE);
     return slot;
 }

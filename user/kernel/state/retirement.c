@@ -11,10 +11,8 @@ void retirement_begin(const struct limiter *limiter, const struct xl_policy *pre
     for (size_t number = 0; number < previous->rule_count; number++) {
         const struct xl_rule *rule = &previous->rules[number];
 
-        if (!rule_is_durable(rule) || rule_with_ledger_id(next, rule->ledger_id))
-            continue;
-        retirement->rules |= 1ULL << number;
-        retirement->totals[number] = ledger_read(limiter, rule->slot);
+        if (rule_is_durable(rule) && rule_holds_budget(previous, rule) && !rule_with_ledger_id(next, rule->ledger_id))
+            retirement->rules |= 1ULL << number;
     }
 }
 
@@ -23,24 +21,16 @@ static bool is_under(const struct xl_entry *entry, const struct xl_rule *rule)
     return entry->owner >> XL_KEY_ID_SHIFT == rule->ledger_id;
 }
 
-static struct xl_entry total_of(const struct retirement *retirement, const struct xl_rule *rule)
-{
-    const struct xl_entry present = ledger_read(retirement->limiter, rule->slot);
-
-    return is_under(&present, rule) ? present
-                                    : retirement->totals[rule - retirement->previous->rules];
-}
-
 void retirement_visit(const struct retirement *retirement, const struct xl_rule *rule,
                       record_visitor visit, void *state)
 {
     const struct limiter *limiter = retirement->limiter;
-    const struct xl_entry total = total_of(retirement, rule);
+    const struct xl_entry total = ledger_read(limiter, ledger_total_slot(rule));
     struct record record;
 
     if (is_under(&total, rule) &&
         record_of_entry(retirement->previous, XL_TABLE_REQUESTS, &total, &record))
-        visit(rule->slot, &record, state);
+        visit(ledger_total_slot(rule), &record, state);
     for (enum xl_table table = XL_TABLE_REQUESTS; table <= XL_TABLE_API_KEYS; table++) {
         const struct slots slots = ledger_slots(limiter, table);
 

@@ -10,11 +10,8 @@ struct retirement {
     const struct limiter *limiter;
     const struct xl_policy *previous;
     uint64_t rules; /* of `previous`: the durable ones whose budgets no rule inherits */
-    /* By rule number. A total that is redefined hands its slot on with the first request. */
-    struct xl_entry totals[XL_MAX_RULES];
 };
 
-/* Call it while `previous` is still in force. */
 void retirement_begin(const struct limiter *limiter, const struct xl_policy *previous,
                       const struct xl_policy *next, struct retirement *retirement);
 

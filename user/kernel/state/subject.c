@@ -1,15 +1,19 @@
 #include "kernel/state/subject.h"
 
+#include <sys/param.h>
+
+#include "kernel/load/clock.h"
 #include "policy/keys.h"
+#include "xdplimit/algorithm.h"
 
 struct subject subject_of_prefix(struct prefix prefix)
 {
-    return (struct subject){prefix.address, (enum xl_key_kind)prefix.family, prefix.length};
+    return (struct subject){prefix.address, (enum xl_key_kind)prefix.family, .length = prefix.length};
 }
 
 struct subject subject_of_digest(struct xl_address digest)
 {
-    return (struct subject){digest, XL_KEY_API, XL_API_KEY_BITS};
+    return (struct subject){digest, XL_KEY_API, .length = XL_API_KEY_BITS};
 }
 
 struct prefix subject_prefix(struct subject subject)
@@ -36,12 +40,32 @@ struct subject subject_under(const struct xl_rule *rule, struct prefix source,
 
 struct subject subject_of_entry(const struct xl_rule *rule, const struct xl_entry *entry)
 {
-    struct subject subject = {entry->address, entry->owner & XL_KEY_KIND_MASK, 0};
+    struct subject subject = {entry->address, entry->owner & XL_KEY_KIND_MASK, .length = 0};
 
     if (subject.kind == XL_KEY_CREDIT)
         subject.kind = XL_KEY_API;
     subject.length = subject_key_length(rule, subject);
+    return subject_with_amount(subject, rule->varies ? entry->terms / 2 : 0);
+}
+
+struct subject subject_with_amount(struct subject subject, uint64_t amount)
+{
+    subject.has_amount = amount;
+    subject.amount = amount;
     return subject;
+}
+
+struct xl_limit subject_limit(const struct xl_rule *rule, struct subject subject)
+{
+    const struct xl_limit *limit = &rule->limit;
+
+    if (!subject.has_amount || subject.amount == limit->amount)
+        return *limit;
+    if (!subject.amount)
+        return (struct xl_limit){.period_ms = limit->period_ms, .algorithm = limit->algorithm};
+    return xl_limit_of(limit->algorithm, subject.amount, limit->period_ms,
+                       rule->has_burst ? limit->capacity : subject.amount,
+                       limit->algorithm == XL_BUCKET && !rule->leaky ? howmany(clock_tick_ns(), XL_NS_PER_MS) : 0);
 }
 
 const char *subject_format(struct subject subject, const struct policy *policy,
