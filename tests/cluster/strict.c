@@ -2,16 +2,37 @@
 #include <signal.h>
 
 #include "clients.h"
-#include "support/skip.h"
 
 FLEET_SUITE(strict);
 
-Test(strict, of_two_at_once_for_the_last_request_one_is_served)
+/*
+ * Plays a scene that Redis must decide throughout. The scene returns false, and judges nothing, if
+ * a daemon decided alone. A stall of the machine does that now and then, so the scene starts
+ * afresh; a fault does it every time.
+ */
+static void play_until_redis_decides(bool (*scene)(void), int servers, const char *policy)
+{
+    for (int tries = 1;; tries++) {
+        fleet_start(servers, policy);
+
+        const bool is_judged = scene();
+
+        fleet_stop();
+        if (is_judged)
+            return;
+        cr_assert(tries < 6, "daemons decided alone in each of %d tries, with Redis up", tries);
+        for (int server = A; server < servers; server++)
+            on(server, "xdplimit unload");
+        run("rm -rf /run/state?");
+        redis_do("FLUSHALL");
+    }
+}
+
+static bool race_for_the_last_request(void)
 {
     const long long clients = 60;
     long long total = 0;
 
-    fleet_start(3, "limit api 5/h requests shared strict\n");
     for (int number = 1; number <= clients; number++) {
         const char *client = text("203.0.113.%d", number);
 
@@ -23,27 +44,39 @@ Test(strict, of_two_at_once_for_the_last_request_one_is_served)
         ASSERT_BETWEEN(count, 1, 2);
         total += count;
     }
-    ASSERT_BETWEEN(decided_alone(3), 0, 3 * clients);
-    ASSERT_BETWEEN(total, clients, clients + decided_alone(3));
+    if (decided_alone(3))
+        return false;
+    ASSERT_COUNT(total, clients);
     ASSERT_TEXT(redis_lasting_keys(), "");
-    fleet_stop();
+    return true;
 }
 
-Test(strict, a_refusal_is_charged_to_no_rule_and_says_how_long)
+Test(strict, of_two_at_once_for_the_last_request_one_is_served)
 {
-    fleet_start(2, "limit each 3/h requests shared strict\n"
-                   "limit all  5/day requests per total bucket shared strict\n");
+    play_until_redis_decides(race_for_the_last_request, 3,
+                             "limit api 5/h requests shared strict\n");
+}
+
+static bool refuse_under_two_rules(void)
+{
     ASSERT_COUNT(served(A, CLIENT4, NULL, 3), 3);
 
     const char *refusal = http_finish(check_begin(B, CLIENT4, NULL));
     const unsigned again = served(B, CLIENT4, NULL, 5), others = served(B, OTHER4, NULL, 3);
 
     if (decided_alone(2))
-        SKIP("this machine was too slow for Redis to answer in time");
+        return false;
     ASSERT_CONTAINS(refusal, "Retry-After: 3");
     ASSERT_COUNT(again, 0);
     ASSERT_COUNT(others, 2);
-    fleet_stop();
+    return true;
+}
+
+Test(strict, a_refusal_is_charged_to_no_rule_and_says_how_long)
+{
+    play_until_redis_decides(refuse_under_two_rules, 2,
+                             "limit each 3/h requests shared strict\n"
+                             "limit all  5/day requests per total bucket shared strict\n");
 }
 
 static bool is_refused_at_once_after_a_restart(const char *client)
@@ -95,7 +128,7 @@ Test(strict, the_daemon_ends_well_with_requests_under_way)
 }
 
 /* They reach each daemon in one turn of its loop, and so Redis in one call. */
-Test(strict, requests_that_come_together_are_decided_in_turn)
+static bool ask_together(void)
 {
     enum {
         CLIENTS = 3,
@@ -104,8 +137,6 @@ Test(strict, requests_that_come_together_are_decided_in_turn)
     int waiting[CLIENTS * EACH];
     unsigned units[CLIENTS] = {0}, total = 0;
 
-    fleet_start(2, "limit each 21/h requests shared strict\n"
-                   "limit all 1000/h requests per total anchored shared strict\n");
     for (int client = 0; client < CLIENTS; client++)
         ASSERT_COUNT(served(B, text("203.0.113.%d", client), NULL, 9), 9);
     daemon_signal(A, SIGSTOP);
@@ -116,7 +147,7 @@ Test(strict, requests_that_come_together_are_decided_in_turn)
     for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
         units[i % CLIENTS] += check_is_served(waiting[i]) * (i % CLIENTS + 1);
     if (decided_alone(2))
-        SKIP("this machine was too slow for Redis to answer in time");
+        return false;
     for (int client = 0; client < CLIENTS; client++) {
         ASSERT_COUNT(units[client], 12);
         total += 9 + units[client];
@@ -125,5 +156,12 @@ Test(strict, requests_that_come_together_are_decided_in_turn)
     ASSERT_COUNT(metric(A, "strict_restored_total"), 0);
     on(B, "xdplimit remove limit each");
     ASSERT_COUNT(left_at(B, "", CLIENT4, NULL), 1000 - total);
-    fleet_stop();
+    return true;
+}
+
+Test(strict, requests_that_come_together_are_decided_in_turn)
+{
+    play_until_redis_decides(ask_together, 2,
+                             "limit each 21/h requests shared strict\n"
+                             "limit all 1000/h requests per total anchored shared strict\n");
 }
