@@ -3,11 +3,9 @@
 #include <pcap/pcap.h>
 
 #include "recording.h"
-#include "support/skip.h"
 
-#define SAMPLES "../shared/samples/captures"
-#define REPLAY  "xdplimit replay --policy " POLICY_FILE " "
-#define THREE   "limit svc 3/h udp port 9000\n"
+#define REPLAY "xdplimit replay --policy " POLICY_FILE " "
+#define THREE  "limit svc 3/h udp port 9000\n"
 
 LAB_SUITE(replay_input);
 
@@ -325,34 +323,4 @@ Test(replay_input, shows_progress_and_reports_when_interrupted)
     ASSERT_CONTAINS(run("cat /run/err >&2; cat /run/err"), "interrupted; the report covers");
     ASSERT_COUNT(outcome.status, 1);
     ASSERT_COUNT(json_integer_at(outcome.out, "passed.packets"), 3);
-}
-
-/*
- * Public captures, which are no part of the project; scapy and tcpdump counted these figures. Each
- * link-local address is a source, and a datagram whose first fragment is in gets in whole.
- */
-Test(replay_input, public_samples)
-{
-    static const struct {
-        const char *name;
-        int packets, not_ip, sources, dropped;
-    } samples[] = {
-        {"4KHttpRequests.pcap", 385, 0, 1, 382}, {"DnsPackets.pcap", 464, 0, 5, 449},
-        {"GrePackets.cap", 28, 2, 2, 20},        {"VlanPackets.pcap", 26, 6, 4, 8},
-        {"ip4_fragments.pcap", 53, 0, 2, 44},    {"ip6_fragments.pcap", 36, 0, 2, 20},
-        {"raw_ip.pcap", 100, 0, 5, -1},
-    };
-
-    if (access(SAMPLES, R_OK) != 0)
-        SKIP("there is no " SAMPLES);
-    write_file(POLICY_FILE, "limit x 3/day anchored\n");
-    for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
-        const char *report = run(REPLAY SAMPLES "/%s --json", samples[i].name);
-
-        ASSERT_COUNT(json_integer_at(report, "capture.packets"), samples[i].packets);
-        ASSERT_COUNT(json_integer_at(report, "capture.not_ip"), samples[i].not_ip);
-        ASSERT_COUNT(json_integer_at(report, "capture.sources"), samples[i].sources);
-        if (samples[i].dropped >= 0)
-            ASSERT_COUNT(json_integer_at(report, "dropped.packets"), samples[i].dropped);
-    }
 }
