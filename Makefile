@@ -26,7 +26,10 @@ USER_LIBS  = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lhttp_parser -lunistrin
 BPF_FLAGS  = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Iinclude -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
              -idirafter $(KERNEL_HEADERS) $(WARNINGS)
 
-USER_SOURCES := $(sort $(wildcard user/*.c user/*/*.c user/kernel/*/*.c))
+# The C files in some folders, at any depth.
+sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+
+USER_SOURCES := $(filter-out user/nginx/%,$(call sources_in,user))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/plain/%.o)
 SKELETON     := $(addprefix $(BUILD)/generated/,xdp.skel.h tc.skel.h import.skel.h survey.skel.h)
 

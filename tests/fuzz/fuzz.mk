@@ -6,7 +6,7 @@ FUZZ_RUNS    ?= 30000
 
 FUZZ_TARGETS  := policy list keys document
 FUZZ_PROGRAMS := $(FUZZ_TARGETS:%=$(BUILD)/fuzz/%)
-FUZZ_SOURCES  := tests/fuzz/checks.c $(wildcard user/policy/*.c) \
+FUZZ_SOURCES  := tests/fuzz/checks.c $(call sources_in,user/policy) \
                  user/util/error.c user/util/memory.c user/util/text.c
 
 # The readers' warnings are silenced; the sanitizers' reports are not.
@@ -25,7 +25,7 @@ $(FUZZ_PROGRAMS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/objects/tests/fuzz/%.o \
                                    $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/objects/%.o)
 	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
 
-test-programs: $(FUZZ_PROGRAMS)
+quick-programs: $(FUZZ_PROGRAMS)
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-long-%)
 fuzz-short: $(FUZZ_TARGETS:%=fuzz-short-%)

@@ -6,6 +6,7 @@
 #include "kernel/state/hand_bans.h"
 #include "policy/file.h"
 #include "policy/keys.h"
+#include "stock.h"
 #include "support/privilege.h"
 
 static void check_tally(struct rig *rig)
@@ -36,7 +37,10 @@ void rig_open(struct rig *rig, enum program program, struct rig_options options)
 
     require_privilege();
     *rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
-    ASSERT_OK(limiter_create_private(options.sources ? options.sources : 16384, &rig->limiter));
+    if (options.sources)
+        ASSERT_OK(limiter_create_private(options.sources, &rig->limiter));
+    else
+        rig->limiter = stock_take();
     ASSERT_OK(probe_open(rig->limiter, probe, &rig->probe));
     wait_ms(rig, 20000 * DAY_MS);
 }
@@ -46,7 +50,7 @@ void rig_close(struct rig *rig)
     check_tally(rig);
     probe_close(&rig->probe);
     probe_close(&rig->egress);
-    limiter_close(&rig->limiter);
+    stock_close(&rig->limiter);
 }
 
 void rig_run(enum program program, struct rig_options options, void (*cases)(struct rig *))

@@ -1,8 +1,6 @@
 /*
  * A private limiter with one real program, on a clock that the test sets. The rig tallies every
  * frame that it sends, and at the end of a test the limiter's counters must agree.
- *
- * Loading takes seconds under emulation, so a test loads once and then runs many cases.
  */
 #pragma once
 
@@ -43,7 +41,7 @@ enum fate {
 };
 
 struct rig_options {
-    uint32_t sources; /* 16384 unless given */
+    uint32_t sources; /* if given, it loads programs of its own: see stock.h */
     bool no_ethernet;
 };
 
