@@ -6,12 +6,13 @@
 
 #include "cli/command.h"
 #include "kernel/attach/link_status.h"
+#include "kernel/compile/compile.h"
+#include "policy/print.h"
 #include "policy/quantity.h"
 #include "report/figures.h"
 #include "report/top.h"
+#include "traffic/capture.h"
 #include "traffic/history.h"
-#include "traffic/remark.h"
-#include "traffic/sample_file.h"
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/uptime.h"
@@ -92,6 +93,48 @@ static enum result open_output(struct recorder *recorder, const char *path)
     return RESULT_OK;
 }
 
+/* Whether the rule has refused the packet, or has let it pass. */
+static bool sample_is_of_rule(const struct xl_sample *sample, const struct xl_policy *compiled,
+                              const struct xl_rule *rule)
+{
+    if (sample->reason != XL_PASSED)
+        return sample->refuser_id == rule->id;
+    return sample->generation == compiled->generation && (sample->rules & rule_bit(compiled, rule));
+}
+
+static void print_refusal(const struct xl_sample *sample, const struct xl_policy *compiled,
+                          FILE *out)
+{
+    const struct xl_rule *rule =
+        sample->refuser_id >= XL_FIRST_RULE_ID ? rule_with_id(compiled, sample->refuser_id) : NULL;
+
+    fputs(sample->marks & XL_SAMPLE_DROPPED ? "dropped" : "passed, but observed", out);
+    if (rule)
+        fprintf(out, " by rule %s", rule->name);
+    fprintf(out, " (%s)", sample->reason < XL_REASONS ? reason_name(sample->reason) : "other");
+}
+
+static char *verdict_text(const struct xl_sample *sample, const struct xl_policy *compiled)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&text, &size);
+    const char *lead = " by rule ";
+
+    if (sample->reason != XL_PASSED)
+        print_refusal(sample, compiled, out);
+    else
+        fputs("passed", out);
+    for (size_t i = 0; sample->reason == XL_PASSED && i < compiled->rule_count; i++) {
+        if (sample_is_of_rule(sample, compiled, &compiled->rules[i])) {
+            fprintf(out, "%s%s", lead, compiled->rules[i].name);
+            lead = " and ";
+        }
+    }
+    fclose(out);
+    return text;
+}
+
 static bool is_wanted(const struct recorder *recorder, const struct xl_sample *sample)
 {
     const struct call *call = recorder->call;
@@ -113,9 +156,10 @@ static void record(struct recorder *recorder, const struct xl_sample *sample, ui
     if (recorder->written == recorder->most || !is_wanted(recorder, sample))
         return;
 
-    AUTO_FREE char *comment = remark_write(sample, recorder->names.compiled, weight);
+    AUTO_FREE char *verdict = verdict_text(sample, recorder->names.compiled);
 
-    sample_file_add(&recorder->file, sample, link_name(recorder->limiter, sample->link), comment);
+    sample_file_add(&recorder->file, sample, link_name(recorder->limiter, sample->link), verdict,
+                    weight);
     recorder->written++;
     recorder->packets += weight;
 }

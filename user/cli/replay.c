@@ -1,13 +1,10 @@
 #include "replay/replay.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "cli/enact.h"
 #include "cli/rows.h"
 #include "policy/file.h"
-#include "replay/outcome.h"
-#include "replay/progress.h"
 #include "report/figures.h"
 #include "util/interrupt.h"
 #include "util/memory.h"
@@ -88,30 +85,6 @@ static enum result read_options(const struct call *call, struct change_request *
     return RESULT_OK;
 }
 
-/* A capture that breaks off is no failure here: what came before it is still worth a report. */
-static enum result play(struct capture *capture, struct replay *replay)
-{
-    CLEANUP(progress_end) struct progress progress = progress_start();
-    struct frame frame;
-
-    interrupt_catch(SIGINT, SA_RESETHAND);
-    while (!is_interrupted()) {
-        const enum capture_step step = capture_next(capture, &frame);
-
-        replay->complete = step == CAPTURE_END && !is_interrupted();
-        if (step == CAPTURE_END || step == CAPTURE_BROKEN)
-            break;
-        if (step == CAPTURE_FILTERED)
-            replay->counts.filtered++;
-        else if (step == CAPTURE_OUTGOING)
-            replay_note_outgoing(replay, &frame);
-        else
-            TRY(replay_judge(replay, &frame));
-        progress_note(&progress, capture, ++replay->counts.read);
-    }
-    return RESULT_OK;
-}
-
 static enum result run(const struct call *call)
 {
     CLEANUP(change_request_free) struct change_request request = {0};
@@ -123,9 +96,7 @@ static enum result run(const struct call *call)
     TRY(rows_parse(option(call, OPTION_ROWS), &rows));
     TRY(read_options(call, &request, &options));
     TRY(capture_open(call->arguments[0], option(call, OPTION_FILTER), &capture));
-    TRY(replay_open(options, &replay));
-    TRY(play(capture, &replay));
-    TRY(replay_finish(&replay));
+    TRY(replay_run(options, capture, &replay));
     (option(call, OPTION_JSON) ? outcome_print_json : outcome_print)(&replay, rows);
     fflush(stdout);
     outcome_warn(&replay);

@@ -1,9 +1,9 @@
-#include "replay/outcome.h"
-
+/* The report of a finished replay. */
 #include <string.h>
 #include <sys/param.h>
 
 #include "kernel/load/snapshot.h"
+#include "replay/replay.h"
 #include "report/figures.h"
 #include "report/json_rows.h"
 #include "report/table.h"

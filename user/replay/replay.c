@@ -1,19 +1,91 @@
 #include "replay/replay.h"
 
 #include <linux/if_ether.h>
-#include <netinet/in.h>
+#include <signal.h>
 
+#include "kernel/load/clock.h"
 #include "kernel/load/commit.h"
-#include "util/text.h"
+#include "report/figures.h"
+#include "util/interrupt.h"
+#include "util/memory.h"
 
-enum result replay_open(struct replay_options options, struct replay *replay)
+#define SECOND_MS 1000ULL
+
+/* The ledger keeps times in 48 bits. Only a capture that swings across decades comes near. */
+#define LAST_MS (1ULL << 47)
+
+/*
+ * A frame that is up to a second early is only out of order, and comes with the one before. After a
+ * longer step back, as where captures were joined, time goes on from where it was: holding it still
+ * would turn all that follows into one burst.
+ */
+static uint64_t timeline_advance(struct timeline *timeline, uint64_t utc_ms)
+{
+    const uint64_t early_ms = xl_excess(timeline->now_ms, utc_ms + timeline->shift_ms);
+
+    timeline->earliest_utc_ms =
+        timeline->started ? xl_min(timeline->earliest_utc_ms, utc_ms) : utc_ms;
+    timeline->latest_utc_ms = xl_max(timeline->latest_utc_ms, utc_ms);
+    timeline->started = true;
+    if (early_ms > SECOND_MS) {
+        /* By whole seconds, so that fixed windows of a second keep their edges. */
+        timeline->shift_ms += (early_ms + SECOND_MS - 1) / SECOND_MS * SECOND_MS;
+        timeline->steps_back++;
+    }
+    timeline->now_ms = xl_min(xl_max(timeline->now_ms, utc_ms + timeline->shift_ms), LAST_MS);
+    return timeline->now_ms;
+}
+
+#define CLEAR_LINE "\r\033[K"
+
+enum {
+    QUIET_MS = 1000,
+    TERMINAL_INTERVAL_MS = 250,
+    LOG_INTERVAL_MS = 10000,
+    PACKETS_A_LOOK = 64, /* the clock costs a system call */
+};
+
+/* Word on standard error of how a long replay is getting on. A short one says nothing. */
+struct progress {
+    uint64_t due_ms;
+    bool on_terminal;
+    bool shown;
+};
+
+static void progress_note(struct progress *progress, const struct capture *capture,
+                          uint64_t packets)
+{
+    if (packets % PACKETS_A_LOOK || clock_jiffies_ms() < progress->due_ms)
+        return;
+
+    const int percent = capture_percent(capture);
+    char share[16] = "";
+
+    if (percent >= 0)
+        snprintf(share, sizeof(share), ", %d%%", percent);
+    fprintf(stderr,
+            progress->on_terminal ? CLEAR_LINE "replaying: %s packets%s"
+                                  : "replaying: %s packets%s\n",
+            count_text(packets).text, share);
+    progress->shown = true;
+    progress->due_ms =
+        clock_jiffies_ms() + (progress->on_terminal ? TERMINAL_INTERVAL_MS : LOG_INTERVAL_MS);
+}
+
+static void progress_end(struct progress *progress)
+{
+    if (progress->shown && progress->on_terminal)
+        fputs(CLEAR_LINE, stderr);
+}
+
+static enum result replay_open(struct replay_options options, struct replay *replay)
 {
     replay->options = options;
     TRY(limiter_create_private(options.sources, &replay->limiter));
     probe_name_link(replay->limiter, 0, options.interface);
     TRY(policy_commit(replay->limiter, options.policy));
     senders_open(&replay->senders, limiter_seed(replay->limiter));
-    flows_open(&replay->flows, limiter_seed(replay->limiter));
+    replay->flows = flows_new(limiter_seed(replay->limiter));
 
     /* XDP, because the kernel runs a TC program only on frames that suit their EtherType. */
     return probe_open(replay->limiter, (struct probe_options){.program = PROGRAM_XDP},
@@ -22,7 +94,7 @@ enum result replay_open(struct replay_options options, struct replay *replay)
 
 void replay_close(struct replay *replay)
 {
-    flows_close(&replay->flows);
+    free(replay->flows);
     senders_close(&replay->senders);
     probe_close(&replay->probe);
     limiter_close(&replay->limiter);
@@ -71,41 +143,29 @@ static enum result count_sender(struct replay *replay, const struct probe_result
     return RESULT_OK;
 }
 
-void replay_note_outgoing(struct replay *replay, const struct frame *frame)
+static enum result judge(struct replay *replay, struct frame *frame)
 {
-    const struct headers headers = headers_read(frame);
-
-    replay->counts.outgoing++;
-    flows_note_outgoing(&replay->flows, &headers);
-}
-
-enum result replay_judge(struct replay *replay, struct frame *frame)
-{
-    const struct headers headers = headers_read(frame);
+    const bool is_truncated = frame->size < xl_min(frame->wire_size, FRAME_MOST_BYTES);
     struct probe_result result;
 
     replay->counts.thinned += frame->remark.weight > 1;
     replay->counts.loopback += frame->on_loopback;
     if (frame->on_loopback && replay->options.skips_loopback)
         return RESULT_OK;
-    if (frame->size < xl_min(frame->wire_size, FRAME_MOST_BYTES)) {
-        replay->counts.truncated++;
-        replay->counts.headers_cut += headers.cut;
-        if (!headers.cut)
-            headers_complete(frame);
-    }
 
-    const uint8_t marks = flows_note_incoming(&replay->flows, frame, &headers);
+    const struct arrival arrival = flows_note_incoming(replay->flows, frame);
     const struct probe_frame probed = {
         .bytes = frame->bytes,
         .size = frame->size,
         .wire_size = frame->wire_size > frame->size ? frame->wire_size : 0,
         .now_ms = timeline_advance(&replay->timeline, frame->utc_ms),
         .answers = true,
-        .is_connected = marks & XL_SAMPLE_CONNECTED,
-        .is_reply = marks & XL_SAMPLE_REPLY,
+        .is_connected = arrival.marks & XL_SAMPLE_CONNECTED,
+        .is_reply = arrival.marks & XL_SAMPLE_REPLY,
     };
 
+    replay->counts.truncated += is_truncated;
+    replay->counts.headers_cut += is_truncated && arrival.is_cut;
     replay->counts.replies += probed.is_reply;
     TRY(probe_run(&replay->probe, &probed, &result));
     if (!result.seen.is_ip) {
@@ -113,14 +173,42 @@ enum result replay_judge(struct replay *replay, struct frame *frame)
         return RESULT_OK;
     }
     if (result.action == PROBE_PASS)
-        flows_note_passed(&replay->flows, &headers);
-    replay->counts.syns += headers.opens_connection;
-    replay->counts.oversized += headers.protocol == IPPROTO_TCP && result.seen.bytes > ETH_DATA_LEN;
-    return count_sender(replay, &result, headers.opens_connection);
+        flows_note_passed(replay->flows, arrival);
+    replay->counts.syns += arrival.is_syn;
+    replay->counts.oversized += arrival.is_tcp && result.seen.bytes > ETH_DATA_LEN;
+    return count_sender(replay, &result, arrival.is_syn);
 }
 
-enum result replay_finish(struct replay *replay)
+/* A capture that breaks off is no failure here: what came before it is still worth a report. */
+static enum result play(struct capture *capture, struct replay *replay)
 {
+    CLEANUP(progress_end)
+    struct progress progress = {clock_jiffies_ms() + QUIET_MS, isatty(STDERR_FILENO), false};
+    struct frame frame;
+
+    interrupt_catch(SIGINT, SA_RESETHAND);
+    while (!is_interrupted()) {
+        const enum capture_step step = capture_next(capture, &frame);
+
+        replay->complete = step == CAPTURE_END && !is_interrupted();
+        if (step == CAPTURE_END || step == CAPTURE_BROKEN)
+            break;
+        replay->counts.filtered += step == CAPTURE_FILTERED;
+        replay->counts.outgoing += step == CAPTURE_OUTGOING;
+        if (step == CAPTURE_OUTGOING)
+            flows_note_outgoing(replay->flows, &frame);
+        else if (step == CAPTURE_FRAME)
+            TRY(judge(replay, &frame));
+        progress_note(&progress, capture, ++replay->counts.read);
+    }
+    return RESULT_OK;
+}
+
+enum result replay_run(struct replay_options options, struct capture *capture,
+                       struct replay *replay)
+{
+    TRY(replay_open(options, replay));
+    TRY(play(capture, replay));
     senders_rank(&replay->senders);
     return stats_gather(replay->limiter, &replay->stats);
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "kernel/load/probe.h"
-#include "replay/flows.h"
 #include "replay/senders.h"
-#include "replay/timeline.h"
 #include "report/grouping.h"
 #include "report/stats.h"
+#include "traffic/flows.h"
 
 struct replay_options {
     const struct policy *policy;
@@ -31,6 +30,16 @@ struct replay_counts {
     uint64_t oversized; /* TCP above the usual MTU: merged, or else jumbo */
 };
 
+/* A clock that never runs backward, made from the capture's times. */
+struct timeline {
+    bool started;
+    uint64_t earliest_utc_ms;
+    uint64_t latest_utc_ms;
+    uint64_t now_ms;
+    uint64_t shift_ms;
+    uint64_t steps_back; /* of more than a second */
+};
+
 /* Starts zeroed. */
 struct replay {
     struct replay_options options;
@@ -38,20 +47,22 @@ struct replay {
     struct probe probe;
     struct timeline timeline;
     struct senders senders;
-    struct flows flows;
+    struct flows *flows;
     struct replay_counts counts;
     uint64_t observed_by_rule[XL_MAX_RULES];
     bool complete; /* the capture was read to its end */
     struct stats stats;
 };
 
-enum result replay_open(struct replay_options options, struct replay *replay);
+/* To the capture's end, a break in it or Ctrl-C. Then `stats` is filled, and the senders are
+ * ranked. */
+enum result replay_run(struct replay_options options, struct capture *capture,
+                       struct replay *replay);
 void replay_close(struct replay *replay);
 
-void replay_note_outgoing(struct replay *replay, const struct frame *frame);
+/* The report, on standard output, with at most `rows` sources. */
+void outcome_print(const struct replay *replay, size_t rows);
+void outcome_print_json(const struct replay *replay, size_t rows);
 
-/* Changes the frame. */
-enum result replay_judge(struct replay *replay, struct frame *frame);
-
-/* Fills in `stats`, and ranks the senders. */
-enum result replay_finish(struct replay *replay);
+/* On standard error: what makes the figures differ from those of a live limiter. */
+void outcome_warn(const struct replay *replay);

@@ -4,8 +4,8 @@
 
 #include "host/lifelines.h"
 #include "kernel/load/snapshot.h"
-#include "replay/flows.h"
 #include "suggest/evidence.h"
+#include "traffic/flows.h"
 #include "util/memory.h"
 
 enum {
@@ -31,7 +31,7 @@ struct reservoir {
 
 struct recording {
     struct reservoir reservoirs[2]; /* by whether they are expected */
-    struct flows flows;
+    struct flows *flows;
     unsigned short random[3]; /* fixed, so that the same captures give the same answer */
     uint64_t last_ms;
     uint64_t span_ms;
@@ -47,7 +47,7 @@ static void recording_close(struct recording *recording)
 {
     for (size_t i = 0; i < ARRAY_SIZE(recording->reservoirs); i++)
         free(recording->reservoirs[i].frames);
-    flows_close(&recording->flows);
+    free(recording->flows);
 }
 
 /* A pause, or a stray time, must not water the rates down. Samples lie further apart. */
@@ -69,8 +69,8 @@ static void note_time(struct recording *recording, const struct frame *frame, do
 
 static void offer(struct recording *recording, struct frame *frame)
 {
-    const struct headers headers = headers_read(frame);
-    const uint8_t marks = flows_note_incoming(&recording->flows, frame, &headers);
+    const struct arrival arrival = flows_note_incoming(recording->flows, frame);
+    const uint8_t marks = arrival.marks;
     const uint32_t weight = frame->remark.weight ?: 1;
     struct reservoir *reservoir = &recording->reservoirs[marks != 0];
     const uint64_t number = reservoir->offered++;
@@ -78,12 +78,10 @@ static void offer(struct recording *recording, struct frame *frame)
                                ? number
                                : (uint64_t)(erand48(recording->random) * (double)(number + 1));
 
-    flows_note_passed(&recording->flows, &headers);
+    flows_note_passed(recording->flows, arrival);
     note_time(recording, frame, marks ? 0 : weight);
     if (place >= reservoir->room)
         return;
-    if (frame->size < frame->wire_size && frame->size < KEPT_BYTES && !headers.cut)
-        headers_complete(frame);
 
     struct kept_frame *kept = &reservoir->frames[place];
 
@@ -105,13 +103,10 @@ static enum result record(const char *path, struct recording *recording)
             warning("%s", error_message());
             break;
         }
-        if (step == CAPTURE_OUTGOING) {
-            const struct headers headers = headers_read(&frame);
-
-            flows_note_outgoing(&recording->flows, &headers);
-        } else if (!frame.on_loopback) {
+        if (step == CAPTURE_OUTGOING)
+            flows_note_outgoing(recording->flows, &frame);
+        else if (!frame.on_loopback)
             offer(recording, &frame);
-        }
     }
     return RESULT_OK;
 }
@@ -152,9 +147,9 @@ static enum result read_capture(struct sandbox *sandbox, const char *path, bool 
     struct recording recording = {
         .reservoirs = {{allocate(room, sizeof(struct kept_frame)), room, 0},
                        {allocate(EXPECTED_FRAMES, sizeof(struct kept_frame)), EXPECTED_FRAMES, 0}},
+        .flows = flows_new(geometry_new(1).seed),
     };
 
-    flows_open(&recording.flows, geometry_new(1).seed);
     TRY(record(path, &recording));
     for (size_t i = 0; i < ARRAY_SIZE(recording.reservoirs); i++)
         TRY(describe(sandbox, &recording, &recording.reservoirs[i],

@@ -1,12 +1,7 @@
 /* Reading a pcap or pcapng capture, gzip or not, as Ethernet frames, whatever its link types. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-
-#include "traffic/remark.h"
-#include "util/error.h"
+#include "traffic/pcapng.h"
 
 /* Within what the kernel runs a program on. Only headers are read, so the rest is never missed. */
 enum {
@@ -19,7 +14,7 @@ struct frame {
     uint32_t wire_size;
     bool on_loopback; /* only `tcpdump -i any` tells */
     struct sample_remark remark;
-    uint8_t bytes[FRAME_MOST_BYTES];
+    _Alignas(uint16_t) uint8_t bytes[FRAME_MOST_BYTES];
 };
 
 enum capture_step {
@@ -31,14 +26,8 @@ enum capture_step {
 };
 
 struct capture;
-struct bpf_program;
-struct pcap;
 
-/* For frames of the link type, or those of `source` unless that is NULL. */
-enum result filter_compile(const char *filter, struct pcap *source, int link_type,
-                           struct bpf_program *program);
-
-/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL; it is borrowed.
+/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL, and borrowed.
  */
 enum result capture_open(const char *path, const char *filter, struct capture **opened);
 void capture_close(struct capture **closed);
@@ -47,3 +36,10 @@ enum capture_step capture_next(struct capture *capture, struct frame *frame);
 
 /* How far reading has come, from 0 to 100; or -1 in a pipe. */
 int capture_percent(const struct capture *capture);
+
+/* Such a filter for samples. It is opaque, as libpcap's headers clash with the kernel's. */
+struct bpf_program;
+
+enum result sample_filter_open(const char *expression, struct bpf_program **filter);
+bool sample_filter_takes(const struct bpf_program *filter, const struct xl_sample *sample);
+void sample_filter_close(struct bpf_program **filter);

@@ -1,12 +1,33 @@
-#include "replay/pcapng.h"
+#include "traffic/pcapng.h"
 
+#include <inttypes.h>
+#include <pcap/dlt.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "replay/pcapng_format.h"
+#include "policy/print.h"
+#include "policy/quantity.h"
 #include "util/memory.h"
 
+enum block_type {
+    BLOCK_INTERFACE = 1,
+    BLOCK_OLD_PACKET = 2,
+    BLOCK_SIMPLE_PACKET = 3,
+    BLOCK_PACKET = 6,
+    BLOCK_SECTION = 0x0a0d0d0a,
+};
+
+enum block_option {
+    OPTION_COMMENT = 1,
+    OPTION_INTERFACE_NAME = 2,
+    OPTION_APPLICATION = 4,
+    OPTION_TIME_RESOLUTION = 9,
+    OPTION_TIME_OFFSET = 14,
+};
+
 enum {
+    BYTE_ORDER_MAGIC = 0x1a2b3c4d,
+    BLOCK_FRAME_SIZE = 12, /* the type, and the size before and after the body */
     BINARY_RESOLUTION = 0x80,
     LINKTYPE_RAW = 101,
     LINKTYPE_LOOP = 108,
@@ -16,6 +37,18 @@ enum {
     MAX_BLOCK_SIZE = 16 << 20, /* as in libpcap */
     MAX_INTERFACES = 1 << 16,
     MICROSECONDS = 1000000,
+};
+
+#define WEIGHT_LEAD "; 1 in "
+
+static const struct {
+    enum xl_sample_mark mark;
+    const char *text;
+} mark_texts[] = {
+    {XL_SAMPLE_ALLOWED, ", allowed"},
+    {XL_SAMPLE_REPLY, ", a reply"},
+    {XL_SAMPLE_CONNECTED, ", of an open connection"},
+    {XL_SAMPLE_ESTABLISHES, ", ends a handshake"},
 };
 
 struct pcapng_interface {
@@ -134,7 +167,21 @@ static struct timeval time_of(const struct pcapng_interface *interface, uint64_t
     return (struct timeval){seconds, (suseconds_t)(fraction * MICROSECONDS / per_second)};
 }
 
-/* `capture` writes its comment as a packet's first option. */
+/* The text need not end in a NUL. */
+static struct sample_remark remark_read(const void *text, size_t size)
+{
+    AUTO_FREE char *ended = format_text("%.*s", (int)size, (const char *)text);
+    const char *lead = strstr(ended, WEIGHT_LEAD);
+    struct sample_remark remark = {0};
+
+    if (!lead || !integer_parse(lead + strlen(WEIGHT_LEAD), UINT32_MAX, &remark.weight))
+        return (struct sample_remark){0};
+    for (size_t i = 0; i < ARRAY_SIZE(mark_texts); i++)
+        remark.marks |= strstr(ended, mark_texts[i].text) ? mark_texts[i].mark : 0;
+    return remark;
+}
+
+/* A sample's comment is its first option. */
 static struct sample_remark remark_at(const struct pcapng *file, struct block block, size_t at)
 {
     const size_t size = at + 4 <= block.size ? number_at(file, block.body + at + 2, 2) : 0;
@@ -169,7 +216,9 @@ static enum result packet_take(struct pcapng *file, struct block block, struct c
         file->time = time_of(interface, number_at(file, block.body + 4, 4) << 32 |
                                             number_at(file, block.body + 8, 4));
     *packet = (struct captured){interface->link_type,
-                                {file->time, kept, length},
+                                file->time,
+                                kept,
+                                length,
                                 block.body + head_size,
                                 remark_at(file, block, head_size + roundup(kept, 4))};
     return RESULT_OK;
@@ -195,4 +244,88 @@ void pcapng_free(struct pcapng *file)
 {
     free(file->interfaces);
     free(file->block);
+}
+
+struct part {
+    const void *bytes;
+    size_t size;
+};
+
+static void put_padded(struct part part, FILE *out)
+{
+    static const uint8_t zeros[4];
+
+    fwrite(part.size ? part.bytes : zeros, 1, part.size, out);
+    fwrite(zeros, 1, roundup(part.size, 4) - part.size, out);
+}
+
+/* With one option, which is text. Numbers are in this machine's byte order, as the format allows.
+ */
+static void put_block(enum block_type type, struct part head, struct part data,
+                      enum block_option code, const char *text, FILE *out)
+{
+    const uint16_t option[] = {code, strlen(text)}, end_of_options[] = {0, 0};
+    const struct part parts[] = {
+        head, data, {option, sizeof(option)}, {text, option[1]}, {end_of_options, 4}};
+    uint32_t frame[] = {type, BLOCK_FRAME_SIZE};
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        frame[1] += roundup(parts[i].size, 4);
+    fwrite(frame, sizeof(frame), 1, out);
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        put_padded(parts[i], out);
+    fwrite(&frame[1], sizeof(frame[1]), 1, out);
+}
+
+static void put_interface(struct sample_file *file, const char *name)
+{
+    const struct {
+        uint16_t link_type;
+        uint16_t reserved;
+        uint32_t snap_length;
+    } head = {DLT_EN10MB, 0, XL_SAMPLE_BYTES};
+
+    put_block(BLOCK_INTERFACE, (struct part){&head, sizeof(head)}, (struct part){0},
+              OPTION_INTERFACE_NAME, name, file->out);
+    file->interface_count++;
+}
+
+/* libpcap refuses a file with no interface, so the first is there for one with no packet. */
+struct sample_file sample_file_start(FILE *out)
+{
+    const struct {
+        uint32_t magic;
+        uint16_t version[2];
+        int64_t length;
+    } head = {BYTE_ORDER_MAGIC, {1, 0}, -1};
+    struct sample_file file = {.out = out};
+
+    put_block(BLOCK_SECTION, (struct part){&head, sizeof(head)}, (struct part){0},
+              OPTION_APPLICATION, "xdplimit " XDPLIMIT_VERSION, out);
+    put_interface(&file, "any");
+    return file;
+}
+
+void sample_file_add(struct sample_file *file, const struct xl_sample *sample,
+                     const char *interface, const char *verdict, uint64_t weight)
+{
+    if (!file->interfaces[sample->link]) {
+        put_interface(file, interface);
+        file->interfaces[sample->link] = file->interface_count;
+    }
+
+    const uint32_t head[] = {file->interfaces[sample->link] - 1, sample->utc_us >> 32,
+                             (uint32_t)sample->utc_us, sample->end, sample_wire_size(sample)};
+    AUTO_FREE char *comment = NULL;
+    size_t size = 0;
+    FILE *out = memory_stream(&comment, &size);
+
+    fputs(verdict, out);
+    for (size_t i = 0; i < ARRAY_SIZE(mark_texts); i++)
+        if (sample->marks & mark_texts[i].mark)
+            fputs(mark_texts[i].text, out);
+    fprintf(out, WEIGHT_LEAD "%" PRIu64, weight);
+    fclose(out);
+    put_block(BLOCK_PACKET, (struct part){head, sizeof(head)},
+              (struct part){sample->bytes, sample->end}, OPTION_COMMENT, comment, file->out);
 }

@@ -1,4 +1,4 @@
-#include "replay/capture.h"
+#include "traffic/capture.h"
 
 #include <linux/if_ether.h>
 #include <net/if_arp.h>
@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include "policy/gzip.h"
-#include "replay/pcapng.h"
 #include "report/figures.h"
 #include "util/memory.h"
 
@@ -87,8 +86,9 @@ static enum result open_file(const char *path, struct capture *capture)
                      capture->name, error_message());
 }
 
-enum result filter_compile(const char *filter, struct pcap *source, int link_type,
-                           struct bpf_program *program)
+/* For frames of the link type, or those of `source` unless that is NULL. */
+static enum result filter_compile(const char *filter, pcap_t *source, int link_type,
+                                  struct bpf_program *program)
 {
     pcap_t *compiler = source ?: pcap_open_dead(link_type, MAX_SNAP_LENGTH);
     enum result result = RESULT_OK;
@@ -102,6 +102,13 @@ enum result filter_compile(const char *filter, struct pcap *source, int link_typ
     if (compiler != source)
         pcap_close(compiler);
     return result;
+}
+
+static bool filter_takes(const struct bpf_program *filter, const uint8_t *bytes, uint32_t size,
+                         uint32_t wire_size)
+{
+    return pcap_offline_filter(filter, &(struct pcap_pkthdr){.caplen = size, .len = wire_size},
+                               bytes);
 }
 
 /* Sets `index` to the link type's place in `formats`, and has the filter ready for it. */
@@ -169,13 +176,14 @@ static uint16_t ether_type_of(const struct link_format *format, const uint8_t *b
     return version == 4 ? ETH_P_IP : (version == 6 ? ETH_P_IPV6 : 0);
 }
 
-static void make_frame(const struct link_format *format, const struct pcap_pkthdr *header,
-                       const uint8_t *bytes, struct frame *frame)
+static void make_frame(const struct link_format *format, const struct captured *packet,
+                       struct frame *frame)
 {
-    const uint16_t type = ether_type_of(format, bytes, header->caplen);
-    const uint32_t skipped = MIN(format->header_size, header->caplen);
-    const uint32_t kept = MIN(header->caplen - skipped, FRAME_MOST_BYTES - ETH_HLEN);
-    const uint64_t length = MAX(MAX(header->len, header->caplen), format->header_size);
+    const uint8_t *bytes = packet->bytes;
+    const uint16_t type = ether_type_of(format, bytes, packet->size);
+    const uint32_t skipped = MIN(format->header_size, packet->size);
+    const uint32_t kept = MIN(packet->size - skipped, FRAME_MOST_BYTES - ETH_HLEN);
+    const uint64_t length = MAX(MAX(packet->wire_size, packet->size), format->header_size);
 
     memset(frame->bytes, 0, ADDRESSES_SIZE);
     frame->bytes[ADDRESSES_SIZE] = type >> 8;
@@ -202,6 +210,7 @@ static enum capture_step broken(const struct capture *capture)
 static enum result packet_read(struct capture *capture)
 {
     struct pcap_pkthdr *header = NULL;
+    const uint8_t *bytes = NULL;
 
     if (capture->has_next) {
         capture->has_next = false;
@@ -210,10 +219,11 @@ static enum result packet_read(struct capture *capture)
     if (!capture->pcap)
         return pcapng_next(&capture->pcapng, &capture->next);
 
-    const int status = pcap_next_ex(capture->pcap, &header, &capture->next.bytes);
+    const int status = pcap_next_ex(capture->pcap, &header, &bytes);
 
     if (status == 1)
-        capture->next.header = *header;
+        capture->next = (struct captured){capture->next.link_type, header->ts, header->caplen,
+                                          header->len, .bytes = bytes};
     else if (status == PCAP_ERROR_BREAK)
         capture->next.bytes = NULL;
     else
@@ -223,7 +233,7 @@ static enum result packet_read(struct capture *capture)
 
 enum capture_step capture_next(struct capture *capture, struct frame *frame)
 {
-    const struct pcap_pkthdr *header = &capture->next.header;
+    const struct captured *packet = &capture->next;
     size_t index = 0;
 
     if (packet_read(capture) != RESULT_OK)
@@ -234,22 +244,22 @@ enum capture_step capture_next(struct capture *capture, struct frame *frame)
         return broken(capture);
 
     const struct link_format *format = &formats[index];
-    const uint8_t *bytes = capture->next.bytes;
     /* libpcap takes a pcap's 32-bit seconds for signed, which they are not. */
-    const time_t seconds = header->ts.tv_sec;
+    const time_t seconds = packet->time.tv_sec;
 
     if (seconds < INT32_MIN || seconds > UINT32_MAX) {
         error_set("the next has a time outside 1970 to 2106");
         return broken(capture);
     }
     capture->frames++;
-    frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(header->ts.tv_usec, 0) / 1000;
-    make_frame(format, header, bytes, frame);
+    frame->utc_ms = (uint32_t)seconds * 1000ULL + MAX(packet->time.tv_usec, 0) / 1000;
+    make_frame(format, packet, frame);
     frame->remark = capture->next.remark;
-    if (format->direction_at != NOWHERE && header->caplen >= format->header_size &&
-        bytes[format->direction_at] == LINUX_SLL_OUTGOING)
+    if (format->direction_at != NOWHERE && packet->size >= format->header_size &&
+        packet->bytes[format->direction_at] == LINUX_SLL_OUTGOING)
         return CAPTURE_OUTGOING;
-    if (capture->filter && !pcap_offline_filter(&capture->programs[index], header, bytes))
+    if (capture->filter &&
+        !filter_takes(&capture->programs[index], packet->bytes, packet->size, packet->wire_size))
         return CAPTURE_FILTERED;
     return CAPTURE_FRAME;
 }
@@ -259,4 +269,23 @@ int capture_percent(const struct capture *capture)
     const off_t at = capture->size ? ftello(capture->file) : -1;
 
     return at < 0 ? -1 : (int)MIN(at * 100 / capture->size, 100);
+}
+
+enum result sample_filter_open(const char *expression, struct bpf_program **filter)
+{
+    *filter = allocate(1, sizeof(**filter));
+    return filter_compile(expression, NULL, DLT_EN10MB, *filter);
+}
+
+bool sample_filter_takes(const struct bpf_program *filter, const struct xl_sample *sample)
+{
+    return filter_takes(filter, sample->bytes, sample->end, sample_wire_size(sample));
+}
+
+void sample_filter_close(struct bpf_program **filter)
+{
+    if (*filter)
+        pcap_freecode(*filter);
+    free(*filter);
+    *filter = NULL;
 }
