@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "host/fallback.h"
 #include "host/lifelines.h"
 #include "host/saved.h"
 #include "kernel/load/description.h"

@@ -1,5 +1,4 @@
 #include "cli/command.h"
-#include "host/fallback.h"
 #include "host/saved.h"
 #include "kernel/attach/links.h"
 #include "kernel/load/description.h"

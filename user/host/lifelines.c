@@ -4,8 +4,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "host/ancestors.h"
-#include "host/own_addresses.h"
+#include "host/network.h"
+#include "host/proc.h"
 #include "policy/quantity.h"
 #include "util/memory.h"
 

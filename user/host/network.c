@@ -3,15 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/if_arp.h>
+#include <linux/if_packet.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "host/proc.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -113,11 +117,74 @@ enum result device_find(const char *name, struct device *device)
     }
 }
 
+/* A /31 and a /32 have none (RFC 3021). */
+static struct xl_address broadcast_of(const struct ifaddrs *ipv4)
+{
+    const struct sockaddr_in *address = (const void *)ipv4->ifa_addr;
+    const struct sockaddr_in *netmask = (const void *)ipv4->ifa_netmask;
+    const uint32_t hosts = netmask ? ~ntohl(netmask->sin_addr.s_addr) : 0;
+
+    return (struct xl_address){
+        hosts > 1 ? (uint64_t)(ntohl(address->sin_addr.s_addr) | hosts) << 32 : 0, 0};
+}
+
+struct own_addresses own_addresses_find(void)
+{
+    struct own_addresses found = {0};
+    struct ifaddrs *all = NULL;
+
+    if (getifaddrs(&all))
+        return found;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        const struct sockaddr_in *ipv4 = (const void *)each->ifa_addr;
+        const struct sockaddr_in6 *ipv6 = (const void *)each->ifa_addr;
+        struct own_address own = {0};
+
+        if (ipv4 && ipv4->sin_family == AF_INET)
+            own.address = prefix_from_bytes(XL_IPV4, &ipv4->sin_addr);
+        else if (ipv6 && ipv6->sin6_family == AF_INET6)
+            own.address = prefix_from_bytes(XL_IPV6, &ipv6->sin6_addr);
+        else
+            continue;
+        if (own.address.family == XL_IPV4)
+            own.broadcast = broadcast_of(each);
+        text_copy(own.interface, sizeof(own.interface), each->ifa_name);
+        APPEND(found.items, found.count, own);
+    }
+    freeifaddrs(all);
+    return found;
+}
+
+void own_addresses_free(struct own_addresses *addresses)
+{
+    free(addresses->items);
+    *addresses = (struct own_addresses){0};
+}
+
+void tunnel_protocols_find(bool protocols[PROTOCOL_COUNT])
+{
+    struct ifaddrs *all = NULL;
+
+    if (getifaddrs(&all))
+        return;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        const struct sockaddr_ll *link = (const struct sockaddr_ll *)each->ifa_addr;
+
+        if (!link || link->sll_family != AF_PACKET || !(each->ifa_flags & IFF_UP))
+            continue;
+        protocols[IPPROTO_GRE] |=
+            link->sll_hatype == ARPHRD_IPGRE || link->sll_hatype == ARPHRD_IP6GRE;
+        protocols[IPPROTO_IPIP] |=
+            link->sll_hatype == ARPHRD_TUNNEL || link->sll_hatype == ARPHRD_TUNNEL6;
+        protocols[IPPROTO_IPV6] |=
+            link->sll_hatype == ARPHRD_SIT || link->sll_hatype == ARPHRD_TUNNEL6;
+    }
+    freeifaddrs(all);
+}
+
 uint16_t first_ephemeral_port(void)
 {
-    AUTO_FCLOSE FILE *range = fopen("/proc/sys/net/ipv4/ip_local_port_range", "re");
-    char line[32];
-    const long first = range && fgets(line, sizeof(line), range) ? strtol(line, NULL, 10) : 0;
+    const uint64_t first = proc_number("/proc/sys/net/ipv4/ip_local_port_range", "");
 
     return first > 0 && first < USUAL_FIRST_EPHEMERAL_PORT ? first : USUAL_FIRST_EPHEMERAL_PORT;
 }

@@ -1,12 +1,7 @@
 /* Interfaces and network namespaces. */
 #pragma once
 
-#include <net/if.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "util/error.h"
+#include "policy/policy.h"
 #include "xdplimit/control.h"
 
 struct device {
@@ -29,6 +24,22 @@ void interfaces_free(struct if_nameindex **interfaces);
 
 /* Fails if there is no such interface, or its frames are of no known kind. */
 enum result device_find(const char *name, struct device *device);
+
+/* Of the interfaces in this namespace. */
+struct own_addresses {
+    struct own_address {
+        struct prefix address;
+        struct xl_address broadcast; /* of its IPv4 network, or all 0 */
+        char interface[IF_NAMESIZE];
+    } * items;
+    size_t count;
+};
+
+struct own_addresses own_addresses_find(void);
+void own_addresses_free(struct own_addresses *addresses);
+
+/* Marks the protocols of the tunnel devices that are up. */
+void tunnel_protocols_find(bool protocols[PROTOCOL_COUNT]);
 
 /* The lowest port that this host gives to its own connections, or a container's would. */
 uint16_t first_ephemeral_port(void);

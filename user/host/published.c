@@ -1,9 +1,8 @@
 /* A host has NAT rules only by way of these programs, so one that is missing has none to list. */
 #include <jansson.h>
-#include <netinet/in.h>
 #include <string.h>
 
-#include "host/services.h"
+#include "host/connections.h"
 #include "policy/match.h"
 #include "util/memory.h"
 
@@ -12,7 +11,8 @@
 /* The ports of one rule, for each protocol that it may be for. */
 struct publication {
     const json_t *ruleset;
-    bool protocols[PROTOCOL_COUNT];
+    bool names_tcp;
+    bool names_udp;
     struct number_match ports;
     bool translates;
 };
@@ -25,21 +25,20 @@ static void close_pipe(FILE **pipe)
 
 static void publish(struct publication *rule, struct services *services)
 {
-    static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP};
-    const bool names_protocol = protocols_count(rule->protocols);
-
-    for (size_t i = 0; i < ARRAY_SIZE(protocols) && rule->translates; i++)
-        for (size_t j = 0; j < rule->ports.count; j++)
-            if (!names_protocol || rule->protocols[protocols[i]])
-                APPEND(services->items, services->count,
-                       ((struct service){protocols[i], rule->ports.ranges[j]}));
+    for (size_t i = 0; i < rule->ports.count && rule->translates; i++) {
+        for (size_t port = rule->ports.ranges[i].first; port <= rule->ports.ranges[i].last;
+             port++) {
+            services->tcp[port] |= rule->names_tcp || !rule->names_udp;
+            services->udp[port] |= rule->names_udp || !rule->names_tcp;
+        }
+    }
     free(rule->ports.ranges);
 }
 
 static void note_protocol(struct publication *rule, const char *name)
 {
-    rule->protocols[IPPROTO_TCP] |= name && !strcmp(name, "tcp");
-    rule->protocols[IPPROTO_UDP] |= name && !strcmp(name, "udp");
+    rule->names_tcp |= name && !strcmp(name, "tcp");
+    rule->names_udp |= name && !strcmp(name, "udp");
 }
 
 static const json_t *elements_of(const json_t *ruleset, const char *name)
@@ -140,16 +139,14 @@ static void read_iptables_rule(char *line, struct services *services)
     publish(&rule, services);
 }
 
-struct services services_published(void)
+void services_add_published(struct services *services)
 {
-    struct services services = {0};
     /* NOLINTNEXTLINE(cert-env33-c): likewise */
     CLEANUP(close_pipe) FILE *in = popen(IN_SYSTEM_PATH "iptables-save; ip6tables-save", "re");
     AUTO_FREE char *line = NULL;
     size_t size = 0;
 
     while (in && getline(&line, &size, in) > 0)
-        read_iptables_rule(line, &services);
-    read_nftables(&services);
-    return services;
+        read_iptables_rule(line, services);
+    read_nftables(services);
 }

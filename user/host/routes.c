@@ -2,6 +2,11 @@
 
 #include <endian.h>
 #include <linux/rtnetlink.h>
+#include <string.h>
+
+#include "host/proc.h"
+#include "util/memory.h"
+#include "util/text.h"
 
 enum {
     MOST_LAYERS = 4 /* as in a bridge on a VLAN on a bond */
@@ -77,4 +82,56 @@ bool interface_rests_on(struct mnl_socket *socket, uint32_t upper, uint32_t lowe
         upper = layers_of(socket, upper).parent;
     }
     return false;
+}
+
+void uplinks_add(struct uplinks *uplinks, const char *name)
+{
+    for (size_t i = 0; i < uplinks->count; i++)
+        if (!strcmp(uplinks->names[i], name))
+            return;
+    if (uplinks->count < ARRAY_SIZE(uplinks->names))
+        text_copy(uplinks->names[uplinks->count++], IF_NAMESIZE, name);
+}
+
+static void add_index(struct uplinks *uplinks, uint32_t ifindex)
+{
+    char name[IF_NAMESIZE];
+
+    if (if_indextoname(ifindex, name))
+        uplinks_add(uplinks, name);
+}
+
+static int visit_route(const struct nlmsghdr *message, void *uplinks)
+{
+    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+    const struct nlattr *device = netlink_attribute(message, sizeof(*route), RTA_OIF);
+    const struct nlattr *paths = netlink_attribute(message, sizeof(*route), RTA_MULTIPATH);
+    const struct rtnexthop *path = paths ? mnl_attr_get_payload(paths) : NULL;
+
+    if (route->rtm_dst_len || route->rtm_type != RTN_UNICAST || route->rtm_table != RT_TABLE_MAIN)
+        return MNL_CB_OK;
+    if (device)
+        add_index(uplinks, mnl_attr_get_u32(device));
+    for (int left = paths ? mnl_attr_get_payload_len(paths) : 0;
+         left >= (int)sizeof(*path) && RTNH_OK(path, left);
+         left -= RTNH_ALIGN(path->rtnh_len), path = RTNH_NEXT(path))
+        add_index(uplinks, path->rtnh_ifindex);
+    return MNL_CB_OK;
+}
+
+struct uplinks uplinks_find(void)
+{
+    const struct rtmsg any_family = {0};
+    struct uplinks uplinks = {0};
+
+    (void)netlink_dump(
+        (struct netlink_query){NETLINK_ROUTE, RTM_GETROUTE, &any_family, sizeof(any_family)},
+        visit_route, &uplinks);
+    return uplinks;
+}
+
+bool host_forwards(void)
+{
+    return proc_number("/proc/sys/net/ipv4/ip_forward", "") ||
+           proc_number("/proc/sys/net/ipv6/conf/all/forwarding", "");
 }

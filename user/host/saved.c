@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "host/comments.h"
-#include "host/draft.h"
 #include "policy/file.h"
 #include "policy/inclusion.h"
 #include "policy/keyword.h"
@@ -71,15 +70,6 @@ bool policy_is_saved(const struct policy *policy, uint32_t default_sources)
     for (size_t i = 0; i < policy->interface_count; i++)
         same &= has_interface(saved, &policy->interfaces[i]);
     return same;
-}
-
-bool file_holds(const char *path, const char *text)
-{
-    AUTO_FCLOSE FILE *in = fopen(path, "re");
-    const size_t size = strlen(text);
-    AUTO_FREE char *content = allocate(size + 1, 1);
-
-    return in && fread(content, 1, size + 1, in) == size && memcmp(content, text, size) == 0;
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -254,4 +244,54 @@ enum result policy_save(struct policy *policy, uint32_t default_sources, bool *c
     TRY(draft_open(SAVED_POLICY, before.st_mode & ALLPERMS, &draft));
     fputs(text, draft.out);
     return draft_commit(&draft, ".bak");
+}
+
+#define FALLBACK_FOLDER DEFAULT_STATE_DIR "/applied"
+
+char *fallback_path(const char *file)
+{
+    AUTO_FREE char *name = NULL;
+
+    if (!strcmp(file, "-") || path_absolute(NULL, file, &name) != RESULT_OK ||
+        names_descriptor(name))
+        return NULL;
+    for (char *slash = name; (slash = strchr(slash, '/'));)
+        *slash = '!'; /* as sysfs writes it */
+    return format_text(FALLBACK_FOLDER "/%s", name + 1);
+}
+
+bool fallback_is_kept(const char *file)
+{
+    AUTO_FREE char *path = fallback_path(file);
+    AUTO_FREE char *usual = fallback_path(SAVED_POLICY);
+
+    return path && (!strcmp(path, usual) || access(path, F_OK) == 0);
+}
+
+char *fallback_text(const struct policy *policy)
+{
+    return text_of(policy, policy_print);
+}
+
+static enum result write_fallback(const char *path, const char *text)
+{
+    CLEANUP(draft_close) struct draft draft = {0};
+
+    if (file_holds(path, text))
+        return RESULT_OK;
+    if ((mkdir(DEFAULT_STATE_DIR, 0750) && errno != EEXIST) ||
+        (mkdir(FALLBACK_FOLDER, 0700) && errno != EEXIST))
+        return FAIL("cannot make " FALLBACK_FOLDER ": %m");
+    TRY(draft_open(path, 0600, &draft));
+    fputs(text, draft.out);
+    return draft_commit(&draft, NULL);
+}
+
+void fallback_keep(const char *file, const char *text)
+{
+    AUTO_FREE char *path = fallback_path(file);
+
+    if (path && write_fallback(path, text) != RESULT_OK)
+        warning("a boot that finds %s bad could not go back to this policy: %s", file,
+                error_message());
 }

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "host/connection_counts.h"
-#include "host/fallback.h"
+#include "host/connections.h"
 #include "host/saved.h"
 #include "kernel/attach/roster.h"
 #include "kernel/load/description.h"

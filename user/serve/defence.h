@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "host/connection_counts.h"
+#include "host/connections.h"
 #include "view/view.h"
 
 #define DEFENCE_OPTION "defend"

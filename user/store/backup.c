@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "host/draft.h"
+#include "host/files.h"
 #include "store/checkpoint.h"
 #include "store/release_0_2.h"
 #include "util/memory.h"

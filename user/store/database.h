@@ -5,9 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "host/files.h"
 #include "util/error.h"
-
-#define DEFAULT_STATE_DIR "/var/lib/xdplimit"
 
 struct schema {
     const char *title;

@@ -5,9 +5,9 @@
 #include <math.h>
 #include <netinet/in.h>
 
+#include "host/connections.h"
 #include "host/lifelines.h"
-#include "host/services.h"
-#include "host/uplinks.h"
+#include "host/routes.h"
 #include "kernel/load/snapshot.h"
 #include "traffic/history.h"
 #include "util/memory.h"
@@ -131,16 +131,6 @@ static double threshold_of(const struct defence *defence, const struct samples *
     return defence->unit == XL_BYTES && bytes > 0 ? rate * packets / bytes : rate;
 }
 
-static void note_services(struct evidence *evidence, struct services services)
-{
-    bool tcp[XL_PORTS] = {0};
-
-    services_mark(&services, IPPROTO_UDP, evidence->is_served);
-    services_mark(&services, IPPROTO_TCP, tcp);
-    evidence->lacks_dns_over_tcp &= !tcp[NS_DEFAULTPORT];
-    services_free(&services);
-}
-
 enum result evidence_from_samples(const struct limiter *limiter, const struct defence *defence,
                                   struct evidence **made)
 {
@@ -162,10 +152,10 @@ enum result evidence_from_samples(const struct limiter *limiter, const struct de
     add_calm(evidence, limiter, &calm.samples);
     evidence->rose_abruptly = calm.ends_abruptly || defence;
     evidence->forwards = host_forwards();
-    evidence->lacks_dns_over_tcp = !evidence->forwards;
-    note_services(evidence, services_listening());
+    services_add_listening(&evidence->services);
     if (evidence->flood.count)
-        note_services(evidence, services_published());
+        services_add_published(&evidence->services);
+    evidence->lacks_dns_over_tcp = !evidence->forwards && !evidence->services.tcp[NS_DEFAULTPORT];
     evidence->lifelines = lifelines_find(false);
     evidence_sort_out(evidence);
     samples_free(&calm.samples);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "host/connections.h"
 #include "policy/statement.h"
 #include "suggest/observations.h"
 #include "suggest/sandbox.h"
@@ -19,10 +20,10 @@ struct evidence {
     uint64_t ended_ms_ago; /* if live */
     bool is_live;
     bool rose_abruptly;
-    bool has_crowd;           /* SYNs were left out, as their handshakes end */
-    bool forwards;            /* to guests, whose services are not known here */
-    bool lacks_dns_over_tcp;  /* so a truncated answer would lead nowhere */
-    bool is_served[XL_PORTS]; /* UDP ports with a socket here, or published */
+    bool has_crowd;          /* SYNs were left out, as their handshakes end */
+    bool forwards;           /* to guests, whose services are not known here */
+    bool lacks_dns_over_tcp; /* so a truncated answer would lead nowhere */
+    struct services services;
     struct statement_context lifelines;
 };
 

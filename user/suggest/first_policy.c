@@ -5,10 +5,10 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "host/connections.h"
 #include "host/lifelines.h"
-#include "host/own_addresses.h"
-#include "host/services.h"
-#include "host/uplinks.h"
+#include "host/network.h"
+#include "host/routes.h"
 #include "kernel/attach/link_status.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
@@ -43,8 +43,7 @@ struct host {
     FILE *out;
     struct arena arena;
     struct peaks peaks;
-    bool tcp[XL_PORTS]; /* the ports that have yet to get a rule */
-    bool udp[XL_PORTS];
+    struct services ports;          /* that have yet to get a rule */
     bool protocols[PROTOCOL_COUNT]; /* any others in use */
     struct address_match own;       /* its addresses, if it forwards to others */
 };
@@ -57,20 +56,13 @@ static void host_free(struct host **host)
     free(*host);
 }
 
-static void add_services(struct host *host, struct services services)
-{
-    services_mark(&services, IPPROTO_TCP, host->tcp);
-    services_mark(&services, IPPROTO_UDP, host->udp);
-    services_free(&services);
-}
-
 /* A client's socket that is not connected looks like a service's, but for its port. */
 static void leave_out_clients(struct host *host)
 {
     bool is_first = true;
 
     for (size_t port = FIRST_CLIENT_PORT; port <= LAST_CLIENT_PORT; port++) {
-        if (!host->udp[port] || port == TAILSCALE_PORT ||
+        if (!host->ports.udp[port] || port == TAILSCALE_PORT ||
             (port >= FIRST_WIREGUARD_PORT && port <= LAST_WIREGUARD_PORT) ||
             peaks_show_udp_service(&host->peaks, port))
             continue;
@@ -79,7 +71,7 @@ static void leave_out_clients(struct host *host)
                            "service: "
                          : ",",
                 port);
-        host->udp[port] = is_first = false;
+        host->ports.udp[port] = is_first = false;
     }
     fputs(is_first ? "" : "\n", host->out);
 }
@@ -172,14 +164,14 @@ static void print_cap(const struct host *host, const char *name, uint64_t amount
 
 static void print_tcp(struct host *host, uint16_t login_port)
 {
-    const struct number_match all = numbers_where(&host->arena, host->tcp);
+    const struct number_match all = numbers_where(&host->arena, host->ports.tcp);
     const struct number_match ssh =
-        take_ports(host, host->tcp, (uint16_t[]){SSH_PORT, login_port, 0});
+        take_ports(host, host->ports.tcp, (uint16_t[]){SSH_PORT, login_port, 0});
     const struct number_match web =
-        take_ports(host, host->tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
+        take_ports(host, host->ports.tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
     const struct number_match dns =
-        host->tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
-    const struct number_match others = take_ports(host, host->tcp, NULL);
+        host->ports.tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
+    const struct number_match others = take_ports(host, host->ports.tcp, NULL);
 
     if (ssh.count) {
         const struct rule rule = rule_at(IPPROTO_TCP, XL_CONNECTIONS, ssh);
@@ -238,7 +230,7 @@ static struct rule reflection_rule(struct host *host, uint32_t first, uint32_t e
     for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++) {
         const uint16_t port = reflector_ports[i];
 
-        is_reflector[port] = port >= first && port < end && !host->udp[port];
+        is_reflector[port] = port >= first && port < end && !host->ports.udp[port];
     }
     rule.source_port = numbers_where(&host->arena, is_reflector);
     return rule;
@@ -249,20 +241,20 @@ static void print_udp(struct host *host, enum xl_action dns_action)
     const struct rule reflected = reflection_rule(host, 0, FIRST_NAT_PORT);
     struct rule amplified = reflection_rule(host, FIRST_NAT_PORT, XL_PORTS);
 
-    host->protocols[IPPROTO_ESP] |= host->udp[IKE_PORT];
-    host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
-    amplified.port = numbers_where(&host->arena, host->udp);
+    host->protocols[IPPROTO_ESP] |= host->ports.udp[IKE_PORT];
+    host->ports.udp[DHCP_CLIENT_PORT] = host->ports.udp[DHCP6_CLIENT_PORT] = false;
+    amplified.port = numbers_where(&host->arena, host->ports.udp);
     amplified.port.negated = amplified.port.count;
     if (amplified.port.count)
         fputs("\n# UDP can be forged, so it has ceilings too, under which regulars go first.\n",
               host->out);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000,
-                      dns_action);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100,
-                      XL_DROP);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic", 50000,
-                      XL_DROP);
-    print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){DNS_PORT, 0}), "dns",
+                      1000, dns_action);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){NTP_PORT, 0}), "ntp",
+                      100, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){HTTPS_PORT, 0}), "quic",
+                      50000, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, NULL), "udp", 100000, XL_DROP);
     fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
           host->out);
     if (reflected.source_port.count)
@@ -356,20 +348,20 @@ enum result first_policy_print(const struct limiter *limiter, FILE *out)
     char rate[QUANTITY_TEXT_SIZE];
 
     host->out = out;
-    add_services(host, services_listening());
+    services_add_listening(&host->ports);
     tunnel_protocols_find(host->protocols);
     if (limiter_is_loaded(limiter))
         host->peaks = peaks_read(limiter);
-    peaks_add_services(&host->peaks, host->tcp, host->protocols);
+    peaks_add_services(&host->peaks, host->ports.tcp, host->protocols);
     fprintf(out,
             "# A first policy for this host, from what listens here%s.\n"
             "# Try it first with: xdplimit apply FILE --observe\n",
             host->peaks.calm.count ? ", what NAT publishes and the peaks seen"
                                    : " and what NAT publishes");
     leave_out_clients(host);
-    add_services(host, services_published());
+    services_add_published(&host->ports);
 
-    const enum xl_action dns_action = host->tcp[DNS_PORT] ? XL_TRUNCATE : XL_DROP;
+    const enum xl_action dns_action = host->ports.tcp[DNS_PORT] ? XL_TRUNCATE : XL_DROP;
 
     if (host_forwards())
         keep_to_own_addresses(host);

@@ -1,7 +1,7 @@
 /* Seeing and answering real sources that hold so many connections that a server has no more. */
 #pragma once
 
-#include "host/connection_counts.h"
+#include "host/connections.h"
 #include "suggest/advice.h"
 
 /* Adds a statement for each port that is so attacked. The evidence must be live. */

@@ -6,7 +6,7 @@
 #include <net/ethernet.h>
 #include <netinet/in.h>
 
-#include "host/outgoing.h"
+#include "host/connections.h"
 #include "report/order.h"
 #include "suggest/evidence.h"
 #include "util/memory.h"
@@ -112,7 +112,7 @@ static void note_connection(const struct connection *connection, void *state)
         each->is_known |= connection->protocol == IPPROTO_TCP &&
                           is_among_few_bulky(transfers, each) &&
                           !address_compare(each->flow.remote.address, connection->remote.address) &&
-                          transfers->evidence->is_served[each->flow.local.port];
+                          transfers->evidence->services.udp[each->flow.local.port];
 }
 
 static void note_answer(const struct connection *flow, size_t size, void *transfers)

@@ -201,7 +201,7 @@ static void cut_udp(struct cutter *cutter)
 
     mark_busiest(calm, MOST_USUAL_PORTS, 0.001 * cutter->advice->calm_rate, is_usual);
     for (size_t port = 0; port < XL_PORTS; port++) {
-        is_usual[port] |= cutter->evidence->is_served[port];
+        is_usual[port] |= cutter->evidence->services.udp[port];
         if (!is_usual[port] || !has_grown(cutter, flood[port], calm[port] / 2))
             continue;
 

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "host/ancestors.h"
+#include "host/proc.h"
 #include "util/memory.h"
 #include "util/text.h"
 

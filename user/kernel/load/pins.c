@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "host/mounts.h"
+#include "host/proc.h"
 #include "policy/path.h"
 #include "util/memory.h"
 #include "util/output.h"

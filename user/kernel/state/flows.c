@@ -4,7 +4,6 @@
 
 #include "host/connections.h"
 #include "host/network.h"
-#include "host/own_addresses.h"
 #include "util/memory.h"
 #include "xdplimit/hints.h"
 #include "xdplimit/local.h"

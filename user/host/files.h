@@ -1,7 +1,4 @@
-/*
- * Replacing a file in one step. The new one has no name until it is on disk, so a process that is
- * killed leaves nothing behind.
- */
+/* Where xdplimit keeps its files, and replacing one in a single step. */
 #pragma once
 
 #include <stdio.h>
@@ -9,6 +6,14 @@
 
 #include "util/error.h"
 
+#define SAVED_FOLDER      "/etc/xdplimit"
+#define SAVED_POLICY      SAVED_FOLDER "/policy.conf"
+#define DEFAULT_STATE_DIR "/var/lib/xdplimit"
+
+bool file_holds(const char *path, const char *text);
+
+/* A file's successor. It has no name until it is on disk, so a process that is killed leaves
+ * nothing. */
 struct draft {
     FILE *out;
     char *path;     /* of the file that it replaces, with links followed */

@@ -1,8 +1,9 @@
-#include "host/draft.h"
+#include "host/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "util/memory.h"
@@ -79,4 +80,13 @@ void draft_close(struct draft *draft)
     free(draft->own_path);
     free(draft->path);
     *draft = (struct draft){0};
+}
+
+bool file_holds(const char *path, const char *text)
+{
+    AUTO_FCLOSE FILE *in = fopen(path, "re");
+    const size_t size = strlen(text);
+    AUTO_FREE char *content = allocate(size + 1, 1);
+
+    return in && fread(content, 1, size + 1, in) == size && memcmp(content, text, size) == 0;
 }
