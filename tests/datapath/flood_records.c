@@ -2,7 +2,7 @@
 #include "e2e/harness/json.h"
 #include "harness/rig.h"
 #include "lab/command.h"
-#include "report/situation.h"
+#include "report/flood.h"
 
 #define VICTIM4 "198.51.100.9"
 #define VICTIM6 "2001:db8:1::9"

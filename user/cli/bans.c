@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "kernel/load/snapshot.h"
 #include "report/figures.h"
-#include "report/json_rows.h"
+#include "report/json.h"
 #include "report/table.h"
 #include "util/memory.h"
 

@@ -27,6 +27,10 @@ enum {
         "force", OPTION_FORCE, NULL, 0,                                                            \
             "Even if it covers this host, its gateway or your SSH address", 0                      \
     }
+#define PER_OPTION(key)                                                                            \
+    {                                                                                              \
+        "per", key, "/V4,/V6", 0, "Group sources by prefix, like /24,/48", 0                       \
+    }
 
 struct given_option {
     int key;

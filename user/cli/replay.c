@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "cli/enact.h"
-#include "cli/rows.h"
 #include "policy/file.h"
 #include "report/figures.h"
 #include "util/interrupt.h"

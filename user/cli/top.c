@@ -1,6 +1,6 @@
 #include "report/top.h"
 
-#include "cli/rows.h"
+#include "cli/command.h"
 #include "report/figures.h"
 #include "report/top_live.h"
 #include "util/memory.h"

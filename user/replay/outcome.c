@@ -5,7 +5,7 @@
 #include "kernel/load/snapshot.h"
 #include "replay/replay.h"
 #include "report/figures.h"
-#include "report/json_rows.h"
+#include "report/json.h"
 #include "report/table.h"
 #include "util/memory.h"
 
@@ -50,9 +50,7 @@ static size_t causes_of(const struct replay *replay, const struct sender *sender
 
 static int compare_numbers(const void *a, const void *b)
 {
-    const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-    return (left > right) - (left < right);
+    return descending(*(const uint64_t *)b, *(const uint64_t *)a);
 }
 
 static struct spread spread_of(const struct senders *senders)

@@ -3,7 +3,7 @@
 
 #include "kernel/load/probe.h"
 #include "replay/senders.h"
-#include "report/grouping.h"
+#include "report/sources.h"
 #include "report/stats.h"
 #include "traffic/flows.h"
 

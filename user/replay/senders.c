@@ -1,6 +1,5 @@
 #include "replay/senders.h"
 
-#include "report/order.h"
 #include "util/memory.h"
 
 enum {

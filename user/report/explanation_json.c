@@ -1,10 +1,10 @@
 /* An explanation for programs. */
 #include "policy/lists.h"
 #include "policy/print.h"
-#include "report/dropping.h"
 #include "report/event.h"
 #include "report/explanation.h"
 #include "report/figures.h"
+#include "report/flood.h"
 #include "util/memory.h"
 
 static const char *const standing_names[] = {

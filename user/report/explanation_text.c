@@ -1,10 +1,10 @@
 /* An explanation for people. */
 #include "policy/lists.h"
 #include "policy/print.h"
-#include "report/dropping.h"
 #include "report/event.h"
 #include "report/explanation.h"
 #include "report/figures.h"
+#include "report/flood.h"
 #include "report/table.h"
 #include "util/memory.h"
 

@@ -1,87 +1,60 @@
 #include "report/moment.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <string.h>
 #include <time.h>
 
 #include "policy/quantity.h"
+#include "util/memory.h"
 
 enum {
     MAX_EPOCH_DIGITS = 11, /* more would be milliseconds */
 };
 
-/* These move `*at` past what they accept. */
-static bool take(const char **at, const char *any_of)
+/* strptime() is too lenient: it takes 2026-1-2. A fraction of a second, as logs have, is dropped.
+ */
+#define TWO  "([0-9]{2})"
+#define TIME "[T ]" TWO ":" TWO "(:" TWO "([.,][0-9]+)?)?"
+#define ZONE " ?(Z|UTC|([+-])([01][0-9]|2[0-3])(:?([0-5][0-9]))?)?"
+#define DATE "^([0-9]{4})-" TWO "(-" TWO "(" TIME ZONE ")?)?$"
+
+/* Its groups. */
+enum date_part {
+    YEAR = 1,
+    MONTH = 2,
+    DAY = 4,
+    HOUR = 6,
+    MINUTE = 7,
+    SECOND = 9,
+    ZONE_SIGN = 12,
+    ZONE_HOURS = 13,
+    ZONE_MINUTES = 15,
+    DATE_PARTS,
+};
+
+static bool split_date(const char *text, struct tm *time, int *east_seconds)
 {
-    if (!**at || !strchr(any_of, **at))
+    CLEANUP(regfree) regex_t pattern = {0};
+    regmatch_t parts[DATE_PARTS];
+    int numbers[DATE_PARTS] = {0};
+
+    if (regcomp(&pattern, DATE, REG_EXTENDED | REG_ICASE) ||
+        regexec(&pattern, text, DATE_PARTS, parts, 0))
         return false;
-    (*at)++;
+    for (enum date_part part = YEAR; part < DATE_PARTS; part++)
+        for (regoff_t at = parts[part].rm_so; at < parts[part].rm_eo && isdigit(text[at]); at++)
+            numbers[part] = numbers[part] * 10 + text[at] - '0';
+    *time = (struct tm){.tm_year = numbers[YEAR] - 1900,
+                        .tm_mon = numbers[MONTH] - 1,
+                        .tm_mday = parts[DAY].rm_so < 0 ? 1 : numbers[DAY],
+                        .tm_hour = numbers[HOUR],
+                        .tm_min = numbers[MINUTE],
+                        .tm_sec = numbers[SECOND]};
+    *east_seconds = numbers[ZONE_HOURS] * 3600 + numbers[ZONE_MINUTES] * 60;
+    if (*east_seconds && text[parts[ZONE_SIGN].rm_so] == '-')
+        *east_seconds = -*east_seconds;
     return true;
-}
-
-static bool take_digits(const char **at, int digits, int *value)
-{
-    for (*value = 0; digits > 0; digits--, (*at)++) {
-        if (!isdigit((unsigned char)**at))
-            return false;
-        *value = *value * 10 + (**at - '0');
-    }
-    return true;
-}
-
-/* A fraction, as logs have, is dropped. */
-static bool take_seconds(const char **at, int *seconds)
-{
-    if (!take_digits(at, 2, seconds))
-        return false;
-    if (!take(at, ".,"))
-        return true;
-
-    const size_t digits = strspn(*at, "0123456789");
-
-    *at += digits;
-    return digits;
-}
-
-static bool take_zone(const char **at, int *east_seconds)
-{
-    int hours = 0, minutes = 0;
-
-    take(at, " ");
-    if (strcasecmp(*at, "UTC") == 0)
-        *at += strlen(*at);
-
-    const int sign = **at == '-' ? -1 : 1;
-
-    if (take(at, "Zz") || !take(at, "+-"))
-        return true;
-    if (!take_digits(at, 2, &hours) || ((take(at, ":") || **at) && !take_digits(at, 2, &minutes)))
-        return false;
-    *east_seconds = sign * (hours * 3600 + minutes * 60);
-    return hours < 24 && minutes < 60;
-}
-
-/* strptime() is too lenient for this: it takes 2026-1-2, and a 31st of any month. */
-static bool split_date(const char *at, struct tm *parts, int *east_seconds)
-{
-    if (!take_digits(&at, 4, &parts->tm_year) || !take(&at, "-") ||
-        !take_digits(&at, 2, &parts->tm_mon))
-        return false;
-    parts->tm_year -= 1900;
-    parts->tm_mon -= 1;
-    parts->tm_mday = 1;
-    if (!*at)
-        return true;
-    if (!take(&at, "-") || !take_digits(&at, 2, &parts->tm_mday))
-        return false;
-    if (!*at)
-        return true;
-    if (!take(&at, "Tt ") || !take_digits(&at, 2, &parts->tm_hour) || !take(&at, ":") ||
-        !take_digits(&at, 2, &parts->tm_min))
-        return false;
-    if (take(&at, ":") && !take_seconds(&at, &parts->tm_sec))
-        return false;
-    return take_zone(&at, east_seconds) && !*at;
 }
 
 static enum result not_a_time(const char *text)

@@ -6,7 +6,7 @@
 #include "kernel/state/ledger.h"
 #include "kernel/state/open.h"
 #include "policy/missing.h"
-#include "report/situation.h"
+#include "report/flood.h"
 
 struct status {
     const char *pin_dir;

@@ -1,17 +1,23 @@
 #include "report/top.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "kernel/compile/compile.h"
 #include "kernel/state/open.h"
 #include "report/figures.h"
-#include "report/json_rows.h"
-#include "report/order.h"
+#include "report/json.h"
 #include "report/table.h"
-#include "report/top_sampled.h"
+#include "traffic/fields.h"
 #include "util/memory.h"
+
+enum {
+    /* One packet of a forged source may stand for thousands. */
+    LEAST_SAMPLES = 5,
+    SLOT_MS = 100,
+    SLOTS = TOP_RECENT_MS / SLOT_MS + 1,
+    SLOTS_A_SECOND = 1000 / SLOT_MS,
+};
 
 static int compare_keys(const void *a, const void *b)
 {
@@ -125,6 +131,211 @@ struct subject top_sender(const struct top *top, struct prefix address)
         prefix_key(compiled_untranslate(top->names.compiled, address), SOURCE_LENGTH_IPV6));
 }
 
+static bool is_destination(const struct top *top, const struct top_row *row)
+{
+    const struct xl_rule *rule = rule_with_id(top->names.compiled, row->rule_id);
+
+    return rule && rule->per_destination;
+}
+
+/* An observing rule's samples do not tell its verdict. Its counters do. */
+static bool is_enforcing_total(const struct xl_policy *compiled, const struct xl_rule *rule)
+{
+    return rule->per_total && !(rule_bit(compiled, rule) & ~compiled->enforcing);
+}
+
+/* Whether a total refuses under this id. A guard's totals share one with its limit per source. */
+static bool is_total(const struct top *top, uint32_t rule_id)
+{
+    const struct xl_policy *compiled = top->names.compiled;
+
+    for (size_t i = 0; rule_id && i < XL_ALL_RULES; i++)
+        if (compiled->rules[i].id == rule_id && is_enforcing_total(compiled, &compiled->rules[i]))
+            return true;
+    return false;
+}
+
+bool top_misses_drops(const struct top *top)
+{
+    const struct xl_policy *compiled = top->names.compiled;
+
+    for (size_t i = 0; !compiled->samples && i < compiled->rule_count; i++)
+        if (is_enforcing_total(compiled, &compiled->rules[i]))
+            return true;
+    return false;
+}
+
+static bool has_named_refuser(const struct xl_sample *sample)
+{
+    return sample->refuser_id && sample->refuser_id != XL_ID_OTHER_BUILTIN;
+}
+
+/* The name of its row, if that has no counters at all; or else NULL. */
+static const char *uncounted_as(const struct xl_sample *sample)
+{
+    static const char *const guards[XL_REASONS] = {
+        [XL_REASON_NEWCOMERS] = "guard newcomers",
+        [XL_REASON_SYN] = "guard syn",
+        [XL_REASON_STRAYS] = "guard strays",
+    };
+
+    if (sample->reason != XL_PASSED)
+        return sample->reason < XL_REASONS && !has_named_refuser(sample) ? guards[sample->reason]
+                                                                         : NULL;
+    if (sample->marks & XL_SAMPLE_ALLOWED)
+        return "allow list";
+    return sample->rules ? NULL : TOP_NO_RULE;
+}
+
+static uint64_t age_ms(const struct top *top, const struct xl_sample *sample)
+{
+    return xl_excess(top->utc_ms, sample->utc_us / 1000);
+}
+
+/*
+ * Appends a row for each sample that no counter has for its source. There must be room for one for
+ * each of all. Returns whether any is under a total, and so may belong with a counted row.
+ */
+static bool add_sampled_rows(struct top *top)
+{
+    bool has_totals = false;
+
+    for (size_t i = 0; i < top->samples.count; i++) {
+        const struct xl_sample *sample = &top->samples.items[i];
+        const struct fields fields = fields_of(sample);
+        const bool by_total = sample->reason != XL_PASSED && has_named_refuser(sample) &&
+                              is_total(top, sample->refuser_id);
+
+        if (!fields.is_ip || !(by_total || uncounted_as(sample)))
+            continue;
+
+        struct top_row *row = &top->rows[top->row_count++];
+
+        *row = (struct top_row){
+            .subject = top_sender(top, fields.source),
+            .rule_id = by_total ? sample->refuser_id : 0,
+            .sampled_as = uncounted_as(sample),
+            .is_under_total = by_total,
+            .samples = 1,
+            .members = 1,
+            .idle_ms = age_ms(top, sample),
+        };
+        top_count_sample(top, sample, &row->sampled_total, &row->sampled_fresh);
+        has_totals |= by_total;
+    }
+    return has_totals;
+}
+
+struct sighting {
+    struct subject source; /* of one address */
+    uint32_t slot;
+    uint64_t weight;
+};
+
+static int compare_sightings(const void *a, const void *b)
+{
+    const struct subject *left = a, *right = b;
+
+    return (int)left->kind - (int)right->kind ?: address_compare(left->address, right->address);
+}
+
+static bool is_telling(uint64_t samples, uint64_t packets)
+{
+    return samples >= LEAST_SAMPLES || samples == packets;
+}
+
+/* The place of the first that is not below `subject`. */
+static size_t first_sighting(const struct sighting *sightings, size_t count, struct subject subject)
+{
+    size_t first = 0;
+
+    while (first < count) {
+        const size_t middle = (first + count) / 2;
+
+        if (compare_sightings(&sightings[middle], &subject) < 0)
+            first = middle + 1;
+        else
+            count = middle;
+    }
+    return first;
+}
+
+static void set_peak(struct top_row *row, const struct sighting *sightings, size_t count)
+{
+    const struct range range = prefix_range(subject_prefix(row->subject));
+    const size_t first = first_sighting(sightings, count, row->subject);
+    uint64_t slots[SLOTS] = {0}, packets = 0, in_second = 0;
+    size_t end = first;
+
+    for (;
+         end < count && range_contains(range, prefix_range(subject_prefix(sightings[end].source)));
+         end++) {
+        slots[sightings[end].slot] += sightings[end].weight;
+        packets += sightings[end].weight;
+    }
+    for (size_t slot = 0; end > first && is_telling(end - first, packets) && slot < SLOTS; slot++) {
+        in_second += slots[slot] - (slot >= SLOTS_A_SECOND ? slots[slot - SLOTS_A_SECOND] : 0);
+        row->peak = xl_max(row->peak, in_second);
+    }
+}
+
+/*
+ * The greater, and not the sum: the samples have every refusal of their 10 s, and the counters
+ * may have some of the same, such as those by a guard's limit per source.
+ */
+static void raise_refusals(struct top_counts *counted, struct top_counts sampled)
+{
+    counted->dropped = xl_max(counted->dropped, sampled.dropped);
+    counted->observed = xl_max(counted->observed, sampled.observed);
+}
+
+/* Returns whether the row has anything to show. */
+static bool settle_counts(struct top_row *row)
+{
+    const struct top_counts sampled = row->sampled_total;
+
+    if (!row->samples)
+        return true;
+    if (!is_telling(row->samples, sampled.passed + sampled.dropped))
+        return row->open || row->total.passed || row->total.dropped || row->total.observed;
+    if (row->sampled_as) {
+        row->total = sampled;
+        row->fresh = row->sampled_fresh;
+    } else {
+        raise_refusals(&row->total, sampled);
+        raise_refusals(&row->fresh, row->sampled_fresh);
+    }
+    return true;
+}
+
+/* Once rows are merged. Leaves out the estimates that rest on too few samples to tell. */
+static void settle_estimates(struct top *top)
+{
+    AUTO_FREE struct sighting *sightings = allocate(top->samples.count + 1, sizeof(*sightings));
+    size_t count = 0, kept = 0;
+
+    for (size_t i = 0; i < top->samples.count; i++) {
+        const struct xl_sample *sample = &top->samples.items[i];
+        const struct fields fields = fields_of(sample);
+
+        if (fields.is_ip)
+            sightings[count++] = (struct sighting){top_sender(top, fields.source),
+                                                   xl_min(age_ms(top, sample) / SLOT_MS, SLOTS - 1),
+                                                   sample_weight(sample)};
+    }
+    qsort(sightings, count, sizeof(*sightings), compare_sightings);
+    for (size_t i = 0; i < top->row_count; i++) {
+        struct top_row row = top->rows[i];
+
+        if (!settle_counts(&row))
+            continue;
+        if (row.subject.kind != XL_KEY_API && !is_destination(top, &row))
+            set_peak(&row, sightings, count);
+        top->rows[kept++] = row;
+    }
+    top->row_count = kept;
+}
+
 /* Of the rows from `first` on. Their members add up only if they are different sources. */
 static void merge_rows(struct top *top, size_t first, bool are_different)
 {
@@ -164,7 +375,7 @@ static void add_counted_rows(struct top *top)
         const struct top_row row = {
             .subject = count->subject,
             .rule_id = count->rule_id,
-            .is_under_total = top_is_total(top, count->rule_id),
+            .is_under_total = is_total(top, count->rule_id),
             .members = 1,
             .idle_ms = xl_excess(top->at_ms, count->counters.seen_ms),
             .total = {count->counters.passed, count->counters.dropped, count->counters.observed},
@@ -204,13 +415,13 @@ void top_rank(struct top *top, struct grouping grouping)
     add_counted_rows(top);
 
     const size_t first_sampled = top->row_count;
-    const bool has_totals = top_add_sampled_rows(top);
+    const bool has_totals = add_sampled_rows(top);
 
     for (size_t i = 0; i < top->holding_count; i++)
         top->rows[top->row_count++] = top->holdings[i];
     merge_rows(top, has_totals || top->holding_count ? 0 : first_sampled, false);
     group_recent_rows(top, grouping);
-    top_settle_estimates(top);
+    settle_estimates(top);
     qsort(top->rows, top->row_count, sizeof(*top->rows), compare_ranks);
 }
 
@@ -225,19 +436,12 @@ void top_free(struct top *top)
     *top = (struct top){0};
 }
 
-bool top_is_destination(const struct top *top, const struct top_row *row)
-{
-    const struct xl_rule *rule = rule_with_id(top->names.compiled, row->rule_id);
-
-    return rule && rule->per_destination;
-}
-
 const char *top_source(const struct top *top, const struct top_row *row,
                        char text[SUBJECT_TEXT_SIZE])
 {
     char address[PREFIX_TEXT_SIZE];
 
-    if (!top_is_destination(top, row))
+    if (!is_destination(top, row))
         return subject_format(row->subject, top->names.written, text);
     snprintf(text, SUBJECT_TEXT_SIZE, "to %s",
              prefix_format(subject_prefix(row->subject), address));
@@ -246,7 +450,9 @@ const char *top_source(const struct top *top, const struct top_row *row,
 
 const char *top_rule(const struct top *top, const struct top_row *row)
 {
-    return row->sampled_as ?: name_of_rule_id(top->names.compiled, row->rule_id);
+    const struct xl_rule *rule = rule_with_id(top->names.compiled, row->rule_id);
+
+    return row->sampled_as ?: (rule ? rule->name : NULL);
 }
 
 static bool is_estimated(const struct top_row *row)
@@ -325,27 +531,21 @@ void top_print_rest(const struct top *top, size_t most)
                count_text(rest.dropped).text);
 }
 
-/* With an object for each row, a full table takes twice as long. */
 static void print_row_json(const void *state, size_t index)
 {
     const struct top *top = state;
     const struct top_row *row = &top->rows[index];
     char text[SUBJECT_TEXT_SIZE];
+    json_t *address = json_text(subject_format(row->subject, top->names.written, text));
+    const bool is_to = is_destination(top, row);
 
-    fputs(top_is_destination(top, row) ? "{\"source\": null, \"destination\": " : "{\"source\": ",
-          stdout);
-    json_print_part(json_text(subject_format(row->subject, top->names.written, text)));
-    fputs(", \"rule\": ", stdout);
-    json_print_part(json_string(top_rule(top, row)));
-    printf(", \"passed\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"observed\": %" PRIu64
-           ", \"open\": %" PRIu32 ", \"members\": %" PRIu32 ", \"idle_ms\": %" PRIu64
-           ", \"estimated\": %s, \"peak\": ",
-           row->total.passed, row->total.dropped, row->total.observed, row->open, row->members,
-           row->idle_ms, is_estimated(row) ? "true" : "false");
-    if (row->peak)
-        printf("%" PRIu64 "}", row->peak);
-    else
-        fputs("null}", stdout);
+    json_print_part(json_pack(
+        "{so? so* ss sI sI sI sI sI sI sb so}", "source", is_to ? NULL : address, "destination",
+        is_to ? address : NULL, "rule", top_rule(top, row), "passed", (json_int_t)row->total.passed,
+        "dropped", (json_int_t)row->total.dropped, "observed", (json_int_t)row->total.observed,
+        "open", (json_int_t)row->open, "members", (json_int_t)row->members, "idle_ms",
+        (json_int_t)row->idle_ms, "estimated", is_estimated(row), "peak",
+        row->peak ? json_integer((json_int_t)row->peak) : json_null()));
 }
 
 void top_print_json(const struct top *top, size_t most)

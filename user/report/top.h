@@ -3,8 +3,7 @@
 
 #include "kernel/state/counters.h"
 #include "kernel/state/samples.h"
-#include "report/grouping.h"
-#include "report/names.h"
+#include "report/sources.h"
 
 enum {
     TOP_RECENT_MS = 10000,
@@ -65,9 +64,10 @@ void top_count_sample(const struct top *top, const struct xl_sample *sample,
 /* The source that rules would count an address as. */
 struct subject top_sender(const struct top *top, struct prefix address);
 
-bool top_is_destination(const struct top *top, const struct top_row *row);
 const char *top_source(const struct top *top, const struct top_row *row,
                        char text[SUBJECT_TEXT_SIZE]);
+
+/* NULL if the rule is gone. What is no rule has a space in its name, which no rule can. */
 const char *top_rule(const struct top *top, const struct top_row *row);
 
 /* What goes before each of a row's counts: "~" for an estimate, or else "". */
@@ -88,3 +88,6 @@ void top_print_rest(const struct top *top, size_t most);
 
 #define TOP_NO_RULE "no rule"
 #define TOP_NOBODY  "no traffic seen in the last 10 s"
+
+/* Whether the policy has a total whose drops cannot be shown, as sampling is off. */
+bool top_misses_drops(const struct top *top);

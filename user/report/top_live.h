@@ -1,4 +1,4 @@
-/* `top` on a terminal: a sample a second, and the keys. */
+/* `top` on a terminal: a sample a second, drawn with curses, and the keys. */
 #pragma once
 
 #include "report/groups.h"

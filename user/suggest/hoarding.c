@@ -9,7 +9,6 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/open.h"
 #include "policy/rule.h"
-#include "report/order.h"
 #include "util/memory.h"
 
 enum {

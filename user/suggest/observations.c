@@ -7,7 +7,6 @@
 #include "kernel/load/snapshot.h"
 #include "policy/details.h"
 #include "policy/match.h"
-#include "report/order.h"
 #include "util/memory.h"
 
 void *arena_allocate(struct arena *arena, size_t count, size_t size)

@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 
 #include "host/connections.h"
-#include "report/order.h"
 #include "suggest/evidence.h"
 #include "util/memory.h"
 

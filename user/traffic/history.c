@@ -223,7 +223,7 @@ static int compare_levels(const void *a, const void *b)
 {
     const struct level *left = a, *right = b;
 
-    return (left->rate > right->rate) - (left->rate < right->rate);
+    return descending(right->rate, left->rate);
 }
 
 double history_rate(const struct limiter *limiter, const struct samples *calm, bool of_expected,

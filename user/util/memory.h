@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -48,4 +49,10 @@ static inline void close_stream(FILE **stream)
 {
     if (*stream)
         fclose(*stream);
+}
+
+/* For sorting the greatest first, with the sign of strcmp(). */
+static inline int descending(uint64_t a, uint64_t b)
+{
+    return (a < b) - (a > b);
 }

@@ -1,4 +1,4 @@
-#include "report/grouping.h"
+#include "report/sources.h"
 
 #include <string.h>
 
@@ -36,4 +36,25 @@ struct subject grouping_apply(struct grouping grouping, struct subject subject)
     if (subject.kind == XL_KEY_API)
         return subject;
     return subject_of_prefix(prefix_key(subject_prefix(subject), grouping.length[subject.kind]));
+}
+
+enum result rows_parse(const char *text, size_t *rows)
+{
+    uint64_t count = SIZE_MAX;
+
+    if (!text)
+        return RESULT_OK;
+    if (!keyword_is(text, "all") && (count_parse(text, &count) != RESULT_OK || !count))
+        return BAD_INPUT("'%.60s' is not a number of rows; write one like 20, or all", text);
+    *rows = count;
+    return RESULT_OK;
+}
+
+enum result names_refresh(const struct limiter *limiter, bool labels, struct snapshot *names)
+{
+    if (names->compiled && names->generation == generation_in_force(limiter) &&
+        (names->written || !labels))
+        return RESULT_OK;
+    snapshot_free(names);
+    return snapshot_take(limiter, labels ? SNAPSHOT_KEYS : SNAPSHOT_COMPILED, names);
 }
