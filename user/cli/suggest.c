@@ -7,9 +7,7 @@
 #include "policy/quantity.h"
 #include "report/json.h"
 #include "serve/defence.h"
-#include "suggest/automatic.h"
-#include "suggest/first_policy.h"
-#include "suggest/hoarding.h"
+#include "suggest/advice.h"
 #include "util/memory.h"
 
 enum {

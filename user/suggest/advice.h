@@ -19,7 +19,7 @@ enum remedy {
     REMEDY_PER_SOURCE, /* its sources send far less */
     REMEDY_CHALLENGE,  /* its SYNs look the same, but their senders can answer */
     REMEDY_CEILING,    /* nothing separates it, or too little of it is known */
-    REMEDY_OPEN,       /* its sources hold far more connections: see hoarding.h */
+    REMEDY_OPEN,       /* its sources hold far more connections: see hoarding.c */
 };
 
 struct statement {
@@ -78,6 +78,28 @@ void advice_print(const struct advice *advice, const struct evidence *evidence, 
 void advice_print_json(const struct advice *advice, const struct evidence *evidence,
                        bool is_applied);
 
+/* Adds a statement for each port whose connections are hoarded. The evidence must be live. */
+enum result hoarding_answer(const struct limiter *limiter, const struct evidence *evidence,
+                            struct advice *advice);
+
+/*
+ * Adds the safe statements as automatic rules. One takes the place of an automatic rule with its
+ * match, or where there are too many, of the one that ends first. It never touches a rule of the
+ * operator's.
+ */
+enum result automatic_rules_add(struct policy *policy, const struct advice *advice,
+                                uint64_t duration_ms);
+
+/* A new total knows no regulars, so it is told of the sources of calm traffic and the lifelines. */
+void automatic_add_regulars(const struct limiter *limiter, const struct evidence *evidence);
+
+/* Once the rules are in force: bans those that hold too much, and closes their sockets there. */
+enum result automatic_evict_culprits(const struct limiter *limiter, const struct advice *advice);
+
+/* For this host, after the pattern of the examples. If the limiter is loaded, it suits the peaks
+ * seen. */
+enum result first_policy_print(const struct limiter *limiter, FILE *out);
+
 /* One kind of traffic. */
 struct vector {
     struct scope scope;
@@ -92,3 +114,6 @@ void vectors_answer(const struct evidence *evidence, struct advice *advice);
 void vector_answer(const struct evidence *evidence, struct vector vector, struct advice *advice);
 enum result advice_try(const struct evidence *evidence, struct sandbox *sandbox,
                        struct advice *advice);
+
+/* Whether floods come from this UDP port so often that a first policy limits it. */
+bool is_notorious_reflector(uint16_t port);

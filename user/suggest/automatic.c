@@ -1,5 +1,4 @@
-#include "suggest/automatic.h"
-
+/* Putting advice in force, as automatic rules. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -11,8 +10,13 @@
 #include "kernel/state/seniority.h"
 #include "policy/print.h"
 #include "policy/rule.h"
+#include "suggest/advice.h"
 #include "util/memory.h"
 #include "util/text.h"
+
+enum {
+    MOST_AUTOMATIC_RULES = 8
+};
 
 static bool counts_the_same(const struct rule *a, const struct rule *b)
 {

@@ -1,5 +1,4 @@
-/* What `suggest` judges by: the traffic that may be a flood, and calm traffic to hold it against.
- */
+/* What `suggest` judges by: traffic that may be a flood, and calm traffic to hold it against. */
 #pragma once
 
 #include "host/connections.h"
@@ -12,7 +11,7 @@ struct evidence {
     struct observations flood;     /* with whatever calm traffic came along */
     struct observations calm;      /* at its usual rate */
     struct observations expected;  /* the rest of calm traffic */
-    struct observations transfers; /* left out of the flood: see transfers.c */
+    struct observations transfers; /* left out of the flood: see struct transfer */
 
     double peak_factor;    /* calm traffic's peak over its usual rate */
     double seconds;        /* that `flood` spans */
@@ -36,7 +35,6 @@ void evidence_free(struct evidence **evidence);
 
 /* Their last step, once `flood` and `calm` hold all that passed. */
 void evidence_sort_out(struct evidence *evidence);
-void evidence_leave_out_transfers(struct evidence *evidence);
 
 bool evidence_is_own(const struct evidence *evidence, struct prefix address);
 size_t evidence_calm_samples(const struct evidence *evidence);

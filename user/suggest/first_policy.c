@@ -1,5 +1,4 @@
-#include "suggest/first_policy.h"
-
+/* A first policy for this host. */
 #include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
@@ -10,10 +9,12 @@
 #include "host/network.h"
 #include "host/routes.h"
 #include "kernel/attach/link_status.h"
+#include "kernel/load/snapshot.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
-#include "suggest/peaks.h"
+#include "suggest/advice.h"
+#include "traffic/history.h"
 #include "util/memory.h"
 
 enum {
@@ -34,10 +35,80 @@ enum {
     HEADROOM = 4,
     NETWORK_FACTOR = 10, /* a /24 gets as much as so many sources */
     LEAST_UDP_TOTAL = 100000,
+    LEAST_SAMPLES = 3,
 };
 
-static const uint16_t reflector_ports[] = {17,  19,  53,  69,   111,  123,
-                                           137, 161, 389, 1900, 3702, 11211};
+/* The most that calm traffic has come to, as far as its sample tells. Zeroed, it has seen nothing.
+ */
+struct peaks {
+    struct observations calm; /* with no replies, at the highest rate of its stream */
+    double unsolicited;
+};
+
+static struct peaks peaks_read(const struct limiter *limiter)
+{
+    CLEANUP(samples_free) struct samples usual = history_usual(limiter);
+    const double highest[] = {history_rate(limiter, &usual, false, PEAK_QUANTILE),
+                              history_rate(limiter, &usual, true, PEAK_QUANTILE)};
+    struct peaks peaks = {observations_of_calm(limiter, &usual, highest), highest[0]};
+
+    for (size_t i = 0; i < peaks.calm.count; i++)
+        if (peaks.calm.items[i].sample.marks & (XL_SAMPLE_REPLY | XL_SAMPLE_ALLOWED))
+            peaks.calm.items[i].rate = 0;
+    observations_sweep(&peaks.calm);
+    return peaks;
+}
+
+/* Marks the TCP ports with open connections, and the protocols but TCP, UDP and ICMP. */
+static void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS],
+                               bool protocols[PROTOCOL_COUNT])
+{
+    size_t samples[PROTOCOL_COUNT] = {0};
+
+    for (size_t i = 0; i < peaks->calm.count; i++) {
+        const struct xl_sample *sample = &peaks->calm.items[i].sample;
+
+        tcp[sample->port] |= !!(sample->marks & XL_SAMPLE_CONNECTED);
+        if (!protocol_name(sample->protocol) && sample->protocol != IPPROTO_IGMP &&
+            ++samples[sample->protocol] >= LEAST_SAMPLES)
+            protocols[sample->protocol] = true;
+    }
+}
+
+/* Packets a second, of the rule's busiest key. What a rule has matched, `otherwise` lacks. */
+static double peaks_under(struct peaks *peaks, const struct rule *rule)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct scope scope = {
+        .calm = subset_split(&arena, subset_of_all(&arena, &peaks->calm), rule, true)};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < scope.calm.count; i++) {
+        struct observation *each = &peaks->calm.items[scope.calm.items[i] - peaks->calm.items];
+
+        if ((rule->otherwise && each->is_claimed) ||
+            (rule_spares_connections(rule) && (each->sample.marks & XL_SAMPLE_CONNECTED)))
+            scope.calm.rate -= each->rate;
+        else
+            scope.calm.items[kept++] = each;
+        each->is_claimed |= !rule->otherwise;
+    }
+    scope.calm.count = kept;
+    if (kept < LEAST_SAMPLES)
+        return 0;
+    return rule->per_total ? scope.calm.rate : spread_of(&scope, rule->key_length, 0).busiest_calm;
+}
+
+/* Whether calm traffic comes unasked to this UDP port. */
+static bool peaks_show_udp_service(const struct peaks *peaks, uint16_t port)
+{
+    size_t samples = 0;
+
+    for (size_t i = 0; i < peaks->calm.count; i++)
+        samples += peaks->calm.items[i].sample.protocol == IPPROTO_UDP &&
+                   peaks->calm.items[i].sample.port == port;
+    return samples >= LEAST_SAMPLES;
+}
 
 struct host {
     FILE *out;
@@ -51,7 +122,7 @@ struct host {
 static void host_free(struct host **host)
 {
     arena_free(&(*host)->arena);
-    peaks_free(&(*host)->peaks);
+    observations_free(&(*host)->peaks.calm);
     ranges_free(&(*host)->own.ranges);
     free(*host);
 }
@@ -220,18 +291,14 @@ static void print_udp_service(struct host *host, struct number_match ports, cons
                (struct template){total_name, fmax(LEAST_UDP_TOTAL, 2 * rate), 0, ALL_SOURCES});
 }
 
-/* For the reflectors' ports from `first` up to `end`. Some clients send from their service's own.
- */
+/* For reflectors' ports from `first` up to `end`. Some clients send from their service's own. */
 static struct rule reflection_rule(struct host *host, uint32_t first, uint32_t end)
 {
     bool *is_reflector = arena_allocate(&host->arena, XL_PORTS, sizeof(*is_reflector));
     struct rule rule = rule_at(IPPROTO_UDP, XL_PACKETS, (struct number_match){0});
 
-    for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++) {
-        const uint16_t port = reflector_ports[i];
-
-        is_reflector[port] = port >= first && port < end && !host->ports.udp[port];
-    }
+    for (uint32_t port = first; port < end; port++)
+        is_reflector[port] = is_notorious_reflector(port) && !host->ports.udp[port];
     rule.source_port = numbers_where(&host->arena, is_reflector);
     return rule;
 }

@@ -2,13 +2,12 @@
  * An attack of open connections sends too few packets for the samples to show it. So this asks the
  * host who holds what. A proxy or an office holds as many, but uses them.
  */
-#include "suggest/hoarding.h"
-
 #include <netinet/in.h>
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/open.h"
 #include "policy/rule.h"
+#include "suggest/advice.h"
 #include "util/memory.h"
 
 enum {

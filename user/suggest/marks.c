@@ -42,45 +42,6 @@ struct search {
     struct rule best;
 };
 
-struct scope scope_within(struct arena *arena, const struct scope *outer, const struct rule *rule)
-{
-    return (struct scope){*rule, subset_split(arena, outer->flood, rule, true),
-                          subset_split(arena, outer->calm, rule, true)};
-}
-
-struct scope scope_without(struct arena *arena, const struct scope *scope, const struct rule *rule)
-{
-    return (struct scope){scope->rule, subset_split(arena, scope->flood, rule, false),
-                          subset_split(arena, scope->calm, rule, false)};
-}
-
-double scope_excess(const struct scope *scope)
-{
-    return fmax(scope->flood.rate - scope->calm.rate, 0);
-}
-
-struct number_match one_number(struct arena *arena, uint16_t number)
-{
-    struct number_range *range = arena_allocate(arena, 1, sizeof(*range));
-
-    *range = (struct number_range){number, number};
-    return (struct number_match){range, 1, false};
-}
-
-struct number_match numbers_where(struct arena *arena, const bool *is_set)
-{
-    struct number_match match = {arena_allocate(arena, XL_PORTS / 2, sizeof(*match.ranges)), 0,
-                                 false};
-
-    for (size_t number = 0; number < XL_PORTS; number++) {
-        if (is_set[number] && number && is_set[number - 1])
-            match.ranges[match.count - 1].last = number;
-        else if (is_set[number])
-            match.ranges[match.count++] = (struct number_range){number, number};
-    }
-    return match;
-}
-
 /* Returns whether the rule is within the bound on calm traffic. */
 static bool offer(struct search *search, const struct rule *rule, double worth)
 {

@@ -3,11 +3,17 @@
 #include <math.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
 #include "kernel/load/snapshot.h"
 #include "policy/details.h"
 #include "policy/match.h"
 #include "util/memory.h"
+
+enum {
+    /* One packet of a forged source may stand for thousands. */
+    LEAST_SAMPLES = 4
+};
 
 void *arena_allocate(struct arena *arena, size_t count, size_t size)
 {
@@ -80,24 +86,6 @@ void observations_free(struct observations *observations)
 {
     free(observations->items);
     *observations = (struct observations){0};
-}
-
-static uint64_t ports_of(const struct observation *observation)
-{
-    const struct xl_sample *sample = &observation->sample;
-
-    return (uint64_t)sample->protocol << 32 |
-           (sample->marks & XL_SAMPLE_HAS_PORTS ? (uint32_t)sample->source_port << 16 | sample->port
-                                                : 0);
-}
-
-int observation_compare_flows(const void *a, const void *b)
-{
-    const struct observation *left = *(const struct observation *const *)a,
-                             *right = *(const struct observation *const *)b;
-
-    return prefix_order(left->fields.source, right->fields.source)
-               ?: descending(ports_of(left), ports_of(right));
 }
 
 bool observation_is_syn(const struct observation *observation)
@@ -229,6 +217,132 @@ double *subset_histogram(struct arena *arena, struct subset subset, enum number_
         if (subset.items[i]->fields.numbers[field] != FIELD_ABSENT)
             rates[subset.items[i]->fields.numbers[field]] += subset.items[i]->rate;
     return rates;
+}
+
+struct scope scope_within(struct arena *arena, const struct scope *outer, const struct rule *rule)
+{
+    return (struct scope){*rule, subset_split(arena, outer->flood, rule, true),
+                          subset_split(arena, outer->calm, rule, true)};
+}
+
+struct scope scope_without(struct arena *arena, const struct scope *scope, const struct rule *rule)
+{
+    return (struct scope){scope->rule, subset_split(arena, scope->flood, rule, false),
+                          subset_split(arena, scope->calm, rule, false)};
+}
+
+double scope_excess(const struct scope *scope)
+{
+    return fmax(scope->flood.rate - scope->calm.rate, 0);
+}
+
+static int compare_tallies(const void *a, const void *b)
+{
+    return prefix_order(((const struct tally *)a)->key, ((const struct tally *)b)->key);
+}
+
+struct tally *scope_tally(const struct scope *scope, const uint8_t source_lengths[XL_FAMILIES],
+                          size_t *count)
+{
+    const size_t samples = scope->flood.count + scope->calm.count;
+    struct tally *all = allocate(samples, sizeof(*all));
+
+    for (size_t i = 0; i < samples; i++) {
+        const bool is_flood = i < scope->flood.count;
+        const struct observation *each =
+            is_flood ? scope->flood.items[i] : scope->calm.items[i - scope->flood.count];
+        const struct prefix source = each->fields.source;
+
+        all[i] = (struct tally){source_lengths ? prefix_key(source, source_lengths[source.family])
+                                               : each->fields.destination,
+                                is_flood ? each->rate : 0, is_flood ? 0 : each->rate, is_flood};
+    }
+    qsort(all, samples, sizeof(*all), compare_tallies);
+    *count = samples > 0;
+    for (const struct tally *next = all + 1; next < all + samples; next++) {
+        struct tally *last = &all[*count - 1];
+
+        if (compare_tallies(last, next)) {
+            all[(*count)++] = *next;
+            continue;
+        }
+        last->flood += next->flood;
+        last->calm += next->calm;
+        last->flood_samples += next->flood_samples;
+    }
+    return all;
+}
+
+struct spread spread_of(const struct scope *scope, const uint8_t lengths[XL_FAMILIES], double limit)
+{
+    size_t count = 0;
+    AUTO_FREE struct tally *all = scope_tally(scope, lengths, &count);
+    struct spread spread = {0};
+
+    for (const struct tally *each = all; each < all + count; each++) {
+        spread.flood_keys += each->flood_samples > 0;
+        spread.flood_known += each->calm > 0 ? each->flood : 0;
+        spread.busiest_calm = fmax(spread.busiest_calm, each->calm);
+        if (each->flood_samples >= LEAST_SAMPLES && each->flood > limit) {
+            spread.flood_over += each->flood - limit;
+            spread.calm_over += each->calm;
+        }
+    }
+    return spread;
+}
+
+static uint64_t ports_of(const struct observation *observation)
+{
+    const struct xl_sample *sample = &observation->sample;
+
+    return (uint64_t)sample->protocol << 32 |
+           (sample->marks & XL_SAMPLE_HAS_PORTS ? (uint32_t)sample->source_port << 16 | sample->port
+                                                : 0);
+}
+
+static int compare_flows(const void *a, const void *b)
+{
+    const struct observation *left = *(const struct observation *const *)a,
+                             *right = *(const struct observation *const *)b;
+
+    return prefix_order(left->fields.source, right->fields.source)
+               ?: descending(ports_of(left), ports_of(right));
+}
+
+/* Among a thousand samples, one in fifty repeats another if there are up to 25,000 flows. */
+bool has_lasting_flows(struct subset subset)
+{
+    const size_t size = sizeof(const struct observation *);
+    AUTO_FREE const struct observation **items = allocate(subset.count + 1, size);
+    size_t repeats = 0;
+
+    memcpy(items, subset.items, subset.count * size);
+    qsort(items, subset.count, size, compare_flows);
+    for (size_t i = 1; i < subset.count; i++)
+        repeats += !compare_flows(&items[i - 1], &items[i]);
+    return repeats >= LEAST_SAMPLES && repeats * 50 >= subset.count;
+}
+
+struct number_match one_number(struct arena *arena, uint16_t number)
+{
+    struct number_range *range = arena_allocate(arena, 1, sizeof(*range));
+
+    *range = (struct number_range){number, number};
+    return (struct number_match){range, 1, false};
+}
+
+struct number_match numbers_where(struct arena *arena, const bool *is_set)
+{
+    struct number_match match = {arena_allocate(arena, XL_PORTS / 2, sizeof(*match.ranges)), 0,
+                                 false};
+
+    for (size_t number = 0; number < XL_PORTS; number++) {
+        if (is_set[number] && number && is_set[number - 1])
+            match.ranges[match.count - 1].last = number;
+        else if (is_set[number])
+            match.ranges[match.count++] = (struct number_range){number, number};
+    }
+    return match;
 }
 
 uint64_t rate_rounded(double rate)

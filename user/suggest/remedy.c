@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "suggest/advice.h"
-#include "suggest/spread.h"
-#include "suggest/victims.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -19,10 +17,15 @@
 /* Of the rate that `defend` tolerates: the room for what may be real. It is rounded up. */
 #define TOLERATED_CROWD 0.7
 
+/* Shares of the excess. */
+#define HEAVY_VICTIM 0.08
+#define NEARLY_ALL   0.9
+
 enum {
     LEAST_SAMPLES = 12,
     MANY_SOURCES = 16,
     MOST_MARKS = 3,
+    MOST_VICTIMS = 12,
     SOURCE_HEADROOM = 4,
 };
 
@@ -34,6 +37,87 @@ struct answer {
     struct advice *advice;
     struct vector vector;
 };
+
+static const uint8_t victim_lengths[][XL_FAMILIES] = {{32, 128}, {24, 64}, {16, 48}, {8, 32}};
+
+static bool goes_elsewhere(const struct observations *all, struct prefix address)
+{
+    for (const struct observation *each = all->items; each < all->items + all->count; each++) {
+        const struct prefix other = each->fields.destination;
+
+        if (other.family == address.family && prefix_order(other, address) &&
+            xl_scope_of(other.family, other.address.high) != XL_SCOPE_LINK_LOCAL &&
+            !(each->sample.bytes[0] & 1)) /* to a group of stations */
+            return true;
+    }
+    return false;
+}
+
+/* Then `to` would say nothing. */
+static bool is_sole_destination(const struct evidence *evidence, struct prefix address)
+{
+    const bool is_own = evidence->is_live ? evidence_is_own(evidence, address)
+                                          : address.length == family_bits(address.family);
+
+    return is_own && !evidence->forwards && !goes_elsewhere(&evidence->calm, address) &&
+           !goes_elsewhere(&evidence->expected, address);
+}
+
+static struct prefix prefix_around(struct prefix a, struct prefix b)
+{
+    while (prefix_order(a, prefix_widen(b, a.length)))
+        a = prefix_widen(a, a.length - 1);
+    return a;
+}
+
+/* Each is as narrow as its flood. Returns how many they are, or 0 if they leave much of it out. */
+static size_t find_victims(const struct tally *all, size_t count, double excess,
+                           const uint8_t lengths[XL_FAMILIES], struct prefix *victims)
+{
+    size_t found = 0;
+    double covered = 0;
+
+    for (size_t first = 0, end = 0; first < count && found < MOST_VICTIMS; first = end) {
+        const uint8_t length = lengths[all[first].key.family];
+        const struct prefix block = prefix_widen(all[first].key, length);
+        struct prefix victim = block;
+        double flood = 0, calm = 0;
+
+        for (; end < count && !prefix_order(block, prefix_widen(all[end].key, length)); end++) {
+            if (all[end].flood > 0)
+                victim = flood > 0 ? prefix_around(victim, all[end].key) : all[end].key;
+            flood += all[end].flood;
+            calm += all[end].calm;
+        }
+        if (flood - calm >= HEAVY_VICTIM * excess && flood >= 2 * calm) {
+            victims[found++] = victim;
+            covered += flood - calm;
+        }
+    }
+    return covered >= NEARLY_ALL * excess ? found : 0;
+}
+
+/* Adds the few addresses or prefixes that nearly all of the excess goes to, to leave others alone.
+ */
+static struct scope scope_at_victims(struct arena *arena, const struct evidence *evidence,
+                                     struct scope scope)
+{
+    size_t count = 0;
+    AUTO_FREE struct tally *all = scope_tally(&scope, NULL, &count);
+    struct prefix victims[MOST_VICTIMS];
+    struct rule rule = scope.rule;
+    bool spares_others = false;
+    size_t found = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(victim_lengths) && !found; i++)
+        found = find_victims(all, count, scope_excess(&scope), victim_lengths[i], victims);
+    rule.to.ranges = (struct ranges){arena_allocate(arena, found, sizeof(struct range)), found};
+    for (size_t i = 0; i < found; i++) {
+        rule.to.ranges.items[i] = prefix_range(victims[i]);
+        spares_others |= !is_sole_destination(evidence, victims[i]);
+    }
+    return spares_others ? scope_within(arena, &scope, &rule) : scope;
+}
 
 /* With two standard deviations for the luck of the sample. */
 static double calm_peak(const struct answer *answer, const struct scope *scope)
@@ -82,6 +166,21 @@ static bool is_for_dns_queries(const struct rule *rule)
     return rule->protocols[IPPROTO_UDP] && !rule->source_port.count && rule->port.count == 1 &&
            !rule->port.negated && rule->port.ranges->first == NS_DEFAULTPORT &&
            rule->port.ranges->last == NS_DEFAULTPORT;
+}
+
+static bool name_is_taken(const struct advice *advice, const char *name)
+{
+    for (size_t i = 0; i < advice->count; i++)
+        if (!strcmp(advice->statements[i].rule.name, name))
+            return true;
+    return false;
+}
+
+void advice_name_rule(const struct advice *advice, const char *stem, struct rule *rule)
+{
+    snprintf(rule->name, sizeof(rule->name), "auto-%s", stem);
+    for (unsigned number = 2; name_is_taken(advice, rule->name); number++)
+        snprintf(rule->name, sizeof(rule->name), "auto-%.16s-%u", stem, number);
 }
 
 /* `lengths` is NULL for a total. */

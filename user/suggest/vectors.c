@@ -20,31 +20,32 @@ enum {
 
 static const struct {
     uint16_t port;
+    bool is_notorious;
     const char *name;
     const char *title;
 } reflectors[] = {
-    {17, "qotd", "QOTD"},
-    {19, "chargen", "Chargen"},
-    {53, "dns", "DNS"},
-    {69, "tftp", "TFTP"},
-    {111, "portmap", "Portmap"},
-    {123, "ntp", "NTP"},
-    {137, "netbios", "NetBIOS"},
-    {161, "snmp", "SNMP"},
-    {389, "cldap", "CLDAP"},
-    {427, "slp", "SLP"},
-    {520, "rip", "RIP"},
-    {1194, "openvpn", "OpenVPN"},
-    {1434, "mssql", "MS SQL"},
-    {1900, "ssdp", "SSDP"},
-    {3283, "arms", "ARMS"},
-    {3389, "rdp", "RDP"},
-    {3478, "stun", "STUN"},
-    {3702, "wsd", "WS-Discovery"},
-    {5353, "mdns", "mDNS"},
-    {5683, "coap", "CoAP"},
-    {10001, "ubiquiti", "Ubiquiti"},
-    {11211, "memcached", "Memcached"},
+    {17, true, "qotd", "QOTD"},
+    {19, true, "chargen", "Chargen"},
+    {53, true, "dns", "DNS"},
+    {69, true, "tftp", "TFTP"},
+    {111, true, "portmap", "Portmap"},
+    {123, true, "ntp", "NTP"},
+    {137, true, "netbios", "NetBIOS"},
+    {161, true, "snmp", "SNMP"},
+    {389, true, "cldap", "CLDAP"},
+    {427, false, "slp", "SLP"},
+    {520, false, "rip", "RIP"},
+    {1194, false, "openvpn", "OpenVPN"},
+    {1434, false, "mssql", "MS SQL"},
+    {1900, true, "ssdp", "SSDP"},
+    {3283, false, "arms", "ARMS"},
+    {3389, false, "rdp", "RDP"},
+    {3478, false, "stun", "STUN"},
+    {3702, true, "wsd", "WS-Discovery"},
+    {5353, false, "mdns", "mDNS"},
+    {5683, false, "coap", "CoAP"},
+    {10001, false, "ubiquiti", "Ubiquiti"},
+    {11211, true, "memcached", "Memcached"},
 };
 
 struct cutter {
@@ -82,6 +83,13 @@ static size_t reflector_at(uint16_t port)
     while (index < ARRAY_SIZE(reflectors) && reflectors[index].port != port)
         index++;
     return index;
+}
+
+bool is_notorious_reflector(uint16_t port)
+{
+    const size_t index = reflector_at(port);
+
+    return index < ARRAY_SIZE(reflectors) && reflectors[index].is_notorious;
 }
 
 static void take_reflection(struct cutter *cutter, struct number_match ports)
