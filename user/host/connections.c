@@ -251,8 +251,7 @@ void services_add_listening(struct services *services)
     dump_sockets(IPPROTO_UDP, SERVING, visit_service, services);
 }
 
-/* Conntrack has the connections that no socket here tells of: those forwarded or translated, and
- * UDP. */
+/* Conntrack has what no socket here tells of: UDP, and what is forwarded or translated. */
 struct tracked_listing {
     struct own_addresses own;
     connection_visitor visit;

@@ -12,8 +12,7 @@
 
 bool file_holds(const char *path, const char *text);
 
-/* A file's successor. It has no name until it is on disk, so a process that is killed leaves
- * nothing. */
+/* A file's successor. It has no name until it is on disk, so a killed process leaves nothing. */
 struct draft {
     FILE *out;
     char *path;     /* of the file that it replaces, with links followed */

@@ -13,16 +13,6 @@ enum {
     MOST_CAUSES = XL_MAX_RULES + XL_REASONS
 };
 
-/* Named as in `top`. */
-static const char *const cause_names[XL_REASONS] = {
-    [XL_REASON_DENY] = "deny list",
-    [XL_REASON_CONTROL] = "guard control",
-    [XL_REASON_FRAGMENTS] = "guard fragments",
-    [XL_REASON_NEWCOMERS] = "guard newcomers",
-    [XL_REASON_SYN] = "guard syn",
-    [XL_REASON_STRAYS] = "guard strays",
-};
-
 /* The peaks that shares of the sources keep to. */
 static const struct {
     unsigned percent;
@@ -44,7 +34,7 @@ static size_t causes_of(const struct replay *replay, const struct sender *sender
             names[count++] = compiled->rules[number].name;
     for (enum xl_reason reason = 0; reason < XL_REASONS; reason++)
         if (sender->reasons >> reason & 1)
-            names[count++] = cause_names[reason] ?: reason_name(reason);
+            names[count++] = cause_name(reason);
     return count;
 }
 

@@ -54,8 +54,7 @@ struct replay {
     struct stats stats;
 };
 
-/* To the capture's end, a break in it or Ctrl-C. Then `stats` is filled, and the senders are
- * ranked. */
+/* To the capture's end, a break in it or Ctrl-C. Then it fills `stats` and ranks the senders. */
 enum result replay_run(struct replay_options options, struct capture *capture,
                        struct replay *replay);
 void replay_close(struct replay *replay);

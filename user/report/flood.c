@@ -97,19 +97,15 @@ static void add_strangers(const __u64 *figures, const char *unit, struct table *
 static void add_handshakes(const __u64 *figures, const char *unit, struct table *table)
 {
     if (figures[XL_HANDSHAKES_BEGUN] || figures[XL_HANDSHAKES_COMPLETED] ||
-        figures[XL_DROPPED_SYNS]) {
-        table_cell(table, "handshakes");
-        table_cell(table, "%s%s completed of %s%s let in; %s%s SYNs dropped",
+        figures[XL_DROPPED_SYNS])
+        TABLE_LINE(table, "handshakes", "%s%s completed of %s%s let in; %s%s SYNs dropped",
                    count_text(figures[XL_HANDSHAKES_COMPLETED]).text, unit,
                    count_text(figures[XL_HANDSHAKES_BEGUN]).text, unit,
                    count_text(figures[XL_DROPPED_SYNS]).text, unit);
-    }
-    if (figures[XL_CHALLENGED] || figures[XL_ANSWERED]) {
-        table_cell(table, "challenges");
-        table_cell(table, "%s%s sent; %s%s answered, which only real clients do",
+    if (figures[XL_CHALLENGED] || figures[XL_ANSWERED])
+        TABLE_LINE(table, "challenges", "%s%s sent; %s%s answered, which only real clients do",
                    count_text(figures[XL_CHALLENGED]).text, unit,
                    count_text(figures[XL_ANSWERED]).text, unit);
-    }
 }
 
 /* `unit` follows each count: "/s" or "". */
@@ -288,15 +284,13 @@ void flood_add_rows(const struct flood *flood, struct table *table)
 
     table_cell(table, "flood %" PRIu64, flood->id);
     table_cell(table, "%s%s", times, flood_is_outgrown(flood) ? "; it outgrew its rules" : "");
-    table_cell(table, "what");
-    table_cell(table, "%s", summary);
-    table_cell(table, is_observed(flood) ? "observed" : "dropped");
-    table_cell(table, "%s packets, %s; at the peak %s/s, %s/s",
+    TABLE_LINE(table, "what", "%s", summary);
+    TABLE_LINE(table, is_observed(flood) ? "observed" : "dropped",
+               "%s packets, %s; at the peak %s/s, %s/s",
                count_text(figures[XL_REFUSED_PACKETS]).text,
                bytes_text(figures[XL_REFUSED_BYTES]).text, count_text(record->peak_packets).text,
                bytes_text(record->peak_bytes).text);
-    table_cell(table, "got in");
-    table_cell(table, "%s unsolicited packets, with those of real clients",
+    TABLE_LINE(table, "got in", "%s unsolicited packets, with those of real clients",
                count_text(figures[XL_GOT_IN]).text);
     losses_add_rows(figures, "", table);
 }
@@ -352,23 +346,19 @@ static void add_flood(const struct situation *situation, struct table *table)
     AUTO_FREE char *times = flood_times(flood);
     AUTO_FREE char *recent = recent_summary(situation);
 
-    table_cell(table, flood->is_over ? "last flood" : "flood");
-    table_cell(table, "%s", summary);
-    table_cell(table, "%s", "");
-    table_cell(table, "from %s; peak %s/s%s", times, count_text(flood->record.peak_packets).text,
+    TABLE_LINE(table, flood->is_over ? "last flood" : "flood", "%s", summary);
+    TABLE_LINE(table, "", "from %s; peak %s/s%s", times,
+               count_text(flood->record.peak_packets).text,
                flood_is_outgrown(flood) ? "; it outgrew its rules" : "");
-    if (recent && strcmp(recent, summary) != 0) {
-        table_cell(table, "now");
-        table_cell(table, "%s", recent);
-    }
+    if (recent && strcmp(recent, summary) != 0)
+        TABLE_LINE(table, "now", "%s", recent);
 }
 
 void situation_add_rows(const struct situation *situation, struct table *table)
 {
     const __u64 *rates = situation->recent.figures;
 
-    table_cell(table, "traffic");
-    table_cell(table, "%s/s passed (%s/s), %s/s dropped (%s/s)",
+    TABLE_LINE(table, "traffic", "%s/s passed (%s/s), %s/s dropped (%s/s)",
                count_text(rates[XL_PASSED_PACKETS]).text, bytes_text(rates[XL_PASSED_BYTES]).text,
                count_text(rates[XL_DROPPED_PACKETS]).text,
                bytes_text(rates[XL_DROPPED_BYTES]).text);
@@ -376,11 +366,10 @@ void situation_add_rows(const struct situation *situation, struct table *table)
         table_row(table, "flood\tnone is being dropped");
     else
         add_flood(situation, table);
-    if (rates[XL_GOT_IN] >= DOUBTFUL_RATE) {
-        table_cell(table, "getting in");
-        table_cell(table, "%s/s unsolicited; 'xdplimit suggest' tells whether that is a flood",
+    if (rates[XL_GOT_IN] >= DOUBTFUL_RATE)
+        TABLE_LINE(table, "getting in",
+                   "%s/s unsolicited; 'xdplimit suggest' tells whether that is a flood",
                    count_text(rates[XL_GOT_IN]).text);
-    }
     losses_add_rows(rates, "/s", table);
     if (situation->latest.id && situation->latest.is_over)
         add_flood(situation, table);
@@ -413,8 +402,7 @@ void dropping_add_rows(const struct droppers *droppers, struct table *table)
          dropper < droppers->items + droppers->count; dropper++) {
         if (!dropper->is_dropping)
             continue;
-        table_cell(table, "dropping");
-        table_cell(table, "%s %s, since %s", dropper->kind, dropper->name,
+        TABLE_LINE(table, "dropping", "%s %s, since %s", dropper->kind, dropper->name,
                    utc_text(dropper->since_utc_ms).text);
     }
 }

@@ -12,8 +12,7 @@ enum {
     MAX_EPOCH_DIGITS = 11, /* more would be milliseconds */
 };
 
-/* strptime() is too lenient: it takes 2026-1-2. A fraction of a second, as logs have, is dropped.
- */
+/* strptime() is too lenient: it takes 2026-1-2. A fraction of a second is dropped. */
 #define TWO  "([0-9]{2})"
 #define TIME "[T ]" TWO ":" TWO "(:" TWO "([.,][0-9]+)?)?"
 #define ZONE " ?(Z|UTC|([+-])([01][0-9]|2[0-3])(:?([0-5][0-9]))?)?"

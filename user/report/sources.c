@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernel/state/counters.h"
 #include "policy/keyword.h"
 #include "policy/quantity.h"
 #include "util/memory.h"
@@ -57,4 +58,18 @@ enum result names_refresh(const struct limiter *limiter, bool labels, struct sna
         return RESULT_OK;
     snapshot_free(names);
     return snapshot_take(limiter, labels ? SNAPSHOT_KEYS : SNAPSHOT_COMPILED, names);
+}
+
+const char *cause_name(enum xl_reason reason)
+{
+    static const char *const names[XL_REASONS] = {
+        [XL_REASON_DENY] = "deny list",
+        [XL_REASON_CONTROL] = "guard control",
+        [XL_REASON_FRAGMENTS] = "guard fragments",
+        [XL_REASON_NEWCOMERS] = "guard newcomers",
+        [XL_REASON_SYN] = "guard syn",
+        [XL_REASON_STRAYS] = "guard strays",
+    };
+
+    return names[reason] ?: reason_name(reason);
 }

@@ -26,3 +26,6 @@ enum result rows_parse(const char *text, size_t *rows);
  * so their labels are read only if asked for.
  */
 enum result names_refresh(const struct limiter *limiter, bool labels, struct snapshot *names);
+
+/* What refuses a source where no rule does, such as "guard syn". */
+const char *cause_name(enum xl_reason reason);

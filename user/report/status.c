@@ -258,14 +258,12 @@ static void add_link(struct table *table, const struct link_status *link)
         table_cell(table, "%s%s %s; attach it again, or %s", link->name, place,
                    link->state == LINK_VANISHED ? "has vanished" : "has lost its program",
                    link->elsewhere ? "run 'xdplimit detach --vanished'" : "detach it");
-    if (link->lost_challenges) {
-        table_cell(table, "warning");
-        table_cell(
-            table,
+    if (link->lost_challenges)
+        TABLE_LINE(
+            table, "warning",
             "challenges seem to get lost on %s: the last %u real client%s never answered, and "
             "got in only by trying again",
             link->name, link->lost_challenges, plural(link->lost_challenges));
-    }
 }
 
 static void add_use(struct table *table, const char *name, struct table_use use)
@@ -286,25 +284,21 @@ static void add_open(struct table *table, struct open_use use)
 {
     if (!use.places)
         return;
-    table_cell(table, "open");
-    table_cell(table, "%s of %s connections tracked", count_text(use.connections).text,
+    TABLE_LINE(table, "open", "%s of %s connections tracked", count_text(use.connections).text,
                count_text(use.places).text);
 }
 
 static void add_forgetful(struct table *table, const struct forgetful_rule *rule)
 {
-    if (rule->lost_spending) {
-        table_cell(table, "warning");
-        table_cell(table,
+    if (rule->lost_spending)
+        TABLE_LINE(table, "warning",
                    "rule '%s' has forgotten spending within its period, as the table is full; "
                    "enlarge it with 'xdplimit resize'",
                    rule->name);
-    }
-    if (rule->lost_bans) {
-        table_cell(table, "warning");
-        table_cell(table, "rule '%s' has forgotten bans before their end, as their table is full",
+    if (rule->lost_bans)
+        TABLE_LINE(table, "warning",
+                   "rule '%s' has forgotten bans before their end, as their table is full",
                    rule->name);
-    }
 }
 
 static void add_cluster(struct table *table, const struct status *status)
@@ -328,16 +322,12 @@ static void add_defence(struct table *table, const struct status *status, struct
 {
     char rate[QUANTITY_TEXT_SIZE];
 
-    if (defence.rate.amount) {
-        table_cell(table, "defend");
-        table_cell(table, "past %s%s", rate_format(defence.rate, defence.unit, rate),
+    if (defence.rate.amount)
+        TABLE_LINE(table, "defend", "past %s%s", rate_format(defence.rate, defence.unit, rate),
                    status->is_defended ? "" : ", but 'xdplimit serve' is not running");
-    }
-    if (status->automatic_rules) {
-        table_cell(table, "automatic");
-        table_cell(table, "%zu rule%s, which 'xdplimit show' lists", status->automatic_rules,
-                   plural(status->automatic_rules));
-    }
+    if (status->automatic_rules)
+        TABLE_LINE(table, "automatic", "%zu rule%s, which 'xdplimit show' lists",
+                   status->automatic_rules, plural(status->automatic_rules));
 }
 
 static void add_notify(struct table *table, const struct status *status, const char *program)
@@ -346,8 +336,8 @@ static void add_notify(struct table *table, const struct status *status, const c
 
     if (!*program)
         return;
-    table_cell(table, "notify");
-    table_cell(table, "%s%s", program, names_program(program) ? fault : ", which cannot be run");
+    TABLE_LINE(table, "notify", "%s%s", program,
+               names_program(program) ? fault : ", which cannot be run");
 }
 
 void status_print(const struct status *status, const struct policy_status *policy, FILE *out)
@@ -358,32 +348,26 @@ void status_print(const struct status *status, const struct policy_status *polic
         situation_add_rows(&status->situation, &table);
     else
         table_row(&table, "sampling\toff, so rates, floods and losses are not known");
-    if (status->unused >= LEAST_HOARD) {
-        table_cell(&table, "connections");
-        table_cell(&table,
+    if (status->unused >= LEAST_HOARD)
+        TABLE_LINE(&table, "connections",
                    "%s are open and unused; 'xdplimit suggest' tells whether that is an attack",
                    count_text(status->unused).text);
-    }
     dropping_add_rows(&status->droppers, &table);
     for (size_t i = 0; i < status->link_count; i++)
         add_link(&table, &status->links[i]);
     if (!status->link_count)
         table_row(&table, "interface\tnone; add one with 'xdplimit attach IFACE'");
-    table_cell(&table, "policy");
-    table_cell(&table, "%zu rule%s%s%s", status->rules, plural(status->rules),
+    TABLE_LINE(&table, "policy", "%zu rule%s%s%s", status->rules, plural(status->rules),
                status->observe ? "; only observing, so nothing is dropped" : "",
                policy->unsaved && !*status->fault ? "; unsaved changes, which 'xdplimit save' keeps"
                                                   : "");
-    if (*status->fault) {
-        table_cell(&table, "warning");
-        table_cell(&table,
+    if (*status->fault)
+        TABLE_LINE(&table, "warning",
                    "the policy file is bad, so the last good one holds; mend it, and reload: %s",
                    status->fault);
-    }
     add_defence(&table, status, policy->defence);
     add_notify(&table, status, policy->outline->notify);
-    table_cell(&table, "lists");
-    table_cell(&table, "%s allowed, %s denied, %s in tiers, %s API key%s",
+    TABLE_LINE(&table, "lists", "%s allowed, %s denied, %s in tiers, %s API key%s",
                count_text(policy->entries[LIST_ALLOW]).text,
                count_text(policy->entries[LIST_DENY]).text,
                count_text(policy->entries[LIST_TIER]).text, count_text(policy->keys).text,
@@ -391,11 +375,9 @@ void status_print(const struct status *status, const struct policy_status *polic
     for (size_t i = 0; i < policy->missing.count; i++) {
         AUTO_FREE char *text = missing_file_describe(policy->missing.items[i]);
 
-        table_cell(&table, "warning");
-        table_cell(&table, "%s", text);
+        TABLE_LINE(&table, "warning", "%s", text);
     }
-    table_cell(&table, "bans");
-    table_cell(&table, "%s by hand, %s by rules", count_text(status->hand_bans).text,
+    TABLE_LINE(&table, "bans", "%s by hand, %s by rules", count_text(status->hand_bans).text,
                count_text(status->rule_bans).text);
     add_use(&table, "sources", status->tables[XL_TABLE_SOURCES]);
     add_open(&table, status->open);
@@ -404,9 +386,8 @@ void status_print(const struct status *status, const struct policy_status *polic
     for (size_t i = 0; i < status->forgetful_count; i++)
         add_forgetful(&table, &status->forgetful[i]);
     add_cluster(&table, status);
-    table_cell(&table, "memory");
-    table_cell(&table, "%s", bytes_text(status->memory_bytes).text);
-    table_cell(&table, "loaded");
-    table_cell(&table, "%s, in %s", utc_text(status->loaded_utc_ms).text, status->pin_dir);
+    TABLE_LINE(&table, "memory", "%s", bytes_text(status->memory_bytes).text);
+    TABLE_LINE(&table, "loaded", "%s, in %s", utc_text(status->loaded_utc_ms).text,
+               status->pin_dir);
     table_print(&table, out);
 }

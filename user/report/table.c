@@ -32,7 +32,7 @@ void table_row(struct table *table, const char *cells)
     }
 }
 
-static int width_of(const char *text)
+int width_of(const char *text)
 {
     return u8_strwidth((const uint8_t *)text, "UTF-8");
 }

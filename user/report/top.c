@@ -173,15 +173,12 @@ static bool has_named_refuser(const struct xl_sample *sample)
 /* The name of its row, if that has no counters at all; or else NULL. */
 static const char *uncounted_as(const struct xl_sample *sample)
 {
-    static const char *const guards[XL_REASONS] = {
-        [XL_REASON_NEWCOMERS] = "guard newcomers",
-        [XL_REASON_SYN] = "guard syn",
-        [XL_REASON_STRAYS] = "guard strays",
-    };
+    const enum xl_reason reason = sample->reason;
 
-    if (sample->reason != XL_PASSED)
-        return sample->reason < XL_REASONS && !has_named_refuser(sample) ? guards[sample->reason]
-                                                                         : NULL;
+    if (reason == XL_REASON_NEWCOMERS || reason == XL_REASON_SYN || reason == XL_REASON_STRAYS)
+        return has_named_refuser(sample) ? NULL : cause_name(reason);
+    if (reason != XL_PASSED)
+        return NULL;
     if (sample->marks & XL_SAMPLE_ALLOWED)
         return "allow list";
     return sample->rules ? NULL : TOP_NO_RULE;

@@ -11,6 +11,7 @@
 #include <uniwidth.h>
 
 #include "report/figures.h"
+#include "report/table.h"
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -74,11 +75,6 @@ static struct figure short_count(uint64_t count)
     else
         snprintf(figure.text, sizeof(figure.text), "%.1f%c", scaled, *unit);
     return figure;
-}
-
-static int width_of(const char *text)
-{
-    return u8_strwidth((const uint8_t *)text, "UTF-8");
 }
 
 /* Never wraps. Text that is cut ends in '~', so that half an address is not taken for one. */

@@ -96,8 +96,7 @@ void automatic_add_regulars(const struct limiter *limiter, const struct evidence
 /* Once the rules are in force: bans those that hold too much, and closes their sockets there. */
 enum result automatic_evict_culprits(const struct limiter *limiter, const struct advice *advice);
 
-/* For this host, after the pattern of the examples. If the limiter is loaded, it suits the peaks
- * seen. */
+/* After the pattern of the examples. If the limiter is loaded, it suits the peaks seen. */
 enum result first_policy_print(const struct limiter *limiter, FILE *out);
 
 /* One kind of traffic. */

@@ -38,8 +38,7 @@ enum {
     LEAST_SAMPLES = 3,
 };
 
-/* The most that calm traffic has come to, as far as its sample tells. Zeroed, it has seen nothing.
- */
+/* The most that calm traffic has come to, as far as its sample tells. It may stay zeroed. */
 struct peaks {
     struct observations calm; /* with no replies, at the highest rate of its stream */
     double unsolicited;

@@ -97,8 +97,7 @@ static size_t find_victims(const struct tally *all, size_t count, double excess,
     return covered >= NEARLY_ALL * excess ? found : 0;
 }
 
-/* Adds the few addresses or prefixes that nearly all of the excess goes to, to leave others alone.
- */
+/* Adds the few addresses or prefixes that nearly all of the excess goes to, to spare others. */
 static struct scope scope_at_victims(struct arena *arena, const struct evidence *evidence,
                                      struct scope scope)
 {

@@ -27,8 +27,7 @@ enum capture_step {
 
 struct capture;
 
-/* `path` may be "-" for standard input. `filter` is in tcpdump's language, or NULL, and borrowed.
- */
+/* `path` may be "-". `filter` is in tcpdump's language, or NULL; it is borrowed. */
 enum result capture_open(const char *path, const char *filter, struct capture **opened);
 void capture_close(struct capture **closed);
 

@@ -259,8 +259,7 @@ static void put_padded(struct part part, FILE *out)
     fwrite(zeros, 1, roundup(part.size, 4) - part.size, out);
 }
 
-/* With one option, which is text. Numbers are in this machine's byte order, as the format allows.
- */
+/* With one option, which is text. The format allows numbers in this machine's byte order. */
 static void put_block(enum block_type type, struct part head, struct part data,
                       enum block_option code, const char *text, FILE *out)
 {
