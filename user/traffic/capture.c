@@ -1,5 +1,6 @@
 #include "traffic/capture.h"
 
+#include <inttypes.h>
 #include <linux/if_ether.h>
 #include <net/if_arp.h>
 #include <pcap/pcap.h>
@@ -9,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "policy/gzip.h"
-#include "report/figures.h"
 #include "util/memory.h"
 
 enum {
@@ -200,9 +200,9 @@ static enum capture_step broken(const struct capture *capture)
 {
     const bool cut = feof(capture->file);
 
-    error_set("%s is %s after %s packet%s (%s); the report covers only those%s", capture->name,
-              cut ? "cut off" : "unreadable", count_text(capture->frames).text,
-              plural(capture->frames), error_message(),
+    error_set("%s is %s after %" PRIu64 " packet%s (%s); the report covers only those%s",
+              capture->name, cut ? "cut off" : "unreadable", capture->frames,
+              capture->frames == 1 ? "" : "s", error_message(),
               cut ? ". Copy it again once tcpdump has stopped" : "");
     return CAPTURE_BROKEN;
 }
