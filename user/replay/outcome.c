@@ -1,26 +1,16 @@
-#include "replay/outcome.h"
-
+/* The report of a finished replay. */
 #include <string.h>
 #include <sys/param.h>
 
 #include "kernel/load/snapshot.h"
+#include "replay/replay.h"
 #include "report/figures.h"
-#include "report/json_rows.h"
+#include "report/json.h"
 #include "report/table.h"
 #include "util/memory.h"
 
 enum {
     MOST_CAUSES = XL_MAX_RULES + XL_REASONS
-};
-
-/* Named as in `top`. */
-static const char *const cause_names[XL_REASONS] = {
-    [XL_REASON_DENY] = "deny list",
-    [XL_REASON_CONTROL] = "guard control",
-    [XL_REASON_FRAGMENTS] = "guard fragments",
-    [XL_REASON_NEWCOMERS] = "guard newcomers",
-    [XL_REASON_SYN] = "guard syn",
-    [XL_REASON_STRAYS] = "guard strays",
 };
 
 /* The peaks that shares of the sources keep to. */
@@ -44,15 +34,13 @@ static size_t causes_of(const struct replay *replay, const struct sender *sender
             names[count++] = compiled->rules[number].name;
     for (enum xl_reason reason = 0; reason < XL_REASONS; reason++)
         if (sender->reasons >> reason & 1)
-            names[count++] = cause_names[reason] ?: reason_name(reason);
+            names[count++] = cause_name(reason);
     return count;
 }
 
 static int compare_numbers(const void *a, const void *b)
 {
-    const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-    return (left > right) - (left < right);
+    return descending(*(const uint64_t *)b, *(const uint64_t *)a);
 }
 
 static struct spread spread_of(const struct senders *senders)

@@ -1,7 +1,7 @@
-/* What `suggest` judges by: the traffic that may be a flood, and calm traffic to hold it against.
- */
+/* What `suggest` judges by: traffic that may be a flood, and calm traffic to hold it against. */
 #pragma once
 
+#include "host/connections.h"
 #include "policy/statement.h"
 #include "suggest/observations.h"
 #include "suggest/sandbox.h"
@@ -11,7 +11,7 @@ struct evidence {
     struct observations flood;     /* with whatever calm traffic came along */
     struct observations calm;      /* at its usual rate */
     struct observations expected;  /* the rest of calm traffic */
-    struct observations transfers; /* left out of the flood: see transfers.c */
+    struct observations transfers; /* left out of the flood: see struct transfer */
 
     double peak_factor;    /* calm traffic's peak over its usual rate */
     double seconds;        /* that `flood` spans */
@@ -19,10 +19,10 @@ struct evidence {
     uint64_t ended_ms_ago; /* if live */
     bool is_live;
     bool rose_abruptly;
-    bool has_crowd;           /* SYNs were left out, as their handshakes end */
-    bool forwards;            /* to guests, whose services are not known here */
-    bool lacks_dns_over_tcp;  /* so a truncated answer would lead nowhere */
-    bool is_served[XL_PORTS]; /* UDP ports with a socket here, or published */
+    bool has_crowd;          /* SYNs were left out, as their handshakes end */
+    bool forwards;           /* to guests, whose services are not known here */
+    bool lacks_dns_over_tcp; /* so a truncated answer would lead nowhere */
+    struct services services;
     struct statement_context lifelines;
 };
 
@@ -35,7 +35,6 @@ void evidence_free(struct evidence **evidence);
 
 /* Their last step, once `flood` and `calm` hold all that passed. */
 void evidence_sort_out(struct evidence *evidence);
-void evidence_leave_out_transfers(struct evidence *evidence);
 
 bool evidence_is_own(const struct evidence *evidence, struct prefix address);
 size_t evidence_calm_samples(const struct evidence *evidence);

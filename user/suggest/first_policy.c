@@ -1,19 +1,20 @@
-#include "suggest/first_policy.h"
-
+/* A first policy for this host. */
 #include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
 #include <string.h>
 
+#include "host/connections.h"
 #include "host/lifelines.h"
-#include "host/own_addresses.h"
-#include "host/services.h"
-#include "host/uplinks.h"
+#include "host/network.h"
+#include "host/routes.h"
 #include "kernel/attach/link_status.h"
+#include "kernel/load/snapshot.h"
 #include "policy/print.h"
 #include "policy/quantity.h"
 #include "policy/rule.h"
-#include "suggest/peaks.h"
+#include "suggest/advice.h"
+#include "traffic/history.h"
 #include "util/memory.h"
 
 enum {
@@ -34,17 +35,85 @@ enum {
     HEADROOM = 4,
     NETWORK_FACTOR = 10, /* a /24 gets as much as so many sources */
     LEAST_UDP_TOTAL = 100000,
+    LEAST_SAMPLES = 3,
 };
 
-static const uint16_t reflector_ports[] = {17,  19,  53,  69,   111,  123,
-                                           137, 161, 389, 1900, 3702, 11211};
+/* The most that calm traffic has come to, as far as its sample tells. It may stay zeroed. */
+struct peaks {
+    struct observations calm; /* with no replies, at the highest rate of its stream */
+    double unsolicited;
+};
+
+static struct peaks peaks_read(const struct limiter *limiter)
+{
+    CLEANUP(samples_free) struct samples usual = history_usual(limiter);
+    const double highest[] = {history_rate(limiter, &usual, false, PEAK_QUANTILE),
+                              history_rate(limiter, &usual, true, PEAK_QUANTILE)};
+    struct peaks peaks = {observations_of_calm(limiter, &usual, highest), highest[0]};
+
+    for (size_t i = 0; i < peaks.calm.count; i++)
+        if (peaks.calm.items[i].sample.marks & (XL_SAMPLE_REPLY | XL_SAMPLE_ALLOWED))
+            peaks.calm.items[i].rate = 0;
+    observations_sweep(&peaks.calm);
+    return peaks;
+}
+
+/* Marks the TCP ports with open connections, and the protocols but TCP, UDP and ICMP. */
+static void peaks_add_services(const struct peaks *peaks, bool tcp[XL_PORTS],
+                               bool protocols[PROTOCOL_COUNT])
+{
+    size_t samples[PROTOCOL_COUNT] = {0};
+
+    for (size_t i = 0; i < peaks->calm.count; i++) {
+        const struct xl_sample *sample = &peaks->calm.items[i].sample;
+
+        tcp[sample->port] |= !!(sample->marks & XL_SAMPLE_CONNECTED);
+        if (!protocol_name(sample->protocol) && sample->protocol != IPPROTO_IGMP &&
+            ++samples[sample->protocol] >= LEAST_SAMPLES)
+            protocols[sample->protocol] = true;
+    }
+}
+
+/* Packets a second, of the rule's busiest key. What a rule has matched, `otherwise` lacks. */
+static double peaks_under(struct peaks *peaks, const struct rule *rule)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct scope scope = {
+        .calm = subset_split(&arena, subset_of_all(&arena, &peaks->calm), rule, true)};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < scope.calm.count; i++) {
+        struct observation *each = &peaks->calm.items[scope.calm.items[i] - peaks->calm.items];
+
+        if ((rule->otherwise && each->is_claimed) ||
+            (rule_spares_connections(rule) && (each->sample.marks & XL_SAMPLE_CONNECTED)))
+            scope.calm.rate -= each->rate;
+        else
+            scope.calm.items[kept++] = each;
+        each->is_claimed |= !rule->otherwise;
+    }
+    scope.calm.count = kept;
+    if (kept < LEAST_SAMPLES)
+        return 0;
+    return rule->per_total ? scope.calm.rate : spread_of(&scope, rule->key_length, 0).busiest_calm;
+}
+
+/* Whether calm traffic comes unasked to this UDP port. */
+static bool peaks_show_udp_service(const struct peaks *peaks, uint16_t port)
+{
+    size_t samples = 0;
+
+    for (size_t i = 0; i < peaks->calm.count; i++)
+        samples += peaks->calm.items[i].sample.protocol == IPPROTO_UDP &&
+                   peaks->calm.items[i].sample.port == port;
+    return samples >= LEAST_SAMPLES;
+}
 
 struct host {
     FILE *out;
     struct arena arena;
     struct peaks peaks;
-    bool tcp[XL_PORTS]; /* the ports that have yet to get a rule */
-    bool udp[XL_PORTS];
+    struct services ports;          /* that have yet to get a rule */
     bool protocols[PROTOCOL_COUNT]; /* any others in use */
     struct address_match own;       /* its addresses, if it forwards to others */
 };
@@ -52,16 +121,9 @@ struct host {
 static void host_free(struct host **host)
 {
     arena_free(&(*host)->arena);
-    peaks_free(&(*host)->peaks);
+    observations_free(&(*host)->peaks.calm);
     ranges_free(&(*host)->own.ranges);
     free(*host);
-}
-
-static void add_services(struct host *host, struct services services)
-{
-    services_mark(&services, IPPROTO_TCP, host->tcp);
-    services_mark(&services, IPPROTO_UDP, host->udp);
-    services_free(&services);
 }
 
 /* A client's socket that is not connected looks like a service's, but for its port. */
@@ -70,7 +132,7 @@ static void leave_out_clients(struct host *host)
     bool is_first = true;
 
     for (size_t port = FIRST_CLIENT_PORT; port <= LAST_CLIENT_PORT; port++) {
-        if (!host->udp[port] || port == TAILSCALE_PORT ||
+        if (!host->ports.udp[port] || port == TAILSCALE_PORT ||
             (port >= FIRST_WIREGUARD_PORT && port <= LAST_WIREGUARD_PORT) ||
             peaks_show_udp_service(&host->peaks, port))
             continue;
@@ -79,7 +141,7 @@ static void leave_out_clients(struct host *host)
                            "service: "
                          : ",",
                 port);
-        host->udp[port] = is_first = false;
+        host->ports.udp[port] = is_first = false;
     }
     fputs(is_first ? "" : "\n", host->out);
 }
@@ -172,14 +234,14 @@ static void print_cap(const struct host *host, const char *name, uint64_t amount
 
 static void print_tcp(struct host *host, uint16_t login_port)
 {
-    const struct number_match all = numbers_where(&host->arena, host->tcp);
+    const struct number_match all = numbers_where(&host->arena, host->ports.tcp);
     const struct number_match ssh =
-        take_ports(host, host->tcp, (uint16_t[]){SSH_PORT, login_port, 0});
+        take_ports(host, host->ports.tcp, (uint16_t[]){SSH_PORT, login_port, 0});
     const struct number_match web =
-        take_ports(host, host->tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
+        take_ports(host, host->ports.tcp, (uint16_t[]){HTTP_PORT, HTTPS_PORT, 0});
     const struct number_match dns =
-        host->tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
-    const struct number_match others = take_ports(host, host->tcp, NULL);
+        host->ports.tcp[DNS_PORT] ? one_number(&host->arena, DNS_PORT) : (struct number_match){0};
+    const struct number_match others = take_ports(host, host->ports.tcp, NULL);
 
     if (ssh.count) {
         const struct rule rule = rule_at(IPPROTO_TCP, XL_CONNECTIONS, ssh);
@@ -228,18 +290,14 @@ static void print_udp_service(struct host *host, struct number_match ports, cons
                (struct template){total_name, fmax(LEAST_UDP_TOTAL, 2 * rate), 0, ALL_SOURCES});
 }
 
-/* For the reflectors' ports from `first` up to `end`. Some clients send from their service's own.
- */
+/* For reflectors' ports from `first` up to `end`. Some clients send from their service's own. */
 static struct rule reflection_rule(struct host *host, uint32_t first, uint32_t end)
 {
     bool *is_reflector = arena_allocate(&host->arena, XL_PORTS, sizeof(*is_reflector));
     struct rule rule = rule_at(IPPROTO_UDP, XL_PACKETS, (struct number_match){0});
 
-    for (size_t i = 0; i < ARRAY_SIZE(reflector_ports); i++) {
-        const uint16_t port = reflector_ports[i];
-
-        is_reflector[port] = port >= first && port < end && !host->udp[port];
-    }
+    for (uint32_t port = first; port < end; port++)
+        is_reflector[port] = is_notorious_reflector(port) && !host->ports.udp[port];
     rule.source_port = numbers_where(&host->arena, is_reflector);
     return rule;
 }
@@ -249,20 +307,20 @@ static void print_udp(struct host *host, enum xl_action dns_action)
     const struct rule reflected = reflection_rule(host, 0, FIRST_NAT_PORT);
     struct rule amplified = reflection_rule(host, FIRST_NAT_PORT, XL_PORTS);
 
-    host->protocols[IPPROTO_ESP] |= host->udp[IKE_PORT];
-    host->udp[DHCP_CLIENT_PORT] = host->udp[DHCP6_CLIENT_PORT] = false;
-    amplified.port = numbers_where(&host->arena, host->udp);
+    host->protocols[IPPROTO_ESP] |= host->ports.udp[IKE_PORT];
+    host->ports.udp[DHCP_CLIENT_PORT] = host->ports.udp[DHCP6_CLIENT_PORT] = false;
+    amplified.port = numbers_where(&host->arena, host->ports.udp);
     amplified.port.negated = amplified.port.count;
     if (amplified.port.count)
         fputs("\n# UDP can be forged, so it has ceilings too, under which regulars go first.\n",
               host->out);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){DNS_PORT, 0}), "dns", 1000,
-                      dns_action);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){NTP_PORT, 0}), "ntp", 100,
-                      XL_DROP);
-    print_udp_service(host, take_ports(host, host->udp, (uint16_t[]){HTTPS_PORT, 0}), "quic", 50000,
-                      XL_DROP);
-    print_udp_service(host, take_ports(host, host->udp, NULL), "udp", 100000, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){DNS_PORT, 0}), "dns",
+                      1000, dns_action);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){NTP_PORT, 0}), "ntp",
+                      100, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, (uint16_t[]){HTTPS_PORT, 0}), "quic",
+                      50000, XL_DROP);
+    print_udp_service(host, take_ports(host, host->ports.udp, NULL), "udp", 100000, XL_DROP);
     fputs("\n# Answers that this host never asked for, from services that reflect floods.\n",
           host->out);
     if (reflected.source_port.count)
@@ -356,20 +414,20 @@ enum result first_policy_print(const struct limiter *limiter, FILE *out)
     char rate[QUANTITY_TEXT_SIZE];
 
     host->out = out;
-    add_services(host, services_listening());
+    services_add_listening(&host->ports);
     tunnel_protocols_find(host->protocols);
     if (limiter_is_loaded(limiter))
         host->peaks = peaks_read(limiter);
-    peaks_add_services(&host->peaks, host->tcp, host->protocols);
+    peaks_add_services(&host->peaks, host->ports.tcp, host->protocols);
     fprintf(out,
             "# A first policy for this host, from what listens here%s.\n"
             "# Try it first with: xdplimit apply FILE --observe\n",
             host->peaks.calm.count ? ", what NAT publishes and the peaks seen"
                                    : " and what NAT publishes");
     leave_out_clients(host);
-    add_services(host, services_published());
+    services_add_published(&host->ports);
 
-    const enum xl_action dns_action = host->tcp[DNS_PORT] ? XL_TRUNCATE : XL_DROP;
+    const enum xl_action dns_action = host->ports.tcp[DNS_PORT] ? XL_TRUNCATE : XL_DROP;
 
     if (host_forwards())
         keep_to_own_addresses(host);
