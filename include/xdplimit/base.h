@@ -73,7 +73,8 @@ enum xl_algorithm {
     XL_LEAKY, /* kept as a bucket: see xl_leaky_limit_of() */
 };
 
-/* What a request is counted under. One with no listed API key, or no subject, goes by its address. */
+/* What a request is counted under. One with no listed API key, or no subject, goes by its address.
+ */
 enum xl_keying {
     XL_BY_ADDRESS,
     XL_BY_KEY,

@@ -16,10 +16,10 @@
 #define XL_NO_SLOT     (~0U)
 
 /*
- * The first group holds the totals. Those of packets stand at their rule's slot, each with a lock of
- * its own, and those of requests in its second half.
+ * The first group holds the totals. Those of packets stand at their rule's slot, each with a lock
+ * of its own, and those of requests in its second half.
  */
-#define XL_TOTAL_SLOTS   XL_GROUP_SLOTS
+#define XL_TOTAL_SLOTS    XL_GROUP_SLOTS
 #define XL_REQUEST_TOTALS (XL_TOTAL_SLOTS / 2)
 
 enum xl_table {

@@ -130,6 +130,8 @@ Test(request_tables, a_block_that_cannot_be_had_costs_no_client_its_count)
     ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle);
     ASSERT_COUNT(passed, 40000);
     ASSERT_COUNT(passed_again, 0);
+    /* It tries again once in so many requests. */
+    ASSERT_COUNT(api_calls(api, 256, network(0)), 0);
     ASSERT_COUNT(api_calls(api, 9, network(39999)), 1);
     ASSERT_COUNT(limiter_memory(api->rig.limiter, 0), idle + 6 * MIB);
 }

@@ -23,8 +23,10 @@ Test(counts, by_hour_customer_tier_and_rule)
     struct meter *meter = open_meter();
 
     admit(meter, "acme", 2);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, false, NOON_MS + HOUR_MS - 1);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, true, NOON_MS + HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, false,
+                NOON_MS + HOUR_MS - 1);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 0}, true,
+                NOON_MS + HOUR_MS);
     meter_count(meter, (struct metered){"acme", "paid", "search", .surcharge = 0}, true, NOON_MS);
     meter_count(meter, (struct metered){"acme", "trial", "pro", .surcharge = 0}, false, NOON_MS);
     meter_count(meter, (struct metered){NULL, "", "", .surcharge = 0}, true, NOON_MS);

@@ -33,7 +33,8 @@ struct meter *open_meter(void)
 void admit(struct meter *meter, const char *customer, unsigned requests)
 {
     while (requests--)
-        meter_count(meter, (struct metered){customer, "paid", "pro", .surcharge = 0}, true, NOON_MS);
+        meter_count(meter, (struct metered){customer, "paid", "pro", .surcharge = 0}, true,
+                    NOON_MS);
 }
 
 void await_metric(struct meter *meter, const char *line)

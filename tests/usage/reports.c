@@ -52,10 +52,12 @@ static void store_on_another_server(const char *host)
 
     MUST(sethostname(host, strlen(host)) == 0);
     ASSERT_COUNT(meter_open(OTHER_STATE, &meter), RESULT_OK);
-    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 4}, true, NOON_MS + 10ULL * HOUR_MS);
+    meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 4}, true,
+                NOON_MS + 10ULL * HOUR_MS);
     meter_count(meter, (struct metered){"acme", "paid", "pro", .surcharge = 99}, false, NOON_MS);
     meter_count(meter, (struct metered){"zeta", "paid", "pro", .surcharge = 0}, true, NOON_MS);
-    meter_count(meter, (struct metered){NULL, "", "free", .surcharge = 1}, true, NOON_MS + 24ULL * HOUR_MS);
+    meter_count(meter, (struct metered){NULL, "", "free", .surcharge = 1}, true,
+                NOON_MS + 24ULL * HOUR_MS);
     meter_close(&meter);
 }
 

@@ -31,17 +31,21 @@ struct grant {
 };
 
 /* A rule's name, or a budget's. Of the rules with that budget, it takes one that applies. */
-static enum result find_rule(const struct snapshot *snapshot, const struct client *client, const char *name, struct grant *grant)
+static enum result find_rule(const struct snapshot *snapshot, const struct client *client,
+                             const char *name, struct grant *grant)
 {
     const struct xl_rule *named = grant->rule;
-    uint64_t left = strcmp(named->budget, name) ? rule_bit(snapshot->compiled, named) : rules_sharing_budget(snapshot->compiled, named);
+    uint64_t left = strcmp(named->budget, name) ? rule_bit(snapshot->compiled, named)
+                                                : rules_sharing_budget(snapshot->compiled, named);
 
     for (; left; left &= left - 1) {
         grant->rule = &snapshot->compiled->rules[__builtin_ctzll(left)];
-        if (client_in_rule(client, snapshot->written, &snapshot->written->rules[grant->rule->position]))
+        if (client_in_rule(client, snapshot->written,
+                           &snapshot->written->rules[grant->rule->position]))
             return RESULT_OK;
     }
-    return BAD_INPUT("rule '%s' does not apply to %s; 'xdplimit explain' shows the rules that do", named->name, grant->name);
+    return BAD_INPUT("rule '%s' does not apply to %s; 'xdplimit explain' shows the rules that do",
+                     named->name, grant->name);
 }
 
 /* Refuses a credit that the customer could never spend. */
@@ -51,7 +55,8 @@ static enum result find_budget(const struct snapshot *snapshot, const char *cust
     CLEANUP(client_free) struct client client = {0};
     const struct policy *policy = snapshot->written;
 
-    grant->rule = rule_named(snapshot->compiled, rule_name) ?: rule_with_budget(snapshot->compiled, rule_name);
+    grant->rule = rule_named(snapshot->compiled, rule_name)
+                      ?: rule_with_budget(snapshot->compiled, rule_name);
     if (!grant->rule)
         return BAD_INPUT("the policy has no such rule; write 'xdplimit credit CUSTOMER RULE "
                          "AMOUNT', and see 'xdplimit show'");
@@ -113,7 +118,8 @@ static void report(const struct grant *grant, bool as_json)
         json_print(json_pack("{so ss sI sI ss? sb}", "customer", json_text(grant->name), "rule",
                              grant->rule->name, "amount", (json_int_t)grant->amount, "total",
                              (json_int_t)grant->total.amount, "until",
-                             grant->total.amount ? utc_text(grant->total.end_utc_ms).text : NULL, "changed", !grant->was_given));
+                             grant->total.amount ? utc_text(grant->total.end_utc_ms).text : NULL,
+                             "changed", !grant->was_given));
     else if (grant->was_given)
         say(UNCHANGED ": a credit with this id was given before");
     else
@@ -128,7 +134,8 @@ static enum result check_reference(const char *reference)
 
     text_copy_printable(printable, sizeof(printable), reference);
     if (!*reference || strcmp(printable, reference) != 0)
-        return BAD_INPUT("--id takes 1 to %d bytes of printable text, such as the payment's id", MAX_ID_LENGTH);
+        return BAD_INPUT("--id takes 1 to %d bytes of printable text, such as the payment's id",
+                         MAX_ID_LENGTH);
     return RESULT_OK;
 }
 
@@ -137,15 +144,19 @@ static void note_earlier(const struct stored_credit *earlier, void *state)
     struct grant *grant = state;
 
     grant->was_given = true;
-    grant->differs = earlier->amount != grant->amount || strcmp(earlier->budget, grant->rule->budget) != 0 ||
+    grant->differs = earlier->amount != grant->amount ||
+                     strcmp(earlier->budget, grant->rule->budget) != 0 ||
                      address_compare(earlier->subject, grant->subject.address);
 }
 
-static enum result find_earlier(const struct limiter *limiter, const char *state_dir, struct grant *grant)
+static enum result find_earlier(const struct limiter *limiter, const char *state_dir,
+                                struct grant *grant)
 {
     TRY(credit_find(state_dir, grant->reference, note_earlier, grant));
     grant->was_given |= credit_is_marked(limiter, grant->rule, reference_id(grant->reference));
-    return grant->differs ? BAD_INPUT("another credit was given with this id, so this one was not; give each its own") : RESULT_OK;
+    return grant->differs ? BAD_INPUT("another credit was given with this id, so this one was not; "
+                                      "give each its own")
+                          : RESULT_OK;
 }
 
 static enum result run(const struct call *call)
@@ -195,12 +206,12 @@ const struct command credit_command = {
     .name = "credit",
     .summary = "Top up a customer's quota for the current period",
     .usage = "CUSTOMER RULE AMOUNT",
-    .help =
-        "Raise one customer's or subject's limit under a rule, or under a budget that rules share, until the "
-        "period ends. Credits add up, outlast a reboot, and hold on all servers if the rule is "
-        "shared.\vExamples:\n"
-        "  xdplimit credit 'Example Ltd' pro 50k\n"
-        "  xdplimit credit 'Example Ltd' pro 50k --id payment-1042",
+    .help = "Raise one customer's or subject's limit under a rule, or under a budget that rules "
+            "share, until the "
+            "period ends. Credits add up, outlast a reboot, and hold on all servers if the rule is "
+            "shared.\vExamples:\n"
+            "  xdplimit credit 'Example Ltd' pro 50k\n"
+            "  xdplimit credit 'Example Ltd' pro 50k --id payment-1042",
     .options =
         (const struct argp_option[]){
             {"id", OPTION_ID, "TEXT", 0, "Give it only if no credit was given with this id", 0},

@@ -25,7 +25,8 @@ static enum result run(const struct call *call)
     if (call->count > 1)
         return BAD_INPUT("too many arguments; name one address, or one customer in quotes");
 
-    const bool is_address = !option(call, OPTION_SUBJECT) && prefix_parse(call->arguments[0], &prefix) == RESULT_OK;
+    const bool is_address =
+        !option(call, OPTION_SUBJECT) && prefix_parse(call->arguments[0], &prefix) == RESULT_OK;
 
     TRY(limiter_find(call->pin_dir, ACCESS_READ, &limiter));
     if (!limiter_is_loaded(limiter))
@@ -35,7 +36,9 @@ static enum result run(const struct call *call)
         TRY(snapshot_take_around(limiter, prefix_range(client.prefix), &snapshot));
     } else {
         TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
-        if ((option(call, OPTION_SUBJECT) || !client_of_customer(snapshot.written, call->arguments[0], &client)) && !client_of_subject(snapshot.written, call->arguments[0], &client))
+        if ((option(call, OPTION_SUBJECT) ||
+             !client_of_customer(snapshot.written, call->arguments[0], &client)) &&
+            !client_of_subject(snapshot.written, call->arguments[0], &client))
             return unknown_client();
     }
     TRY(explanation_gather(limiter, &snapshot, &client, &explanation));
@@ -50,12 +53,19 @@ const struct command explain_command = {
     .name = "explain",
     .summary = "Show why an address or a customer is held back, and until when",
     .usage = "ADDRESS\nCUSTOMER\n[--subject] SUBJECT",
-    .help = "Show the lists, tiers, bans and rules that apply to an address, a customer or a subject, what is "
+    .help = "Show the lists, tiers, bans and rules that apply to an address, a customer or a "
+            "subject, what is "
             "left of each budget, and when room returns. It charges nothing.\vExamples:\n"
             "  xdplimit explain 203.0.113.7\n"
             "  xdplimit explain 2001:db8:7::/64 --json\n"
             "  xdplimit explain 'Example Ltd'",
-    .options = (const struct argp_option[]){{"subject", OPTION_SUBJECT, NULL, 0, "It is a subject, though it reads like an address or a customer", 0}, JSON_OPTION, {0},},
+    .options =
+        (const struct argp_option[]){
+            {"subject", OPTION_SUBJECT, NULL, 0,
+             "It is a subject, though it reads like an address or a customer", 0},
+            JSON_OPTION,
+            {0},
+        },
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .run = run,

@@ -63,7 +63,9 @@ static bool is_of_customer(struct subject subject, const void *state)
     char text[SUBJECT_TEXT_SIZE];
 
     /* A subject may have the name of a customer. */
-    if (subject.kind != XL_KEY_API || (customer->client.customers.count && is_subject_digest(subject.address) == !!customer->client.keys.count))
+    if (subject.kind != XL_KEY_API ||
+        (customer->client.customers.count &&
+         is_subject_digest(subject.address) == !!customer->client.keys.count))
         return false;
     return (client_in_subject(&customer->client, subject) ||
             !strcmp(subject_format(subject, customer->policy, text), customer->name));
@@ -96,7 +98,8 @@ static enum result unban_customer(const struct limiter *limiter, const char *nam
 
     TRY(snapshot_take(limiter, SNAPSHOT_KEYS, &snapshot));
 
-    const bool is_listed = (!is_subject && client_of_customer(snapshot.written, name, &client)) || client_of_subject(snapshot.written, name, &client);
+    const bool is_listed = (!is_subject && client_of_customer(snapshot.written, name, &client)) ||
+                           client_of_subject(snapshot.written, name, &client);
     const uint64_t serial = hand_bans_serial(limiter);
     struct customer customer = {name, snapshot.written, client};
 
@@ -264,8 +267,9 @@ static enum result run(const struct call *call)
 
     if (*holder)
         return let_go(limiter, holder, call->count ? &prefix : NULL);
-    return takes_name(call) ? unban_customer(limiter, call->arguments[0], option(call, OPTION_SUBJECT))
-                                         : unban_prefix(limiter, prefix);
+    return takes_name(call)
+               ? unban_customer(limiter, call->arguments[0], option(call, OPTION_SUBJECT))
+               : unban_prefix(limiter, prefix);
 }
 
 const struct command unban_command = {

@@ -37,7 +37,8 @@ static void add_limit(struct query *query, const struct view *view, const struct
     const struct xl_rule *rule = &view->snapshot.compiled->rules[key->rule];
     const struct xl_limit limit = subject_limit(rule, key->subject);
     /* The burst as written: the kernel's may be larger, to make up for its coarse clock. */
-    const uint64_t size = rule->has_burst ? view->snapshot.written->rules[rule->position].burst : limit.amount;
+    const uint64_t size =
+        rule->has_burst ? view->snapshot.written->rules[rule->position].burst : limit.amount;
 
     query_add(query, limit.period_ms == XL_MONTH_MS ? "month" : algorithms[limit.algorithm]);
     query_add_number(query, limit.amount ?: 1);
@@ -48,8 +49,10 @@ static void add_limit(struct query *query, const struct view *view, const struct
 bool call_can_take(const struct strict_call *call, const struct strict_key *keys, size_t count)
 {
     for (const struct strict_key *key = keys; key < keys + count; key++)
-        for (const struct strict_key *held = call->keys; key->subject.has_amount && held < call->keys + call->key_count; held++)
-            if (!strict_key_compare(key, held) && (key->rule != held->rule || key->subject.amount != held->subject.amount))
+        for (const struct strict_key *held = call->keys;
+             key->subject.has_amount && held < call->keys + call->key_count; held++)
+            if (!strict_key_compare(key, held) &&
+                (key->rule != held->rule || key->subject.amount != held->subject.amount))
                 return false;
     return true;
 }

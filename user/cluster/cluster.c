@@ -133,8 +133,8 @@ void cluster_close(struct cluster **cluster)
     *cluster = NULL;
 }
 
-void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, struct strict_charge charge,
-                 strict_callback callback, void *argument)
+void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules,
+                 struct strict_charge charge, strict_callback callback, void *argument)
 {
     struct strict *strict = &cluster->exchange.strict;
     const struct xl_policy *compiled = cluster->exchange.view->snapshot.compiled;

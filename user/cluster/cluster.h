@@ -61,8 +61,8 @@ typedef void (*strict_callback)(const struct strict_verdict *verdict, void *argu
  * exactly once, soon, and perhaps before it returns. The ledger must hold that cost as a
  * provisional charge from before the call until the callback confirms or overrules it.
  */
-void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules, struct strict_charge charge,
-                 strict_callback callback, void *argument);
+void cluster_ask(struct cluster *cluster, const struct ask *request, uint64_t rules,
+                 struct strict_charge charge, strict_callback callback, void *argument);
 
 /* In Prometheus's text format. */
 void cluster_print_metrics(const struct cluster *cluster, FILE *out);

@@ -1,6 +1,7 @@
 /* Choosing what to tell the other servers of, when there is more than a message holds. */
 #include <string.h>
 
+#include "cluster/names.h"
 #include "cluster/spending.h"
 #include "cluster/unsent.h"
 #include "kernel/compile/compile.h"
@@ -61,7 +62,8 @@ static void consider(struct census *census, uint32_t slot)
         census->by_rank[candidate.rank]++;
         return;
     }
-    /* Of packets, a fresh negative is a refund, which offsets what comes next; an old one may have wrapped. */
+    /* Of packets, a fresh negative is a refund, which offsets what comes next; an old one may have
+     * wrapped. */
     if ((!shared || !census->fresh_ms) &&
         generation_in_force(limiter) == census->view->snapshot.generation)
         __atomic_compare_exchange_n(counter, &amount, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -130,18 +132,22 @@ static bool take(const struct census *census, struct candidate candidate, struct
         __atomic_exchange_n(ledger_unsent(limiter, candidate.slot), 0, __ATOMIC_SEQ_CST);
     const struct xl_entry *after = ledger_entry(limiter, candidate.slot);
 
-    if (!amount || (amount < 0 && rule->unit != XL_REQUESTS) || before.owner >> XL_KEY_ID_SHIFT != rule->ledger_id ||
-        after->owner != before.owner || address_compare(after->address, before.address))
+    if (!amount || (amount < 0 && rule->unit != XL_REQUESTS) ||
+        before.owner >> XL_KEY_ID_SHIFT != rule->ledger_id || after->owner != before.owner ||
+        address_compare(after->address, before.address))
         return false;
 
     const struct subject subject = subject_in_cluster(rule, subject_of_entry(rule, &before));
     const struct xl_limit limit = subject_limit(rule, subject);
     const struct budget budget = ledger_budget(limiter, rule, subject, limiter_now_ms(limiter));
     const uint64_t fingerprint = census->spending->fingerprints[candidate.number];
-    const bool is_overdrawn = rule->unit == XL_REQUESTS && limit.algorithm != XL_BUCKET && budget.usage.spent > budget.limit;
+    const bool is_overdrawn = rule->unit == XL_REQUESTS && limit.algorithm != XL_BUCKET &&
+                              budget.usage.spent > budget.limit;
 
-    *item = (struct spent){fingerprint, is_overdrawn ? XL_MAX_AMOUNT : limit.amount, subject,
-                           xl_min(labs(amount), spending_owed(rule, &budget) + spending_allowed_in(&limit, 2 * census->fresh_ms))};
+    *item =
+        (struct spent){fingerprint, is_overdrawn ? XL_MAX_AMOUNT : limit.amount, subject,
+                       xl_min(labs(amount), spending_owed(rule, &budget) +
+                                                spending_allowed_in(&limit, 2 * census->fresh_ms))};
     if (amount < 0)
         *item = (struct spent){REFUND_OF(fingerprint), limit.amount, subject, labs(amount)};
     return item->amount;

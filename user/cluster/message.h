@@ -16,7 +16,8 @@ enum {
     MESSAGE_MOST_ITEMS = 2048,
 };
 
-/* The fingerprint of what was given back. A server that knows no refunds takes it for another rule's. */
+/* The fingerprint of what was given back. A server that knows no refunds takes it for another
+ * rule's. */
 #define REFUND_OF(fingerprint) (~(fingerprint))
 
 struct spent {

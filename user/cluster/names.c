@@ -28,7 +28,9 @@ uint64_t rule_fingerprint(const struct xl_rule *rule)
 
 struct subject subject_in_cluster(const struct xl_rule *rule, struct subject subject)
 {
-    return rule->per_total ? (struct subject){.has_amount = subject.has_amount, .amount = subject.amount} : subject;
+    return rule->per_total
+               ? (struct subject){.has_amount = subject.has_amount, .amount = subject.amount}
+               : subject;
 }
 
 void sender_name(uint64_t sender, char name[SENDER_SIZE])

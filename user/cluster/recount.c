@@ -66,7 +66,8 @@ static void consider(const struct shares *shares, uint32_t slot, struct selectio
     const struct strict_key key =
         shares_key(shares, (uint8_t)(rule - compiled->rules), subject_of_entry(rule, entry));
 
-    if (ledger_budget(limiter, rule, key.subject, limiter_now_ms(limiter)).whole_in_ms || *ledger_unsent(limiter, slot))
+    if (ledger_budget(limiter, rule, key.subject, limiter_now_ms(limiter)).whole_in_ms ||
+        *ledger_unsent(limiter, slot))
         chosen->keys[chosen->count++] = key;
 }
 
@@ -175,7 +176,8 @@ void recount_step(struct recount *recount)
         gather(recount, &chosen);
     recount->is_waiting = chosen.count;
     if (chosen.count)
-        strict_ask(strict, chosen.keys, chosen.count, (struct strict_charge){0}, on_answer, recount);
+        strict_ask(strict, chosen.keys, chosen.count, (struct strict_charge){0}, on_answer,
+                   recount);
     else if (recount->pass != PASS_ROUTINE)
         step_after(recount, 0);
 }
@@ -206,13 +208,15 @@ void recount_hear(struct recount *recount, const struct spent *items, size_t cou
         const uint8_t number = (uint8_t)__builtin_ctzll(left);
         const struct xl_rule *rule = &view->snapshot.compiled->rules[number];
 
-        for (const struct spent *item = items; rule_holds_budget(view->snapshot.compiled, rule) && item < items + count; item++)
+        for (const struct spent *item = items;
+             rule_holds_budget(view->snapshot.compiled, rule) && item < items + count; item++)
             if (item->fingerprint == shares->fingerprints[number] && !item->amount &&
                 recount->wanted_count < MOST_DOUBTS &&
                 (rule->per_total || rule_counts(rule, item->subject)) &&
                 ledger_find_budget(view->limiter, rule, item->subject, false) != XL_NO_SLOT)
                 recount->wanted[recount->wanted_count++] =
-                    shares_key(shares, number, subject_with_amount(item->subject, rule->varies ? item->limit : 0));
+                    shares_key(shares, number,
+                               subject_with_amount(item->subject, rule->varies ? item->limit : 0));
     }
     if (recount->wanted_count)
         step_after(recount, 0);

@@ -249,12 +249,13 @@ static void hold_back(const struct shares *shares, const struct strict_key *key,
 {
     const struct view *view = shares->view;
     const struct xl_rule *rule = rule_of(shares, key);
-    const struct budget budget = ledger_budget(view->limiter, rule, key->subject, limiter_now_ms(view->limiter));
+    const struct budget budget =
+        ledger_budget(view->limiter, rule, key->subject, limiter_now_ms(view->limiter));
     const struct xl_usage usage = budget.usage;
     const struct held *held = find_held(shares, key);
     const uint64_t period = rule->limit.period_ms;
-    const uint64_t due = (whole_in_ms + CLOCK_ERROR_MS / 2) * budget.amount +
-                         (held ? held->amount : 0) * period;
+    const uint64_t due =
+        (whole_in_ms + CLOCK_ERROR_MS / 2) * budget.amount + (held ? held->amount : 0) * period;
     struct xl_import import =
         import_of(XL_IMPORT_SPENDING, view->snapshot.generation, key->rule, key->subject);
 

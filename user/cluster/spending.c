@@ -15,10 +15,13 @@ void spending_adopt(struct spending *spending, const struct xl_policy *compiled)
 {
     for (size_t number = 0; number < XL_MAX_RULES; number++) {
         const struct xl_rule *rule = &compiled->rules[number];
-        const bool shared = number < compiled->rule_count && rule->sharing != XL_LOCAL && rule_keeps_budget(rule);
+        const bool shared =
+            number < compiled->rule_count && rule->sharing != XL_LOCAL && rule_keeps_budget(rule);
 
-        spending->fingerprints[number] = shared && rule->sharing == XL_SHARED ? rule_fingerprint(rule) : 0;
-        spending->refunds[number] = shared && rule->unit == XL_REQUESTS ? REFUND_OF(rule_fingerprint(rule)) : 0;
+        spending->fingerprints[number] =
+            shared && rule->sharing == XL_SHARED ? rule_fingerprint(rule) : 0;
+        spending->refunds[number] =
+            shared && rule->unit == XL_REQUESTS ? REFUND_OF(rule_fingerprint(rule)) : 0;
     }
 }
 
@@ -63,7 +66,8 @@ static bool impose(const struct spending *spending, const struct view *view,
     const struct xl_policy *compiled = view->snapshot.compiled;
     uint8_t number = 0;
 
-    while (number < compiled->rule_count && spending->fingerprints[number] != item->fingerprint && spending->refunds[number] != item->fingerprint)
+    while (number < compiled->rule_count && spending->fingerprints[number] != item->fingerprint &&
+           spending->refunds[number] != item->fingerprint)
         number++;
     if (number == compiled->rule_count || !item->fingerprint || !item->amount)
         return true;
@@ -74,16 +78,22 @@ static bool impose(const struct spending *spending, const struct view *view,
         return true;
 
     /* Only the sender knows by which rule or amount its request went. */
-    const bool takes_limit = rule->unit == XL_REQUESTS && (rule->varies || item->limit == XL_MAX_AMOUNT);
-    const struct subject subject = subject_with_amount(item->subject, takes_limit ? xl_min(item->limit, XL_MAX_AMOUNT) : 0);
+    const bool takes_limit =
+        rule->unit == XL_REQUESTS && (rule->varies || item->limit == XL_MAX_AMOUNT);
+    const struct subject subject =
+        subject_with_amount(item->subject, takes_limit ? xl_min(item->limit, XL_MAX_AMOUNT) : 0);
     const struct xl_limit limit = subject_limit(rule, subject);
-    const struct budget budget = ledger_budget(view->limiter, rule, subject, limiter_now_ms(view->limiter));
+    const struct budget budget =
+        ledger_budget(view->limiter, rule, subject, limiter_now_ms(view->limiter));
     const bool is_refund = spending->refunds[number] == item->fingerprint;
-    struct xl_import import = import_of(is_refund ? XL_IMPORT_REFUND : XL_IMPORT_SPENDING, view->snapshot.generation, number, subject);
+    struct xl_import import = import_of(is_refund ? XL_IMPORT_REFUND : XL_IMPORT_SPENDING,
+                                        view->snapshot.generation, number, subject);
 
     import.amount = still_counting(view->limiter, &limit, item->amount, age_ms);
     if (!is_refund)
-        import.amount = xl_min(import.amount, xl_excess(most_owed(&limit, item->limit) + budget.credit, spending_owed(rule, &budget)));
+        import.amount =
+            xl_min(import.amount, xl_excess(most_owed(&limit, item->limit) + budget.credit,
+                                            spending_owed(rule, &budget)));
     return !import.amount ||
            import_run(view->limiter, view->judge.importer, &import) != RESULT_OK ||
            !import.is_stale;

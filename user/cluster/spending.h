@@ -11,7 +11,8 @@ enum {
 
 struct spending {
     uint64_t fingerprints[XL_MAX_RULES]; /* by rule number; 0 unless it is `shared` */
-    uint64_t refunds[XL_MAX_RULES]; /* likewise REFUND_OF(), for a rule that shares requests in any way */
+    uint64_t refunds[XL_MAX_RULES]; /* likewise REFUND_OF(), for a rule that shares requests in any
+                                       way */
     uint64_t collected_ms;
     uint32_t rotation;
     uint64_t sent;

@@ -147,8 +147,10 @@ static void follow_up(const struct batch *batch, const redisReply *reply)
 
         shares_settle(&strict->shares, key, found.findings, found.whole_in_ms, age_ms);
         if (found.findings & (FOUND_MISSING | FOUND_LOST) && strict->doubt_count < MOST_DOUBTS)
-            strict->doubts[strict->doubt_count++] = (struct spent){
-                .fingerprint = strict->shares.fingerprints[key->rule], .limit = key->subject.amount, .subject = key->subject};
+            strict->doubts[strict->doubt_count++] =
+                (struct spent){.fingerprint = strict->shares.fingerprints[key->rule],
+                               .limit = key->subject.amount,
+                               .subject = key->subject};
     }
 }
 
@@ -208,7 +210,8 @@ static bool open_batch(struct strict *strict, const struct strict_key *keys, siz
 {
     const struct batch *open = strict->open;
 
-    if (open && open->view_serial == strict->shares.view_serial && open->call.use_count < MOST_USES && call_can_take(&open->call, keys, count))
+    if (open && open->view_serial == strict->shares.view_serial &&
+        open->call.use_count < MOST_USES && call_can_take(&open->call, keys, count))
         return true;
     if (!send_batch(strict))
         return false;
@@ -227,7 +230,8 @@ static void ask(struct strict *strict, const struct strict_key *keys, struct que
     if (strict->overdue || !strict->connection->is_proven || !question.count ||
         !open_batch(strict, keys, question.count)) {
         for (size_t i = 0; (question.cost || question.refund) && i < question.count; i++)
-            shares_note_alone(&strict->shares, &keys[i], (int64_t)(question.cost - question.refund));
+            shares_note_alone(&strict->shares, &keys[i],
+                              (int64_t)(question.cost - question.refund));
         give(strict, &question, (struct strict_verdict){.outcome = STRICT_UNKNOWN});
         return;
     }
@@ -263,14 +267,22 @@ static uint64_t retry_early(struct strict *strict)
 static void pass_on_refund(struct strict *strict, const struct strict_key *key, uint32_t amount)
 {
     if (amount && strict->doubt_count < MOST_DOUBTS)
-        strict->doubts[strict->doubt_count++] = (struct spent){.fingerprint = REFUND_OF(strict->shares.fingerprints[key->rule]), .subject = key->subject, .amount = amount};
+        strict->doubts[strict->doubt_count++] =
+            (struct spent){.fingerprint = REFUND_OF(strict->shares.fingerprints[key->rule]),
+                           .subject = key->subject,
+                           .amount = amount};
 }
 
-void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, struct strict_charge charge,
-                strict_callback callback, void *argument)
+void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count,
+                struct strict_charge charge, strict_callback callback, void *argument)
 {
     const uint64_t cost = charge.amount > 0 ? charge.amount : 0;
-    const struct question question = {callback, argument, cost, cost - charge.amount, charge.is_settlement, .may_wait = cost && !charge.is_settlement,
+    const struct question question = {callback,
+                                      argument,
+                                      cost,
+                                      cost - charge.amount,
+                                      charge.is_settlement,
+                                      .may_wait = cost && !charge.is_settlement,
                                       .count = count};
     const uint64_t delay_ms = cost && count ? retry_early(strict) : 0;
 
@@ -293,7 +305,9 @@ void strict_forget(struct strict *strict, struct subject subject)
 
     shares_follow(&strict->shares);
     for (uint8_t number = 0; number < compiled->rule_count; number++)
-        if (strict->shares.fingerprints[number] && rule_holds_budget(compiled, &compiled->rules[number]) && rule_counts(&compiled->rules[number], subject))
+        if (strict->shares.fingerprints[number] &&
+            rule_holds_budget(compiled, &compiled->rules[number]) &&
+            rule_counts(&compiled->rules[number], subject))
             keys[count++] = shares_key(&strict->shares, number, subject);
     if (!count)
         return;

@@ -35,8 +35,8 @@ void strict_open(struct strict *strict, struct redis_connection *connection, str
 void strict_close(struct strict *strict);
 
 /* As cluster_ask(), for keys made since the last shares_follow(). */
-void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count, struct strict_charge charge,
-                strict_callback callback, void *argument);
+void strict_ask(struct strict *strict, const struct strict_key *keys, size_t count,
+                struct strict_charge charge, strict_callback callback, void *argument);
 
 /* Clears what a subject has spent under every strict rule. */
 void strict_forget(struct strict *strict, struct subject subject);

@@ -12,8 +12,10 @@
 /* Its rules and its banks end sooner. */
 static enum result convert_format_2(struct limiter *limiter)
 {
-    const size_t head = offsetof(struct xl_policy, rules), rule_size = offsetof(struct xl_rule, budget);
-    const size_t tail = offsetof(struct xl_policy, for_strangers) - offsetof(struct xl_policy, by_link);
+    const size_t head = offsetof(struct xl_policy, rules),
+                 rule_size = offsetof(struct xl_rule, budget);
+    const size_t tail =
+        offsetof(struct xl_policy, for_strangers) - offsetof(struct xl_policy, by_link);
     CLEANUP(mapping_close) struct mapping banks = limiter->mapped[MAP_POLICY];
     const char *old = banks.bytes;
 
@@ -26,7 +28,8 @@ static enum result convert_format_2(struct limiter *limiter)
 
         memcpy(policy, old, head);
         old += head;
-        for (struct xl_rule *rule = policy->rules; rule < policy->rules + XL_ALL_RULES; rule++, old += rule_size) {
+        for (struct xl_rule *rule = policy->rules; rule < policy->rules + XL_ALL_RULES;
+             rule++, old += rule_size) {
             memcpy(rule, old, rule_size);
             memcpy(rule->budget, rule->name, sizeof(rule->budget));
             rule->budget_slot = rule->slot;

@@ -98,7 +98,8 @@ size_t document_key_bytes(const struct policy *policy)
 
         size += *list->path ? sizeof(uint32_t) : 0;
         for (size_t key = 0; key < list->count; key++)
-            size += DIGEST_SIZE + 1 + strlen(list->keys[key].label) + list->amount_count * sizeof(struct key_amount);
+            size += DIGEST_SIZE + 1 + strlen(list->keys[key].label) +
+                    list->amount_count * sizeof(struct key_amount);
     }
     return size;
 }

@@ -67,7 +67,8 @@ static void settle_amounts(const struct key_list *list)
         keys[i] = &list->keys[i];
     qsort(keys, list->count, sizeof(struct api_key *), compare_labels);
     for (size_t first = 0, end = 0; first < list->count; first = end) {
-        while (++end < list->count && *keys[first]->label && !compare_labels(&keys[first], &keys[end]))
+        while (++end < list->count && *keys[first]->label &&
+               !compare_labels(&keys[first], &keys[end]))
             continue;
         share_amounts(list, keys + first, end - first);
     }

@@ -9,7 +9,7 @@ struct key_columns {
     size_t label; /* or NO_COLUMN */
     size_t conditions[SELECTION_MAX_CONDITIONS];
     size_t amounts[KEY_MAX_AMOUNTS]; /* or NO_COLUMN */
-    bool label_is_named; /* else it is only the other of two */
+    bool label_is_named;             /* else it is only the other of two */
 };
 
 /* Could name a column, and so may be quoted: a key worth having has a digit, or is long. */
@@ -22,7 +22,8 @@ bool has_usual_headings(const struct cells *cells, bool is_first_row);
 bool key_columns_find(const struct cells *header, const struct selection *selection,
                       struct key_columns *columns);
 
-/* Of the columns of amounts, which that has looked for too. The first gives NULL if none is missing. */
+/* Of the columns of amounts, which that has looked for too. The first gives NULL if none is
+ * missing. */
 const char *missing_amount_column(const struct selection *selection,
                                   const struct key_columns *columns);
 bool holds_amounts(const struct selection *selection, const struct key_columns *columns,

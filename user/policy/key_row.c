@@ -89,7 +89,8 @@ static bool amount_cell_parse(const char *text, uint64_t *amount)
     const bool is_grouped = lead <= 3 && group_mark_size(text + lead) && !strpbrk(text, "kKMGTeE");
 
     /* 1.500 is one number here, and another there. */
-    if (!lead || strlen(text) >= sizeof(plain) || (is_grouped && text[lead] == '.' && !text[lead + 4]))
+    if (!lead || strlen(text) >= sizeof(plain) ||
+        (is_grouped && text[lead] == '.' && !text[lead + 4]))
         return false;
     for (const char *at = text; *at; *end++ = *at++)
         at += is_grouped && *at == text[lead] ? group_mark_size(at) : 0;
@@ -122,9 +123,10 @@ enum result key_rows_add(struct key_rows *rows, struct key_row row)
     for (size_t i = 0; i < list->amount_count; i++) {
         amounts[i].of_key = NO_AMOUNT;
         if (!is_null(row.amounts[i]) && !amount_cell_parse(row.amounts[i], &amounts[i].of_key))
-            return BAD_INPUT("the column '%s' holds no plain amount; write a whole number like 5000 "
-                             "or 5k, or nothing for the rule's own",
-                             rows->selection->amounts[i].column);
+            return BAD_INPUT(
+                "the column '%s' holds no plain amount; write a whole number like 5000 "
+                "or 5k, or nothing for the rule's own",
+                rows->selection->amounts[i].column);
         amounts[i].of_customer = amounts[i].of_key;
     }
     key_list_add(list, key, amounts);

@@ -48,7 +48,8 @@ static enum result cut_cells(struct reading *reading, char *line, struct key_row
         return BAD_INPUT("a quote is not closed on this line; close it");
     /* A delimiter in a label would shift its words into other columns. */
     if (cells.count > reading->width &&
-        (columns->key || selection->condition_count || selection->amount_count || (reading->has_header && columns->label > 1)))
+        (columns->key || selection->condition_count || selection->amount_count ||
+         (reading->has_header && columns->label > 1)))
         return BAD_INPUT("this line has more columns than the first; quote its label");
 
     size_t needed = reading->width;

@@ -9,7 +9,7 @@
 
 #define KEY_MARK      "key:"
 #define CUSTOMER_MARK "customer "
-#define SUBJECT_MARK "subject "
+#define SUBJECT_MARK  "subject "
 
 enum {
     NAME_DIGITS = 16,
@@ -89,7 +89,8 @@ uint64_t key_amount_under(const struct key_list *list, const struct api_key *key
     const struct key_amount *amount = key_amounts(list, key) + column;
     const uint64_t own = rule->per_key == XL_BY_CUSTOMER ? amount->of_customer : amount->of_key;
 
-    return own != NO_AMOUNT && rule->sharing == XL_SHARED_STRICT ? xl_min(own, STRICT_MAX_AMOUNT) : own;
+    return own != NO_AMOUNT && rule->sharing == XL_SHARED_STRICT ? xl_min(own, STRICT_MAX_AMOUNT)
+                                                                 : own;
 }
 
 bool policy_has_amounts(const struct policy *policy, const char *rule)
@@ -311,8 +312,8 @@ bool digest_is_listed(const struct policy *policy, struct xl_address digest)
     return digest_is_key(policy, digest) || customer_label(policy, digest);
 }
 
-const char *key_name(const struct policy *policy, struct xl_address digest,
-                     char text[KEY_LABEL_SIZE])
+const char *digest_name(const struct policy *policy, struct xl_address digest,
+                        char text[KEY_LABEL_SIZE])
 {
     const char *label = key_label(policy, digest);
 

@@ -78,8 +78,8 @@ bool subject_names_find(const struct subject_names *names, struct xl_address dig
  * The label of a key or of a customer, or the name of a subject; else "key:" or "subject:" and 16
  * hex digits. Returns `text`.
  */
-const char *key_name(const struct policy *policy, struct xl_address digest,
-                     char text[KEY_LABEL_SIZE]);
+const char *digest_name(const struct policy *policy, struct xl_address digest,
+                        char text[KEY_LABEL_SIZE]);
 
 /* Sorted, each once. */
 struct digests {

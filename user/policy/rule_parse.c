@@ -151,7 +151,8 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
     uint32_t value = 0;
 
     TRY(words_need(
-        words, "source, destination, total, key, customer, subject, or prefix lengths like /24,/48", &text));
+        words, "source, destination, total, key, customer, subject, or prefix lengths like /24,/48",
+        &text));
     if (!integer_parse(text + (*text == '/'), family_bits(family), &value) || !value)
         return BAD_INPUT("'%.60s' is not a length for 'per'; write /1 to /32 for IPv4, then /1 to "
                          "/128 for IPv6, like 'per /24,/48', or 'per total'",
@@ -162,7 +163,13 @@ static enum result key_length_take(struct words *words, enum xl_family family, u
 
 WORD_PARSER(parse_key)
 {
-    static const char *const keys[] = {[XL_BY_ADDRESS] = "source", [XL_BY_KEY] = "key", [XL_BY_CUSTOMER] = "customer", [XL_BY_SUBJECT] = "subject", "destination", "total", "/24,/48"};
+    static const char *const keys[] = {[XL_BY_ADDRESS] = "source",
+                                       [XL_BY_KEY] = "key",
+                                       [XL_BY_CUSTOMER] = "customer",
+                                       [XL_BY_SUBJECT] = "subject",
+                                       "destination",
+                                       "total",
+                                       "/24,/48"};
     struct rule *rule = &draft->rule;
     const char *next = words_peek(words);
     uint8_t length = 0;

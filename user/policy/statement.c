@@ -432,7 +432,8 @@ enum result edit_finish(struct edit *edit)
             return refuse_missing_tier(edit, i, tier);
     }
     for (size_t i = 0; i < edit->policy->rule_count; i++)
-        TRY(at_rule(edit, &edit->policy->rules[i], check_budget(edit->policy, &edit->policy->rules[i])));
+        TRY(at_rule(edit, &edit->policy->rules[i],
+                    check_budget(edit->policy, &edit->policy->rules[i])));
     for (size_t i = 0; i < edit->policy->key_list_count; i++)
         TRY(check_amounts(edit, &edit->policy->key_lists[i]));
     return entry_count_check(edit->policy);
@@ -458,7 +459,8 @@ static enum argument_kind next_argument(const struct words *words)
         return ARGUMENT_WORDS;
     if (keyword_is(last, "file") || (is_tier && keyword_is(last, "keys")))
         return ARGUMENT_PATH;
-    if (keyword_is(last, "column") || keyword_is(last, "label") || keyword_is(last, "where") || keyword_is(last, "amount"))
+    if (keyword_is(last, "column") || keyword_is(last, "label") || keyword_is(last, "where") ||
+        keyword_is(last, "amount"))
         return ARGUMENT_NAMES;
     return ARGUMENT_WORDS;
 }

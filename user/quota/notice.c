@@ -54,7 +54,8 @@ static size_t count_distinct(struct digests *digests)
 static void print_spenders(const struct xl_rule *rule, size_t customers, size_t others, FILE *out)
 {
     if (customers)
-        fprintf(out, "%s %s%s%s", count_text(customers).text, rule->per_key == XL_BY_SUBJECT ? "subject" : "customer", plural(customers),
+        fprintf(out, "%s %s%s%s", count_text(customers).text,
+                rule->per_key == XL_BY_SUBJECT ? "subject" : "customer", plural(customers),
                 others ? " and " : "");
     if (rule->per_total)
         fputs("all clients together", out);

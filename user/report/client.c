@@ -36,16 +36,20 @@ bool client_of_subject(const struct policy *policy, const char *text, struct cli
     return true;
 }
 
-struct subject client_budget(const struct client *client, const struct policy *policy, const struct xl_rule *rule, struct xl_address digest)
+struct subject client_budget(const struct client *client, const struct policy *policy,
+                             const struct xl_rule *rule, struct xl_address digest)
 {
     struct subject subject = subject_of_digest(digest);
 
     subject.has_amount = rule->varies;
     subject.amount = rule->varies ? rule->limit.amount : 0;
-    for (const struct key_list *list = policy->key_lists; list < policy->key_lists + policy->key_list_count; list++) {
+    for (const struct key_list *list = policy->key_lists;
+         list < policy->key_lists + policy->key_list_count; list++) {
         for (size_t i = 0; i < client->keys.count; i++) {
-            const struct api_key *key = key_list_find(list, rule->per_key == XL_BY_KEY ? digest : client->keys.items[i]);
-            const uint64_t amount = key ? key_amount_under(list, key, &policy->rules[rule->position]) : NO_AMOUNT;
+            const struct api_key *key =
+                key_list_find(list, rule->per_key == XL_BY_KEY ? digest : client->keys.items[i]);
+            const uint64_t amount =
+                key ? key_amount_under(list, key, &policy->rules[rule->position]) : NO_AMOUNT;
 
             if (amount != NO_AMOUNT) {
                 subject.amount = amount;

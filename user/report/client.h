@@ -4,7 +4,8 @@
 #include "kernel/state/subject.h"
 #include "policy/keys.h"
 
-/* An address or a prefix; or else a customer or a subject, with the digests that rules count it under. */
+/* An address or a prefix; or else a customer or a subject, with the digests that rules count it
+ * under. */
 struct client {
     char name[SUBJECT_TEXT_SIZE];
     struct prefix prefix;
@@ -26,7 +27,8 @@ bool client_of_customer(const struct policy *policy, const char *name, struct cl
 bool client_of_subject(const struct policy *policy, const char *text, struct client *client);
 
 /* One of its digests, with the N that the rule has for it. */
-struct subject client_budget(const struct client *client, const struct policy *policy, const struct xl_rule *rule, struct xl_address digest);
+struct subject client_budget(const struct client *client, const struct policy *policy,
+                             const struct xl_rule *rule, struct xl_address digest);
 
 void client_free(struct client *client);
 

@@ -23,7 +23,7 @@ struct wording {
 
 struct subject event_subject(const struct xl_event *event)
 {
-    return (struct subject){event->address, event->key_kind, event->prefix_length};
+    return (struct subject){event->address, event->key_kind, .length = event->prefix_length};
 }
 
 bool event_names_key(const struct xl_event *event)

@@ -90,7 +90,8 @@ static void add_rule(const struct limiter *limiter, struct explanation *explanat
         .has_budget = rule->per_total || !rule_keeps_budget(rule),
     };
 
-    if (!client_is_address(client) && rule->per_key && (rule->per_key == XL_BY_SUBJECT) == !client->keys.count) {
+    if (!client_is_address(client) && rule->per_key &&
+        (rule->per_key == XL_BY_SUBJECT) == !client->keys.count) {
         const bool by_key = rule->per_key == XL_BY_KEY;
         const struct digests *digests = by_key ? &client->keys : &client->customers;
 

@@ -69,8 +69,9 @@ static json_t *budget_json(const struct explanation *explanation, const struct a
             ? json_text(explanation_subject(explanation, applied->subject, text))
             : json_null(),
         "size",
-        (json_int_t)(rule->unit == XL_OPEN ? rule->limit.amount : applied->budget.capacity + applied->budget.credit),
-"name", rule->budget, "amount", (json_int_t)subject_limit(rule, applied->subject).amount,
+        (json_int_t)(rule->unit == XL_OPEN ? rule->limit.amount
+                                           : applied->budget.capacity + applied->budget.credit),
+        "name", rule->budget, "amount", (json_int_t)subject_limit(rule, applied->subject).amount,
         "credit", (json_int_t)applied->budget.credit, "remaining",
         (json_int_t)applied->budget.remaining, "room_in_ms", ms_json(applied->budget.wait_ms),
         "whole_in_ms", ms_json(applied->budget.whole_in_ms), "own_share", applied->is_own_share);

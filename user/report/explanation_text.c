@@ -191,7 +191,8 @@ static void add_budget(struct table *table, const struct explanation *explanatio
     }
     if (budget->amount != rule->limit.amount) {
         table_cell(table, "%s", "");
-        table_cell(table, "its own amount is %s, from its key file", count_text(budget->amount).text);
+        table_cell(table, "its own amount is %s, from its key file",
+                   count_text(budget->amount).text);
     }
     if (budget->credit) {
         table_cell(table, "%s", "");

@@ -301,7 +301,8 @@ static void apply_rules(const struct hearing *hearing)
 static void name_subject(const struct hearing *hearing, struct subject subject, uint64_t until_ms)
 {
     if (subject.kind == XL_KEY_API && is_subject_digest(subject.address))
-        subject_names_put(&hearing->lock->state->subjects, subject.address, hearing->ask->subject_name, until_ms);
+        subject_names_put(&hearing->lock->state->subjects, subject.address,
+                          hearing->ask->subject_name, until_ms);
 }
 
 static void count(const struct hearing *hearing, const struct xl_rule *rule, enum xl_tally tally)
@@ -309,7 +310,8 @@ static void count(const struct hearing *hearing, const struct xl_rule *rule, enu
     const struct subject subject = ask_subject(hearing->ask, rule);
 
     request_count(hearing->lock, rule, subject, tally);
-    name_subject(hearing, subject, hearing->lock->now_ms + (tally == XL_TALLY_PASSED ? 0 : REFUSED_NAME_MS));
+    name_subject(hearing, subject,
+                 hearing->lock->now_ms + (tally == XL_TALLY_PASSED ? 0 : REFUSED_NAME_MS));
 }
 
 /* An observing rule judges alone what the enforcing rules have admitted. */
@@ -455,12 +457,14 @@ bool judge_confirm(const struct judge *judge, struct judgement *judgement)
 }
 
 /* What no longer counts is not given back, as it would come out of what was spent since. */
-static bool correct(const struct hearing *hearing, const struct xl_rule *rule, struct settlement *settlement)
+static bool correct(const struct hearing *hearing, const struct xl_rule *rule,
+                    struct settlement *settlement)
 {
     const struct account account = account_under(hearing, rule);
     const uint32_t amount = hearing->ask->cost;
 
-    if (!account.limit.amount || (settlement->gives_back && !account_recalls(&account, settlement->age_ms)))
+    if (!account.limit.amount ||
+        (settlement->gives_back && !account_recalls(&account, settlement->age_ms)))
         return false;
     if (!settlement->gives_back) {
         account_charge(&account, amount);
@@ -474,7 +478,8 @@ static bool correct(const struct hearing *hearing, const struct xl_rule *rule, s
     return true;
 }
 
-bool judge_settle(const struct judge *judge, struct judgement *judgement, struct settlement *settlement)
+bool judge_settle(const struct judge *judge, struct judgement *judgement,
+                  struct settlement *settlement)
 {
     CLEANUP(request_lock_release) struct request_lock lock = request_lock_take(judge->limiter);
     struct hearing hearing = {judge, &lock, judge->policy, judgement, .ask = &judgement->ask};
@@ -486,6 +491,7 @@ bool judge_settle(const struct judge *judge, struct judgement *judgement, struct
     classify(&hearing);
     place_subject(&hearing, judgement->verdict.rules & judge->per_subject);
     for (uint64_t left = judgement->verdict.rules; left; left &= left - 1)
-        settlement->changed |= correct(&hearing, first_of(&hearing, left), settlement) ? left & -left : 0;
+        settlement->changed |=
+            correct(&hearing, first_of(&hearing, left), settlement) ? left & -left : 0;
     return true;
 }

@@ -79,7 +79,8 @@ struct settlement {
 };
 
 /* Refuses nothing. Returns as judge_request(), and sets the verdict's rules. */
-bool judge_settle(const struct judge *judge, struct judgement *judgement, struct settlement *settlement);
+bool judge_settle(const struct judge *judge, struct judgement *judgement,
+                  struct settlement *settlement);
 
 /* What `rule` counts a request under, and by which N. */
 struct subject ask_subject(const struct ask *ask, const struct xl_rule *rule);

@@ -1,5 +1,6 @@
 #include "serve/check.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "policy/keys.h"
@@ -80,7 +81,8 @@ static uint64_t rules_taking(const struct checker *checker, const char *route, c
 }
 
 /* Sets the ask's rules. Returns those that are left to ask now. */
-static uint64_t choose_rules(const struct checker *checker, const struct request *request, struct ask *ask)
+static uint64_t choose_rules(const struct checker *checker, const struct request *request,
+                             struct ask *ask)
 {
     const uint64_t late = checker->late_rules[request->late_parts];
 
@@ -146,7 +148,7 @@ static void name_customer(const struct checker *checker, const struct customer *
     if (customer->label)
         text_copy(reply->customer, sizeof(reply->customer), customer->label);
     else if (customer->count)
-        key_name(checker->view->snapshot.written, check->request.key, reply->customer);
+        digest_name(checker->view->snapshot.written, check->request.key, reply->customer);
     for (size_t i = 0; i < customer->count; i++)
         by_key |= checker->rules_by_key_list[customer->lists[i]].from & rules;
     if (customer->count)
@@ -174,32 +176,41 @@ static void meter(const struct checker *checker, const struct check *check,
     if (!admitted)
         rules = judgement->verdict.refuser ? 1ULL << (judgement->verdict.refuser - 1) : 0;
     /* Of two halves, only the second says that no rule has judged a request. */
-    else if (!rules && (judgement->ask.is_first_half || (request->is_second_half && judgement->other_half & snapshot->compiled->enforcing)))
+    else if (!rules &&
+             (judgement->ask.is_first_half ||
+              (request->is_second_half && judgement->other_half & snapshot->compiled->enforcing)))
         return;
     do {
         /* A ban on everything may come from a rule that the request does not match. */
         metered.tier = tier_under(checker, customer, rules & -rules & judgement->verdict.rules);
         metered.rule = rules ? snapshot->compiled->rules[__builtin_ctzll(rules)].name : "";
-        metered.subject = rules & -rules & checker->view->judge.per_subject && *request->subject ? request->subject : NULL;
+        metered.subject = rules & -rules & checker->view->judge.per_subject && *request->subject
+                              ? request->subject
+                              : NULL;
         checker->meter(checker->meter_argument, metered, admitted);
         rules &= rules - 1;
     } while (rules);
 }
 
-static void take_amounts(const struct checker *checker, const struct key_list *list, const struct api_key *key, struct ask *ask)
+static void take_amounts(const struct checker *checker, const struct key_list *list,
+                         const struct api_key *key, struct ask *ask)
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
 
-    for (size_t column = 0; column < list->amount_count && ask->amount_count < KEY_MAX_AMOUNTS; column++) {
+    for (size_t column = 0; column < list->amount_count && ask->amount_count < KEY_MAX_AMOUNTS;
+         column++) {
         const struct xl_rule *rule = rule_named(snapshot->compiled, list->amount_rules[column]);
-        const uint64_t amount = rule ? key_amount_under(list, key, &snapshot->written->rules[rule->position]) : NO_AMOUNT;
+        const uint64_t amount =
+            rule ? key_amount_under(list, key, &snapshot->written->rules[rule->position])
+                 : NO_AMOUNT;
 
         if (amount != NO_AMOUNT)
             ask->amounts[ask->amount_count++] = (struct own_amount){rule->id, amount};
     }
 }
 
-static void compose(const struct checker *checker, struct request *request, const struct customer *customer, struct ask *ask)
+static void compose(const struct checker *checker, struct request *request,
+                    const struct customer *customer, struct ask *ask)
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
 
@@ -221,7 +232,8 @@ static void compose(const struct checker *checker, struct request *request, cons
         ask->key_rules |= naming->from;
         ask->rules &= ~naming->except;
         ask->earlier &= ~naming->except;
-        take_amounts(checker, &snapshot->written->key_lists[customer->lists[i]], customer->keys[i], ask);
+        take_amounts(checker, &snapshot->written->key_lists[customer->lists[i]], customer->keys[i],
+                     ask);
     }
     if (ask->has_key && snapshot->compiled->per_customer)
         ask->customer = customer->label ? label_digest(customer->label) : request->key;
@@ -246,7 +258,9 @@ static void conclude(const struct checker *checker, struct check *check,
 {
     check->strict_rules = 0;
     reply_to(checker->view, &check->judgement, strict,
-             check->request.is_second_half ? check->judgement.other_half & ~checker->strict_rules : 0, &check->reply);
+             check->request.is_second_half ? check->judgement.other_half & ~checker->strict_rules
+                                           : 0,
+             &check->reply);
     name_customer(checker, customer, check->judgement.verdict.rules, check);
     check->queued &= check->reply.kind == REPLY_ADMITTED;
     if (!check->request.only_asks)
@@ -351,14 +365,16 @@ void check_resume(struct checker *checker, struct check *check, struct strict_ve
     if (check->request.settles)
         check->strict_rules = 0;
     else
-        finish(checker, check, verdict.outcome == STRICT_REFUSED ? 1ULL << verdict.rule : 0, &verdict);
+        finish(checker, check, verdict.outcome == STRICT_REFUSED ? 1ULL << verdict.rule : 0,
+               &verdict);
 }
 
 static void settle(struct checker *checker, struct check *check)
 {
     struct customer customer;
 
-    check->settlement = (struct settlement){check->request.correction < 0, .age_ms = check->request.age_ms};
+    check->settlement =
+        (struct settlement){check->request.correction < 0, .age_ms = check->request.age_ms};
     if (!check->request.correction && refresh(checker))
         check->reply.kind = REPLY_ADMITTED;
     if (!check->request.correction || !judge(checker, check, &customer))
@@ -379,7 +395,8 @@ void check_begin(struct checker *checker, struct check *check)
     check->strict_rules = 0;
     check->queued = false;
     /* With no rule left to ask, it must not be counted a second time. */
-    if ((request->route_only || request->is_second_half) && refresh(checker) && !choose_rules(checker, request, &check->judgement.ask)) {
+    if ((request->route_only || request->is_second_half) && refresh(checker) &&
+        !choose_rules(checker, request, &check->judgement.ask)) {
         check->reply.kind = REPLY_ADMITTED;
         identify(checker, request, &customer);
         name_customer(checker, &customer, 0, check);

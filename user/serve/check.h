@@ -31,8 +31,8 @@ struct request {
     bool caller_delays; /* a queue's reply goes at once, and says how long to hold the request */
     bool route_only;    /* it has been judged with no route, or else under `earlier_routes` */
     uint8_t earlier_count;
-    char route[XL_NAME_SIZE];  /* in lower case; "" for none */
-    char method[XL_NAME_SIZE]; /* in upper case; "" if unknown */
+    char route[XL_NAME_SIZE];     /* in lower case; "" for none */
+    char method[XL_NAME_SIZE];    /* in upper case; "" if unknown */
     char subject[KEY_LABEL_SIZE]; /* as subject_identify() names it; "" for none */
     struct xl_address subject_digest;
     char earlier_routes[MAX_EARLIER_ROUTES][XL_NAME_SIZE];

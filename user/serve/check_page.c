@@ -138,7 +138,8 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
         dispatcher_submit(daemon->dispatcher, &request, NULL,
                           (struct caller){on_quota, connection});
     } else {
-        dispatcher_submit(daemon->dispatcher, &request, daemon->trusts_request_id ? http->fields[FIELD_REQUEST_ID] : NULL,
+        dispatcher_submit(daemon->dispatcher, &request,
+                          daemon->trusts_request_id ? http->fields[FIELD_REQUEST_ID] : NULL,
                           (struct caller){wants_403 ? on_verdict_as_403 : on_verdict, connection});
     }
 }

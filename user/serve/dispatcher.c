@@ -132,8 +132,9 @@ static struct strict_charge charge_of(const struct check *check)
 {
     const struct request *request = &check->request;
 
-    return request->settles ? (struct strict_charge){request->correction, true, check->settlement.unreturned}
-                            : (struct strict_charge){.amount = (int64_t)request_cost(request)};
+    return request->settles
+               ? (struct strict_charge){request->correction, true, check->settlement.unreturned}
+               : (struct strict_charge){.amount = (int64_t)request_cost(request)};
 }
 
 static void hold(struct dispatcher *dispatcher, const struct check *check, struct repeat *repeat,

@@ -52,8 +52,10 @@ static const char *path_under(const char *path, const char *page)
 /* The route in the path of a page that asks about one request, or NULL for any other page. */
 static const char *find_check_page(const char *path, enum check_page *page)
 {
-    static const char *const pages[] = {
-        [PAGE_CHECK] = "/check", [PAGE_CHECK_ROUTE] = "/check-route", [PAGE_QUOTA] = "/quota", [PAGE_SETTLE] = "/settle"};
+    static const char *const pages[] = {[PAGE_CHECK] = "/check",
+                                        [PAGE_CHECK_ROUTE] = "/check-route",
+                                        [PAGE_QUOTA] = "/quota",
+                                        [PAGE_SETTLE] = "/settle"};
 
     for (*page = 0; *page < ARRAY_SIZE(pages); ++*page) {
         const char *route = path_under(path, pages[*page]);
@@ -75,7 +77,7 @@ void http_handle(struct connection *connection, struct http_request *request, vo
     if ((route || is_batch) && !admit_caller(daemon, connection))
         return;
     if (is_posted ? request->method != HTTP_POST
-                 : request->method != HTTP_GET && request->method != HTTP_HEAD)
+                  : request->method != HTTP_GET && request->method != HTTP_HEAD)
         refuse_method(connection, is_posted ? "POST" : "GET, HEAD");
     else if (is_batch)
         check_batch_handle(daemon, connection, request);
@@ -88,7 +90,8 @@ void http_handle(struct connection *connection, struct http_request *request, vo
     else if (strcmp(request->path, "/health") == 0)
         send_health(daemon, connection);
     else
-        connection_reply_text(connection, "404 Not Found", PLAIN_TEXT,
-                              "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], /settle[/ROUTE], "
-                              "/metrics and /health\n");
+        connection_reply_text(
+            connection, "404 Not Found", PLAIN_TEXT,
+            "xdplimit serves /check[/ROUTE], /check-route/ROUTE, /quota[/ROUTE], /settle[/ROUTE], "
+            "/metrics and /health\n");
 }

@@ -53,12 +53,9 @@ static char *text_of(struct span span)
 static void finish_field(struct progress *progress)
 {
     static const char *const names[FIELDS] = {
-        [FIELD_ADDRESS] = "X-Real-IP",
-        [FIELD_API_KEY] = "X-Api-Key",
-        [FIELD_AUTHORIZATION] = "Authorization",
-        [FIELD_EXPECT] = "Expect",
-        [FIELD_METHOD] = "X-Forwarded-Method",
-        [FIELD_REQUEST_ID] = "X-Request-Id",
+        [FIELD_ADDRESS] = "X-Real-IP",           [FIELD_API_KEY] = "X-Api-Key",
+        [FIELD_AUTHORIZATION] = "Authorization", [FIELD_EXPECT] = "Expect",
+        [FIELD_METHOD] = "X-Forwarded-Method",   [FIELD_REQUEST_ID] = "X-Request-Id",
         [FIELD_SUBJECT] = "X-Subject",
     };
     struct http_request *request = &progress->request;

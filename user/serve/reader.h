@@ -32,7 +32,7 @@ struct http_request {
     char *query;                /* "" for none */
     const char *fields[FIELDS]; /* the first value that is not empty, or NULL */
     unsigned address_count;
-    char *body;           /* with no NUL at its end */
+    char *body; /* with no NUL at its end */
     size_t body_size;
 };
 

@@ -55,8 +55,8 @@ struct fingerprint fingerprint_of(const struct repeats *repeats, const struct re
         .key = request->has_key ? request->key : (struct xl_address){0},
         .family = request->source.family,
         .subject = request->subject_digest,
-.cost = request->settles ? UINT64_MAX : request_cost(request),
-.correction = request->correction,
+        .cost = request->settles ? UINT64_MAX : request_cost(request),
+        .correction = request->correction,
     };
 
     memcpy(parts.route, request->route, strlen(request->route));

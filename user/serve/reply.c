@@ -144,7 +144,8 @@ void reply_to(const struct view *view, const struct judgement *judgement,
 
     reply_clear(reply, REPLY_ADMITTED);
 
-    const uint64_t room_wait_ms = read_quotas(view, judgement, strict, reason == XL_PASSED ? also : 0, reply);
+    const uint64_t room_wait_ms =
+        read_quotas(view, judgement, strict, reason == XL_PASSED ? also : 0, reply);
     const bool is_closed = reply->has_quota && !reply->limit;
 
     if (reason == XL_PASSED || view->snapshot.compiled->observe)

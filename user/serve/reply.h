@@ -50,7 +50,8 @@ struct strict_budgets {
     struct strict_budget by_rule[XL_MAX_RULES];
 };
 
-/* Fills in all but the customer and the tier. `strict` may be NULL. It lists the rules of `also` too. */
+/* Fills in all but the customer and the tier. `strict` may be NULL. It lists the rules of `also`
+ * too. */
 void reply_to(const struct view *view, const struct judgement *judgement,
               const struct strict_budgets *strict, uint64_t also, struct reply *reply);
 

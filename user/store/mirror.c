@@ -72,7 +72,9 @@ static uint8_t owner_of(struct pass *pass, uint32_t slot, const struct xl_entry 
     if (!pass->sheets[number].id || (!mirror->trifles && is_trifle(rule, record)) ||
         !record_shift(&left, rule, pass->now.now_ms, pass->now.now_ms, pass->now.utc_ms))
         return 0;
-    if (record->kind == RECORD_BAN && rule->per_key == XL_BY_SUBJECT && !subject_names_find(&request_state_of(mirror->limiter)->subjects, record->address, record->ban.subject))
+    if (record->kind == RECORD_BAN && rule->per_key == XL_BY_SUBJECT &&
+        !subject_names_find(&request_state_of(mirror->limiter)->subjects, record->address,
+                            record->ban.subject))
         *record->ban.subject = '\0';
     mirror->trifles -= is_trifle(rule, record);
     mirror->counts.bans += record->kind == RECORD_BAN;
@@ -144,7 +146,8 @@ static enum result open_sheet(struct pass *pass, size_t number)
     struct sheet *sheet = &pass->sheets[number];
 
     if (!((of_bans ? mirror->bans : mirror->budgets) & rule_bit(mirror->policy, rule)) ||
-        (!of_bans && !rule_holds_budget(mirror->policy, rule)) || rule_is_retired(mirror->limiter, mirror->policy, rule))
+        (!of_bans && !rule_holds_budget(mirror->policy, rule)) ||
+        rule_is_retired(mirror->limiter, mirror->policy, rule))
         return RESULT_OK;
     pass->tables |= of_bans ? 1 << XL_TABLE_BANS
                             : 1 << xl_table_of(rule->unit, XL_KEY_IPV4) |
@@ -162,7 +165,7 @@ static bool is_scanned(const struct pass *pass, uint32_t slot)
     const struct limiter *limiter = pass->mirror->limiter;
 
     return slot < XL_TOTAL_SLOTS || (slot < ledger_slot_count(limiter) &&
-                                    pass->tables >> ledger_table_of(limiter, slot) & 1);
+                                     pass->tables >> ledger_table_of(limiter, slot) & 1);
 }
 
 /* Has the scan look at each slot that the store has a row for. A resize has moved them all. */

@@ -64,7 +64,8 @@ static enum result restore_ban(uint32_t slot __attribute__((unused)), struct rec
         restoration->counts.bans++;
         record->ban.end_ms = ban.end_ms;
         if (*record->ban.subject)
-            subject_names_put(&request_state_of(restoration->limiter)->subjects, record->address, record->ban.subject, ban.end_ms);
+            subject_names_put(&request_state_of(restoration->limiter)->subjects, record->address,
+                              record->ban.subject, ban.end_ms);
         return put(visit, record);
     }
     if (ban_outlives_rule(&ban)) {
@@ -193,10 +194,10 @@ static void put_credit(const struct stored_credit *credit, void *state)
     struct crediting *crediting = state;
     const struct xl_rule *rule = rule_with_budget(crediting->compiled, credit->budget);
 
-    if (rule && rule->per_key && crediting->rules & rules_sharing_budget(crediting->compiled, rule) &&
+    if (rule && rule->per_key &&
+        crediting->rules & rules_sharing_budget(crediting->compiled, rule) &&
         rule->limit.period_ms == credit->period_ms)
-        credit_put(crediting->limiter, rule,
-                   subject_of_digest(credit->subject),
+        credit_put(crediting->limiter, rule, subject_of_digest(credit->subject),
                    (struct top_up){credit->total, credit->end_utc_ms});
 }
 

@@ -224,7 +224,8 @@ enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slo
                      "nnnnannnnnnbnn", sheet->id, (uint64_t)slot, fields.kind, fields.key_kind,
                      fields.subject, fields.prefix_length, fields.at_ms, fields.amount, fields.debt,
                      fields.open_amount, fields.part,
-                     (struct mapping){fields.slices, fields.slices_size}, fields.own_amount, checksum_of(&fields));
+                     (struct mapping){fields.slices, fields.slices_size}, fields.own_amount,
+                     checksum_of(&fields));
 }
 
 enum result row_drop(struct store *store, const struct sheet *sheet, uint32_t slot)
@@ -247,9 +248,11 @@ static bool column_address(sqlite3_stmt *row, int column, struct xl_address *add
 static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct record *record)
 {
     struct fields fields = {
-        column_number(row, 1), column_number(row, 2), column_number(row, 4),
-        column_number(row, 5), column_number(row, 6), column_number(row, 7),
-        column_number(row, 8), column_number(row, 9), column_number(row, 11), .slices_size = sqlite3_column_bytes(row, 10),
+        column_number(row, 1),  column_number(row, 2),
+        column_number(row, 4),  column_number(row, 5),
+        column_number(row, 6),  column_number(row, 7),
+        column_number(row, 8),  column_number(row, 9),
+        column_number(row, 11), .slices_size = sqlite3_column_bytes(row, 10),
     };
 
     if (!column_address(row, 3, &fields.subject) || fields.slices_size > sizeof(fields.slices))

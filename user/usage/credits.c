@@ -21,8 +21,10 @@ enum result credit_store(const char *state_dir, const struct stored_credit *cred
 
     gethostname(host, sizeof(host));
     TRY(usage_begin_writing(state_dir, &database));
-    TRY(database_prepare(
-        &database, "INSERT INTO credits VALUES (coalesce(?12, random() | 1), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)", &add));
+    TRY(database_prepare(&database,
+                         "INSERT INTO credits VALUES (coalesce(?12, random() | 1), ?1, ?2, ?3, ?4, "
+                         "?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+                         &add));
     sqlite3_bind_int64(add, 1, (int64_t)credit->utc_ms);
     sqlite3_bind_text(add, 2, host, -1, SQLITE_STATIC);
     sqlite3_bind_text(add, 3, credit->customer, -1, SQLITE_STATIC);
@@ -61,8 +63,8 @@ static struct stored_credit credit_in(sqlite3_stmt *row)
 }
 
 /* `condition` has one parameter. */
-static enum result visit_where(const char *state_dir, const char *condition, uint64_t parameter, credit_visitor visit,
-                          void *state)
+static enum result visit_where(const char *state_dir, const char *condition, uint64_t parameter,
+                               credit_visitor visit, void *state)
 {
     CLEANUP(database_close) struct database database = {0};
     CLEANUP(statement_free) sqlite3_stmt *query = NULL;
@@ -75,7 +77,8 @@ static enum result visit_where(const char *state_dir, const char *condition, uin
     AUTO_FREE char *sql = format_text(
         "SELECT id, time_ms, customer, rule, amount, end_ms, total, period_ms, subject, %s"
         " FROM credits WHERE %s AND typeof(subject) = 'blob' AND length(subject) = 16"
-        " ORDER BY time_ms", database.version < SCHEMA_WITH_BUDGETS ? "rule" : "coalesce(budget, rule)", condition);
+        " ORDER BY time_ms",
+        database.version < SCHEMA_WITH_BUDGETS ? "rule" : "coalesce(budget, rule)", condition);
 
     TRY(database_prepare(&database, sql, &query));
     sqlite3_bind_int64(query, 1, (int64_t)parameter);
@@ -87,12 +90,14 @@ static enum result visit_where(const char *state_dir, const char *condition, uin
     return step == SQLITE_DONE ? RESULT_OK : database_failure(&database);
 }
 
-enum result credits_visit(const char *state_dir, uint64_t now_utc_ms, credit_visitor visit, void *state)
+enum result credits_visit(const char *state_dir, uint64_t now_utc_ms, credit_visitor visit,
+                          void *state)
 {
     return visit_where(state_dir, "end_ms > ?", now_utc_ms, visit, state);
 }
 
-enum result credit_find(const char *state_dir, const char *reference, credit_visitor visit, void *state)
+enum result credit_find(const char *state_dir, const char *reference, credit_visitor visit,
+                        void *state)
 {
     return visit_where(state_dir, "id = ?", reference_id(reference), visit, state);
 }

@@ -12,7 +12,7 @@ struct stored_credit {
     const char *customer;
     const char *rule;
     const char *budget;
-    const char *reference; /* what its giver calls it, or NULL */
+    const char *reference;     /* what its giver calls it, or NULL */
     uint32_t period_ms;        /* the rule's, then */
     struct xl_address subject; /* the digest that the rule counts the customer under */
     uint64_t amount;
@@ -39,4 +39,5 @@ enum result credits_visit(const char *state_dir, uint64_t now_utc_ms, credit_vis
                           void *state);
 
 /* The one with this reference, if there is one, even if it has ended. */
-enum result credit_find(const char *state_dir, const char *reference, credit_visitor visit, void *state);
+enum result credit_find(const char *state_dir, const char *reference, credit_visitor visit,
+                        void *state);

@@ -139,7 +139,8 @@ static bool enrol(struct meter *meter, struct metered metered, uint64_t hour)
     if (hour > meter->rolls_hour)
         clear_rolls(meter);
     meter->rolls_hour = xl_max(meter->rolls_hour, hour);
-    while (roll < meter->rolls + ARRAY_SIZE(meter->rolls) - 1 && *roll && strcmp((*roll)->rule, metered.rule) != 0)
+    while (roll < meter->rolls + ARRAY_SIZE(meter->rolls) - 1 && *roll &&
+           strcmp((*roll)->rule, metered.rule) != 0)
         roll++;
     if (!*roll) {
         *roll = allocate(1, sizeof(**roll));
@@ -162,10 +163,12 @@ static bool enrol(struct meter *meter, struct metered metered, uint64_t hour)
 void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms)
 {
     struct tally_key key = {.hour_utc_ms = utc_ms - utc_ms % HOUR_MS};
-    const struct tally_counts counts = {admitted && !metered.is_settlement, !admitted, admitted ? metered.surcharge : 0};
+    const struct tally_counts counts = {admitted && !metered.is_settlement, !admitted,
+                                        admitted ? metered.surcharge : 0};
 
     if (metered.subject)
-        metered.customer = enrol(meter, metered, utc_ms / HOUR_MS) ? metered.subject : OTHER_SUBJECTS;
+        metered.customer =
+            enrol(meter, metered, utc_ms / HOUR_MS) ? metered.subject : OTHER_SUBJECTS;
     text_copy(key.customer, sizeof(key.customer), metered.customer ?: "");
     text_copy(key.tier, sizeof(key.tier), metered.tier);
     text_copy(key.rule, sizeof(key.rule), metered.rule);

@@ -17,11 +17,11 @@ enum result meter_open(const char *state_dir, struct meter **meter);
 enum result meter_close(struct meter **meter);
 
 struct metered {
-    const char *customer; /* key_name(), or NULL for a client with no key in any tier */
+    const char *customer; /* digest_name(), or NULL for a client with no key in any tier */
     const char *tier;     /* "" for none */
     const char *rule;     /* "" if no rule judged the request */
-    const char *subject; /* under a rule per subject, in the place of the customer; else NULL */
-    int64_t surcharge;   /* what it costs past one unit, or all that a settlement adds */
+    const char *subject;  /* under a rule per subject, in the place of the customer; else NULL */
+    int64_t surcharge;    /* what it costs past one unit, or all that a settlement adds */
     bool is_settlement;   /* and so no further request */
     uint32_t age_ms;      /* of the request that it settles */
 };

@@ -52,7 +52,8 @@ static size_t fill_usage(struct table *table, struct usage_records *records, enu
         table_cell(table, "%s", or_dash(record.rule));
         table_cell(table, "%s", count_text(record.admitted).text);
         table_cell(table, "%s", count_text(record.refused).text);
-        table_cell(table, "%s%s", record.units < 0 ? "-" : "", count_text(imaxabs(record.units)).text);
+        table_cell(table, "%s%s", record.units < 0 ? "-" : "",
+                   count_text(imaxabs(record.units)).text);
     }
     return rows;
 }

@@ -31,12 +31,12 @@ static char *query_text(const struct database *database, enum listing listing)
     if (listing == LIST_CREDITS)
         return format_text("SELECT time_ms, host, customer, '', rule, 0, 0, amount, end_ms, %s"
                            " FROM credits WHERE time_ms / 1000 >= ?1 AND time_ms / 1000 < ?2"
-                           " AND " OF_CUSTOMER " ORDER BY 1, 2, 3, 5", database->version < SCHEMA_WITH_BUDGETS ? "''" : "reference");
+                           " AND " OF_CUSTOMER " ORDER BY 1, 2, 3, 5",
+                           database->version < SCHEMA_WITH_BUDGETS ? "''" : "reference");
     if (listing == LIST_HOURS_OF_HOSTS)
-        return format_text(
-            "SELECT hour * 1000, host, customer, tier, rule, admitted, refused, %s, 0, ''" IN_SELECTION
-            " ORDER BY hour, 2, 3, 4, 5",
-            units);
+        return format_text("SELECT hour * 1000, host, customer, tier, rule, admitted, refused, %s, "
+                           "0, ''" IN_SELECTION " ORDER BY hour, 2, 3, 4, 5",
+                           units);
     return format_text(
         "SELECT %s, customer, tier, rule, sum(admitted), sum(refused), sum(%s), 0, ''" IN_SELECTION
         " GROUP BY 1, 3, 4, 5 ORDER BY 1, 3, 4, 5",
@@ -67,10 +67,11 @@ static enum result read_row(struct usage_source *source)
 
     source->is_taken = false;
     if (step == SQLITE_ROW) {
-        source->row = (struct usage_record){
-            column_number(query, 0), column_text(query, 1),   column_text(query, 2),
-            column_text(query, 3),   column_text(query, 4),   column_number(query, 5),
-            column_number(query, 6), sqlite3_column_int64(query, 7), column_number(query, 8), column_text(query, 9)};
+        source->row = (struct usage_record){column_number(query, 0), column_text(query, 1),
+                                            column_text(query, 2),   column_text(query, 3),
+                                            column_text(query, 4),   column_number(query, 5),
+                                            column_number(query, 6), sqlite3_column_int64(query, 7),
+                                            column_number(query, 8), column_text(query, 9)};
         return RESULT_OK;
     }
     if (step != SQLITE_DONE)
@@ -197,7 +198,8 @@ bool records_next(struct usage_records *records, struct usage_record *record)
         if (!*record->reference)
             return true;
         if (!tfind(record->reference, &records->references, compare_texts))
-            return allocated(tsearch(format_text("%s", record->reference), &records->references, compare_texts));
+            return allocated(
+                tsearch(format_text("%s", record->reference), &records->references, compare_texts));
     }
     return false;
 }

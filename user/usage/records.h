@@ -15,8 +15,8 @@ struct usage_record {
     const char *rule;
     uint64_t admitted;
     uint64_t refused;
-    int64_t units; /* what the admitted cost, or a credit's amount */
-    uint64_t end_utc_ms; /* of a credit */
+    int64_t units;         /* what the admitted cost, or a credit's amount */
+    uint64_t end_utc_ms;   /* of a credit */
     const char *reference; /* likewise; "" for none */
 };
 
@@ -42,7 +42,7 @@ struct usage_records {
     struct usage_source *sources;
     size_t count;
     enum listing listing;
-    void *references; /* a tree of those that have been listed */
+    void *references;   /* a tree of those that have been listed */
     enum result result; /* a failure if the records ended early */
 };
 

@@ -37,7 +37,7 @@ static bool has_lists_like(const struct policy *outline, const struct policy *pr
         return false;
     for (size_t i = 0; i < outline->key_list_count; i++)
         if (outline->key_lists[i].unread != previous->key_lists[i].count ||
- outline->key_lists[i].amount_count != previous->key_lists[i].amount_count)
+            outline->key_lists[i].amount_count != previous->key_lists[i].amount_count)
             return false;
     return true;
 }

@@ -74,7 +74,7 @@ Test(document, version_1_opens)
     ASSERT_COUNT(policy->lists[1].entries.count, ARRAY_SIZE(entries));
     for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
         ASSERT_TEXT(range_format(policy->lists[1].entries.items[i], text), entries[i]);
-    ASSERT_TEXT(key_name(policy, key_digest("abc123", 6), text), "Shop");
+    ASSERT_TEXT(digest_name(policy, key_digest("abc123", 6), text), "Shop");
     cr_assert(key_list_find(&policy->key_lists[0], key_digest("k2", 2)));
 }
 

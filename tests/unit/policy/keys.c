@@ -522,9 +522,9 @@ Test(api_keys, a_name_is_a_label_from_any_tier_or_a_digest)
     char name[KEY_LABEL_SIZE];
 
     ASSERT_TEXT(label_of(&policy->key_lists[0], "sk_live_0001"), "");
-    ASSERT_TEXT(key_name(policy, digest_of("sk_live_0001"), name), "Ann");
-    ASSERT_TEXT(key_name(policy, digest_of("abc123"), name), "key:0f1f177e5d3dcd6e");
-    ASSERT_TEXT(key_name(policy, digest_of(""), name), "key:cae66941d9efbd40");
+    ASSERT_TEXT(digest_name(policy, digest_of("sk_live_0001"), name), "Ann");
+    ASSERT_TEXT(digest_name(policy, digest_of("abc123"), name), "key:0f1f177e5d3dcd6e");
+    ASSERT_TEXT(digest_name(policy, digest_of(""), name), "key:cae66941d9efbd40");
 }
 
 Test(api_keys, a_hundred_thousand)

@@ -78,8 +78,10 @@ static void inherit_revision(struct xl_rule *rule, const struct xl_rule *before)
 
 static bool uses_slot(const struct xl_policy *policy, uint8_t slot, bool of_budgets)
 {
-    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
-        if (of_budgets ? rule->unit == XL_REQUESTS && rule->budget_slot == slot : rule->slot == slot)
+    for (const struct xl_rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++)
+        if (of_budgets ? rule->unit == XL_REQUESTS && rule->budget_slot == slot
+                       : rule->slot == slot)
             return true;
     return false;
 }
@@ -89,7 +91,8 @@ static uint8_t free_slot(const struct compilation *compilation, bool of_budgets)
 {
     uint8_t slot = 0;
 
-    while (uses_slot(compilation->previous, slot, of_budgets) || uses_slot(compilation->compiled, slot, of_budgets))
+    while (uses_slot(compilation->previous, slot, of_budgets) ||
+           uses_slot(compilation->compiled, slot, of_budgets))
         slot++;
     return slot;
 }
@@ -109,7 +112,8 @@ static void join_budget(struct compilation *compilation, struct xl_rule *rule)
         rule->budget_slot = free_slot(compilation, true);
     rule->varies = policy_has_amounts(policy, rule->name);
     for (size_t i = 0; i < policy->rule_count; i++)
-        rule->varies |= i != rule->position && !strcmp(rule_budget(&policy->rules[i]), rule->budget);
+        rule->varies |=
+            i != rule->position && !strcmp(rule_budget(&policy->rules[i]), rule->budget);
 }
 
 static void note_bans(struct compilation *compilation, const struct rule *written, uint64_t bit,

@@ -35,7 +35,8 @@ static uint64_t most_entries(const struct xl_geometry *geometry, const struct po
 {
     uint64_t entries = 0;
 
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+         rule++) {
         if (rule->per_key == XL_BY_SUBJECT)
             entries += geometry->sources;
         else if (rule->per_key)
@@ -53,7 +54,8 @@ static uint64_t most_entries(const struct xl_geometry *geometry, const struct po
 uint64_t key_room_wanted(const struct limiter *limiter, const struct policy *policy)
 {
     const struct xl_geometry *geometry = &limiter->control->geometry;
-    const uint64_t entries = most_entries(geometry, policy), owing = ledger_owing(limiter, XL_TABLE_API_KEYS);
+    const uint64_t entries = most_entries(geometry, policy),
+                   owing = ledger_owing(limiter, XL_TABLE_API_KEYS);
     const uint64_t wanted = (entries + xl_max(entries, owing)) * 9 / 8;
     struct xl_geometry grown = *geometry;
 
@@ -71,7 +73,8 @@ struct key_room key_room_of(const struct limiter *limiter, const struct policy *
 
     if (limiter_has_request_maps(limiter))
         room.spare = xl_excess(geometry_capacity(&limiter->control->geometry, XL_TABLE_API_KEYS),
-                               most_entries(&limiter->control->geometry, policy) + ledger_owing(limiter, XL_TABLE_API_KEYS));
+                               most_entries(&limiter->control->geometry, policy) +
+                                   ledger_owing(limiter, XL_TABLE_API_KEYS));
     return room;
 }
 
@@ -95,8 +98,10 @@ static struct policy *lists_taken_by(const struct policy *policy, const char *bu
     for (size_t i = 0; i < policy->key_list_count; i++) {
         bool is_taken = false;
 
-        for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
-            is_taken |= !strcmp(rule_budget(rule), budget) && may_take(policy, &rule->from, policy->key_lists[i].tier);
+        for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+             rule++)
+            is_taken |= !strcmp(rule_budget(rule), budget) &&
+                        may_take(policy, &rule->from, policy->key_lists[i].tier);
         if (is_taken)
             taken->key_lists[taken->key_list_count++] = policy->key_lists[i];
     }
@@ -115,7 +120,8 @@ static bool is_taken(struct key_room *room, const struct xl_rule *rule, struct x
 /* Listed keys use up the spare entries too, which saves most restores from looking any up. */
 bool key_room_take(struct key_room *room, const struct xl_rule *rule, const struct record *record)
 {
-    if (record->key_kind != XL_KEY_API || record->kind == RECORD_CREDIT || rule->per_key == XL_BY_SUBJECT)
+    if (record->key_kind != XL_KEY_API || record->kind == RECORD_CREDIT ||
+        rule->per_key == XL_BY_SUBJECT)
         return true;
     if (room->spare) {
         room->spare--;

@@ -11,7 +11,8 @@
 /* Far more than the writers that run at one time can take. */
 enum {
     SPARE_ENTRIES = 1024,
-    RETRY_CALLS = 256, /* a try that fails takes milliseconds, so only one call in so many makes one */
+    RETRY_CALLS =
+        256, /* a try that fails takes milliseconds, so only one call in so many makes one */
 };
 
 static const uint32_t value_sizes[MAPS] = {

@@ -110,7 +110,8 @@ static enum result read_written(const struct limiter *limiter, struct document_p
     if (document_part_needs_files(part) && !snapshot->is_old)
         TRY(files_open(limiter, snapshot->generation, &files, &part.files));
     TRY(document_read(document, part, &snapshot->written));
-    snapshot->written->subjects = request_state_of(limiter) ? &request_state_of(limiter)->subjects : NULL;
+    snapshot->written->subjects =
+        request_state_of(limiter) ? &request_state_of(limiter)->subjects : NULL;
     return RESULT_OK;
 }
 

@@ -9,8 +9,13 @@
 struct account account_of(const struct request_lock *lock, const struct xl_rule *rule,
                           struct subject subject, enum account_kind kind)
 {
-    struct account account = {lock, rule, subject.address, rule->ledger_id << XL_KEY_ID_SHIFT,
-                              .own_amount = kind == ACCOUNT_BUDGET ? subject.amount : 0, .limit = kind == ACCOUNT_STRIKES ? rule->strikes : subject_limit(rule, subject)};
+    struct account account = {lock,
+                              rule,
+                              subject.address,
+                              rule->ledger_id << XL_KEY_ID_SHIFT,
+                              .own_amount = kind == ACCOUNT_BUDGET ? subject.amount : 0,
+                              .limit = kind == ACCOUNT_STRIKES ? rule->strikes
+                                                               : subject_limit(rule, subject)};
 
     if (!rule->per_total)
         account.owner |= kind == ACCOUNT_CREDIT ? XL_KEY_CREDIT : subject.kind;
@@ -43,14 +48,16 @@ static uint32_t claim_slot(const struct account *account)
         return slot;
     if (!rule->per_total)
         return request_slot_claim(account->lock, rule, account->owner, account->address);
-    *ledger_entry(account->lock->limiter, ledger_total_slot(rule)) = (struct xl_entry){.owner = account->owner};
+    *ledger_entry(account->lock->limiter, ledger_total_slot(rule)) =
+        (struct xl_entry){.owner = account->owner};
     *ledger_unsent(account->lock->limiter, ledger_total_slot(rule)) = 0;
     return ledger_total_slot(rule);
 }
 
 bool account_has_place(const struct account *account)
 {
-    return find_slot(account) != XL_NO_SLOT || request_slots_admit(account->lock, account->rule, account->owner);
+    return find_slot(account) != XL_NO_SLOT ||
+           request_slots_admit(account->lock, account->rule, account->owner);
 }
 
 static struct xl_usage usage_at(const struct account *account, uint32_t slot)
@@ -131,7 +138,8 @@ static void add_unsent(const struct account *account, uint32_t slot, int64_t amo
     __s32 *unsent = ledger_unsent(account->lock->limiter, slot);
     const int64_t before = __atomic_load_n(unsent, __ATOMIC_RELAXED);
 
-    __atomic_fetch_add(unsent, (__s32)(MAX(MIN(before + amount, INT32_MAX), -INT32_MAX) - before), __ATOMIC_RELAXED);
+    __atomic_fetch_add(unsent, (__s32)(MAX(MIN(before + amount, INT32_MAX), -INT32_MAX) - before),
+                       __ATOMIC_RELAXED);
 }
 
 void account_charge(const struct account *account, uint32_t cost)
@@ -160,7 +168,8 @@ bool account_recalls(const struct account *account, uint64_t age_ms)
     if (limit->algorithm == XL_FIXED)
         return account->time_ms - age_ms >= xl_window_start(limit, account->time_ms);
     if (limit->algorithm == XL_ANCHORED && age_ms > XL_RENEWAL_MS)
-        return account_usage(account).at_ms + age_ms <= account->time_ms + limit->period_ms + XL_RENEWAL_MS;
+        return account_usage(account).at_ms + age_ms <=
+               account->time_ms + limit->period_ms + XL_RENEWAL_MS;
     return age_ms < limit->period_ms;
 }
 

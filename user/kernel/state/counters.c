@@ -168,7 +168,7 @@ static void add_cached(struct source_counts *counts, const struct xl_cached *cac
     xl_add_pending(&pending, cached, now_ms);
 
     const struct source_count count = {
-        {cached->address, key.kind, key.prefix_length}, key.rule_id, pending};
+        {cached->address, key.kind, .length = key.prefix_length}, key.rule_id, pending};
 
     APPEND(counts->items, counts->count, count);
 }
@@ -191,7 +191,9 @@ static void add_requests(const struct request_state *requests, struct source_cou
         const struct request_count each =
             requests->by_subject[i / REQUEST_COUNT_WAYS][i % REQUEST_COUNT_WAYS];
         const struct source_count count = {
-            {each.address, each.key_kind, each.prefix_length}, each.rule_id, each.counters};
+            {each.address, each.key_kind, .length = each.prefix_length},
+            each.rule_id,
+            each.counters};
 
         if (each.rule_id)
             APPEND(counts->items, counts->count, count);

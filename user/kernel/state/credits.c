@@ -78,9 +78,11 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
 
 #define MARK 0x6b72616d206469ULL /* in the place of a digest's second half */
 
-void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id, uint64_t end_utc_ms)
+void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id,
+                 uint64_t end_utc_ms)
 {
-    credit_put(limiter, rule, subject_of_digest((struct xl_address){id, MARK}), (struct top_up){1, end_utc_ms});
+    credit_put(limiter, rule, subject_of_digest((struct xl_address){id, MARK}),
+               (struct top_up){1, end_utc_ms});
 }
 
 bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id)

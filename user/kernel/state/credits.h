@@ -22,7 +22,8 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
  * A server that hears of a credit leaves a mark of its id in the ledger, as a credit that is
  * nobody's. So a command knows one that was given elsewhere.
  */
-void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id, uint64_t end_utc_ms);
+void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id,
+                 uint64_t end_utc_ms);
 bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id);
 bool is_credit_mark(struct xl_address digest);
 

@@ -15,12 +15,10 @@ enum result importer_load(const struct limiter *limiter, int *fd)
 struct xl_import import_of(enum xl_import_kind kind, uint64_t generation, uint8_t rule,
                            struct subject subject)
 {
-    return (struct xl_import){generation,
-                              subject.address,
-                              .own_amount = subject.amount, .kind = kind,
-                              .key_kind = subject.kind,
-                              .prefix_length = subject.length,
-                              .rule = rule};
+    return (struct xl_import){
+        generation,   subject.address,          .own_amount = subject.amount,
+        .kind = kind, .key_kind = subject.kind, .prefix_length = subject.length,
+        .rule = rule};
 }
 
 static void import_requests(const struct limiter *limiter, const struct xl_rule *rule,
@@ -32,10 +30,11 @@ static void import_requests(const struct limiter *limiter, const struct xl_rule 
     if (import->is_stale || !import->amount)
         return;
 
-    const struct subject subject = {import->address, import->key_kind, .length = import->prefix_length};
-    const struct account account = account_of(
-        &lock, rule, subject_with_amount(subject, import->own_amount),
-        import->of_strikes ? ACCOUNT_STRIKES : ACCOUNT_BUDGET);
+    const struct subject subject = {import->address, import->key_kind,
+                                    .length = import->prefix_length};
+    const struct account account =
+        account_of(&lock, rule, subject_with_amount(subject, import->own_amount),
+                   import->of_strikes ? ACCOUNT_STRIKES : ACCOUNT_BUDGET);
 
     import->is_taken =
         import->kind == XL_IMPORT_USAGE && account_stored(&account).spent == import->known_spent;
@@ -55,7 +54,8 @@ enum result import_run(const struct limiter *limiter, int importer, struct xl_im
                 .data_out = import, .data_size_out = sizeof(*import));
 
     import->is_stale = import->is_taken = false;
-    if (import->kind != XL_IMPORT_BAN && import->kind != XL_IMPORT_COUNT && rule.unit == XL_REQUESTS)
+    if (import->kind != XL_IMPORT_BAN && import->kind != XL_IMPORT_COUNT &&
+        rule.unit == XL_REQUESTS)
         import_requests(limiter, &rule, import);
     else if (bpf_prog_test_run_opts(importer, &run) || run.retval != XDP_PASS)
         return FAIL("the kernel would not run the program that adds to its tables: %m");

@@ -131,7 +131,8 @@ struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot)
 }
 
 /* Unlike a program, a process may be put aside halfway, so readers are told. */
-void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage, uint64_t amount)
+void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage,
+                  uint64_t amount)
 {
     struct xl_entry *entry = ledger_entry(limiter, slot);
 
@@ -197,7 +198,9 @@ uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule 
     const uint32_t owner = rule->ledger_id << XL_KEY_ID_SHIFT;
 
     if (rule->per_total)
-        return ledger_entry(limiter, ledger_total_slot(rule))->owner == owner ? ledger_total_slot(rule) : XL_NO_SLOT;
+        return ledger_entry(limiter, ledger_total_slot(rule))->owner == owner
+                   ? ledger_total_slot(rule)
+                   : XL_NO_SLOT;
     return ledger_find_owned(limiter, xl_table_of(rule->unit, subject.kind),
                              owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0),
                              subject.address);
@@ -467,7 +470,9 @@ uint64_t ledger_forgetful_rules(const struct limiter *limiter, const struct xl_p
 
     for (size_t number = 0; number < compiled->rule_count; number++) {
         const struct xl_rule *rule = &compiled->rules[number];
-        const uint64_t forgotten_ms = limiter->control->forgotten_ms[table][table < XL_TABLE_REQUESTS ? rule->slot : rule->budget_slot];
+        const uint64_t forgotten_ms =
+            limiter->control
+                ->forgotten_ms[table][table < XL_TABLE_REQUESTS ? rule->slot : rule->budget_slot];
         const uint64_t span_ms = table == XL_TABLE_BANS ? rule->ban_ms : rule->limit.period_ms;
 
         if (forgotten_ms && (table < XL_TABLE_REQUESTS || rule->unit == XL_REQUESTS) &&

@@ -36,7 +36,8 @@ __s32 *ledger_unsent(const struct limiter *limiter, uint32_t slot);
 struct xl_entry ledger_read(const struct limiter *limiter, uint32_t slot);
 
 /* For the holder of the lock for requests, and an entry of theirs. `amount` is its own N, or 0. */
-void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage, uint64_t amount);
+void ledger_write(const struct limiter *limiter, uint32_t slot, const struct xl_usage *usage,
+                  uint64_t amount);
 
 static inline uint32_t ledger_total_slot(const struct xl_rule *rule)
 {
@@ -96,7 +97,7 @@ struct budget {
     bool tracked;
     uint64_t amount;   /* the subject's N */
     uint64_t capacity; /* that, or the size of a bucket or a queue */
-    uint64_t limit; /* the greater of the two, with the credit */
+    uint64_t limit;    /* the greater of the two, with the credit */
     uint64_t credit;
     uint64_t remaining;
     uint64_t wait_ms;      /* until the cost fits: 0 if it does, XL_FOREVER if it never will */

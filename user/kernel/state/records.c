@@ -33,7 +33,8 @@ bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
 
 bool record_is_sound(const struct record *record)
 {
-    return record->kind < RECORD_KINDS && record->key_kind <= XL_KEY_API && record->own_amount <= XL_MAX_AMOUNT &&
+    return record->kind < RECORD_KINDS && record->key_kind <= XL_KEY_API &&
+           record->own_amount <= XL_MAX_AMOUNT &&
            record->prefix_length <=
                family_bits(record->key_kind == XL_KEY_IPV4 ? XL_IPV4 : XL_IPV6) &&
            (record->kind == RECORD_BAN ||
@@ -42,13 +43,16 @@ bool record_is_sound(const struct record *record)
 
 struct subject record_subject(const struct record *record)
 {
-    return subject_with_amount((struct subject){record->address, record->key_kind, .length = record->prefix_length}, record->own_amount);
+    return subject_with_amount(
+        (struct subject){record->address, record->key_kind, .length = record->prefix_length},
+        record->own_amount);
 }
 
 /* A limit of 0 may be a slip or a pause, so what was spent before it runs out as under 1. */
 static struct xl_limit limit_of(const struct record *record, const struct xl_rule *rule)
 {
-    struct xl_limit limit = rule->varies ? subject_limit(rule, record_subject(record)) : rule->limit;
+    struct xl_limit limit =
+        rule->varies ? subject_limit(rule, record_subject(record)) : rule->limit;
 
     if (record->kind == RECORD_STRIKES)
         return rule->strikes;

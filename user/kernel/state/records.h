@@ -15,7 +15,8 @@ enum record_kind {
     RECORD_KINDS,
 };
 
-/* Release 0.2.0 stored all but its last field. Times are on the limiter's clock, and in UTC for a fixed window. */
+/* Release 0.2.0 stored all but its last field. Times are on the limiter's clock, and in UTC for a
+ * fixed window. */
 struct record {
     struct xl_address address;
     uint8_t key_kind; /* enum xl_key_kind */

@@ -50,8 +50,7 @@ static uint32_t choose_slot(const struct request_lock *lock, enum xl_table table
                             struct xl_place place, bool is_listed)
 {
     /* A free slot would take memory, and clients with no key come and go without end. */
-    const uint32_t lapsed =
-        is_listed ? XL_NO_SLOT : lapsed_slot(lock, place.set[0]);
+    const uint32_t lapsed = is_listed ? XL_NO_SLOT : lapsed_slot(lock, place.set[0]);
 
     if (lapsed != XL_NO_SLOT)
         return lapsed;
@@ -79,7 +78,8 @@ static void free_lapsed(const struct request_lock *lock, uint32_t set)
         ledger_free(lock->limiter, slot);
 }
 
-bool request_slots_admit(const struct request_lock *lock, const struct xl_rule *rule, uint32_t owner)
+bool request_slots_admit(const struct request_lock *lock, const struct xl_rule *rule,
+                         uint32_t owner)
 {
     struct xl_control *control = lock->limiter->control;
     const struct xl_extent table = control->geometry.tables[XL_TABLE_API_KEYS];
@@ -104,7 +104,8 @@ uint32_t request_slot_claim(const struct request_lock *lock, const struct xl_rul
     const struct limiter *limiter = lock->limiter;
     const enum xl_table table = xl_table_of(XL_REQUESTS, owner & XL_KEY_KIND_MASK);
     const struct xl_place place = ledger_place(limiter, table, owner, address);
-    const uint32_t slot = choose_slot(lock, table, place, table == XL_TABLE_API_KEYS && rule->per_key != XL_BY_SUBJECT);
+    const uint32_t slot = choose_slot(lock, table, place,
+                                      table == XL_TABLE_API_KEYS && rule->per_key != XL_BY_SUBJECT);
     struct xl_entry *entry = provide_entry(limiter, slot);
     union xl_priority *priority = ledger_priority(limiter, slot);
     const union xl_priority victim = *priority;
@@ -119,9 +120,10 @@ uint32_t request_slot_claim(const struct request_lock *lock, const struct xl_rul
     *entry = (struct xl_entry){.address = address};
     __atomic_store_n(ledger_unsent(limiter, slot), 0, __ATOMIC_RELAXED);
     __atomic_store_n(&entry->owner, owner, __ATOMIC_RELEASE);
-    *priority =
-        (union xl_priority){.rule_slot = rule->budget_slot, .lapse_ms = lock->now_ms + XL_RENEWAL_MS};
-    __atomic_fetch_add(&limiter->control->held_slots[table][rule->budget_slot], 1, __ATOMIC_RELAXED);
+    *priority = (union xl_priority){.rule_slot = rule->budget_slot,
+                                    .lapse_ms = lock->now_ms + XL_RENEWAL_MS};
+    __atomic_fetch_add(&limiter->control->held_slots[table][rule->budget_slot], 1,
+                       __ATOMIC_RELAXED);
     __atomic_store_n(ledger_tag(limiter, slot), place.tag, __ATOMIC_RELEASE);
     return slot;
 }

@@ -11,7 +11,8 @@ void retirement_begin(const struct limiter *limiter, const struct xl_policy *pre
     for (size_t number = 0; number < previous->rule_count; number++) {
         const struct xl_rule *rule = &previous->rules[number];
 
-        if (rule_is_durable(rule) && rule_holds_budget(previous, rule) && !rule_with_ledger_id(next, rule->ledger_id))
+        if (rule_is_durable(rule) && rule_holds_budget(previous, rule) &&
+            !rule_with_ledger_id(next, rule->ledger_id))
             retirement->rules |= 1ULL << number;
     }
 }

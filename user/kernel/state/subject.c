@@ -8,7 +8,8 @@
 
 struct subject subject_of_prefix(struct prefix prefix)
 {
-    return (struct subject){prefix.address, (enum xl_key_kind)prefix.family, .length = prefix.length};
+    return (struct subject){prefix.address, (enum xl_key_kind)prefix.family,
+                            .length = prefix.length};
 }
 
 struct subject subject_of_digest(struct xl_address digest)
@@ -63,9 +64,10 @@ struct xl_limit subject_limit(const struct xl_rule *rule, struct subject subject
         return *limit;
     if (!subject.amount)
         return (struct xl_limit){.period_ms = limit->period_ms, .algorithm = limit->algorithm};
-    return xl_limit_of(limit->algorithm, subject.amount, limit->period_ms,
-                       rule->has_burst ? limit->capacity : subject.amount,
-                       limit->algorithm == XL_BUCKET && !rule->leaky ? howmany(clock_tick_ns(), XL_NS_PER_MS) : 0);
+    return xl_limit_of(
+        limit->algorithm, subject.amount, limit->period_ms,
+        rule->has_burst ? limit->capacity : subject.amount,
+        limit->algorithm == XL_BUCKET && !rule->leaky ? howmany(clock_tick_ns(), XL_NS_PER_MS) : 0);
 }
 
 const char *subject_format(struct subject subject, const struct policy *policy,
@@ -74,7 +76,7 @@ const char *subject_format(struct subject subject, const struct policy *policy,
     static struct policy no_labels;
 
     if (subject.kind == XL_KEY_API)
-        return key_name(policy ? policy : &no_labels, subject.address, text);
+        return digest_name(policy ? policy : &no_labels, subject.address, text);
     return prefix_format(subject_prefix(subject), text);
 }
 
