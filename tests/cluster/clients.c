@@ -134,13 +134,24 @@ bool is_listening(enum server server)
     return call_with(connect, fd, "127.0.0.1", DAEMON_PORT);
 }
 
-int http_begin(enum server server, const char *path, const char *headers)
+static int begin(enum server server, const char *method, const char *path, const char *headers)
 {
     const int fd = socket_on(server, AF_INET, SOCK_STREAM);
 
     MUST(call_with(connect, fd, "127.0.0.1", DAEMON_PORT));
-    MUST(dprintf(fd, "GET %s HTTP/1.0\r\n%s\r\n", path, headers) > 0);
+    MUST(dprintf(fd, "%s %s HTTP/1.0\r\n%s\r\n", method, path, headers) > 0);
     return fd;
+}
+
+int http_begin(enum server server, const char *path, const char *headers)
+{
+    return begin(server, "GET", path, headers);
+}
+
+void settle_at(enum server server, const char *headers, int correction)
+{
+    ASSERT_CONTAINS(
+        http_finish(begin(server, "POST", text("/settle?cost=%d", correction), headers)), " 200 ");
 }
 
 const char *http_finish(int fd)

@@ -19,6 +19,8 @@ bool is_listening(enum server server);
 /* Sends a request to a server's daemon. Each of `headers` ends with CRLF. */
 int http_begin(enum server server, const char *path, const char *headers);
 
+void settle_at(enum server server, const char *headers, int correction);
+
 /* The whole response, which lasts until the test ends. */
 const char *http_finish(int fd);
 

@@ -101,7 +101,7 @@ static struct spent random_item(struct random *random)
 
     return (struct spent){~rule,
                           rule << 40,
-                          {xl_masked(address, xl_netmask(length)), kind, length},
+                          {xl_masked(address, xl_netmask(length)), kind, .length = length},
                           (uint32_t)random_next(random)};
 }
 

@@ -187,6 +187,10 @@ PINNED(xl_rule, per_destination, 134, 1);
 PINNED(xl_rule, verified, 135, 1);
 PINNED(xl_rule, strikes, 136, 48);
 PINNED(xl_rule, name, 184, 32);
+PINNED(xl_rule, budget, 216, 32); /* where format 2 ends */
+PINNED(xl_rule, budget_slot, 248, 1);
+PINNED(xl_rule, varies, 249, 1);
+PINNED(xl_rule, has_burst, 250, 1);
 
 PINNED(xl_span, first, 0, 16);
 PINNED(xl_span, rules, 16, 8);
@@ -253,25 +257,25 @@ PINNED(xl_policy, generation, 200, 1);
 PINNED(xl_policy, samples, 201, 1);
 PINNED(xl_policy, notes_senders, 202, 1);
 PINNED(xl_policy, translators, 208, 200);
-PINNED(xl_policy, rules, 408, 17712);
-PINNED(xl_policy, by_link, 18120, 2048);
-PINNED(xl_policy, by_protocol, 20168, 2048);
-PINNED(xl_policy, sources, 22216, 16448);
-PINNED(xl_policy, destinations, 38664, 16448);
-PINNED(xl_policy, by_port, 55112, 524544);
-PINNED(xl_policy, by_source_port, 579656, 524544);
-PINNED(xl_policy, details, 1104200, 550920);
-PINNED(xl_policy, per_key, 1655120, 8);
-PINNED(xl_policy, per_customer, 1655128, 8);
-PINNED(xl_policy, for_strangers, 1655136, 8); /* where format 2 ends */
-PINNED(xl_policy, newcomers_reserve, 1655144, 8);
-PINNED(xl_policy, newcomers_step_us, 1655152, 8);
-PINNED(xl_policy, plain_totals, 1655160, 8);
-PINNED(xl_policy, open, 1655168, 8);
-PINNED(xl_policy, budgeted, 1655176, 8);
-PINNED(xl_policy, truncating, 1655184, 8);
-PINNED(xl_policy, largest_lease, 1655192, 328);
-PINNED(xl_policy, open_digest, 1655520, 4);
+PINNED(xl_policy, rules, 408, 20992);
+PINNED(xl_policy, by_link, 21400, 2048);
+PINNED(xl_policy, by_protocol, 23448, 2048);
+PINNED(xl_policy, sources, 25496, 16448);
+PINNED(xl_policy, destinations, 41944, 16448);
+PINNED(xl_policy, by_port, 58392, 524544);
+PINNED(xl_policy, by_source_port, 582936, 524544);
+PINNED(xl_policy, details, 1107480, 550920);
+PINNED(xl_policy, per_key, 1658400, 8);
+PINNED(xl_policy, per_customer, 1658408, 8);
+PINNED(xl_policy, for_strangers, 1658416, 8); /* where format 2 ends */
+PINNED(xl_policy, newcomers_reserve, 1658424, 8);
+PINNED(xl_policy, newcomers_step_us, 1658432, 8);
+PINNED(xl_policy, plain_totals, 1658440, 8);
+PINNED(xl_policy, open, 1658448, 8);
+PINNED(xl_policy, budgeted, 1658456, 8);
+PINNED(xl_policy, truncating, 1658464, 8);
+PINNED(xl_policy, largest_lease, 1658472, 328);
+PINNED(xl_policy, open_digest, 1658800, 4);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -440,6 +444,8 @@ PINNED(request_state, by_rule, 352, 3072);
 PINNED(request_state, demand, 3424, 8192);
 PINNED(request_state, seniority, 11616, 1048576);
 PINNED(request_state, by_subject, 1060192, 1835008);
+PINNED(request_state, sweep_hand, 2895200, 8);
+PINNED(request_state, subjects, 2895208, 2621440);
 
 static const struct {
     const char *pin;
@@ -448,7 +454,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1655528},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1658808},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
@@ -488,7 +494,7 @@ static const struct {
     [MAP_UNSENT] = {"unsent", "xdplimit_unsent", BPF_MAP_TYPE_ARRAY, 4, 64},
     [MAP_LEDGER] = {"ledger", "xdplimit_ledger", BPF_MAP_TYPE_ARRAY, 4, 192},
     [MAP_CONTROL] = {"control", "xdplimit_ctl", BPF_MAP_TYPE_ARRAY, 4, 282328},
-    [MAP_REQUESTS] = {"requests", "xdplimit_reques", BPF_MAP_TYPE_ARRAY, 4, 2895200},
+    [MAP_REQUESTS] = {"requests", "xdplimit_reques", BPF_MAP_TYPE_ARRAY, 4, 5516648},
     [MAP_REQUEST_TAGS] = {"request_tags", "xdplimit_rq_tag", BPF_MAP_TYPE_ARRAY, 4, 32},
     [MAP_REQUEST_PRIORITIES] = {"request_priorities", "xdplimit_rq_pri", BPF_MAP_TYPE_ARRAY, 4,
                                 128},

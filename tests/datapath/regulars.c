@@ -217,7 +217,7 @@ static void a_refusal_for_the_reserve_names_a_real_wait(struct rig *rig)
 
     struct reply reply;
 
-    reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &judgement, NULL,
+    reply_to(&(struct view){.limiter = rig->limiter, .snapshot = snapshot}, &judgement, NULL, 0,
              &reply);
     ASSERT_BETWEEN(reply.retry_after_s, 60, 600);
     for (uint64_t minute = 0; minute <= reply.retry_after_s / 60; minute++, wait_ms(rig, MINUTE_MS))

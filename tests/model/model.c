@@ -413,3 +413,37 @@ const char *model_check_whole(struct model *model, uint64_t now_ms, uint64_t cos
     book(model, now_ms, cost, true);
     return NULL;
 }
+
+static void log_take_newest(struct model_log *log, uint64_t amount)
+{
+    while (amount && log->count) {
+        struct model_entry *newest = &log->entries[log->count - 1];
+        const uint64_t part = (uint64_t)least(amount, newest->amount);
+
+        amount -= part;
+        log->total -= part;
+        newest->amount -= part;
+        log->count -= !newest->amount;
+    }
+}
+
+void model_settle(struct model *model, uint64_t now_ms, int64_t correction)
+{
+    end_credit(model, now_ms);
+    *model = shrunk(model);
+    advance(model, now_ms);
+    if (is_window(model)) {
+        model->window_spent = most(model->window_spent + correction, 0);
+        if (model->limit.algorithm == MODEL_ANCHORED && !model->window_spent)
+            model->window_end_ms = 0;
+    } else if (model->limit.algorithm != MODEL_SLIDING) {
+        model->missing = most(model->missing + (__int128)correction * model->limit.period_ms, 0);
+        model->debt = divide_up(model->missing - capacity(&model->limit), model->limit.period_ms);
+    } else if (correction > 0) {
+        log_add(&model->exact, correction, now_ms + model->limit.period_ms);
+        log_add(&model->late, correction, forgotten_by(model, 0));
+    } else {
+        log_take_newest(&model->exact, -correction);
+        log_take_newest(&model->late, -correction);
+    }
+}

@@ -91,3 +91,9 @@ void model_credit(struct model *model, uint64_t now_ms, uint64_t amount);
 
 /* Keeps what is spent. The algorithm and the period must stay. */
 void model_change(struct model *model, uint64_t now_ms, struct model_limit limit);
+
+/*
+ * Corrects what a request was charged. More counts in full, past the limit too, for as long as any
+ * admission does. Less comes off the newest spending, as far as there is any.
+ */
+void model_settle(struct model *model, uint64_t now_ms, int64_t correction);

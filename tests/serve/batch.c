@@ -5,7 +5,7 @@
 
 LAB_SUITE(batch);
 
-static const char *post(const char *body)
+static const char *post_batch(const char *body)
 {
     AUTO_CLOSE const int fd = dial();
 
@@ -16,7 +16,7 @@ static const char *post(const char *body)
 
 static const char *answers_to(const char *body)
 {
-    const char *reply = post(body);
+    const char *reply = post_batch(body);
 
     ASSERT_COUNT(status_of(reply), 200);
     return strstr(reply, "\r\n\r\n") + 4;
@@ -72,8 +72,8 @@ Test(batch, a_cut_or_oversized_one_charges_nothing)
 
     const struct process serve = start_serve();
 
-    ASSERT_COUNT(status_of(post(LINE "address=" CLIENT4)), 400);
-    ASSERT_COUNT(status_of(post(repeated(LINE, 257))), 400);
+    ASSERT_COUNT(status_of(post_batch(LINE "address=" CLIENT4)), 400);
+    ASSERT_COUNT(status_of(post_batch(repeated(LINE, 257))), 400);
     ASSERT_COUNT(status_of(get("/check-batch", "")), 405);
     ASSERT_LACKS(answers_to(repeated(LINE, 256)), "429\t");
     ASSERT_COUNT(status_of(get("/check", FROM_CLIENT)), 429);

@@ -111,6 +111,14 @@ const char *get(const char *target, const char *headers)
     return read_reply(fd);
 }
 
+const char *post(const char *target, const char *headers)
+{
+    AUTO_CLOSE const int fd = dial();
+
+    MUST(send_text(fd, text("POST %s HTTP/1.1\r\nHost: xdplimit\r\n%s\r\n", target, headers)));
+    return read_reply(fd);
+}
+
 const char *repeated(const char *part, size_t times)
 {
     AUTO_FREE char *whole = allocate(times * strlen(part) + 1, 1);

@@ -39,8 +39,9 @@ void send_get(int fd, const char *target, const char *headers);
 /* One whole reply, or "" if the connection was closed. */
 const char *read_reply(int fd);
 
-/* On a connection of its own. */
+/* Each on a connection of its own. */
 const char *get(const char *target, const char *headers);
+const char *post(const char *target, const char *headers);
 
 /* `part`, so many times over. */
 const char *repeated(const char *part, size_t times);

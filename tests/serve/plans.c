@@ -176,3 +176,135 @@ Test(plans, the_fields_hold_every_rule_that_a_policy_can_have)
     }
     stop(serve);
 }
+
+#define AS_ANN FROM_CLIENT "X-Subject: ann@example.org\r\n"
+
+static const char *usage(void)
+{
+    return run("xdplimit usage --state-dir /run/state | tr -s ' '");
+}
+
+static struct process reboot(struct process serve)
+{
+    stop(serve);
+    run("xdplimit unload; xdplimit apply " POLICY_FILE);
+    serve = start_serve();
+    /* It puts the budgets back before it answers. */
+    ASSERT_COUNT(status_of(get("/health", "")), 200);
+    return serve;
+}
+
+Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
+{
+    write_keys();
+    apply(PAID_TIER "limit users 3/h requests per subject ban 1h after 2\n");
+
+    struct process serve = start_serve();
+
+    ASSERT_COUNT(remaining("/check", AS_ANN), 2);
+    ASSERT_COUNT(remaining("/check", FROM_OTHER "x-subject: ann@example.org\r\n"), 1);
+    ASSERT_COUNT(remaining("/check", FROM_CLIENT "X-Subject: \r\n"), 2);
+    ASSERT_COUNT(remaining("/check?cost=3", FROM_CLIENT "X-Subject: Acme\r\n"), 0);
+    ASSERT_COUNT(remaining("/check", FROM_CLIENT "X-Subject: =1+\xff\r\n"), 2);
+    ASSERT_COUNT(remaining("/check", text(FROM_CLIENT "X-Subject: %s\r\n", repeated("x", 9000))),
+                 2);
+    ASSERT_CONTAINS(run("xdplimit top --json"), "\"ann@example.org\"");
+    serve = reboot(serve);
+    ASSERT_CONTAINS(run("xdplimit explain ann@example.org"), "ann@example.org has 1 of 3 left");
+    ASSERT_CONTAINS(run("xdplimit explain --subject Acme"), "Acme has no room under rule users");
+    ASSERT_CONTAINS(run("xdplimit explain Acme"), "counted by subject");
+    ASSERT_LACKS(attempt("xdplimit explain " ACME_KEY " 2>&1").out, ACME_KEY);
+    run("xdplimit credit ann@example.org users 1");
+    ASSERT_COUNT(remaining("/check?cost=2", AS_ANN), 0);
+    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2 * 429);
+    ASSERT_CONTAINS(run("xdplimit bans"), "ann@example.org");
+    ASSERT_CONTAINS(run("xdplimit events"), "ann@example.org banned");
+    run("xdplimit unban --subject ann@example.org; xdplimit unban --customer Acme");
+    ASSERT_COUNT(remaining("/quota", AS_ANN), 4);
+    ASSERT_COUNT(remaining("/quota", FROM_CLIENT "X-Subject: Acme\r\n"), 0);
+    stop(serve);
+    ASSERT_CONTAINS(usage(), "ann@example.org - users 3 2 4\n");
+    ASSERT_CONTAINS(run("xdplimit usage --state-dir /run/state --csv"), ",'=1+?~");
+}
+
+Test(plans, a_customer_has_its_own_amount_and_keeps_its_spending_on_another_plan)
+{
+    static const char customers[] = "key,label,plan,quota\n" ACME_KEY ",Acme,%s\n" ODD_KEY
+                                    ",Odd,pro,0\n" ROTATED_KEY ",Third,free,\n";
+
+    avoid_midnight();
+    write_file("/run/keys.txt", text(customers, "free,"));
+    apply("tier free keys keys.txt where plan=free\n"
+          "tier paid keys keys.txt where plan=pro amount pro=quota\n"
+          "limit free 10/month requests from @free per customer budget plan\n"
+          "limit pro 100/month requests from @paid per customer budget plan\n");
+
+    struct process serve = start_serve();
+
+    ASSERT_COUNT(status_of(get("/check", FROM_CLIENT "X-Api-Key: " ODD_KEY "\r\n")), 403);
+    ASSERT_CONTAINS(run("xdplimit explain Odd"), "whose limit is 0");
+    ASSERT_COUNT(remaining("/check?cost=10", AS_ACME), 0);
+    run("xdplimit credit Acme plan 5");
+    write_file("/run/keys.txt", text(customers, "pro,"));
+    run("xdplimit apply " POLICY_FILE);
+    ASSERT_COUNT(remaining("/check", AS_ACME), 94);
+    write_file("/run/keys.txt", text(customers, "pro,2k"));
+    ASSERT_CONTAINS(run("xdplimit apply " POLICY_FILE), "1 with other amounts");
+    ASSERT_CONTAINS(get("/check?cost=89", AS_ACME), "\"pro\";q=2005;");
+    serve = reboot(serve);
+    ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme has 1,905 of 2,005 left");
+    write_file("/run/keys.txt", text(customers, "free,2k"));
+    run("xdplimit apply " POLICY_FILE);
+    ASSERT_COUNT(status_of(get("/check", AS_ACME)), 429);
+    stop(serve);
+    ASSERT_CONTAINS(usage(), "Acme free free 1 1 10\nAcme paid pro 2 0 90\n");
+}
+
+Test(plans, a_settled_cost_counts_past_the_limit_and_is_billed)
+{
+    static const char *const bad[] = {"", "?cost=", "?cost=--1", "?cost=1.5", "?cost=-1000000001"};
+
+    write_keys();
+    apply(PAID_TIER
+          "limit pro 100/day requests per customer\nlimit chat 9/h requests route chat\n");
+
+    struct process serve = start_serve();
+
+    ASSERT_COUNT(remaining("/check?cost=50", AS_ACME), 50);
+    ASSERT_COUNT(status_of(post("/settle?cost=-20", AS_ACME)), 200);
+    ASSERT_COUNT(remaining("/check/chat", AS_ACME), 8);
+    ASSERT_COUNT(status_of(post("/settle/chat?cost=199", AS_ACME)), 200);
+    ASSERT_COUNT(status_of(post("/settle?cost=0", AS_ACME)), 200);
+    ASSERT_COUNT(status_of(get("/settle?cost=1", AS_ACME)), 405);
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        ASSERT_COUNT(status_of(post(text("/settle%s", bad[i]), AS_ACME)), 400);
+    ASSERT_COUNT(counter("requests.admitted"), 2);
+    serve = reboot(serve);
+    ASSERT_COUNT(status_of(get("/check", AS_ACME)), 429);
+    run("xdplimit credit Acme pro 140");
+    ASSERT_COUNT(remaining("/quota", AS_ACME), 10);
+    stop(serve);
+    ASSERT_CONTAINS(usage(), "Acme paid chat 1 0 200\nAcme paid pro 2 1 230\n");
+}
+
+Test(plans, a_credit_with_an_id_is_given_once)
+{
+    write_keys();
+    apply(PAID_TIER "limit pro 100/day requests per customer\n");
+
+    struct process serve = start_serve();
+
+    /* By its first answer, the daemon has told commands of its state folder. */
+    ASSERT_COUNT(remaining("/quota", AS_ACME), 100);
+    run("for i in 1 2 3 4; do xdplimit credit Acme pro 50 --id \"pay'1\" & done; wait");
+    serve = reboot(serve);
+    ASSERT_COUNT(remaining("/quota", AS_ACME), 150);
+    ASSERT_CONTAINS(run("xdplimit credit Acme pro 50 --id \"pay'1\""), "given before");
+    ASSERT_CONTAINS(attempt("xdplimit credit Acme pro 60 --id \"pay'1\"").err, "another credit");
+    ASSERT_COUNT(attempt("xdplimit credit Acme pro 60 --id ''").status, 2);
+    ASSERT_COUNT(json_integer_at(run("xdplimit credit Acme pro 7 --id pay2 --json"), "total"), 57);
+    ASSERT_COUNT(remaining("/quota", AS_ACME), 157);
+    stop(serve);
+    ASSERT_TEXT(run("xdplimit usage --state-dir /run/state --json | jq -c '[.credits[].id]'"),
+                "[\"pay'1\",\"pay2\"]\n");
+}

@@ -24,6 +24,7 @@ struct edit {
     struct place allow_places[XL_MAX_RULES];
     size_t skipped; /* deny entries left out for covering a lifeline */
     bool is_quiet;  /* about those */
+    bool is_typed;
     bool read_keys; /* from a key file */
 };
 

@@ -404,7 +404,7 @@ static bool is_tier_in_use(const struct policy *policy, const char *tier)
 static enum result check_amounts(const struct edit *edit, const struct key_list *list)
 {
     const bool may_wait = (edit->context && edit->context->at_boot) ||
-                          (!edit->file && !is_tier_in_use(edit->policy, list->tier));
+                          (edit->is_typed && !is_tier_in_use(edit->policy, list->tier));
 
     for (size_t i = 0; list->is_fresh && i < list->amount_count; i++) {
         if (policy_rule(edit->policy, list->amount_rules[i]))
@@ -414,8 +414,7 @@ static enum result check_amounts(const struct edit *edit, const struct key_list 
                   list->tier, list->amount_rules[i]);
         if (!may_wait)
             return RESULT_BAD_INPUT;
-        if (edit->context)
-            warning("%s", error_message());
+        warning("%s", error_message());
     }
     return RESULT_OK;
 }
@@ -533,7 +532,7 @@ enum result statement_apply(struct policy *policy, const struct statement_contex
                             size_t count, char *const words[])
 {
     CLEANUP(words_free) struct words split = {0};
-    struct edit edit = {.policy = policy, .context = context};
+    struct edit edit = {.policy = policy, .context = context, .is_typed = true};
 
     if (context && context->files)
         edit.loader = (struct list_loader){copy_entries, (void *)context->files, copy_keys};

@@ -3,6 +3,7 @@
 #include "kernel/load/commit.h"
 #include "kernel/state/credits.h"
 #include "policy/file.h"
+#include "policy/names.h"
 
 void api_open(struct api *api, uint32_t sources)
 {
@@ -29,7 +30,7 @@ static enum result make_keys(void *state __attribute__((unused)), struct key_lis
         struct api_key key = {.digest = api_key(i + 1)};
 
         snprintf(key.label, sizeof(key.label), "c%u", i / 2);
-        APPEND(list->keys, list->count, key);
+        key_list_add(list, key, &(struct key_amount){NO_AMOUNT, NO_AMOUNT});
     }
     return RESULT_OK;
 }
@@ -47,7 +48,6 @@ void api_apply(struct api *api, const char *text)
     ASSERT_OK(judge_follow(&api->judge, api->rig.limiter, &api->snapshot));
 }
 
-/* Rules that name a route match no call. */
 struct ask api_question(const struct api *api, struct call_by call)
 {
     const struct policy *policy = api->snapshot.written;
@@ -61,7 +61,18 @@ struct ask api_question(const struct api *api, struct call_by call)
     };
 
     for (size_t number = 0; number < compiled->rule_count; number++)
-        ask.rules |= (uint64_t)!matcher_numbered(policy, compiled, number)->routes.count << number;
+        ask.rules |= (uint64_t)names_take(&matcher_numbered(policy, compiled, number)->routes,
+                                          call.route ?: "")
+                     << number;
+    if (call.subject) {
+        static char name[KEY_LABEL_SIZE];
+
+        ask.subject = subject_identify(call.subject, name);
+        ask.subject_name = name;
+    }
+    if (call.amount)
+        ask.amounts[ask.amount_count++] =
+            (struct own_amount){rule_written_at(compiled, 0)->id, call.amount};
     if (call.key) {
         ask.api_key = api_key(call.key);
         ask.customer = customer_digest(policy, ask.api_key);
@@ -88,6 +99,16 @@ unsigned api_calls(struct api *api, unsigned count, struct call_by call)
     while (count--)
         passed += api_call(api, call) == PASSED;
     return passed;
+}
+
+void api_settle(struct api *api, int64_t correction, uint64_t age_ms, struct call_by call)
+{
+    call.cost = labs(correction);
+
+    struct judgement answer = {.ask = api_question(api, call)};
+
+    cr_assert(
+        judge_settle(&api->judge, &answer, &(struct settlement){correction < 0, .age_ms = age_ms}));
 }
 
 struct budget api_budget(const struct api *api, const char *rule, struct call_by call)

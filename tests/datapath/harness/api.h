@@ -16,6 +16,9 @@ struct call_by {
     unsigned key;         /* from 1 on; 0 for none */
     uint64_t cost;        /* 1 unless given */
     bool only_looks;
+    const char *subject;
+    const char *route;
+    uint64_t amount; /* its own N under the first rule, if not 0 */
 };
 
 void api_open(struct api *api, uint32_t sources);
@@ -35,6 +38,11 @@ enum fate api_call(struct api *api, struct call_by call);
 /* How many of `count` pass. */
 unsigned api_calls(struct api *api, unsigned count, struct call_by call);
 #define CALLS(api, count, ...) api_calls(api, count, (struct call_by){__VA_ARGS__})
+
+/* Of a request that was charged so long ago. */
+void api_settle(struct api *api, int64_t correction, uint64_t age_ms, struct call_by call);
+#define SETTLE(api, correction, age_ms, ...)                                                       \
+    api_settle(api, correction, age_ms, (struct call_by){__VA_ARGS__})
 
 struct budget api_budget(const struct api *api, const char *rule, struct call_by call);
 #define BUDGET(api, rule, ...) api_budget(api, rule, (struct call_by){__VA_ARGS__})
