@@ -11,6 +11,13 @@ struct place {
     size_t line;
 };
 
+/* What follows an `amount`, for a key file that has just been read. */
+struct amount_use {
+    char tier[XL_NAME_SIZE];
+    char rule[XL_NAME_SIZE];
+    struct place place;
+};
+
 struct edit {
     struct policy *policy;
     const struct statement_context *context;
@@ -22,9 +29,10 @@ struct edit {
     bool error_is_placed;    /* the message names a line of one of them */
     struct place rule_places[XL_MAX_RULES];
     struct place allow_places[XL_MAX_RULES];
+    struct amount_use amounts[XL_MAX_RULES];
+    size_t amount_count;
     size_t skipped; /* deny entries left out for covering a lifeline */
     bool is_quiet;  /* about those */
-    bool is_typed;
     bool read_keys; /* from a key file */
 };
 
@@ -38,6 +46,8 @@ struct named_file {
 enum result named_file_parse(struct words *words, const char *directory, bool of_keys,
                              struct named_file *file);
 void named_file_free(struct named_file *file);
+
+struct place edit_place(const struct edit *edit);
 
 /* Makes the tier exist even with nothing in it. */
 enum result tier_keep(struct policy *policy, const char *tier);

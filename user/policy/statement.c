@@ -44,7 +44,7 @@ static const char *const statement_names[FILE_STATEMENTS] = {
     [STATEMENT_INCLUDE] = "include",
 };
 
-static struct place place_of(const struct edit *edit)
+struct place edit_place(const struct edit *edit)
 {
     return edit->file ? (struct place){edit->file->name, edit->file->number} : (struct place){0};
 }
@@ -103,7 +103,7 @@ static enum result edit_limit(struct edit *edit, struct words *words)
     else
         policy->rule_count++;
     policy->rules[index] = rule;
-    edit->rule_places[index] = place_of(edit);
+    edit->rule_places[index] = edit_place(edit);
     return RESULT_OK;
 }
 
@@ -114,7 +114,7 @@ static enum result edit_allow(struct edit *edit, struct words *words)
     if (!allow_is_scoped(words))
         return edit_list(edit, LIST_ALLOW, words);
     TRY(allows_add(edit->policy, words, &index));
-    edit->allow_places[index] = place_of(edit);
+    edit->allow_places[index] = edit_place(edit);
     return RESULT_OK;
 }
 
@@ -313,6 +313,13 @@ char *matcher_title(const struct rule *rule)
     return format_text("'allow %.100s'", words);
 }
 
+static enum result at_place(struct place place, enum result result)
+{
+    if (result != RESULT_OK && place.file)
+        error_prefix("%s:%zu: ", place.file, place.line);
+    return result;
+}
+
 static enum result refuse_missing_tier(const struct edit *edit, size_t index, const char *tier)
 {
     const struct policy *policy = edit->policy;
@@ -335,9 +342,7 @@ static enum result refuse_missing_tier(const struct edit *edit, size_t index, co
     else
         error_set("does not exist; define it with 'tier %s PREFIX...'", tier);
     error_prefix("%s names the tier '%s', which ", title, tier);
-    if (place.file)
-        error_prefix("%s:%zu: ", place.file, place.line);
-    return RESULT_BAD_INPUT;
+    return at_place(place, RESULT_BAD_INPUT);
 }
 
 /* Within one file this is an error. Across files, the stored keys have lost their comments. */
@@ -349,15 +354,6 @@ static void warn_of_merged_labels(const struct policy *policy)
         warning("keys of several files count as the customer '%s', as a comment starts at \" #\"; "
                 "put the labels in double quotes, with the '#' inside if they are different",
                 label);
-}
-
-static enum result at_rule(const struct edit *edit, const struct rule *rule, enum result result)
-{
-    const struct place place = edit->rule_places[rule - edit->policy->rules];
-
-    if (result != RESULT_OK && place.file)
-        error_prefix("%s:%zu: ", place.file, place.line);
-    return result;
 }
 
 static const char *disagreement(const struct rule *a, const struct rule *b)
@@ -401,21 +397,17 @@ static bool is_tier_in_use(const struct policy *policy, const char *tier)
 }
 
 /* A typed tier must come before the rules that name it, and a boot must not fail for this. */
-static enum result check_amounts(const struct edit *edit, const struct key_list *list)
+static enum result check_amount(const struct edit *edit, const struct amount_use *use)
 {
-    const bool may_wait = (edit->context && edit->context->at_boot) ||
-                          (edit->is_typed && !is_tier_in_use(edit->policy, list->tier));
-
-    for (size_t i = 0; list->is_fresh && i < list->amount_count; i++) {
-        if (policy_rule(edit->policy, list->amount_rules[i]))
-            continue;
-        error_set("the tier '%s' has amounts for rule '%s', which does not exist; add that rule, "
-                  "or mend the name after 'amount'",
-                  list->tier, list->amount_rules[i]);
-        if (!may_wait)
-            return RESULT_BAD_INPUT;
-        warning("%s", error_message());
-    }
+    if (policy_rule(edit->policy, use->rule))
+        return RESULT_OK;
+    error_set("the tier '%s' has amounts for rule '%s', which does not exist; add that rule, or "
+              "mend the name after 'amount'",
+              use->tier, use->rule);
+    if (use->place.file ? !(edit->context && edit->context->at_boot)
+                        : is_tier_in_use(edit->policy, use->tier))
+        return RESULT_BAD_INPUT;
+    warning("%s", error_message());
     return RESULT_OK;
 }
 
@@ -431,10 +423,9 @@ enum result edit_finish(struct edit *edit)
             return refuse_missing_tier(edit, i, tier);
     }
     for (size_t i = 0; i < edit->policy->rule_count; i++)
-        TRY(at_rule(edit, &edit->policy->rules[i],
-                    check_budget(edit->policy, &edit->policy->rules[i])));
-    for (size_t i = 0; i < edit->policy->key_list_count; i++)
-        TRY(check_amounts(edit, &edit->policy->key_lists[i]));
+        TRY(at_place(edit->rule_places[i], check_budget(edit->policy, &edit->policy->rules[i])));
+    for (size_t i = 0; i < edit->amount_count; i++)
+        TRY(at_place(edit->amounts[i].place, check_amount(edit, &edit->amounts[i])));
     return entry_count_check(edit->policy);
 }
 
@@ -532,7 +523,7 @@ enum result statement_apply(struct policy *policy, const struct statement_contex
                             size_t count, char *const words[])
 {
     CLEANUP(words_free) struct words split = {0};
-    struct edit edit = {.policy = policy, .context = context, .is_typed = true};
+    struct edit edit = {.policy = policy, .context = context};
 
     if (context && context->files)
         edit.loader = (struct list_loader){copy_entries, (void *)context->files, copy_keys};

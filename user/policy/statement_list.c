@@ -158,6 +158,14 @@ static enum result add_keys(struct edit *edit, struct list_key key, struct words
                                              : keys_read_file(&file.selection, list),
                       &list->is_missing));
     edit->read_keys |= list->is_fresh;
+    for (size_t i = 0;
+         list->is_fresh && i < list->amount_count && edit->amount_count < XL_MAX_RULES; i++) {
+        struct amount_use *use = &edit->amounts[edit->amount_count++];
+
+        memcpy(use->tier, list->tier, sizeof(use->tier));
+        memcpy(use->rule, list->amount_rules[i], sizeof(use->rule));
+        use->place = edit_place(edit);
+    }
     return entry_count_check(edit->policy);
 }
 
