@@ -179,8 +179,8 @@ offset.
 	as for *deny*. A ban with *--holder* neither replaces nor is replaced by
 	anyone else's, and cannot be shared.
 
-*unban* _PREFIX_ | *--customer* _NAME_ | *--holder* _NAME_ _PREFIX_|*--all*
-	Lift every ban within a prefix, or on a customer and its API keys, and clear
+*unban* _PREFIX_ | *--customer* _NAME_ | *--subject* _NAME_ | *--holder* _NAME_ _PREFIX_|*--all*
+	Lift every ban within a prefix, or on a customer or a subject, and clear
 	what was spent, banned or not.
 	With *--holder*, lift only that holder's ban on the address or prefix as it
 	was typed, or all of its bans, and clear nothing.
@@ -188,9 +188,10 @@ offset.
 *bans* [*--json*]
 	List the bans in force.
 
-*credit* _CUSTOMER_ _RULE_ _AMOUNT_ [*--state-dir* _DIR_] [*--json*]
-	Raise one customer's limit under a rule that counts *per customer* or *per key*,
-	until the period ends. Credits add up, outlast a reboot, and hold on all servers
+*credit* _CUSTOMER_ _RULE_ _AMOUNT_ [*--id* _TEXT_] [*--state-dir* _DIR_] [*--json*]
+	Raise one customer's or subject's limit under a rule or a budget,
+	until the period ends. A credit that was given with this *--id* is not given again.
+	Credits add up, outlast a reboot, and hold on all servers
 	if the rule is shared. _DIR_ is that of *serve*, and is needed only if none has run
 	since the limiter was loaded.
 
@@ -229,7 +230,7 @@ offset.
 	Show the last 10,000 floods, bans, first refusals and changes; with *--follow*, wait
 	for more.
 
-*explain* _ADDRESS_|_CUSTOMER_ [*--json*]
+*explain* _ADDRESS_|_CUSTOMER_|[*--subject*] _SUBJECT_ [*--json*]
 	Show the lists, bans and rules that apply to a source, what is left of its
 	budgets, and when room returns.
 
@@ -243,7 +244,7 @@ offset.
 ## Daemon
 
 *serve* [*--listen* _HOST_:_PORT_] [*--caller* _USER_]... [*--redis* _URL_] [*--redis-ca* _FILE_] [*--state-dir* _DIR_] [*--trust-request-id*]
-	Answer */metrics* for Prometheus, */check* and */quota* for web servers and
+	Answer */metrics* for Prometheus, */check*, */settle* and */quota* for web servers and
 	*/health* for monitors, on 127.0.0.1:9464 by default, or on the socket that
 	systemd passes and any *--listen*. It stores usage in _DIR_, and what is spent
 	under request rules of an hour or more, which it puts back into a newly loaded
@@ -253,7 +254,7 @@ offset.
 	*--trust-request-id* a repeated *X-Request-Id* is answered free of charge;
 	give it only if no client can choose that header.
 
-	On this host, */check* and */quota* believe only root, system accounts (numbers
+	On this host, */check*, */settle* and */quota* believe only root, system accounts (numbers
 	below 1000), whoever started the daemon, and each *--caller*, which takes a
 	name or a number. Other local users get 403. Other hosts are all believed.
 	The daemon exits with status 1 if it stops with usage that it could not store.

@@ -102,6 +102,10 @@ the path settle it:
 	The column with the labels of a key file. Without it, that is the one named
 	_customer_, _label_ or the like, or else the other of two.
 
+*amount* _RULE_=_COLUMN_
+	The column that gives each customer's N under a rule that counts *per customer*
+	or *per key*. An empty cell leaves the rule's. A file may have up to 8.
+
 *shortest* _N_
 	The fewest characters that an API key may have (12).
 
@@ -193,6 +197,14 @@ A rule applies where all its matches hold. Commas join the items of a list.
 
 *per customer*
 	For all API keys with the same label, and otherwise as *per key*.
+
+*per subject*
+	For each value of X-Subject, such as a user or a login name. A request with none
+	counts per source.
+
+*budget* _NAME_
+	Request rules with one budget name share what was spent, and credits. They must
+	agree in period, algorithm, key and sharing. The default is the rule's name.
 
 ## Algorithms
 

@@ -5,7 +5,7 @@
 TestSuite(walkthrough, .init = system_with_package);
 
 #define SECTION                                                                                    \
-    "sed -n '/^## From nothing to an invoice/,/^## nginx/p' "                                      \
+    "sed -n '/^## From nothing to an invoice/,/^## Tiers/p' "                                      \
     "/usr/share/doc/xdplimit/docs/api-limits.md"
 
 /* What depends on the day. */

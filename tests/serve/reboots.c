@@ -52,10 +52,10 @@ static long long query(const char *sql)
 /* Returns once that is in the store, which must be up to date. */
 static void spend_and_store(int cost, const char *headers)
 {
-    const long long before = query("SELECT sum(amount) FROM records");
+    const long long before = query("SELECT sum(checksum) FROM records");
 
     spend(cost, headers);
-    AWAIT(query("SELECT sum(amount) FROM records") > before);
+    AWAIT(query("SELECT sum(checksum) FROM records") != before);
 }
 
 Test(reboots, keep_every_long_rule_of_any_algorithm_and_key)
@@ -359,10 +359,11 @@ static void assert_warns_and_keeps(int budgets)
     ASSERT_LACKS(stop(serve).err, "warning");
 }
 
-Test(reboots, a_damaged_value_costs_one_budget_and_is_told)
+Test(reboots, a_damaged_value_costs_one_page_and_is_told)
 {
     store_three_budgets();
-    query("UPDATE records SET amount = 99 WHERE key_kind = 2");
+    query("UPDATE records SET packed = zeroblob(length(packed)) WHERE id = (SELECT max(id) FROM "
+          "records)");
     assert_warns_and_keeps(2);
 }
 
@@ -476,7 +477,7 @@ static void spend_for(int clients, int left)
     }
 }
 
-Test(reboots, keep_one_row_for_each_of_many_clients)
+Test(reboots, keep_one_record_for_each_of_many_clients)
 {
     avoid_midnight();
 
@@ -485,7 +486,7 @@ Test(reboots, keep_one_row_for_each_of_many_clients)
     for (int left = 99; left > 96; left--) {
         spend_for(MANY, left);
         stop(serve);
-        ASSERT_COUNT(query("SELECT count(*) FROM records"), MANY);
+        ASSERT_COUNT(query("SELECT sum(count) FROM records"), MANY);
         serve = boot();
     }
     stop(serve);
@@ -499,9 +500,9 @@ Test(reboots, a_damaged_page_costs_only_its_own_budgets)
 
     spend_for(MANY, 99);
     stop(serve);
-    run("dd if=/dev/zero of=" STORE " bs=4096 seek=100 count=1 conv=notrunc");
+    run("dd if=/dev/zero of=" STORE " bs=4096 seek=50 count=1 conv=notrunc");
     ASSERT_CONTAINS(stop(boot()).err, "stored quotas were damaged");
-    ASSERT_BETWEEN(query("SELECT count(*) FROM records"), MANY - 100, MANY - 1);
+    ASSERT_BETWEEN(query("SELECT sum(count) FROM records"), MANY - 400, MANY - 1);
 }
 
 static void list_keys(int count)

@@ -174,7 +174,9 @@ Test(backup, a_damaged_file_restores_nothing)
         {"echo >> " BACKUP, "damaged"},
         {"truncate -s -4096 " BACKUP, "cut short"},
         {"sed -i s/because/becauze/ " BACKUP, "damaged"},
-        {"sqlite3 " BACKUP " 'DELETE FROM seal; UPDATE records SET amount = 1'", "damaged"},
+        {"sqlite3 " BACKUP
+         " 'DELETE FROM seal; UPDATE records SET packed = zeroblob(length(packed))'",
+         "damaged"},
         {"rm " BACKUP "; sqlite3 " BACKUP " 'CREATE TABLE notes (text)'", "is not a store"},
         {"head -c -184 tests/state/version-1/backup > " BACKUP, "cut short"},
         {"sed s/logins/loginz/ tests/state/version-1/backup > " BACKUP, "damaged"},

@@ -53,6 +53,59 @@ Test(counts, no_customer_of_100000_is_forgotten)
     ASSERT_TEXT(query("SELECT count(*), min(admitted), max(admitted) FROM usage"), "100000|2|2\n");
 }
 
+static void admit_many(struct meter *meter, unsigned customers)
+{
+    for (unsigned i = 0; i < customers; i++) {
+        AUTO_FREE char *customer = format_text("c%u", i);
+
+        admit(meter, customer, 1);
+    }
+}
+
+static const char *sums(void)
+{
+    return run(USAGE " --csv | awk -F, 'NR > 1 { n++; units += $8 } END { print n, units }'");
+}
+
+Test(counts, of_a_large_batch_are_read_from_its_draft_and_once_after_it)
+{
+    struct meter *meter = open_meter();
+
+    admit_many(meter, 5);
+    await_metric(meter, "xdplimit_usage_stored_requests_total 5");
+    admit_many(meter, 20000);
+    await_metric(meter, "xdplimit_usage_unstored_requests 0");
+    ASSERT_TEXT(sums(), "20000 20005\n");
+    admit(meter, "c3", 10);
+    await_metric(meter, "xdplimit_usage_unstored_requests 0");
+    ASSERT_TEXT(run(USAGE " --csv --customer c3"), HEADER NOON ",web1,c3,paid,pro,12,0,12\n");
+    ASSERT_TEXT(run(USAGE " --csv --until 2026-01-31T12:00"), HEADER);
+    run("mkdir /run/copy; sqlite3 " DATABASE " '.backup /run/copy/usage.db'");
+    ASSERT_CONTAINS(attempt(USAGE " --state-dir /run/copy").err, "billed twice");
+    meter_close(&meter);
+    ASSERT_TEXT(sums(), "20000 20015\n");
+    ASSERT_TEXT(query("SELECT count(*) FROM drafts"), "0\n");
+    ASSERT_CONTAINS(run("xdplimit usage --state-dir /run/copy --csv --customer c3"), ",12,0,12\n");
+}
+
+Test(counts, of_made_up_subjects_take_a_bounded_number_of_rows)
+{
+    struct meter *meter = open_meter();
+
+    for (unsigned i = 0; i < 262144 + 7; i++) {
+        AUTO_FREE char *subject = format_text("%x", i);
+
+        meter_count(meter, (struct metered){NULL, "", "a", .subject = subject}, true, NOON_MS);
+    }
+    meter_count(meter, (struct metered){NULL, "", "a", .subject = "1"}, true, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "b", .subject = "ann"}, true, NOON_MS);
+    meter_count(meter, (struct metered){NULL, "", "a", .subject = "ann"}, true, NOON_MS + HOUR_MS);
+    ASSERT_COUNT(meter_close(&meter), RESULT_OK);
+    ASSERT_TEXT(
+        query("SELECT customer, rule, admitted FROM usage WHERE admitted > 1 OR customer = 'ann'"),
+        "(other subjects)|a|7\n1|a|2\nann|b|1\nann|a|1\n");
+}
+
 Test(counts, nothing_to_store_touches_no_disk)
 {
     struct meter *meter = open_meter();
@@ -139,11 +192,13 @@ static pid_t start_writer(uint8_t id, int64_t batches)
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int i = 0; i < 300; i++) {
-        struct tally_key key = {.hour_utc_ms = NOON_MS};
+        char customer[16];
 
-        snprintf(key.customer, sizeof(key.customer), "c%d", i);
-        tally_add(&batch.tally, &key, (struct tally_counts){.admitted = 1});
+        snprintf(customer, sizeof(customer), "c%d", i);
+        tally_add(&batch.tally, (struct tally_key){customer, "", "", NOON_MS},
+                  (struct tally_counts){.admitted = 1});
     }
+    tally_settle(&batch.tally);
     while (++batch.number <= batches) {
         if (batch_store(&batch, STATE) != RESULT_OK) {
             fprintf(stderr, "%s\n", error_message());

@@ -39,6 +39,38 @@ Test(files, of_version_1_are_read_and_added_to)
                             ",web2,(no key),,free,10,1,10\n");
 }
 
+/* What the second version adds. */
+static const char version_2[] =
+    "PRAGMA user_version = 2; ALTER TABLE usage ADD COLUMN surcharge INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE usage ADD COLUMN units INTEGER AS (admitted + surcharge);"
+    "CREATE TABLE credits (id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, host TEXT NOT NULL,"
+    " customer TEXT NOT NULL, rule TEXT NOT NULL, amount INTEGER NOT NULL, end_ms INTEGER NOT NULL,"
+    " total INTEGER NOT NULL, period_ms INTEGER NOT NULL, subject BLOB NOT NULL);"
+    "INSERT INTO credits VALUES (7, 1769860800000, 'web1', 'acme', 'pro', 50, 1769904000000, 50,"
+    " 86400000, zeroblob(16)); UPDATE usage SET surcharge = 4;";
+
+static void add_if_of_pro(const struct stored_credit *credit, void *sum)
+{
+    *(uint64_t *)sum += strcmp(credit->budget, "pro") ? 0 : credit->amount;
+}
+
+Test(files, of_version_2_keep_their_units_and_credits)
+{
+    run("mkdir " STATE);
+    query(version_1);
+    query(version_2);
+    for (unsigned more = 0; more < 2; more++, store(1)) {
+        uint64_t credited = 0;
+
+        ASSERT_CONTAINS(run(USAGE " --csv"),
+                        text(",pro,500000000%u,2,500000000%u\n", more, 4 + more));
+        ASSERT_CONTAINS(run(USAGE " --credits --csv"),
+                        NOON ",web1,acme,pro,2026-02-01T00:00:00Z,50\n");
+        ASSERT_COUNT(credits_visit(STATE, NOON_MS, add_if_of_pro, &credited), RESULT_OK);
+        ASSERT_COUNT(credited, 50);
+    }
+}
+
 static const char *report_of(const char *program)
 {
     return run("%s usage --csv --state-dir " STATE " | cut -d, -f1-7", program);
@@ -72,7 +104,7 @@ Test(files, of_release_0_1_1_migrate_whole_or_not_at_all)
     ASSERT_TEXT(report_of(old), before);
 
     ASSERT_COUNT(credit_store(STATE, &credit), RESULT_OK);
-    ASSERT_TEXT(query("PRAGMA user_version; PRAGMA integrity_check"), "2\nok\n");
+    ASSERT_TEXT(query("PRAGMA user_version; PRAGMA integrity_check"), "3\nok\n");
     ASSERT_TEXT(report_of("xdplimit"), before);
     ASSERT_CONTAINS(run(USAGE " | tr -s ' '"), "Müller paid pro 3 1 3\n");
     ASSERT_CONTAINS(attempt("%s usage --state-dir " STATE, old).err, "use the newer xdplimit");
@@ -96,8 +128,8 @@ Test(files, of_a_newer_version_are_left_alone)
 {
     store(1);
     /* The change stays in the log, as after a crash. */
-    query(".dbconfig no_ckpt_on_close on\nPRAGMA user_version = 3;");
-    assert_left_alone("has schema version 3, and this xdplimit knows only 2");
+    query(".dbconfig no_ckpt_on_close on\nPRAGMA user_version = 4;");
+    assert_left_alone("has schema version 4, and this xdplimit knows only 3");
 }
 
 Test(files, of_other_programs_are_left_alone)

@@ -18,7 +18,8 @@ const struct command limit_command = {
             "             on IFACE, [not] route LIST, [not] method GET,HEAD,\n"
             "             otherwise | also\n"
             "  key        per source | per /24,/48 | per total | per key |\n"
-            "             per customer | per destination [/24,/48]\n"
+            "             per customer | per subject | per destination [/24,/48],\n"
+            "             budget NAME\n"
             "  algorithm  sliding | fixed | anchored | bucket [burst N] | leaky queue N\n"
             "  action     drop | reject | truncate | observe,\n"
             "             ban DURATION [all] [after N], verified | unverified\n"
@@ -77,6 +78,7 @@ const struct command tier_command = {
     .help =
         "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
         "entries." FILE_WORDS "  label NAME      the column that names the customer of each key\n"
+        "  amount RULE=NAME  the column that gives each customer's N under a rule\n"
         "  shortest N      the fewest characters that a key may have (12)\n\nExamples:\n"
         "  xdplimit tier paid 198.51.100.0/24\n"
         "  xdplimit tier asia file countries.csv where country=JP,KR\n"

@@ -13,18 +13,19 @@
 
 enum {
     NAME_DIGITS = 16,
-    MOST_GUESSES = 8,
     SUBJECT_TAG = 0x7375626a, /* the last 32 bits of a subject's digest */
 };
 
 struct xl_address key_digest(const char *key, size_t length)
 {
     uint8_t digest[sizeof(struct xl_address)];
+    static _Thread_local bool is_ready;
 
-    /* Neither fails with these arguments, short of a broken process. */
-    if (sodium_init() < 0 ||
+    /* Neither fails with these arguments, short of a broken process. The first takes a lock. */
+    if ((!is_ready && sodium_init() < 0) ||
         crypto_generichash(digest, sizeof(digest), (const uint8_t *)key, length, NULL, 0) != 0)
         abort();
+    is_ready = true;
     return prefix_from_bytes(XL_IPV6, digest).address;
 }
 
@@ -137,28 +138,48 @@ static int compare_digest(const void *digest, const void *key)
                            ((const struct api_key *)key)->digest);
 }
 
-/* Digests are spread evenly, so a few guesses do what twenty halvings would, each a cache miss. */
+void key_list_index(struct key_list *list)
+{
+    size_t range = 0;
+
+    list->starts = allocate(list->count + 2, sizeof(*list->starts));
+    for (size_t i = 0; i <= list->count; i++)
+        while (range <= (i < list->count ? xl_scale(list->keys[i].digest.high, list->count) : i))
+            list->starts[range++] = i;
+}
+
+static const uint32_t *range_of(const struct key_list *list, struct xl_address digest)
+{
+    return list->starts ? list->starts + xl_scale(digest.high, list->count) : NULL;
+}
+
+void key_list_prefetch_start(const struct key_list *list, struct xl_address digest)
+{
+    __builtin_prefetch(range_of(list, digest));
+}
+
+void key_list_prefetch_keys(const struct key_list *list, struct xl_address digest)
+{
+    const uint32_t *range = range_of(list, digest);
+
+    for (size_t at = 0; range && at < (range[1] - range[0]) * sizeof(*list->keys); at += 48)
+        __builtin_prefetch((const char *)(list->keys + range[0]) + at);
+}
+
 const struct api_key *key_list_find(const struct key_list *list, struct xl_address digest)
 {
-    int64_t first = 0, end = (int64_t)list->count, at = xl_scale(digest.high, list->count);
+    const uint32_t *range = range_of(list, digest) ?: (const uint32_t[]){0, list->count};
 
-    for (unsigned guess = 0; guess < MOST_GUESSES && first < end; guess++) {
-        const struct api_key *key = &list->keys[at];
-        const int order = address_compare(digest, key->digest);
+    return range[0] < range[1] ? bsearch(&digest, list->keys + range[0], range[1] - range[0],
+                                         sizeof(*list->keys), compare_digest)
+                               : NULL;
+}
 
-        if (!order)
-            return key;
-        if (order < 0) {
-            end = at;
-            at = MAX(first, at - 1 - xl_scale(key->digest.high - digest.high, list->count));
-        } else {
-            first = at + 1;
-            at = MIN(end - 1, first + xl_scale(digest.high - key->digest.high, list->count));
-        }
-    }
-    return first < end ? bsearch(&digest, list->keys + first, end - first, sizeof(*list->keys),
-                                 compare_digest)
-                       : NULL;
+struct xl_address key_customer(const struct api_key *key)
+{
+    if (!key->customer.high)
+        ((struct api_key *)key)->customer = label_digest(key->label);
+    return key->customer;
 }
 
 const char *key_label(const struct policy *policy, struct xl_address digest)
@@ -401,6 +422,8 @@ void key_list_clear(struct key_list *list)
 {
     free(list->keys);
     free(list->amounts);
+    free(list->starts);
+    list->starts = NULL;
     list->keys = NULL;
     list->amounts = NULL;
     list->count = list->amounts_size = 0;

@@ -32,6 +32,19 @@ bool policy_has_amounts(const struct policy *policy, const char *rule);
 /* A label that keys share only because different comments were cut from it, or NULL. */
 const char *label_merged_by_comment(const struct key_list lists[], size_t count);
 
+/*
+ * Speeds up the search of a list that is whole. Digests are spread evenly, so it notes where the
+ * keys start of each of as many ranges as there are keys.
+ */
+void key_list_index(struct key_list *list);
+
+/* Has a search's cache misses begin: the first, and once that has arrived, the second. */
+void key_list_prefetch_start(const struct key_list *list, struct xl_address digest);
+void key_list_prefetch_keys(const struct key_list *list, struct xl_address digest);
+
+/* label_digest() of its label, which it must have. It keeps that, so only one thread may ask. */
+struct xl_address key_customer(const struct api_key *key);
+
 /* NULL if the list lacks it. */
 const struct api_key *key_list_find(const struct key_list *list, struct xl_address digest);
 

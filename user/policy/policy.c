@@ -70,6 +70,7 @@ void key_list_free(struct key_list *list)
     free(list->selection);
     free(list->keys);
     free(list->amounts);
+    free(list->starts);
 }
 
 void policy_free(struct policy **policy)

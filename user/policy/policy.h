@@ -137,7 +137,9 @@ struct api_key {
     struct xl_address digest;
     char label[KEY_LABEL_SIZE]; /* printable; "" for none */
     uint64_t comment;           /* a digest of what a '#' cut from the label, or 0; not stored */
-    uint32_t row;               /* among its list's amounts */
+    struct xl_address
+        customer; /* its label's digest, once key_customer() has been asked; not stored */
+    uint32_t row; /* among its list's amounts */
 };
 
 #define NO_AMOUNT UINT64_MAX
@@ -159,7 +161,8 @@ struct key_list {
     size_t amount_count;
     struct key_amount *amounts; /* rows of `amount_count` */
     size_t amounts_size;
-    size_t unread; /* these two as in a list */
+    uint32_t *starts; /* see key_list_index(); or NULL */
+    size_t unread;    /* these two as in a list */
     bool is_missing;
     bool is_fresh; /* read from its file by this command; not stored */
 };

@@ -145,6 +145,7 @@ static void foretell(const struct key_list *old)
 
     list.keys = NULL;
     list.amounts = NULL;
+    list.starts = NULL;
     list.count = list.amounts_size = 0;
     if (read_again(old, &list) != RESULT_OK) {
         warning("the keys of %s stay in force, but a reload would fail and a boot would lose "

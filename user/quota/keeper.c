@@ -144,7 +144,7 @@ static enum result drop_restored(const struct quota_store *store, struct store *
 static enum result write_changes(struct quota_store *store, struct store *file)
 {
     struct mirror *mirror = &store->mirror;
-    const bool is_first = !mirror->digests;
+    const bool is_first = !mirror->blocks;
 
     mirror->limiter = store->limiter;
     mirror->policy = store->snapshot.compiled;

@@ -17,8 +17,7 @@ struct census {
     size_t others;            /* addresses, or the total */
 };
 
-static void count_record(uint32_t slot __attribute__((unused)), const struct record *record,
-                         void *state)
+static void count_record(const struct record *record, void *state)
 {
     struct census *census = state;
     struct record present = *record;

@@ -292,7 +292,8 @@ static void add_forgetful(struct table *table, const struct forgetful_rule *rule
 {
     if (rule->lost_spending)
         TABLE_LINE(table, "warning",
-                   "rule '%s' has forgotten spending within its period, as the table is full; "
+                   "rule '%s' has forgotten spending within its period, or counted a subject by "
+                   "address, as the table is full; "
                    "enlarge it with 'xdplimit resize'",
                    rule->name);
     if (rule->lost_bans)

@@ -9,6 +9,7 @@
 #include "kernel/state/droppers.h"
 #include "kernel/state/events.h"
 #include "kernel/state/imports.h"
+#include "kernel/state/ledger.h"
 #include "requests/regulars.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"
@@ -398,6 +399,25 @@ static void record_verdict(const struct hearing *hearing)
         state->admitted += !hearing->ask->is_first_half;
     else
         state->refused++;
+}
+
+/* It goes by the key's tiers alone, as a wrong guess costs only time. */
+struct foresight judge_foresee(const struct judge *judge, const struct ask *ask)
+{
+    const struct xl_policy *policy = judge->policy;
+    struct foresight foresight = {.count = 0};
+    uint64_t left = ask->rules & policy->requests & ~policy->pooled &
+                    ((ask->key_rules ^ policy->not_from) | ~policy->with_from);
+
+    for (; left && foresight.count < ARRAY_SIZE(foresight.places); left &= left - 1) {
+        const struct xl_rule *rule = &policy->rules[__builtin_ctzll(left)];
+        const struct subject subject = ask_subject(ask, rule);
+
+        foresight.places[foresight.count] = ledger_budget_place(judge->limiter, rule, subject);
+        ledger_prefetch_place(judge->limiter, foresight.places[foresight.count++]);
+        request_count_prefetch(judge->limiter, rule, subject);
+    }
+    return foresight;
 }
 
 /* Asked under the lock, for which a change of policy waits. */

@@ -59,6 +59,15 @@ enum result judge_follow(struct judge *judge, const struct limiter *limiter,
                          const struct snapshot *snapshot);
 void judge_close(struct judge *judge);
 
+/* Where the first few budgets of an ask may stand. */
+struct foresight {
+    struct xl_place places[4];
+    size_t count;
+};
+
+/* Begins the cache misses of judging it: see ledger_prefetch_place(). */
+struct foresight judge_foresee(const struct judge *judge, const struct ask *ask);
+
 /* Fills in the rest from the ask. False if the policy has changed, and nothing was done. */
 bool judge_request(const struct judge *judge, struct judgement *judgement);
 

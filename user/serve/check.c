@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/state/ledger.h"
 #include "policy/keys.h"
 #include "policy/names.h"
 #include "util/text.h"
 
 struct customer {
-    const char *label;                /* or NULL */
+    const struct api_key *labelled;   /* the first of its entries that has a label, or NULL */
     uint16_t lists[POLICY_MAX_TIERS]; /* one of each tier that holds the request's key */
     const struct api_key *keys[POLICY_MAX_TIERS]; /* its entry in each */
     size_t count;
@@ -102,13 +103,13 @@ static void identify(const struct checker *checker, const struct request *reques
     const char *last_tier = "";
 
     customer->count = 0;
-    customer->label = NULL;
+    customer->labelled = NULL;
     for (size_t i = 0; request->has_key && i < policy->key_list_count; i++) {
         const struct key_list *list = &policy->key_lists[i];
         const struct api_key *key = key_list_find(list, request->key);
 
-        if (key && *key->label && !customer->label)
-            customer->label = key->label;
+        if (key && *key->label && !customer->labelled)
+            customer->labelled = key;
         if (key && strcmp(list->tier, last_tier) != 0) {
             customer->keys[customer->count] = key;
             customer->lists[customer->count++] = i;
@@ -145,8 +146,8 @@ static void name_customer(const struct checker *checker, const struct customer *
     uint64_t by_key = 0;
     const char *tier = "";
 
-    if (customer->label)
-        text_copy(reply->customer, sizeof(reply->customer), customer->label);
+    if (customer->labelled)
+        text_copy(reply->customer, sizeof(reply->customer), customer->labelled->label);
     else if (customer->count)
         digest_name(checker->view->snapshot.written, check->request.key, reply->customer);
     for (size_t i = 0; i < customer->count; i++)
@@ -236,7 +237,43 @@ static void compose(const struct checker *checker, struct request *request,
                      ask);
     }
     if (ask->has_key && snapshot->compiled->per_customer)
-        ask->customer = customer->label ? label_digest(customer->label) : request->key;
+        ask->customer = customer->labelled ? key_customer(customer->labelled) : request->key;
+}
+
+static bool is_same_client(const struct request *a, const struct request *b)
+{
+    return !address_compare(a->source.address, b->source.address) && a->key.high == b->key.high &&
+           a->subject_digest.high == b->subject_digest.high;
+}
+
+void checks_foresee(struct checker *checker, struct request *const requests[], size_t count)
+{
+    struct foresight foresights[MOST_FORESEEN];
+
+    if (count < 2 || !refresh(checker))
+        return;
+
+    const struct policy *policy = checker->view->snapshot.written;
+
+    for (int step = 0; step < 2; step++)
+        for (size_t i = 0; i < count; i++)
+            for (size_t list = 0; requests[i]->has_key && list < policy->key_list_count; list++)
+                (step ? key_list_prefetch_keys : key_list_prefetch_start)(&policy->key_lists[list],
+                                                                          requests[i]->key);
+    for (size_t i = 0; i < count; i++) {
+        struct customer customer;
+        struct ask ask;
+
+        foresights[i].count = 0;
+        if (i && is_same_client(requests[i], requests[i - 1]))
+            continue;
+        identify(checker, requests[i], &customer);
+        compose(checker, requests[i], &customer, &ask);
+        foresights[i] = judge_foresee(&checker->view->judge, &ask);
+    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t place = 0; place < foresights[i].count; place++)
+            ledger_prefetch_holder(checker->view->limiter, foresights[i].places[place]);
 }
 
 static bool judge(struct checker *checker, struct check *check, struct customer *customer)

@@ -70,6 +70,13 @@ struct check {
     uint32_t rule_ids[XL_MAX_RULES]; /* then, of the rules it matched: the policy may change */
 };
 
+enum {
+    MOST_FORESEEN = 32
+};
+
+/* Has the cache misses of these requests overlap, so that check_begin() then meets none. */
+void checks_foresee(struct checker *checker, struct request *const requests[], size_t count);
+
 /* Charges and meters check->request, and fills in the rest. */
 void check_begin(struct checker *checker, struct check *check);
 

@@ -115,7 +115,8 @@ static void submit_line(struct daemon *daemon, char *fields, struct line *line)
 
     if (parse_line(fields, &request)) {
         line->batch->holds++;
-        dispatcher_submit(daemon->dispatcher, &request, NULL, (struct caller){on_reply, line});
+        dispatcher_submit(daemon->dispatcher, &request, NULL,
+                          (struct caller){on_reply, .argument = line});
         return;
     }
     daemon->bad_checks++;

@@ -119,11 +119,7 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
         .method = http->fields[FIELD_METHOD],
         .subject = http->fields[FIELD_SUBJECT],
     };
-    struct request request = {
-        .route_only = page == PAGE_CHECK_ROUTE,
-        .cannot_wait =
-            dispatcher_held(daemon->dispatcher) >= connections_max_waiting(daemon->connections),
-    };
+    struct request request = {.route_only = page == PAGE_CHECK_ROUTE};
     bool wants_403 = false;
     const char *fault = read_query(http->query, &text, &wants_403);
 
@@ -136,10 +132,11 @@ void check_page_handle(struct daemon *daemon, struct connection *connection,
     } else if (page == PAGE_QUOTA) {
         request.only_asks = true;
         dispatcher_submit(daemon->dispatcher, &request, NULL,
-                          (struct caller){on_quota, connection});
+                          (struct caller){on_quota, .argument = connection});
     } else {
         dispatcher_submit(daemon->dispatcher, &request,
                           daemon->trusts_request_id ? http->fields[FIELD_REQUEST_ID] : NULL,
-                          (struct caller){wants_403 ? on_verdict_as_403 : on_verdict, connection});
+                          (struct caller){wants_403 ? on_verdict_as_403 : on_verdict, connection,
+                                          connections_max_waiting(daemon->connections)});
     }
 }

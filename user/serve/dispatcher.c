@@ -6,6 +6,13 @@
 #include "util/memory.h"
 #include "util/uptime.h"
 
+struct submission {
+    struct request request;
+    struct caller caller;
+    bool has_id;
+    struct fingerprint fingerprint;
+};
+
 struct dispatcher {
     struct checker checker;
     struct cluster *cluster;
@@ -16,6 +23,9 @@ struct dispatcher {
     size_t held;
     size_t questions;        /* to Redis, with no verdict yet */
     struct schedule delayed; /* when requests that callers hold will leave, by uptime_ms() */
+    struct event *turn_end;
+    struct submission submissions[MOST_FORESEEN]; /* of this turn of the event loop */
+    size_t submission_count;
 };
 
 struct pending {
@@ -156,14 +166,14 @@ static void hold(struct dispatcher *dispatcher, const struct check *check, struc
         dispatch(pending);
 }
 
-void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
-                       struct caller caller)
+static void decide(struct dispatcher *dispatcher, const struct submission *submission)
 {
+    const struct caller caller = submission->caller;
     struct repeat *repeat = NULL;
     struct check check;
 
-    if (id) {
-        const struct fingerprint fingerprint = fingerprint_of(dispatcher->repeats, request, id);
+    if (submission->has_id) {
+        const struct fingerprint fingerprint = submission->fingerprint;
 
         repeat = repeats_find(dispatcher->repeats, fingerprint, uptime_ms());
         if (repeat && repeat->pending)
@@ -174,7 +184,8 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
             return;
         repeat = repeats_add(dispatcher->repeats, fingerprint);
     }
-    check.request = *request;
+    check.request = submission->request;
+    check.request.cannot_wait = caller.most_held && dispatcher->held >= caller.most_held;
     check_begin(&dispatcher->checker, &check);
     if (check.strict_rules || check.queued) {
         hold(dispatcher, &check, repeat, caller);
@@ -185,14 +196,37 @@ void dispatcher_submit(struct dispatcher *dispatcher, const struct request *requ
     deliver(caller, &check.reply);
 }
 
+/* No reply leads straight to another submission. */
+static void end_turn(evutil_socket_t fd __attribute__((unused)), short what __attribute__((unused)),
+                     void *argument)
+{
+    struct dispatcher *dispatcher = argument;
+    struct request *requests[MOST_FORESEEN] = {0};
+    const size_t count = dispatcher->submission_count;
+
+    for (size_t i = 0; i < count; i++)
+        requests[i] = &dispatcher->submissions[i].request;
+    checks_foresee(&dispatcher->checker, requests, count);
+    for (size_t i = 0; i < count; i++)
+        decide(dispatcher, &dispatcher->submissions[i]);
+    dispatcher->submission_count = 0;
+}
+
+void dispatcher_submit(struct dispatcher *dispatcher, const struct request *request, const char *id,
+                       struct caller caller)
+{
+    if (dispatcher->submission_count == MOST_FORESEEN)
+        end_turn(-1, 0, dispatcher);
+    else if (!dispatcher->submission_count)
+        event_active(dispatcher->turn_end, EV_TIMEOUT, 0);
+    dispatcher->submissions[dispatcher->submission_count++] = (struct submission){
+        *request, caller, id,
+        id ? fingerprint_of(dispatcher->repeats, request, id) : (struct fingerprint){{0}}};
+}
+
 bool dispatcher_awaits_redis(const struct dispatcher *dispatcher)
 {
     return dispatcher->questions;
-}
-
-size_t dispatcher_held(const struct dispatcher *dispatcher)
-{
-    return dispatcher->held;
 }
 
 size_t dispatcher_waiting(struct dispatcher *dispatcher)
@@ -215,6 +249,7 @@ struct dispatcher *dispatcher_new(struct event_base *base, struct view *view, st
     dispatcher->cluster = cluster;
     dispatcher->repeats = repeats_new();
     dispatcher->timer = evtimer_new(base, on_timer, dispatcher);
+    dispatcher->turn_end = evtimer_new(base, end_turn, dispatcher);
     return dispatcher;
 }
 
@@ -226,6 +261,7 @@ void dispatcher_close(struct dispatcher **dispatcher)
     schedule_free(&(*dispatcher)->schedule);
     schedule_free(&(*dispatcher)->delayed);
     event_free((*dispatcher)->timer);
+    event_free((*dispatcher)->turn_end);
     repeats_free(&(*dispatcher)->repeats);
     free(*dispatcher);
     *dispatcher = NULL;

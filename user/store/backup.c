@@ -65,8 +65,9 @@ enum result backup_write(const struct limiter *limiter, const char *path,
     return draft_commit(&draft, NULL);
 }
 
-static enum result pass_over(uint32_t slot __attribute__((unused)),
-                             struct record *record __attribute__((unused)),
+static enum result pass_over(uint32_t number __attribute__((unused)),
+                             struct record *records __attribute__((unused)),
+                             size_t count __attribute__((unused)),
                              void *state __attribute__((unused)))
 {
     return RESULT_OK;
@@ -83,7 +84,7 @@ static enum result check_rows(struct store *store)
     TRY(holds_fetch(store, UINT64_MAX, (struct origin){0}, &holds));
     TRY(sheets_read(store, &sheets));
     for (size_t i = 0; i < sheets.count; i++)
-        TRY(rows_visit(store, &sheets.items[i], pass_over, NULL));
+        TRY(pages_visit(store, &sheets.items[i], pass_over, NULL));
     return RESULT_OK;
 }
 

@@ -142,15 +142,19 @@ struct pardoning {
     size_t count;
 };
 
-static enum result drop_if_forgiven(uint32_t slot, struct record *record, void *state)
+static enum result drop_forgiven(uint32_t number, struct record *records, size_t count, void *state)
 {
     struct pardoning *pardoning = state;
+    struct page page;
 
-    if (record->kind == RECORD_CREDIT ||
-        !pardoning->pardon.is_forgiven(record_subject(record), pardoning->pardon.state))
-        return RESULT_OK;
-    pardoning->count++;
-    return row_drop(pardoning->store, pardoning->sheet, slot);
+    page.count = page.size = 0;
+    for (const struct record *record = records; record < records + count; record++)
+        if (record->kind == RECORD_CREDIT ||
+            !pardoning->pardon.is_forgiven(record_subject(record), pardoning->pardon.state))
+            page_add(&page, record);
+    pardoning->count += count - page.count;
+    return page.count == count ? RESULT_OK
+                               : page_put(pardoning->store, pardoning->sheet, number, &page);
 }
 
 /* A daemon remembers what it has written, and drops for itself what has left the limiter. */
@@ -179,7 +183,7 @@ static enum result pardon_in(const char *path, const struct limiter *limiter, ui
 
         if (!sheet->rule.per_total && !sheet->rule.per_destination &&
             !is_left_to_daemon(limiter, &store, sheet))
-            TRY(rows_visit(&store, sheet, drop_if_forgiven, &pardoning));
+            TRY(pages_visit(&store, sheet, drop_forgiven, &pardoning));
     }
     if (pardon.prefix) {
         const struct range range = prefix_range(*pardon.prefix);

@@ -7,9 +7,14 @@
 #include "util/memory.h"
 
 enum {
-    BLOCK_SLOTS = 128,         /* whose cache misses overlap */
     SHEETS = 2 * XL_MAX_RULES, /* each rule's budgets, and then each rule's bans */
-    UNKNOWN_DIGEST = 2,
+};
+
+/* PAGE_RECORDS slots of the ledger. Each sheet has what is its own of them in the page of that
+ * number. */
+struct stored_block {
+    uint64_t digest;              /* the sum of its entries' */
+    uint64_t sheets[SHEETS / 64]; /* those that have such a page */
 };
 
 struct pass {
@@ -20,14 +25,13 @@ struct pass {
     unsigned tables;             /* a bit for each that the sheets draw on */
     struct sheet sheets[SHEETS]; /* with an id of 0 if it is not copied */
     bool has_changed[SHEETS];
+    struct page page;
 };
 
 void mirror_forget(struct mirror *mirror)
 {
-    free(mirror->digests);
-    free(mirror->owners);
-    mirror->digests = NULL;
-    mirror->owners = NULL;
+    free(mirror->blocks);
+    mirror->blocks = NULL;
 }
 
 bool rule_is_retired(const struct limiter *limiter, const struct xl_policy *policy,
@@ -37,14 +41,14 @@ bool rule_is_retired(const struct limiter *limiter, const struct xl_policy *poli
            !rule_with_ledger_id(policy_in_force(limiter), rule->ledger_id);
 }
 
-/* Of the entry's first cache line, which every change touches. Always odd. */
-static uint32_t digest_of(const struct pass *pass, const struct xl_entry *entry)
+/* Of the entry's first cache line, which every change touches. */
+static uint64_t digest_of(const struct pass *pass, const struct xl_entry *entry)
 {
     const struct xl_usage *usage = &entry->usage;
     const uint64_t key =
         xl_hash(&pass->seed, entry->address.high, entry->address.low, entry->owner);
 
-    return xl_hash(&pass->seed, key ^ usage->at_ms, usage->spent, usage->debt) | 1;
+    return xl_hash(&pass->seed, key ^ usage->at_ms, usage->spent, usage->debt);
 }
 
 /* A forged flood leaves little else, and would fill the store with it each time. */
@@ -55,15 +59,14 @@ static bool is_trifle(const struct xl_rule *rule, const struct record *record)
            record->usage.spent <= (rule->unit == XL_BYTES ? rule->limit.capacity / 100 : 1);
 }
 
-/* Returns one more than the number of its sheet, or 0 if the entry is not to be kept. */
-static uint8_t owner_of(struct pass *pass, uint32_t slot, const struct xl_entry *entry,
+/* Returns the number of its sheet, or SHEETS if the entry is not to be kept. */
+static uint8_t owner_of(struct pass *pass, enum xl_table table, const struct xl_entry *entry,
                         struct record *record)
 {
     struct mirror *mirror = pass->mirror;
 
-    if (!record_of_entry(mirror->policy, ledger_table_of(mirror->limiter, slot), entry, record) ||
-        record->rule >= XL_MAX_RULES)
-        return 0;
+    if (!record_of_entry(mirror->policy, table, entry, record) || record->rule >= XL_MAX_RULES)
+        return SHEETS;
 
     const size_t number = record->rule + (record->kind == RECORD_BAN ? XL_MAX_RULES : 0);
     const struct xl_rule *rule = &mirror->policy->rules[record->rule];
@@ -71,7 +74,7 @@ static uint8_t owner_of(struct pass *pass, uint32_t slot, const struct xl_entry 
 
     if (!pass->sheets[number].id || (!mirror->trifles && is_trifle(rule, record)) ||
         !record_shift(&left, rule, pass->now.now_ms, pass->now.now_ms, pass->now.utc_ms))
-        return 0;
+        return SHEETS;
     if (record->kind == RECORD_BAN && rule->per_key == XL_BY_SUBJECT &&
         !subject_names_find(&request_state_of(mirror->limiter)->subjects, record->address,
                             record->ban.subject))
@@ -79,61 +82,75 @@ static uint8_t owner_of(struct pass *pass, uint32_t slot, const struct xl_entry 
     mirror->trifles -= is_trifle(rule, record);
     mirror->counts.bans += record->kind == RECORD_BAN;
     mirror->counts.budgets += record->kind == RECORD_BUDGET;
-    return number + 1;
+    return number;
 }
 
-static enum result note_change(struct pass *pass, uint32_t slot, bool is_used)
-{
-    struct mirror *mirror = pass->mirror;
-    const uint8_t former = mirror->owners[slot];
-    struct record record;
-    uint8_t owner = 0;
-
-    mirror->digests[slot] = 0;
-    if (is_used) {
-        const struct xl_entry entry = ledger_read(mirror->limiter, slot);
-
-        mirror->digests[slot] = digest_of(pass, &entry);
-        owner = owner_of(pass, slot, &entry, &record);
-    }
-    mirror->owners[slot] = owner;
-    /* The entries of a retired rule are swept, which must not be taken for forgiveness. */
-    if (former && former != owner && pass->sheets[former - 1].id &&
-        !rule_is_retired(mirror->limiter, mirror->policy, &pass->sheets[former - 1].rule)) {
-        pass->has_changed[former - 1] = true;
-        TRY(row_drop(pass->store, &pass->sheets[former - 1], slot));
-    }
-    if (!owner)
-        return RESULT_OK;
-    pass->has_changed[owner - 1] = true;
-    return row_put(pass->store, &pass->sheets[owner - 1], slot, &record);
-}
-
-static enum result scan_block(struct pass *pass, struct slots block)
+static enum result store_block(struct pass *pass, uint32_t number, const uint32_t slots[],
+                               size_t count)
 {
     const struct mirror *mirror = pass->mirror;
-    const struct xl_entry *entries[BLOCK_SLOTS];
+    const enum xl_table table = ledger_table_of(mirror->limiter, number * PAGE_RECORDS);
+    struct stored_block *block = &mirror->blocks[number];
+    struct record records[PAGE_RECORDS];
+    uint8_t owners[PAGE_RECORDS];
 
-    for (uint32_t slot = block.first; slot < block.end; slot++) {
-        const bool is_used = slot < XL_TOTAL_SLOTS || ledger_is_used(mirror->limiter, slot);
+    for (size_t i = 0; i < count; i++) {
+        const struct xl_entry entry = ledger_read(mirror->limiter, slots[i]);
 
-        entries[slot - block.first] = is_used ? ledger_entry(mirror->limiter, slot) : NULL;
-        if (is_used)
-            __builtin_prefetch(entries[slot - block.first]);
+        owners[i] = owner_of(pass, table, &entry, &records[i]);
+        if (owners[i] < SHEETS)
+            block->sheets[owners[i] / 64] |= 1ULL << owners[i] % 64;
     }
-    for (uint32_t slot = block.first; slot < block.end; slot++) {
-        const struct xl_entry *entry = entries[slot - block.first];
+    for (size_t word = 0; word < ARRAY_SIZE(block->sheets); word++) {
+        for (uint64_t left = block->sheets[word]; left; left &= left - 1) {
+            const size_t owner = word * 64 + __builtin_ctzll(left);
+            const struct sheet *sheet = &pass->sheets[owner];
 
-        if (mirror->digests[slot] != (entry ? digest_of(pass, entry) : 0))
-            TRY(note_change(pass, slot, entry));
+            /* The entries of a retired rule are swept, which must not be taken for forgiveness. */
+            if (!sheet->id || rule_is_retired(mirror->limiter, mirror->policy, &sheet->rule))
+                continue;
+            for (size_t i = 0; i < count; i++)
+                if (owners[i] == owner)
+                    page_add(&pass->page, &records[i]);
+            block->sheets[word] &= pass->page.count ? ~0ULL : ~(left & -left);
+            pass->has_changed[owner] = true;
+            TRY(page_put(pass->store, sheet, number, &pass->page));
+        }
     }
     return RESULT_OK;
 }
 
+/* The digest comes first, so a change that the page misses shows in the next pass. */
+static enum result scan_block(struct pass *pass, uint32_t number)
+{
+    const struct limiter *limiter = pass->mirror->limiter;
+    const uint32_t first = number * PAGE_RECORDS;
+    const __u16 *tags = ledger_tag(limiter, first);
+    const struct xl_entry *entries[PAGE_RECORDS];
+    uint32_t slots[PAGE_RECORDS];
+    uint64_t digest = 0;
+    size_t count = 0;
+
+    for (uint32_t i = 0; i < PAGE_RECORDS; i++) {
+        slots[count] = first + i;
+        count += first < XL_TOTAL_SLOTS || tags[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(entries[i] = ledger_entry(limiter, slots[i]));
+    for (size_t i = 0; i < count; i++)
+        digest += digest_of(pass, entries[i]);
+    if (digest == pass->mirror->blocks[number].digest)
+        return RESULT_OK;
+    pass->mirror->blocks[number].digest = digest;
+    for (size_t i = 0; i < count; i++)
+        ledger_prefetch_entry(entries[i]);
+    return store_block(pass, number, slots, count);
+}
+
 static enum result scan(struct pass *pass, struct slots slots)
 {
-    for (uint32_t first = slots.first; first < slots.end; first += BLOCK_SLOTS)
-        TRY(scan_block(pass, (struct slots){first, xl_min(first + BLOCK_SLOTS, slots.end)}));
+    for (uint32_t first = slots.first; first < slots.end; first += PAGE_RECORDS)
+        TRY(scan_block(pass, first / PAGE_RECORDS));
     return RESULT_OK;
 }
 
@@ -160,7 +177,7 @@ static enum result open_sheet(struct pass *pass, size_t number)
     return sheet_put(pass->store, sheet);
 }
 
-static bool is_scanned(const struct pass *pass, uint32_t slot)
+static bool is_scanned(const struct pass *pass, uint64_t slot)
 {
     const struct limiter *limiter = pass->mirror->limiter;
 
@@ -168,22 +185,21 @@ static bool is_scanned(const struct pass *pass, uint32_t slot)
                                      pass->tables >> ledger_table_of(limiter, slot) & 1);
 }
 
-/* Has the scan look at each slot that the store has a row for. A resize has moved them all. */
-static enum result learn_rows(struct pass *pass, size_t number)
+/* Each page is taken for changed. The limiter may have had another size when it was written. */
+static enum result learn_pages(struct pass *pass, size_t owner)
 {
-    struct mirror *mirror = pass->mirror;
-    const struct sheet *sheet = &pass->sheets[number];
+    const struct sheet *sheet = &pass->sheets[owner];
     sqlite3_stmt *row;
 
-    TRY(store_query(pass->store, &row, "SELECT slot FROM records WHERE sheet = ?", "n", sheet->id));
+    TRY(store_query(pass->store, &row, "SELECT id" PAGES_OF_SHEET, "n", sheet->id));
     while (row) {
-        const uint64_t slot = column_number(row, 0);
+        const uint32_t number = column_number(row, 0);
 
-        if (slot <= UINT32_MAX && is_scanned(pass, slot) && !mirror->owners[slot]) {
-            mirror->owners[slot] = number + 1;
-            mirror->digests[slot] = UNKNOWN_DIGEST;
+        if (is_scanned(pass, (uint64_t)number * PAGE_RECORDS)) {
+            pass->mirror->blocks[number].sheets[owner / 64] |= 1ULL << owner % 64;
+            pass->mirror->blocks[number].digest = 1;
         } else {
-            TRY(row_drop(pass->store, sheet, slot));
+            TRY(page_put(pass->store, sheet, number, &pass->page));
         }
         TRY(store_next(pass->store, &row));
     }
@@ -193,13 +209,12 @@ static enum result learn_rows(struct pass *pass, size_t number)
 static enum result learn_store(struct pass *pass)
 {
     struct mirror *mirror = pass->mirror;
-    const uint32_t slots = ledger_slot_count(mirror->limiter);
 
-    mirror->digests = allocate(slots, sizeof(*mirror->digests));
-    mirror->owners = allocate(slots, sizeof(*mirror->owners));
+    mirror->blocks =
+        allocate(ledger_slot_count(mirror->limiter) / PAGE_RECORDS, sizeof(*mirror->blocks));
     for (size_t number = 0; number < SHEETS; number++)
         if (pass->sheets[number].id)
-            TRY(learn_rows(pass, number));
+            TRY(learn_pages(pass, number));
     return RESULT_OK;
 }
 
@@ -211,7 +226,7 @@ enum result mirror_pass(struct mirror *mirror, struct store *store)
     for (size_t number = 0; number < SHEETS; number++)
         if (number % XL_MAX_RULES < mirror->policy->rule_count)
             TRY(open_sheet(&pass, number));
-    if (!mirror->digests)
+    if (!mirror->blocks)
         TRY(learn_store(&pass));
     TRY(scan(&pass, (struct slots){0, XL_TOTAL_SLOTS}));
     for (enum xl_table table = 0; table < XL_TABLES; table++)

@@ -18,11 +18,9 @@ struct mirror {
     uint64_t bans;
     size_t trifles; /* how many sources to keep that have sent one packet, and have room for more */
 
-    /* For each slot, as last stored. Both are NULL until the store has been looked at. */
-    uint32_t *digests; /* 0 for a free slot */
-    uint8_t *owners;   /* one more than the number of its sheet, or 0 */
+    struct stored_block *blocks; /* as last stored; NULL until the store has been looked at */
     uint64_t cluster_place;
-    struct backup_counts counts; /* of what it has found changed */
+    struct backup_counts counts; /* in the blocks that it has found changed */
 };
 
 /* If this fails, or the commit after it, call mirror_forget(). */

@@ -178,9 +178,24 @@ static enum result put_ban(struct store *store, uint64_t origin, const struct st
     return hold_put(store, origin, &hold);
 }
 
+static enum result put_sheet(struct store *store, const struct backup *backup, struct sheet sheet,
+                             size_t rule)
+{
+    struct page page = {0};
+    uint32_t number = 0;
+
+    TRY(sheet_renew(store, &sheet));
+    for (size_t i = 0; i < backup->record_count; i++) {
+        const struct record record = record_in(backup, i);
+
+        if (record.rule == rule && (record.kind == RECORD_BAN) == (sheet.kind == SHEET_BANS))
+            TRY(page_append(store, &sheet, &number, &page, &record));
+    }
+    return page_put(store, &sheet, number, &page);
+}
+
 enum result backup_1_read(const char *path, struct mapping file, struct store *store)
 {
-    struct sheet sheets[XL_MAX_RULES][2];
     struct backup backup;
 
     if (!find_parts(file, &backup))
@@ -190,17 +205,10 @@ enum result backup_1_read(const char *path, struct mapping file, struct store *s
     const struct origin origin = {header->loaded_utc_ms, header->now_ms, header->utc_ms};
 
     TRY(origin_put(store, origin));
-    for (size_t i = 0; i < 2 * (size_t)header->rule_count; i++) {
-        sheets[i / 2][i % 2] = sheet_of_stored(&backup.rules[i / 2], origin, i % 2);
-        TRY(sheet_renew(store, &sheets[i / 2][i % 2]));
-    }
+    for (size_t i = 0; i < 2 * (size_t)header->rule_count; i++)
+        TRY(put_sheet(store, &backup, sheet_of_stored(&backup.rules[i / 2], origin, i % 2), i / 2));
     for (size_t i = 0; i < header->hand_ban_count; i++)
         TRY(put_ban(store, origin.id, &backup.bans[i]));
-    for (size_t i = 0; i < backup.record_count; i++) {
-        const struct record record = record_in(&backup, i);
-
-        TRY(row_put(store, &sheets[record.rule][record.kind == RECORD_BAN], i, &record));
-    }
     return RESULT_OK;
 }
 
@@ -259,20 +267,59 @@ static const uint8_t *frame_at(struct mapping file, size_t offset, struct frame_
     return start + sizeof(*head);
 }
 
-static enum result put_entries(struct store *store, const struct sheet *sheet, const uint8_t *at,
-                               const uint8_t *end)
+struct entry {
+    struct entry_head head;
+    const uint8_t *bytes;
+};
+
+struct entries {
+    struct entry *items;
+    size_t count;
+};
+
+static void entries_free(struct entries *entries)
+{
+    free(entries->items);
+}
+
+static void find_entries(const uint8_t *at, const uint8_t *end, struct entries *entries)
 {
     for (struct entry_head head; at + sizeof(head) <= end; at += sizeof(head) + head.size) {
-        struct record record = {0};
-
         memcpy(&head, at, sizeof(head));
         if (head.size > RECORD_SIZE_OF_0_2 || at + sizeof(head) + head.size > end)
             break;
-        memcpy(&record, at + sizeof(head), head.size);
-        TRY(head.size ? row_put(store, sheet, head.slot, &record)
-                      : row_drop(store, sheet, head.slot));
+        APPEND(entries->items, entries->count, ((struct entry){head, at + sizeof(head)}));
     }
-    return RESULT_OK;
+}
+
+/* By slot, and the newest first. */
+static int compare_entries(const void *a, const void *b)
+{
+    const struct entry *left = a, *right = b;
+
+    if (left->head.slot != right->head.slot)
+        return left->head.slot < right->head.slot ? -1 : 1;
+    return (left->bytes < right->bytes) - (left->bytes > right->bytes);
+}
+
+static enum result put_entries(struct store *store, const struct sheet *sheet,
+                               const struct entries *entries)
+{
+    struct page page = {0};
+    uint32_t number = 0;
+
+    if (entries->count)
+        qsort(entries->items, entries->count, sizeof(*entries->items), compare_entries);
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct entry *entry = &entries->items[i];
+        struct record record = {0};
+
+        memcpy(&record, entry->bytes, entry->head.size);
+        if (entry->head.size && (!i || entry[-1].head.slot != entry->head.slot) &&
+            record.kind != RECORD_BAN && record_is_sound(&record))
+            TRY(page_append(store, sheet, &number, &page, &record));
+    }
+    return page_put(store, sheet, number, &page);
 }
 
 /* Past damage, the next frame is found by its check. */
@@ -280,6 +327,7 @@ static enum result put_frames(struct store *store, const char *path, struct mapp
                               struct sheet *sheet)
 {
     size_t offset = MARK_SIZE + sizeof(struct frame_head) + sizeof(struct journal_origin);
+    CLEANUP(entries_free) struct entries entries = {0};
     size_t damaged = 0;
 
     for (bool is_lost = false; offset < file.size;) {
@@ -293,8 +341,9 @@ static enum result put_frames(struct store *store, const char *path, struct mapp
             continue;
         sheet->origin.now_ms = head.now_ms;
         sheet->origin.utc_ms = head.utc_ms;
-        TRY(put_entries(store, sheet, body, body + head.size));
+        find_entries(body, body + head.size, &entries);
     }
+    TRY(put_entries(store, sheet, &entries));
     if (damaged)
         warning("%s is damaged in %zu place%s", path, damaged, damaged == 1 ? "" : "s");
     store->damaged_rows += damaged;

@@ -43,10 +43,8 @@ static enum result put(const struct sheet_visit *visit, struct record *record)
 }
 
 /* As in a change of policy, a ban on all traffic that its rule cannot keep becomes one by hand. */
-static enum result restore_ban(uint32_t slot __attribute__((unused)), struct record *record,
-                               void *state)
+static enum result restore_ban(struct sheet_visit *visit, struct record *record)
 {
-    struct sheet_visit *visit = state;
     struct restoration *restoration = visit->restoration;
     const struct xl_policy *policy = restoration->snapshot->compiled;
     const struct ban ban = {
@@ -77,11 +75,8 @@ static enum result restore_ban(uint32_t slot __attribute__((unused)), struct rec
     return RESULT_OK;
 }
 
-static enum result restore_usage(uint32_t slot __attribute__((unused)), struct record *record,
-                                 void *state)
+static enum result restore_usage(struct sheet_visit *visit, struct record *record)
 {
-    struct sheet_visit *visit = state;
-
     if (!visit->fits) {
         visit->left_out += record->kind == RECORD_BUDGET;
         return RESULT_OK;
@@ -93,6 +88,20 @@ static enum result restore_usage(uint32_t slot __attribute__((unused)), struct r
     return put(visit, record);
 }
 
+static enum result restore_page(uint32_t number __attribute__((unused)), struct record *records,
+                                size_t count, void *state)
+{
+    struct sheet_visit *visit = state;
+
+    for (size_t i = 0; visit->fits && i < count; i++)
+        ledger_prefetch_place(visit->restoration->limiter,
+                              ledger_budget_place(visit->restoration->limiter, visit->heir,
+                                                  record_subject(&records[i])));
+    for (size_t i = 0; i < count; i++)
+        TRY((visit->sheet->kind == SHEET_BANS ? restore_ban : restore_usage)(visit, &records[i]));
+    return RESULT_OK;
+}
+
 enum result restore_sheet(struct restoration *restoration, struct store *store,
                           const struct sheet *sheet, size_t *left_out)
 {
@@ -102,7 +111,7 @@ enum result restore_sheet(struct restoration *restoration, struct store *store,
                                 heir,        heir && sheet_fits(sheet, heir),
                                 now,         .then_ms = origin_time(sheet->origin, now.utc_ms)};
 
-    TRY(rows_visit(store, sheet, sheet->kind == SHEET_BANS ? restore_ban : restore_usage, &visit));
+    TRY(pages_visit(store, sheet, restore_page, &visit));
     *left_out += visit.left_out;
     return RESULT_OK;
 }

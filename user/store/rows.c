@@ -1,7 +1,6 @@
 /* The rows of the store's tables. */
 #include <endian.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "kernel/compile/compile.h"
 #include "kernel/state/cluster.h"
@@ -15,10 +14,6 @@ enum {
 
 /* The longest period, and another in which its debt is paid. */
 #define LONGEST_WAIT_MS (2 * XL_MAX_PERIOD_MS)
-
-#define RECORD_COLUMNS                                                                             \
-    "kind, key_kind, subject, prefix_length, at_ms, amount, debt, open_amount, part, slices, "     \
-    "own_amount, checksum"
 
 struct origin origin_of(const struct limiter *limiter)
 {
@@ -111,7 +106,7 @@ enum result sheet_put(struct store *store, struct sheet *sheet)
 
 enum result sheet_drop(struct store *store, const struct sheet *sheet)
 {
-    TRY(store_run(store, "DELETE FROM records WHERE sheet = ?", "n", sheet->id));
+    TRY(store_run(store, "DELETE" PAGES_OF_SHEET, "n", sheet->id));
     return store_run(store, "DELETE FROM sheets WHERE id = ?", "n", sheet->id);
 }
 
@@ -180,60 +175,6 @@ enum result store_prune(struct store *store, uint64_t utc_ms)
                      "n", since_ms);
 }
 
-/* A record as its row has it, with nothing of it left to chance. */
-struct fields {
-    uint64_t kind, key_kind, prefix_length, at_ms, amount, debt, open_amount, part, own_amount;
-    struct xl_address subject;
-    struct xl_slice slices[XL_SLICES];
-    size_t slices_size;
-};
-
-/* SQLite notices damage to its own structure, but none to a value. */
-static uint64_t checksum_of(const struct fields *fields)
-{
-    return crc32(0, (const uint8_t *)fields, offsetof(struct fields, slices) + fields->slices_size);
-}
-
-enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slot,
-                    const struct record *record)
-{
-    const struct xl_usage *usage = &record->usage;
-    struct fields fields = {record->kind, record->key_kind, record->prefix_length,
-                            .own_amount = record->own_amount, .subject = record->address};
-
-    if (record->kind == RECORD_BAN) {
-        fields.at_ms = record->ban.end_ms;
-        fields.amount = record->ban.start_utc_ms;
-        fields.slices_size = strnlen(record->ban.subject, sizeof(record->ban.subject) - 1);
-        memcpy(fields.slices, record->ban.subject, fields.slices_size);
-    } else {
-        fields.at_ms = usage->at_ms;
-        fields.amount = usage->spent;
-        fields.debt = usage->debt;
-        fields.open_amount = usage->open_amount;
-        fields.part = usage->spent_part;
-        fields.slices_size = xl_min(usage->slice_count, XL_SLICES) * sizeof(*fields.slices);
-        for (size_t i = 0; i < fields.slices_size / sizeof(*fields.slices); i++)
-            fields.slices[i] = usage->slices[(usage->first_slice + i) % XL_SLICES];
-    }
-    return store_run(store,
-                     "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-                     " ON CONFLICT DO UPDATE SET (" RECORD_COLUMNS ")"
-                     " = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)"
-                     " WHERE (checksum, subject, at_ms, amount) != (?14, ?5, ?7, ?8)",
-                     "nnnnannnnnnbnn", sheet->id, (uint64_t)slot, fields.kind, fields.key_kind,
-                     fields.subject, fields.prefix_length, fields.at_ms, fields.amount, fields.debt,
-                     fields.open_amount, fields.part,
-                     (struct mapping){fields.slices, fields.slices_size}, fields.own_amount,
-                     checksum_of(&fields));
-}
-
-enum result row_drop(struct store *store, const struct sheet *sheet, uint32_t slot)
-{
-    return store_run(store, "DELETE FROM records WHERE (sheet, slot) = (?, ?)", "nn", sheet->id,
-                     (uint64_t)slot);
-}
-
 static bool column_address(sqlite3_stmt *row, int column, struct xl_address *address)
 {
     const void *bytes = sqlite3_column_blob(row, column);
@@ -243,73 +184,6 @@ static bool column_address(sqlite3_stmt *row, int column, struct xl_address *add
     memcpy(address, bytes, sizeof(*address));
     *address = (struct xl_address){be64toh(address->high), be64toh(address->low)};
     return true;
-}
-
-static bool read_record(sqlite3_stmt *row, const struct sheet *sheet, struct record *record)
-{
-    struct fields fields = {
-        column_number(row, 1),  column_number(row, 2),
-        column_number(row, 4),  column_number(row, 5),
-        column_number(row, 6),  column_number(row, 7),
-        column_number(row, 8),  column_number(row, 9),
-        column_number(row, 11), .slices_size = sqlite3_column_bytes(row, 10),
-    };
-
-    if (!column_address(row, 3, &fields.subject) || fields.slices_size > sizeof(fields.slices))
-        return false;
-    if (fields.slices_size)
-        memcpy(fields.slices, sqlite3_column_blob(row, 10), fields.slices_size);
-    *record = (struct record){fields.subject, fields.key_kind, fields.prefix_length, fields.kind,
-                              .own_amount = fields.own_amount};
-    if (record->kind == RECORD_BAN) {
-        record->ban.end_ms = fields.at_ms;
-        record->ban.start_utc_ms = fields.amount;
-        memcpy(record->ban.subject, fields.slices, sizeof(record->ban.subject) - 1);
-    } else {
-        record->usage = (struct xl_usage){
-            .at_ms = fields.at_ms,
-            .slice_count = fields.slices_size / sizeof(*fields.slices),
-            .spent = fields.amount,
-            .open_amount = fields.open_amount,
-            .debt = fields.debt,
-            .spent_part = fields.part,
-        };
-        memcpy(record->usage.slices, fields.slices, fields.slices_size);
-    }
-    return checksum_of(&fields) == column_number(row, 12) && record_is_sound(record) &&
-           (record->kind == RECORD_BAN) == (sheet->kind == SHEET_BANS);
-}
-
-static enum result visit_from(struct store *store, const struct sheet *sheet, const char *sql,
-                              int64_t *last_slot, row_visitor visit, void *state)
-{
-    sqlite3_stmt *row;
-    struct record record;
-
-    TRY(store_query(store, &row, sql, "nn", sheet->id, (uint64_t)*last_slot));
-    while (row) {
-        *last_slot = sqlite3_column_int64(row, 0);
-        if (read_record(row, sheet, &record))
-            TRY(visit(*last_slot, &record, state));
-        else
-            store->damaged_rows++;
-        TRY(store_next(store, &row));
-    }
-    return RESULT_OK;
-}
-
-/* What lies behind a damaged page is reached from the other end. */
-enum result rows_visit(struct store *store, const struct sheet *sheet, row_visitor visit,
-                       void *state)
-{
-#define ROWS_PAST "SELECT slot, " RECORD_COLUMNS " FROM records WHERE sheet = ? AND slot > ?"
-    int64_t last_slot = -1;
-    enum result result = visit_from(store, sheet, ROWS_PAST, &last_slot, visit, state);
-
-    if (result != RESULT_OK && store->is_corrupt)
-        result =
-            visit_from(store, sheet, ROWS_PAST " ORDER BY slot DESC", &last_slot, visit, state);
-    return store->is_corrupt ? RESULT_OK : result;
 }
 
 enum result hold_put(struct store *store, uint64_t origin, const struct hold *hold)

@@ -126,15 +126,35 @@ void sheets_free(struct sheets *sheets);
 /* Drops the budgets that have waited for longer than any spending counts. */
 enum result store_prune(struct store *store, uint64_t utc_ms);
 
-/* A row goes by its slot in the ledger, so a walk of that writes the file in order. */
-enum result row_put(struct store *store, const struct sheet *sheet, uint32_t slot,
-                    const struct record *record);
-enum result row_drop(struct store *store, const struct sheet *sheet, uint32_t slot);
+/* A row for each record would cost SQLite more than the request did that changed it. */
+enum {
+    PAGE_RECORDS = 128
+};
 
-/* Passes over what is damaged, which the store then tells. The visitor may drop its row. */
-typedef enum result (*row_visitor)(uint32_t slot, struct record *record, void *state);
-enum result rows_visit(struct store *store, const struct sheet *sheet, row_visitor visit,
-                       void *state);
+/* Empty when its first two fields are 0. */
+struct page {
+    size_t count;
+    size_t size;
+    uint8_t bytes[PAGE_RECORDS * (sizeof(struct record) + 32)];
+};
+
+void page_add(struct page *page, const struct record *record);
+
+/* Replaces the sheet's page of that number, and leaves `page` empty. An empty one is dropped. */
+enum result page_put(struct store *store, const struct sheet *sheet, uint32_t number,
+                     struct page *page);
+
+/* For a sheet that is written from its start, with `number` at 0. Put the last page after. */
+enum result page_append(struct store *store, const struct sheet *sheet, uint32_t *number,
+                        struct page *page, const struct record *record);
+
+/* Passes over what is damaged, which the store then tells. The visitor may replace its page. */
+typedef enum result (*page_visitor)(uint32_t number, struct record *records, size_t count,
+                                    void *state);
+enum result pages_visit(struct store *store, const struct sheet *sheet, page_visitor visit,
+                        void *state);
+
+#define PAGES_OF_SHEET " FROM records WHERE id BETWEEN ?1 << 32 AND (?1 << 32 | 0xffffffff)"
 
 /* Bans by hand. One replaces that of any limiter with the same target and holder. */
 enum result hold_put(struct store *store, uint64_t origin, const struct hold *hold);

@@ -36,7 +36,14 @@ static const char *const migrations[] = {
 
     /* The first is NULL where it is the rule's name, and the second unless `credit` had --id. */
     "ALTER TABLE credits ADD COLUMN budget TEXT;\n"
-    "ALTER TABLE credits ADD COLUMN reference TEXT;",
+    "ALTER TABLE credits ADD COLUMN reference TEXT;\n"
+    "CREATE TABLE drafts ( -- a large batch that is still growing, and not yet in `usage`\n"
+    "  writer BLOB NOT NULL,\n"
+    "  page INTEGER NOT NULL,\n"
+    "  rows BLOB NOT NULL, -- as in user/usage/tally.h\n"
+    "  PRIMARY KEY (writer, page)\n"
+    ");\n"
+    "ALTER TABLE writers ADD COLUMN host TEXT;",
 };
 
 static const struct schema schema = {
@@ -60,4 +67,9 @@ enum result usage_begin_writing(const char *state_dir, struct database *database
     AUTO_FREE char *path = format_text("%s/" DATABASE_NAME, state_dir);
 
     return database_begin_writing(&schema, path, database);
+}
+
+enum result usage_begin_in_memory(const char *name, struct database *database)
+{
+    return database_begin_in_memory(&schema, name, NULL, 0, database);
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "usage/batch.h"
@@ -13,12 +14,14 @@
 /* Clients make up subjects, so past this many under one rule in an hour, the rest share a row. */
 #define OTHER_SUBJECTS "(other subjects)"
 enum {
-    MOST_SUBJECTS = 262144
+    MOST_SUBJECTS = 262144,
+    MOST_ROWS_AT_ONCE = 10000, /* a larger batch grows until its hour is over */
 };
 
 struct progress {
     uint64_t counted; /* requests */
     uint64_t stored;
+    uint64_t drafted; /* those of `fresh` that are in its draft */
     bool failing;
 };
 
@@ -32,7 +35,10 @@ struct roll {
 struct meter {
     char *state_dir;
     struct writer *writer;
-    struct batch batch; /* the writer's own */
+    struct batch batch;  /* these three are the writer's own */
+    uint64_t draft_hour; /* in which `fresh` was first drafted, or 0 */
+    bool is_draft_whole; /* but for the pages that have changed since */
+    atomic_bool is_closing;
 
     struct roll *rolls[XL_RULE_SLOTS]; /* the caller's own */
     uint64_t rolls_hour;
@@ -42,38 +48,93 @@ struct meter {
     struct progress progress;
 };
 
-static bool store_batch(struct meter *meter)
+static bool report(struct meter *meter, enum result result)
 {
-    if (!meter->batch.tally.count)
-        return true;
-
-    const bool stored = batch_store(&meter->batch, meter->state_dir) == RESULT_OK;
+    const bool stored = result == RESULT_OK;
 
     if (!stored && !meter->progress.failing)
         warning("usage is kept in memory until it can be stored: %s", error_message());
     if (stored && meter->progress.failing)
         fputs("usage is being stored again\n", stderr);
-
     pthread_mutex_lock(&meter->lock);
     meter->progress.failing = !stored;
-    meter->progress.stored += stored ? meter->batch.tally.requests : 0;
     pthread_mutex_unlock(&meter->lock);
-    if (stored)
-        tally_clear(&meter->batch.tally);
     return stored;
+}
+
+static bool store_batch(struct meter *meter)
+{
+    if (!meter->batch.tally.count) {
+        tally_clear(&meter->batch.tally);
+        return true;
+    }
+    if (!report(meter, batch_store(&meter->batch, meter->state_dir)))
+        return false;
+    pthread_mutex_lock(&meter->lock);
+    meter->progress.stored += meter->batch.tally.requests;
+    meter->progress.drafted = 0;
+    pthread_mutex_unlock(&meter->lock);
+    tally_clear(&meter->batch.tally);
+    return true;
+}
+
+static bool next_changed_page(void *argument, struct tally_page *page, size_t *number)
+{
+    struct meter *meter = argument;
+    const struct tally *fresh = &meter->fresh;
+
+    pthread_mutex_lock(&meter->lock);
+    while (*number < fresh->page_count && meter->is_draft_whole &&
+           !fresh->pages[*number]->has_changed)
+        ++*number;
+
+    const bool has_one = *number < fresh->page_count;
+
+    if (has_one) {
+        fresh->pages[*number]->has_changed = false;
+        *page = *fresh->pages[*number];
+    }
+    pthread_mutex_unlock(&meter->lock);
+    return has_one;
+}
+
+static void store_draft(struct meter *meter, uint64_t requests)
+{
+    if (meter->is_draft_whole && requests == meter->progress.drafted)
+        return;
+    meter->is_draft_whole =
+        report(meter, batch_store_draft(&meter->batch, meter->state_dir, next_changed_page, meter));
+    pthread_mutex_lock(&meter->lock);
+    meter->progress.drafted = meter->is_draft_whole ? requests : meter->progress.drafted;
+    pthread_mutex_unlock(&meter->lock);
 }
 
 static void store_all(void *argument)
 {
     struct meter *meter = argument;
+    const uint64_t hour = time(NULL) / (HOUR_MS / 1000);
 
     /* A batch that failed goes first, unchanged. */
     if (!store_batch(meter))
         return;
     pthread_mutex_lock(&meter->lock);
-    meter->batch.tally = meter->fresh;
-    meter->fresh = (struct tally){0};
+    tally_settle(&meter->fresh);
+
+    const uint64_t requests = meter->fresh.requests;
+    const bool grows = meter->fresh.count > MOST_ROWS_AT_ONCE && !meter->is_closing &&
+                       (meter->draft_hour ?: hour) == hour;
+
+    if (!grows) {
+        meter->batch.tally = meter->fresh;
+        meter->fresh = (struct tally){0};
+    }
     pthread_mutex_unlock(&meter->lock);
+    meter->draft_hour = grows ? hour : 0;
+    if (grows) {
+        store_draft(meter, requests);
+        return;
+    }
+    meter->is_draft_whole = false;
     meter->batch.number++;
     store_batch(meter);
 }
@@ -119,9 +180,11 @@ enum result meter_close(struct meter **meter)
 
     if (!closed)
         return RESULT_OK;
+    closed->is_closing = true;
     writer_stop(closed->writer);
 
-    const uint64_t lost = closed->progress.counted - closed->progress.stored;
+    const uint64_t lost =
+        closed->progress.counted - closed->progress.stored - closed->progress.drafted;
     const enum result result =
         lost ? FAIL("usage could not be stored in %s; requests lost: %" PRIu64, closed->state_dir,
                     lost)
@@ -162,18 +225,16 @@ static bool enrol(struct meter *meter, struct metered metered, uint64_t hour)
 
 void meter_count(struct meter *meter, struct metered metered, bool admitted, uint64_t utc_ms)
 {
-    struct tally_key key = {.hour_utc_ms = utc_ms - utc_ms % HOUR_MS};
     const struct tally_counts counts = {admitted && !metered.is_settlement, !admitted,
                                         admitted ? metered.surcharge : 0};
 
     if (metered.subject)
         metered.customer =
             enrol(meter, metered, utc_ms / HOUR_MS) ? metered.subject : OTHER_SUBJECTS;
-    text_copy(key.customer, sizeof(key.customer), metered.customer ?: "");
-    text_copy(key.tier, sizeof(key.tier), metered.tier);
-    text_copy(key.rule, sizeof(key.rule), metered.rule);
     pthread_mutex_lock(&meter->lock);
-    tally_add(&meter->fresh, &key, counts);
+    tally_add(&meter->fresh,
+              (struct tally_key){metered.customer ?: "", metered.tier, metered.rule, utc_ms},
+              counts);
     meter->progress.counted++;
     pthread_mutex_unlock(&meter->lock);
 }
@@ -195,7 +256,9 @@ void meter_print_metrics(struct meter *meter, FILE *out)
     print_metric(out, "xdplimit_usage_store_failing", "gauge",
                  "Whether the last try to store usage failed.", progress.failing);
     print_metric(out, "xdplimit_usage_unstored_requests", "gauge",
-                 "Requests whose usage is only in memory.", progress.counted - progress.stored);
+                 "Requests whose usage is only in memory.",
+                 progress.counted - progress.stored - progress.drafted);
     print_metric(out, "xdplimit_usage_stored_requests_total", "counter",
-                 "Requests whose usage this daemon has stored.", progress.stored);
+                 "Requests whose usage this daemon has stored.",
+                 progress.stored + progress.drafted);
 }

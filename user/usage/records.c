@@ -4,6 +4,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "usage/batch.h"
 #include "util/memory.h"
 
 #define OF_CUSTOMER    "(?3 IS NULL OR customer = ?3)"
@@ -120,19 +121,39 @@ static enum result refuse_copy(const struct usage_source *a, const struct usage_
 {
     struct kinship of_a = {0}, of_b = {0};
 
-    if (!a->query || !b->query)
+    if (!a->database.version || !b->database.version)
         return RESULT_OK;
     TRY(find_kinship(&a->database, &b->database, &of_a));
     TRY(find_kinship(&b->database, &a->database, &of_b));
 
-    const bool is_copy = of_a.shares_writer && (!of_a.has_own_batch || !of_b.has_own_batch ||
-                                                !compare_rows(&a->row, &b->row));
+    const bool is_copy =
+        of_a.shares_writer && (!of_a.has_own_batch || !of_b.has_own_batch ||
+                               (a->query && b->query && !compare_rows(&a->row, &b->row)));
 
     if (is_copy)
         return BAD_INPUT("%s and %s hold the same records, which would be billed twice; give one "
                          "--state-dir for each server",
                          a->database.path, b->database.path);
     return RESULT_OK;
+}
+
+static bool is_selected(struct tally_key key, const void *state)
+{
+    const struct usage_selection *selection = state;
+
+    return key.utc_ms >= selection->since_utc_ms && key.utc_ms < selection->until_utc_ms &&
+           (!selection->customer || !strcmp(key.customer, selection->customer));
+}
+
+/* Those of the last source, as one more. */
+static enum result add_drafts(struct usage_records *records)
+{
+    APPEND(records->sources, records->count, (struct usage_source){0});
+
+    struct usage_source *drafts = &records->sources[records->count - 1];
+
+    TRY(usage_begin_in_memory(drafts[-1].database.path, &drafts->database));
+    return drafts_copy(&drafts[-1].database, is_selected, &records->selection, &drafts->database);
 }
 
 enum result records_add_folder(struct usage_records *records, const char *state_dir)
@@ -146,7 +167,7 @@ enum result records_add_folder(struct usage_records *records, const char *state_
     TRY(read_row(added));
     for (const struct usage_source *other = records->sources; other < added; other++)
         TRY(refuse_copy(other, added));
-    return RESULT_OK;
+    return added->database.version >= SCHEMA_WITH_BUDGETS ? add_drafts(records) : RESULT_OK;
 }
 
 void records_list(struct usage_records *records, enum listing listing)

@@ -2,14 +2,21 @@
 
 #include <semaphore.h>
 #include <signal.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "util/memory.h"
 
-/* What a crash loses is this, and the time that storing takes. */
+/*
+ * What a crash loses is the pause, and the time that storing takes. The pause grows with the work,
+ * so that millions of rows take only a few percent of a CPU.
+ */
 enum {
-    STORE_EVERY_SECONDS = 3
+    SHORTEST_PAUSE_MS = 3000,
+    LONGEST_PAUSE_MS = 7000,
+    PAUSE_FOR_ONE_OF_WORK = 50,
 };
 
 struct writer {
@@ -19,17 +26,32 @@ struct writer {
     void *argument;
 };
 
+static uint64_t read_ms(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static void *keep_storing(void *argument)
 {
     struct writer *writer = argument;
-    struct timespec due;
+    uint64_t due_ms = read_ms(CLOCK_MONOTONIC) + SHORTEST_PAUSE_MS;
 
-    clock_gettime(CLOCK_MONOTONIC, &due);
     for (bool is_last = false; !is_last;) {
-        due.tv_sec += STORE_EVERY_SECONDS;
+        const struct timespec due = {(time_t)(due_ms / 1000), (long)(due_ms % 1000 * 1000000)};
+
         is_last = sem_clockwait(&writer->stop, CLOCK_MONOTONIC, &due) == 0;
-        clock_gettime(CLOCK_MONOTONIC, &due);
+
+        const uint64_t start_ms = read_ms(CLOCK_MONOTONIC),
+                       worked_ms = read_ms(CLOCK_THREAD_CPUTIME_ID);
+
         writer->store(writer->argument);
+        due_ms = start_ms +
+                 MIN(MAX((read_ms(CLOCK_THREAD_CPUTIME_ID) - worked_ms) * PAUSE_FOR_ONE_OF_WORK,
+                         SHORTEST_PAUSE_MS),
+                     LONGEST_PAUSE_MS);
     }
     return NULL;
 }

@@ -20,15 +20,16 @@ void text_copy_printable(char *to, size_t size, const char *from)
 
     while (*from) {
         ucs4_t character = 0;
-        const int decoded = u8_strmbtouc(&character, (const uint8_t *)from);
-        const bool printable =
-            decoded > 0 && uc_is_print(character) && !uc_is_property_bidi_control(character);
+        const bool is_plain = *from >= ' ' && *from <= '~';
+        const int decoded = is_plain ? 1 : u8_strmbtouc(&character, (const uint8_t *)from);
+        const bool printable = is_plain || (decoded > 0 && uc_is_print(character) &&
+                                            !uc_is_property_bidi_control(character));
         const size_t length = printable ? (size_t)decoded : 1;
 
         if (used + length >= size)
             break;
-        memcpy(to + used, printable ? from : "?", length);
-        used += length;
+        for (size_t i = 0; i < length; i++)
+            to[used++] = printable ? from[i] : '?';
         from += length;
     }
     to[used] = '\0';

@@ -50,6 +50,8 @@ static void move_keys(struct policy *previous, struct policy *outline)
         to->keys = from->keys;
         to->count = from->count;
         to->amounts = from->amounts;
+        to->starts = from->starts;
+        from->starts = NULL;
         from->keys = NULL;
         from->amounts = NULL;
         from->count = to->unread = 0;

@@ -96,12 +96,28 @@ static uint64_t kept_until_ms(const struct request_count *count)
     return sum->seen_ms + (sum->passed + sum->dropped + sum->observed > 1 ? RETURNER_LEAD_MS : 0);
 }
 
+static struct request_count *set_of(const struct limiter *limiter, uint32_t rule_id,
+                                    struct subject subject)
+{
+    const uint64_t hash = xl_hash(&limiter->control->geometry.seed, subject.address.high,
+                                  subject.address.low, rule_id);
+
+    return request_state_of(limiter)->by_subject[xl_scale(hash, REQUEST_COUNT_SETS)];
+}
+
+void request_count_prefetch(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject)
+{
+    const struct request_count *set = set_of(limiter, rule->id, subject);
+
+    for (size_t way = 0; way < REQUEST_COUNT_WAYS; way++)
+        __builtin_prefetch(&set[way].rule_id);
+}
+
 static struct xl_source_counters *claim_counters(const struct request_lock *lock, uint32_t rule_id,
                                                  struct subject subject)
 {
-    const uint64_t hash = xl_hash(&lock->limiter->control->geometry.seed, subject.address.high,
-                                  subject.address.low, rule_id);
-    struct request_count *set = lock->state->by_subject[xl_scale(hash, REQUEST_COUNT_SETS)];
+    struct request_count *set = set_of(lock->limiter, rule_id, subject);
     struct request_count *victim = set;
 
     for (struct request_count *count = set; count < set + REQUEST_COUNT_WAYS; count++) {

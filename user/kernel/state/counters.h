@@ -14,6 +14,8 @@ enum result rule_counters_reset(const struct limiter *limiter, uint32_t slot, co
 /* For the rule, and for the subject under it. */
 void request_count(const struct request_lock *lock, const struct xl_rule *rule,
                    struct subject subject, enum xl_tally tally);
+void request_count_prefetch(const struct limiter *limiter, const struct xl_rule *rule,
+                            struct subject subject);
 
 struct source_count {
     struct subject subject;

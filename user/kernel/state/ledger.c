@@ -172,16 +172,17 @@ uint32_t ledger_find_owned(const struct limiter *limiter, enum xl_table table, u
 
     if (!ledger_slots(limiter, table).end)
         return XL_NO_SLOT;
-    for (uint32_t way = 0; way < 2 * XL_SET_SLOTS; way++) {
-        const uint32_t slot = xl_candidate_slot(place, way);
+    for (size_t choice = 0; choice < ARRAY_SIZE(place.set); choice++) {
+        const uint32_t first = place.set[choice] * XL_SET_SLOTS;
+        const __u16 *tags = ledger_tag(limiter, first);
 
-        if (*ledger_tag(limiter, slot) != place.tag)
-            continue;
+        for (uint32_t way = 0; way < XL_SET_SLOTS; way++) {
+            const struct xl_entry *entry =
+                tags[way] == place.tag ? ledger_entry(limiter, first + way) : NULL;
 
-        const struct xl_entry *entry = ledger_entry(limiter, slot);
-
-        if (entry->owner == owner && !address_compare(entry->address, address))
-            return slot;
+            if (entry && entry->owner == owner && !address_compare(entry->address, address))
+                return first + way;
+        }
     }
     return XL_NO_SLOT;
 }
@@ -204,6 +205,35 @@ uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule 
     return ledger_find_owned(limiter, xl_table_of(rule->unit, subject.kind),
                              owner | subject.kind | (of_strikes ? XL_KEY_STRIKES : 0),
                              subject.address);
+}
+
+struct xl_place ledger_budget_place(const struct limiter *limiter, const struct xl_rule *rule,
+                                    struct subject subject)
+{
+    return ledger_place(limiter, xl_table_of(rule->unit, subject.kind),
+                        rule->ledger_id << XL_KEY_ID_SHIFT | subject.kind, subject.address);
+}
+
+void ledger_prefetch_place(const struct limiter *limiter, struct xl_place place)
+{
+    const uint32_t first = place.set[0] * XL_SET_SLOTS;
+
+    __builtin_prefetch(ledger_tag(limiter, first));
+    __builtin_prefetch(ledger_tag(limiter, place.set[1] * XL_SET_SLOTS));
+    __builtin_prefetch(ledger_priority(limiter, first));
+    __builtin_prefetch(ledger_unsent(limiter, first));
+    if (first >= first_request_slot(limiter))
+        __builtin_prefetch(ledger_chunk_place(limiter, first));
+}
+
+void ledger_prefetch_holder(const struct limiter *limiter, struct xl_place place)
+{
+    const uint32_t first = place.set[0] * XL_SET_SLOTS;
+    const __u16 *tags = ledger_tag(limiter, first);
+
+    for (uint32_t way = 0; way < XL_SET_SLOTS; way++)
+        if (tags[way] == place.tag)
+            ledger_prefetch_entry(ledger_entry(limiter, first + way));
 }
 
 static void end_cached_refusals(const struct limiter *limiter)

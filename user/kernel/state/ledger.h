@@ -63,6 +63,21 @@ uint32_t ledger_find(const struct limiter *limiter, enum xl_table table, uint32_
 uint32_t ledger_find_budget(const struct limiter *limiter, const struct xl_rule *rule,
                             struct subject subject, bool of_strikes);
 
+/*
+ * A budget's cache misses cost more than all else about a request, so those of many are made to
+ * overlap. The place comes first, and once that has arrived, the entry that it leads to.
+ */
+struct xl_place ledger_budget_place(const struct limiter *limiter, const struct xl_rule *rule,
+                                    struct subject subject);
+void ledger_prefetch_place(const struct limiter *limiter, struct xl_place place);
+void ledger_prefetch_holder(const struct limiter *limiter, struct xl_place place);
+
+static inline void ledger_prefetch_entry(const struct xl_entry *entry)
+{
+    for (size_t at = 0; at < sizeof(*entry); at += 64)
+        __builtin_prefetch((const char *)entry + at);
+}
+
 /* The rule whose budget or ban an entry is, or NULL if that rule is gone. */
 const struct xl_rule *ledger_owner(const struct xl_policy *compiled, enum xl_table table,
                                    const struct xl_entry *entry);

@@ -3,6 +3,7 @@
 #include "kernel/state/credits.h"
 #include "kernel/state/imports.h"
 #include "kernel/state/ledger.h"
+#include "kernel/state/request_lock.h"
 #include "xdplimit/algorithm.h"
 
 bool record_of_entry(const struct xl_policy *compiled, enum xl_table table,
@@ -129,7 +130,7 @@ enum result record_put_under(const struct limiter *limiter, int importer,
     }
 
     const struct xl_limit limit = limit_of(record, rule);
-    const uint64_t now_ms = limiter_now_ms(limiter), utc_ms = limiter_utc_ms(limiter);
+    const uint64_t now_ms = request_clock_ms(limiter), utc_ms = limiter_utc_ms(limiter);
     struct xl_usage present = usage_in(limiter, rule, record);
     struct xl_usage known = earlier ? earlier->usage : present;
     const uint64_t owed_before = advance(&known, &limit, now_ms, utc_ms);

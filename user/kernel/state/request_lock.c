@@ -33,6 +33,11 @@ static uint64_t take_ticket(struct request_state *state)
     }
 }
 
+uint64_t request_clock_ms(const struct limiter *limiter)
+{
+    return limiter->probed ? limiter_now_ms(limiter) : clock_ticks_ms();
+}
+
 struct request_lock request_lock_take(const struct limiter *limiter)
 {
     struct request_lock lock = {limiter, .state = request_state_of(limiter)};
@@ -40,7 +45,7 @@ struct request_lock request_lock_take(const struct limiter *limiter)
     /* First, as making a chunk takes milliseconds. */
     chunks_provide(limiter);
     lock.ticket = take_ticket(lock.state);
-    lock.now_ms = limiter->probed ? limiter_now_ms(limiter) : clock_ticks_ms();
+    lock.now_ms = request_clock_ms(limiter);
     lock.utc_ms = limiter_utc_ms(limiter);
     return lock;
 }

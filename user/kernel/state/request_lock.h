@@ -23,3 +23,6 @@ void request_lock_release(struct request_lock *lock);
 
 /* Returns once no request is being judged by a policy that is no longer in force. */
 void wait_for_requests(const struct limiter *limiter);
+
+/* As limiter_now_ms(), but with a system call only once in a tick. */
+uint64_t request_clock_ms(const struct limiter *limiter);

@@ -8,9 +8,10 @@ enum {
 
 static uint32_t first_free_way(const struct limiter *limiter, uint32_t set)
 {
+    const __u16 *tags = ledger_tag(limiter, set * XL_SET_SLOTS);
     uint32_t way = 0;
 
-    while (way < XL_SET_SLOTS && ledger_is_used(limiter, set * XL_SET_SLOTS + way))
+    while (way < XL_SET_SLOTS && tags[way])
         way++;
     return way;
 }

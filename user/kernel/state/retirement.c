@@ -31,7 +31,7 @@ void retirement_visit(const struct retirement *retirement, const struct xl_rule 
 
     if (is_under(&total, rule) &&
         record_of_entry(retirement->previous, XL_TABLE_REQUESTS, &total, &record))
-        visit(ledger_total_slot(rule), &record, state);
+        visit(&record, state);
     for (enum xl_table table = XL_TABLE_REQUESTS; table <= XL_TABLE_API_KEYS; table++) {
         const struct slots slots = ledger_slots(limiter, table);
 
@@ -43,7 +43,7 @@ void retirement_visit(const struct retirement *retirement, const struct xl_rule 
 
             if (is_under(&entry, rule) &&
                 record_of_entry(retirement->previous, table, &entry, &record))
-                visit(slot, &record, state);
+                visit(&record, state);
         }
     }
 }
@@ -51,14 +51,18 @@ void retirement_visit(const struct retirement *retirement, const struct xl_rule 
 struct writing {
     struct store store;
     struct sheet sheet;
+    struct page page;
+    uint32_t number;
     enum result result;
 };
 
-static void add_record(uint32_t slot, const struct record *record, void *state)
+static void add_record(const struct record *record, void *state)
 {
     struct writing *writing = state;
 
-    writing->result = writing->result ?: row_put(&writing->store, &writing->sheet, slot, record);
+    writing->result = writing->result
+                          ?: page_append(&writing->store, &writing->sheet, &writing->number,
+                                         &writing->page, record);
 }
 
 /* Even an empty sheet is written: it overrules the daemon's last, which may predate an unban. */
@@ -71,6 +75,7 @@ static enum result store_rules(const struct retirement *retirement, struct writi
         TRY(sheet_renew(&writing->store, &writing->sheet));
         retirement_visit(retirement, rule, add_record, writing);
         TRY(writing->result);
+        TRY(page_put(&writing->store, &writing->sheet, writing->number, &writing->page));
     }
     return store_commit(&writing->store, retirement->limiter);
 }

@@ -15,7 +15,7 @@ struct retirement {
 void retirement_begin(const struct limiter *limiter, const struct xl_policy *previous,
                       const struct xl_policy *next, struct retirement *retirement);
 
-typedef void (*record_visitor)(uint32_t slot, const struct record *record, void *state);
+typedef void (*record_visitor)(const struct record *record, void *state);
 
 /* The records of one of its rules. */
 void retirement_visit(const struct retirement *retirement, const struct xl_rule *rule,
