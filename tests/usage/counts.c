@@ -64,7 +64,7 @@ static void admit_many(struct meter *meter, unsigned customers)
 
 static const char *sums(void)
 {
-    return run(USAGE " --csv | awk -F, 'NR > 1 { n++; units += $8 } END { print n, units }'");
+    return run(USAGE " --json | jq -r '.usage | \"\\(length) \\(map(.units) | add)\"'");
 }
 
 Test(counts, of_a_large_batch_are_read_from_its_draft_and_once_after_it)

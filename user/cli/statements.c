@@ -40,8 +40,8 @@ const struct command limit_command = {
 
 #define FILE_WORDS                                                                                 \
     "\vWords after a path:\n"                                                                      \
-    "  column NAME     the column or JSON field to read, by name or number\n"                      \
-    "  where NAME=A,B  only these rows\n"
+    "  column NAME       the column or JSON field to read, by name or number\n"                      \
+    "  where NAME=A,B    only these rows\n"
 
 const struct command allow_command = {
     .name = "allow",
@@ -77,9 +77,9 @@ const struct command tier_command = {
     .usage = "NAME PREFIX...\nNAME file PATH\nNAME keys PATH",
     .help =
         "Add to a tier, which rules match with 'from @NAME'. Naming a file again replaces its "
-        "entries." FILE_WORDS "  label NAME      the column that names the customer of each key\n"
+        "entries." FILE_WORDS "  label NAME        the column that names the customer of each key\n"
         "  amount RULE=NAME  the column that gives each customer's N under a rule\n"
-        "  shortest N      the fewest characters that a key may have (12)\n\nExamples:\n"
+        "  shortest N        the fewest characters that a key may have (12)\n\nExamples:\n"
         "  xdplimit tier paid 198.51.100.0/24\n"
         "  xdplimit tier asia file countries.csv where country=JP,KR\n"
         "  xdplimit tier paid keys customers.txt\n"

@@ -303,7 +303,8 @@ static enum result take_keys(void *state, struct key_list *list)
         list->unread = count;
     while (list->count + list->unread < count)
         TRY(take_key(reading, list));
-    key_list_index(list);
+    if (list->count)
+        key_list_index(list);
     return RESULT_OK;
 }
 

@@ -1,5 +1,5 @@
 /*
- * POST /check-batch: all that an nginx worker has to ask at one time. The body has a line for each
+ * POST /check-batch: all that a web server has to ask at one time. The body has a line for each
  * request, with percent-encoded values. Each `after` is a route, perhaps empty, under which it has
  * been charged already. Fields of other names are ignored:
  *
