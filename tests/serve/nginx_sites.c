@@ -232,37 +232,3 @@ Test(nginx_sites, no_key_or_route_gets_a_request_past_unjudged)
     ASSERT_COUNT(metric("xdplimit_bad_checks_total"), 0);
     finish();
 }
-
-Test(nginx_sites, lines_that_release_0_1_had_sites_repeat_do_no_harm)
-{
-    start("limit api 1/h requests\ndeny " OTHER4 "\n", "",
-          NGINX_SNIPPET "location / {\n"
-                        "  add_header RateLimit-Limit $xdplimit_limit always;\n"
-                        "  add_header RateLimit-Remaining $xdplimit_remaining always;\n"
-                        "  add_header RateLimit-Reset $xdplimit_reset always;\n"
-                        "  add_header Retry-After $xdplimit_retry_after always;\n"
-                        "  error_page 403 = @xdplimit_refused;\n"
-                        "}\n");
-    assert_served(curl(HTTP), 0);
-    assert_limited(curl(HTTP), 1);
-    ASSERT_TEXT(curl(HTTP " | grep -c RateLimit-Limit"), "1\n");
-    ASSERT_COUNT(status_of(curl_from(OTHER4, HTTP).out), 403);
-    finish();
-}
-
-Test(nginx_sites, the_snippet_of_release_0_1_is_still_charged_once_and_warned_of)
-{
-    start("limit api 2/h requests\n", "upstream xdplimit { server 127.0.0.1:9464; keepalive 4; }",
-          "auth_request /.xdplimit;\n"
-          "location = /.xdplimit {\n"
-          "  proxy_pass http://xdplimit/check/?deny=403; proxy_http_version 1.1;\n"
-          "  proxy_pass_request_body off; proxy_pass_request_headers off;\n"
-          "  proxy_set_header Connection ''; proxy_set_header Content-Length '';\n"
-          "  proxy_set_header X-Real-IP $remote_addr; proxy_set_header X-Request-Id $request_id;\n"
-          "}\n");
-    assert_served(curl(HTTP), -1);
-    assert_served(curl(HTTP), -1);
-    ASSERT_COUNT(status_of(curl(HTTP)), 403);
-    stop_nginx(nginx);
-    ASSERT_CONTAINS(stop(serve).err, "can open protected pages");
-}

@@ -1,5 +1,7 @@
 #include "web.h"
 
+#include <netinet/in.h>
+
 #include "support/skip.h"
 
 static const char nginx_conf[] =
@@ -22,6 +24,12 @@ static const char nginx_conf[] =
     "      add_header RateLimit-Reset $arg_reset; add_header RateLimit-Policy 77;\n"
     "      add_header RateLimit $http_x_standing; add_header Retry-After $arg_retry;\n"
     "      return 200 site;\n"
+    "    }\n"
+    "    location ~ /work$ { add_header X-Tokens $arg_tokens; return 200 site; }\n"
+    "    location ~ /work/failed { add_header X-Tokens $arg_tokens always; return 500; }\n"
+    "    location /session {\n"
+    "      if ($http_x_session = '') { return 401; }\n"
+    "      add_header X-User $http_x_session; add_header X-Key $http_x_session; return 204;\n"
     "    }\n"
     "    location ~ /who { return 200 'site [$http_x_customer] [$http_x_tier]'; }\n"
     "  }\n"
@@ -64,6 +72,19 @@ static const char traefik_dynamic[] =
     "  services: {app: {loadBalancer: {servers: [{url: '" BACKEND "'}]}}}\n"
     "%s";
 
+/* What matters of Debian's, with a log that the test can read. */
+static const char haproxy_stock[] = "global\n"
+                                    "  log stderr local0 notice\n"
+                                    "  chroot /run/empty\n"
+                                    "  user haproxy\n"
+                                    "  group haproxy\n"
+                                    "defaults\n"
+                                    "  log global\n"
+                                    "  mode http\n"
+                                    "  timeout connect 5000\n"
+                                    "  timeout client 50000\n"
+                                    "  timeout server 50000\n";
+
 static const char *from_make(const char *name)
 {
     const char *value = getenv(name);
@@ -74,8 +95,9 @@ static const char *from_make(const char *name)
 
 static void write_site(void)
 {
-    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\nann:x:1234:0::/run:/bin/sh\n");
-    write_file("/etc/group", "root:x:0:\n");
+    write_file("/etc/passwd", "root:x:0:0::/run:/bin/sh\nann:x:1234:0::/run:/bin/sh\n"
+                              "haproxy:x:108:112::/var/lib/haproxy:/bin/false\n");
+    write_file("/etc/group", "root:x:0:\nhaproxy:x:112:\n");
     write_file("/run/passwords", "user:" PASSWORD_HASH "\n");
     run("mkdir -p /etc/nginx/conf.d /etc/nginx/snippets /etc/caddy /etc/traefik/dynamic /run/www;"
         "cp packaging/nginx/xdplimit-http.conf /etc/nginx/conf.d;"
@@ -119,18 +141,20 @@ const char *stop_nginx(struct process nginx)
     return log;
 }
 
-/*
- * The application ends with the server, which is the first process of their namespace. A handshake
- * shows that the configuration is in force, and charges nothing.
- */
-static struct process start_with_tls(const char *command)
+/* The application ends with the server, which is the first process of their namespace. */
+static struct process start_with_backend(const char *command)
 {
     write_nginx_conf("", NULL);
+    return start_server(text("(%s) & until curl -s " BACKEND
+                             "; do sleep 0.05; done; HOME=/run exec %s",
+                             nginx_command(), command),
+                        80);
+}
 
-    const struct process server = start_server(text("(%s) & until curl -s " BACKEND
-                                                    "; do sleep 0.05; done; HOME=/run exec %s",
-                                                    nginx_command(), command),
-                                               80);
+/* A handshake shows that the configuration is in force, and charges nothing. */
+static struct process start_with_tls(const char *command)
+{
+    const struct process server = start_with_backend(command);
 
     AWAIT(attempt("openssl s_client -verify_return_error -CAfile /run/tls.crt " SERVER4 ":443")
               .status == 0);
@@ -154,6 +178,38 @@ struct process start_traefik(const char *http_lines)
     write_file("/etc/traefik/traefik.yml", traefik_static);
     write_file("/etc/traefik/dynamic/site.yml", text(traefik_dynamic, http_lines));
     return start_with_tls(program);
+}
+
+struct process start_haproxy(const char *edits)
+{
+    write_site();
+    run("mkdir -p /etc/haproxy /run/empty; cp packaging/haproxy/xdplimit.lua /etc/haproxy");
+    write_file("/etc/haproxy/haproxy.cfg", haproxy_stock);
+    write_file("/run/edits", edits);
+    run("sed -e s/:8000/:81/ -f /run/edits packaging/haproxy/xdplimit.cfg"
+        " >> /etc/haproxy/haproxy.cfg");
+    return start_with_backend("haproxy -db -f /etc/haproxy/haproxy.cfg");
+}
+
+int hold_socket(void)
+{
+    const struct sockaddr_in address = {AF_INET, htons(SERVE_PORT), {htonl(INADDR_LOOPBACK)}, {0}};
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    MUST(setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) == 0 &&
+         bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+         listen(fd, 1024) == 0);
+    return fd;
+}
+
+struct process activate(int fd, const char *options)
+{
+    const struct process serve = process_start(
+        text("exec bash -c 'LISTEN_PID=$$ LISTEN_FDS=1 exec " SERVE " %s 3<&%d'", options, fd),
+        false);
+
+    AWAIT(status_of(get("/health", "")) == 200);
+    return serve;
 }
 
 struct process start_curl(const char *address, const char *arguments)

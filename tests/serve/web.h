@@ -15,7 +15,9 @@
 
 /* An application on this port answers "site", but 401 at /no and 204 at /yes. At .../who it adds
  * "[X-Customer] [X-Tier]". At /own-quota it tells of a limit of 77, with the figures in the query's
- * `left`, `reset` and `retry`, and with the request's X-Standing as its RateLimit. */
+ * `left`, `reset` and `retry`, and with the request's X-Standing as its RateLimit. At .../work it
+ * tells the query's `tokens` as X-Tokens, with 500 at .../work/failed. At /session it gives the
+ * request's X-Session as X-User and X-Key, or 401 with none. */
 #define BACKEND "http://127.0.0.1:81"
 
 /*
@@ -26,6 +28,8 @@ struct process start_nginx(const char *http_lines, const char *server_lines);
 struct process start_caddy(const char *site_lines);
 /* The lines go under "http:" in a file beside the shipped one, which has a service named "app". */
 struct process start_traefik(const char *http_lines);
+/* Debian's stock configuration and the shipped example, after this script for sed. Port 80 only. */
+struct process start_haproxy(const char *edits);
 
 /* The parts of start_nginx(). With no `server_lines`, there is only the application. */
 const char *nginx_command(void);
@@ -33,6 +37,10 @@ void write_nginx_conf(const char *http_lines, const char *server_lines);
 
 /* As stop(), and no worker may have crashed or left anything open. Returns the error log. */
 const char *stop_nginx(struct process nginx);
+
+/* As systemd does: the socket is the test's, and each daemon gets it as descriptor 3. */
+int hold_socket(void);
+struct process activate(int fd, const char *options);
 
 /* The output has the headers too. */
 struct process start_curl(const char *address, const char *arguments);

@@ -2,8 +2,6 @@
 #include "plans.h"
 #include "web.h"
 
-#include <netinet/in.h>
-
 #define AS(key)     "-H 'X-Api-Key: " key "' "
 #define BEARER(key) "-H 'Authorization: Bearer " key "' "
 #define FORGED                                                                                     \
@@ -162,28 +160,6 @@ Test(web_plans, the_module_takes_and_gives_variables)
     ASSERT_COUNT(status_of(curl(text(HTTP "/who?rows=%0200d", 5))), 400);
     ASSERT_CONTAINS(stop_nginx(nginx), "$xdplimit_cost is not a whole number");
     stop(serve);
-}
-
-/* As systemd does: the socket is the test's, and each daemon gets it as descriptor 3. */
-static int hold_socket(void)
-{
-    const struct sockaddr_in address = {AF_INET, htons(SERVE_PORT), {htonl(INADDR_LOOPBACK)}, {0}};
-    const int fd = socket(AF_INET, SOCK_STREAM, 0);
-
-    MUST(setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) == 0 &&
-         bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
-         listen(fd, 1024) == 0);
-    return fd;
-}
-
-static struct process activate(int fd, const char *options)
-{
-    const struct process serve = process_start(
-        text("exec bash -c 'LISTEN_PID=$$ LISTEN_FDS=1 exec " SERVE " %s 3<&%d'", options, fd),
-        false);
-
-    AWAIT(status_of(get("/health", "")) == 200);
-    return serve;
 }
 
 static long long lines_in(const char *command)

@@ -1,6 +1,9 @@
 #include "xdplimit_client.h"
 
+#include <linux/sockios.h>
 #include <ngx_event_connect.h>
+
+#include "xdplimit_backlog.h"
 
 /* The length has a fixed width, so that the body can be written first. */
 #define HEAD_START  "POST /check-batch HTTP/1.1\r\nHost: xdplimit\r\nContent-Length: "
@@ -11,6 +14,8 @@
 #define STATUS_REFUSED "HTTP/1.1 403 "
 #define CONTENT_LENGTH "\r\nContent-Length: "
 
+#define UNCONFIRMED "serve did not confirm their settlements"
+
 enum {
     CONNECTIONS = 4,             /* so that a batch that awaits Redis does not hold up the next */
     EXTRA_PASSES = 2,            /* of the event loop, in which a batch may grow */
@@ -18,6 +23,10 @@ enum {
     MAX_RESPONSE_SIZE = 1 << 22, /* only the pages in use take memory */
     REMINDER_MS = 60000,         /* between lines in the log about one outage */
     MAX_REASON_SIZE = 256,
+
+    MAX_BATCH_SETTLEMENTS = MAX_BATCH_LINES / 2, /* so that a backlog leaves room for checks */
+    RETRY_MS = 100,
+    OVERDUE_MS = 60000, /* for which a batch with settlements may outlast its timeout */
 };
 
 /* What the log has last been told. */
@@ -32,7 +41,9 @@ struct connection {
     ngx_peer_connection_t peer; /* peer.connection is NULL while it is closed */
     bool busy;                  /* a batch awaits its response */
     bool reused;
-    ngx_queue_t checks; /* of that batch, but for those cancelled since */
+    bool overdue;
+    ngx_queue_t settlements; /* the first lines of that batch */
+    ngx_queue_t checks;      /* its other lines, but for those cancelled since */
     ngx_buf_t *output;
     ngx_buf_t *input;
 };
@@ -47,6 +58,10 @@ struct xdplimit_client {
     ngx_msec_t logged_ms;
     bool stalled; /* since a timeout, checks fail at once and empty batches probe serve */
     struct connection connections[CONNECTIONS];
+
+    struct xdplimit_backlog backlog;
+    ngx_event_t retry; /* none is sent while its timer runs, which also keeps the worker alive */
+    ngx_msec_t exiting_ms; /* spent on retries since the worker was told to end */
 };
 
 ngx_str_t xdplimit_split(ngx_str_t *rest, u_char separator)
@@ -128,15 +143,43 @@ static void log_refusal(struct xdplimit_client *client, ngx_str_t body)
                       reason.data);
 }
 
+static void retry_later(struct xdplimit_client *client)
+{
+    client->retry.log = ngx_cycle->log;
+    if (!ngx_queue_empty(&client->backlog.unsent) && !client->retry.timer_set)
+        ngx_add_timer(&client->retry, RETRY_MS);
+}
+
+/* A worker that is to end waits as long as a request would for serve to start. */
+static void retry(ngx_event_t *event)
+{
+    struct xdplimit_client *client = event->data;
+
+    if (ngx_exiting && (client->exiting_ms += RETRY_MS) > client->timeouts.start)
+        xdplimit_backlog_drop(&client->backlog, &client->backlog.unsent,
+                              "this worker ends before serve is back");
+    schedule_flush(client);
+}
+
+static void put_back(ngx_queue_t *sent, ngx_queue_t *unsent)
+{
+    while (!ngx_queue_empty(sent)) {
+        ngx_queue_t *last = ngx_queue_last(sent);
+
+        ngx_queue_remove(last);
+        ngx_queue_insert_head(unsent, last);
+    }
+}
+
 static void disconnect(struct connection *connection)
 {
     if (connection->peer.connection)
         ngx_close_connection(connection->peer.connection);
     connection->peer.connection = NULL;
-    connection->busy = connection->reused = false;
+    connection->busy = connection->reused = connection->overdue = false;
 }
 
-static void fail(struct connection *connection, ngx_err_t error, const char *cause)
+static void give_up_checks(struct connection *connection, ngx_err_t error, const char *cause)
 {
     struct xdplimit_client *client = connection->client;
 
@@ -145,8 +188,44 @@ static void fail(struct connection *connection, ngx_err_t error, const char *cau
     fail_checks(&connection->checks);
     if (client->stalled)
         fail_checks(&client->unsent);
-    disconnect(connection);
     schedule_flush(client);
+}
+
+static void fail(struct connection *connection, ngx_err_t error, const char *cause)
+{
+    give_up_checks(connection, error, cause);
+    xdplimit_backlog_drop(&connection->client->backlog, &connection->settlements, UNCONFIRMED);
+    disconnect(connection);
+}
+
+/* Only the response can tell whether settlements were taken, so their connection stays open. */
+static void on_timeout(struct connection *connection)
+{
+    ngx_event_t *timer = connection->peer.connection->read;
+
+    if (connection->overdue || ngx_queue_empty(&connection->settlements)) {
+        fail(connection, NGX_ETIMEDOUT, "does not answer");
+        return;
+    }
+    give_up_checks(connection, NGX_ETIMEDOUT, "does not answer");
+    connection->overdue = true;
+    timer->timedout = 0;
+    ngx_add_timer(timer, OVERDUE_MS);
+}
+
+/*
+ * A socket that is closed with bytes unread sends a reset, and one that was closed before they came
+ * never acknowledges them. After any other end, serve may have died between acting and answering.
+ */
+static bool was_never_read(const struct connection *connection, ngx_err_t error)
+{
+    int unacknowledged = 0;
+
+    if (connection->input->last != connection->input->start)
+        return false;
+    return error || connection->output->pos != connection->output->last ||
+           (ioctl(connection->peer.connection->fd, SIOCOUTQ, &unacknowledged) == 0 &&
+            unacknowledged);
 }
 
 /* serve closes idle connections, and restarts. A batch that crossed with that was never read. */
@@ -154,17 +233,16 @@ static void on_closed(struct connection *connection, ngx_err_t error)
 {
     struct xdplimit_client *client = connection->client;
 
+    if (connection->busy && was_never_read(connection, error))
+        put_back(&connection->settlements, &client->backlog.unsent);
     if (connection->busy &&
         (!connection->reused || connection->input->last != connection->input->start)) {
+        retry_later(client);
         fail(connection, error, error ? "cannot be reached" : "closed the connection");
         return;
     }
-    while (!ngx_queue_empty(&connection->checks)) {
-        ngx_queue_t *last = ngx_queue_last(&connection->checks);
-
-        ngx_queue_remove(last);
-        ngx_queue_insert_head(&client->unsent, last);
-    }
+    xdplimit_backlog_drop(&client->backlog, &connection->settlements, UNCONFIRMED);
+    put_back(&connection->checks, &client->unsent);
     disconnect(connection);
     schedule_flush(client);
 }
@@ -198,6 +276,20 @@ static ngx_int_t parse_response(const ngx_buf_t *input, ngx_str_t *body)
     return body->len == (size_t)length ? NGX_OK : NGX_AGAIN;
 }
 
+static void finish_settlements(struct connection *connection, ngx_str_t *body)
+{
+    struct xdplimit_client *client = connection->client;
+
+    while (!ngx_queue_empty(&connection->settlements)) {
+        ngx_str_t answer = xdplimit_split(body, '\n');
+        const ngx_str_t status = xdplimit_split(&answer, '\t');
+
+        if (xdplimit_backlog_confirm(&client->backlog, &connection->settlements,
+                                     ngx_atoi(status.data, status.len)))
+            retry_later(client);
+    }
+}
+
 static void finish_batch(struct connection *connection, ngx_str_t body)
 {
     struct xdplimit_client *client = connection->client;
@@ -211,6 +303,7 @@ static void finish_batch(struct connection *connection, ngx_str_t body)
         ngx_log_error(NGX_LOG_NOTICE, ngx_cycle->log, 0, "xdplimit: serve at %V answers again",
                       &client->server->name);
     }
+    finish_settlements(connection, &body);
     for (ngx_uint_t position = 0; (check = first_check(&connection->checks)); position++) {
         const ngx_str_t answer = xdplimit_split(&body, '\n');
 
@@ -221,7 +314,7 @@ static void finish_batch(struct connection *connection, ngx_str_t body)
         ngx_del_timer(timer);
     timer->timedout = 0;
     connection->input->last = connection->input->start;
-    connection->busy = false;
+    connection->busy = connection->overdue = false;
     connection->reused = true;
     client->stalled = false;
     schedule_flush(client);
@@ -268,7 +361,7 @@ static void on_readable(ngx_event_t *event)
         if (!receive(connection))
             return;
     if (event->timedout)
-        fail(connection, NGX_ETIMEDOUT, "does not answer");
+        on_timeout(connection);
     else if (ngx_handle_read_event(event, 0) != NGX_OK)
         fail(connection, 0, "cannot be polled");
 }
@@ -319,6 +412,12 @@ static bool connect_to_serve(struct connection *connection)
     return true;
 }
 
+static bool has_settlements_to_send(struct xdplimit_client *client)
+{
+    return !ngx_queue_empty(&client->backlog.unsent) && !client->retry.timer_set &&
+           !client->stalled;
+}
+
 static void send_batch(struct connection *connection)
 {
     struct xdplimit_client *client = connection->client;
@@ -327,7 +426,14 @@ static void send_batch(struct connection *connection)
 
     output->pos = output->start;
     output->last = output->start + HEAD_SIZE;
-    for (ngx_uint_t position = 0; position < MAX_BATCH_LINES; position++) {
+
+    size_t room = MAX_BATCH_LINES;
+
+    /* They go first, so that a client's next request meets what its last one cost. */
+    if (has_settlements_to_send(client))
+        room -= xdplimit_backlog_write(&client->backlog, &connection->settlements, output,
+                                       MAX_BATCH_SETTLEMENTS);
+    for (ngx_uint_t position = 0; position < room; position++) {
         struct xdplimit_check *check = first_check(&client->unsent);
 
         if (!check || check->line.len > (size_t)(output->end - output->last))
@@ -344,7 +450,7 @@ static void send_batch(struct connection *connection)
     /* nginx's clock stands still during a pass, and a long one must not count against serve. */
     ngx_time_update();
     /* A worker that is shutting down need not wait for a probe. */
-    c->read->cancelable = ngx_queue_empty(&connection->checks);
+    c->read->cancelable = output->last == output->start + HEAD_SIZE;
     ngx_add_timer(c->read, connection->reused
                                ? client->timeouts.answer
                                : ngx_max(client->timeouts.answer, client->timeouts.start));
@@ -361,7 +467,9 @@ static bool is_any_busy(const struct xdplimit_client *client)
 
 static bool has_batch_to_send(struct xdplimit_client *client)
 {
-    return client->stalled ? !is_any_busy(client) : !ngx_queue_empty(&client->unsent);
+    if (client->stalled)
+        return !is_any_busy(client);
+    return !ngx_queue_empty(&client->unsent) || has_settlements_to_send(client);
 }
 
 /* An open one if it can: nginx may have none to spare. NULL if all are busy, or none opens. */
@@ -416,9 +524,12 @@ static void flush(ngx_event_t *event)
             log_failure(client, 0, "cannot be reached");
             client->stalled = false;
             fail_checks(&client->unsent);
+            retry_later(client);
         }
         return;
     }
+    if (client->stalled)
+        retry_later(client);
 }
 
 void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check *check)
@@ -429,6 +540,16 @@ void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check
     }
     ngx_queue_insert_tail(&client->unsent, &check->link);
     schedule_flush(client);
+}
+
+void xdplimit_settlement_submit(struct xdplimit_client *client, ngx_str_t fields, ngx_int_t delta,
+                                ngx_msec_t charged_ms)
+{
+    xdplimit_backlog_add(&client->backlog, fields, delta, charged_ms);
+    schedule_flush(client);
+    /* A worker that is shutting down stays only for timers. */
+    if (ngx_exiting)
+        ngx_add_timer(&client->flush, RETRY_MS);
 }
 
 void xdplimit_check_cancel(struct xdplimit_check *check)
@@ -452,13 +573,17 @@ struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server
     client->timeouts = timeouts;
     client->flush.handler = flush;
     client->flush.data = client;
+    client->retry.handler = retry;
+    client->retry.data = client;
     ngx_queue_init(&client->unsent);
+    ngx_queue_init(&client->backlog.unsent);
     for (size_t i = 0; i < CONNECTIONS; i++) {
         struct connection *connection = &client->connections[i];
 
         connection->client = client;
         connection->output = ngx_create_temp_buf(pool, HEAD_SIZE + XDPLIMIT_MAX_BATCH_SIZE);
         connection->input = ngx_create_temp_buf(pool, MAX_RESPONSE_SIZE);
+        ngx_queue_init(&connection->settlements);
         ngx_queue_init(&connection->checks);
         if (!connection->output || !connection->input)
             return NULL;
@@ -468,6 +593,7 @@ struct xdplimit_client *xdplimit_client_new(ngx_pool_t *pool, ngx_addr_t *server
 
 void xdplimit_client_close(struct xdplimit_client *client)
 {
+    xdplimit_backlog_drop(&client->backlog, &client->backlog.unsent, "nginx was stopped at once");
     for (size_t i = 0; i < CONNECTIONS; i++)
         disconnect(&client->connections[i]);
 }

@@ -42,5 +42,12 @@ void xdplimit_check_submit(struct xdplimit_client *client, struct xdplimit_check
 /* Safe in any state. Afterwards `done` will not run, whether it was posted or is a timer. */
 void xdplimit_check_cancel(struct xdplimit_check *check);
 
+/*
+ * Adds `delta` to what the check with these fields was charged. The client keeps a copy until serve
+ * has taken it, and sends it again only if serve cannot have.
+ */
+void xdplimit_settlement_submit(struct xdplimit_client *client, ngx_str_t fields, ngx_int_t delta,
+                                ngx_msec_t charged_ms);
+
 /* Takes from `rest` what stands before the first `separator`, or all of it. */
 ngx_str_t xdplimit_split(ngx_str_t *rest, u_char separator);
