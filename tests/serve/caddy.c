@@ -96,3 +96,44 @@ Test(caddy, keeps_no_connection_to_the_daemon_and_so_bills_every_request)
     stop(caddy);
     stop(serve);
 }
+
+Test(caddy, only_the_site_names_a_subject)
+{
+    apply("limit user 2/h requests per subject\n");
+
+    const struct process serve = start_serve(),
+                         caddy = start_caddy("import xdplimit\nimport xdplimit_quota\n"
+                                             "@named query user=*\n"
+                                             "vars @named xdplimit_subject {query.user}\n"
+                                             "respond site\n");
+
+    assert_served(curl(HTTP "/?user=ann"), 1);
+    assert_served(curl_from(OTHER4, "-H 'Connection: X-Subject' " HTTP "/?user=ann").out, 0);
+    assert_limited(curl("-H 'X-Subject: bob' " HTTP "/?user=ann"), 2);
+    assert_served(curl("-H 'X-Subject: ann' " HTTP), 1);
+    assert_served(curl_from(OTHER4, HTTP).out, 1);
+    ASSERT_LACKS(curl(HTTP "/?user=a%0D%0Ab"), "\r\n\r\nsite");
+    ASSERT_CONTAINS(curl(HTTP "/quota?user=ann"), "\"remaining\": 0,");
+    ASSERT_CONTAINS(curl("-H 'X-Subject: ann' " HTTP "/quota"), "\"remaining\": 1,");
+    stop(caddy);
+    stop(serve);
+}
+
+Test(caddy, a_route_counts_the_user_that_has_logged_in)
+{
+    apply("limit all 9/h requests\nlimit user 2/h requests route user per subject\n");
+
+    const struct process serve = start_serve(),
+                         caddy = start_caddy("import xdplimit\nroute {\n" BASICAUTH(
+                             "*") "vars xdplimit_route user\n"
+                                  "vars xdplimit_subject {http.auth.user.id}\n"
+                                  "import xdplimit\nrespond site\n}\n");
+
+    ASSERT_COUNT(status_of(curl(WRONG_PASSWORD HTTP)), 401);
+    assert_served(curl(RIGHT_PASSWORD HTTP), 1);
+    assert_served(curl_from(OTHER4, RIGHT_PASSWORD HTTP).out, 0);
+    assert_limited(curl(RIGHT_PASSWORD HTTP), 2);
+    ASSERT_COUNT(header_of(get("/quota", FROM_CLIENT), "RateLimit-Remaining"), 6);
+    stop(caddy);
+    stop(serve);
+}

@@ -66,3 +66,29 @@ Test(traefik, a_repeated_id_earns_nothing_behind_a_plain_forward_auth)
     stop(traefik);
     stop(serve);
 }
+
+Test(traefik, only_authentication_names_a_subject)
+{
+    static const char site[] =
+        "  middlewares: {staff: {basicAuth: {usersFile: /run/passwords, headerField: X-Subject}}}\n"
+        "  routers:\n"
+        "    staff: {rule: 'Path(`/staff`)', service: app,"
+        " middlewares: [xdplimit@file, staff, xdplimit-user@file]}\n"
+        "    open: {rule: 'Path(`/open`)', service: app,"
+        " middlewares: [xdplimit@file, xdplimit-user@file]}\n"
+        "    quota: {rule: 'Path(`/quota`)', service: xdplimit-quota@file,"
+        " middlewares: [xdplimit-quota@file]}\n";
+
+    apply("limit any 9/h requests per subject\nlimit user 2/h requests route user per subject\n");
+
+    const struct process traefik = start_traefik(site), serve = start_serve();
+
+    assert_served(curl(RIGHT_PASSWORD HTTP "/staff"), -1);
+    assert_served(curl_from(OTHER4, RIGHT_PASSWORD HTTP "/staff").out, -1);
+    assert_limited(curl(RIGHT_PASSWORD "-H 'X-Subject: bob' " HTTP "/staff"), 2);
+    assert_limited(curl(RIGHT_PASSWORD "-H 'Connection: X-Subject' " HTTP "/staff"), 2);
+    assert_served(curl("-H 'X-Subject: user' " HTTP "/open"), -1);
+    ASSERT_CONTAINS(curl("-H 'X-Subject: bob' " HTTP "/quota"), "\"remaining\": 5,");
+    stop(traefik);
+    stop(serve);
+}
