@@ -57,21 +57,39 @@ local function exchange(socket, lines)
     end
 end
 
+-- A connection that has idled for its timeout may still send but not receive, and asking again
+-- would then charge twice. On one that is closed, settimeout throws.
+local function take_idle()
+    while #idle > 0 do
+        local kept = table.remove(idle)
+
+        if now_ms() - kept.used_ms < TIMEOUT_MS / 2 and
+            pcall(kept.socket.settimeout, kept.socket, TIMEOUT_MS / 1000) then
+            return kept.socket
+        end
+        kept.socket:close()
+    end
+end
+
+local function connect(socket)
+    socket:settimeout(TIMEOUT_MS / 1000)
+    return socket:connect(HOST, tonumber(PORT))
+end
+
 -- Returns the daemon's lines, or nothing. A kept connection may have been closed meanwhile.
 local function post(lines)
     local start_ms = now_ms()
 
     repeat
-        local kept = table.remove(idle)
+        local kept = take_idle()
         local socket = kept or core.tcp()
         local status, body
 
-        socket:settimeout(TIMEOUT_MS / 1000)
-        if kept or socket:connect(HOST, tonumber(PORT)) then
+        if kept or connect(socket) then
             status, body = exchange(socket, lines)
         end
         if status == "200" then
-            idle[#idle + 1] = socket
+            idle[#idle + 1] = {socket = socket, used_ms = start_ms}
             stalled = false
             return body
         end

@@ -99,6 +99,22 @@ Test(haproxy, concurrent_requests_get_exactly_the_limit)
     stop(serve);
 }
 
+Test(haproxy, a_request_after_a_pause_is_charged_once)
+{
+    apply("limit api 9/h requests\n");
+
+    const struct process serve = start_serve(),
+                         haproxy = start_haproxy("s/^global/&\\n nbthread 1/");
+
+    assert_served(curl(HTTP), 8);
+    AWAIT(!*run("ss -Htn state established dport = :%d", SERVE_PORT));
+    assert_served(curl(HTTP), 7);
+    usleep(1050000);
+    assert_served(curl(HTTP), 6);
+    stop_haproxy(haproxy);
+    stop(serve);
+}
+
 Test(haproxy, a_queue_holds_its_requests_and_no_others)
 {
     apply("limit api 1/5s requests leaky queue 1\n");
