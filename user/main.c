@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "policy/keyword.h"
-#include "policy/print.h"
+#include "policy/text/keyword.h"
+#include "policy/grammar/print.h"
 #include "util/memory.h"
 
 const char *argp_program_version = "xdplimit " XDPLIMIT_VERSION;

@@ -6,7 +6,7 @@
 #include "cluster/scripts.h"
 #include "model/model.h"
 #include "model/random.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 #include "redis.h"
 
 #define START_MS 1800000000000ULL

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include "harness/rig.h"
-#include "kernel/load/commit.h"
+#include "kernel/change/commit.h"
 #include "model/random.h"
-#include "policy/statement.h"
+#include "policy/grammar/statement.h"
 
 typedef unsigned __int128 number; /* an address, right-aligned */
 

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "kernel/load/key_room.h"
+#include "kernel/state/key_room.h"
 #include "kernel/state/request_lock.h"
 #include "support/privilege.h"
 #include "util/uptime.h"

@@ -1,7 +1,7 @@
 /* The judge of requests, and what it shares with the packet path. */
 #include "harness/rig.h"
 #include "kernel/state/imports.h"
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "requests/judge.h"
 
 static struct judge judge;

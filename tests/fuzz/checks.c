@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "policy/document.h"
-#include "policy/print.h"
+#include "policy/document/document.h"
+#include "policy/grammar/print.h"
+#include "policy/grammar/difference.h"
 
 /* fuzz.mk gives fopen() this name. */
 FILE *forbidden_fopen(__attribute__((unused)) const char *path,

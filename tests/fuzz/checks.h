@@ -1,7 +1,7 @@
 /* What must hold of whatever a reader accepts or refuses. A failed check aborts. */
 #pragma once
 
-#include "policy/file.h"
+#include "policy/grammar/file.h"
 #include "util/memory.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())

@@ -1,5 +1,5 @@
 /* Stored policies. Whatever opens must be fit to store again. */
-#include "policy/document.h"
+#include "policy/document/document.h"
 
 #include "checks.h"
 

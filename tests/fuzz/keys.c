@@ -1,11 +1,11 @@
 /* Key files. Each key must be found, and no label may be its own key. */
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 
 #include <string.h>
 
 #include "checks.h"
-#include "policy/key_file.h"
-#include "policy/lists.h"
+#include "policy/readers/key_file.h"
+#include "policy/model/lists.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

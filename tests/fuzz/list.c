@@ -1,6 +1,6 @@
 /* Address lists. Entries must be sorted, and each must read back from its text. */
 #include "checks.h"
-#include "policy/list_file.h"
+#include "policy/readers/list_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

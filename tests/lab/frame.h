@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <stdbool.h>
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 enum {
     FRAME_CAPACITY = 2048,

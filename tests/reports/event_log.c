@@ -5,6 +5,7 @@
 #include "e2e/harness/lab.h"
 #include "kernel/state/events.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 TestSuite(event_log, .init = lab_open);
 

@@ -1,7 +1,7 @@
 /* The policies under test, each written for xdplimit and for nftables. See policies/. */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 #include "results.h"
 
 /* xdplimit's default, which is checked; each table of a peer is as large. */

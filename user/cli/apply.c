@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/enact.h"
-#include "policy/print.h"
+#include "policy/grammar/print.h"
 #include "report/json.h"
 #include "util/memory.h"
 

@@ -11,6 +11,7 @@
 #include "store/release_0_2.h"
 #include "store/restore.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_ONCE = OPTION_FIRST,

@@ -7,12 +7,13 @@
 #include "kernel/state/cluster.h"
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
-#include "policy/list_file.h"
-#include "policy/quantity.h"
+#include "policy/readers/list_file.h"
+#include "policy/text/quantity.h"
 #include "report/figures.h"
 #include "store/checkpoint.h"
 #include "util/memory.h"
 #include "util/text.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_REASON = OPTION_FIRST,

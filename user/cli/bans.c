@@ -6,6 +6,7 @@
 #include "report/json.h"
 #include "report/table.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static uint64_t left_ms(const struct ban *ban, uint64_t now_ms)
 {

@@ -7,8 +7,8 @@
 #include "cli/command.h"
 #include "kernel/attach/link_status.h"
 #include "kernel/compile/compile.h"
-#include "policy/print.h"
-#include "policy/quantity.h"
+#include "policy/grammar/print.h"
+#include "policy/text/quantity.h"
 #include "report/figures.h"
 #include "report/top.h"
 #include "traffic/capture.h"
@@ -16,6 +16,7 @@
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/uptime.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_DROPPED = OPTION_FIRST,

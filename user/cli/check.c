@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "host/lifelines.h"
-#include "policy/file.h"
-#include "policy/lists.h"
+#include "policy/grammar/file.h"
+#include "policy/model/lists.h"
 #include "report/figures.h"
 #include "util/memory.h"
 

@@ -4,7 +4,7 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
-#include "policy/quantity.h"
+#include "policy/text/quantity.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "report/json.h"
@@ -12,6 +12,7 @@
 #include "usage/credits.h"
 #include "util/memory.h"
 #include "util/text.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_STATE_DIR = OPTION_FIRST,

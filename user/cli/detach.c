@@ -2,6 +2,7 @@
 #include "kernel/attach/roster.h"
 #include "kernel/state/events.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_ALL = OPTION_FIRST,

@@ -4,17 +4,21 @@
 
 #include "host/lifelines.h"
 #include "host/saved.h"
-#include "kernel/load/description.h"
+#include "kernel/attach/description.h"
 #include "kernel/load/snapshot.h"
-#include "kernel/notes.h"
-#include "kernel/replace.h"
+#include "kernel/load/notes.h"
+#include "kernel/change/replace.h"
 #include "kernel/state/events.h"
-#include "policy/file.h"
-#include "policy/missing.h"
-#include "policy/print.h"
-#include "policy/revocation.h"
+#include "policy/grammar/file.h"
+#include "policy/model/missing.h"
+#include "policy/grammar/print.h"
+#include "policy/readers/revocation.h"
 #include "quota/notice.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
+#include "policy/grammar/otherwise.h"
+#include "policy/grammar/difference.h"
+#include "policy/document/statement_part.h"
 
 void change_request_free(struct change_request *request)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "kernel/attach/change.h"
+#include "kernel/change/change.h"
 #include "kernel/attach/roster.h"
 
 /* A change as the operator asked for it: a policy to start from, then a statement on top. */

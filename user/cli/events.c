@@ -8,6 +8,7 @@
 #include "report/moment.h"
 #include "report/sources.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_SINCE = OPTION_FIRST,

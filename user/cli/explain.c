@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "report/explanation.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_SUBJECT = OPTION_FIRST

@@ -4,6 +4,7 @@
 #include "report/flood.h"
 #include "report/moment.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_SINCE = OPTION_FIRST

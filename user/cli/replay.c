@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/enact.h"
-#include "policy/file.h"
+#include "policy/grammar/file.h"
 #include "report/figures.h"
 #include "util/interrupt.h"
 #include "util/memory.h"

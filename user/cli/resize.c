@@ -1,6 +1,7 @@
 #include "cli/enact.h"
-#include "policy/statement.h"
+#include "policy/grammar/statement.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static enum result run(const struct call *call)
 {

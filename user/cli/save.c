@@ -1,8 +1,9 @@
 #include "cli/command.h"
 #include "host/saved.h"
-#include "kernel/load/description.h"
-#include "kernel/notes.h"
+#include "kernel/attach/description.h"
+#include "kernel/load/notes.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static enum result run(const struct call *call)
 {

@@ -1,7 +1,8 @@
 #include "cli/command.h"
-#include "kernel/load/description.h"
-#include "policy/print.h"
+#include "kernel/attach/description.h"
+#include "policy/grammar/print.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static enum result run(const struct call *call)
 {

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 

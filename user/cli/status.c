@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static enum result warn_of_strays(const struct limiter *limiter)
 {

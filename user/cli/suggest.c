@@ -3,12 +3,13 @@
 #include "cli/enact.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/events.h"
-#include "policy/print.h"
-#include "policy/quantity.h"
+#include "policy/grammar/print.h"
+#include "policy/text/quantity.h"
 #include "report/json.h"
 #include "serve/defence.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_FLOOD = OPTION_FIRST,

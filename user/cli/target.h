@@ -1,7 +1,7 @@
 /* What `ban` and `unban` are aimed at. */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 #include "xdplimit/policy.h"
 
 /* As it was written. */

@@ -4,6 +4,7 @@
 #include "report/figures.h"
 #include "report/top_live.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_PER = OPTION_FIRST,

@@ -12,6 +12,7 @@
 #include "report/figures.h"
 #include "store/checkpoint.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_CUSTOMER = OPTION_FIRST,

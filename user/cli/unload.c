@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "store/checkpoint.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 /* NULL if it has none, or if its state is past reading. */
 static char *find_store(const char *pin_dir, uint64_t *limiter_id)

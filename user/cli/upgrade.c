@@ -1,12 +1,13 @@
 #include "cli/command.h"
 #include "host/saved.h"
 #include "kernel/attach/links.h"
-#include "kernel/load/description.h"
+#include "kernel/attach/description.h"
 #include "kernel/load/snapshot.h"
-#include "kernel/replace.h"
+#include "kernel/change/replace.h"
 #include "kernel/state/events.h"
-#include "policy/revocation.h"
+#include "policy/readers/revocation.h"
 #include "util/memory.h"
+#include "kernel/change/find.h"
 
 static void report(const struct limiter *limiter, const struct link_status *link, bool same_code)
 {

@@ -5,7 +5,7 @@
 #include "report/figures.h"
 #include "report/moment.h"
 #include "usage/meter.h"
-#include "usage/print.h"
+#include "report/usage.h"
 #include "usage/tally.h"
 #include "util/memory.h"
 

@@ -19,6 +19,7 @@
 #include "usage/meter.h"
 #include "util/memory.h"
 #include "util/uptime.h"
+#include "kernel/change/find.h"
 
 enum {
     OPTION_BACKUP = OPTION_FIRST,

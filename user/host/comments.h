@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "policy/words.h"
+#include "policy/text/words.h"
 
 /* A statement of the file, with the comments that go with it. */
 struct remark {

@@ -6,7 +6,7 @@
 
 #include "host/network.h"
 #include "host/proc.h"
-#include "policy/quantity.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 struct lifelines {

@@ -1,7 +1,7 @@
 /* The addresses that this host and its operator cannot do without. */
 #pragma once
 
-#include "policy/statement.h"
+#include "policy/grammar/statement.h"
 
 /* The caller's SSH address, the gateways, the host's own addresses, 0.0.0.0 and ::. */
 struct statement_context lifelines_find(bool force);

@@ -1,7 +1,7 @@
 /* Interfaces and network namespaces. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 #include "xdplimit/control.h"
 
 struct device {

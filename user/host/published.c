@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "host/connections.h"
-#include "policy/match.h"
+#include "policy/grammar/match.h"
 #include "util/memory.h"
 
 #define IN_SYSTEM_PATH "PATH=$PATH:/usr/sbin:/sbin; exec 2>/dev/null; "

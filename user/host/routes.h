@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/netlink.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 /* These take a socket of NETLINK_ROUTE. The first gives 0 if there is no route. */
 uint32_t route_interface(struct mnl_socket *socket, struct prefix peer);

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 
 #include "host/comments.h"
-#include "policy/file.h"
-#include "policy/inclusion.h"
-#include "policy/keyword.h"
-#include "policy/path.h"
-#include "policy/print.h"
+#include "policy/grammar/file.h"
+#include "policy/grammar/inclusion.h"
+#include "policy/text/keyword.h"
+#include "policy/text/path.h"
+#include "policy/grammar/print.h"
 #include "util/memory.h"
 
 static char *text_of(const struct policy *policy, void (*print)(const struct policy *, FILE *))

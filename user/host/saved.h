@@ -5,7 +5,7 @@
 #pragma once
 
 #include "host/files.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 /* Whether the file has the same statements, interfaces and size, however it is laid out. */
 bool policy_is_saved(const struct policy *policy, uint32_t default_sources);

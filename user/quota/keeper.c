@@ -12,6 +12,7 @@
 #include "usage/writer.h"
 #include "util/memory.h"
 #include "util/uptime.h"
+#include "kernel/change/find.h"
 
 enum {
     RETRY_MS = 1000,

@@ -2,9 +2,9 @@
 
 #include "kernel/compile/compile.h"
 #include "kernel/state/credits.h"
-#include "kernel/state/retirement.h"
-#include "policy/keys.h"
-#include "policy/print.h"
+#include "kernel/change/retirement.h"
+#include "policy/model/keys.h"
+#include "policy/grammar/print.h"
 #include "report/figures.h"
 #include "util/memory.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 /*
  * A line for each durable rule that `after` removes or redefines, and under which anything is spent

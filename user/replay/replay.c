@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "kernel/load/clock.h"
-#include "kernel/load/commit.h"
+#include "kernel/change/commit.h"
 #include "report/figures.h"
 #include "util/interrupt.h"
 #include "util/memory.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/state/subject.h"
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 
 /* An address or a prefix; or else a customer or a subject, with the digests that rules count it
  * under. */

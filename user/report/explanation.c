@@ -4,7 +4,7 @@
 
 #include "cluster/inquiry.h"
 #include "kernel/state/open.h"
-#include "policy/missing.h"
+#include "policy/model/missing.h"
 #include "report/event.h"
 #include "util/memory.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "policy/quantity.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 struct figure count_text(uint64_t count)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernel/state/counters.h"
-#include "policy/print.h"
+#include "policy/grammar/print.h"
 #include "report/figures.h"
 #include "traffic/fields.h"
 #include "util/memory.h"

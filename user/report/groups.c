@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "policy/details.h"
-#include "policy/keyword.h"
-#include "policy/words.h"
+#include "policy/grammar/details.h"
+#include "policy/text/keyword.h"
+#include "policy/text/words.h"
 #include "report/figures.h"
 #include "report/json.h"
 #include "report/table.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "policy/quantity.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "kernel/state/counters.h"
-#include "policy/keyword.h"
-#include "policy/quantity.h"
+#include "policy/text/keyword.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 enum result grouping_parse(const char *text, struct grouping *grouping)

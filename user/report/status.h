@@ -5,7 +5,7 @@
 #include "kernel/state/droppers.h"
 #include "kernel/state/ledger.h"
 #include "kernel/state/open.h"
-#include "policy/missing.h"
+#include "policy/model/missing.h"
 #include "report/flood.h"
 
 struct status {

@@ -15,6 +15,7 @@
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/text.h"
+#include "kernel/change/find.h"
 
 enum {
     CHART_LEFT = 30,

@@ -4,8 +4,8 @@
 #include <event2/http.h>
 #include <string.h>
 
-#include "policy/keys.h"
-#include "policy/quantity.h"
+#include "policy/model/keys.h"
+#include "policy/text/quantity.h"
 #include "serve/response.h"
 #include "util/memory.h"
 

@@ -3,6 +3,7 @@
 #include "kernel/state/open.h"
 #include "util/memory.h"
 #include "util/uptime.h"
+#include "kernel/change/find.h"
 
 static enum result evict(const char *pin_dir)
 {

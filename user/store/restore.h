@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernel/load/key_room.h"
+#include "kernel/state/key_room.h"
 #include "kernel/state/bans.h"
 #include "store/mirror.h"
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "kernel/state/backup_dir.h"
-#include "policy/path.h"
+#include "policy/text/path.h"
 #include "util/memory.h"
 
 #define LOCK_SUFFIX  "-daemon"

@@ -7,7 +7,7 @@
 
 #include "kernel/state/holds.h"
 #include "kernel/state/records.h"
-#include "store/database.h"
+#include "database/database.h"
 
 #define STORE_NAME "state.db"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "policy/print.h"
+#include "policy/grammar/print.h"
 #include "report/figures.h"
 #include "report/json.h"
 #include "traffic/history.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/connections.h"
-#include "policy/statement.h"
+#include "policy/grammar/statement.h"
 #include "suggest/observations.h"
 #include "suggest/sandbox.h"
 

@@ -6,7 +6,7 @@
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/open.h"
-#include "policy/rule.h"
+#include "policy/grammar/rule.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
 

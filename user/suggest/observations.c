@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "kernel/load/snapshot.h"
-#include "policy/details.h"
-#include "policy/match.h"
+#include "policy/grammar/details.h"
+#include "policy/grammar/match.h"
 #include "util/memory.h"
 
 enum {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "kernel/load/commit.h"
-#include "policy/file.h"
+#include "kernel/change/commit.h"
+#include "policy/grammar/file.h"
 #include "util/memory.h"
 
 enum {

@@ -11,7 +11,7 @@
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/seniority.h"
-#include "policy/print.h"
+#include "policy/grammar/print.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
 

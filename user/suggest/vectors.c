@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "policy/details.h"
-#include "policy/print.h"
+#include "policy/grammar/details.h"
+#include "policy/grammar/print.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
 

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "policy/gzip.h"
+#include "policy/readers/gzip.h"
 #include "util/memory.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/state/samples.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 enum number_field {
     FIELD_PROTOCOL,

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "policy/print.h"
-#include "policy/quantity.h"
+#include "policy/grammar/print.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 enum block_type {

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "util/memory.h"
 
 uint64_t reference_id(const char *reference)

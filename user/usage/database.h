@@ -1,7 +1,7 @@
 /* The usage database. It is apart from the store, as a group may read it and invoices need it. */
 #pragma once
 
-#include "store/database.h"
+#include "database/database.h"
 
 #define DATABASE_NAME "usage.db"
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "store/database.h"
+#include "database/database.h"
 #include "util/error.h"
 
 struct meter;

@@ -1,7 +1,7 @@
 /* Request counts in memory, by hour, customer, tier and rule. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 enum {
     HOUR_MS = 3600 * 1000

@@ -34,3 +34,8 @@ char *format_text(const char *format, ...)
     va_end(arguments);
     return allocated(length < 0 ? NULL : text);
 }
+
+FILE *memory_stream(char **text, size_t *size)
+{
+    return allocated(open_memstream(text, size));
+}

@@ -56,3 +56,6 @@ static inline int descending(uint64_t a, uint64_t b)
 {
     return (a < b) - (a > b);
 }
+
+/* open_memstream() that, like allocate(), ends the program when memory runs out. */
+FILE *memory_stream(char **text, size_t *size);

@@ -5,6 +5,7 @@
 #include "util/memory.h"
 #include "util/text.h"
 #include "util/uptime.h"
+#include "kernel/change/find.h"
 
 /* Trying again may take as long as verifying a program. */
 enum {

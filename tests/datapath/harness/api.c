@@ -1,9 +1,9 @@
 #include "api.h"
 
-#include "kernel/load/commit.h"
+#include "kernel/change/commit.h"
 #include "kernel/state/credits.h"
-#include "policy/file.h"
-#include "policy/names.h"
+#include "policy/grammar/file.h"
+#include "policy/grammar/names.h"
 
 void api_open(struct api *api, uint32_t sources)
 {

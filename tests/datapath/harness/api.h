@@ -1,7 +1,7 @@
 /* Requests put straight to the judge, under the rig's policy and clock. */
 #pragma once
 
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "requests/judge.h"
 #include "rig.h"
 

@@ -2,10 +2,10 @@
 
 #include <stdarg.h>
 
-#include "kernel/load/commit.h"
+#include "kernel/change/commit.h"
 #include "kernel/state/hand_bans.h"
-#include "policy/file.h"
-#include "policy/keys.h"
+#include "policy/grammar/file.h"
+#include "policy/model/keys.h"
 #include "stock.h"
 #include "support/privilege.h"
 

@@ -1,4 +1,4 @@
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 #include "fixture.h"
 

@@ -1,9 +1,10 @@
 /* Input at each stated limit is taken, and input past it is refused. */
 #include "fixture.h"
-#include "policy/key_file.h"
-#include "policy/list_file.h"
-#include "policy/lists.h"
-#include "policy/print.h"
+#include "policy/readers/key_file.h"
+#include "policy/readers/list_file.h"
+#include "policy/model/lists.h"
+#include "policy/grammar/print.h"
+#include "util/memory.h"
 
 POLICY_SUITE(policy_bounds);
 

@@ -1,8 +1,9 @@
-#include "policy/document.h"
+#include "policy/document/document.h"
 
 #include "fixture.h"
-#include "policy/keys.h"
-#include "policy/print.h"
+#include "policy/model/keys.h"
+#include "policy/grammar/print.h"
+#include "policy/grammar/difference.h"
 
 POLICY_SUITE(document);
 

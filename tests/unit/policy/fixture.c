@@ -3,8 +3,10 @@
 #include <ftw.h>
 #include <uniconv.h>
 
-#include "policy/keyword.h"
-#include "policy/print.h"
+#include "policy/text/keyword.h"
+#include "policy/grammar/print.h"
+#include "util/memory.h"
+#include "policy/grammar/difference.h"
 
 static char folder[] = "/tmp/xdplimit-unit-XXXXXX";
 static char **texts;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "e2e/harness/assertions.h"
-#include "policy/file.h"
+#include "policy/grammar/file.h"
 #include "util/memory.h"
 
 #define POLICY_SUITE(suite) TestSuite(suite, .init = scratch_enter, .fini = scratch_leave)

@@ -1,9 +1,9 @@
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 
 #include "fixture.h"
-#include "policy/document.h"
-#include "policy/key_file.h"
-#include "policy/lists.h"
+#include "policy/document/document.h"
+#include "policy/readers/key_file.h"
+#include "policy/model/lists.h"
 
 POLICY_SUITE(api_keys);
 

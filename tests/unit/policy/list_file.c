@@ -1,4 +1,4 @@
-#include "policy/list_file.h"
+#include "policy/readers/list_file.h"
 
 #include "fixture.h"
 

@@ -2,7 +2,7 @@
 #include <zlib.h>
 
 #include "fixture.h"
-#include "policy/document.h"
+#include "policy/document/document.h"
 
 POLICY_SUITE(list_layouts);
 

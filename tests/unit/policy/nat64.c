@@ -1,7 +1,7 @@
-#include "policy/nat64.h"
+#include "policy/grammar/nat64.h"
 
 #include "fixture.h"
-#include "policy/document.h"
+#include "policy/document/document.h"
 
 POLICY_SUITE(nat64);
 

@@ -1,6 +1,8 @@
 /* `also`, and telling when a rule takes traffic from an `otherwise` rule. */
 #include "fixture.h"
-#include "policy/print.h"
+#include "policy/grammar/print.h"
+#include "util/memory.h"
+#include "policy/grammar/otherwise.h"
 
 POLICY_SUITE(otherwise);
 

@@ -1,7 +1,7 @@
 /* The words of plans: `per subject`, `budget` and `amount`. */
 #include "fixture.h"
-#include "policy/document.h"
-#include "policy/keys.h"
+#include "policy/document/document.h"
+#include "policy/model/keys.h"
 
 POLICY_SUITE(plans);
 

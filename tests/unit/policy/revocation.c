@@ -1,8 +1,8 @@
-#include "policy/revocation.h"
+#include "policy/readers/revocation.h"
 
 #include "fixture.h"
-#include "policy/document.h"
-#include "policy/lists.h"
+#include "policy/document/document.h"
+#include "policy/model/lists.h"
 
 POLICY_SUITE(revocation);
 

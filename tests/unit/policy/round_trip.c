@@ -1,7 +1,7 @@
 /* Random policies must come back field for field from their text and from their document. */
 #include "fixture.h"
-#include "policy/document.h"
-#include "policy/print.h"
+#include "policy/document/document.h"
+#include "policy/grammar/print.h"
 
 POLICY_SUITE(round_trip);
 

@@ -2,8 +2,8 @@
 #include <netinet/in.h>
 
 #include "fixture.h"
-#include "policy/match.h"
-#include "policy/names.h"
+#include "policy/grammar/match.h"
+#include "policy/grammar/names.h"
 
 POLICY_SUITE(rule_words);
 

@@ -1,7 +1,7 @@
 /* Numbered clients, each with an address of its own, whose packets are counted at a socket. */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 enum {
     MAX_CLIENTS = 1024,

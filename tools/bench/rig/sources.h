@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 enum pool {
     POOL_FLOOD,

@@ -5,7 +5,7 @@
 
 #include "kernel/attach/tc.h"
 #include "kernel/load/limiter.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 struct attachment {
     enum attach_mode mode; /* MODE_AUTO for none */

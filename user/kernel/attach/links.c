@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "kernel/load/clock.h"
-#include "kernel/load/commit.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/flows.h"
-#include "kernel/transfer.h"
+#include "kernel/carry/transfer.h"
 #include "util/memory.h"
 
 /*

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "kernel/notes.h"
+#include "kernel/load/notes.h"
 #include "kernel/state/events.h"
 #include "util/memory.h"
 #include "util/text.h"

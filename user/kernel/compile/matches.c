@@ -4,11 +4,12 @@
 
 #include "host/network.h"
 #include "kernel/compile/compile.h"
-#include "policy/details.h"
-#include "policy/match.h"
-#include "policy/nat64.h"
-#include "policy/print.h"
+#include "policy/grammar/details.h"
+#include "policy/grammar/match.h"
+#include "policy/grammar/nat64.h"
+#include "policy/grammar/print.h"
 #include "util/memory.h"
+#include "policy/grammar/otherwise.h"
 
 struct port_masks {
     __u64 by_port[XL_PORTS];

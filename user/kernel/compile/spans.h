@@ -1,7 +1,7 @@
 /* Overlapping lists, flattened into spans that each say all there is about their addresses. */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/text/address.h"
 #include "xdplimit/policy.h"
 
 /* What one list says of its entries. */

@@ -7,8 +7,7 @@
 #include "kernel/load/clock.h"
 #include "kernel/load/programs.h"
 #include "kernel/load/request_maps.h"
-#include "kernel/replace.h"
-#include "policy/path.h"
+#include "policy/text/path.h"
 #include "util/memory.h"
 
 uint32_t map_id(int fd)
@@ -135,7 +134,7 @@ static enum result open_maps(struct limiter *limiter, struct map_range range)
     return map_all(limiter, range);
 }
 
-static enum result read_format(struct limiter *limiter, uint32_t *format)
+enum result limiter_read_format(struct limiter *limiter, uint32_t *format)
 {
     struct mapping *mapping = &limiter->mapped[MAP_CONTROL];
 
@@ -156,7 +155,7 @@ enum result limiter_open_maps(struct limiter *limiter)
 {
     uint32_t format;
 
-    TRY(read_format(limiter, &format));
+    TRY(limiter_read_format(limiter, &format));
     if (limiter->mapped[MAP_CONTROL].size != sizeof(*limiter->control))
         return limiter_damaged(limiter, MAP_CONTROL, "another map");
     limiter->pinned = true;
@@ -166,7 +165,7 @@ enum result limiter_open_maps(struct limiter *limiter)
     return limiter_find_request_maps(limiter);
 }
 
-static bool is_pinned_one(const struct limiter *limiter)
+bool limiter_is_pinned_one(const struct limiter *limiter)
 {
     AUTO_CLOSE int pinned = -1;
 
@@ -176,89 +175,15 @@ static bool is_pinned_one(const struct limiter *limiter)
     return pinned >= 0 && map_id(pinned) == map_id(limiter->maps[MAP_CONTROL]);
 }
 
-/* Returns whether the command that was replacing it has died. If so, the caller has the lock. */
-static bool lock_if_abandoned(const struct limiter *limiter)
+bool limiter_lock_if_abandoned(const struct limiter *limiter)
 {
     if (!limiter->control || !limiter->control->is_staged || limiter->pins.locked ||
         !pins_try_lock(&limiter->pins))
         return false;
-    if (limiter->control->is_staged && is_pinned_one(limiter))
+    if (limiter->control->is_staged && limiter_is_pinned_one(limiter))
         return true;
     pins_unlock(&limiter->pins);
     return false;
-}
-
-/* Packets may still be counted in the old tables, so even a reader has to finish the work. */
-static enum result resume_replacement(struct limiter *limiter, enum access access)
-{
-    const bool is_abandoned = lock_if_abandoned(limiter);
-    enum result result = RESULT_OK;
-
-    if (limiter->control->is_staged)
-        result = pins_find(&limiter->pins, PREDECESSOR_PIN, &limiter->predecessor);
-    if (result == RESULT_OK && (is_abandoned || access != ACCESS_READ))
-        result = replacement_resume(limiter);
-    if (is_abandoned)
-        pins_unlock(&limiter->pins);
-    return result;
-}
-
-/* Leaves the format at 0 if no limiter is loaded. */
-static enum result find(const char *pin_dir, enum access access, struct limiter *limiter,
-                        uint32_t *format)
-{
-    *format = 0;
-    TRY(pins_open(pin_dir, access, &limiter->pins));
-    if (limiter->pins.folder >= 0)
-        TRY(pins_find(&limiter->pins, map_pin_name(MAP_CONTROL), &limiter->maps[MAP_CONTROL]));
-    if (limiter->maps[MAP_CONTROL] < 0)
-        return RESULT_OK;
-    TRY(read_format(limiter, format));
-    if (*format != XL_FORMAT_VERSION)
-        return RESULT_OK;
-    TRY(limiter_open_maps(limiter));
-    return resume_replacement(limiter, access);
-}
-
-enum result limiter_find_any(const char *pin_dir, struct limiter **limiter, uint32_t *format)
-{
-    *limiter = limiter_new();
-    return find(pin_dir, ACCESS_CHANGE, *limiter, format);
-}
-
-enum result limiter_find(const char *pin_dir, enum access access, struct limiter **limiter)
-{
-    for (;; limiter_close(limiter)) {
-        uint32_t format;
-
-        *limiter = limiter_new();
-
-        const enum result result = find(pin_dir, access, *limiter, &format);
-
-        /* A reader may have opened the maps of two limiters. */
-        if (format && access == ACCESS_READ && !is_pinned_one(*limiter))
-            continue;
-        if (result != RESULT_OK || !format || format == XL_FORMAT_VERSION)
-            return result;
-        return FAIL("the limiter in %s was loaded by an earlier release, and goes on limiting; run "
-                    "'xdplimit upgrade', which keeps all its state",
-                    (*limiter)->pins.path);
-    }
-}
-
-enum result limiter_follow(struct limiter **limiter)
-{
-    CLEANUP(limiter_close) struct limiter *other = NULL;
-    struct limiter *earlier = *limiter;
-
-    if (limiter_is_current(earlier))
-        return RESULT_OK;
-    TRY(limiter_find(earlier->pins.path, ACCESS_READ, &other));
-    if (map_id(other->maps[MAP_RULES]) != map_id(earlier->maps[MAP_RULES]))
-        return FAIL("the limiter was unloaded");
-    *limiter = other;
-    other = earlier;
-    return RESULT_OK;
 }
 
 enum result limiter_missing(const struct limiter *limiter)
@@ -266,12 +191,6 @@ enum result limiter_missing(const struct limiter *limiter)
     return FAIL("no limiter is loaded in %s; start one with 'xdplimit attach IFACE' or 'xdplimit "
                 "apply FILE'",
                 limiter->pins.path);
-}
-
-enum result limiter_open(const char *pin_dir, enum access access, struct limiter **limiter)
-{
-    TRY(limiter_find(pin_dir, access, limiter));
-    return (*limiter)->control ? RESULT_OK : limiter_missing(*limiter);
 }
 
 enum result limiter_create_maps(struct limiter *limiter, const struct xl_geometry *geometry,
@@ -396,7 +315,7 @@ bool limiter_try_lock(const struct limiter *limiter)
 {
     if (!pins_try_lock(&limiter->pins))
         return false;
-    if (!limiter->control->is_staged && is_pinned_one(limiter))
+    if (!limiter->control->is_staged && limiter_is_pinned_one(limiter))
         return true;
     pins_unlock(&limiter->pins);
     return false;
@@ -404,8 +323,8 @@ bool limiter_try_lock(const struct limiter *limiter)
 
 bool limiter_is_current(const struct limiter *limiter)
 {
-    if (!lock_if_abandoned(limiter))
-        return is_pinned_one(limiter);
+    if (!limiter_lock_if_abandoned(limiter))
+        return limiter_is_pinned_one(limiter);
     pins_unlock(&limiter->pins);
     return false;
 }

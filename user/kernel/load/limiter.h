@@ -29,14 +29,8 @@ struct limiter {
 /* With nothing open. */
 struct limiter *limiter_new(void);
 
-/* Fails if no limiter is loaded. */
-enum result limiter_open(const char *pin_dir, enum access access, struct limiter **limiter);
-
-/* See limiter_is_loaded(). */
-enum result limiter_find(const char *pin_dir, enum access access, struct limiter **limiter);
-
-/* For the one who may replace it: one of an earlier format does not count as loaded. */
-enum result limiter_find_any(const char *pin_dir, struct limiter **limiter, uint32_t *format);
+/* Of maps[MAP_CONTROL]. Fails for a format that this release does not know. */
+enum result limiter_read_format(struct limiter *limiter, uint32_t *format);
 
 /* Opens the maps that go with maps[MAP_CONTROL]. */
 enum result limiter_open_maps(struct limiter *limiter);
@@ -80,14 +74,16 @@ enum result limiter_add_request_maps(struct limiter *limiter);
 /* Opens the maps for requests, if another command has made them meanwhile. */
 enum result limiter_find_request_maps(struct limiter *limiter);
 
+bool limiter_is_pinned_one(const struct limiter *limiter);
+
+/* Returns whether the command that was replacing it has died. If so, the caller has the lock. */
+bool limiter_lock_if_abandoned(const struct limiter *limiter);
+
 /* False once it has been unloaded or replaced, or must be found anew to finish a replacement. */
 bool limiter_is_current(const struct limiter *limiter);
 
 /* For a reader. Fails if another has the lock, or it is not current. pins_unlock() gives it up. */
 bool limiter_try_lock(const struct limiter *limiter);
-
-/* For a reader that goes on: follows a replacement. If it was unloaded, fails and keeps it. */
-enum result limiter_follow(struct limiter **limiter);
 
 uint64_t limiter_now_ms(const struct limiter *limiter);
 uint64_t limiter_utc_ms(const struct limiter *limiter);

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 
 #include "host/proc.h"
-#include "policy/path.h"
+#include "policy/text/path.h"
 #include "util/memory.h"
 #include "util/output.h"
 #include "util/text.h"

@@ -6,7 +6,7 @@
 
 #include "host/network.h"
 #include "kernel/load/object.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 enum program_role {
     ROLE_NEWCOMER,   /* is attached beside any other, under an instance of its own */

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "xdplimit/regulars.h"
 
 enum {

@@ -180,3 +180,21 @@ void snapshot_free(struct snapshot *snapshot)
     policy_free(&snapshot->written);
     *snapshot = (struct snapshot){0};
 }
+
+enum result bank_set(const struct limiter *limiter, enum map map, uint64_t generation,
+                            int fd)
+{
+    const uint32_t bank = generation % XL_BANKS;
+
+    if (bpf_map_update_elem(limiter->maps[map], &bank, &fd, BPF_ANY))
+        return FAIL("cannot store the policy: %m");
+    return RESULT_OK;
+}
+
+enum result wait_for_packets(const struct limiter *limiter)
+{
+    const uint64_t generation = generation_in_force(limiter);
+    AUTO_CLOSE const int fd = bank_open(limiter, MAP_DOCUMENTS, generation);
+
+    return bank_set(limiter, MAP_DOCUMENTS, generation, fd);
+}

@@ -3,7 +3,7 @@
 
 #include "kernel/compile/compile.h"
 #include "kernel/load/limiter.h"
-#include "policy/document.h"
+#include "policy/document/document.h"
 
 enum snapshot_depth {
     SNAPSHOT_COMPILED,
@@ -72,3 +72,12 @@ enum result files_open(const struct limiter *limiter, uint64_t generation, struc
 
 /* The map that `lists` or `documents` holds for a generation, or -1. */
 int bank_open(const struct limiter *limiter, enum map map, uint64_t generation);
+
+/*
+ * The kernel ends each update or deletion in a map of maps by waiting for the programs that are
+ * running. The order of the steps in policy_commit() relies on that.
+ */
+enum result bank_set(const struct limiter *limiter, enum map map, uint64_t generation, int fd);
+
+/* Returns once every packet that was in a program before the call has left it. */
+enum result wait_for_packets(const struct limiter *limiter);

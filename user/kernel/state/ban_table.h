@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 struct hand_ban {
     struct prefix prefix;

@@ -4,7 +4,7 @@
 
 #include "kernel/load/snapshot.h"
 #include "kernel/state/accounts.h"
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "util/memory.h"
 #include "xdplimit/window.h"
 

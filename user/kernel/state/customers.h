@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 /* Tells the packet programs that a listed key has come from this address. */
 void customer_note(const struct limiter *limiter, struct prefix source, uint64_t now_ms);

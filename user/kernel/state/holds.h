@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernel/load/limiter.h"
-#include "policy/address.h"
+#include "policy/text/address.h"
 
 enum {
     HOLDER_SIZE = 80,

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "kernel/load/clock.h"
-#include "policy/keys.h"
+#include "policy/model/keys.h"
 #include "xdplimit/algorithm.h"
 
 struct subject subject_of_prefix(struct prefix prefix)

@@ -1,7 +1,7 @@
 /* What a budget, a ban or a counter belongs to: a prefix, or the digest of a key or a name. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 #include "xdplimit/ledger.h"
 #include "xdplimit/policy.h"
 
