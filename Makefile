@@ -65,7 +65,7 @@ $(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
 
 $(BUILD)/plain/user/kernel/load/object.o $(BUILD)/sanitized/user/kernel/load/object.o: $(SKELETON)
-$(BUILD)/plain/user/cluster/scripts.o $(BUILD)/sanitized/user/cluster/scripts.o: \
+$(BUILD)/plain/user/cluster/connection.o $(BUILD)/sanitized/user/cluster/connection.o: \
     $(wildcard user/cluster/*.lua)
 
 clean:

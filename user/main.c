@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "policy/text/keyword.h"
 #include "policy/grammar/print.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 const char *argp_program_version = "xdplimit " XDPLIMIT_VERSION;

@@ -11,7 +11,10 @@
 #include "tables/tickets.h"
 #include "xdplimit/siphash.h"
 
-/* Each span of 4 s has a key of its own. A cookie holds for the rest of its span and the next. */
+/*
+ * Each span of 4 s has a key of its own. A cookie holds for the rest of its span and the next, so a
+ * guess is right once in 2^31.
+ */
 #define COOKIE_SPAN_SHIFT 12
 
 /* Far more than a browser opens at once, and few enough to be no flood for a forger's victim. */

@@ -126,7 +126,10 @@ XL_INLINE bool classify(struct hook_context *context, struct packet *packet,
             if (rules & policy->enforcing & ~policy->connections)
                 packet->found |= IS_GUARDED_ORPHAN;
             rules &= ~(need_ports | unsure) & policy->by_protocol[packet->ip.protocol];
-            /* It may be of a reply, or of a service. Its guard holds it until its first tells. */
+            /*
+             * It may be of a reply, or of a service. Its guard holds it until its first tells, so
+             * it skips `otherwise` rules on packets, unless their limit is 0.
+             */
             if (guard_is_on(policy, XL_GUARD_FRAGMENTS))
                 rules &= ~policy->for_strangers | policy->closed;
         }

@@ -67,7 +67,10 @@ SUBPROGRAM int match_segment(struct hook_context *context, struct packet *packet
     return 0;
 }
 
-/* A merged packet misses a pattern if all its segments do, and is unsure if only some do. */
+/*
+ * A merged packet misses a pattern if all its segments do, and is unsure if only some do. So a rule
+ * takes it if any segment matches, and an allow only if all do.
+ */
 SUBPROGRAM int match_payload(struct hook_context *context, struct packet *packet,
                              const struct xl_policy *policy)
 {

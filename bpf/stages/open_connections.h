@@ -10,8 +10,11 @@
 #include "tables/host.h"
 #include "tables/open.h"
 
-/* A FIN or a reset so far past what this side has acknowledged may follow data that is still on its
- * way. */
+/*
+ * A FIN or a reset so far past what this side has acknowledged may follow data that is still on its
+ * way. It ends a forwarded connection after 3 s of silence from this side. A reset with the exact
+ * number ends it at once, and any other is ignored.
+ */
 #define CLOSING_WINDOW 65536
 
 /* The hand that finds what is due goes round once in 2^10 ms. */

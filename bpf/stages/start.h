@@ -36,7 +36,10 @@ XL_INLINE bool skip_decrypted(struct hook_context *context, struct packet *packe
 SUBPROGRAM int start_tick(struct packet *packet, const struct xl_policy *policy, __u64 now_ms,
                           __u32 stamp)
 {
-    /* For each CPU. */
+    /*
+     * For each CPU. So one counts 25,000 packets a second of a crowd, after a burst of 65,536. Past
+     * that it picks one in CROWD_WEIGHT at random, and counts it that many times.
+     */
     static const struct {
         __u32 each_2_ms;
         __u32 burst;

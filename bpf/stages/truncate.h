@@ -12,10 +12,11 @@
 #include "stages/send_back.h"
 #include "tables/leases.h"
 
+/* Each prefix has all three. */
 enum share {
     FOR_ANY_QUERY,
-    FOR_NEW_QUESTIONS,
-    FOR_RETRIES,
+    FOR_NEW_QUESTIONS, /* that the source has not asked in this span, once the first is spent */
+    FOR_RETRIES,       /* the second and third time that it asks */
     SHARES,
 };
 
@@ -28,6 +29,8 @@ enum share {
 /*
  * A question that is asked more often than this in a span of 16 s is a flood's. The tries of two
  * questions fit in one queue of the filter, or they would push each other out and seem new.
+ * Under a flood from a pool of names, a resolver's new question may fail at the start of a span,
+ * until each name has come this often.
  */
 #define MOST_TRIES     3
 #define TRY_SPAN_SHIFT 14

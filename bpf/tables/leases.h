@@ -2,7 +2,8 @@
  * A CPU that charges one key again and again takes room ahead, so that it seldom writes the entry
  * that all CPUs share. Each lease is as large as what the key has used here in this tick. It is
  * charged before it is spent and ends with the tick, so no limit is exceeded; what is left of it
- * then is given back.
+ * then is given back. No other CPU can spend it meanwhile, so it is at most an eighth of a tick's
+ * worth, and a sixteenth of the room that is left.
  */
 #pragma once
 

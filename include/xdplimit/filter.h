@@ -9,6 +9,10 @@
 
 #include "xdplimit/hash.h"
 
+/*
+ * The default table keeps 95% of the last 4 million addresses: 4 s of a flood of a million a
+ * second. One that stayed in the CPU's cache would forget a SYN before its retransmission.
+ */
 #define XL_FILTER_QUEUES 3
 
 /* A queue that nobody has joined for a whole epoch is empty: after 8 to 16 s. */

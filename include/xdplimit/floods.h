@@ -11,7 +11,11 @@
 #define XL_FLOOD_RATE    500 /* packets refused in a second */
 #define XL_FLOOD_PAUSE_S 10  /* pulses with less between them are one flood */
 
-/* What a flood's rules let in at first is the measure of what gets in later. */
+/*
+ * What a flood's rules let in at first is the measure of what gets in later. It has outgrown them
+ * if, in two seconds or more, XL_FLOOD_LEAK more get in than twice the most of its early seconds,
+ * or regulars lose 1%.
+ */
 #define XL_FLOOD_EARLY_S 3
 #define XL_FLOOD_LEAK    2000 /* packets a second */
 

@@ -40,6 +40,7 @@ enum xl_flow_watch {
     XL_WATCH_ALL,  /* while this side waits for the peer */
 };
 
+/* A forged packet matches some flow by a chance of 8 in a billion. */
 #define XL_FLOW_FINGERPRINTS (1U << 28)
 
 /*

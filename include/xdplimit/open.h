@@ -10,7 +10,7 @@
 #define XL_OPEN_WAYS  8
 #define XL_OPEN_LOCKS 512
 
-/* So many rules may count one connection. */
+/* So many rules may count one connection. Those with the narrowest keys go first. */
 #define XL_PLACES 8
 
 /* Local connections that their peers seem to have reset, until their sockets are asked. */
@@ -83,7 +83,7 @@ struct xl_survey {
     struct xl_tuple tuple;
 };
 
-/* Of the table of connections. The default has 131,072 places. */
+/* Of the table of connections. It has one place for two sources: 131,072 by default, in 14 MiB. */
 XL_INLINE __u32 xl_open_sets(__u32 regular_buckets)
 {
     return regular_buckets / XL_GROUP_SETS * XL_GROUP_SETS;

@@ -2,7 +2,8 @@
  * A sliding window in constant memory: a log of slices, each with its amount and the time of its
  * last admission. A slice counts in full until a period after that time, so the log never admits
  * too much, and returns room less than one slice late. Slices start at least slice_ms apart, so at
- * most 17 are alive: the open one and XL_SLICES closed ones.
+ * most 17 are alive: the open one and XL_SLICES closed ones. A key that falls silent while in debt
+ * may get its room back up to a period late.
  */
 #pragma once
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "cluster/scripts.h"
+#include "cluster/connection.h"
 #include "model/model.h"
 #include "model/random.h"
 #include "policy/model/policy.h"

@@ -3,7 +3,7 @@
 #include "harness/sent_back.h"
 #include "kernel/state/droppers.h"
 #include "kernel/state/events.h"
-#include "kernel/state/seniority.h"
+#include "kernel/state/known.h"
 
 static void a_rule_ends_on_time(struct rig *rig, struct prefix source)
 {

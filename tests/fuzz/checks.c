@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "policy/document/document.h"
-#include "policy/grammar/print.h"
 #include "policy/grammar/difference.h"
+#include "policy/grammar/print.h"
 
 /* fuzz.mk gives fopen() this name. */
 FILE *forbidden_fopen(__attribute__((unused)) const char *path,

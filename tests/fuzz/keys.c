@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "checks.h"
-#include "policy/readers/key_file.h"
 #include "policy/model/lists.h"
+#include "policy/readers/key_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* Policy files. What is accepted must print as text that reads back the same. */
 #include "checks.h"
+#include "policy/grammar/difference.h"
 #include "policy/grammar/print.h"
 #include "util/memory.h"
-#include "policy/grammar/difference.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

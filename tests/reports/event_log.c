@@ -3,9 +3,9 @@
 #include "e2e/harness/command.h"
 #include "e2e/harness/json.h"
 #include "e2e/harness/lab.h"
+#include "kernel/change/find.h"
 #include "kernel/state/events.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 TestSuite(event_log, .init = lab_open);
 

@@ -4,14 +4,14 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "kernel/state/backup_dir.h"
+#include "kernel/change/find.h"
+#include "kernel/load/limiter.h"
 #include "kernel/state/events.h"
 #include "report/figures.h"
 #include "store/checkpoint.h"
 #include "store/release_0_2.h"
 #include "store/restore.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_ONCE = OPTION_FIRST,

@@ -6,7 +6,8 @@
 
 #include "cli/command.h"
 #include "kernel/attach/link_status.h"
-#include "kernel/compile/compile.h"
+#include "kernel/change/find.h"
+#include "kernel/compile/compiled.h"
 #include "policy/grammar/print.h"
 #include "policy/text/quantity.h"
 #include "report/figures.h"
@@ -16,7 +17,6 @@
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/uptime.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_DROPPED = OPTION_FIRST,

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
@@ -12,7 +13,6 @@
 #include "usage/credits.h"
 #include "util/memory.h"
 #include "util/text.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_STATE_DIR = OPTION_FIRST,

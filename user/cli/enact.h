@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
-#include "kernel/change/change.h"
 #include "kernel/attach/roster.h"
+#include "kernel/change/change.h"
 
 /* A change as the operator asked for it: a policy to start from, then a statement on top. */
 struct change_request {
@@ -19,7 +19,7 @@ struct change_request {
     bool loads;    /* a limiter that is missing is no error */
     bool dry_run;
     bool prints_plan;        /* as a dry run does, before it makes the change */
-    bool at_boot;            /* see policy/missing.h */
+    bool at_boot;            /* see policy/model/missing.h */
     uint32_t sources;        /* 0 if not given */
     const char *file;        /* that `policy` was read from */
     char *fault;             /* of the file, if `policy` is the last one that was applied from it */

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "kernel/change/find.h"
 #include "kernel/load/clock.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/droppers.h"
@@ -8,7 +9,6 @@
 #include "report/moment.h"
 #include "report/sources.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_SINCE = OPTION_FIRST,

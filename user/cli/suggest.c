@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cli/enact.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/events.h"
 #include "policy/grammar/print.h"
@@ -9,7 +10,6 @@
 #include "serve/defence.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_FLOOD = OPTION_FIRST,

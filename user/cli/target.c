@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "util/memory.h"
 
 enum result target_parse(const char *text, struct target *target)

@@ -1,13 +1,16 @@
+/* The commands that replace a limiter: upgrade and resize. */
 #include "cli/command.h"
+#include "cli/enact.h"
 #include "host/saved.h"
-#include "kernel/attach/links.h"
 #include "kernel/attach/description.h"
-#include "kernel/load/snapshot.h"
+#include "kernel/attach/links.h"
+#include "kernel/change/find.h"
 #include "kernel/change/replace.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/events.h"
+#include "policy/grammar/statement.h"
 #include "policy/readers/revocation.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 static void report(const struct limiter *limiter, const struct link_status *link, bool same_code)
 {
@@ -84,7 +87,7 @@ static enum result keep_saved_policy(const struct call *call)
     return RESULT_OK;
 }
 
-static enum result run(const struct call *call)
+static enum result run_upgrade(const struct call *call)
 {
     TRY(upgrade(call));
     if (check_key_files(call) != RESULT_OK || keep_saved_policy(call) != RESULT_OK)
@@ -100,5 +103,31 @@ const struct command upgrade_command = {
         "or the new, and all state stays. It names any key file that would lose keys when next "
         "read.\vExample:\n"
         "  make install && xdplimit upgrade",
-    .run = run,
+    .run = run_upgrade,
+};
+
+static enum result run_resize(const struct call *call)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+    uint32_t sources;
+
+    TRY(source_count_parse(call->arguments[0], &sources));
+    TRY(limiter_open(call->pin_dir, ACCESS_CHANGE, &limiter));
+    if (sources != limiter_sources(limiter))
+        return enact_size(limiter, sources);
+    puts(UNCHANGED);
+    return RESULT_OK;
+}
+
+const struct command resize_command = {
+    .name = "resize",
+    .summary = "Change how many sources are tracked, with no gap",
+    .usage = "N",
+    .help =
+        "Track N (source, rule) pairs from now on. The policy, bans, spent budgets and counters "
+        "stay, and each packet is judged once.\vExample:\n"
+        "  xdplimit resize 1M && xdplimit save",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = run_resize,
 };

@@ -4,8 +4,8 @@
 #include "kernel/load/clock.h"
 #include "report/figures.h"
 #include "report/moment.h"
-#include "usage/meter.h"
 #include "report/usage.h"
+#include "usage/meter.h"
 #include "usage/tally.h"
 #include "util/memory.h"
 

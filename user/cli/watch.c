@@ -15,11 +15,11 @@
 #include "cli/enact.h"
 #include "host/netlink.h"
 #include "kernel/attach/roster.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "usage/meter.h"
 #include "util/memory.h"
 #include "util/uptime.h"
-#include "kernel/change/find.h"
 
 enum {
     OPTION_BACKUP = OPTION_FIRST,

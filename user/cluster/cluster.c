@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cluster/exchange.h"
-#include "cluster/inquiries.h"
+#include "cluster/inquiry.h"
 #include "kernel/state/cluster.h"
 
 enum {

@@ -11,10 +11,18 @@
 
 #include "cluster/nodes.h"
 #include "cluster/query.h"
-#include "cluster/scripts.h"
 #include "cluster/stream.h"
 #include "cluster/url.h"
 #include "xdplimit/control.h"
+
+/* The Lua scripts that Redis runs, built into the program. */
+enum script {
+    SCRIPT_ROUND,
+    SCRIPT_STRICT,
+    SCRIPTS,
+};
+
+const char *script_text(enum script script);
 
 /* Waits are counted in ticks, so that a stall of this process is not held against Redis. */
 enum {

@@ -66,8 +66,3 @@ bool exchange_is_working(const struct exchange *exchange);
 
 /* Passes on what commands have changed, ahead of anything that is sent after. */
 void exchange_hear_commands(struct exchange *exchange);
-
-/* In log.c: the command that reads on in the log, and what to do with its reply. */
-struct query log_query(struct exchange *exchange);
-bool log_is_well_formed(const redisReply *reply);
-void log_take_in(struct exchange *exchange, const redisReply *reply);

@@ -1,6 +1,7 @@
 /*
  * How a command learns Redis's count of a strict budget: it leaves a question in the limiter, and
- * `serve` answers it. So it needs neither the URL nor the daemon's network namespace.
+ * `serve` answers it. So it needs neither the URL nor the daemon's network namespace, and
+ * only those who may open the limiter can ask.
  */
 #pragma once
 
@@ -23,6 +24,19 @@ struct inquiry {
     uint64_t whole_in_ms;
 };
 
-/* For `serve`. It fills in the rest of what it has taken. */
-bool inquiry_take(const struct limiter *limiter, struct inquiry *inquiry);
-void inquiry_answer(const struct limiter *limiter, const struct inquiry *inquiry);
+/* The daemon's side. */
+struct inquiries {
+    struct exchange *exchange;
+    struct event *timer;
+    struct inquiry taken;
+    bool is_waiting;
+    unsigned quick_polls; /* left: a command with one question often has more */
+};
+
+void inquiries_open(struct inquiries *inquiries, struct exchange *exchange);
+
+/* After the exchange. */
+void inquiries_close(struct inquiries *inquiries);
+
+/* Call it every TICK_MS. */
+void inquiries_tick(struct inquiries *inquiries);

@@ -36,7 +36,6 @@ void local_bans_settle(struct local_bans *local);
 /* The same two for credits. The first is cheap if none was given; local_bans_settle() does the
  * second. */
 void local_credits_gather(struct local_bans *local);
-void local_credits_settle(struct local_bans *local);
 
 static inline bool is_origin_of(const struct shared_ban *ban, struct ban_origin origin)
 {

@@ -1,13 +1,14 @@
 #include "cluster/recount.h"
 
-#include "cluster/unsent.h"
-#include "kernel/compile/compile.h"
+#include "cluster/spending.h"
+#include "kernel/compile/compiled.h"
 #include "util/uptime.h"
 
 enum {
     PAUSE_MS = 5, /* between urgent calls, which leaves Redis time for requests */
 
-    ROUTINE_BUDGETS = 10, /* in one call */
+    /* In one call: about 100 a second. An evicted budget with no request waits for its turn. */
+    ROUTINE_BUDGETS = 10,
 
     /* The work of one step, in empty slots. */
     ROUTINE_EFFORT = 1 << 17,

@@ -5,6 +5,27 @@
 #include "kernel/state/ledger.h"
 #include "view/view.h"
 
+/* The first slot from `slots.first` on with anything unsent, or `slots.end`. Within one table. */
+static inline uint32_t next_unsent(const struct limiter *limiter, struct slots slots)
+{
+    if (slots.first >= slots.end)
+        return slots.end;
+
+    const __s32 *counter = ledger_unsent(limiter, slots.first);
+
+    /* Nearly all are 0, so this goes a set at a time. A change that it misses waits a round. */
+    while (slots.first < slots.end && !*counter) {
+        static const struct xl_unsent none;
+        const bool whole_set =
+            slots.first % XL_SET_SLOTS == 0 && __builtin_memcmp(counter, &none, sizeof(none)) == 0;
+        const uint32_t step = whole_set ? XL_SET_SLOTS : 1;
+
+        slots.first += step;
+        counter += step;
+    }
+    return slots.first;
+}
+
 enum {
     FRESH_MS = 1000, /* spending no older than this counts as if it had just happened */
 };
@@ -34,9 +55,3 @@ void spending_collect(struct spending *spending, const struct view *view, const 
 /* Charges another server's message. Returns how many items it had, and leaves them in `items`. */
 size_t spending_impose(struct spending *spending, struct view *view, const void *message,
                        size_t size, uint64_t age_ms);
-
-/* What stands against a key: spent and debt. */
-uint64_t spending_owed(const struct xl_rule *rule, const struct budget *budget);
-
-/* What a limit allows in a span of time, rounded up. */
-uint64_t spending_allowed_in(const struct xl_limit *limit, uint64_t span_ms);

@@ -3,9 +3,21 @@
 
 #include <event2/bufferevent.h>
 #include <hiredis/hiredis.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 
-#include "cluster/tls.h"
+#include "util/error.h"
+
+/* TLS to Redis. Both the certificate's chain and its name are always checked. */
+
+/* The server must have a certificate for one of these, each a host name or an address. */
+struct tls_names {
+    const char *configured; /* in the URL */
+    const char *node;       /* the same, or what Redis Cluster calls one of its nodes */
+};
+
+/* Trusts the authorities in `ca_file` alone, or the system's if that is NULL. */
+enum result tls_open(const char *ca_file, SSL_CTX **context);
 
 /* Any of these may close the stream. After `on_end` one must. */
 struct stream_owner {

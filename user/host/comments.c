@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "policy/text/address.h"
-#include "policy/text/keyword.h"
-#include "policy/readers/line_reader.h"
-#include "policy/text/path.h"
 #include "policy/grammar/print.h"
+#include "policy/readers/line_reader.h"
+#include "policy/text/address.h"
+#include "policy/text/path.h"
 #include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 /* A line of the new text. */

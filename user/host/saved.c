@@ -8,9 +8,9 @@
 #include "host/comments.h"
 #include "policy/grammar/file.h"
 #include "policy/grammar/inclusion.h"
-#include "policy/text/keyword.h"
-#include "policy/text/path.h"
 #include "policy/grammar/print.h"
+#include "policy/text/path.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 static char *text_of(const struct policy *policy, void (*print)(const struct policy *, FILE *))

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "kernel/change/find.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/events.h"
 #include "report/figures.h"
@@ -12,7 +13,6 @@
 #include "usage/writer.h"
 #include "util/memory.h"
 #include "util/uptime.h"
-#include "kernel/change/find.h"
 
 enum {
     RETRY_MS = 1000,

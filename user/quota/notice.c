@@ -1,10 +1,10 @@
 #include "quota/notice.h"
 
+#include "kernel/change/retirement.h"
 #include "kernel/compile/compile.h"
 #include "kernel/state/credits.h"
-#include "kernel/change/retirement.h"
-#include "policy/model/keys.h"
 #include "policy/grammar/print.h"
+#include "policy/model/keys.h"
 #include "report/figures.h"
 #include "util/memory.h"
 

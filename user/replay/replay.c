@@ -3,8 +3,8 @@
 #include <linux/if_ether.h>
 #include <signal.h>
 
-#include "kernel/load/clock.h"
 #include "kernel/change/commit.h"
+#include "kernel/load/clock.h"
 #include "report/figures.h"
 #include "util/interrupt.h"
 #include "util/memory.h"

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "policy/model/lists.h"
 #include "policy/grammar/match.h"
+#include "policy/model/lists.h"
 #include "util/memory.h"
 #include "util/text.h"
 

@@ -1,6 +1,6 @@
 /* An explanation for programs. */
-#include "policy/model/lists.h"
 #include "policy/grammar/print.h"
+#include "policy/model/lists.h"
 #include "report/event.h"
 #include "report/explanation.h"
 #include "report/figures.h"

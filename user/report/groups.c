@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "policy/grammar/details.h"
-#include "policy/text/keyword.h"
 #include "policy/text/words.h"
 #include "report/figures.h"
 #include "report/json.h"

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "kernel/state/counters.h"
-#include "policy/text/keyword.h"
 #include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 enum result grouping_parse(const char *text, struct grouping *grouping)

@@ -4,10 +4,10 @@
 
 #include "host/connections.h"
 #include "host/saved.h"
-#include "kernel/attach/roster.h"
 #include "kernel/attach/description.h"
-#include "kernel/load/snapshot.h"
+#include "kernel/attach/roster.h"
 #include "kernel/load/notes.h"
+#include "kernel/load/snapshot.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/counters.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/open.h"
 #include "report/figures.h"
 #include "report/json.h"

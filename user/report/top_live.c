@@ -10,12 +10,12 @@
 #include <unistr.h>
 #include <uniwidth.h>
 
+#include "kernel/change/find.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/interrupt.h"
 #include "util/memory.h"
 #include "util/text.h"
-#include "kernel/change/find.h"
 
 enum {
     CHART_LEFT = 30,

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "policy/grammar/match.h"
 #include "policy/model/keys.h"
-#include "policy/grammar/names.h"
 #include "util/text.h"
 
 struct customer {

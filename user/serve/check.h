@@ -1,7 +1,7 @@
 /* Deciding one request. It asks the judge, and knows nothing of HTTP or of waiting. */
 #pragma once
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "serve/reply.h"
 #include "usage/meter.h"
 

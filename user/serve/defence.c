@@ -15,7 +15,7 @@ enum {
     SPAN_MS = 500,
     LOOKS_BEFORE_ROUND = 5, /* so that a burst is no flood, and there are samples to go by */
     RETRY_MS = 10000,
-    RENEWAL_MS = 1000,
+    RENEWAL_MS = 1000,    /* a rule ends 30 s after its flood does, or the daemon */
     RENEWING_SHARE = 100, /* a rule stays while it drops the rate over this */
 };
 

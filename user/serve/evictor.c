@@ -1,9 +1,9 @@
 #include "serve/evictor.h"
 
+#include "kernel/change/find.h"
 #include "kernel/state/open.h"
 #include "util/memory.h"
 #include "util/uptime.h"
-#include "kernel/change/find.h"
 
 static enum result evict(const char *pin_dir)
 {

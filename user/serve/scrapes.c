@@ -5,11 +5,11 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "kernel/change/find.h"
 #include "policy/grammar/print.h"
 #include "serve/metrics.h"
 #include "usage/writer.h"
 #include "util/memory.h"
-#include "kernel/change/find.h"
 
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/hand_bans.h"
 #include "store/release_0_2.h"
 #include "util/memory.h"

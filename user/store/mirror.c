@@ -1,6 +1,6 @@
 #include "store/mirror.h"
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/load/request_maps.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/ledger.h"

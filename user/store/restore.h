@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "kernel/state/key_room.h"
 #include "kernel/state/bans.h"
+#include "kernel/state/key_room.h"
 #include "store/mirror.h"
 
 struct restoration {

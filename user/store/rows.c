@@ -3,7 +3,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/cluster.h"
 #include "store/store.h"
 #include "util/memory.h"

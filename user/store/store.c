@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "kernel/state/backup_dir.h"
+#include "kernel/load/limiter.h"
 #include "policy/text/path.h"
 #include "util/memory.h"
 

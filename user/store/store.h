@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "database/database.h"
 #include "kernel/state/holds.h"
 #include "kernel/state/records.h"
-#include "database/database.h"
 
 #define STORE_NAME "state.db"
 

@@ -7,7 +7,7 @@
 #include "kernel/load/snapshot.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/imports.h"
-#include "kernel/state/seniority.h"
+#include "kernel/state/known.h"
 #include "policy/grammar/print.h"
 #include "policy/grammar/rule.h"
 #include "suggest/advice.h"

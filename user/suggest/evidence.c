@@ -14,7 +14,7 @@
 
 enum {
     PATIENCE_MS = 3000,
-    MOST_BULK_FLOWS = 8,
+    MOST_BULK_FLOWS = 8, /* of packets of 1000 bytes or more, that may count as transfers */
     LEAST_SAMPLES = 4,
     LISTENING_MS = 250,
     PACKETS_FOR_AN_ANSWER = 20, /* a receiver may acknowledge only every tenth */

@@ -10,13 +10,13 @@
 #include "host/routes.h"
 #include "kernel/attach/link_status.h"
 #include "kernel/load/snapshot.h"
+#include "policy/grammar/otherwise.h"
 #include "policy/grammar/print.h"
-#include "policy/text/quantity.h"
 #include "policy/grammar/rule.h"
+#include "policy/text/quantity.h"
 #include "suggest/advice.h"
 #include "traffic/history.h"
 #include "util/memory.h"
-#include "policy/grammar/otherwise.h"
 
 enum {
     SSH_PORT = 22,

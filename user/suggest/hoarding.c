@@ -11,7 +11,7 @@
 #include "util/memory.h"
 
 enum {
-    BROWSER_CONNECTIONS = 6,
+    BROWSER_CONNECTIONS = 6, /* a hoarder holds more, and leaves over three quarters unused */
     FAMILIAR_MS = 60 * 1000,
     BAN_MS = 10 * 60 * 1000,
     REFUSALS_BEFORE_BAN = 1000, /* so that real clients that meet the cap only wait */

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "kernel/load/snapshot.h"
-#include "kernel/state/seniority.h"
+#include "kernel/state/known.h"
 #include "policy/grammar/print.h"
 #include "suggest/advice.h"
 #include "util/memory.h"

@@ -1,8 +1,15 @@
 /* The daemon's view of the limiter, which commands may change, unload or load anew at any time. */
 #pragma once
 
+#include "kernel/load/snapshot.h"
 #include "requests/judge.h"
-#include "view/keys.h"
+
+/* The stored document that a snapshot's keys came from. Most changes of policy leave the keys
+ * alone, and comparing them costs less than reading. */
+struct key_source {
+    struct mapping mapping; /* empty if it is not known */
+    size_t key_bytes;       /* at its end */
+};
 
 /* To begin, set `pin_dir`, or else `limiter` to a private one, and zero the rest. */
 struct view {

@@ -3,7 +3,7 @@
 #include "kernel/change/commit.h"
 #include "kernel/state/credits.h"
 #include "policy/grammar/file.h"
-#include "policy/grammar/names.h"
+#include "policy/grammar/match.h"
 
 void api_open(struct api *api, uint32_t sources)
 {

@@ -1,9 +1,9 @@
 /* Input at each stated limit is taken, and input past it is refused. */
 #include "fixture.h"
+#include "policy/grammar/print.h"
+#include "policy/model/lists.h"
 #include "policy/readers/key_file.h"
 #include "policy/readers/list_file.h"
-#include "policy/model/lists.h"
-#include "policy/grammar/print.h"
 #include "util/memory.h"
 
 POLICY_SUITE(policy_bounds);

@@ -1,9 +1,9 @@
 #include "policy/document/document.h"
 
 #include "fixture.h"
-#include "policy/model/keys.h"
-#include "policy/grammar/print.h"
 #include "policy/grammar/difference.h"
+#include "policy/grammar/print.h"
+#include "policy/model/keys.h"
 
 POLICY_SUITE(document);
 

@@ -3,10 +3,10 @@
 #include <ftw.h>
 #include <uniconv.h>
 
-#include "policy/text/keyword.h"
-#include "policy/grammar/print.h"
-#include "util/memory.h"
 #include "policy/grammar/difference.h"
+#include "policy/grammar/print.h"
+#include "policy/text/words.h"
+#include "util/memory.h"
 
 static char folder[] = "/tmp/xdplimit-unit-XXXXXX";
 static char **texts;

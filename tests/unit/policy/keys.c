@@ -2,8 +2,8 @@
 
 #include "fixture.h"
 #include "policy/document/document.h"
-#include "policy/readers/key_file.h"
 #include "policy/model/lists.h"
+#include "policy/readers/key_file.h"
 
 POLICY_SUITE(api_keys);
 

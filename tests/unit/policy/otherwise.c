@@ -1,8 +1,8 @@
 /* `also`, and telling when a rule takes traffic from an `otherwise` rule. */
+#include "policy/grammar/otherwise.h"
 #include "fixture.h"
 #include "policy/grammar/print.h"
 #include "util/memory.h"
-#include "policy/grammar/otherwise.h"
 
 POLICY_SUITE(otherwise);
 

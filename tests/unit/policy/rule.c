@@ -3,7 +3,6 @@
 
 #include "fixture.h"
 #include "policy/grammar/match.h"
-#include "policy/grammar/names.h"
 
 POLICY_SUITE(rule_words);
 

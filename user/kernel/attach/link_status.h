@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/network.h"
-#include "kernel/attach/attachments.h"
+#include "kernel/attach/hooks.h"
 
 enum link_state {
     LINK_ATTACHED,

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "kernel/carry/transfer.h"
 #include "kernel/load/clock.h"
 #include "kernel/load/snapshot.h"
-#include "kernel/state/flows.h"
-#include "kernel/carry/transfer.h"
+#include "kernel/state/known.h"
 #include "util/memory.h"
 
 /*

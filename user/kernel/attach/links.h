@@ -36,7 +36,8 @@ enum result link_settle(struct limiter *limiter, uint32_t link, uint32_t ifindex
 enum result link_stage(struct limiter *limiter, uint32_t link, const struct device *device,
                        enum attach_mode mode, struct attachment *staged);
 
-/* Puts a staged program on duty, and detaches the one that was. */
+/* Puts a staged program on duty, and detaches the one that was. The one packet that a CPU has
+ * between the two at that instant may go unjudged. */
 enum result link_activate(struct limiter *limiter, uint32_t link, const struct attachment *staged);
 
 bool link_sees_egress(const struct limiter *limiter, uint32_t ifindex);

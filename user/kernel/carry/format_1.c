@@ -251,6 +251,7 @@ void format_1_convert_stats(struct xl_stats *stats)
     stats->syn = stats->strays = (struct xl_count){0};
 }
 
+/* First packets whose charge 0.1.1 had put off, under periods of up to 10 s, are not carried. */
 void format_1_convert_entry(const struct limiter *limiter, const struct xl_policy *heirs,
                             uint32_t slot, struct xl_entry *entry)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernel/change/commit.h"
-#include "kernel/state/flows.h"
+#include "kernel/state/known.h"
 #include "kernel/state/open.h"
 #include "util/memory.h"
 #include "util/text.h"

@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "kernel/state/key_room.h"
+#include "kernel/change/retirement.h"
 #include "kernel/state/bans.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/droppers.h"
+#include "kernel/state/key_room.h"
 #include "kernel/state/ledger.h"
 #include "kernel/state/request_lock.h"
-#include "kernel/change/retirement.h"
 #include "kernel/state/samples.h"
 #include "policy/model/lists.h"
 #include "policy/model/missing.h"

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "kernel/attach/links.h"
+#include "kernel/carry/transfer.h"
 #include "kernel/change/commit.h"
-#include "kernel/state/key_room.h"
 #include "kernel/load/object.h"
 #include "kernel/state/events.h"
 #include "kernel/state/hand_bans.h"
-#include "kernel/carry/transfer.h"
+#include "kernel/state/key_room.h"
 #include "util/memory.h"
 #include "xdplimit/flow.h"
 

@@ -1,6 +1,6 @@
 #include "kernel/change/retirement.h"
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/ledger.h"
 #include "util/memory.h"
 

@@ -5,7 +5,6 @@
 
 #include "kernel/compile/compile.h"
 #include "policy/model/keys.h"
-#include "policy/grammar/rule.h"
 #include "util/text.h"
 #include "xdplimit/algorithm.h"
 
@@ -331,7 +330,7 @@ static void size_leases(struct compilation *compilation)
     }
 }
 
-void compile(struct compilation *compilation)
+void compile_rules(struct compilation *compilation)
 {
     const struct policy *policy = compilation->policy;
     uint8_t positions[XL_MAX_RULES];
@@ -353,5 +352,10 @@ void compile(struct compilation *compilation)
     compilation->compiled->observe = policy->observe;
     compilation->compiled->samples = !policy->sampling_off;
     compilation->compiled->notes_senders = policy->defence.rate.amount > 0;
+}
+
+void compile(struct compilation *compilation)
+{
+    compile_rules(compilation);
     compile_matches(compilation);
 }

@@ -1,7 +1,6 @@
 /* From a policy as written to the one that the packet path reads. */
 #pragma once
 
-#include "kernel/compile/address_table.h"
 #include "kernel/compile/compiled.h"
 
 struct compilation {
@@ -15,8 +14,17 @@ struct compilation {
 /* All but the address tables. */
 void compile(struct compilation *compilation);
 
-/* Its last part, which relies on the rules being in their order. */
+/* These two are its parts. The first puts the rules in their order, which the second relies on. */
+void compile_rules(struct compilation *compilation);
 void compile_matches(struct compilation *compilation);
+
+struct cells {
+    union xl_cell *items;
+    size_t count;
+    size_t first; /* the number that items[0] will have in its map. Never 0 */
+};
+
+void cells_free(struct cells *cells);
 
 /* They depend on the list files, the translators and missing exemptions, and on no rule. */
 struct file_tables {

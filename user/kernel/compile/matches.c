@@ -7,9 +7,9 @@
 #include "policy/grammar/details.h"
 #include "policy/grammar/match.h"
 #include "policy/grammar/nat64.h"
+#include "policy/grammar/otherwise.h"
 #include "policy/grammar/print.h"
 #include "util/memory.h"
-#include "policy/grammar/otherwise.h"
 
 struct port_masks {
     __u64 by_port[XL_PORTS];

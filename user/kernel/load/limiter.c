@@ -9,6 +9,7 @@
 #include "kernel/load/request_maps.h"
 #include "policy/text/path.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 uint32_t map_id(int fd)
 {
@@ -278,6 +279,16 @@ void limiter_note_state_dir(const struct limiter *limiter, const char *state_dir
         path_absolute(NULL, state_dir, &path) == RESULT_OK && strlen(path) < XL_PIN_PATH_SIZE;
 
     strncpy(limiter->control->state_dir, fits ? path : "", XL_PIN_PATH_SIZE - 1);
+}
+
+const char *limiter_backup_dir(const struct limiter *limiter)
+{
+    return limiter->control->backup_dir;
+}
+
+void limiter_note_backup_dir(const struct limiter *limiter, const char *path)
+{
+    text_copy(limiter->control->backup_dir, XL_PIN_PATH_SIZE, path);
 }
 
 bool limiter_has_request_maps(const struct limiter *limiter)

@@ -23,7 +23,7 @@ struct limiter {
     struct interface_program *programs; /* that it has loaded: see kernel/load/programs.h */
 };
 
-/* There while a replacement is under way: see kernel/replace.h. */
+/* There while a replacement is under way: see kernel/change/replace.h. */
 #define PREDECESSOR_PIN "previous_control"
 
 /* With nothing open. */
@@ -65,6 +65,10 @@ uint64_t limiter_loaded_utc_ms(const struct limiter *limiter);
 /* The state folder of the last daemon that served it, or NULL. The caller frees it. */
 char *limiter_state_dir(const struct limiter *limiter);
 void limiter_note_state_dir(const struct limiter *limiter, const char *state_dir);
+
+/* The state folder that `backup` or `restore` last used with no file, or "". */
+const char *limiter_backup_dir(const struct limiter *limiter);
+void limiter_note_backup_dir(const struct limiter *limiter, const char *path);
 
 bool limiter_has_request_maps(const struct limiter *limiter);
 

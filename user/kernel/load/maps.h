@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "util/error.h"
 #include "xdplimit/control.h"
 
 enum {
@@ -115,3 +116,14 @@ struct bpf_map_info map_info(int fd);
 uint64_t map_memory(int fd, size_t elements);
 
 unsigned possible_cpus(void);
+
+/* Reading a whole hash map while packets change it. */
+
+/* `value` holds one value for each possible CPU if the map is per-CPU. */
+typedef void (*dump_visitor)(const void *key, const void *value, void *state);
+
+/* Visits no key twice. */
+enum result dump_map(int fd, size_t key_size, size_t value_size, dump_visitor visit, void *state);
+
+/* Whether that takes more than one system call. */
+bool dump_is_long(int fd, size_t key_size, size_t value_size);

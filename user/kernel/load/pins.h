@@ -1,10 +1,14 @@
 /* The folder in which a limiter is pinned, and the lock that lets one command change it. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
-#include "kernel/load/bpffs.h"
 #include "kernel/load/maps.h"
+#include "util/error.h"
+
+/* The file system that keeps a limiter alive when no process runs. */
+#define BPFFS_PATH "/sys/fs/bpf"
 
 #define DEFAULT_PIN_DIR BPFFS_PATH "/xdplimit"
 

@@ -181,8 +181,7 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-enum result bank_set(const struct limiter *limiter, enum map map, uint64_t generation,
-                            int fd)
+enum result bank_set(const struct limiter *limiter, enum map map, uint64_t generation, int fd)
 {
     const uint32_t bank = generation % XL_BANKS;
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/hand_bans.h"
 #include "kernel/state/ledger.h"

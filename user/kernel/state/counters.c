@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "kernel/load/maps.h"
 #include "kernel/load/snapshot.h"
-#include "kernel/state/dump.h"
 #include "util/memory.h"
 #include "util/text.h"
 #include "xdplimit/cache.h"

@@ -1,6 +1,6 @@
 #include "kernel/state/droppers.h"
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/events.h"
 #include "util/text.h"

@@ -5,8 +5,25 @@
  */
 #pragma once
 
-#include "kernel/state/ban_table.h"
+#include "kernel/load/limiter.h"
 #include "kernel/state/holds.h"
+#include "policy/text/address.h"
+
+struct hand_ban {
+    struct prefix prefix;
+    struct xl_hand_ban terms;
+};
+
+struct hand_bans {
+    struct hand_ban *items;
+    size_t count;
+};
+
+void hand_bans_free(struct hand_bans *bans);
+
+/* These two give what packets read: one entry for a prefix, even if it has ended. */
+enum result ban_table_read(const struct limiter *limiter, struct hand_bans *bans);
+bool ban_table_find(const struct limiter *limiter, struct prefix prefix, struct xl_hand_ban *terms);
 
 /* The owner's, in no order: bans that have ended too. */
 enum result hand_bans_read(const struct limiter *limiter, struct hand_bans *bans);

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "kernel/state/dump.h"
+#include "kernel/load/maps.h"
 #include "util/memory.h"
 #include "util/text.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "kernel/state/ledger.h"
+#include "policy/grammar/match.h"
 #include "policy/model/keys.h"
 #include "policy/model/lists.h"
-#include "policy/grammar/match.h"
 #include "util/memory.h"
 
 /* What the keys of a missing file have spent may be put back before it is there. */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/load/request_maps.h"
 #include "util/memory.h"
 #include "xdplimit/algorithm.h"

@@ -8,7 +8,7 @@
 #include "host/connections.h"
 #include "host/network.h"
 #include "host/routes.h"
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/load/object.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/bans.h"

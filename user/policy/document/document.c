@@ -24,8 +24,8 @@
 #include <string.h>
 
 #include "policy/grammar/file.h"
-#include "policy/model/keys.h"
 #include "policy/grammar/print.h"
+#include "policy/model/keys.h"
 #include "util/memory.h"
 #include "util/text.h"
 

@@ -1,8 +1,8 @@
 #include "policy/document/statement_part.h"
 
 #include "policy/grammar/edit.h"
-#include "policy/text/keyword.h"
 #include "policy/model/missing.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 static bool names_file(const struct words *words)

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "policy/text/keyword.h"
 #include "policy/grammar/match.h"
 #include "policy/grammar/print.h"
 #include "policy/grammar/rule.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 bool allow_is_scoped(const struct words *words)

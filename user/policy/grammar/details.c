@@ -7,9 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "policy/text/keyword.h"
 #include "policy/grammar/match.h"
 #include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 enum {

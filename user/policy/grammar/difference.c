@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "policy/grammar/allows.h"
-#include "policy/model/keys.h"
-#include "policy/model/lists.h"
 #include "policy/grammar/nat64.h"
 #include "policy/grammar/print.h"
+#include "policy/model/keys.h"
+#include "policy/model/lists.h"
 #include "util/memory.h"
 
 static struct ranges entries_only_in(const struct ranges *ours, const struct ranges *theirs)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "policy/grammar/file.h"
-#include "policy/readers/line_reader.h"
 #include "policy/model/lists.h"
+#include "policy/readers/line_reader.h"
 #include "policy/readers/selection.h"
 
 struct place {
@@ -24,9 +24,8 @@ struct edit {
     const struct line_reader *file; /* NULL for a typed statement */
     const char *directory;          /* of relative paths; NULL for the working directory */
     struct list_loader loader;
-    const struct nest *nest; /* `file`, and those that include it; NULL if it may include none */
-    struct words included;   /* the paths of all files so far */
-    bool error_is_placed;    /* the message names a line of one of them */
+    struct words included; /* the paths of all files so far */
+    bool error_is_placed;  /* the message names a line of one of them */
     struct place rule_places[XL_MAX_RULES];
     struct place allow_places[XL_MAX_RULES];
     struct amount_use amounts[XL_MAX_RULES];
@@ -58,9 +57,6 @@ enum result edit_apply(struct edit *edit, struct words *words);
 
 /* The part of edit_apply() that follows the word allow, deny or tier. */
 enum result edit_list(struct edit *edit, enum list_kind kind, struct words *words);
-
-/* And the part that follows the word include. */
-enum result edit_include(struct edit *edit, struct words *words);
 
 /* Settles the lists, and checks what only the whole policy can show. */
 enum result edit_finish(struct edit *edit);

@@ -8,9 +8,9 @@
 
 #include "policy/grammar/edit.h"
 #include "policy/grammar/inclusion.h"
-#include "policy/text/keyword.h"
-#include "policy/text/path.h"
 #include "policy/grammar/print.h"
+#include "policy/text/path.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 /* A file that is being read. */
@@ -20,7 +20,10 @@ struct nest {
     size_t depth;
 };
 
-static enum result apply_line(struct edit *edit, const char *line)
+static enum result include(struct edit *edit, const struct nest *nest, struct words *words);
+
+/* With no `nest`, the line may include no file. */
+static enum result apply_line(struct edit *edit, const struct nest *nest, const char *line)
 {
     CLEANUP(words_free) struct words words = {0};
 
@@ -29,7 +32,8 @@ static enum result apply_line(struct edit *edit, const char *line)
         return RESULT_OK;
     /* A folder that has lost its files is as blank as a file that has lost its lines. */
     edit->policy->is_blank &= keyword_is(words.items[0], "include");
-    TRY(edit_apply(edit, &words));
+    TRY(nest && words_accept(&words, "include") ? include(edit, nest, &words)
+                                                : edit_apply(edit, &words));
     return entry_count_check(edit->policy);
 }
 
@@ -42,8 +46,7 @@ static enum result apply_lines(struct edit *edit, struct line_reader *reader, co
         /* For each line, as an `include` changes them. */
         edit->file = reader;
         edit->directory = directory;
-        edit->nest = nest;
-        result = apply_line(edit, line);
+        result = apply_line(edit, nest, line);
     }
     if (!edit->error_is_placed)
         result = line_reader_verdict(reader, result);
@@ -110,9 +113,8 @@ static void note_include(struct policy *policy, const char *pattern)
     policy->inclusion[INCLUSION_LINES] = format_text("%s%s", earlier ?: "", line);
 }
 
-enum result edit_include(struct edit *edit, struct words *words)
+static enum result include(struct edit *edit, const struct nest *nest, struct words *words)
 {
-    const struct nest *nest = edit->nest;
     const char *word = NULL;
     AUTO_FREE char *directory = NULL;
     AUTO_FREE char *pattern = NULL;
@@ -120,8 +122,6 @@ enum result edit_include(struct edit *edit, struct words *words)
 
     TRY(words_need(words, "a pattern, like conf.d/*.conf", &word));
     TRY(words_end(words, "include PATTERN"));
-    if (!nest)
-        return BAD_INPUT("only a policy file can include others");
     TRY(path_absolute(edit->directory, *word == '/' ? "/" : ".", &directory));
 
     AUTO_FREE char *start = path_as_pattern(directory);
@@ -161,7 +161,6 @@ static enum result apply_source(struct edit *edit, struct policy_source source)
         apply_lines(edit, &reader, source.directory, source.path ? &nest : NULL);
 
     edit->file = NULL;
-    edit->nest = NULL;
     return result;
 }
 

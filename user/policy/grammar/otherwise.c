@@ -4,7 +4,6 @@
 
 #include "policy/grammar/details.h"
 #include "policy/grammar/match.h"
-#include "policy/grammar/names.h"
 #include "policy/grammar/print.h"
 #include "policy/grammar/rule.h"
 #include "util/memory.h"

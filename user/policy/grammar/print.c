@@ -5,12 +5,11 @@
 #include <string.h>
 
 #include "policy/grammar/details.h"
-#include "policy/model/lists.h"
 #include "policy/grammar/match.h"
-#include "policy/grammar/names.h"
 #include "policy/grammar/nat64.h"
-#include "policy/text/quantity.h"
 #include "policy/grammar/rule.h"
+#include "policy/model/lists.h"
+#include "policy/text/quantity.h"
 #include "util/memory.h"
 
 enum {

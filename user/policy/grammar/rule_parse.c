@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "policy/grammar/details.h"
-#include "policy/text/keyword.h"
 #include "policy/grammar/match.h"
-#include "policy/grammar/names.h"
 #include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 struct rule_word {

@@ -5,14 +5,14 @@
 
 #include "policy/grammar/allows.h"
 #include "policy/grammar/edit.h"
-#include "policy/model/keys.h"
-#include "policy/text/keyword.h"
 #include "policy/grammar/match.h"
 #include "policy/grammar/nat64.h"
-#include "policy/text/path.h"
 #include "policy/grammar/print.h"
-#include "policy/text/quantity.h"
 #include "policy/grammar/rule.h"
+#include "policy/model/keys.h"
+#include "policy/text/path.h"
+#include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -266,7 +266,7 @@ enum result edit_apply(struct edit *edit, struct words *words)
     case STATEMENT_SOURCES:
         return edit_sources(edit->policy, words);
     case STATEMENT_INCLUDE:
-        return edit_include(edit, words);
+        return BAD_INPUT("only a policy file can include others");
     default:
         edit->policy->observe = true;
         return words_end(words, "observe");

@@ -15,7 +15,8 @@ struct statement_context {
     const struct lifeline *lifelines;
     size_t lifeline_count;
     bool force;   /* lets a typed deny cover a lifeline */
-    bool at_boot; /* a list or key file that cannot be read is no error: see policy/missing.h */
+    bool at_boot; /* a list or key file that cannot be read is no error: see policy/model/missing.h
+                   */
     const struct policy *files; /* from statement_read_files(); NULL to read them on the spot */
 };
 

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "policy/grammar/edit.h"
-#include "policy/readers/key_file.h"
+#include "policy/grammar/rule.h"
 #include "policy/model/keys.h"
-#include "policy/model/link_sources.h"
+#include "policy/model/lists.h"
+#include "policy/readers/key_file.h"
 #include "policy/readers/list_file.h"
 #include "policy/text/path.h"
-#include "policy/grammar/rule.h"
 #include "util/memory.h"
 
 enum {

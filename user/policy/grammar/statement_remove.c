@@ -3,9 +3,9 @@
 
 #include "policy/grammar/allows.h"
 #include "policy/grammar/edit.h"
-#include "policy/model/keys.h"
-#include "policy/text/keyword.h"
 #include "policy/grammar/nat64.h"
+#include "policy/model/keys.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 static enum result remove_limit(struct policy *policy, struct words *words)

@@ -48,7 +48,7 @@ struct address_match {
 
 /* With neither, any packet. */
 struct icmp_match {
-    uint32_t names; /* a bit for each name that policy/details.c knows */
+    uint32_t names; /* a bit for each name that policy/grammar/details.c knows */
     struct number_match numbers;
 };
 
@@ -125,7 +125,7 @@ struct list {
     struct ranges typed;   /* as written; none for a file */
     struct ranges entries; /* in force: a deny leaves out the sources that a link needs */
     size_t unread;         /* more entries, which stayed in the document */
-    bool is_missing;       /* see policy/missing.h */
+    bool is_missing;       /* see policy/model/missing.h */
 };
 
 /* Keys with one label are one customer. The key itself is never kept. */
@@ -187,7 +187,7 @@ struct interface {
     enum attach_mode mode;
 };
 
-/* What `save` needs to know of a policy's `include` statements: see policy/inclusion.h. */
+/* What `save` needs to know of a policy's `include` statements: see policy/grammar/inclusion.h. */
 enum inclusion_text {
     INCLUSION_LINES, /* the statements themselves, with absolute patterns */
     INCLUSION_LEAD,  /* policy_subjects() of what stood before the first */
@@ -198,7 +198,8 @@ enum inclusion_text {
 struct policy {
     struct rule rules[XL_MAX_RULES]; /* in the order written */
     size_t rule_count;
-    struct rule allows[XL_MAX_RULES]; /* scoped: only their matches count. See policy/allows.h */
+    struct rule
+        allows[XL_MAX_RULES]; /* scoped: only their matches count. See policy/grammar/allows.h */
     size_t allow_count;
     struct list *lists; /* by kind, tier, path and selection, typed entries first */
     size_t list_count;

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "policy/text/address.h"
 #include "policy/readers/selection.h"
+#include "policy/text/address.h"
 
 /*
  * Sets `out` to the sorted entries, and leaves it empty on failure. Errors start with "NAME:LINE:

@@ -6,8 +6,8 @@
 
 #include "policy/readers/cells.h"
 #include "policy/readers/json_reader.h"
-#include "policy/readers/list_entry.h"
-#include "policy/readers/list_format.h"
+#include "policy/readers/list_json.h"
+#include "policy/readers/list_row.h"
 #include "util/memory.h"
 
 /* Stands in a path for a member whose name is an entry, as in {"192.0.2.7": {...}}. */

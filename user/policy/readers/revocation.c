@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/readers/key_file.h"
 #include "policy/model/keys.h"
+#include "policy/readers/key_file.h"
 #include "policy/text/path.h"
 #include "util/memory.h"
 

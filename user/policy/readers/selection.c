@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "policy/text/keyword.h"
 #include "policy/text/quantity.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "policy/text/keyword.h"
+#include "policy/text/words.h"
 #include "util/memory.h"
 #include "util/text.h"
 

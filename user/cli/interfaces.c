@@ -1,12 +1,71 @@
+/* The commands attach, detach and unload. */
 #include "cli/command.h"
+#include "cli/enact.h"
 #include "kernel/attach/roster.h"
-#include "kernel/state/events.h"
-#include "util/memory.h"
+#include "kernel/attach/unload.h"
 #include "kernel/change/find.h"
+#include "kernel/state/events.h"
+#include "store/checkpoint.h"
+#include "util/memory.h"
 
 enum {
-    OPTION_ALL = OPTION_FIRST,
+    OPTION_LIMIT = OPTION_FIRST,
+    OPTION_POLICY,
+    OPTION_MODE,
+    OPTION_SOURCES,
+    OPTION_ALL,
     OPTION_VANISHED,
+};
+
+static enum result run_attach(const struct call *call)
+{
+    char *const limit[] = {"limit", "default", (char *)option(call, OPTION_LIMIT), "otherwise"};
+    CLEANUP(change_request_free)
+    struct change_request request = {
+        .words = limit,
+        .loads = true,
+        .interfaces = call->arguments,
+        .interface_count = call->count,
+        .insists = option(call, OPTION_MODE),
+    };
+
+    if (option(call, OPTION_LIMIT))
+        request.word_count = ARRAY_SIZE(limit);
+    if (option(call, OPTION_MODE))
+        TRY(attach_mode_parse(option(call, OPTION_MODE), &request.mode));
+    TRY(change_request_set_sources(&request, option(call, OPTION_SOURCES)));
+    if (option(call, OPTION_POLICY))
+        TRY(change_request_read_policy(&request, call, option(call, OPTION_POLICY)));
+    return enact(call, &request);
+}
+
+const struct command attach_command = {
+    .name = "attach",
+    .summary = "Start limiting on interfaces",
+    .usage = "IFACE...",
+    .help =
+        "Load the limiter if need be, and attach it. All its interfaces share one policy and one "
+        "budget for each source. It goes on with no process running. A pattern also stands for "
+        "the interfaces that 'watch' finds later.\vExamples:\n"
+        "  xdplimit attach eth0\n"
+        "  xdplimit attach eth0 eth1 --limit 1000/s\n"
+        "  xdplimit attach 'tap*'\n"
+        "  xdplimit attach wg0 --mode tc --policy policy.conf",
+    .options =
+        (const struct argp_option[]){
+            {"limit", OPTION_LIMIT, "RATE", 0, "The same as 'limit default RATE otherwise'", 0},
+            {"policy", OPTION_POLICY, "FILE", 0, "Replace the policy with this file's", 0},
+            {"mode", OPTION_MODE, "MODE", 0,
+             "auto (native XDP where that is faster, else TC), native, generic or tc (default: "
+             "auto)",
+             0},
+            SOURCES_OPTION(OPTION_SOURCES),
+            {"force", OPTION_FORCE, NULL, 0, "With --policy, as for 'apply'", 0},
+            {0},
+        },
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .run = run_attach,
 };
 
 struct detachment {
@@ -127,7 +186,7 @@ static void detachment_free(struct detachment *detachment)
     limiter_close(&detachment->limiter);
 }
 
-static enum result run(const struct call *call)
+static enum result run_detach(const struct call *call)
 {
     CLEANUP(detachment_free) struct detachment detachment = {0};
     const bool all = option(call, OPTION_ALL), vanished = option(call, OPTION_VANISHED);
@@ -162,5 +221,44 @@ const struct command detach_command = {
             {0},
         },
     .most_arguments = ANY_NUMBER,
-    .run = run,
+    .run = run_detach,
+};
+
+/* NULL if it has none, or if its state is past reading. */
+static char *find_store(const char *pin_dir, uint64_t *limiter_id)
+{
+    CLEANUP(limiter_close) struct limiter *limiter = NULL;
+
+    if (limiter_open(pin_dir, ACCESS_READ, &limiter) != RESULT_OK)
+        return NULL;
+    *limiter_id = limiter_loaded_utc_ms(limiter);
+    return store_path_for_bans(limiter);
+}
+
+static enum result run_unload(const struct call *call)
+{
+    uint64_t limiter_id = 0;
+    AUTO_FREE char *store = find_store(call->pin_dir, &limiter_id);
+    bool removed;
+
+    TRY(limiter_unload(call->pin_dir, option(call, OPTION_FORCE), &removed));
+    if (store && checkpoint_mark_unloaded(store, limiter_id) != RESULT_OK)
+        warning("its bans may come back: %s", error_message());
+    puts(removed ? "unloaded" : UNCHANGED);
+    return RESULT_OK;
+}
+
+const struct command unload_command = {
+    .name = "unload",
+    .summary = "Remove the limiter from the kernel",
+    .help = "Detach from every interface in every network namespace, and remove the policy, bans "
+            "and counters. It works on damaged state too, and leaves saved files alone.\vExample:\n"
+            "  xdplimit unload",
+    .options =
+        (const struct argp_option[]){
+            {"force", OPTION_FORCE, NULL, 0,
+             "Also detach a limiter with this pin path in another mount namespace", 0},
+            {0},
+        },
+    .run = run_unload,
 };

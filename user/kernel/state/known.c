@@ -1,12 +1,14 @@
-#include "kernel/state/flows.h"
+#include "kernel/state/known.h"
 
 #include <netinet/in.h>
 
 #include "host/connections.h"
 #include "host/network.h"
 #include "util/memory.h"
+#include "xdplimit/flow.h"
 #include "xdplimit/hints.h"
 #include "xdplimit/local.h"
+#include "xdplimit/regulars.h"
 
 static void add_flow(const struct connection *connection, void *state)
 {
@@ -70,4 +72,34 @@ void own_addresses_mark(const struct limiter *limiter)
             mark_for_good(limiter, each->broadcast, XL_LOCAL_BROADCAST, netns);
         }
     }
+}
+
+void regular_add(const struct limiter *limiter, struct prefix source)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    const uint64_t hash = xl_source_hash(&geometry->seed, &source.address, source.family,
+                                         xl_scope_of(source.family, source.address.high));
+    const uint32_t now = xl_seniority_time(limiter_now_ms(limiter));
+    const union xl_seniority seniority = {.age = XL_SENIOR_AGE, .fingerprint = hash, .last = now};
+    const uint32_t index = xl_scale(hash, geometry->regular_buckets);
+    struct xl_seniority_bucket *buckets = limiter->mapped[MAP_SENIORITY].bytes;
+    __u64 *hints = limiter->mapped[MAP_REGULAR_HINTS].bytes;
+    const uint32_t way = xl_seniority_victim(&buckets[index], hash, now);
+
+    __atomic_store_n(&buckets[index].way[way].word, seniority.word, __ATOMIC_RELAXED);
+    xl_give_hint(&hints[index / XL_HINTED_BUCKETS], xl_hint(index, hash));
+}
+
+void customer_note(const struct limiter *limiter, struct prefix source, uint64_t now_ms)
+{
+    const struct xl_geometry *geometry = &limiter->control->geometry;
+    struct xl_flow_bucket *buckets = limiter->mapped[MAP_CUSTOMERS].bytes;
+    const uint64_t hash =
+        xl_customer_hash(xl_source_hash(&geometry->seed, &source.address, source.family,
+                                        xl_scope_of(source.family, source.address.high)));
+    const union xl_flow flow = {.fingerprint = (uint32_t)hash,
+                                .end = (now_ms >> XL_FLOW_TIME_SHIFT) + XL_FLOW_CUSTOMER};
+
+    while (!xl_flow_put(&buckets[xl_scale(hash, geometry->regular_buckets)], flow))
+        continue;
 }
