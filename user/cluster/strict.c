@@ -379,8 +379,9 @@ static void follow_up(const struct batch *batch, const redisReply *reply)
 static void on_reply(const redisReply *reply, void *argument)
 {
     AUTO_FREE struct batch *batch = argument;
-    const bool accepted =
-        connection_accepts(batch->strict->connection, reply, call_is_answered(&batch->call, reply));
+    const bool accepted = connection_accepts(batch->strict->connection, reply,
+                                             call_is_answered(&batch->call, reply)) &&
+                          reply;
 
     event_free(batch->timeout);
     if (accepted)

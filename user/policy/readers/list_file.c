@@ -215,17 +215,21 @@ static enum result extend(const struct reading *reading, size_t *at, struct rang
 {
     const struct layout *layout = &reading->layout;
     const struct row *row = &reading->row;
-    const struct field *next = *at + 1 < row->count ? &row->fields[*at + 1] : NULL;
+    const bool has_next = *at + 1 < row->count;
     const char *cell = layout->column_count ? cell_at(&layout->cells, layout->extent_column) : "";
 
     /* A spreadsheet's #N/A is no comment. */
-    if (!next && *cell && layout->extent != EXTENT_NONE && row->fields[*at].kind == ENTRY_ADDRESS)
+    if (!has_next && *cell && layout->extent != EXTENT_NONE &&
+        row->fields[*at].kind == ENTRY_ADDRESS)
         return entry_extend(range, layout->extent, cell);
-    if (layout->extent == EXTENT_NONE || row->fields[*at].kind != ENTRY_ADDRESS || !next) {
+    if (layout->extent == EXTENT_NONE || row->fields[*at].kind != ENTRY_ADDRESS || !has_next) {
         /* A prefix needs no length, and its column must not pass for an entry. */
-        *at += layout->extent == EXTENT_LENGTH && next && layout->column_count;
+        *at += layout->extent == EXTENT_LENGTH && has_next && layout->column_count;
         return RESULT_OK;
     }
+
+    const struct field *next = &row->fields[*at + 1];
+
     /* Among pairs, a single address may be followed by a word. */
     if (next->kind == ENTRY_NONE && !isdigit((unsigned char)*next->text) && *next->text != '/' &&
         (!layout->column_count || layout->delimiter == BLANKS))
