@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "cluster/scripts.h"
+#include "cluster/connection.h"
 #include "model/model.h"
 #include "model/random.h"
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 #include "redis.h"
 
 #define START_MS 1800000000000ULL

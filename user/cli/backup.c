@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "kernel/state/backup_dir.h"
+#include "kernel/change/find.h"
+#include "kernel/load/limiter.h"
 #include "kernel/state/events.h"
 #include "report/figures.h"
 #include "store/checkpoint.h"

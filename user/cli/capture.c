@@ -6,9 +6,10 @@
 
 #include "cli/command.h"
 #include "kernel/attach/link_status.h"
-#include "kernel/compile/compile.h"
-#include "policy/print.h"
-#include "policy/quantity.h"
+#include "kernel/change/find.h"
+#include "kernel/compile/compiled.h"
+#include "policy/grammar/print.h"
+#include "policy/text/quantity.h"
 #include "report/figures.h"
 #include "report/top.h"
 #include "traffic/capture.h"

@@ -1,10 +1,11 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/credits.h"
 #include "kernel/state/events.h"
-#include "policy/quantity.h"
+#include "policy/text/quantity.h"
 #include "report/client.h"
 #include "report/figures.h"
 #include "report/json.h"

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "kernel/change/find.h"
 #include "kernel/load/clock.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/droppers.h"

@@ -1,10 +1,11 @@
 #include <string.h>
 
 #include "cli/enact.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "kernel/state/events.h"
-#include "policy/print.h"
-#include "policy/quantity.h"
+#include "policy/grammar/print.h"
+#include "policy/text/quantity.h"
 #include "report/json.h"
 #include "serve/defence.h"
 #include "suggest/advice.h"

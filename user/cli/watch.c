@@ -15,6 +15,7 @@
 #include "cli/enact.h"
 #include "host/netlink.h"
 #include "kernel/attach/roster.h"
+#include "kernel/change/find.h"
 #include "kernel/load/snapshot.h"
 #include "usage/meter.h"
 #include "util/memory.h"

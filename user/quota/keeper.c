@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "kernel/change/find.h"
 #include "kernel/state/cluster.h"
 #include "kernel/state/events.h"
 #include "report/figures.h"

@@ -10,6 +10,7 @@
 #include <unistr.h>
 #include <uniwidth.h>
 
+#include "kernel/change/find.h"
 #include "report/figures.h"
 #include "report/table.h"
 #include "util/interrupt.h"

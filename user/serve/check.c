@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "kernel/state/ledger.h"
-#include "policy/keys.h"
-#include "policy/names.h"
+#include "policy/grammar/match.h"
+#include "policy/model/keys.h"
 #include "util/text.h"
 
 struct customer {

@@ -1,5 +1,6 @@
 #include "serve/evictor.h"
 
+#include "kernel/change/find.h"
 #include "kernel/state/open.h"
 #include "util/memory.h"
 #include "util/uptime.h"

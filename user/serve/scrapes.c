@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-#include "policy/print.h"
+#include "kernel/change/find.h"
+#include "policy/grammar/print.h"
 #include "serve/metrics.h"
 #include "usage/writer.h"
 #include "util/memory.h"

@@ -2,7 +2,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "kernel/compile/compile.h"
+#include "kernel/compile/compiled.h"
 #include "kernel/state/cluster.h"
 #include "store/store.h"
 #include "util/memory.h"

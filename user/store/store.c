@@ -6,8 +6,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "kernel/state/backup_dir.h"
-#include "policy/path.h"
+#include "kernel/load/limiter.h"
+#include "policy/text/path.h"
 #include "util/memory.h"
 
 #define LOCK_SUFFIX  "-daemon"

@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "kernel/load/snapshot.h"
-#include "kernel/state/seniority.h"
-#include "policy/print.h"
+#include "kernel/state/known.h"
+#include "policy/grammar/print.h"
 #include "suggest/advice.h"
 #include "util/memory.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/model/policy.h"
 
 enum {
     HOUR_MS = 3600 * 1000,

@@ -2,8 +2,7 @@
 #include <netinet/in.h>
 
 #include "fixture.h"
-#include "policy/match.h"
-#include "policy/names.h"
+#include "policy/grammar/match.h"
 
 POLICY_SUITE(rule_words);
 

@@ -4,10 +4,11 @@
 
 #include "host/network.h"
 #include "kernel/compile/compile.h"
-#include "policy/details.h"
-#include "policy/match.h"
-#include "policy/nat64.h"
-#include "policy/print.h"
+#include "policy/grammar/details.h"
+#include "policy/grammar/match.h"
+#include "policy/grammar/nat64.h"
+#include "policy/grammar/otherwise.h"
+#include "policy/grammar/print.h"
 #include "util/memory.h"
 
 struct port_masks {
