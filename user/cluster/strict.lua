@@ -104,7 +104,9 @@ end
 -- {the last refill, whole tokens missing, a further part of one in 1/period, and any overdraft}
 local function bucket(budget, old, amount, need)
     local limit, period, size = budget.limit, budget.period, budget.size
-    local spent, part, most = old[2] or 0, min(old[3] or 0, period - 1), size + (old[4] or 0)
+    local spent, part, overdraft = old[2] or 0, min(old[3] or 0, period - 1), old[4] or 0
+    -- An overdraft is what stands spent beyond a size, and no size reaches 2^32.
+    local most = size + (spent - overdraft < 2 ^ 32 and overdraft or 0)
     if spent >= most then spent, part = most, 0 end
     local periods, rest = divide(max(now - (old[1] or 0), 0), period)
     local whole, refill_part = scale(rest, limit, period)
