@@ -161,6 +161,22 @@ void stock_close(struct limiter **limiter)
     limiter_close(limiter);
 }
 
+/* A program has one map of its own, in which it keeps what it knows of the last tick. */
+static void empty_own_map(int program)
+{
+    uint32_t ids[2 * MAPS];
+    struct bpf_prog_info info = {.nr_map_ids = ARRAY_SIZE(ids), .map_ids = (uintptr_t)ids};
+    uint32_t size = sizeof(info);
+
+    MUST(bpf_obj_get_info_by_fd(program, &info, &size) == 0);
+    for (uint32_t i = 0; i < info.nr_map_ids; i++) {
+        AUTO_CLOSE const int fd = bpf_map_get_fd_by_id(ids[i]);
+
+        if (strcmp(map_info(fd).name, "xdplimit_packet") == 0)
+            empty_map(fd);
+    }
+}
+
 /* The linker's --wrap routes each load through here. A program is kept under its constants. */
 __typeof__(program_load) __real_program_load, __wrap_program_load;
 
@@ -174,8 +190,10 @@ enum result __wrap_program_load(const struct limiter *limiter, enum program prog
     const char *pin = text("%s/%s-%lx", taken.folder, program_name(program),
                            crc32(0, (const Bytef *)&setup, sizeof(setup)));
 
-    if ((*fd = bpf_obj_get(pin)) >= 0)
+    if ((*fd = bpf_obj_get(pin)) >= 0) {
+        empty_own_map(*fd);
         return RESULT_OK;
+    }
     TRY(__real_program_load(limiter, program, setup, fd));
     MUST(bpf_obj_pin(*fd, pin) == 0);
     return RESULT_OK;
