@@ -197,3 +197,22 @@ Test(floods, the_blackhole_recipe_reaches_the_provider_and_is_withdrawn)
     stop(bird);
     stop(provider);
 }
+
+/* A unit that stops sends SIGTERM to all of its processes. */
+Test(floods, the_blackhole_recipe_leaves_no_route_when_it_is_stopped)
+{
+    write_file("/run/flood",
+               "{\"ongoing\": true, \"victim\": \"" SERVER4 "\", \"peak\": {\"bytes\": 1e6}}");
+
+    /* The shell is alone with the recipe in a namespace of processes. */
+    const struct process unit = process_start(
+        "BLACKHOLE_MBITS=1 packaging/notify/blackhole </run/flood;"
+        "until [ -e /run/stop ] && grep -qsx sleep /proc/[0-9]*/comm; do :; done;"
+        "kill -TERM $(grep -lxE 'blackhole|sleep' /proc/[0-9]*/comm | cut -d/ -f3); exec sleep 60",
+        false);
+
+    AWAIT(strstr(attempt("ip route show table 666").out, SERVER4));
+    write_file("/run/stop", "");
+    AWAIT(!strstr(run("ip route show table 666"), SERVER4));
+    stop(unit);
+}
