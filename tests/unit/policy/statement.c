@@ -135,6 +135,18 @@ Test(statements, an_argument_keeps_its_hash)
     assert_bad_input(try_typed(policy, NULL, "limit c 1/s port 80 #443"), "'#443'");
 }
 
+Test(statements, a_typed_rule_that_loses_its_match_is_warned_of)
+{
+    CLEANUP(policy_free) struct policy *policy = policy_new();
+
+    ASSERT_OK(try_typed(policy, NULL, "limit web 50/s tcp port 80"));
+    ASSERT_OK(try_typed(policy, NULL, "limit web 9/s"));
+    ASSERT_OK(try_typed(policy, NULL, "limit web 9/s tcp port 443"));
+    cr_assert_str_eq(take_warnings(), "");
+    ASSERT_OK(try_typed(policy, NULL, "limit web 5/s bucket burst 9"));
+    ASSERT_CONTAINS(take_warnings(), "to keep its match, add 'tcp port 443'");
+}
+
 Test(statements, a_typed_rate_alone_changes_only_the_rate)
 {
     AUTO_POLICY *policy =

@@ -65,6 +65,17 @@ static enum result rate_change(const struct rule *old, const char *rate, struct 
     return RESULT_OK;
 }
 
+/* Whoever types a new burst may not expect to lose the ports, and to limit SSH with the rest. */
+static void warn_of_lost_match(const struct rule *old, const struct rule *rule)
+{
+    AUTO_FREE char *before = rule_match_words(old), *after = rule_match_words(rule);
+
+    if (*before && !*after)
+        warning("rule '%s' now counts all traffic, as a typed rule replaces the whole of the old "
+                "one; to keep its match, add '%.200s'",
+                rule->name, before + 1);
+}
+
 static enum result edit_limit(struct edit *edit, struct words *words)
 {
     struct policy *policy = edit->policy;
@@ -93,6 +104,8 @@ static enum result edit_limit(struct edit *edit, struct words *words)
         rule_free(&rule);
         return RESULT_BAD_INPUT;
     }
+    if (old && !edit->file)
+        warn_of_lost_match(old, &rule);
     if (old)
         rule_free(&policy->rules[index]);
     else
