@@ -260,6 +260,25 @@ Test(plans, a_customer_has_its_own_amount_and_keeps_its_spending_on_another_plan
     ASSERT_CONTAINS(usage(), "Acme free free 1 1 10\nAcme paid pro 2 0 90\n");
 }
 
+Test(plans, a_key_in_several_files_has_the_greatest_of_its_amounts)
+{
+    write_file("/run/a.txt", ACME_KEY " Acme\n");
+    write_file("/run/b.txt", "key,label,quota\n" ACME_KEY ",Acme,20\n");
+    write_file("/run/c.txt", "key,label,quota\n" ACME_KEY ",Acme,50\n");
+    write_file("/run/d.txt", "key,label,quota\n" ACME_KEY ",Acme,30\n");
+    apply("tier paid keys a.txt\ntier paid keys b.txt amount pro=quota\n"
+          "limit pro 10/h requests from @paid per customer\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(remaining("/check", AS_ACME), 19);
+    run("xdplimit tier team keys /run/c.txt amount pro=quota");
+    run("xdplimit tier trial keys /run/d.txt amount pro=quota");
+    ASSERT_COUNT(remaining("/check", AS_ACME), 48);
+    ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme has 48 of 50 left");
+    stop(serve);
+}
+
 Test(plans, a_settled_cost_counts_past_the_limit_and_is_billed)
 {
     static const char *const bad[] = {"", "?cost=", "?cost=--1", "?cost=1.5", "?cost=-1000000001"};

@@ -40,9 +40,8 @@ struct subject client_budget(const struct client *client, const struct policy *p
                              const struct xl_rule *rule, struct xl_address digest)
 {
     struct subject subject = subject_of_digest(digest);
+    uint64_t greatest = NO_AMOUNT;
 
-    subject.has_amount = rule->varies;
-    subject.amount = rule->varies ? rule->limit.amount : 0;
     for (const struct key_list *list = policy->key_lists;
          list < policy->key_lists + policy->key_list_count; list++) {
         for (size_t i = 0; i < client->keys.count; i++) {
@@ -51,12 +50,13 @@ struct subject client_budget(const struct client *client, const struct policy *p
             const uint64_t amount =
                 key ? key_amount_under(list, key, &policy->rules[rule->position]) : NO_AMOUNT;
 
-            if (amount != NO_AMOUNT) {
-                subject.amount = amount;
-                return subject;
-            }
+            if (amount != NO_AMOUNT && (greatest == NO_AMOUNT || amount > greatest))
+                greatest = amount;
         }
     }
+    subject.has_amount = rule->varies;
+    if (rule->varies)
+        subject.amount = greatest == NO_AMOUNT ? rule->limit.amount : greatest;
     return subject;
 }
 

@@ -10,8 +10,8 @@
 
 struct customer {
     const struct api_key *labelled;   /* the first of its entries that has a label, or NULL */
-    uint16_t lists[POLICY_MAX_TIERS]; /* one of each tier that holds the request's key */
-    const struct api_key *keys[POLICY_MAX_TIERS]; /* its entry in each */
+    uint16_t lists[POLICY_MAX_LISTS]; /* those that hold the request's key */
+    const struct api_key *keys[POLICY_MAX_LISTS]; /* its entry in each */
     size_t count;
 };
 
@@ -100,20 +100,17 @@ static void identify(const struct checker *checker, const struct request *reques
                      struct customer *customer)
 {
     const struct policy *policy = checker->view->snapshot.written;
-    const char *last_tier = "";
 
     customer->count = 0;
     customer->labelled = NULL;
     for (size_t i = 0; request->has_key && i < policy->key_list_count; i++) {
-        const struct key_list *list = &policy->key_lists[i];
-        const struct api_key *key = key_list_find(list, request->key);
+        const struct api_key *key = key_list_find(&policy->key_lists[i], request->key);
 
         if (key && *key->label && !customer->labelled)
             customer->labelled = key;
-        if (key && strcmp(list->tier, last_tier) != 0) {
+        if (key) {
             customer->keys[customer->count] = key;
             customer->lists[customer->count++] = i;
-            last_tier = list->tier;
         }
     }
 }
@@ -193,20 +190,31 @@ static void meter(const struct checker *checker, const struct check *check,
     } while (rules);
 }
 
+static void raise_amount(struct ask *ask, struct own_amount own)
+{
+    size_t at = 0;
+
+    while (at < ask->amount_count && ask->amounts[at].rule_id != own.rule_id)
+        at++;
+    if (at < ask->amount_count)
+        ask->amounts[at].amount = xl_max(ask->amounts[at].amount, own.amount);
+    else if (at < KEY_MAX_AMOUNTS)
+        ask->amounts[ask->amount_count++] = own;
+}
+
 static void take_amounts(const struct checker *checker, const struct key_list *list,
                          const struct api_key *key, struct ask *ask)
 {
     const struct snapshot *snapshot = &checker->view->snapshot;
 
-    for (size_t column = 0; column < list->amount_count && ask->amount_count < KEY_MAX_AMOUNTS;
-         column++) {
+    for (size_t column = 0; column < list->amount_count; column++) {
         const struct xl_rule *rule = rule_named(snapshot->compiled, list->amount_rules[column]);
         const uint64_t amount =
             rule ? key_amount_under(list, key, &snapshot->written->rules[rule->position])
                  : NO_AMOUNT;
 
         if (amount != NO_AMOUNT)
-            ask->amounts[ask->amount_count++] = (struct own_amount){rule->id, amount};
+            raise_amount(ask, (struct own_amount){rule->id, amount});
     }
 }
 
