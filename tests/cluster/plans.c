@@ -65,6 +65,8 @@ TEST_BOTH_KINDS(an_own_amount_and_a_shared_budget_hold_everywhere)
     on(A, "xdplimit credit Acme plan 8 --id second");
     assert_left("/quota", AS_ACME, 250);
     ASSERT_CONTAINS(on(B, "xdplimit credit Acme plan 8 --id second"), "given before");
+    ASSERT_CONTAINS(on(B, "xdplimit credit Acme plan 9 --id second 2>&1 || true"),
+                    "another credit");
 
     redis_do("FLUSHALL");
     server_reboot(A, SIGTERM, policy);

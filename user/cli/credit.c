@@ -153,8 +153,13 @@ static void note_earlier(const struct stored_credit *earlier, void *state)
 static enum result find_earlier(const struct limiter *limiter, const char *state_dir,
                                 struct grant *grant)
 {
+    const uint64_t terms =
+        credit_marked_terms(limiter, grant->rule, reference_id(grant->reference));
+
+    /* This server's own record, if it has one, has the last word. */
+    grant->was_given = terms;
+    grant->differs = terms && terms != credit_terms(grant->subject, grant->amount);
     TRY(credit_find(state_dir, grant->reference, note_earlier, grant));
-    grant->was_given |= credit_is_marked(limiter, grant->rule, reference_id(grant->reference));
     return grant->differs ? BAD_INPUT("another credit was given with this id, so this one was not; "
                                       "give each its own")
                           : RESULT_OK;

@@ -229,7 +229,9 @@ static void put_sum(const struct view *view, struct shared_ban *const *credits, 
             credits[i]->unsettled = true;
         } else if (credit->end_utc_ms > utc_ms) {
             if (is_reference(credit->id))
-                credit_mark(view->limiter, rule, credit->id, credit->end_utc_ms);
+                credit_mark(view->limiter, rule, credit->id,
+                            (struct top_up){credit_terms(credits[0]->subject, credit->amount),
+                                            credit->end_utc_ms});
             sum.amount += credit->amount;
             sum.end_utc_ms = xl_max(sum.end_utc_ms, credit->end_utc_ms);
         }

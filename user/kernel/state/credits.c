@@ -78,14 +78,18 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
 
 #define MARK 0x6b72616d206469ULL /* in the place of a digest's second half */
 
-void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id,
-                 uint64_t end_utc_ms)
+uint64_t credit_terms(struct subject subject, uint64_t amount)
 {
-    credit_put(limiter, rule, subject_of_digest((struct xl_address){id, MARK}),
-               (struct top_up){1, end_utc_ms});
+    return 1 + xl_scale((subject.address.high + amount) * XL_GOLDEN_RATIO, STRICT_MAX_AMOUNT);
 }
 
-bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id)
+void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id,
+                 struct top_up terms)
+{
+    credit_put(limiter, rule, subject_of_digest((struct xl_address){id, MARK}), terms);
+}
+
+uint64_t credit_marked_terms(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id)
 {
     return credit_of(limiter, rule, subject_of_digest((struct xl_address){id, MARK})).amount;
 }

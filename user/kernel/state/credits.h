@@ -20,11 +20,14 @@ void credit_put(const struct limiter *limiter, const struct xl_rule *rule, struc
 
 /*
  * A server that hears of a credit leaves a mark of its id in the ledger, as a credit that is
- * nobody's. So a command knows one that was given elsewhere.
+ * nobody's. So a command knows one that was given elsewhere. The mark's amount is the credit's
+ * terms: a hash, never 0, of who got how much.
  */
+uint64_t credit_terms(struct subject subject, uint64_t amount);
 void credit_mark(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id,
-                 uint64_t end_utc_ms);
-bool credit_is_marked(const struct limiter *limiter, const struct xl_rule *rule, uint64_t id);
+                 struct top_up terms);
+uint64_t credit_marked_terms(const struct limiter *limiter, const struct xl_rule *rule,
+                             uint64_t id);
 bool is_credit_mark(struct xl_address digest);
 
 /* Tells the daemon that the state folder has a new one. */
