@@ -114,3 +114,28 @@ TEST_BOTH_KINDS(a_subject_is_settled_up_and_down_everywhere)
     assert_left("/quota", AS_ANN, 100);
     fleet_stop();
 }
+
+/* The days until the bucket has room again, to the nearest. */
+static long long days_to_wait(enum server server)
+{
+    return (header_of(http_finish(http_begin(server, "/quota", AS_ANN)), "RateLimit-Reset") +
+            43200) /
+           86400;
+}
+
+Test(plans, an_overdrawn_bucket_is_written_back_whole)
+{
+    fleet_start(2, "limit tokens 10/10day requests per subject bucket shared strict\n");
+    cr_assert(pays(A, "/check", AS_ANN));
+    settle_at(A, AS_ANN, 49);
+    AWAIT(days_to_wait(B) == 41);
+    redis_do("FLUSHALL");
+    AWAIT(days_to_wait(B) == 41);
+    partition(A, true);
+    settle_at(A, AS_ANN, 20);
+    partition(A, false);
+    AWAIT(days_to_wait(B) == 61);
+    await_news();
+    ASSERT_COUNT(days_to_wait(A), 61);
+    fleet_stop();
+}

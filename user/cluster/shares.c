@@ -261,7 +261,7 @@ static struct state state_of(const struct shares *shares, const struct strict_ke
     if (rule->limit.algorithm == XL_SLIDING)
         return sliding_state(shares, &rule->limit, &usage, amount);
     if (rule->limit.algorithm == XL_BUCKET)
-        return (struct state){{at_ms, amount, usage.spent_part}, 3};
+        return (struct state){{at_ms, amount, usage.spent_part, usage.debt}, 4};
     return (struct state){{rule->limit.algorithm == XL_FIXED ? usage.at_ms : at_ms, amount}, 2};
 }
 

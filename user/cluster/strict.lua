@@ -234,6 +234,7 @@ end
 local function write_back(budget, packed)
     local claim, claimed, alone = read_claim(budget, packed)
     local stored = false
+    budget.is_settled = budget.run == bucket and claim[4] ~= nil
     if budget.has_shares then
         local fields = redis.pcall('HMGET', budget.shares_key, server, 'doubted', 'cleared')
         if fields.err then redis.call('UNLINK', budget.shares_key) end
