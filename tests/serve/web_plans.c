@@ -238,3 +238,22 @@ Test(web_plans, listen_adds_to_the_socket_from_systemd)
     ASSERT_COUNT(status_of(get("/check", FROM_CLIENT)), 200);
     stop(serve);
 }
+
+Test(web_plans, nginx_tells_of_a_tighter_strict_rule_from_before_the_login)
+{
+    apply("limit all 3/h requests shared strict\nlimit user 9/h requests per subject\n");
+
+    const struct process redis = start_server("exec redis-server --save '' --dir /run", REDIS_PORT);
+    const struct process serve =
+        start_server("exec " SERVE " --redis redis://127.0.0.1", SERVE_PORT);
+    const struct process nginx = start_nginx(
+        "", NGINX_SNIPPET "auth_request /auth; auth_request_set $user $upstream_http_x_user;"
+                          "xdplimit_subject $user; location / { proxy_pass " BACKEND "; }"
+                          "location = /auth { internal; proxy_pass " BACKEND "/session; }");
+
+    assert_served(curl("-H 'X-Session: ann' " HTTP), 2);
+    assert_served(curl("-H 'X-Session: bob' " HTTP), 1);
+    stop_nginx(nginx);
+    stop(serve);
+    stop(redis);
+}

@@ -102,26 +102,6 @@ static ngx_str_t take_field(ngx_str_t *fields, ngx_str_t *value)
     return name;
 }
 
-bool xdplimit_headers_take(ngx_http_request_t *r, ngx_str_t fields,
-                           struct xdplimit_headers *headers)
-{
-    for (ngx_str_t rest = fields, value; rest.len;) {
-        const enum xdplimit_identity part = identity_part(take_field(&rest, &value));
-
-        if (part == XDPLIMIT_IDENTITY_PARTS) {
-            headers->for_client = (ngx_str_t){value.data + value.len - fields.data, fields.data};
-        } else if (!headers->identity[part].len) {
-            ngx_table_elt_t *field = ngx_list_push(&r->headers_in.headers);
-
-            if (!field)
-                return false;
-            set_field(field, identity_names[part], value);
-            headers->identity[part] = value;
-        }
-    }
-    return true;
-}
-
 /* What a set of RateLimit fields says of its tightest limit. */
 struct allowance {
     ngx_int_t remaining; /* NGX_ERROR if it does not say, as is the next */
@@ -195,21 +175,53 @@ static void read_quota_field(ngx_str_t name, ngx_str_t value, struct allowance *
     }
 }
 
+static struct allowance allowance_in(ngx_str_t fields)
+{
+    struct allowance allowance = unknown_allowance;
+
+    for (ngx_str_t value; fields.len;) {
+        const ngx_str_t name = take_field(&fields, &value);
+
+        read_quota_field(name, value, &allowance);
+    }
+    return allowance;
+}
+
+bool xdplimit_headers_take(ngx_http_request_t *r, ngx_str_t fields, bool is_refusal,
+                           struct xdplimit_headers *headers)
+{
+    const ngx_str_t earlier = headers->for_client;
+
+    for (ngx_str_t rest = fields, value; rest.len;) {
+        const enum xdplimit_identity part = identity_part(take_field(&rest, &value));
+
+        if (part == XDPLIMIT_IDENTITY_PARTS) {
+            headers->for_client = (ngx_str_t){value.data + value.len - fields.data, fields.data};
+        } else if (!headers->identity[part].len) {
+            ngx_table_elt_t *field = ngx_list_push(&r->headers_in.headers);
+
+            if (!field)
+                return false;
+            set_field(field, identity_names[part], value);
+            headers->identity[part] = value;
+        }
+    }
+    if (earlier.len && !is_refusal &&
+        is_stricter(allowance_in(earlier), allowance_in(headers->for_client)))
+        headers->for_client = earlier;
+    return true;
+}
+
 static bool is_backend_stricter(const ngx_http_request_t *r, ngx_str_t own_fields)
 {
-    struct allowance backend = unknown_allowance, own = unknown_allowance;
+    struct allowance backend = unknown_allowance;
 
     for (const ngx_list_part_t *part = &r->headers_out.headers.part; part; part = part->next)
         for (const ngx_table_elt_t *field = part->elts, *end = field + part->nelts; field < end;
              field++)
             if (field->hash)
                 read_quota_field(field->key, field->value, &backend);
-    for (ngx_str_t value; backend.remaining != NGX_ERROR && own_fields.len;) {
-        const ngx_str_t name = take_field(&own_fields, &value);
-
-        read_quota_field(name, value, &own);
-    }
-    return is_stricter(backend, own);
+    return backend.remaining != NGX_ERROR && is_stricter(backend, allowance_in(own_fields));
 }
 
 /* nginx sends no field whose hash is 0. */

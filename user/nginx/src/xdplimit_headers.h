@@ -31,10 +31,10 @@ void xdplimit_forget_claims(ngx_http_request_t *r);
 void xdplimit_forget_password(const ngx_http_request_t *r);
 
 /*
- * Keeps the fields of an answer, and adds those for the backend to the request. This and the next
- * return false if memory has run out.
+ * Keeps the fields of a refusal, or else of the strictest answer, and adds those for the backend to
+ * the request. This and the next return false if memory has run out.
  */
-bool xdplimit_headers_take(ngx_http_request_t *r, ngx_str_t fields,
+bool xdplimit_headers_take(ngx_http_request_t *r, ngx_str_t fields, bool is_refusal,
                            struct xdplimit_headers *headers);
 
 /* Leaves the response with one set of RateLimit fields: a refusal's, or else the stricter. */

@@ -107,7 +107,7 @@ static void on_answer(ngx_event_t *event)
     if (status == NGX_HTTP_BAD_REQUEST)
         ngx_log_error(NGX_LOG_ERR, event->log, 0,
                       "xdplimit: $xdplimit_cost is not a whole number from 0 to 1000000000");
-    if (!xdplimit_headers_take(state->request, fields, &state->headers))
+    if (!xdplimit_headers_take(state->request, fields, status != NGX_HTTP_OK, &state->headers))
         state->status = NGX_HTTP_INTERNAL_SERVER_ERROR;
     if (delay_ms > 0 && !state->request->connection->error)
         delay(state, delay_ms);
