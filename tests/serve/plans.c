@@ -216,7 +216,7 @@ Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
     ASSERT_LACKS(attempt("xdplimit explain " ACME_KEY " 2>&1").out, ACME_KEY);
     run("xdplimit credit ann@example.org users 1");
     ASSERT_COUNT(remaining("/check?cost=2", AS_ANN), 0);
-    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2 * 429);
+    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2L * 429);
     ASSERT_CONTAINS(run("xdplimit bans"), "ann@example.org");
     ASSERT_CONTAINS(run("xdplimit events"), "ann@example.org banned");
     run("xdplimit unban --subject ann@example.org; xdplimit unban --customer Acme");
@@ -225,6 +225,10 @@ Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
     stop(serve);
     ASSERT_CONTAINS(usage(), "ann@example.org - users 3 2 4\n");
     ASSERT_CONTAINS(run("xdplimit usage --state-dir /run/state --csv"), ",'=1+?~");
+    ASSERT_TEXT(run("xdplimit usage --state-dir /run/state --customer %s --json | jq -c "
+                    "'[.usage[].units]'",
+                    repeated("x", 9000)),
+                "[1]\n");
 }
 
 Test(plans, a_customer_has_its_own_amount_and_keeps_its_spending_on_another_plan)

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "kernel/load/clock.h"
+#include "policy/model/keys.h"
 #include "report/figures.h"
 #include "report/moment.h"
 #include "report/usage.h"
@@ -85,6 +86,7 @@ static enum result run(const struct call *call)
     const bool csv = option(call, OPTION_CSV), json = option(call, OPTION_JSON);
     const char *customer = option(call, OPTION_CUSTOMER);
     CLEANUP(records_close) struct usage_records records = {0};
+    char name[KEY_LABEL_SIZE];
     enum listing listing;
 
     if (csv && json)
@@ -92,7 +94,10 @@ static enum result run(const struct call *call)
     /* An unset variable in a script must not bill a customer for the clients with no key. */
     if (customer && !*customer)
         return BAD_INPUT("--customer is empty; give a label, or '" NO_KEY "'");
-    records.selection.customer = customer && strcmp(customer, NO_KEY) == 0 ? "" : customer;
+    if (customer) {
+        subject_identify(customer, name);
+        records.selection.customer = strcmp(name, NO_KEY) ? name : "";
+    }
     TRY(choose_listing(call, &listing));
     TRY(select_hours(call, &records.selection));
     TRY(add_folders(call, &records));
