@@ -273,6 +273,15 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 	API key in place of its headers. The values may hold variables. A *set* of the
 	variable of the same name overrides the directive, where nginx runs it.
 
+*xdplimit_subject* _VALUE_;
+	Likewise: whom a *per subject* rule counts. The subject and the key may come
+	from *auth_request_set*. The rules that need them then wait for *auth_request*,
+	and the others run before it.
+
+*xdplimit_settle* _VALUE_;
+	At any level, and inherited. The request's final cost, which is read when it
+	ends, and is charged even past the limit. An empty value leaves the cost.
+
 *include snippets/xdplimit-json.conf;*, *include snippets/xdplimit-grpc.conf;*
 	In a server block. Refusals are then JSON with CORS headers, or gRPC statuses.
 
@@ -290,6 +299,13 @@ refuses or delays it. *make deb* packages it as *libnginx-mod-http-xdplimit*.
 *xdplimit_start_timeout* _TIME_;
 	Likewise: how long the first answer on a connection may take, as while *serve*
 	restarts (10s).
+
+# HAPROXY
+
+The script _xdplimit.lua_ asks *serve* about each request. Load it with
+*lua-load-per-thread*, and add *http-request lua.xdplimit* and *http-response
+lua.xdplimit_response*. The example _xdplimit.cfg_ beside it shows how to give
+a route, a cost, a subject and a final cost.
 
 # EXIT STATUS
 
