@@ -216,7 +216,7 @@ Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
     ASSERT_LACKS(attempt("xdplimit explain " ACME_KEY " 2>&1").out, ACME_KEY);
     run("xdplimit credit ann@example.org users 1");
     ASSERT_COUNT(remaining("/check?cost=2", AS_ANN), 0);
-    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2 * 429);
+    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2L * 429);
     ASSERT_CONTAINS(run("xdplimit bans"), "ann@example.org");
     ASSERT_CONTAINS(run("xdplimit events"), "ann@example.org banned");
     run("xdplimit unban --subject ann@example.org; xdplimit unban --customer Acme");
@@ -225,6 +225,10 @@ Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
     stop(serve);
     ASSERT_CONTAINS(usage(), "ann@example.org - users 3 2 4\n");
     ASSERT_CONTAINS(run("xdplimit usage --state-dir /run/state --csv"), ",'=1+?~");
+    ASSERT_TEXT(run("xdplimit usage --state-dir /run/state --customer %s --json | jq -c "
+                    "'[.usage[].units]'",
+                    repeated("x", 9000)),
+                "[1]\n");
 }
 
 Test(plans, a_customer_has_its_own_amount_and_keeps_its_spending_on_another_plan)
@@ -258,6 +262,25 @@ Test(plans, a_customer_has_its_own_amount_and_keeps_its_spending_on_another_plan
     ASSERT_COUNT(status_of(get("/check", AS_ACME)), 429);
     stop(serve);
     ASSERT_CONTAINS(usage(), "Acme free free 1 1 10\nAcme paid pro 2 0 90\n");
+}
+
+Test(plans, a_key_in_several_files_has_the_greatest_of_its_amounts)
+{
+    write_file("/run/a.txt", ACME_KEY " Acme\n");
+    write_file("/run/b.txt", "key,label,quota\n" ACME_KEY ",Acme,20\n");
+    write_file("/run/c.txt", "key,label,quota\n" ACME_KEY ",Acme,50\n");
+    write_file("/run/d.txt", "key,label,quota\n" ACME_KEY ",Acme,30\n");
+    apply("tier paid keys a.txt\ntier paid keys b.txt amount pro=quota\n"
+          "limit pro 10/h requests from @paid per customer\n");
+
+    const struct process serve = start_serve();
+
+    ASSERT_COUNT(remaining("/check", AS_ACME), 19);
+    run("xdplimit tier team keys /run/c.txt amount pro=quota");
+    run("xdplimit tier trial keys /run/d.txt amount pro=quota");
+    ASSERT_COUNT(remaining("/check", AS_ACME), 48);
+    ASSERT_CONTAINS(run("xdplimit explain Acme"), "Acme has 48 of 50 left");
+    stop(serve);
 }
 
 Test(plans, a_settled_cost_counts_past_the_limit_and_is_billed)
