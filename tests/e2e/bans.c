@@ -212,6 +212,13 @@ Test(bans, holds_stay_apart_in_a_large_table)
     ASSERT_CONTAINS(run("bpftool map dump pinned " PIN_DIR "/hold_chains"), "Found 0 elements");
 }
 
+Test(bans, unban_tells_of_a_deny_list)
+{
+    attach_with("tc", "deny 203.0.113.0/24\n");
+    ASSERT_CONTAINS(attempt("xdplimit unban 203.0.113.9").err, "remove deny 203.0.113.0/24");
+    ASSERT_TEXT(attempt("xdplimit unban 203.0.114.9").err, "");
+}
+
 Test(bans, holds_end_with_their_limiter)
 {
     run("xdplimit attach wan; xdplimit ban " CLIENT4 " 1h --holder jail; rm " PIN_DIR "/control;"

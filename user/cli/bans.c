@@ -304,6 +304,29 @@ static bool is_within(struct subject subject, const void *prefix)
            range_contains(prefix_range(*outer), prefix_range(subject_prefix(subject)));
 }
 
+static enum result warn_if_denied(const struct limiter *limiter, struct prefix prefix)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    const struct range range = prefix_range(prefix);
+    char text[RANGE_TEXT_SIZE];
+
+    TRY(snapshot_take_part(limiter, (struct document_part){.addresses = true, .around = &range},
+                           &snapshot));
+    for (size_t i = 0; i < snapshot.written->list_count; i++) {
+        const struct list *list = &snapshot.written->lists[i];
+        const struct ranges *entries = list->path ? &list->entries : &list->typed;
+
+        for (size_t j = 0; list->kind == LIST_DENY && j < entries->count; j++) {
+            if (!range_contains(entries->items[j], range))
+                continue;
+            warning("a deny list has %1$s, which is no ban; see 'xdplimit remove deny %1$s'",
+                    range_format(entries->items[j], text));
+            return RESULT_OK;
+        }
+    }
+    return RESULT_OK;
+}
+
 static enum result unban_prefix(const struct limiter *limiter, struct prefix prefix)
 {
     CLEANUP(bans_free) struct bans bans = {0};
@@ -329,7 +352,7 @@ static enum result unban_prefix(const struct limiter *limiter, struct prefix pre
                prefix_format(prefix, text));
     else
         puts(UNCHANGED);
-    return RESULT_OK;
+    return bans.count || !compiled->has_lists ? RESULT_OK : warn_if_denied(limiter, prefix);
 }
 
 struct release {
