@@ -86,7 +86,7 @@ struct xl_rule {
     __u8 budget_slot; /* stands for `slot` in the ledger; that of a rule for packets is the same */
     __u8 varies;      /* those who spend its budget may have another N than this rule's */
     __u8 has_burst;   /* its bucket's size is written, and so does not follow N */
-    __u8 unused[5];
+    __u8 unused[13];  /* at a size of 256, the verifier of 6.12 would walk a tenth more */
 };
 
 enum xl_listed {
@@ -278,5 +278,5 @@ XL_INLINE __u32 xl_embedded_ipv4(const struct xl_address *address, __u64 length)
     return (__u32)((address->high << 32 | address->low << 8 >> 32) >> (64 - length) % 64);
 }
 
-_Static_assert(sizeof(struct xl_rule) == 256, "rules are stored");
+_Static_assert(sizeof(struct xl_rule) == 264, "rules are stored");
 _Static_assert(sizeof(union xl_cell) == 32, "cells are stored");

@@ -257,25 +257,25 @@ PINNED(xl_policy, generation, 200, 1);
 PINNED(xl_policy, samples, 201, 1);
 PINNED(xl_policy, notes_senders, 202, 1);
 PINNED(xl_policy, translators, 208, 200);
-PINNED(xl_policy, rules, 408, 20992);
-PINNED(xl_policy, by_link, 21400, 2048);
-PINNED(xl_policy, by_protocol, 23448, 2048);
-PINNED(xl_policy, sources, 25496, 16448);
-PINNED(xl_policy, destinations, 41944, 16448);
-PINNED(xl_policy, by_port, 58392, 524544);
-PINNED(xl_policy, by_source_port, 582936, 524544);
-PINNED(xl_policy, details, 1107480, 550920);
-PINNED(xl_policy, per_key, 1658400, 8);
-PINNED(xl_policy, per_customer, 1658408, 8);
-PINNED(xl_policy, for_strangers, 1658416, 8); /* where format 2 ends */
-PINNED(xl_policy, newcomers_reserve, 1658424, 8);
-PINNED(xl_policy, newcomers_step_us, 1658432, 8);
-PINNED(xl_policy, plain_totals, 1658440, 8);
-PINNED(xl_policy, open, 1658448, 8);
-PINNED(xl_policy, budgeted, 1658456, 8);
-PINNED(xl_policy, truncating, 1658464, 8);
-PINNED(xl_policy, largest_lease, 1658472, 328);
-PINNED(xl_policy, open_digest, 1658800, 4);
+PINNED(xl_policy, rules, 408, 21648);
+PINNED(xl_policy, by_link, 22056, 2048);
+PINNED(xl_policy, by_protocol, 24104, 2048);
+PINNED(xl_policy, sources, 26152, 16448);
+PINNED(xl_policy, destinations, 42600, 16448);
+PINNED(xl_policy, by_port, 59048, 524544);
+PINNED(xl_policy, by_source_port, 583592, 524544);
+PINNED(xl_policy, details, 1108136, 550920);
+PINNED(xl_policy, per_key, 1659056, 8);
+PINNED(xl_policy, per_customer, 1659064, 8);
+PINNED(xl_policy, for_strangers, 1659072, 8); /* where format 2 ends */
+PINNED(xl_policy, newcomers_reserve, 1659080, 8);
+PINNED(xl_policy, newcomers_step_us, 1659088, 8);
+PINNED(xl_policy, plain_totals, 1659096, 8);
+PINNED(xl_policy, open, 1659104, 8);
+PINNED(xl_policy, budgeted, 1659112, 8);
+PINNED(xl_policy, truncating, 1659120, 8);
+PINNED(xl_policy, largest_lease, 1659128, 328);
+PINNED(xl_policy, open_digest, 1659456, 4);
 
 PINNED(xl_geometry, seed, 0, 40);
 PINNED(xl_geometry, tables, 40, 32);
@@ -454,7 +454,7 @@ static const struct {
     uint32_t key_size;
     uint32_t value_size;
 } maps[MAPS] = {
-    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1658808},
+    [MAP_POLICY] = {"policy", "xdplimit_policy", BPF_MAP_TYPE_ARRAY, 4, 1659464},
     [MAP_LISTS] = {"lists", "xdplimit_lists", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_DOCUMENTS] = {"documents", "xdplimit_docs", BPF_MAP_TYPE_ARRAY_OF_MAPS, 4, 4},
     [MAP_FILTER] = {"filter", "xdplimit_filter", BPF_MAP_TYPE_ARRAY, 4, 64},
