@@ -103,7 +103,7 @@ Test(plans, a_crowd_of_subjects_resets_nobody_and_then_counts_by_address)
                          CALLS(api, 2, .subject = "shop", .route = "api", .key = 3),
                      3);
     }
-    ASSERT_BETWEEN(api->rig.limiter->control->request_entries, SOURCES, 4 * SOURCES);
+    ASSERT_BETWEEN(api->rig.limiter->control->request_entries, SOURCES, 4LL * SOURCES);
 }
 
 Test(plans, a_banned_subject_keeps_its_name_through_a_crowd_and_a_reboot)

@@ -216,7 +216,7 @@ Test(plans, a_subject_is_limited_explained_billed_and_pardoned_by_name)
     ASSERT_LACKS(attempt("xdplimit explain " ACME_KEY " 2>&1").out, ACME_KEY);
     run("xdplimit credit ann@example.org users 1");
     ASSERT_COUNT(remaining("/check?cost=2", AS_ANN), 0);
-    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2L * 429);
+    ASSERT_COUNT(status_of(get("/check", AS_ANN)) + status_of(get("/check", AS_ANN)), 2LL * 429);
     ASSERT_CONTAINS(run("xdplimit bans"), "ann@example.org");
     ASSERT_CONTAINS(run("xdplimit events"), "ann@example.org banned");
     run("xdplimit unban --subject ann@example.org; xdplimit unban --customer Acme");

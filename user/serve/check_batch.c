@@ -67,7 +67,7 @@ static char *decode(const char *encoded)
     char *text = encoded && *encoded ? evhttp_uridecode(encoded, false, &size) : NULL;
 
     for (size_t i = 0; i < size; i++)
-        text[i] = text[i] ?: '\1';
+        text[i] = (char)(text[i] ?: '\1');
     return text;
 }
 

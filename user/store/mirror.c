@@ -181,8 +181,8 @@ static bool is_scanned(const struct pass *pass, uint64_t slot)
 {
     const struct limiter *limiter = pass->mirror->limiter;
 
-    return slot < XL_TOTAL_SLOTS || (slot < ledger_slot_count(limiter) &&
-                                     pass->tables >> ledger_table_of(limiter, slot) & 1);
+    return slot < (size_t)XL_TOTAL_SLOTS || (slot < ledger_slot_count(limiter) &&
+                                             pass->tables >> ledger_table_of(limiter, slot) & 1);
 }
 
 /* Each page is taken for changed. The limiter may have had another size when it was written. */

@@ -218,9 +218,11 @@ bool records_next(struct usage_records *records, struct usage_record *record)
     while (take_next(records, record)) {
         if (!*record->reference)
             return true;
-        if (!tfind(record->reference, &records->references, compare_texts))
-            return allocated(
-                tsearch(format_text("%s", record->reference), &records->references, compare_texts));
+        if (tfind(record->reference, &records->references, compare_texts))
+            continue;
+        allocated(
+            tsearch(format_text("%s", record->reference), &records->references, compare_texts));
+        return true;
     }
     return false;
 }

@@ -149,7 +149,7 @@ void tally_add(struct tally *tally, struct tally_key key, struct tally_counts co
     row->hour = key.utc_ms / HOUR_MS;
     staged->hash = tally_hash(staged->bytes + KEY_AT, size_of(row) - KEY_AT);
     tally->requests++;
-    if (tally->slots)
+    if (tally->slot_count)
         __builtin_prefetch(&tally->slots[staged->hash & (tally->slot_count - 1)]);
     if (tally->staged_count == TALLY_STAGED)
         tally_settle(tally);

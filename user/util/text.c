@@ -29,7 +29,7 @@ void text_copy_printable(char *to, size_t size, const char *from)
         if (used + length >= size)
             break;
         for (size_t i = 0; i < length; i++)
-            to[used++] = printable ? from[i] : '?';
+            to[used++] = (char)(printable ? from[i] : '?');
         from += length;
     }
     to[used] = '\0';

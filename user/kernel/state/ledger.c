@@ -524,7 +524,7 @@ struct table_use ledger_use(const struct limiter *limiter, const struct xl_polic
     use.remembered_ms = median_victim_age(limiter, compiled, table);
     use.has_forgotten = ledger_forgetful_rules(limiter, compiled, table);
     /* That table may be too large to walk at each scrape. */
-    for (size_t i = 0; table == XL_TABLE_API_KEYS && i < XL_RULE_SLOTS; i++)
+    for (uint32_t i = 0; table == XL_TABLE_API_KEYS && i < XL_RULE_SLOTS; i++)
         use.tracked += limiter->control->held_slots[table][i];
     for (uint32_t slot = slots.first;
          table != XL_TABLE_API_KEYS && slot < slots.end && use.tracked < use.capacity; slot++) {

@@ -20,6 +20,7 @@ struct nest {
     size_t depth;
 };
 
+/* NOLINTBEGIN(misc-no-recursion): includes nest, POLICY_MAX_DEPTH deep at most. */
 static enum result include(struct edit *edit, const struct nest *nest, struct words *words);
 
 /* With no `nest`, the line may include no file. */
@@ -140,6 +141,7 @@ static enum result include(struct edit *edit, const struct nest *nest, struct wo
         TRY(include_file(edit, nest, found.gl_pathv[i]));
     return RESULT_OK;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static void edit_free(struct edit *edit)
 {
