@@ -149,6 +149,7 @@ Test(request_tables, several_processes_admit_exactly_the_limit)
     api_open(api, DEFAULT_SOURCES);
     api_apply(api, "limit each 2/day requests\nlimit all 1M/day requests per total");
     for (size_t i = 0; i < WRITERS; i++) {
+        pin_to_cpu(i % 2);
         MUST((writers[i] = fork()) >= 0);
         for (uint64_t client = 0; !writers[i] && client < CLIENTS; client++)
             judge_request(&api->judge,

@@ -36,6 +36,8 @@ void rig_open(struct rig *rig, enum program program, struct rig_options options)
         .program = program, .station = htobe64(OWN_MAC) >> 16, .no_ethernet = options.no_ethernet};
 
     require_privilege();
+    /* The clock stands still, so room that was leased on one CPU would be lost by a move. */
+    MUST(pin_to_cpu((unsigned)getpid() % 2) || pin_to_cpu(0));
     *rig = (struct rig){.options = options, .hook = program == PROGRAM_XDP ? "XDP" : "TC"};
     if (options.sources)
         ASSERT_OK(limiter_create_private(options.sources, &rig->limiter));
