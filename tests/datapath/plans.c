@@ -222,27 +222,17 @@ static void play(struct model *model, struct call_by call, uint64_t large, uint6
 
 Test(plans, random_amounts_changes_of_plan_and_settlements_follow_the_model)
 {
-    static const struct {
-        const char *words;
-        struct model_limit limit;
-    } kinds[] = {
-        {"h sliding", {MODEL_SLIDING, .period_ms = HOUR_MS}},
-        {"h fixed", {MODEL_FIXED, .period_ms = HOUR_MS}},
-        {"h anchored", {MODEL_ANCHORED, .period_ms = HOUR_MS}},
-        {"h bucket", {MODEL_BUCKET, .period_ms = HOUR_MS}},
-        {"month", {MODEL_FIXED, .period_ms = 31 * DAY_MS, .monthly = true}},
-    };
-
-    for (uint64_t seed = 0; seed < 4 * ARRAY_SIZE(kinds); seed++) {
-        CLEANUP(model_free) struct model model = {.limit = kinds[seed % ARRAY_SIZE(kinds)].limit};
+    for (uint64_t seed = 0; seed < 4 * ARRAY_SIZE(quota_kinds); seed++) {
+        CLEANUP(model_free)
+        struct model model = {.limit = quota_kinds[seed % ARRAY_SIZE(quota_kinds)].limit};
         const bool by_subject = seed % 2;
         const struct call_by call = {
             .key = 1, .subject = by_subject ? "ann" : NULL, .amount = by_subject ? 20 : 30 + seed};
-        AUTO_FREE char *policy =
-            format_text("%1$slimit r 20/%2$s requests %3$s not route large budget b%4$lu\n"
-                        "limit large 250/%2$s requests %3$s route large budget b%4$lu",
-                        by_subject ? PAID : AMOUNTS, kinds[seed % ARRAY_SIZE(kinds)].words,
-                        by_subject ? "per subject" : "per customer", seed);
+        AUTO_FREE char *policy = format_text(
+            "%1$slimit r 20/%2$s requests %3$s not route large budget b%4$lu\n"
+            "limit large 250/%2$s requests %3$s route large budget b%4$lu",
+            by_subject ? PAID : AMOUNTS, quota_kinds[seed % ARRAY_SIZE(quota_kinds)].words,
+            by_subject ? "per subject" : "per customer", seed);
 
         api_apply(api, policy);
         model.limit.amount = call.amount;

@@ -204,26 +204,16 @@ static void call_as_modelled(struct model *model, uint64_t cost, uint64_t seed)
 
 Test(quotas, random_costs_and_credits_follow_the_model)
 {
-    static const struct {
-        const char *words;
-        struct model_limit limit;
-    } kinds[] = {
-        {"h sliding", {MODEL_SLIDING, .period_ms = HOUR_MS}},
-        {"h fixed", {MODEL_FIXED, .period_ms = HOUR_MS}},
-        {"h anchored", {MODEL_ANCHORED, .period_ms = HOUR_MS}},
-        {"h bucket", {MODEL_BUCKET, .period_ms = HOUR_MS}},
-        {"month", {MODEL_FIXED, .period_ms = 31 * DAY_MS, .monthly = true}},
-    };
-
-    for (uint64_t seed = 0; seed < 4 * ARRAY_SIZE(kinds); seed++) {
+    for (uint64_t seed = 0; seed < 4 * ARRAY_SIZE(quota_kinds); seed++) {
         struct random random = {seed};
-        CLEANUP(model_free) struct model model = {.limit = kinds[seed % ARRAY_SIZE(kinds)].limit};
+        CLEANUP(model_free)
+        struct model model = {.limit = quota_kinds[seed % ARRAY_SIZE(quota_kinds)].limit};
 
         model.limit.amount = random_between(&random, 17, 200);
 
         AUTO_FREE char *policy =
             format_text(PAID "limit r %lu/%s requests per customer", model.limit.amount,
-                        kinds[seed % ARRAY_SIZE(kinds)].words);
+                        quota_kinds[seed % ARRAY_SIZE(quota_kinds)].words);
 
         api_apply(api, policy);
         for (unsigned step = 0; step < 1000; step++) {

@@ -1,6 +1,7 @@
 /* Requests put straight to the judge, under the rig's policy and clock. */
 #pragma once
 
+#include "model/model.h"
 #include "policy/model/keys.h"
 #include "requests/judge.h"
 #include "rig.h"
@@ -48,3 +49,15 @@ struct budget api_budget(const struct api *api, const char *rule, struct call_by
 #define BUDGET(api, rule, ...) api_budget(api, rule, (struct call_by){__VA_ARGS__})
 
 void api_credit(struct api *api, const char *customer, const char *rule, uint64_t amount);
+
+/* Each way to count a quota: the words after its "N/", and the same for the model. */
+static const struct {
+    const char *words;
+    struct model_limit limit;
+} quota_kinds[] = {
+    {"h sliding", {MODEL_SLIDING, .period_ms = HOUR_MS}},
+    {"h fixed", {MODEL_FIXED, .period_ms = HOUR_MS}},
+    {"h anchored", {MODEL_ANCHORED, .period_ms = HOUR_MS}},
+    {"h bucket", {MODEL_BUCKET, .period_ms = HOUR_MS}},
+    {"month", {MODEL_FIXED, .period_ms = 31 * DAY_MS, .monthly = true}},
+};
